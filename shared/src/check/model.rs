@@ -1,0 +1,122 @@
+//! The files of one model against one another, and against their index.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::checkpoint::{Model, Sighted, Subject, Survey};
+use crate::finding::{Code, Finding};
+use crate::header::Header;
+use crate::human;
+use crate::manifest::Index;
+
+/// Each model of `subject` that has files in `survey`, with those files.
+pub(super) fn members<'a>(subject: &'a Subject, survey: &'a Survey) -> Vec<(&'a Model, Vec<&'a Sighted>)> {
+    let mut models: Vec<_> = subject.models.iter().map(|model| (model, Vec::new())).collect();
+    for file in &survey.files {
+        if let Some(model) = file.entry.model {
+            models[model].1.push(file);
+        }
+    }
+    models.retain(|(_, files)| !files.is_empty());
+    models
+}
+
+pub(super) fn check(model: &Model, files: &[&Sighted]) -> Vec<Finding> {
+    let mut seen = HashSet::new();
+    let headers = files.iter().filter_map(|file| Some((file.entry.name.as_str(), file.header()?)));
+    let headers: Vec<(&str, &Header)> = headers.filter(|(name, _)| seen.insert(*name)).collect();
+
+    let mut findings = Vec::new();
+    let mut homes: HashMap<&str, &str> = HashMap::with_capacity(headers.iter().map(|(_, h)| h.tensors.len()).sum());
+    for &(file, header) in &headers {
+        let names = header.tensors.iter().map(|tensor| tensor.name.as_str());
+        let repeated: Vec<&str> = names.filter(|name| *homes.entry(name).or_insert(file) != file).collect();
+        if let Some(first) = repeated.first() {
+            let message = format!(
+                "{} also in another shard ({first} in {}), so which copy loads depends on the order; save the model again",
+                tensors(&repeated, "is", "are"),
+                homes[first],
+            );
+            findings.push(Finding::error(Code::DuplicateTensor, message).about(file).on_tensor(first));
+        }
+    }
+    if let Some(index) = &model.index {
+        findings
+            .extend(headers.iter().flat_map(|&(file, header)| against_index(&model.name, index, file, header, &homes)));
+        if headers.len() == files.len() {
+            findings.extend(against_total(&model.name, index, files));
+        }
+    }
+    if headers.len() == files.len() {
+        findings.extend(against_split(&headers, homes.len()));
+    }
+    findings
+}
+
+/// `2 tensors (a, b) are`.
+fn tensors(names: &[&str], one: &str, many: &str) -> String {
+    format!(
+        "{} ({}) {}",
+        human::count(names.len(), "tensor"),
+        human::some(names),
+        if names.len() == 1 { one } else { many }
+    )
+}
+
+fn against_index(
+    index_name: &str,
+    index: &Index,
+    file: &str,
+    header: &Header,
+    homes: &HashMap<&str, &str>,
+) -> Vec<Finding> {
+    let listed = index.shards.get(file).map_or(&[][..], Vec::as_slice);
+    let mut unlisted: HashSet<&str> = header.tensors.iter().map(|tensor| tensor.name.as_str()).collect();
+    let missing: Vec<&str> = listed.iter().map(String::as_str).filter(|name| !unlisted.remove(name)).collect();
+    let unlisted: Vec<&str> =
+        header.tensors.iter().map(|t| t.name.as_str()).filter(|name| unlisted.contains(name)).collect();
+    let fix = "the index and the shards are from different saves, so fetch or write both again";
+
+    let mut findings = Vec::new();
+    if let Some(first) = missing.first() {
+        let elsewhere = homes.get(first).map(|home| format!(" ({first} is in {home})")).unwrap_or_default();
+        let message = format!("{} not here, where {index_name} says{elsewhere}; {fix}", tensors(&missing, "is", "are"));
+        findings.push(Finding::error(Code::IndexMissingTensor, message).about(file).on_tensor(first));
+    }
+    if let Some(first) = unlisted.first() {
+        let message =
+            format!("{} here, but not listed for this shard in {index_name}; {fix}", tensors(&unlisted, "is", "are"));
+        findings.push(Finding::error(Code::IndexUnlistedTensor, message).about(file).on_tensor(first));
+    }
+    findings
+}
+
+/// A warning only: no loader depends on `total_size`, and some writers put file sizes there.
+fn against_total(index_name: &str, index: &Index, files: &[&Sighted]) -> Option<Finding> {
+    let sum = |measure: fn(&Sighted) -> Option<u64>| {
+        files.iter().filter_map(|file| measure(file)).fold(0, u64::saturating_add)
+    };
+    let (payload, whole) = (sum(|file| file.header().map(Header::payload)), sum(|file| file.inspection()?.size));
+    let declared = index.total_size.filter(|declared| ![payload, whole].contains(declared))?;
+    let (declared, payload) = (human::number(declared), human::count(payload, "byte"));
+    let message = format!("metadata.total_size is {declared}, but the shards hold {payload} of tensor data");
+    Some(Finding::warning(Code::TotalMismatch, message).about(index_name))
+}
+
+/// The parts of a split GGUF file say how many tensors there are in all.
+fn against_split(headers: &[(&str, &Header)], tensors: usize) -> Option<Finding> {
+    let (file, header) = headers.first()?;
+    let number = |key: &str| header.metadata.iter().find(|(name, _)| name == key)?.1.parse::<usize>().ok();
+    let (parts, declared) = (number("split.count")?, number("split.tensors.count")?);
+    let (read, found) = (human::count(headers.len(), "part"), human::count(tensors, "tensor"));
+    let finding = if parts > headers.len() {
+        Finding::note(Code::NotChecked, format!("this model is split into {parts} parts; only {read} was read"))
+    } else if declared != tensors {
+        Finding::error(
+            Code::CountMismatch,
+            format!("it declares {declared} tensors in all, but its {read} hold {found}"),
+        )
+    } else {
+        return None;
+    };
+    Some(finding.about(file))
+}

@@ -1,0 +1,169 @@
+//! The report of `verify`: every file against every claim, to a stated depth.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::file::{self, FileResult, Hashed, Hashing, Outcome, SizeMeaning};
+use super::model;
+use crate::checkpoint::{Subject, Survey};
+use crate::digest::{Algorithm, Digest};
+use crate::finding::{self, Code, Finding, Status};
+use crate::human;
+use crate::source::Location;
+
+/// How far files are checked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Depth {
+    /// Presence, size, header and counts.
+    Headers,
+    /// Those, and the digest of every byte.
+    #[default]
+    Hash,
+}
+
+impl FromStr for Depth {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "headers" => Ok(Self::Headers),
+            "hash" => Ok(Self::Hash),
+            _ => Err("the depth is `headers` or `hash`".to_owned()),
+        }
+    }
+}
+
+impl fmt::Display for Depth {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A file to read whole.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HashTask {
+    pub at: Location,
+    /// Zero if unknown. It serves for scheduling and progress only.
+    pub size: u64,
+    pub algorithms: Vec<Algorithm>,
+}
+
+/// The files that were found and have digests to check, each place once.
+pub fn hash_tasks(survey: &Survey) -> Vec<HashTask> {
+    let mut tasks: indexmap::IndexMap<&Location, HashTask> = indexmap::IndexMap::new();
+    for file in survey.files.iter().filter(|file| !file.entry.claim.digests.is_empty()) {
+        let Ok(found) = &file.sighting else { continue };
+        let new =
+            || HashTask { at: found.at.clone(), size: found.inspection.size.unwrap_or(0), algorithms: Vec::new() };
+        let algorithms = &mut tasks.entry(&found.at).or_insert_with(new).algorithms;
+        algorithms.extend(file.entry.claim.digests.iter().flat_map(Digest::needs));
+        algorithms.sort();
+        algorithms.dedup();
+    }
+    tasks.into_values().collect()
+}
+
+/// Links and job state hold this, so fields may be added, with defaults, but not changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VerifyReport {
+    pub status: Status,
+    pub findings: Vec<Finding>,
+    pub source: String,
+    pub depth: Depth,
+    /// RFC 3339, in UTC.
+    pub checked_at: String,
+    pub version: String,
+    pub size_meaning: Option<SizeMeaning>,
+    /// Bytes read for digests in this run.
+    pub bytes_hashed: u64,
+    pub files: Vec<FileResult>,
+}
+
+impl VerifyReport {
+    /// `hashes` has the outcome of each of the survey's [`hash_tasks`]; at depth `headers`, none.
+    pub fn new(
+        subject: &Subject,
+        survey: &Survey,
+        depth: Depth,
+        hashes: &HashMap<Location, Result<Hashed, String>>,
+        checked_at: String,
+    ) -> Self {
+        let size_meaning = SizeMeaning::of(subject, survey);
+        let (files, mut findings) = judge(subject, survey, size_meaning, (depth == Depth::Hash).then_some(hashes));
+        if files.is_empty() && Status::of(&findings) == Status::Passed {
+            findings.push(Finding::not_checked(format!("{} has no files to check", subject.name)));
+        }
+        let (reused, fresh): (Vec<&Hashed>, Vec<&Hashed>) = hashes.values().flatten().partition(|hashed| hashed.reused);
+        if !reused.is_empty() {
+            let message = format!(
+                "the digests of {} were reused from an earlier run, as size, times and inode are unchanged",
+                human::count(reused.len(), "file")
+            );
+            findings.push(Finding::note(Code::Reused, message));
+        }
+        Self {
+            status: Status::of(&findings),
+            findings,
+            source: subject.name.clone(),
+            depth,
+            checked_at,
+            version: crate::VERSION.to_owned(),
+            size_meaning,
+            bytes_hashed: fresh.iter().map(|hashed| hashed.size).sum(),
+            files,
+        }
+    }
+
+    /// The verdict in a sentence.
+    pub fn summary(&self) -> String {
+        let tally = |outcome| {
+            let count = self.files.iter().filter(|file| file.status == outcome).count();
+            (count > 0).then(|| format!("{} {outcome}", human::number(count as u64)))
+        };
+        let tallies: Vec<String> =
+            [Outcome::Failed, Outcome::NotChecked, Outcome::Passed].into_iter().filter_map(tally).collect();
+        let depth = match self.depth {
+            Depth::Hash => format!("{} hashed", human::bytes(self.bytes_hashed)),
+            Depth::Headers => "headers only, content not hashed".to_owned(),
+        };
+        match self.files.len() {
+            0 => "No file was checked.".to_owned(),
+            files => format!("Of {}: {} ({depth}).", human::count(files, "file"), tallies.join(", ")),
+        }
+    }
+}
+
+/// Each file's result, and all findings, folded.
+pub(super) fn judge(
+    subject: &Subject,
+    survey: &Survey,
+    sizes: Option<SizeMeaning>,
+    hashes: Option<&HashMap<Location, Result<Hashed, String>>>,
+) -> (Vec<FileResult>, Vec<Finding>) {
+    let mut across: indexmap::IndexMap<String, Vec<Finding>> = indexmap::IndexMap::new();
+    for finding in model::members(subject, survey).iter().flat_map(|(model, files)| model::check(model, files)) {
+        across.entry(finding.file.clone().unwrap_or_default()).or_default().push(finding);
+    }
+    let mut findings = subject.findings.clone();
+    let mut results = Vec::with_capacity(survey.files.len());
+    for file in &survey.files {
+        let hashing = hashes.map_or(Hashing::NotAsked, |hashes| {
+            Hashing::Asked(file.sighting.as_ref().ok().and_then(|found| hashes.get(&found.at)))
+        });
+        let (result, own) = file::check(file, sizes, hashing, across.swap_remove(&file.entry.name).unwrap_or_default());
+        results.push(result);
+        findings.extend(own);
+    }
+    findings.extend(across.into_values().flatten());
+    if sizes == Some(SizeMeaning::Payload) {
+        findings.push(Finding::note(
+            Code::SizeMeaning,
+            "the listed sizes are tensor payload, without headers, not file sizes",
+        ));
+    }
+    (results, finding::fold(findings, survey.files.len()))
+}

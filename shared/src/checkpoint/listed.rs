@@ -1,0 +1,85 @@
+//! The subject of a manifest, or of one weights file.
+
+use super::sets::{self, Numbered};
+use super::{Content, Document, Entry, IfAbsent, Placement, Subject, hub_cache};
+use crate::finding::{Code, Finding};
+use crate::manifest::{Claim, Detail, Family, Merge, Role};
+use crate::source::{Listed, Location};
+
+pub(super) fn of_document(name: &str, at: Option<Location>, document: Document, placement: &Placement) -> Subject {
+    let folder = at.as_ref().map(Location::parent);
+    let own_name = at.as_ref().map_or_else(|| name.to_owned(), Location::file_name);
+    let manifest = &document.manifest;
+    let mut subject = Subject::new(name.to_owned(), at, Content::Weights);
+    subject.findings = manifest.findings.clone();
+    if let Detail::Merge(merge) = &manifest.detail {
+        subject.entries = merge_sides(merge, folder.as_ref(), placement);
+        let message = "the report's windows are not recomputed; the files' presence, sizes and headers are checked";
+        subject.findings.push(Finding::note(Code::NotChecked, message));
+    } else {
+        // An LFS pointer stands for the file of its own name.
+        let entry =
+            |claim: &Claim| entry(claim.name.as_deref().unwrap_or(&own_name), claim, folder.as_ref(), placement);
+        subject.entries = manifest.files.iter().map(entry).collect();
+    }
+    let indexes = match &manifest.detail {
+        Detail::Index(index) => vec![(own_name, index.clone())],
+        _ => Vec::new(),
+    };
+    // OCI blobs have no extensions, and any of them may be the model.
+    sets::group(&mut subject, indexes, |name| manifest.family == Family::Oci || sets::has_weights_name(name));
+    Subject { content: Content::Document(document.into()), ..subject }
+}
+
+fn entry(name: &str, claim: &Claim, folder: Option<&Location>, placement: &Placement) -> Entry {
+    let places: Vec<Location> = if claim.role == Role::Pinned {
+        placement.of_reference(name, folder).into_iter().collect()
+    } else {
+        let names = std::iter::once(name).chain(claim.aliases.iter().map(String::as_str));
+        names.flat_map(|name| placement.of_shard(name, folder)).collect()
+    };
+    let not_checked = |why: &str| IfAbsent::NotChecked(why.to_owned());
+    let if_absent = if claim.role == Role::Pinned {
+        not_checked("this pinned input is not at its path here; point to it with --map OLD=NEW")
+    } else if name.contains("://") && placement.mapped(name).is_none() {
+        not_checked("it is named by a URL and has no local copy; --map URL=PLACE says where to read it")
+    } else if folder.is_none() && placement.root.is_none() && placement.mapped(name).is_none() {
+        not_checked("the manifest has no folder; give the files' place with --root")
+    } else {
+        IfAbsent::Fail("not found; restore it, or give the files' place with --root or --map".to_owned())
+    };
+    Entry::new(name, claim.clone(), places, if_absent)
+}
+
+/// A merge report speaks of two checkpoints. `--root` is the output's.
+fn merge_sides(merge: &Merge, folder: Option<&Location>, placement: &Placement) -> Vec<Entry> {
+    let place = |path: &Option<String>| placement.of_reference(path.as_deref()?, folder);
+    let mapped_out = merge.out.as_deref().and_then(|out| placement.mapped(out));
+    let (base, out) = (place(&merge.base), mapped_out.or(placement.root.clone()).or_else(|| place(&merge.out)));
+    let entry = |side: &str, folder: &Option<Location>, name: &str, size| {
+        let nowhere =
+            || IfAbsent::NotChecked(format!("the report gives no usable folder for {side}; use --map OLD=NEW"));
+        let places = folder.iter().map(|folder| folder.join(name)).collect();
+        let claim = Claim { size, ..Claim::named(name) };
+        Entry::new(&format!("{side}/{name}"), claim, places, folder.clone().map_or_else(nowhere, IfAbsent::DependsOn))
+    };
+    let bases = merge.shards.iter().map(|shard| entry("base", &base, &shard.name, shard.size_base));
+    let written = merge.shards.iter().filter(|shard| !shard.out_missing);
+    bases.chain(written.map(|shard| entry("out", &out, &shard.name, shard.size_out))).collect()
+}
+
+pub(super) fn of_weights(at: Location, listed: Listed, placement: &Placement) -> Subject {
+    let mut subject = Subject::new(at.to_string(), Some(at.clone()), Content::Weights);
+    let place = placement.root.as_ref().map_or_else(|| at.clone(), |root| root.join(&listed.name));
+    let absent = IfAbsent::Fail("not found".to_owned());
+    subject.entries.push(Entry::new(&listed.name, hub_cache::claim_of(&listed), vec![place.clone()], absent));
+
+    // The first part of a split GGUF file stands for all of them, as it does for llama.cpp.
+    let split = Numbered::parse(&listed.name).filter(|part| part.number == 1 && listed.name.ends_with(".gguf"));
+    for name in split.iter().flat_map(|first| (2..=first.of).map(|number| first.sibling(number))) {
+        let absent = IfAbsent::Fail("not found, but the split file needs this part; download it".to_owned());
+        subject.entries.push(Entry::new(&name, Claim::named(&name), vec![place.parent().join(&name)], absent));
+    }
+    sets::group(&mut subject, Vec::new(), |_| true);
+    subject
+}

@@ -1,0 +1,184 @@
+//! From a source to the files that should be there ([`Subject`]), and then to what is
+//! there ([`Survey`]).
+
+mod folder;
+mod hub_cache;
+mod listed;
+mod place;
+mod sets;
+mod survey;
+
+use serde::{Deserialize, Serialize};
+
+pub use hub_cache::is_bookkeeping;
+pub use place::{Mapping, Placement};
+pub use survey::{Found, Scope, Sighted, Sighting, Survey, sight};
+
+use crate::finding::Finding;
+use crate::header::Format;
+use crate::manifest::{self, Claim, Manifest};
+use crate::source::{Located, Location, Reader, Source, SourceError};
+use crate::{human, limits, text};
+
+/// What the user asked to open.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Input {
+    At(Location),
+    /// A manifest that was pasted, piped or taken from a link.
+    Text {
+        name: String,
+        text: String,
+    },
+}
+
+impl Input {
+    pub fn name(&self) -> String {
+        match self {
+            Self::At(at) => at.to_string(),
+            Self::Text { name, .. } => name.clone(),
+        }
+    }
+}
+
+/// A manifest, with the text that it was read from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    pub text: String,
+    pub manifest: Manifest,
+}
+
+impl Document {
+    pub fn parse(text: String) -> Result<Self, SourceError> {
+        let manifest = manifest::read(&text).map_err(|error| SourceError::other(error.to_string()))?;
+        Ok(Self { text, manifest })
+    }
+
+    /// Reads the document at `at`, or tells the weights format that the file has instead.
+    pub async fn load(source: &dyn Source, at: &Location) -> Result<Result<Self, Format>, SourceError> {
+        let mut reader = Reader::new(source, at);
+        let mut bytes = Vec::new();
+        while let Some(piece) = reader.next(None).await? {
+            bytes.extend_from_slice(&piece);
+            let format = Format::of_content(&bytes, None);
+            if format.has_header() || matches!(format, Format::Pytorch | Format::Zip) {
+                return Ok(Err(format));
+            }
+            if reader.size().unwrap_or(0).max(reader.position()) > limits::MANIFEST_BYTES {
+                let limit = human::bytes(limits::MANIFEST_BYTES);
+                return Err(SourceError::other(format!(
+                    "it is not weights, and is over the limit of {limit} for a manifest"
+                )));
+            }
+        }
+        Self::parse(text::decode(&bytes).map_err(|error| SourceError::other(error.to_string()))?).map(Ok)
+    }
+
+    /// Reads the document at `at`, which must be one.
+    pub async fn read(source: &dyn Source, at: &Location) -> Result<Self, SourceError> {
+        let not_a_manifest = |format| SourceError::other(format!("it is a {format} file, not a manifest; try `peek`"));
+        Self::load(source, at).await?.map_err(not_a_manifest)
+    }
+}
+
+/// What a source turned out to be.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Content {
+    Document(Box<Document>),
+    Weights,
+    Folder,
+}
+
+/// What it means if a file is in none of its places.
+#[derive(Clone, Debug, PartialEq)]
+pub enum IfAbsent {
+    /// The file fails, with this explanation.
+    Fail(String),
+    /// The file is not checked, with this explanation.
+    NotChecked(String),
+    /// The file fails if this folder is there, and is not checked if the folder is absent too.
+    DependsOn(Location),
+}
+
+/// A file that should be there.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    /// What reports call it.
+    pub name: String,
+    pub claim: Claim,
+    /// Where to look, in order.
+    pub places: Vec<Location>,
+    pub if_absent: IfAbsent,
+    /// Its position in [`Subject::models`], if it holds weights.
+    pub model: Option<usize>,
+    /// The likely length of its header.
+    pub header_hint: Option<u64>,
+}
+
+impl Entry {
+    fn new(name: &str, claim: Claim, places: Vec<Location>, if_absent: IfAbsent) -> Self {
+        // A tensor's entry in a safetensors header is rarely longer.
+        let header_hint = claim.count.filter(|count| count.kind == manifest::CountKind::Keys);
+        let header_hint = header_hint.map(|keys| keys.value.saturating_mul(170).saturating_add(4096));
+        Self { name: name.to_owned(), claim, places, if_absent, model: None, header_hint }
+    }
+}
+
+/// Files that load together, so that a tensor may be in only one of them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    pub name: String,
+    /// Its shards are keyed by entry name.
+    pub index: Option<manifest::Index>,
+}
+
+/// A source, opened: every file that it should have, and what is claimed about each.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subject {
+    /// The source's address, pinned to a commit on the Hub, or the name of pasted text.
+    pub name: String,
+    pub at: Option<Location>,
+    pub content: Content,
+    pub entries: Vec<Entry>,
+    pub models: Vec<Model>,
+    /// What shows before any listed file is opened.
+    pub findings: Vec<Finding>,
+}
+
+impl Subject {
+    /// Opens `input`. The error names it.
+    pub async fn open(source: &dyn Source, input: &Input, placement: &Placement) -> Result<Self, SourceError> {
+        let opened = match input {
+            Input::At(at) => Self::open_at(source, at, placement).await,
+            Input::Text { name, text } => {
+                Document::parse(text.clone()).map(|document| listed::of_document(name, None, document, placement))
+            }
+        };
+        opened.map_err(|error| error.about(input.name()))
+    }
+
+    async fn open_at(source: &dyn Source, at: &Location, placement: &Placement) -> Result<Self, SourceError> {
+        match source.locate(at).await? {
+            Located::Folder { at, files } => folder::open(source, at, files, placement).await,
+            Located::File { at, listed } => {
+                if Format::of_name(&listed.name).is_none()
+                    && let Ok(document) = Document::load(source, &at).await?
+                {
+                    return Ok(listed::of_document(&at.to_string(), Some(at), document, placement));
+                }
+                Ok(listed::of_weights(at, listed, placement))
+            }
+        }
+    }
+
+    fn new(name: String, at: Option<Location>, content: Content) -> Self {
+        Self { name, at, content, entries: Vec::new(), models: Vec::new(), findings: Vec::new() }
+    }
+
+    pub fn document(&self) -> Option<&Document> {
+        match &self.content {
+            Content::Document(document) => Some(document),
+            _ => None,
+        }
+    }
+}

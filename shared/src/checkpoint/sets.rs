@@ -1,0 +1,112 @@
+//! Shard sets such as `model-00003-of-00048.safetensors`, and grouping files into models.
+
+use std::collections::HashMap;
+
+use super::{Model, Subject};
+use crate::header::Format;
+use crate::manifest::Index;
+
+/// More shards than this in a name are a date or an id.
+const MOST_SHARDS: u32 = 100_000;
+
+/// The parts of an N-of-M name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Numbered<'a> {
+    before: &'a str,
+    digits: usize,
+    pub number: u32,
+    pub of: u32,
+    /// From `-of-` on.
+    after: &'a str,
+}
+
+impl<'a> Numbered<'a> {
+    pub fn parse(name: &'a str) -> Option<Self> {
+        let at = name.rfind("-of-").or(name.rfind("_of_"))?;
+        let (numbered, after) = name.split_at(at);
+        let before = numbered.trim_end_matches(|c: char| c.is_ascii_digit());
+        // With more than extensions after it, the other shards' names cannot be derived.
+        let total = after[4..].split('.').next().filter(|_| !after.contains('/'))?;
+        let (number, of) = (numbered[before.len()..].parse().ok()?, total.parse().ok()?);
+        (number <= of && of <= MOST_SHARDS).then_some(Self { before, digits: at - before.len(), number, of, after })
+    }
+
+    /// The name of the whole set.
+    pub fn set(&self) -> String {
+        format!("{}*{}", self.before, self.after)
+    }
+
+    pub fn sibling(&self, number: u32) -> String {
+        format!("{}{number:0digits$}{}", self.before, self.after, digits = self.digits)
+    }
+
+    /// The names that the set must have. Weights count from one and datasets from zero, unless
+    /// the files that are `present` show otherwise.
+    pub fn members(&self, present: impl Fn(&str) -> bool) -> impl Iterator<Item = String> {
+        let from_one = Format::of_name(self.after).is_some() || present(&self.sibling(self.of));
+        let numbers = if from_one && !present(&self.sibling(0)) { 1..self.of + 1 } else { 0..self.of };
+        numbers.map(|number| self.sibling(number))
+    }
+}
+
+/// The name that a file would have if it were not sharded: `dir/model.safetensors`.
+pub(super) fn unsharded(name: &str) -> String {
+    let Some(Numbered { before, after, .. }) = Numbered::parse(name) else { return name.to_owned() };
+    format!("{}{}", before.trim_end_matches(['-', '_', '.']), after.find('.').map_or("", |dot| &after[dot..]))
+}
+
+fn set_of(name: &str) -> String {
+    Numbered::parse(name).map_or_else(|| name.to_owned(), |numbered| numbered.set())
+}
+
+/// Puts each weights file in a model: that of its index, else that of its set, else its own.
+/// `indexes` are named, and key their shards by entry name.
+pub(super) fn group(subject: &mut Subject, indexes: Vec<(String, Index)>, is_weights: impl Fn(&str) -> bool) {
+    let mut models = HashMap::new();
+    let mut hints = HashMap::new();
+    for (name, index) in indexes {
+        for (shard, tensors) in &index.shards {
+            models.entry(set_of(shard)).or_insert(subject.models.len());
+            // Beside its name, a tensor's entry in a header takes under 100 bytes.
+            hints.insert(shard.clone(), tensors.iter().map(|tensor| tensor.len() as u64 + 100).sum::<u64>() + 4096);
+        }
+        subject.models.push(Model { name, index: Some(index) });
+    }
+    for entry in &mut subject.entries {
+        let hint = hints.get(&entry.name).copied();
+        if entry.claim.role == crate::manifest::Role::Shard && (hint.is_some() || is_weights(&entry.name)) {
+            entry.header_hint = hint.or(entry.header_hint);
+            entry.model = Some(*models.entry(set_of(&entry.name)).or_insert_with_key(|name| {
+                subject.models.push(Model { name: name.clone(), index: None });
+                subject.models.len() - 1
+            }));
+        }
+    }
+}
+
+pub(super) fn has_weights_name(name: &str) -> bool {
+    Format::of_name(name).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn members(name: &str) -> Vec<String> {
+        Numbered::parse(name).unwrap().members(|other| other == name).collect()
+    }
+
+    #[test]
+    fn sets_count_from_zero_or_one() {
+        assert_eq!(members("d/m-01-of-02.fp16.gguf"), ["d/m-01-of-02.fp16.gguf", "d/m-02-of-02.fp16.gguf"]);
+        assert_eq!(members("m-0-of-2.safetensors"), ["m-0-of-2.safetensors", "m-1-of-2.safetensors"]);
+        assert_eq!(members("t-1-of-2.parquet"), ["t-0-of-2.parquet", "t-1-of-2.parquet"]);
+    }
+
+    #[test]
+    fn other_names_are_no_sets() {
+        for name in ["t-0-of-2-9f3a.parquet", "best-of-3.pt", "1-of-2.d/m.bin", "m-3-of-2.bin", "m-1-of-99999999.bin"] {
+            assert_eq!(Numbered::parse(name), None, "{name}");
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! What a weights file says about itself, and what is wrong with it, from its first bytes alone.
+
+mod gguf;
+mod layout;
+mod npy;
+mod safetensors;
+mod sniff;
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::safetensors::dtype_bits;
+pub use sniff::Format;
+
+use crate::finding::{Code, Finding};
+use crate::human;
+use crate::source::{Cost, Location, Reader, Source, SourceError};
+
+/// A stored tensor. Offsets are `u64` because `usize` stops at 4 GiB in the browser.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tensor {
+    pub name: String,
+    /// As the format spells it.
+    pub dtype: Cow<'static, str>,
+    /// Slowest dimension first.
+    pub shape: Vec<u64>,
+    /// Where the data begins and ends, counted from [`Header::data_start`].
+    pub start: u64,
+    pub end: u64,
+}
+
+impl Tensor {
+    /// `None` if the product overflows.
+    pub fn elements(&self) -> Option<u64> {
+        self.shape.iter().try_fold(1u64, |product, &dimension| product.checked_mul(dimension))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.end.saturating_sub(self.start)
+    }
+}
+
+/// The table of contents of a weights file.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Header {
+    /// In the order of their data.
+    pub tensors: Vec<Tensor>,
+    pub metadata: Vec<(String, String)>,
+    /// The file offset at which the header ends and tensor data begins.
+    pub data_start: u64,
+}
+
+impl Header {
+    /// Bytes of tensor data.
+    pub fn payload(&self) -> u64 {
+        self.tensors.iter().map(|tensor| tensor.end).max().unwrap_or(0)
+    }
+}
+
+/// A header, with the faults that show without knowing the size of the file.
+#[derive(Debug)]
+struct Parsed {
+    header: Header,
+    findings: Vec<Finding>,
+    /// Bytes that may follow the last tensor; `None` if the data's length is unknown.
+    padding: Option<u64>,
+}
+
+/// Why a parser gave no header.
+#[derive(Debug, PartialEq)]
+enum Stop {
+    /// The header runs at least to this offset.
+    Needs(u64),
+    Invalid(String),
+}
+
+/// Everything that the start of a file tells.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Inspection {
+    pub format: Format,
+    /// `None` if the server does not tell.
+    pub size: Option<u64>,
+    pub header: Option<Header>,
+    /// They do not name the file yet.
+    pub findings: Vec<Finding>,
+    pub cost: Cost,
+}
+
+/// Enough to recognise any format, and to hold a whole LFS pointer or a usual npy header.
+const SNIFF_BYTES: u64 = 1024;
+
+/// Reads the header of the file at `at`, which is called `name`. `hint` is its likely length:
+/// a good one saves a request.
+pub async fn inspect(
+    source: &dyn Source,
+    at: &Location,
+    name: &str,
+    hint: Option<u64>,
+) -> Result<Inspection, SourceError> {
+    let named = Format::of_name(name);
+    let first_read = match named {
+        Some(Format::Safetensors) => hint.unwrap_or(64_000).clamp(SNIFF_BYTES, crate::limits::HEADER_BYTES),
+        Some(Format::Gguf) => gguf::FIRST_READ,
+        _ => SNIFF_BYTES,
+    };
+    let mut reader = Reader::new(source, at);
+    let mut bytes = Vec::new();
+    reader.fill(&mut bytes, first_read).await?;
+
+    let format = Format::of_content(&bytes, named);
+    let mut findings = Vec::from_iter(sniff::diagnose(&bytes, format, named));
+    let mut header = None;
+    if let Some(parse) = parser(format) {
+        let parsed = loop {
+            match parse(&bytes, name) {
+                Ok(parsed) => break Ok(parsed),
+                Err(Stop::Invalid(cause)) => break Err(Finding::error(Code::InvalidHeader, cause)),
+                Err(Stop::Needs(end)) => match reader.size().filter(|&size| size < end) {
+                    Some(size) => break Err(cut_in_header(size, end)),
+                    // GGUF does not state its header's length, so read ahead in growing steps.
+                    None if format == Format::Gguf => reader.fill(&mut bytes, end.max(reader.position() * 3)).await?,
+                    None => reader.fill(&mut bytes, end).await?,
+                },
+            }
+        };
+        match parsed {
+            Ok(mut parsed) => {
+                findings.append(&mut parsed.findings);
+                findings.extend(layout::against_size(&parsed, reader.size()));
+                header = Some(parsed.header);
+            }
+            Err(finding) => findings.push(finding),
+        }
+    }
+    Ok(Inspection { format, size: reader.size(), header, findings, cost: reader.cost() })
+}
+
+type Parser = fn(bytes: &[u8], name: &str) -> Result<Parsed, Stop>;
+
+fn parser(format: Format) -> Option<Parser> {
+    match format {
+        Format::Safetensors => Some(|bytes, _| safetensors::parse(bytes)),
+        Format::Gguf => Some(|bytes, _| gguf::parse(bytes)),
+        Format::Npy => Some(npy::parse),
+        _ => None,
+    }
+}
+
+fn cut_in_header(size: u64, needed: u64) -> Finding {
+    let message = format!(
+        "the file ends after {}, inside a header of at least {}; download or copy it again",
+        human::count(size, "byte"),
+        human::count(needed, "byte"),
+    );
+    Finding::error(Code::Truncated, message)
+}
+
+/// The bytes in `range`, or a request for more.
+fn slice(bytes: &[u8], range: std::ops::Range<u64>) -> Result<&[u8], Stop> {
+    if range.end > bytes.len() as u64 {
+        return Err(Stop::Needs(range.end));
+    }
+    Ok(&bytes[range.start as usize..range.end as usize])
+}
+
+/// The little-endian integer in `bytes`, of which there are at most eight.
+fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}
+
+fn over_limit(length: u64, limit: u64) -> Stop {
+    let (length, limit) = (human::number(length), human::number(limit));
+    Stop::Invalid(format!("the header claims {length} bytes, over the limit of {limit}; the file's start is damaged"))
+}

@@ -1,0 +1,104 @@
+//! The npy header, versions 1 to 3: a length, then a Python dictionary literal.
+
+use super::layout::Faults;
+use super::{Header, Parsed, Stop, Tensor, little_endian, over_limit, slice};
+use crate::{human, limits};
+
+pub(super) fn parse(bytes: &[u8], file_name: &str) -> Result<Parsed, Stop> {
+    let text_start = match slice(bytes, 6..8)? {
+        [1, _] => 10,
+        [2 | 3, _] => 12,
+        version => return Err(Stop::Invalid(format!("npy version {} is not one of 1 to 3", version[0]))),
+    };
+    let length = little_endian(slice(bytes, 8..text_start)?);
+    if length > limits::NPY_HEADER_BYTES {
+        return Err(over_limit(length, limits::NPY_HEADER_BYTES));
+    }
+    let data_start = text_start + length;
+    let text = String::from_utf8_lossy(slice(bytes, text_start..data_start)?);
+    let invalid = |what: &str| Stop::Invalid(format!("the npy header has no valid {what}; write the file again"));
+    let fields = items(text.trim(), '{', '}').ok_or_else(|| invalid("dictionary"))?;
+    let field = |name: &str| {
+        let mut pairs = fields.iter().filter_map(|field| field.split_once(':'));
+        pairs.find(|(key, _)| unquote(key) == Some(name)).map(|(_, value)| value.trim()).ok_or_else(|| invalid(name))
+    };
+    let descr = field("descr")?;
+    let order = field("fortran_order")?;
+    let shape = dimensions(field("shape")?).ok_or_else(|| invalid("shape"))?;
+
+    let base_name = file_name.rsplit('/').next().unwrap_or(file_name);
+    let name = base_name.strip_suffix(".npy").unwrap_or(base_name).to_owned();
+    let mut tensor = Tensor { name, dtype: dtype_name(descr).into(), shape, start: 0, end: 0 };
+    let mut unknown = Faults::default();
+    let width = item_bytes(descr, 0);
+    match width {
+        Some(width) => {
+            tensor.end = tensor.elements().and_then(|n| n.checked_mul(width)).ok_or_else(|| invalid("shape"))?;
+        }
+        None => unknown.add(&tensor, || format!("has the dtype {}, of unknown width", human::clip(descr, 80))),
+    }
+    let metadata = [("descr", unquote(descr).unwrap_or(descr)), ("fortran_order", order)];
+    let metadata = metadata.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+    Ok(Parsed {
+        header: Header { tensors: vec![tensor], metadata, data_start },
+        findings: unknown.unknown_dtype().into_iter().collect(),
+        padding: width.map(|_| 0),
+    })
+}
+
+/// The comma-separated items between `open` and `close`, with nested literals left whole.
+fn items(text: &str, open: char, close: char) -> Option<Vec<&str>> {
+    let inner = text.trim().strip_prefix(open)?.strip_suffix(close)?;
+    let (mut depth, mut quote) = (0i64, None);
+    let separates = |c: char| {
+        match (quote, c) {
+            (Some(opened), _) if c == opened => quote = None,
+            (Some(_), _) => {}
+            (None, '\'' | '"') => quote = Some(c),
+            (None, '(' | '[' | '{') => depth += 1,
+            (None, ')' | ']' | '}') => depth -= 1,
+            (None, _) => return c == ',' && depth == 0,
+        }
+        false
+    };
+    Some(inner.split(separates).map(str::trim).filter(|item| !item.is_empty()).collect())
+}
+
+fn unquote(text: &str) -> Option<&str> {
+    text.trim().strip_prefix(['\'', '"'])?.strip_suffix(['\'', '"'])
+}
+
+fn dimensions(tuple: &str) -> Option<Vec<u64>> {
+    // Python 2 wrote long integers as `3L`.
+    items(tuple, '(', ')')?.iter().map(|item| item.trim_end_matches('L').parse().ok()).collect()
+}
+
+/// The kind letter and count of a simple type such as `'<f4'` or `'<M8[ns]'`.
+fn simple(descr: &str) -> Option<(char, u64)> {
+    let mut letters = unquote(descr)?.trim_start_matches(['<', '>', '|', '=']).chars();
+    Some((letters.next()?, letters.as_str().split('[').next()?.parse().ok()?))
+}
+
+/// Bytes in one element; `None` for pickled objects and anything unknown.
+fn item_bytes(descr: &str, depth: usize) -> Option<u64> {
+    match simple(descr) {
+        Some(('U', characters)) => characters.checked_mul(4),
+        Some(('b' | 'i' | 'u' | 'f' | 'c' | 'm' | 'M' | 'S' | 'V', bytes)) => Some(bytes),
+        None if depth < limits::NESTING => items(descr, '[', ']')?.iter().try_fold(0u64, |total, field| {
+            let parts = items(field, '(', ')')?;
+            let repeats = parts.get(2).map_or(Some(Vec::new()), |shape| dimensions(shape))?;
+            let width = item_bytes(parts.get(1)?, depth + 1)?;
+            total.checked_add(repeats.iter().try_fold(width, |bytes, &times| bytes.checked_mul(times))?)
+        }),
+        _ => None,
+    }
+}
+
+/// The safetensors name of the same type where there is one, so that all tables read alike.
+fn dtype_name(descr: &str) -> String {
+    match simple(descr) {
+        Some(('b', 1)) => "BOOL".to_owned(),
+        Some((kind @ ('i' | 'u' | 'f' | 'c'), bytes @ 1..=32)) => format!("{}{}", kind.to_ascii_uppercase(), bytes * 8),
+        _ => unquote(descr).unwrap_or("structured").to_owned(),
+    }
+}

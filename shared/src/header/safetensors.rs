@@ -1,0 +1,102 @@
+//! The safetensors header: an 8-byte length, then JSON.
+//!
+//! The `safetensors` crate wants the whole file, keeps offsets in `usize` and stops at the first
+//! fault, so it supplies the dtypes here and serves as the oracle in tests.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use safetensors::Dtype;
+use serde::Deserialize;
+use serde::de::{self, Deserializer as _, MapAccess, Visitor, value::StrDeserializer};
+
+use super::layout::{self, Faults};
+use super::{Header, Parsed, Stop, Tensor, little_endian, over_limit, slice};
+use crate::{human, limits};
+
+/// Bits in an element of a safetensors dtype.
+pub fn dtype_bits(name: &str) -> Option<u64> {
+    let dtype = Dtype::deserialize(StrDeserializer::<de::value::Error>::new(name)).ok()?;
+    Some(dtype.bitsize() as u64)
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    dtype: String,
+    shape: Vec<u64>,
+    data_offsets: (u64, u64),
+}
+
+/// Reads entries in order, keeping repeated names so that they can be reported.
+struct Entries;
+
+impl<'de> Visitor<'de> for Entries {
+    type Value = Header;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object of tensors")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Header, A::Error> {
+        let mut header = Header::default();
+        while let Some(name) = entries.next_key::<String>()? {
+            let within = |error| de::Error::custom(format_args!("{}: {error}", human::clip(&name, 200)));
+            if name == "__metadata__" {
+                let metadata: Option<BTreeMap<String, String>> = entries.next_value().map_err(within)?;
+                header.metadata.extend(metadata.into_iter().flatten());
+            } else {
+                let Entry { dtype, shape, data_offsets: (start, end) } = entries.next_value().map_err(within)?;
+                header.tensors.push(Tensor { name, dtype: Cow::Owned(dtype), shape, start, end });
+            }
+        }
+        Ok(header)
+    }
+}
+
+pub(super) fn parse(bytes: &[u8]) -> Result<Parsed, Stop> {
+    let length = little_endian(slice(bytes, 0..8)?);
+    if length > limits::HEADER_BYTES {
+        return Err(over_limit(length, limits::HEADER_BYTES));
+    }
+    let invalid =
+        |cause: String| Stop::Invalid(format!("{cause}; the header is damaged, so fetch or write the file again"));
+    let text = str::from_utf8(slice(bytes, 8..8 + length)?)
+        .map_err(|error| invalid(format!("byte {} is not UTF-8", human::number(error.valid_up_to() as u64 + 8))))?;
+    let mut json = serde_json::Deserializer::from_str(text);
+    let header = json.deserialize_map(Entries).and_then(|header| json.end().map(|()| header));
+    let mut header = header.map_err(|error| invalid(human::clip(&error.to_string(), 400).into_owned()))?;
+    header.data_start = 8 + length;
+
+    let mut findings = layout::arrange(&mut header.tensors, Some(0));
+    let (mut unknown, mut misfits) = (Faults::default(), Faults::default());
+    for tensor in &header.tensors {
+        match dtype_bits(&tensor.dtype) {
+            _ if tensor.end < tensor.start => misfits.add(tensor, || "ends before it begins".to_owned()),
+            None => unknown.add(tensor, || format!("has the unknown dtype {}", human::clip(&tensor.dtype, 40))),
+            Some(bits) => {
+                let needed = tensor.elements().and_then(|elements| elements.checked_mul(bits));
+                if needed != tensor.bytes().checked_mul(8) || needed.is_none() {
+                    misfits.add(tensor, || misfit(tensor, needed));
+                }
+            }
+        }
+    }
+    findings.extend(misfits.invalid().into_iter().chain(unknown.unknown_dtype()));
+    Ok(Parsed { header, findings, padding: Some(0) })
+}
+
+fn misfit(tensor: &Tensor, needed_bits: Option<u64>) -> String {
+    let needs = match needed_bits {
+        None => "more bytes than can be counted".to_owned(),
+        Some(bits) if bits.is_multiple_of(8) => human::count(bits / 8, "byte"),
+        Some(bits) => format!("{}, which is no whole number of bytes", human::count(bits, "bit")),
+    };
+    let shape = human::shape(&tensor.shape);
+    format!(
+        "spans {}, but {} {} needs {needs}",
+        human::count(tensor.bytes(), "byte"),
+        tensor.dtype,
+        human::clip(&shape, 80)
+    )
+}

@@ -1,0 +1,113 @@
+//! Numbers and untrusted text, as people should see them.
+
+use std::borrow::Cow;
+
+/// `1234567` as `1,234,567`.
+pub fn number(value: impl Into<u128>) -> String {
+    let digits = value.into().to_string();
+    let mut grouped = String::new();
+    for (position, digit) in digits.chars().enumerate() {
+        if position > 0 && (digits.len() - position).is_multiple_of(3) {
+            grouped.push(',');
+        }
+        grouped.push(digit);
+    }
+    grouped
+}
+
+/// `1 shard`, `48 shards`.
+pub fn count(value: impl TryInto<u64>, noun: &str) -> String {
+    match value.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        many => format!("{} {noun}s", number(many)),
+    }
+}
+
+/// A rounded size in decimal units: `340 kB`, `3.8 GB`.
+pub fn bytes(value: u64) -> String {
+    if value < 1000 {
+        return format!("{value} B");
+    }
+    let mut scaled = value as f64 / 1000.0;
+    let mut unit = "kB";
+    for larger in ["MB", "GB", "TB", "PB", "EB"] {
+        if scaled < 999.5 {
+            break;
+        }
+        scaled /= 1000.0;
+        unit = larger;
+    }
+    let decimals = usize::from(scaled < 99.95);
+    format!("{scaled:.decimals$} {unit}")
+}
+
+/// `0.4 s`, `3 min 20 s`, `2 h 05 min`.
+pub fn duration(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        0..10 => format!("{seconds:.1} s"),
+        whole @ 10..60 => format!("{whole} s"),
+        whole @ 60..3600 => format!("{} min {:02} s", whole / 60, whole % 60),
+        whole => format!("{} h {:02} min", whole / 3600, whole % 3600 / 60),
+    }
+}
+
+/// `[4096, 7168]`.
+pub fn shape(dimensions: &[u64]) -> String {
+    format!("{dimensions:?}")
+}
+
+/// The first few names and how many more there are: `a, b, c and 45 more`.
+pub fn some<S: AsRef<str>>(names: &[S]) -> String {
+    const SHOWN: usize = 3;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| clip(name.as_ref(), 200)).collect();
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {} more", shown.join(", "), number(more as u64)),
+    }
+}
+
+/// At most `most` characters of `text`, with an ellipsis if it was cut.
+pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}
+
+/// Spells out the characters that could steer a terminal or reorder the text around them.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(steers) {
+        return text.into();
+    }
+    let mut safe = String::new();
+    for c in text.chars() {
+        if steers(c) {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_round_into_the_next_unit() {
+        let shown = [999, 340_100, 999_600, 3_767_481_688, u64::MAX].map(bytes);
+        assert_eq!(shown, ["999 B", "340 kB", "1.0 MB", "3.8 GB", "18.4 EB"]);
+    }
+
+    #[test]
+    fn numbers_are_grouped() {
+        assert_eq!([0u64, 999, 1000, 893_179_248].map(number), ["0", "999", "1,000", "893,179,248"]);
+    }
+
+    #[test]
+    fn escapes_and_direction_overrides_are_spelled_out() {
+        assert_eq!(printable("é\x1b[2J\n\u{202e}"), "é\\u{1b}[2J\\n\\u{202e}");
+    }
+}

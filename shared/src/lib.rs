@@ -1,0 +1,23 @@
+//! Everything Shardlens knows, with no I/O of its own, so that the browser and the command line
+//! cannot disagree.
+//!
+//! Data flows one way. A [`source::Source`] supplies bytes; [`manifest`] and [`header`] read them;
+//! [`checkpoint`] gathers what is claimed and what is there; [`check`] compares the two and
+//! produces a report of [`finding::Finding`]s.
+
+pub mod api;
+pub mod check;
+pub mod checkpoint;
+pub mod digest;
+pub mod finding;
+pub mod header;
+pub mod human;
+pub mod limits;
+pub mod link;
+pub mod manifest;
+pub mod source;
+pub mod text;
+pub mod view;
+
+/// The release that produced a report.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,25 @@
+//! Bounds on untrusted input. Each lies well above real use; `docs/formats.md` lists them.
+
+/// Bytes in a manifest. Real weight indexes reach 60 MB.
+pub const MANIFEST_BYTES: u64 = 256_000_000;
+
+/// Nesting of a manifest, or of arrays in GGUF metadata.
+pub const NESTING: usize = 100;
+
+/// Files in one manifest, folder or repository.
+pub const FILES: usize = 1_000_000;
+
+/// Bytes in a safetensors or GGUF header. The safetensors format sets this figure.
+pub const HEADER_BYTES: u64 = 100_000_000;
+
+/// Bytes in an npy header.
+pub const NPY_HEADER_BYTES: u64 = 1_000_000;
+
+/// Characters in a self-contained link. Chromium refuses addresses from 2 MiB up.
+pub const LINK_CHARS: usize = 1_000_000;
+
+/// Bytes that a link may unpack to.
+pub const LINK_CONTENT_BYTES: usize = 64_000_000;
+
+/// Bytes in a file name that is expanded from a pattern. No file system takes a longer path.
+pub const NAME_BYTES: usize = 4096;

@@ -1,0 +1,33 @@
+//! Croissant dataset descriptions, whose files are the `FileObject`s of `distribution`.
+
+use serde_json::Value;
+
+use super::{Claim, Family, Manifest, Role, generic};
+
+pub(super) fn read(root: &Value) -> Option<Manifest> {
+    root.get("@context").or(root.get("@type"))?;
+    let files = root["distribution"].as_array()?.iter().filter_map(file).collect();
+    let columns = [
+        ("distribution[].contentUrl", "name"),
+        ("distribution[].contentSize", "size, where given in bytes"),
+        ("distribution[].sha256", "SHA-256"),
+    ];
+    Some(Manifest::new(Family::Croissant, files, &columns))
+}
+
+fn file(object: &Value) -> Option<Claim> {
+    let mut claim = Claim::named(object["contentUrl"].as_str()?);
+    generic::add_size(&mut claim, &object["contentSize"]);
+    for algorithm in ["sha256", "md5"] {
+        // The field is required, so repositories and live files fill it with a word or a URL.
+        let is_digest = |text: &&str| text.len() >= 22 && !text.contains("://");
+        if let Some(text) = object[algorithm].as_str().filter(is_digest) {
+            claim.add_digest(text, Some(algorithm));
+        }
+    }
+    // A member of an archive is on disk only if someone unpacked it.
+    if object.get("containedIn").is_some() {
+        claim.role = Role::Pinned;
+    }
+    Some(claim)
+}

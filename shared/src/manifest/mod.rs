@@ -1,0 +1,157 @@
+//! Text to [`Manifest`]: one reader per family that needs its own, and one general reader.
+
+mod cache;
+mod conversion;
+mod croissant;
+mod dvc;
+mod generic;
+mod index;
+pub mod lfs;
+mod mds;
+mod merge;
+mod model;
+pub mod native;
+mod oci;
+mod sigstore;
+pub mod sums;
+mod tfjs;
+
+use serde_json::Value;
+
+pub use cache::Cache;
+pub use conversion::Conversion;
+pub use index::Index;
+pub use merge::{Merge, MergeShard, Windows};
+pub use model::{Claim, Column, Count, CountKind, Detail, Family, Layout, Manifest, Role, Total};
+
+use crate::header::Format;
+use crate::text::{self, TextError};
+use crate::{human, limits};
+
+/// Readers that recognise their own documents. The first to answer wins.
+const FAMILIES: [fn(&Value) -> Option<Manifest>; 11] = [
+    native::read,
+    index::read,
+    merge::read,
+    cache::read,
+    conversion::read,
+    sigstore::read,
+    oci::read,
+    croissant::read,
+    mds::read,
+    tfjs::read,
+    dvc::read,
+];
+
+/// Lines of title or prompt that may precede a pasted document.
+const TITLE_LINES: usize = 5;
+
+/// A document's content, before it is understood.
+pub enum Syntax {
+    Tree(Value),
+    /// A line-based family, which has no tree.
+    Lines(Box<Manifest>),
+}
+
+/// Reads a manifest, as saved or pasted, and checks it against itself.
+pub fn read(text: &str) -> Result<Manifest, TextError> {
+    let manifest = match parse(text)? {
+        Syntax::Lines(manifest) => *manifest,
+        Syntax::Tree(root) => {
+            let mut manifest = FAMILIES.iter().find_map(|read| read(&root)).unwrap_or_else(|| generic::read(&root));
+            manifest.facts = facts(&root);
+            manifest
+        }
+    };
+    if manifest.files.len() > limits::FILES {
+        return Err(TextError::whole(format!(
+            "it lists more than the limit of {}",
+            human::count(limits::FILES, "file")
+        )));
+    }
+    Ok(manifest.finish())
+}
+
+/// Finds out what syntax `text` is in, and parses it.
+pub fn parse(text: &str) -> Result<Syntax, TextError> {
+    if text.len() as u64 > limits::MANIFEST_BYTES {
+        return Err(TextError::whole(format!(
+            "it is larger than the limit of {}",
+            human::bytes(limits::MANIFEST_BYTES)
+        )));
+    }
+    let text = text::unwrap(text.trim_start_matches('\u{feff}'))?;
+    if text.trim().is_empty() {
+        return Err(TextError::whole("it is empty"));
+    }
+    if let Some(json) = from_first_bracket(&text) {
+        return text::parse_json(&json).map(Syntax::Tree);
+    }
+    if lfs::is_pointer(&text) {
+        return lfs::read(&text).map(|manifest| Syntax::Lines(manifest.into()));
+    }
+    if let Some(manifest) = sums::read(&text) {
+        return Ok(Syntax::Lines(manifest.into()));
+    }
+    if Format::of_content(text.as_bytes(), None) == Format::WebPage {
+        return Err(TextError::whole("it is a web page; use the address of the raw file"));
+    }
+    let opens_mapping = |line: &str| line.ends_with(':') || line.contains(": ");
+    match text::parse_yaml(&text) {
+        Ok(root @ (Value::Object(_) | Value::Array(_))) => Ok(Syntax::Tree(root)),
+        Err(error) if text.lines().take(TITLE_LINES).filter(|line| opens_mapping(line)).count() > 1 => Err(error),
+        _ => Err(TextError::whole("it is not JSON, YAML, a checksum list or a Git LFS pointer")),
+    }
+}
+
+/// The text from the line that opens the JSON, with any title above it blanked out.
+fn from_first_bracket(text: &str) -> Option<std::borrow::Cow<'_, str>> {
+    let (mut offset, mut titles) = (0, 0);
+    for (number, line) in text.split_inclusive('\n').enumerate() {
+        let start = line.trim_start();
+        // `[user@host]$ cat manifest.json` is a title.
+        let opens_array = start.strip_prefix('[').is_some_and(|rest| !rest.starts_with(char::is_alphabetic));
+        if start.starts_with('{') || opens_array || start.starts_with("/*") {
+            return Some(if titles == 0 { text.into() } else { ("\n".repeat(number) + &text[offset..]).into() });
+        }
+        titles += usize::from(!(start.is_empty() || start.starts_with("//") || start.starts_with('#')));
+        if titles > TITLE_LINES {
+            break;
+        }
+        offset += line.len();
+    }
+    None
+}
+
+/// The scalars at the top of a document, which say who made it, when and from what.
+fn facts(root: &Value) -> Vec<(String, String)> {
+    let fields = root.as_object().into_iter().flatten();
+    let scalar = |value: &Value| match value {
+        Value::String(text) => Some(human::clip(text, 400).into_owned()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    };
+    fields.filter_map(|(key, value)| Some((key.clone(), scalar(value)?))).take(60).collect()
+}
+
+/// A whole, non-negative number, also when written as a float or in a string.
+fn whole_number(value: &Value) -> Option<u64> {
+    const EXACT_FLOATS: std::ops::RangeInclusive<f64> = 0.0..=9e15;
+    match value {
+        Value::Number(number) => number.as_u64().or_else(|| {
+            number
+                .as_f64()
+                .filter(|float| float.fract() == 0.0 && EXACT_FLOATS.contains(float))
+                .map(|float| float as u64)
+        }),
+        Value::String(text) => {
+            let text = text.trim();
+            let digits = text.strip_suffix("bytes").or(text.strip_suffix('B')).unwrap_or(text).trim_end();
+            let digits = digits.strip_suffix(".0").unwrap_or(digits);
+            // "1,5" is not fifteen.
+            let grouped = digits.split([',', '_']).skip(1).all(|group| group.len() == 3);
+            digits.replace([',', '_'], "").parse().ok().filter(|_| grouped)
+        }
+        _ => None,
+    }
+}

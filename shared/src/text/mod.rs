@@ -1,0 +1,29 @@
+//! From a document as someone saved or pasted it to clean text or a JSON value.
+//!
+//! Clean-up blanks characters out instead of removing them, so that the line and column in an
+//! error are those of the original.
+
+mod decode;
+mod json;
+mod unwrap;
+mod yaml;
+
+pub use decode::decode;
+pub use json::parse_json;
+pub use unwrap::unwrap;
+pub use yaml::parse_yaml;
+
+/// Why a document cannot be read.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum TextError {
+    #[error("line {line}, column {column}: {cause}")]
+    At { line: usize, column: usize, cause: String },
+    #[error("{0}")]
+    Whole(String),
+}
+
+impl TextError {
+    pub(crate) fn whole(cause: impl Into<String>) -> Self {
+        Self::Whole(cause.into())
+    }
+}

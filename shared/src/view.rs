@@ -1,0 +1,69 @@
+//! The address of a view. It is all in the URL fragment, which browsers send to no server.
+
+use std::fmt::Write;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+const ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'/').remove(b':').remove(b'@');
+
+/// Empty fields are left out of the address.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct View {
+    /// The address of what is open.
+    pub source: String,
+    /// Or a packed [`crate::link::Shared`].
+    pub packed: String,
+    /// `raw`, `tree` or `tensors` instead of the overview.
+    pub tab: String,
+    /// The file whose header is open.
+    pub shard: String,
+    pub filter: String,
+    /// The verify job that is followed.
+    pub job: String,
+}
+
+impl View {
+    pub fn of_source(source: impl Into<String>) -> Self {
+        Self { source: source.into(), ..Self::default() }
+    }
+
+    fn fields(&mut self) -> [(&'static str, &mut String); 6] {
+        let Self { source, packed, tab, shard, filter, job } = self;
+        [("source", source), ("tab", tab), ("shard", shard), ("filter", filter), ("job", job), ("r", packed)]
+    }
+
+    /// Reads a fragment, with or without its `#`.
+    pub fn parse(fragment: &str) -> Self {
+        let mut view = Self::default();
+        for (key, value) in fragment.trim_start_matches('#').split('&').filter_map(|pair| pair.split_once('=')) {
+            if let Some((_, field)) = view.fields().into_iter().find(|(name, _)| *name == key) {
+                *field = percent_decode_str(value).decode_utf8_lossy().into_owned();
+            }
+        }
+        view
+    }
+
+    /// The fragment, with its `#`.
+    pub fn fragment(&self) -> String {
+        let mut fragment = "#".to_owned();
+        for (key, value) in self.clone().fields().into_iter().filter(|(_, value)| !value.is_empty()) {
+            let separator = if fragment.len() > 1 { "&" } else { "" };
+            _ = write!(fragment, "{separator}{key}={}", utf8_percent_encode(value, ESCAPED));
+        }
+        fragment
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_survives_the_address() {
+        let view =
+            View { shard: "a&b=c#d %é+".into(), filter: "layers.0 F32".into(), ..View::of_source("hf://o/r@v") };
+        assert!(view.fragment().starts_with("#source=hf://o/r@v&shard=a%26b"));
+        assert_eq!(View::parse(&view.fragment()), view);
+    }
+}
