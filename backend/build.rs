@@ -1,1 +1,79 @@
-fn main() {}
+//! Builds the viewer and lists its files for the server, so that Cargo alone makes the whole binary.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::Result;
+
+fn main() -> Result<()> {
+    println!("cargo::rerun-if-changed=build.rs");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let entry = |path: &PathBuf| format!("({:?}, include_bytes!({path:?})),", path.file_name().unwrap_or_default());
+    let entries: String = viewer::files(&out)?.iter().map(entry).collect();
+    Ok(fs::write(out.join("viewer.rs"), format!("&[{entries}]"))?)
+}
+
+#[cfg(not(feature = "viewer"))]
+mod viewer {
+    use super::*;
+
+    pub fn files(_: &Path) -> Result<Vec<PathBuf>> {
+        Ok(Vec::new())
+    }
+}
+
+#[cfg(feature = "viewer")]
+mod viewer {
+    use std::process::Command;
+
+    use anyhow::{Context, ensure};
+
+    use super::*;
+
+    const TARGET: &str = "wasm32-unknown-unknown";
+    const NAME: &str = "shardlens-frontend";
+
+    pub fn files(out: &Path) -> Result<Vec<PathBuf>> {
+        let root =
+            Path::new(&env::var("CARGO_MANIFEST_DIR")?).parent().context("the crate is in a workspace")?.to_owned();
+        for input in ["index.html", "frontend", "shared", "Cargo.lock"] {
+            println!("cargo::rerun-if-changed={}", root.join(input).display());
+        }
+        let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
+        bindgen.input_path(compile(&root, out)?).out_name(NAME).web(true)?;
+        bindgen.typescript(false).omit_default_module_path(false).generate(out)?;
+        fs::write(out.join("index.html"), without_trunk(&fs::read_to_string(root.join("index.html"))?))?;
+
+        let mut files =
+            ["index.html", &format!("{NAME}.js"), &format!("{NAME}_bg.wasm")].map(|name| out.join(name)).to_vec();
+        for asset in fs::read_dir(root.join("frontend/static"))? {
+            files.push(asset?.path());
+        }
+        Ok(files)
+    }
+
+    fn compile(root: &Path, out: &Path) -> Result<PathBuf> {
+        let profile = if env::var("PROFILE")? == "release" { "viewer" } else { "viewer-dev" };
+        // The outer Cargo holds the lock of its own folder. This one lies beside it, and so
+        // outlives any one run of this script.
+        let target_dir = out.ancestors().nth(4).context("OUT_DIR is in a target folder")?.join("viewer");
+        let mut cargo = Command::new(env::var("CARGO")?);
+        cargo.current_dir(root).args(["build", "--package", NAME, "--target", TARGET, "--profile", profile]);
+        cargo.arg("--target-dir").arg(&target_dir);
+        // These are meant for the native build.
+        for name in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_TARGET"] {
+            cargo.env_remove(name);
+        }
+        ensure!(
+            cargo.status()?.success(),
+            "the viewer did not build. If its target is missing, run `rustup target add {TARGET}`; \
+             --no-default-features builds Shardlens without it"
+        );
+        Ok(target_dir.join(TARGET).join(profile).join(NAME).with_extension("wasm"))
+    }
+
+    /// Drops the lines that only tell Trunk what to build and copy.
+    fn without_trunk(page: &str) -> String {
+        page.split_inclusive('\n').filter(|line| !line.contains("data-trunk")).collect()
+    }
+}

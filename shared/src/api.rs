@@ -2,10 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::check::{Depth, VerifyReport};
+use crate::check::{Depth, Report};
 use crate::checkpoint::{Input, Placement};
 use crate::finding::Status;
 use crate::human;
+use crate::source::Location;
+use crate::table::{Cell, Table, Tone};
+
+/// The request header that carries the access token. `Authorization: Bearer` does too.
+pub const TOKEN_HEADER: &str = "x-shardlens-token";
 
 /// Response headers of `api/read`, which carry the fields of a [`crate::source::Reading`].
 pub mod read_headers {
@@ -46,11 +51,50 @@ pub struct VerifyRequest {
     pub placement: Placement,
     #[serde(default)]
     pub depth: Depth,
-    /// Take digests from earlier jobs for files that have not changed.
+}
+
+/// What a job is to find out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Task {
+    Verify(VerifyRequest),
+}
+
+/// A task, and how to go about it. Job state holds this, so fields may be added but not changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    #[serde(flatten)]
+    pub task: Task,
+    /// Take results from earlier jobs for files that have not changed.
     #[serde(default)]
     pub reuse: bool,
     #[serde(default)]
     pub slurm: Option<SlurmChoice>,
+}
+
+impl Request {
+    /// The command that does the same.
+    pub fn kind(&self) -> &'static str {
+        match self.task {
+            Task::Verify(_) => "verify",
+        }
+    }
+
+    /// What it is about.
+    pub fn name(&self) -> String {
+        match &self.task {
+            Task::Verify(request) => request.source.name(),
+        }
+    }
+
+    /// Every place that it names.
+    pub fn places(&mut self) -> Vec<&mut Location> {
+        match &mut self.task {
+            Task::Verify(VerifyRequest { source, placement, .. }) => {
+                source.at_mut().into_iter().chain(placement.places()).collect()
+            }
+        }
+    }
 }
 
 /// How far a job has come.
@@ -58,19 +102,25 @@ pub struct VerifyRequest {
 pub struct Progress {
     /// What is being done, in a few words.
     pub stage: String,
-    pub files_done: usize,
-    pub files: usize,
+    /// What `done` and `total` count, such as `file`.
+    pub unit: String,
+    pub done: usize,
+    pub total: usize,
     pub bytes_done: u64,
     pub bytes: u64,
-    /// Since hashing began.
+    /// Since reading began.
     pub seconds: f64,
 }
 
 impl Progress {
+    pub fn new(stage: &str, unit: &str, total: usize) -> Self {
+        Self { stage: stage.to_owned(), unit: unit.to_owned(), total, ..Self::default() }
+    }
+
     /// Between zero and one.
     pub fn share(&self) -> f64 {
         let share = match self.bytes {
-            0 => self.files_done as f64 / self.files.max(1) as f64,
+            0 => self.done as f64 / self.total.max(1) as f64,
             bytes => self.bytes_done as f64 / bytes as f64,
         };
         share.min(1.0)
@@ -79,8 +129,8 @@ impl Progress {
     /// `hashing: 3 of 48 files, 12.0 GB of 176 GB, 2.1 GB/s, 1 min 18 s left`.
     pub fn line(&self) -> String {
         let mut line = self.stage.clone();
-        if self.files > 0 {
-            line += &format!(": {} of {}", human::number(self.files_done as u64), human::count(self.files, "file"));
+        if self.total > 0 {
+            line += &format!(": {} of {}", human::number(self.done as u64), human::count(self.total, &self.unit));
         }
         if self.bytes > 0 {
             line += &format!(", {} of {}", human::bytes(self.bytes_done), human::bytes(self.bytes));
@@ -129,14 +179,33 @@ impl JobState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub id: String,
+    pub kind: String,
     pub source: String,
     pub created_at: String,
     #[serde(flatten)]
     pub state: JobState,
     /// Left out of the history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub report: Option<VerifyReport>,
-    /// The manifest's text, if the job was given that instead of an address. Left out of the history.
+    pub report: Option<Report>,
+    /// Left out of the history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub manifest: Option<String>,
+    pub request: Option<Request>,
+}
+
+impl Job {
+    pub fn table(jobs: &[Self]) -> Table {
+        let row = |job: &Self| {
+            let tone = match job.state {
+                JobState::Finished { status } => status.into(),
+                _ => Tone::Neutral,
+            };
+            [
+                Cell::of_name(&job.id),
+                Cell::of_text(&job.kind),
+                Cell::of_name(&job.source),
+                Cell::Verdict(tone, job.state.label()),
+            ]
+        };
+        Table::new(["job", "kind", "source", "state"], jobs.iter().map(row))
+    }
 }

@@ -51,6 +51,15 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// Four significant digits: `0.01953`, `448`, `1.200e-7`.
+pub fn real(value: f64) -> String {
+    match value.abs() {
+        size if !size.is_finite() || size < 1e6 && value.fract() == 0.0 => value.to_string(),
+        size @ 1e-3..1e6 => format!("{value:.*}", (3 - size.log10().floor() as i32).max(0) as usize),
+        _ => format!("{value:.3e}"),
+    }
+}
+
 /// `[4096, 7168]`.
 pub fn shape(dimensions: &[u64]) -> String {
     format!("{dimensions:?}")

@@ -16,6 +16,7 @@ pub mod limits;
 pub mod link;
 pub mod manifest;
 pub mod source;
+pub mod table;
 pub mod text;
 pub mod view;
 

@@ -23,3 +23,6 @@ pub const LINK_CONTENT_BYTES: usize = 64_000_000;
 
 /// Bytes in a file name that is expanded from a pattern. No file system takes a longer path.
 pub const NAME_BYTES: usize = 4096;
+
+/// Bytes in a request to the server, which may hold a pasted manifest or a report to save.
+pub const REQUEST_BYTES: usize = 64_000_000;

@@ -14,7 +14,9 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use miniz_oxide::inflate::TINFLStatus;
 use serde::{Deserialize, Serialize};
 
-use crate::check::VerifyReport;
+use crate::api::{Task, VerifyRequest};
+use crate::check::Report;
+use crate::source::Source;
 use crate::{human, limits};
 
 /// JSON escapes this byte, so it cannot occur in the text.
@@ -28,7 +30,7 @@ pub struct Shared {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub manifest: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub report: Option<VerifyReport>,
+    pub report: Option<Report>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -44,6 +46,14 @@ pub enum LinkError {
 }
 
 impl Shared {
+    /// The `report` of `task`, with the manifest that it was about, if there was one.
+    pub async fn of_job(source: &dyn Source, task: &Task, report: Report) -> Self {
+        let (name, manifest) = match task {
+            Task::Verify(VerifyRequest { source: input, .. }) => (input.name(), input.text(source).await),
+        };
+        Self { name, manifest, report: Some(report) }
+    }
+
     pub fn pack(&self) -> Result<String, LinkError> {
         let json = serde_json::to_vec(self).expect("plain data serialises");
         if json.len() > limits::LINK_CONTENT_BYTES {

@@ -44,6 +44,11 @@ impl View {
         view
     }
 
+    /// The address of this view in the viewer at `viewer`, whose query may hold a token and is dropped.
+    pub fn at(&self, viewer: &url::Url) -> String {
+        format!("{}{}", &viewer[..url::Position::AfterPath], self.fragment())
+    }
+
     /// The fragment, with its `#`.
     pub fn fragment(&self) -> String {
         let mut fragment = "#".to_owned();

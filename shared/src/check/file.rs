@@ -10,6 +10,7 @@ use crate::finding::{Code, Finding, Severity, Status};
 use crate::header::{Format, Header, Inspection};
 use crate::human;
 use crate::manifest::{Claim, Count, CountKind, Family, Layout};
+use crate::table::{Cell, Tone};
 
 /// The digests of a file that was read to its end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +76,15 @@ pub struct FileResult {
 }
 
 impl FileResult {
+    pub fn verdict(&self) -> Cell {
+        let tone = match self.status {
+            Outcome::Passed => Tone::Good,
+            Outcome::Failed => Tone::Bad,
+            Outcome::NotChecked => Tone::Doubtful,
+        };
+        Cell::Verdict(tone, self.status.to_string())
+    }
+
     /// The reason, or else what passed.
     pub fn detail(&self) -> String {
         let passed = || self.passed.iter().map(Aspect::to_string).collect::<Vec<_>>().join(", ");

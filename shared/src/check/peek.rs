@@ -9,6 +9,7 @@ use crate::finding::{Code, Finding, Status};
 use crate::header::{Format, Header, Tensor};
 use crate::human;
 use crate::source::Cost;
+use crate::table::{Cell, Table};
 
 #[derive(Serialize)]
 pub struct ModelSummary<'a> {
@@ -128,6 +129,41 @@ impl<'a> PeekReport<'a> {
 
     pub fn tensors(&self) -> impl Iterator<Item = TensorRow<'a>> {
         TensorRow::all(self.sighted)
+    }
+
+    pub fn tensor_table(&self, tensors: impl Iterator<Item = TensorRow<'a>>) -> Table {
+        let row = |tensor: TensorRow| {
+            let file = (self.files.len() > 1).then(|| Cell::of_name(tensor.file)).into();
+            let (dtype, shape) = (Cell::of_text(tensor.dtype), Cell::Text(human::shape(tensor.shape)));
+            [Cell::of_name(tensor.name), dtype, shape, Cell::Bytes(tensor.bytes), Cell::Number(tensor.offset), file]
+        };
+        Table::new(["tensor", "dtype", "shape", "size", "offset", "file"], tensors.map(row))
+    }
+
+    pub fn file_table(&self) -> Table {
+        let row = |file: &FileSummary| {
+            let (format, size) = (file.format.map(Cell::of_text).into(), file.size.map(Cell::Bytes).into());
+            let tensors = file.tensor_count.map(|count| Cell::Number(count as u64)).into();
+            [Cell::of_name(&file.result.name), format, tensors, size, file.result.verdict()]
+        };
+        Table::new(["file", "format", "tensors", "size", "status"], self.files.iter().map(row))
+    }
+
+    pub fn model_table(&self) -> Table {
+        let row = |model: &ModelSummary| {
+            let [files, tensors] = [model.file_count, model.tensor_count].map(|count| Cell::Number(count as u64));
+            [Cell::of_name(model.name), files, tensors, model.parameters.map(Cell::Number).into()]
+        };
+        Table::new(["model", "files", "tensors", "parameters"], self.models.iter().map(row))
+    }
+
+    /// The metadata of all files, each pair once.
+    pub fn metadata_table(&self) -> Table {
+        let pairs: indexmap::IndexSet<_> = self.files.iter().flat_map(|file| file.metadata).collect();
+        Table::new(
+            ["metadata", "value"],
+            pairs.into_iter().map(|(key, value)| [Cell::of_name(key), Cell::of_text(value)]),
+        )
     }
 
     /// The verdict in a sentence.

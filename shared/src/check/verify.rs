@@ -13,6 +13,7 @@ use crate::digest::{Algorithm, Digest};
 use crate::finding::{self, Code, Finding, Status};
 use crate::human;
 use crate::source::Location;
+use crate::table::{Cell, Table};
 
 /// How far files are checked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,6 +117,11 @@ impl VerifyReport {
             bytes_hashed: fresh.iter().map(|hashed| hashed.size).sum(),
             files,
         }
+    }
+
+    pub fn table(&self) -> Table {
+        let row = |file: &FileResult| [Cell::of_name(&file.name), file.verdict(), Cell::Text(file.detail())];
+        Table::new(["file", "status", "checked"], self.files.iter().map(row))
     }
 
     /// The verdict in a sentence.

@@ -33,6 +33,24 @@ pub enum Input {
 }
 
 impl Input {
+    pub fn at_mut(&mut self) -> Option<&mut Location> {
+        match self {
+            Self::At(at) => Some(at),
+            Self::Text { .. } => None,
+        }
+    }
+
+    /// The text of the manifest, if that is what this is.
+    pub async fn text(&self, source: &dyn Source) -> Option<String> {
+        match self {
+            Self::Text { text, .. } => Some(text.clone()),
+            Self::At(at) => match source.locate(at).await.ok()? {
+                Located::File { at, .. } => Some(Document::read(source, &at).await.ok()?.text),
+                Located::Folder { .. } => None,
+            },
+        }
+    }
+
     pub fn name(&self) -> String {
         match self {
             Self::At(at) => at.to_string(),

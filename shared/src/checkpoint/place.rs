@@ -40,6 +40,10 @@ pub struct Placement {
 }
 
 impl Placement {
+    pub fn places(&mut self) -> impl Iterator<Item = &mut Location> {
+        self.root.iter_mut().chain(self.maps.iter_mut().map(|mapping| &mut mapping.new))
+    }
+
     /// The location of `name` under the longest prefix that is mapped.
     pub(super) fn mapped(&self, name: &str) -> Option<Location> {
         let name = name.replace('\\', "/");

@@ -11,6 +11,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 pub use self::safetensors::dtype_bits;
+pub use npy::write as npy_header;
 pub use sniff::Format;
 
 use crate::finding::{Code, Finding};

@@ -102,3 +102,12 @@ fn dtype_name(descr: &str) -> String {
         _ => unquote(descr).unwrap_or("structured").to_owned(),
     }
 }
+
+/// The header of a row-major array whose type NumPy spells `descr`.
+pub fn write(descr: &str, shape: &[u64]) -> Vec<u8> {
+    let shape: String = shape.iter().map(|size| format!("{size}, ")).collect();
+    let fields = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': ({shape}), }}");
+    // The data starts at a multiple of 64, after ten fixed bytes, the padded text and a newline.
+    let length = (fields.len() + 11).next_multiple_of(64) - 10;
+    [b"\x93NUMPY\x01\x00", &(length as u16).to_le_bytes()[..], format!("{fields:0$}\n", length - 1).as_bytes()].concat()
+}

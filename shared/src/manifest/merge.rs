@@ -1,5 +1,7 @@
 //! Reports of an adapter merge, which compare windows of the base's files with the output's.
 
+use std::ops::Range;
+
 use serde::Serialize;
 use serde_json::Value;
 
@@ -16,6 +18,18 @@ pub struct Windows {
 }
 
 impl Windows {
+    /// The head, mid and tail windows, each in the base's file and in the output's. Both take their
+    /// mid from the base's size, and a window that would overrun its file is moved back.
+    pub fn spans(size_base: u64, size_out: u64) -> [[Range<u64>; 2]; 3] {
+        const LENGTH: u64 = 1 << 20;
+        [0, size_base / 2, u64::MAX].map(|start| {
+            [size_base, size_out].map(|size| {
+                let start = start.min(size.saturating_sub(LENGTH));
+                start..size.min(start + LENGTH)
+            })
+        })
+    }
+
     pub fn all(self) -> [Option<bool>; 3] {
         [self.head, self.mid, self.tail]
     }

@@ -14,6 +14,7 @@ pub mod native;
 mod oci;
 mod sigstore;
 pub mod sums;
+mod tables;
 mod tfjs;
 
 use serde_json::Value;

@@ -21,14 +21,17 @@ pub struct File {
 
 /// The text of a manifest of `files`. It has no date, so equal folders give equal manifests.
 pub fn write(files: &[File]) -> String {
-    let manifest = serde_json::json!({
+    format!("{:#}\n", document(files))
+}
+
+pub fn document(files: &[File]) -> Value {
+    serde_json::json!({
         "format": FORMAT,
         "version": VERSION,
         "file_count": files.len(),
         "total_bytes": files.iter().map(|file| file.size).sum::<u64>(),
         "files": files,
-    });
-    format!("{manifest:#}\n")
+    })
 }
 
 pub(super) fn read(root: &Value) -> Option<Manifest> {

@@ -1,0 +1,102 @@
+//! The command line. Each command parses, calls, and renders.
+
+mod destination;
+mod hash;
+mod history;
+mod input;
+mod job;
+mod manifest;
+mod output;
+mod peek;
+mod progress;
+mod serve;
+mod show;
+mod verify;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+use shardlens_shared::finding::Status;
+
+use self::output::Output;
+
+const SOURCES: &str = "\
+A SOURCE is a file, a folder, a manifest or index, an http(s) URL, hf://org/repo[@revision][/path],
+a Hub page address, or s3://bucket/prefix.
+
+Exit status: 0 passed, 1 failed, 2 incomplete (something could not be checked or used).
+
+Examples:
+  shardlens demo
+  shardlens peek hf://distilbert/distilgpt2
+  shardlens verify conversion-report.json --root /scratch/model
+  shardlens serve /scratch/model";
+
+/// Look inside sharded model checkpoints, and check them against their manifests
+#[derive(Parser)]
+#[command(name = "shardlens", version, after_help = SOURCES, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object instead of tables
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Demo(serve::Demo),
+    Serve(serve::Serve),
+    Show(show::Show),
+    Peek(peek::Peek),
+    Verify(verify::Verify),
+    Hash(hash::Hash),
+    Manifest(manifest::Manifest),
+    Jobs(history::Jobs),
+    Cancel(history::Cancel),
+    /// What each task of a Slurm job runs
+    #[command(hide = true)]
+    SlurmTask {
+        plan: PathBuf,
+    },
+}
+
+/// Reads the arguments, or exits.
+pub fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| {
+        if !error.use_stderr() {
+            error.exit()
+        }
+        _ = error.print();
+        if std::env::args_os().any(|argument| argument == "--json") {
+            let text = error.to_string();
+            let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+            Output::new(true).failure(&cause.split_whitespace().collect::<Vec<_>>().join(" "));
+        }
+        // `sha256sum` exits with 1 on bad usage.
+        std::process::exit(if std::env::args_os().nth(1).is_some_and(|command| command == "hash") { 1 } else { 2 })
+    })
+}
+
+impl Cli {
+    /// Returns the exit status.
+    pub async fn run(self) -> u8 {
+        let out = &mut Output::new(self.json);
+        let is_hash = matches!(self.command, Command::Hash(_));
+        let result = match self.command {
+            Command::Demo(command) => command.run(out).await,
+            Command::Serve(command) => command.run(out).await,
+            Command::Show(command) => command.run(out).await,
+            Command::Peek(command) => command.run(out).await,
+            Command::Verify(command) => command.run(out).await,
+            Command::Hash(command) => command.run(out).await,
+            Command::Manifest(command) => command.run(out).await,
+            Command::Jobs(command) => command.run(out),
+            Command::Cancel(command) => command.run(out).await,
+            Command::SlurmTask { plan } => crate::jobs::slurm::run_task(&plan).await.map(|()| Status::Passed),
+        };
+        let status = result.unwrap_or_else(|error| out.failure(&format!("{error:#}")));
+        let status = status.max(out.finish());
+        if is_hash { status.exit_code().min(1) } else { status.exit_code() }
+    }
+}

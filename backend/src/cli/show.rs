@@ -1,0 +1,57 @@
+//! `shardlens show`.
+
+use anyhow::{Context, Result};
+use shardlens_shared::check::ShowReport;
+use shardlens_shared::checkpoint::{Document, Input};
+use shardlens_shared::finding::Status;
+use shardlens_shared::manifest::Manifest;
+use shardlens_shared::source::{Located, Location, Source, SourceError};
+
+use super::{Output, input};
+use crate::source::{Access, Machine};
+
+/// Read a manifest and check it against itself, opening no other file
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  shardlens show conversion-report.json\n  pbpaste | shardlens show - --json")]
+pub struct Show {
+    /// A path or address, or - for standard input
+    manifest: Location,
+}
+
+impl Show {
+    pub async fn run(self, out: &mut Output) -> Result<Status> {
+        let input = input::read(self.manifest)?;
+        let name = input.name();
+        let document = match input {
+            Input::Text { text, .. } => Document::parse(text),
+            Input::At(at) => read(&*Machine::new(Access::Everything)?, &at).await,
+        };
+        let manifest = document.context(name.clone())?.manifest;
+        if out.is_json {
+            out.json(&ShowReport::new(&name, &manifest));
+        } else {
+            print(out, &name, &manifest);
+        }
+        Ok(manifest.status())
+    }
+}
+
+async fn read(machine: &Machine, at: &Location) -> Result<Document, SourceError> {
+    match machine.locate(at).await? {
+        Located::File { at, .. } => Document::read(machine, &at).await,
+        Located::Folder { .. } => Err(SourceError::other("it is a folder, not a manifest; try `peek` or `verify`")),
+    }
+}
+
+fn print(out: &mut Output, name: &str, manifest: &Manifest) {
+    out.line(format!("{}: {name}", manifest.family));
+    for table in [manifest.fact_table(), manifest.column_table(), manifest.file_table(), manifest.total_table()] {
+        out.table(&table);
+    }
+    let remarks = manifest.remarks();
+    if !remarks.is_empty() {
+        out.line("");
+        remarks.iter().for_each(|remark| out.line(remark));
+    }
+    out.verdict(&manifest.findings, &manifest.summary());
+}

@@ -1,0 +1,146 @@
+//! The threads that hash local files.
+//!
+//! Files are dealt out by size beforehand, as they would be without lanes, and a thread uses lanes
+//! only for steps in which they beat a single stream. So no mix of files loses to the simple way.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use rustix::process::{Resource, getrlimit};
+use shardlens_shared::check::Hashed;
+
+use super::kernel::{Kernel, Lane};
+use super::schedule::{self, Pace};
+use super::stream::Stream;
+use super::{Job, Options};
+use crate::source::Access;
+use crate::work::{self, Outbox};
+
+/// Shared by the read-ahead buffers of all open files.
+const BUFFER_BYTES: usize = 128 << 20;
+const LARGEST_PIECE: usize = 32 << 20;
+
+type Queue = VecDeque<Job<PathBuf>>;
+
+struct Crew {
+    access: Arc<Access>,
+    outbox: Arc<Outbox<Hashed>>,
+    pace: Pace,
+    /// The files that each thread has yet to open, largest first.
+    queues: Vec<Mutex<Queue>>,
+    /// The most files that one thread may hold open.
+    open_files: usize,
+    largest_piece: usize,
+    cores: usize,
+    working: AtomicUsize,
+}
+
+pub(super) fn start(access: Arc<Access>, jobs: Vec<Job<PathBuf>>, options: Options, outbox: Arc<Outbox<Hashed>>) {
+    // The rest of the descriptors are left to sockets, and to other jobs in the same server.
+    let descriptors = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| (limit as usize / 4).max(1));
+    let sizes: Vec<u64> = jobs.iter().map(|job| job.size).collect();
+    let bins = schedule::balance(&sizes, options.threads().min(descriptors));
+    let Some(longest) = bins.iter().map(Vec::len).max() else { return };
+    let pace = match options.kernel {
+        Some(kernel) => Pace::only(kernel),
+        None if longest == 1 => Pace::only(Kernel::Single),
+        None => Pace::measure(),
+    };
+    let (threads, open_files) = (bins.len(), descriptors / bins.len());
+    let most_open = (threads * streams_for(pace.best(longest), 0).min(open_files)).min(jobs.len());
+    let mut jobs: Vec<Option<Job<PathBuf>>> = jobs.into_iter().map(Some).collect();
+    let crew = Arc::new(Crew {
+        access,
+        outbox,
+        pace,
+        queues: bins.iter().map(|bin| Mutex::new(bin.iter().filter_map(|&n| jobs[n].take()).collect())).collect(),
+        open_files,
+        largest_piece: (BUFFER_BYTES / 2 / most_open).min(LARGEST_PIECE),
+        cores: schedule::cores().min(options.threads()),
+        working: AtomicUsize::new(threads),
+    });
+    for seat in 0..threads {
+        let crew = crew.clone();
+        work::detach(move || {
+            Worker { crew: &crew, seat, open: Vec::new() }.run();
+            crew.working.fetch_sub(1, Relaxed);
+        });
+    }
+}
+
+/// How many of its `files` a thread opens. The last few take turns in the lanes, so that they end
+/// together and no lane runs empty.
+fn streams_for(kernel: Kernel, files: usize) -> usize {
+    match kernel.lanes() {
+        lanes @ 2.. if files < 2 * lanes => 2 * lanes - 1,
+        lanes => lanes,
+    }
+}
+
+struct Worker<'a> {
+    crew: &'a Crew,
+    seat: usize,
+    open: Vec<(usize, Stream)>,
+}
+
+impl Worker<'_> {
+    fn run(mut self) {
+        while !self.crew.outbox.is_abandoned() {
+            while let Some(job) = self.next_job() {
+                match Stream::open(&self.crew.access, &job.at, &job.algorithms, self.crew.largest_piece) {
+                    Ok(stream) => self.open.push((job.number, stream)),
+                    Err(error) => self.crew.outbox.deliver(job.number, Err(error)),
+                }
+            }
+            if self.open.is_empty() {
+                return;
+            }
+            self.step();
+        }
+    }
+
+    fn queue(&self, seat: usize) -> MutexGuard<'_, Queue> {
+        self.crew.queues[seat].lock().expect("no holder panics")
+    }
+
+    fn next_job(&self) -> Option<Job<PathBuf>> {
+        let mut own = self.queue(self.seat);
+        let files = self.open.len() + own.len();
+        if files == 0 {
+            drop(own);
+            return (0..self.crew.queues.len()).find_map(|seat| self.queue(seat).pop_back());
+        }
+        let wanted = streams_for(self.crew.pace.best(files.min(self.crew.open_files)), files);
+        own.pop_front_if(|_| self.open.len() < wanted.min(self.crew.open_files))
+    }
+
+    /// Advances the streams that have most left by the blocks that all of them have ready.
+    fn step(&mut self) {
+        let kernel = self.crew.pace.best(self.open.len());
+        let width = kernel.lanes().min(self.open.len());
+        self.open.sort_by_key(|(_, stream)| Reverse(stream.bytes_left()));
+        let has_idle_core = self.open.len() <= 2 && self.crew.working.load(Relaxed) * 2 <= self.crew.cores;
+        for lane in 0..width {
+            let (_, stream) = &mut self.open[lane];
+            if stream.blocks_ready() > 0 {
+                continue;
+            }
+            match (!stream.is_at_end()).then(|| stream.refill(has_idle_core)) {
+                Some(Ok(bytes)) => self.crew.outbox.advance(bytes),
+                ended => {
+                    let (number, stream) = self.open.swap_remove(lane);
+                    return self.crew.outbox.deliver(number, ended.transpose().and_then(|_| stream.finish()));
+                }
+            }
+        }
+        let streams = &mut self.open[..width];
+        let blocks = streams.iter().map(|(_, stream)| stream.blocks_ready()).min().unwrap_or(0);
+        if blocks > 0 {
+            kernel
+                .compress(&mut streams.iter_mut().filter_map(|(_, stream)| stream.lane(blocks)).collect::<Vec<Lane>>());
+        }
+    }
+}

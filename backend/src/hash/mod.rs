@@ -1,0 +1,105 @@
+//! Hashes many files at once: local ones in the lanes of each core, remote ones as they stream.
+
+mod feed;
+mod kernel;
+mod local;
+mod schedule;
+mod stream;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::builder::{EnumValueParser, TypedValueParser};
+use serde::{Deserialize, Serialize};
+use shardlens_shared::check::Hashed;
+use shardlens_shared::digest::{Algorithm, hash_source};
+use shardlens_shared::source::Location;
+
+pub use kernel::Kernel;
+pub use schedule::balance;
+
+use crate::source::Machine;
+use crate::work::{self, Done, Working};
+
+#[derive(Clone, Copy, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[group(skip)]
+pub struct Options {
+    /// Threads that hash [default: the cores granted; at most 8 outside a Slurm allocation]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Force one SHA-256 kernel [default: the fastest for the files at hand]
+    #[arg(long, env = "SHARDLENS_KERNEL", value_parser = EnumValueParser::<Kernel>::new().try_map(if_supported))]
+    pub kernel: Option<Kernel>,
+}
+
+fn if_supported(kernel: Kernel) -> Result<Kernel, &'static str> {
+    if kernel.is_supported() { Ok(kernel) } else { Err("this processor lacks the instructions for it") }
+}
+
+impl Options {
+    /// A compute node may lack a kernel that the login node has.
+    pub fn on_this_processor(self) -> Self {
+        Self { kernel: self.kernel.filter(|kernel| kernel.is_supported()), ..self }
+    }
+
+    pub fn threads(self) -> usize {
+        self.jobs.map_or_else(schedule::default_threads, usize::from)
+    }
+}
+
+/// Unlike a [`Location`], this holds any file name.
+pub enum Target {
+    Local(PathBuf),
+    Remote(Location),
+}
+
+impl Target {
+    /// Zero if unknown.
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Local(path) => path.metadata().map_or(0, |file| file.len()),
+            Self::Remote(_) => 0,
+        }
+    }
+}
+
+impl From<Location> for Target {
+    fn from(at: Location) -> Self {
+        match at {
+            Location::Path(path) => Self::Local(path.into()),
+            remote => Self::Remote(remote),
+        }
+    }
+}
+
+/// A file to hash. Its result comes back under `number`.
+pub struct Job<At = Target> {
+    pub number: usize,
+    pub at: At,
+    /// Serves for scheduling only.
+    pub size: u64,
+    pub algorithms: Vec<Algorithm>,
+}
+
+/// Starts hashing `jobs`.
+pub fn start(machine: &Arc<Machine>, jobs: Vec<Job>, options: Options) -> Working<Hashed> {
+    let (outbox, working) = work::channel();
+    let (mut locals, mut remotes) = (Vec::new(), Vec::new());
+    for Job { number, at, size, algorithms } in jobs {
+        match at {
+            Target::Local(at) => locals.push(Job { number, at, size, algorithms }),
+            Target::Remote(at) => remotes.push((number, Job { number, at, size, algorithms })),
+        }
+    }
+    local::start(machine.access().clone(), locals, options, outbox.clone());
+    remotes.sort_by_key(|(_, job)| job.size);
+    let machine = machine.clone();
+    outbox.spread(remotes, options.threads(), async move |job, outbox| {
+        // Taken first, so that a file replaced meanwhile is never mistaken for the one that was read.
+        let version = machine.version(&job.at).await;
+        let (size, digests) = hash_source(&*machine, &job.at, &job.algorithms, |bytes| outbox.advance(bytes)).await?;
+        Ok(Done { output: Hashed { size, digests, reused: false }, version })
+    });
+    working
+}

@@ -1,0 +1,107 @@
+//! One local file on its way to its digests.
+
+use std::fs::{File, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use shardlens_shared::check::Hashed;
+use shardlens_shared::digest::{Algorithm, Hasher};
+use shardlens_shared::source::SourceError;
+
+use super::feed::{Feed, Piece};
+use super::kernel::{self, Lane, State};
+use crate::source::{Access, Stamp, io_error, open_regular};
+use crate::work::{Done, Outcome};
+
+pub struct Stream {
+    file: Arc<File>,
+    before: Metadata,
+    feed: Feed,
+    piece: Piece,
+    /// Bytes of the piece that are hashed.
+    used: usize,
+    read: u64,
+    /// SHA-256 goes through the kernels, if it is wanted.
+    sha256: Option<State>,
+    others: Hasher,
+}
+
+impl Stream {
+    pub fn open(
+        access: &Access,
+        path: &Path,
+        algorithms: &[Algorithm],
+        largest_piece: usize,
+    ) -> Result<Self, SourceError> {
+        let (file, before) = open_regular(access, path)?;
+        let file = Arc::new(file);
+        let others: Vec<Algorithm> = algorithms.iter().copied().filter(|&other| other != Algorithm::Sha256).collect();
+        Ok(Self {
+            feed: Feed::new(file.clone(), before.len(), largest_piece),
+            piece: Piece::default(),
+            used: 0,
+            read: 0,
+            sha256: (others.len() < algorithms.len()).then_some(kernel::INITIAL),
+            others: Hasher::new(&others, before.len()),
+            file,
+            before,
+        })
+    }
+
+    pub fn bytes_left(&self) -> u64 {
+        self.before.len().saturating_sub(self.read) + (self.piece.bytes().len() - self.used) as u64
+    }
+
+    /// Whole blocks that are read and not yet hashed.
+    pub fn blocks_ready(&self) -> usize {
+        (self.piece.bytes().len() - self.used) / 64
+    }
+
+    pub fn is_at_end(&self) -> bool {
+        self.piece.is_last
+    }
+
+    /// Reads on, and returns how many bytes came. No blocks may be ready.
+    pub fn refill(&mut self, has_idle_core: bool) -> Result<u64, SourceError> {
+        self.feed.next(&mut self.piece, has_idle_core).map_err(io_error)?;
+        let bytes = self.piece.bytes();
+        self.others.update(bytes);
+        self.used = if self.sha256.is_some() { 0 } else { bytes.len() };
+        self.read += bytes.len() as u64;
+        // A file that keeps growing would never end.
+        if self.read > self.before.len() {
+            self.check_unchanged()?;
+        }
+        Ok(bytes.len() as u64)
+    }
+
+    /// Hands `blocks` of the ready blocks to a kernel.
+    pub fn lane(&mut self, blocks: usize) -> Option<Lane<'_>> {
+        let ready = &self.piece.bytes()[self.used..];
+        self.used += blocks * 64;
+        Some((self.sha256.as_mut()?, &ready.as_chunks().0[..blocks]))
+    }
+
+    pub fn finish(self) -> Outcome<Hashed> {
+        self.check_unchanged()?;
+        // Files in /proc and /sys have no blocks, and sizes that mean nothing.
+        if self.read != self.before.len() && self.before.blocks() > 0 {
+            return Err(changed());
+        }
+        let mut digests = self.others.finish();
+        let tail = &self.piece.bytes()[self.used..];
+        digests.extend(self.sha256.map(|state| (Algorithm::Sha256, kernel::finish(state, tail, self.read))));
+        let version = Some(Stamp::of(&self.before).to_string());
+        Ok(Done { output: Hashed { size: self.read, digests, reused: false }, version })
+    }
+
+    fn check_unchanged(&self) -> Result<(), SourceError> {
+        let now = self.file.metadata().map_err(io_error)?;
+        if Stamp::of(&now) == Stamp::of(&self.before) { Ok(()) } else { Err(changed()) }
+    }
+}
+
+fn changed() -> SourceError {
+    SourceError::other("the file changed while it was being read; try again once it is at rest")
+}

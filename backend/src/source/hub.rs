@@ -1,0 +1,87 @@
+//! The Hub's settings and its cache on disk, as its own clients define them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use shardlens_shared::source::{DEFAULT_ENDPOINT, HubPath, SourceError};
+use url::Url;
+
+use crate::env;
+
+#[derive(Clone)]
+pub struct Settings {
+    pub endpoint: Url,
+    pub token: Option<String>,
+    pub offline: bool,
+    cache: PathBuf,
+}
+
+impl Settings {
+    pub fn from_env() -> anyhow::Result<Self> {
+        let endpoint = env::text("HF_ENDPOINT").unwrap_or(DEFAULT_ENDPOINT.to_owned());
+        let endpoint = Url::parse(&endpoint).with_context(|| format!("HF_ENDPOINT is {endpoint:?}, not a URL"))?;
+        let caches = || env::path("XDG_CACHE_HOME").unwrap_or(std::env::home_dir().unwrap_or_default().join(".cache"));
+        let home = env::path("HF_HOME").unwrap_or_else(|| caches().join("huggingface"));
+        let stored = || {
+            let token = std::fs::read_to_string(env::path("HF_TOKEN_PATH").unwrap_or(home.join("token"))).ok()?;
+            Some(token.trim().to_owned()).filter(|token| !token.is_empty())
+        };
+        let token = env::text("HF_TOKEN").or_else(|| env::text("HUGGING_FACE_HUB_TOKEN")).or_else(stored);
+        Ok(Self {
+            endpoint,
+            token: token.filter(|_| !env::flag("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
+            offline: env::flag("HF_HUB_OFFLINE") || env::flag("TRANSFORMERS_OFFLINE"),
+            cache: env::path("HF_HUB_CACHE").or(env::path("HUGGINGFACE_HUB_CACHE")).unwrap_or(home.join("hub")),
+        })
+    }
+
+    /// Whether `url` is the Hub's, or that of the storage behind the public Hub.
+    pub fn owns(&self, url: &Url) -> bool {
+        let is_storage = |host: &str| [".hf.co", ".huggingface.co"].iter().any(|domain| host.ends_with(domain));
+        let is_public = self.endpoint.as_str().trim_end_matches('/') == DEFAULT_ENDPOINT;
+        url.origin() == self.endpoint.origin()
+            || is_public && url.scheme() == "https" && url.domain().is_some_and(is_storage)
+    }
+
+    /// Where the cache has `path`.
+    pub fn cached(&self, path: &HubPath) -> Result<PathBuf, SourceError> {
+        let repository = self.cache.join(format!("{}--{}", path.kind.plural(), path.repo.replace('/', "--")));
+        let snapshot = snapshot(&repository, &path.revision).ok_or_else(|| {
+            SourceError::other(format!("HF_HUB_OFFLINE is set, and the cache in {} lacks it", self.cache.display()))
+        })?;
+        Ok(if path.path.is_empty() { snapshot } else { snapshot.join(&path.path) })
+    }
+}
+
+fn is_repository(folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    matches!(name.split_once("--"), Some(("models" | "datasets" | "spaces", _)))
+}
+
+fn snapshot(repository: &Path, revision: &str) -> Option<PathBuf> {
+    let named = std::fs::read_to_string(repository.join("refs").join(revision)).ok();
+    let commit = named.as_deref().unwrap_or(revision).trim();
+    let is_commit = !commit.is_empty() && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
+    Some(repository.join("snapshots").join(commit)).filter(|snapshot| is_commit && snapshot.is_dir())
+}
+
+/// The snapshot that `folder` stands for, if it is a repository in a cache: main, or its only one.
+pub fn current_snapshot(folder: &Path) -> Option<PathBuf> {
+    if !is_repository(folder) {
+        return None;
+    }
+    snapshot(folder, "main").or_else(|| {
+        let mut all = folder.join("snapshots").read_dir().ok()?.flatten();
+        all.next().filter(|_| all.next().is_none()).map(|only| only.path())
+    })
+}
+
+/// The blob folder and the listing that belong to the snapshot which `path` is in, if any.
+pub fn behind_snapshot(path: &Path) -> Vec<PathBuf> {
+    let behind = |snapshot: &Path| {
+        let repository = snapshot.parent().filter(|all| all.ends_with("snapshots"))?.parent()?;
+        let listing = repository.join("trees").join(snapshot.file_name()?).with_added_extension("json");
+        is_repository(repository).then(|| vec![repository.join("blobs"), listing])
+    };
+    path.ancestors().find_map(behind).unwrap_or_default()
+}

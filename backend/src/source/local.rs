@@ -1,0 +1,161 @@
+//! Files and folders on this machine. Every call runs on a thread that may block, as a network
+//! file system can take long over any of them.
+
+use std::fs::{self, File, Metadata};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use shardlens_shared::limits;
+use shardlens_shared::source::{Fault, Listed, Located, Location, Reading, SourceError, Span};
+
+use super::{Access, hub};
+
+const PIECE: u64 = 1 << 20;
+
+/// What must stay the same for a file's content to be taken as unchanged. The device is left
+/// out, as each node numbers a shared file system in its own way.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stamp {
+    size: u64,
+    modified: (i64, i64),
+    changed: (i64, i64),
+    inode: u64,
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self {
+            size: metadata.len(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+            inode: metadata.ino(),
+        }
+    }
+}
+
+/// Job state holds this text.
+impl fmt::Display for Stamp {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { size, modified, changed, inode } = self;
+        write!(f, "{size}/{}.{:09}/{}.{:09}/{inode}", modified.0, modified.1, changed.0, changed.1)
+    }
+}
+
+/// The system's own words for `error`, without its number.
+pub fn io_error(error: io::Error) -> SourceError {
+    let fault = match error.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Fault::Missing,
+        _ => Fault::Other,
+    };
+    let message = error.to_string();
+    SourceError::new(fault, message.split(" (os error").next().unwrap_or(&message))
+}
+
+pub fn open_regular(access: &Access, path: &Path) -> Result<(File, Metadata), SourceError> {
+    let file = access.open(path)?;
+    match file.metadata().map_err(io_error)? {
+        metadata if metadata.is_file() => Ok((file, metadata)),
+        metadata if metadata.is_dir() => Err(SourceError::other("Is a directory")),
+        _ => Err(SourceError::other("it is a FIFO, socket or device, not a regular file")),
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, SourceError> + Send + 'static,
+) -> Result<T, SourceError> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| SourceError::other(error.to_string()))?
+}
+
+pub async fn open(access: Arc<Access>, path: PathBuf, span: Span) -> Result<Reading, SourceError> {
+    let (file, metadata) = blocking(move || open_regular(&access, &path)).await?;
+    let (file, end) = (Arc::new(file), span.end.unwrap_or(u64::MAX).min(metadata.len()));
+    let pieces = (span.start..end).step_by(PIECE as usize).map(move |start| {
+        let file = file.clone();
+        blocking(move || {
+            let mut piece = vec![0; PIECE.min(end - start) as usize];
+            file.read_exact_at(&mut piece, start).map_err(|error| match error.kind() {
+                io::ErrorKind::UnexpectedEof => SourceError::other("the file shrank while it was being read"),
+                _ => io_error(error),
+            })?;
+            Ok(Bytes::from(piece))
+        })
+    });
+    Ok(Reading {
+        start: span.start,
+        size: Some(metadata.len()),
+        version: Some(Stamp::of(&metadata).to_string()),
+        requests: 1,
+        body: stream::iter(pieces).buffered(1).boxed_local(),
+    })
+}
+
+pub async fn locate(access: Arc<Access>, path: String) -> Result<Located, SourceError> {
+    blocking(move || {
+        access.check_path(path.as_ref())?;
+        let metadata = fs::metadata(&path).map_err(io_error)?;
+        if !metadata.is_dir() {
+            let link = link_target(path.as_ref());
+            let at = Location::Path(path);
+            return Ok(Located::File { listed: Listed { link, ..Listed::named(at.file_name()) }, at });
+        }
+        let folder = hub::current_snapshot(path.as_ref()).unwrap_or(path.into());
+        access.check_path(&folder)?;
+        let mut walk = Walk { access: &access, files: Vec::new(), above: Vec::new() };
+        walk.enter(&folder, "")?;
+        walk.files.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(Located::Folder { at: Location::Path(folder.to_string_lossy().into_owned()), files: walk.files })
+    })
+    .await
+}
+
+fn link_target(path: &Path) -> Option<String> {
+    Some(fs::read_link(path).ok()?.to_string_lossy().into_owned())
+}
+
+struct Walk<'a> {
+    access: &'a Access,
+    files: Vec<Listed>,
+    /// The device and inode of each folder being listed, so that a link back up is not followed.
+    above: Vec<(u64, u64)>,
+}
+
+impl Walk<'_> {
+    fn enter(&mut self, folder: &Path, prefix: &str) -> Result<(), SourceError> {
+        let identity = fs::metadata(folder).map(|metadata| (metadata.dev(), metadata.ino())).map_err(io_error)?;
+        if self.above.contains(&identity) {
+            return Ok(());
+        }
+        let entries: Vec<fs::DirEntry> = fs::read_dir(folder).and_then(Iterator::collect).map_err(io_error)?;
+        self.above.push(identity);
+        for entry in entries.iter().filter(|entry| entry.file_name() != ".git") {
+            self.add(entry, format!("{prefix}{}", entry.file_name().to_string_lossy()));
+            if self.files.len() > limits::FILES {
+                return Err(SourceError::too_many_files());
+            }
+        }
+        self.above.pop();
+        Ok(())
+    }
+
+    fn add(&mut self, entry: &fs::DirEntry, name: String) {
+        let (path, kind) = (entry.path(), entry.file_type().ok());
+        let link = kind.filter(fs::FileType::is_symlink).and_then(|_| link_target(&path));
+        let is_folder = match link {
+            Some(_) => self.access.check_path(&path).is_ok() && path.is_dir(),
+            None => kind.is_some_and(|kind| kind.is_dir()),
+        };
+        let unreadable = if entry.file_name().to_str().is_none() {
+            Some("its name is not UTF-8; rename it".to_owned())
+        } else if is_folder {
+            let Err(error) = self.enter(&path, &format!("{name}/")) else { return };
+            Some(format!("this folder cannot be listed: {error}"))
+        } else {
+            None
+        };
+        self.files.push(Listed { link, unreadable, ..Listed::named(name) });
+    }
+}

@@ -1,0 +1,114 @@
+//! S3-compatible storage, configured by the `AWS_*` variables.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::path::Path;
+use object_store::{ClientConfigKey, Error, GetOptions, GetRange, ObjectStore, ObjectStoreExt, RetryConfig};
+use shardlens_shared::limits;
+use shardlens_shared::source::{Fault, Listed, Located, Location, Reading, SourceError, Span};
+
+use super::root_cause;
+use crate::env;
+
+pub struct Buckets {
+    silence: Duration,
+    clients: Mutex<HashMap<String, Arc<AmazonS3>>>,
+}
+
+impl Buckets {
+    pub fn new(silence: Duration) -> Self {
+        Self { silence, clients: Mutex::default() }
+    }
+
+    fn client(&self, bucket: &str) -> Result<Arc<AmazonS3>, SourceError> {
+        let mut clients = self.clients.lock().expect("no holder panics");
+        if !clients.contains_key(bucket) {
+            clients.insert(bucket.to_owned(), Arc::new(self.builder(bucket).build().map_err(failure)?));
+        }
+        Ok(clients[bucket].clone())
+    }
+
+    fn builder(&self, bucket: &str) -> AmazonS3Builder {
+        let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
+        let credentials = [
+            Key::AccessKeyId,
+            Key::WebIdentityTokenFile,
+            Key::ContainerCredentialsRelativeUri,
+            Key::ContainerCredentialsFullUri,
+        ];
+        // Off the cloud, asking for an instance's role ends only in a long wait, so it is opt-in.
+        let is_anonymous = credentials.iter().all(|key| builder.get_config_value(key).is_none())
+            && !env::flag("SHARDLENS_S3_INSTANCE_ROLE");
+        let silence = format!("{}ms", self.silence.as_millis());
+        let builder = builder
+            .with_allow_http(true)
+            .with_retry(RetryConfig { max_retries: 3, ..RetryConfig::default() })
+            // A shard takes as long as it takes; only silence is a fault.
+            .with_config(Key::Client(ClientConfigKey::Timeout), "30days")
+            .with_config(Key::Client(ClientConfigKey::ReadTimeout), silence);
+        if is_anonymous { builder.with_skip_signature(true) } else { builder }
+    }
+
+    pub async fn locate(&self, bucket: &str, key: &str) -> Result<Located, SourceError> {
+        let (client, path) = (self.client(bucket)?, path_of(key)?);
+        let at = Location::S3 { bucket: bucket.to_owned(), key: key.to_owned() };
+        if !key.is_empty() && client.head(&path).await.is_ok_and(|object| object.size > 0) {
+            return Ok(Located::file(&at));
+        }
+        let objects: Vec<_> = client.list(Some(&path)).take(limits::FILES + 1).try_collect().await.map_err(failure)?;
+        if objects.len() > limits::FILES {
+            return Err(SourceError::too_many_files());
+        }
+        let names = objects.iter().filter_map(|object| object.location.as_ref().strip_prefix(key));
+        let names: Vec<&str> = names.map(|name| name.trim_start_matches('/')).collect();
+        // Consoles mark a folder by an empty object of its name.
+        let folders: std::collections::HashSet<&str> =
+            names.iter().flat_map(|name| name.match_indices('/').map(|(slash, _)| &name[..slash])).collect();
+        let files = names.iter().filter(|name| !name.is_empty() && !folders.contains(*name));
+        match files.copied().map(Listed::named).collect::<Vec<_>>() {
+            none if none.is_empty() && key.is_empty() => Err(SourceError::other("the bucket is empty")),
+            none if none.is_empty() => client.head(&path).await.map(|_| Located::file(&at)).map_err(failure),
+            files => Ok(Located::Folder { at, files }),
+        }
+    }
+
+    pub async fn open(&self, bucket: &str, key: &str, span: Span) -> Result<Reading, SourceError> {
+        let (client, path) = (self.client(bucket)?, path_of(key)?);
+        let range = span.end.map_or(GetRange::Offset(span.start), |end| GetRange::Bounded(span.start..end));
+        let (object, body) = match client.get_opts(&path, GetOptions::new().with_range(Some(range))).await {
+            Ok(answer) => {
+                let broke = |error| SourceError { fault: Fault::Interrupted, ..failure(error) };
+                (answer.meta.clone(), answer.into_stream().map_err(broke).boxed_local())
+            }
+            // A range that starts at the end is refused, and an empty object has no other.
+            Err(error @ Error::Generic { .. }) => match client.head(&path).await {
+                Ok(object) if object.size <= span.start => (object, stream::empty().boxed_local()),
+                _ => return Err(failure(error)),
+            },
+            Err(error) => return Err(failure(error)),
+        };
+        Ok(Reading { start: span.start, size: Some(object.size), version: object.e_tag, requests: 1, body })
+    }
+}
+
+fn path_of(key: &str) -> Result<Path, SourceError> {
+    Path::parse(key).map_err(|error| SourceError::other(format!("it is not a usable S3 key: {error}")))
+}
+
+fn failure(error: Error) -> SourceError {
+    let cause = root_cause(&error);
+    let is_denied = matches!(error, Error::PermissionDenied { .. } | Error::Unauthenticated { .. });
+    if cause.contains("NoSuchBucket") {
+        SourceError::other("there is no such bucket; check its name and AWS_ENDPOINT_URL")
+    } else if matches!(error, Error::NotFound { .. }) {
+        SourceError::missing()
+    } else if is_denied || cause.contains("403 Forbidden") {
+        SourceError::new(Fault::Denied, "S3 denies access; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+    } else {
+        SourceError::other(format!("the S3 request failed: {cause}"))
+    }
+}
