@@ -1,15 +1,25 @@
 //! Builds the viewer and lists its files for the server, so that Cargo alone makes the whole binary.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::Result;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let entry = |path: &PathBuf| format!("({:?}, include_bytes!({path:?})),", path.file_name().unwrap_or_default());
-    let entries: String = viewer::files(&out)?.iter().map(entry).collect();
+    let mut entries = String::new();
+    for path in viewer::files(&out)? {
+        let name = path.file_name().unwrap_or_default();
+        let gzipped = out.join(name).with_added_extension("gz");
+        let mut encoder = GzEncoder::new(fs::File::create(&gzipped)?, Compression::best());
+        encoder.write_all(&fs::read(&path)?)?;
+        encoder.finish()?;
+        entries += &format!("({name:?}, include_bytes!({path:?}), include_bytes!({gzipped:?})),");
+    }
     Ok(fs::write(out.join("viewer.rs"), format!("&[{entries}]"))?)
 }
 

@@ -5,9 +5,11 @@ mod demo;
 mod env;
 mod hash;
 mod jobs;
+mod reports;
 mod server;
 mod source;
 mod state;
+mod values;
 mod work;
 
 use std::io::Write;

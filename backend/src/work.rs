@@ -1,10 +1,56 @@
 //! Numbered pieces of work that run on threads of their own and report back as they end.
 
+use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use clap::builder::{EnumValueParser, TypedValueParser};
+use serde::{Deserialize, Serialize};
 use shardlens_shared::source::SourceError;
 use tokio::sync::mpsc;
+
+use crate::env;
+use crate::hash::Kernel;
+use crate::values::Choice;
+
+/// Login nodes are shared, so outside an allocation only this many threads work.
+const POLITE_THREADS: usize = 8;
+
+/// What to work with.
+#[derive(Clone, Copy, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[group(skip)]
+pub struct Options {
+    /// Threads to work on [default: the cores granted; at most 8 outside a Slurm allocation]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Force one SHA-256 kernel [default: the fastest for the files at hand]
+    #[arg(long, env = "SHARDLENS_KERNEL", hide_short_help = true, value_parser = EnumValueParser::<Kernel>::new().try_map(if_supported))]
+    pub kernel: Option<Kernel>,
+    #[arg(skip)]
+    pub device: Choice,
+}
+
+fn if_supported(kernel: Kernel) -> Result<Kernel, &'static str> {
+    if kernel.is_supported() { Ok(kernel) } else { Err("this processor lacks the instructions for it") }
+}
+
+impl Options {
+    /// A compute node may lack a kernel that the login node has.
+    pub fn on_this_processor(self) -> Self {
+        Self { kernel: self.kernel.filter(|kernel| kernel.is_supported()), ..self }
+    }
+
+    pub fn threads(self) -> usize {
+        let granted =
+            ["SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"].iter().find_map(|name| env::text(name)?.parse().ok());
+        self.jobs.map_or_else(|| cores().min(granted.unwrap_or(POLITE_THREADS)).max(1), usize::from)
+    }
+}
+
+/// The cores that the CPU affinity and the cgroup allow.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
 
 /// A result, and the version of the files that it was computed from, if they have one.
 pub struct Done<T> {

@@ -1,8 +1,9 @@
 //! What the viewer and the server say to each other. `docs/server.md` lists the routes.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::check::{Depth, Report};
+use crate::check::{Depth, Extent, Report};
 use crate::checkpoint::{Input, Placement};
 use crate::finding::Status;
 use crate::human;
@@ -20,10 +21,12 @@ pub mod read_headers {
 }
 
 /// How the server was started.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Session {
     pub version: String,
     pub sources: Vec<String>,
+    /// The folders that may be browsed.
+    pub folders: Vec<String>,
     pub placement: Placement,
     pub hub_endpoint: String,
     /// Where shared links should point, if not at this server.
@@ -33,7 +36,7 @@ pub struct Session {
 }
 
 /// How to spread hashing over a cluster.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SlurmChoice {
     pub partition: Option<String>,
@@ -44,7 +47,7 @@ pub struct SlurmChoice {
 }
 
 /// What to verify.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct VerifyRequest {
     pub source: Input,
     #[serde(flatten)]
@@ -53,15 +56,46 @@ pub struct VerifyRequest {
     pub depth: Depth,
 }
 
+/// What to scan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ScanRequest {
+    pub source: Input,
+    #[serde(flatten)]
+    pub placement: Placement,
+}
+
+/// What to compare.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DiffRequest {
+    pub base: Location,
+    pub other: Location,
+    #[serde(default)]
+    pub depth: Extent,
+    /// Patterns for the only weights that may differ.
+    #[serde(default)]
+    pub only_changed: Vec<String>,
+}
+
+/// Which merge to check.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MergeRequest {
+    pub base: Location,
+    pub merged: Location,
+    pub adapter: Location,
+}
+
 /// What a job is to find out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Task {
     Verify(VerifyRequest),
+    Scan(ScanRequest),
+    Diff(DiffRequest),
+    CheckMerge(MergeRequest),
 }
 
 /// A task, and how to go about it. Job state holds this, so fields may be added but not changed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Request {
     #[serde(flatten)]
     pub task: Task,
@@ -72,33 +106,40 @@ pub struct Request {
     pub slurm: Option<SlurmChoice>,
 }
 
-impl Request {
+impl Task {
     /// The command that does the same.
     pub fn kind(&self) -> &'static str {
-        match self.task {
-            Task::Verify(_) => "verify",
+        match self {
+            Self::Verify(_) => "verify",
+            Self::Scan(_) => "scan",
+            Self::Diff(_) => "diff",
+            Self::CheckMerge(_) => "check-merge",
         }
     }
 
     /// What it is about.
     pub fn name(&self) -> String {
-        match &self.task {
-            Task::Verify(request) => request.source.name(),
+        match self {
+            Self::Verify(VerifyRequest { source, .. }) | Self::Scan(ScanRequest { source, .. }) => source.name(),
+            Self::Diff(DiffRequest { base, other, .. })
+            | Self::CheckMerge(MergeRequest { base, merged: other, .. }) => format!("{base} → {other}"),
         }
     }
 
     /// Every place that it names.
     pub fn places(&mut self) -> Vec<&mut Location> {
-        match &mut self.task {
-            Task::Verify(VerifyRequest { source, placement, .. }) => {
+        match self {
+            Self::Verify(VerifyRequest { source, placement, .. }) | Self::Scan(ScanRequest { source, placement }) => {
                 source.at_mut().into_iter().chain(placement.places()).collect()
             }
+            Self::Diff(DiffRequest { base, other, .. }) => vec![base, other],
+            Self::CheckMerge(MergeRequest { base, merged, adapter }) => vec![base, merged, adapter],
         }
     }
 }
 
 /// How far a job has come.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
     /// What is being done, in a few words.
     pub stage: String,
@@ -144,7 +185,7 @@ impl Progress {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "state", rename_all = "kebab-case")]
 pub enum JobState {
     Queued,
@@ -176,7 +217,7 @@ impl JobState {
 }
 
 /// A job, as the history lists it and the page follows it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Job {
     pub id: String,
     pub kind: String,
@@ -189,7 +230,7 @@ pub struct Job {
     pub report: Option<Report>,
     /// Left out of the history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub request: Option<Request>,
+    pub task: Option<Task>,
 }
 
 impl Job {
@@ -208,4 +249,36 @@ impl Job {
         };
         Table::new(["job", "kind", "source", "state"], jobs.iter().map(row))
     }
+}
+
+/// A report that the server keeps for anyone who has its address.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Saved {
+    /// Unguessable.
+    pub id: String,
+    pub name: String,
+    pub saved_at: String,
+    pub status: Status,
+}
+
+impl Saved {
+    pub fn table(all: &[Self]) -> Table {
+        let row = |saved: &Self| {
+            [
+                Cell::of_name(&saved.name),
+                Cell::Verdict(saved.status.into(), saved.status.to_string()),
+                Cell::of_text(&saved.saved_at),
+                Cell::of_name(&saved.id),
+            ]
+        };
+        Table::new(["report", "status", "saved", "id"], all.iter().map(row))
+    }
+}
+
+/// A name in a folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Child {
+    pub name: String,
+    /// `None` for a folder.
+    pub size: Option<u64>,
 }

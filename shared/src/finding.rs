@@ -3,12 +3,13 @@
 use std::fmt;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::human;
 
 /// What kind of thing was found. The kebab-case names are a stable interface.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     TotalMismatch,
@@ -39,6 +40,31 @@ pub enum Code {
     PartialCopy,
     Reused,
     ReportedUnchanged,
+    WindowMismatch,
+    WindowsAgree,
+    NextStep,
+    ScaleMissing,
+    ScaleShape,
+    UnknownPacking,
+    NonFinite,
+    AllZero,
+    ZeroScale,
+    ActivationScale,
+    Outlier,
+    TensorAdded,
+    TensorRemoved,
+    TensorChanged,
+    FormatChanged,
+    Renamed,
+    Tied,
+    SizeExplained,
+    FileChanged,
+    UnusedPattern,
+    MergeUnchanged,
+    MergeTargetUnchanged,
+    MergeDeltaMismatch,
+    MergeRoundedAway,
+    AdapterUnmatched,
 }
 
 impl Code {
@@ -68,7 +94,7 @@ impl fmt::Display for Code {
 }
 
 /// How much a finding matters, gravest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Error,
@@ -83,7 +109,7 @@ impl fmt::Display for Severity {
 }
 
 /// One cause, with its numbers and, where there is one, its fix.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub code: Code,
     pub severity: Severity,
@@ -133,6 +159,11 @@ impl Finding {
         self
     }
 
+    /// Names the tensor, in its field and at the start of the message.
+    pub fn about_tensor(self, tensor: &str) -> Self {
+        Self { message: format!("{tensor}: {}", self.message), ..self.on_tensor(tensor) }
+    }
+
     pub fn on_tensor(mut self, tensor: &str) -> Self {
         self.tensor = Some(tensor.to_owned());
         self
@@ -155,7 +186,7 @@ impl Finding {
 }
 
 /// The verdict of a report, best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Passed,
@@ -203,6 +234,24 @@ pub fn fold(findings: Vec<Finding>, total: usize) -> Vec<Finding> {
     );
     same_code.sort_by_key(|finding| finding.severity);
     same_code
+}
+
+/// Folds like findings about tensors into one each, once there are too many to read.
+pub fn fold_tensors(findings: Vec<Finding>) -> Vec<Finding> {
+    const READABLE: usize = 10;
+    let mut groups: IndexMap<_, Vec<Finding>> = IndexMap::new();
+    findings.into_iter().for_each(|finding| groups.entry((finding.code, finding.severity)).or_default().push(finding));
+    let fold = |mut group: Vec<Finding>| {
+        let kept = if group[0].severity == Severity::Note { KEPT_APART } else { READABLE };
+        if group.len() > kept + 1 {
+            let rest: Vec<String> = group[kept..].iter().filter_map(|finding| finding.tensor.clone()).collect();
+            group.truncate(kept + 1);
+            group[kept].message =
+                format!("likewise for {}: {}", human::count(rest.len(), "more tensor"), human::some(&rest));
+        }
+        group
+    };
+    groups.into_values().flat_map(fold).collect()
 }
 
 fn names(group: &[Finding]) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! Numbers and untrusted text, as people should see them.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 
 /// `1234567` as `1,234,567`.
 pub fn number(value: impl Into<u128>) -> String {
@@ -54,6 +55,7 @@ pub fn duration(seconds: f64) -> String {
 /// Four significant digits: `0.01953`, `448`, `1.200e-7`.
 pub fn real(value: f64) -> String {
     match value.abs() {
+        0.0 => "0".to_owned(),
         size if !size.is_finite() || size < 1e6 && value.fract() == 0.0 => value.to_string(),
         size @ 1e-3..1e6 => format!("{value:.*}", (3 - size.log10().floor() as i32).max(0) as usize),
         _ => format!("{value:.3e}"),
@@ -63,6 +65,36 @@ pub fn real(value: f64) -> String {
 /// `[4096, 7168]`.
 pub fn shape(dimensions: &[u64]) -> String {
     format!("{dimensions:?}")
+}
+
+/// Orders numbers inside names by value, so that layer 2 comes before layer 10.
+pub fn natural_order(a: &str, b: &str) -> Ordering {
+    let (a, b) = (a.as_bytes(), b.as_bytes());
+    // Tensor names share long starts, which are skipped eight bytes at a time.
+    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0).take_while(|(a, b)| a == b).count();
+    let shared = words * 8 + a[words * 8..].iter().zip(&b[words * 8..]).take_while(|(a, b)| a == b).count();
+    let digits = |rest: &[u8]| rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let (rest_a, rest_b) = (&a[shared..], &b[shared..]);
+    let (digits_a, digits_b) = (digits(rest_a), digits(rest_b));
+    let in_number = shared > 0 && a[shared - 1].is_ascii_digit() || digits_a > 0 && digits_b > 0;
+    let by_length = if in_number { digits_a.cmp(&digits_b) } else { Ordering::Equal };
+    by_length.then(rest_a.first().cmp(&rest_b.first()))
+}
+
+/// `12.5%`, never rounded to none or all.
+pub fn percent(share: f64) -> String {
+    match share * 100.0 {
+        tiny if tiny > 0.0 && tiny < 0.05 => "<0.1%".to_owned(),
+        most if (99.95..100.0).contains(&most) => ">99.9%".to_owned(),
+        percent => format!("{percent:.1}%"),
+    }
+}
+
+/// A word that a shell reads back as `text`.
+pub fn quoted(text: &str) -> Cow<'_, str> {
+    let is_plain =
+        !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-:@+%".contains(&byte));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")).into() }
 }
 
 /// The first few names and how many more there are: `a, b, c and 45 more`.

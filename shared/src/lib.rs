@@ -6,18 +6,22 @@
 //! produces a report of [`finding::Finding`]s.
 
 pub mod api;
+pub mod catalog;
 pub mod check;
 pub mod checkpoint;
 pub mod digest;
+pub mod family;
 pub mod finding;
 pub mod header;
 pub mod human;
 pub mod limits;
-pub mod link;
 pub mod manifest;
+pub mod quant;
+pub mod share;
 pub mod source;
 pub mod table;
 pub mod text;
+pub mod values;
 pub mod view;
 
 /// The release that produced a report.

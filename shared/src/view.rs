@@ -1,6 +1,7 @@
 //! The address of a view. It is all in the URL fragment, which browsers send to no server.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
@@ -12,15 +13,36 @@ const ESCAPED: &AsciiSet =
 pub struct View {
     /// The address of what is open.
     pub source: String,
-    /// Or a packed [`crate::link::Shared`].
+    /// Or a packed [`crate::share::Shared`].
     pub packed: String,
-    /// `raw`, `tree` or `tensors` instead of the overview.
+    /// Or the id of a saved report.
+    pub saved: String,
+    /// Which of the source's pages is shown, if not its overview.
     pub tab: String,
     /// The file whose header is open.
     pub shard: String,
     pub filter: String,
-    /// The verify job that is followed.
+    /// The only dtype or format that is listed.
+    pub format: String,
+    /// The column that the list is sorted by, after a `-` if downwards.
+    pub sort: String,
+    /// What the source is compared with, and the adapter that was merged into it.
+    pub other: String,
+    pub adapter: String,
+    /// The job that is followed.
     pub job: String,
+    /// The weight that is previewed, and which part of it.
+    pub tensor: String,
+    pub slice: String,
+    pub rows: String,
+    pub columns: String,
+}
+
+/// Reads `from:to`, either of which may be left out.
+pub fn parse_range(text: &str) -> Option<Range<u64>> {
+    let (from, to) = text.split_once(':')?;
+    let end = |text: &str, absent| if text.is_empty() { Some(absent) } else { text.parse().ok() };
+    Some(end(from, 0)?..end(to, u64::MAX)?)
 }
 
 impl View {
@@ -28,9 +50,24 @@ impl View {
         Self { source: source.into(), ..Self::default() }
     }
 
-    fn fields(&mut self) -> [(&'static str, &mut String); 6] {
-        let Self { source, packed, tab, shard, filter, job } = self;
-        [("source", source), ("tab", tab), ("shard", shard), ("filter", filter), ("job", job), ("r", packed)]
+    fn fields(&mut self) -> [(&'static str, &mut String); 15] {
+        [
+            ("source", &mut self.source),
+            ("saved", &mut self.saved),
+            ("tab", &mut self.tab),
+            ("shard", &mut self.shard),
+            ("filter", &mut self.filter),
+            ("format", &mut self.format),
+            ("sort", &mut self.sort),
+            ("other", &mut self.other),
+            ("adapter", &mut self.adapter),
+            ("job", &mut self.job),
+            ("tensor", &mut self.tensor),
+            ("slice", &mut self.slice),
+            ("rows", &mut self.rows),
+            ("columns", &mut self.columns),
+            ("r", &mut self.packed),
+        ]
     }
 
     /// Reads a fragment, with or without its `#`.

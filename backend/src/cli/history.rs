@@ -1,6 +1,6 @@
 //! `shardlens jobs` and `shardlens cancel`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
 use shardlens_shared::api::Job;
 use shardlens_shared::finding::Status;
@@ -37,8 +37,7 @@ pub struct Cancel {
 impl Cancel {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
         let Self { job } = self;
-        let folder =
-            JobFolder::find(&job).with_context(|| format!("there is no job {job}; `shardlens jobs` lists them"))?;
+        let folder = JobFolder::named_by_user(&job)?;
         let cancelled = folder.state().is_active() || slurm::array_of(&folder).is_some();
         jobs::cancel(&folder).await?;
         if out.is_json {

@@ -5,16 +5,15 @@ use serde::Serialize;
 use shardlens_shared::api::{JobState, Request, SlurmChoice, Task};
 use shardlens_shared::check::Report;
 use shardlens_shared::finding::Status;
-use shardlens_shared::link::Shared;
+use shardlens_shared::share::Shared;
 use shardlens_shared::source::Location;
-use shardlens_shared::view::View;
-use url::Url;
 
 use super::Output;
 use super::progress::Meter;
-use crate::hash::Options;
+use super::share::{Addresses, Sharing};
 use crate::jobs::{JobFolder, Run, Spec, Stop, slurm};
 use crate::source::{Access, Machine};
+use crate::work::Options;
 
 #[derive(clap::Args)]
 pub struct JobOptions {
@@ -24,11 +23,13 @@ pub struct JobOptions {
     /// Take results from any earlier job for files whose size, times and inode are unchanged
     #[arg(long)]
     reuse: bool,
+    /// List every tensor, not only each family
+    #[arg(long)]
+    all: bool,
     #[command(flatten)]
-    engine: Options,
-    /// Also print a self-contained link to the result, for the viewer at this address
-    #[arg(long, value_name = "URL", env = "SHARDLENS_VIEWER_URL")]
-    viewer_url: Option<Url>,
+    pub engine: Options,
+    #[command(flatten)]
+    sharing: Sharing,
     #[command(flatten)]
     cluster: Cluster,
 }
@@ -61,8 +62,8 @@ struct Answer<'a> {
     #[serde(flatten)]
     report: &'a Report,
     job: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    link: Option<String>,
+    #[serde(flatten)]
+    addresses: &'a Addresses,
 }
 
 impl JobOptions {
@@ -100,7 +101,7 @@ impl JobOptions {
         ensure!(is_new || !folder.state().is_active(), "job {id} is still running; `shardlens cancel {id}` stops it");
         let (machine, request) = (Machine::new(Access::Everything)?, spec.request.clone());
         let run = Run::begin(machine.clone(), folder.clone(), spec, self.engine)?;
-        let resume = format!("`shardlens {} --resume {id}`", request.kind());
+        let resume = format!("`shardlens {} --resume {id}`", request.task.kind());
         let report = match (watch(run).await, slurm::array_of(&folder)) {
             (Ok(report), _) => report,
             (Err(stop), Some(array)) => {
@@ -116,22 +117,18 @@ impl JobOptions {
             }
             (Err(stop), None) => bail!("{stop}; {resume} does the rest"),
         };
-        let mut link = None;
-        if let Some(viewer) = &self.viewer_url {
-            match Shared::of_job(&*machine, &request.task, report.clone()).await.pack() {
-                Ok(packed) => link = Some(View { packed, ..View::default() }.at(viewer)),
-                Err(error) => crate::say(error.to_string()),
-            }
-        }
+        let shared = async { Shared::of_job(&*machine, &request.task, report.clone()).await };
+        let addresses = self.sharing.share(|| report.table(), shared).await;
         if out.is_json {
-            out.json(&Answer { report: &report, job: id, link });
+            out.json(&Answer { report: &report, job: id, addresses: &addresses });
         } else {
-            out.line(request.name());
-            out.table(&report.table());
+            out.line(request.task.name());
+            out.table(
+                &report.families().filter(|_| !self.all).map_or_else(|| report.table(), |(families, _)| families),
+            );
             out.verdict(report.findings(), &report.summary());
-            link.iter().for_each(|link| out.line(link));
         }
-        Ok(report.status())
+        Ok(report.status().max(addresses.print(out)))
     }
 }
 

@@ -17,8 +17,9 @@ use shardlens_shared::source::{Listed, Located, Location, Source};
 
 use super::Output;
 use super::progress::Meter;
-use crate::hash::{self, Job, Options};
+use crate::hash::{self, Job};
 use crate::source::{Access, Machine};
+use crate::work::Options;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {

@@ -1,6 +1,7 @@
 //! The command line. Each command parses, calls, and renders.
 
 mod destination;
+mod diff;
 mod hash;
 mod history;
 mod input;
@@ -8,14 +9,17 @@ mod job;
 mod manifest;
 mod output;
 mod peek;
+mod preview;
 mod progress;
+mod scan;
 mod serve;
+mod share;
 mod show;
 mod verify;
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use shardlens_shared::finding::Status;
 
 use self::output::Output;
@@ -30,6 +34,7 @@ Examples:
   shardlens demo
   shardlens peek hf://distilbert/distilgpt2
   shardlens verify conversion-report.json --root /scratch/model
+  shardlens diff /scratch/base /scratch/model
   shardlens serve /scratch/model";
 
 /// Look inside sharded model checkpoints, and check them against their manifests
@@ -52,8 +57,19 @@ enum Command {
     Verify(verify::Verify),
     Hash(hash::Hash),
     Manifest(manifest::Manifest),
+    Preview(preview::Preview),
+    Scan(scan::Scan),
+    Diff(diff::Diff),
+    CheckMerge(diff::CheckMerge),
     Jobs(history::Jobs),
     Cancel(history::Cancel),
+    Share(share::Share),
+    Reports(share::Reports),
+    /// Print the completions for a shell
+    #[command(after_help = "Example:\n  source <(shardlens completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
     /// What each task of a Slurm job runs
     #[command(hide = true)]
     SlurmTask {
@@ -91,6 +107,13 @@ impl Cli {
             Command::Verify(command) => command.run(out).await,
             Command::Hash(command) => command.run(out).await,
             Command::Manifest(command) => command.run(out).await,
+            Command::Preview(command) => command.run(out).await,
+            Command::Scan(command) => command.run(out).await,
+            Command::Diff(command) => command.run(out).await,
+            Command::CheckMerge(command) => command.run(out).await,
+            Command::Share(command) => command.run(out).await,
+            Command::Reports(command) => command.run(out),
+            Command::Completions { shell } => Ok(completions(shell, out)),
             Command::Jobs(command) => command.run(out),
             Command::Cancel(command) => command.run(out).await,
             Command::SlurmTask { plan } => crate::jobs::slurm::run_task(&plan).await.map(|()| Status::Passed),
@@ -99,4 +122,11 @@ impl Cli {
         let status = status.max(out.finish());
         if is_hash { status.exit_code().min(1) } else { status.exit_code() }
     }
+}
+
+fn completions(shell: clap_complete::Shell, out: &mut Output) -> Status {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "shardlens", &mut script);
+    out.raw(&script);
+    Status::Passed
 }

@@ -2,15 +2,18 @@
 
 use anyhow::Result;
 use shardlens_shared::api::Progress;
-use shardlens_shared::check::PeekReport;
-use shardlens_shared::checkpoint::{Scope, Subject, Survey};
+use shardlens_shared::catalog::Filter;
+use shardlens_shared::check::{Opened, PeekReport};
+use shardlens_shared::checkpoint::Sighted;
 use shardlens_shared::finding::Status;
 use shardlens_shared::human;
 use shardlens_shared::source::Location;
+use shardlens_shared::table::Table;
 
 use super::Output;
 use super::input::{self, Places};
 use super::progress::Meter;
+use super::share::TableFile;
 use crate::source::{Access, Machine};
 
 const LISTED_TENSORS: usize = 100;
@@ -30,38 +33,53 @@ pub struct Peek {
     /// List every tensor, not only the first 100
     #[arg(long)]
     all: bool,
+    /// List tensors as they are stored, not as the weights that they stand for
+    #[arg(long)]
+    stored: bool,
+    #[command(flatten)]
+    table: TableFile,
 }
 
 impl Peek {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let machine = Machine::new(Access::Everything)?;
-        let subject = Subject::open(&*machine, &input::read(self.source)?, &self.places.into()).await?;
-        let mut meter = Meter::new();
-        let progress =
-            move |done, total| meter.show(&Progress { done, ..Progress::new("reading headers", "file", total) });
-        let survey = Survey::run(&*machine, &subject, Scope::Weights, progress).await;
-        let report = PeekReport::new(&subject, &survey);
+        let Self { source, places, filter, all, stored, table } = self;
+        let (machine, mut meter) = (Machine::new(Access::Everything)?, Meter::new());
+        let progress = move |_: &Sighted, done, total| {
+            meter.show(&Progress { done, ..Progress::new("reading headers", "file", total) })
+        };
+        let opened = Opened::read(&*machine, &input::read(source)?, &places.into(), progress).await?;
+        let (report, filter) = (PeekReport::new(&opened), Filter::new(&filter));
+        // A table of up to `most` rows, and how many there are in all.
+        let list = |most| {
+            let tensors = || report.tensors().filter(|tensor| tensor.matches(&filter));
+            let weights = || opened.weights.all.iter().filter(|weight| filter.matches(&weight.name, &weight.format));
+            match report.is_quantized() && !stored {
+                true => (PeekReport::weight_table(weights().take(most)), weights().count()),
+                false => (report.tensor_table(tensors().take(most)), tensors().count()),
+            }
+        };
+        table.write(|| list(usize::MAX).0)?;
         if out.is_json {
             out.json(&report);
         } else {
-            print(out, &report, &self.filter, if self.all { usize::MAX } else { LISTED_TENSORS });
+            print(out, &report, list(if all { usize::MAX } else { LISTED_TENSORS }));
         }
         let status = report.status;
         // The process is about to end, and freeing a million names takes a while.
-        std::mem::forget((subject, survey));
+        std::mem::forget(opened);
         Ok(status)
     }
 }
 
-fn print(out: &mut Output, report: &PeekReport, filter: &str, most: usize) {
+fn print(out: &mut Output, report: &PeekReport, (tensors, count): (Table, usize)) {
     out.line(report.source);
-    let mut tensors = report.tensors().filter(|tensor| tensor.matches(filter));
-    out.table(&report.tensor_table(tensors.by_ref().take(most)));
-    if let more @ 1.. = tensors.count() {
+    out.table(&tensors);
+    if let more @ 1.. = count - tensors.rows.len() {
         out.line(format!("… and {} more; see them with --all or --filter", human::number(more as u64)));
     }
-    out.table(&report.metadata_table());
-    out.table(&report.file_table());
+    for table in [report.metadata_table(), report.file_table(), report.format_table()] {
+        out.table(&table);
+    }
     if report.models.len() > 1 {
         out.table(&report.model_table());
     }

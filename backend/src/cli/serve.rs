@@ -1,15 +1,18 @@
 //! `shardlens serve` and `shardlens demo`.
 
+use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use axum::serve::ListenerExt;
 use shardlens_shared::VERSION;
 use shardlens_shared::api::Session;
 use shardlens_shared::checkpoint::{Content, Input, Placement, Subject};
 use shardlens_shared::finding::Status;
+use shardlens_shared::quant::CONFIG_FILES;
 use shardlens_shared::source::Location;
 use shardlens_shared::view::View;
 use tokio::net::TcpListener;
@@ -17,12 +20,13 @@ use url::Url;
 
 use super::Output;
 use super::input::Places;
-use crate::hash::Options;
-use crate::server::{Guard, Queue, Server};
+use crate::server::{Guard, Logging, Previews, Queue, Server};
 use crate::source::{Access, Confinement, Machine, io_error, make_absolute};
-use crate::{demo, env, say, state};
+use crate::values::Choice;
+use crate::work::Options;
+use crate::{demo, env, state};
 
-const USUAL_PORT: u16 = 7420;
+pub const USUAL_PORT: u16 = 7420;
 
 /// How long open requests and jobs get to end, once the server is told to stop.
 const CLOSING: Duration = Duration::from_secs(3);
@@ -95,6 +99,9 @@ struct ServerOptions {
     /// A name under which the server is reached, such as a proxy's; may be repeated
     #[arg(long, value_name = "NAME")]
     public_host: Vec<String>,
+    /// The path under which a reverse proxy shows the server, such as /user/NAME/proxy/7420
+    #[arg(long, value_name = "PATH", default_value = "", hide_default_value = true, value_parser = base_path)]
+    base_path: String,
     /// Also fetch from this HOST or HOST:PORT, beside the Hub; may be repeated
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
@@ -106,6 +113,15 @@ struct ServerOptions {
     sbatch: Vec<String>,
     #[command(flatten)]
     engine: Options,
+    /// Where previews and scans decode
+    #[arg(long, value_enum, default_value_t)]
+    device: Choice,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+fn base_path(text: &str) -> Result<String, Infallible> {
+    Ok(text.split('/').filter(|part| !part.is_empty()).map(|part| format!("/{part}")).collect())
 }
 
 impl ServerOptions {
@@ -132,19 +148,31 @@ impl ServerOptions {
         let session = Session {
             version: VERSION.to_owned(),
             sources: sources.iter().map(Location::address).collect(),
+            folders: allowed
+                .iter()
+                .filter(|at| matches!(at, Location::Path(path) if Path::new(path).is_dir()))
+                .map(Location::address)
+                .collect(),
             placement,
             hub_endpoint: machine.hub_endpoint().to_string(),
             viewer_url: self.viewer_url.as_ref().map(Url::to_string),
             slurm: env::has_program("sbatch"),
         };
-        let queue = Queue::new(machine.clone(), self.engine, self.sbatch.clone());
-        let router = Server { machine, session, guard, queue: queue.clone() }.router();
+        let options = Options { device: self.device, ..self.engine };
+        let queue = Queue::new(machine.clone(), options, self.sbatch.clone());
+        let (previews, base_path) = (Previews::new(options), self.base_path.clone());
+        let router = Server { machine, session, guard, queue: queue.clone(), previews, base_path }.router();
+        self.logging.start();
 
         let stopped = futures::FutureExt::shared(crate::interrupted());
         // Polled once now, so that a signal sent as soon as the address is out is already handled.
         _ = futures::FutureExt::now_or_never(stopped.clone());
         self.announce(out, &url, address);
-        let serving = tokio::spawn(axum::serve(listener, router).with_graceful_shutdown(stopped.clone()).into_future());
+        let serving = tokio::spawn(
+            axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), router)
+                .with_graceful_shutdown(stopped.clone())
+                .into_future(),
+        );
         stopped.await;
         _ = tokio::time::timeout(CLOSING, async { tokio::join!(serving, queue.close()) }).await;
         Ok(Status::Passed)
@@ -173,7 +201,7 @@ impl ServerOptions {
         } else {
             address.to_string()
         };
-        let mut url = Url::parse_with_params(&format!("http://{authority}/"), [("token", token)])?;
+        let mut url = Url::parse_with_params(&format!("http://{authority}{}/", self.base_path), [("token", token)])?;
         url.set_fragment(
             first.map(|at| View::of_source(at.address()).fragment()).as_deref().map(|fragment| &fragment[1..]),
         );
@@ -187,7 +215,8 @@ impl ServerOptions {
             out.line(url);
         }
         out.flush();
-        say("the viewer is at that address; Ctrl-C stops it");
+        let say = |message: String| tracing::info!("{message}");
+        say("the viewer is at that address; Ctrl-C stops it".to_owned());
         let (port, here) = (address.port(), env::host_name());
         let tunnel = format!("ssh -N -L {port}:127.0.0.1:{port}");
         if env::text("SLURM_JOB_ID").is_some() {
@@ -206,7 +235,7 @@ impl ServerOptions {
     }
 }
 
-/// What serving `source` takes: a folder or weights stand for themselves, a manifest for its folder.
+/// What serving `source` takes: a folder itself, weights and their configs, or a manifest's folder.
 async fn brought_by(source: &Location) -> Result<Vec<Location>> {
     if let Location::Path(path) = source {
         if std::fs::metadata(path).map_err(io_error).context(path.clone())?.is_dir() {
@@ -217,9 +246,11 @@ async fn brought_by(source: &Location) -> Result<Vec<Location>> {
     }
     let machine = Machine::new(Access::Everything)?;
     Ok(match Subject::open(&*machine, &Input::At(source.clone()), &Placement::default()).await {
-        Ok(Subject { content: Content::Weights, entries, .. }) => {
-            entries.into_iter().flat_map(|entry| entry.places).collect()
-        }
+        Ok(Subject { content: Content::Weights, entries, .. }) => entries
+            .into_iter()
+            .flat_map(|entry| entry.places)
+            .chain(CONFIG_FILES.map(|name| source.parent().join(name)))
+            .collect(),
         Ok(Subject { content: Content::Document(_), .. }) => vec![source.parent()],
         // The page will say what is wrong with the manifest, and can go on once it is mended.
         Err(_) if matches!(source, Location::Path(_)) => vec![source.parent()],

@@ -5,8 +5,10 @@ use shardlens_shared::check::ShowReport;
 use shardlens_shared::checkpoint::{Document, Input};
 use shardlens_shared::finding::Status;
 use shardlens_shared::manifest::Manifest;
+use shardlens_shared::share::Shared;
 use shardlens_shared::source::{Located, Location, Source, SourceError};
 
+use super::share::{Addresses, Sharing};
 use super::{Output, input};
 use crate::source::{Access, Machine};
 
@@ -16,6 +18,16 @@ use crate::source::{Access, Machine};
 pub struct Show {
     /// A path or address, or - for standard input
     manifest: Location,
+    #[command(flatten)]
+    sharing: Sharing,
+}
+
+#[derive(serde::Serialize)]
+struct Answer<'a> {
+    #[serde(flatten)]
+    report: ShowReport<'a>,
+    #[serde(flatten)]
+    addresses: &'a Addresses,
 }
 
 impl Show {
@@ -26,13 +38,15 @@ impl Show {
             Input::Text { text, .. } => Document::parse(text),
             Input::At(at) => read(&*Machine::new(Access::Everything)?, &at).await,
         };
-        let manifest = document.context(name.clone())?.manifest;
+        let Document { text, manifest } = document.context(name.clone())?;
+        let shared = async { Shared::of_manifest(name.clone(), text, crate::state::now()) };
+        let addresses = self.sharing.share(|| manifest.file_table(), shared).await;
         if out.is_json {
-            out.json(&ShowReport::new(&name, &manifest));
+            out.json(&Answer { report: ShowReport::new(&name, &manifest), addresses: &addresses });
         } else {
             print(out, &name, &manifest);
         }
-        Ok(manifest.status())
+        Ok(manifest.status().max(addresses.print(out)))
     }
 }
 

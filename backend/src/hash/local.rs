@@ -12,12 +12,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use rustix::process::{Resource, getrlimit};
 use shardlens_shared::check::Hashed;
 
+use super::Job;
 use super::kernel::{Kernel, Lane};
 use super::schedule::{self, Pace};
 use super::stream::Stream;
-use super::{Job, Options};
 use crate::source::Access;
-use crate::work::{self, Outbox};
+use crate::work::{self, Options, Outbox};
 
 /// Shared by the read-ahead buffers of all open files.
 const BUFFER_BYTES: usize = 128 << 20;
@@ -59,7 +59,7 @@ pub(super) fn start(access: Arc<Access>, jobs: Vec<Job<PathBuf>>, options: Optio
         queues: bins.iter().map(|bin| Mutex::new(bin.iter().filter_map(|&n| jobs[n].take()).collect())).collect(),
         open_files,
         largest_piece: (BUFFER_BYTES / 2 / most_open).min(LARGEST_PIECE),
-        cores: schedule::cores().min(options.threads()),
+        cores: work::cores().min(options.threads()),
         working: AtomicUsize::new(threads),
     });
     for seat in 0..threads {

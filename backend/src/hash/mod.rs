@@ -6,12 +6,9 @@ mod local;
 mod schedule;
 mod stream;
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clap::builder::{EnumValueParser, TypedValueParser};
-use serde::{Deserialize, Serialize};
 use shardlens_shared::check::Hashed;
 use shardlens_shared::digest::{Algorithm, hash_source};
 use shardlens_shared::source::Location;
@@ -20,33 +17,7 @@ pub use kernel::Kernel;
 pub use schedule::balance;
 
 use crate::source::Machine;
-use crate::work::{self, Done, Working};
-
-#[derive(Clone, Copy, Debug, Default, clap::Args, Serialize, Deserialize)]
-#[group(skip)]
-pub struct Options {
-    /// Threads that hash [default: the cores granted; at most 8 outside a Slurm allocation]
-    #[arg(short, long, value_name = "N")]
-    pub jobs: Option<NonZeroUsize>,
-    /// Force one SHA-256 kernel [default: the fastest for the files at hand]
-    #[arg(long, env = "SHARDLENS_KERNEL", value_parser = EnumValueParser::<Kernel>::new().try_map(if_supported))]
-    pub kernel: Option<Kernel>,
-}
-
-fn if_supported(kernel: Kernel) -> Result<Kernel, &'static str> {
-    if kernel.is_supported() { Ok(kernel) } else { Err("this processor lacks the instructions for it") }
-}
-
-impl Options {
-    /// A compute node may lack a kernel that the login node has.
-    pub fn on_this_processor(self) -> Self {
-        Self { kernel: self.kernel.filter(|kernel| kernel.is_supported()), ..self }
-    }
-
-    pub fn threads(self) -> usize {
-        self.jobs.map_or_else(schedule::default_threads, usize::from)
-    }
-}
+use crate::work::{self, Done, Options, Working};
 
 /// Unlike a [`Location`], this holds any file name.
 pub enum Target {

@@ -6,23 +6,9 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use super::kernel::{self, Block, Kernel, Lane};
-use crate::env;
-
-/// Login nodes are shared, so outside an allocation only this many threads hash.
-const POLITE_THREADS: usize = 8;
 
 /// Opening a file costs about as much as hashing this many bytes.
 const OPENING_BYTES: u64 = 32 << 10;
-
-/// The cores that the CPU affinity and the cgroup allow.
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
-
-pub fn default_threads() -> usize {
-    let granted = ["SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"].iter().find_map(|name| env::text(name)?.parse().ok());
-    cores().min(granted.unwrap_or(POLITE_THREADS)).max(1)
-}
 
 /// Deals the positions of `sizes` into `bins` of about equal bytes, each with its largest first.
 pub fn balance(sizes: &[u64], bins: usize) -> Vec<Vec<usize>> {

@@ -87,7 +87,7 @@ impl Stream {
         self.check_unchanged()?;
         // Files in /proc and /sys have no blocks, and sizes that mean nothing.
         if self.read != self.before.len() && self.before.blocks() > 0 {
-            return Err(changed());
+            return Err(SourceError::changed());
         }
         let mut digests = self.others.finish();
         let tail = &self.piece.bytes()[self.used..];
@@ -98,10 +98,6 @@ impl Stream {
 
     fn check_unchanged(&self) -> Result<(), SourceError> {
         let now = self.file.metadata().map_err(io_error)?;
-        if Stamp::of(&now) == Stamp::of(&self.before) { Ok(()) } else { Err(changed()) }
+        if Stamp::of(&now) == Stamp::of(&self.before) { Ok(()) } else { Err(SourceError::changed()) }
     }
-}
-
-fn changed() -> SourceError {
-    SourceError::other("the file changed while it was being read; try again once it is at rest")
 }

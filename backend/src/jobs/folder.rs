@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 use shardlens_shared::api::{Job, JobState, Request};
@@ -30,13 +30,13 @@ pub struct Spec {
 
 impl Spec {
     pub fn new(mut request: Request, sbatch: Vec<String>) -> Self {
-        request.places().into_iter().for_each(make_absolute);
+        request.task.places().into_iter().for_each(make_absolute);
         Self { created_at: state::now(), request, sbatch, made_by: super::process_id().to_owned() }
     }
 
     pub fn job(&self, id: &str, state: JobState) -> Job {
-        let (kind, source) = (self.request.kind().to_owned(), self.request.name());
-        Job { id: id.to_owned(), kind, source, created_at: self.created_at.clone(), state, report: None, request: None }
+        let (kind, source) = (self.request.task.kind().to_owned(), self.request.task.name());
+        Job { id: id.to_owned(), kind, source, created_at: self.created_at.clone(), state, report: None, task: None }
     }
 }
 
@@ -78,6 +78,10 @@ impl JobFolder {
     pub fn find(id: &str) -> Option<Self> {
         let is_id = !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
         Some(Self::named(id.to_owned())).filter(|job| is_id && job.path.join("job.json").is_file())
+    }
+
+    pub fn named_by_user(id: &str) -> Result<Self> {
+        Self::find(id).with_context(|| format!("there is no job {id}; `shardlens jobs` lists them"))
     }
 
     /// The latest jobs, newest first.

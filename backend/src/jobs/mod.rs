@@ -3,9 +3,11 @@
 //! A check breaks its work into [`Unit`]s and hands them to [`Run::complete`], which knows nothing
 //! of what they are.
 
+mod compare;
 mod folder;
 mod ledger;
 mod run;
+mod scan;
 pub mod slurm;
 mod verify;
 
@@ -13,18 +15,18 @@ use std::sync::{Arc, LazyLock};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use shardlens_shared::source::Location;
+use shardlens_shared::quant::{Fetcher, Recipe};
+use shardlens_shared::source::{Location, SourceError};
 
 pub use folder::{JobFolder, Spec};
 pub use run::{Run, Stop, final_state};
 
-use crate::hash::Options;
-use crate::source::Machine;
-use crate::work::Working;
+use crate::source::{Direct, Machine};
+use crate::work::{self, Done, Options, Working};
 
 /// A piece of a job that can be done anywhere, in any order, and twice.
-pub trait Unit: Clone + Serialize + DeserializeOwned + 'static {
-    type Output: Clone + Serialize + DeserializeOwned;
+pub trait Unit: Clone + Serialize + DeserializeOwned + Send + 'static {
+    type Output: Clone + Serialize + DeserializeOwned + Send;
 
     /// Tells a Slurm task what its plan holds.
     const KIND: &str;
@@ -41,14 +43,48 @@ pub trait Unit: Clone + Serialize + DeserializeOwned + 'static {
     /// Starts on `units`, whose results come back under their positions.
     fn start(machine: &Arc<Machine>, units: &[Self], options: Options) -> Working<Self::Output>;
 
-    /// Marks a result as one from an earlier run.
-    fn mark_reused(output: &mut Self::Output);
+    /// Marks a result as one from an earlier run, if its report tells of those one by one.
+    fn mark_reused(_: &mut Self::Output) {}
 
     /// Equal for units that have the same result on the same files.
     fn key(&self) -> String {
         let json = serde_json::to_vec(self).expect("plain data serialises");
         hex::encode(&<sha2::Sha256 as sha2::Digest>::digest(json)[..16])
     }
+}
+
+/// The files that `recipes` draw on, each once.
+fn places_of<'a>(recipes: impl IntoIterator<Item = &'a Recipe>) -> Vec<&'a Location> {
+    let mut places = Vec::new();
+    for recipe in recipes.into_iter().flat_map(Recipe::family) {
+        if !places.contains(&&*recipe.part.at) {
+            places.push(&*recipe.part.at);
+        }
+    }
+    places
+}
+
+/// Starts units that decode values, the largest first. `work` is handed what reads for it, and
+/// what it tells its progress to, which answers whether to go on.
+fn spread<U: Unit>(
+    machine: &Arc<Machine>,
+    units: &[U],
+    options: Options,
+    work: impl AsyncFn(&U, &mut Fetcher, &dyn Fn(u64) -> bool) -> Result<U::Output, SourceError> + Clone + Send + 'static,
+) -> Working<U::Output> {
+    let (machine, (outbox, working)) = (machine.clone(), work::channel());
+    let mut units: Vec<(usize, U)> = units.iter().cloned().enumerate().collect();
+    units.sort_by_key(|(_, unit)| unit.size());
+    outbox.spread(units, options.threads(), async move |unit, outbox| {
+        let direct = Direct::new(&machine);
+        let advance = |bytes| {
+            outbox.advance(bytes);
+            !outbox.is_abandoned()
+        };
+        let output = work(&unit, &mut Fetcher::new(&direct), &advance).await?;
+        Ok(Done { output, version: joint_version(direct.versions(&unit.places())?) })
+    });
+    working
 }
 
 /// The version of several files together, if each has one.

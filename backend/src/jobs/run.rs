@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use shardlens_shared::api::{JobState, Progress, Task};
-use shardlens_shared::check::Report;
-use shardlens_shared::checkpoint::{Scope, Subject, Survey};
+use shardlens_shared::check::{Opened, Report};
+use shardlens_shared::checkpoint::{Input, Placement, Sighted};
+use shardlens_shared::source::SourceError;
 use tokio::sync::watch;
 
 use super::ledger::{self, Ledger, Record};
-use super::{JobFolder, Spec, Unit, slurm, verify};
-use crate::hash::Options;
+use super::{JobFolder, Spec, Unit, compare, scan, slurm, verify};
 use crate::source::Machine;
+use crate::work::Options;
 
 const TICK: Duration = Duration::from_millis(200);
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -45,6 +46,8 @@ pub struct Run {
     state: watch::Sender<JobState>,
     /// Whether the user has been told that the state folder cannot be written.
     unrecorded: Cell<bool>,
+    /// Units whose results are from an earlier run.
+    reused: Cell<usize>,
 }
 
 /// What a job has so far, by unit.
@@ -71,7 +74,7 @@ impl Run {
     /// Records the job in `folder`, which may hold an earlier run of it.
     pub fn begin(machine: Arc<Machine>, folder: JobFolder, spec: Spec, options: Options) -> Result<Self> {
         let state = watch::Sender::new(JobState::Queued);
-        let run = Self { machine, folder, spec, options, state, unrecorded: Cell::new(false) };
+        let run = Self { machine, folder, spec, options, state, unrecorded: Cell::new(false), reused: Cell::new(0) };
         let begun = run.folder.begin(&run.spec);
         match run.spec.request.slurm {
             Some(_) => begun.context("Slurm tasks need a state folder; set SHARDLENS_STATE_DIR")?,
@@ -113,9 +116,14 @@ impl Run {
     }
 
     async fn perform(&self) -> Result<Report> {
-        Ok(match &self.spec.request.task {
-            Task::Verify(request) => Report::Verify(verify::run(self, request).await?),
-        })
+        let mut report = match &self.spec.request.task {
+            Task::Verify(request) => return Ok(Report::Verify(verify::run(self, request).await?)),
+            Task::Scan(request) => Report::Scan(scan::run(self, request).await?),
+            Task::Diff(request) => Report::Diff(compare::diff(self, request).await?),
+            Task::CheckMerge(request) => Report::CheckMerge(compare::check_merge(self, request).await?),
+        };
+        report.note_reuse(self.reused.get());
+        Ok(report)
     }
 
     async fn beat_until_cancelled(&self) {
@@ -138,9 +146,21 @@ impl Run {
         self.state.send_replace(JobState::Running { progress });
     }
 
-    pub(super) async fn survey(&self, subject: &Subject, scope: Scope) -> Survey {
-        let progress = |done, total| self.report(Progress { done, ..Progress::new("reading headers", "file", total) });
-        Survey::run(&*self.machine, subject, scope, progress).await
+    /// What a survey tells its progress to.
+    pub(super) fn headers_read(&self) -> impl Fn(&Sighted, usize, usize) {
+        |_, done, total| self.report(Progress { done, ..Progress::new("reading headers", "file", total) })
+    }
+
+    pub(super) async fn open(&self, input: &Input, placement: &Placement) -> Result<Opened> {
+        Ok(Opened::read(&*self.machine, input, placement, self.headers_read()).await?)
+    }
+
+    /// Values are found by way of headers, so a file that is replaced in between gives rubbish.
+    pub(super) async fn ensure_unchanged(&self, opened: &Opened) -> Result<()> {
+        self.machine
+            .changed_file(&opened.survey)
+            .await
+            .map_or(Ok(()), |at| Err(SourceError::changed().about(at).into()))
     }
 
     /// The outcome of each of `units`.
@@ -150,6 +170,7 @@ impl Run {
             folders.extend(JobFolder::history().map(|job| job.results()));
         }
         let mut earlier = ledger::reusable(&self.machine, units, &folders, "").await;
+        self.reused.set(earlier.iter().flatten().count());
         earlier.iter_mut().flatten().for_each(U::mark_reused);
         let mut tally = Tally { units, outcomes: earlier.into_iter().map(|output| output.map(Ok)).collect() };
         match &self.spec.request.slurm {

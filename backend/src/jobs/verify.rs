@@ -5,19 +5,22 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use shardlens_shared::api::VerifyRequest;
-use shardlens_shared::check::{Depth, HashTask, Hashed, VerifyReport, hash_tasks};
-use shardlens_shared::checkpoint::{Scope, Subject};
+use shardlens_shared::check::{Depth, HashTask, Hashed, VerifyReport, hash_tasks, recompute_windows};
+use shardlens_shared::checkpoint::{Scope, Subject, Survey};
 use shardlens_shared::source::Location;
 
 use super::{Run, Unit};
-use crate::hash::{self, Job, Options};
+use crate::hash::{self, Job};
 use crate::source::Machine;
 use crate::state;
-use crate::work::Working;
+use crate::work::{Options, Working};
 
 pub async fn run(run: &Run, request: &VerifyRequest) -> Result<VerifyReport> {
-    let subject = Subject::open(&*run.machine, &request.source, &request.placement).await?;
-    let survey = run.survey(&subject, Scope::All).await;
+    let mut subject = Subject::open(&*run.machine, &request.source, &request.placement).await?;
+    let survey = Survey::run(&*run.machine, &subject, Scope::All, run.headers_read()).await;
+    if request.depth == Depth::Hash {
+        subject.findings.extend(recompute_windows(&*run.machine, &subject, &survey).await);
+    }
     let tasks = if request.depth == Depth::Hash { hash_tasks(&survey) } else { Vec::new() };
     let outcomes = run.complete(&tasks).await?;
     let hashes: HashMap<Location, _> = tasks.into_iter().map(|task| task.at).zip(outcomes).collect();

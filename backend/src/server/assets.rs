@@ -1,19 +1,19 @@
 //! The viewer's files, which `build.rs` put into the binary.
 
-use axum::http::{StatusCode, Uri, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 
 use super::ApiError;
 
-/// Each file's name and content.
-const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/viewer.rs"));
+/// Each file's name and content, plain and gzipped.
+const FILES: &[(&str, &[u8], &[u8])] = include!(concat!(env!("OUT_DIR"), "/viewer.rs"));
 
-pub async fn serve(uri: Uri) -> Result<Response, ApiError> {
+pub async fn serve(uri: Uri, headers: HeaderMap) -> Result<Response, ApiError> {
     let wanted = match uri.path().trim_start_matches('/') {
         "" => "index.html",
         name => name,
     };
-    let Some((name, content)) = FILES.iter().find(|(name, _)| *name == wanted) else {
+    let Some(&(name, plain, gzipped)) = FILES.iter().find(|(name, ..)| *name == wanted) else {
         let message =
             if FILES.is_empty() { "this binary was built without the viewer" } else { "there is no such page" };
         return Err(ApiError::new(StatusCode::NOT_FOUND, message));
@@ -25,5 +25,11 @@ pub async fn serve(uri: Uri) -> Result<Response, ApiError> {
         Some("svg") => "image/svg+xml",
         _ => "application/wasm",
     };
-    Ok(([(header::CONTENT_TYPE, kind)], *content).into_response())
+    let takes_gzip = headers
+        .get(header::ACCEPT_ENCODING)
+        .and_then(|value| value.to_str().ok())
+        .is_some_and(|value| value.contains("gzip"));
+    let (encoding, content) =
+        if takes_gzip { (Some([(header::CONTENT_ENCODING, "gzip")]), gzipped) } else { (None, plain) };
+    Ok((encoding, [(header::CONTENT_TYPE, kind)], content).into_response())
 }

@@ -1,5 +1,7 @@
 //! A refusal or failure. Its body is a [`SourceError`] in JSON.
 
+use aide::generate::GenContext;
+use aide::openapi::{self, Operation};
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::http::StatusCode;
@@ -51,6 +53,20 @@ impl From<JsonRejection> for ApiError {
 impl From<QueryRejection> for ApiError {
     fn from(rejection: QueryRejection) -> Self {
         Self::new(rejection.status(), rejection.body_text())
+    }
+}
+
+impl aide::OperationOutput for ApiError {
+    type Inner = SourceError;
+
+    fn inferred_responses(
+        context: &mut GenContext,
+        operation: &mut Operation,
+    ) -> Vec<(Option<u16>, openapi::Response)> {
+        Json::<SourceError>::operation_response(context, operation)
+            .map(|response| (None, response))
+            .into_iter()
+            .collect()
     }
 }
 

@@ -8,14 +8,21 @@ use axum::http::header;
 use axum::response::Response;
 use futures::StreamExt;
 use futures::channel::{mpsc, oneshot};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use shardlens_shared::api::read_headers;
+use shardlens_shared::api::{Child, read_headers};
 use shardlens_shared::source::{Located, Location, Reading, Source, Span};
 
 use super::{ApiError, Shared, aside};
+use crate::source::children;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Place {
+    at: Location,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Stretch {
     at: Location,
     #[serde(default)]
     start: u64,
@@ -23,16 +30,23 @@ pub struct Place {
 }
 
 pub async fn locate(server: Shared, place: Result<Query<Place>, QueryRejection>) -> Result<Json<Located>, ApiError> {
-    let Query(Place { at, .. }) = place?;
+    let Query(Place { at }) = place?;
     aside(async move || Ok(Json(server.machine.locate(&at).await?))).await
 }
 
-pub async fn read(server: Shared, place: Result<Query<Place>, QueryRejection>) -> Result<Response, ApiError> {
-    let Query(Place { at, start, end }) = place?;
+pub async fn browse(server: Shared, place: Result<Query<Place>, QueryRejection>) -> Result<Json<Vec<Child>>, ApiError> {
+    let Query(Place { at }) = place?;
+    aside(async move || Ok(Json(children(server.machine.access(), at.to_string().as_ref())?))).await
+}
+
+/// A response that the OpenAPI document knows to be bytes.
+type Bytes = aide::UseApi<Response, Vec<u8>>;
+
+pub async fn read(server: Shared, stretch: Result<Query<Stretch>, QueryRejection>) -> Result<Bytes, ApiError> {
+    let Query(Stretch { at, start, end }) = stretch?;
     let span = Span { start, end: end.map(|end| end.max(start.saturating_add(1))) };
     let (answer, answered) = oneshot::channel();
     // A body cannot leave its thread, so its pieces do, no faster than the client takes them.
-    // The thread is not the runtime's, whose pool the reads themselves need.
     let runtime = tokio::runtime::Handle::current();
     crate::work::detach(move || {
         runtime.block_on(async {
@@ -46,7 +60,7 @@ pub async fn read(server: Shared, place: Result<Query<Place>, QueryRejection>) -
             }
         });
     });
-    answered.await.map_err(anyhow::Error::from)?
+    answered.await.map_err(anyhow::Error::from)?.map(Into::into)
 }
 
 fn respond(reading: &Reading, body: Body) -> Result<Response, ApiError> {

@@ -5,17 +5,23 @@ mod error;
 mod files;
 mod guard;
 mod jobs;
+mod log;
+mod previews;
 mod queue;
+mod reports;
+mod routes;
 
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, State};
-use axum::routing::{get, post};
-use axum::{Json, Router, middleware};
+use axum::extract::{Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::{Router, routing};
 use shardlens_shared::api::Session;
-use shardlens_shared::limits;
 
 pub use guard::Guard;
+pub use log::Logging;
+pub use previews::Previews;
 pub use queue::Queue;
 
 use self::error::ApiError;
@@ -26,39 +32,49 @@ pub struct Server {
     pub session: Session,
     pub guard: Guard,
     pub queue: Arc<Queue>,
+    pub previews: Previews,
+    /// Empty, or the path under which a proxy shows the server, with a slash before it only.
+    pub base_path: String,
 }
 
 type Shared = State<Arc<Server>>;
 
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Id {
+    id: String,
+}
+
 impl Server {
     pub fn router(self) -> Router {
         let server = Arc::new(self);
-        let api = Router::new()
-            .route("/session", get(session))
-            .route("/locate", get(files::locate))
-            .route("/read", get(files::read))
-            .route("/jobs", get(jobs::history).post(jobs::submit))
-            .route("/jobs/{id}", get(jobs::show))
-            .route("/jobs/{id}/cancel", post(jobs::cancel))
-            .route("/jobs/{id}/resume", post(jobs::resume))
-            .layer(DefaultBodyLimit::max(limits::REQUEST_BYTES))
-            .layer(middleware::from_fn_with_state(server.clone(), guard::token));
+        let site = routes::api(&server).fallback(routing::get(assets::serve)).layer(middleware::from_fn(log::request));
         Router::new()
-            .nest("/api", api)
-            .fallback(get(assets::serve))
-            .layer(middleware::from_fn_with_state(server.clone(), guard::site))
-            .with_state(server)
+            .fallback_service(site.with_state(server.clone()))
+            .layer(middleware::from_fn_with_state(server.clone(), strip_base_path))
+            .layer(middleware::from_fn_with_state(server, guard::site))
     }
 }
 
-async fn session(server: Shared) -> Json<Session> {
-    Json(server.session.clone())
+/// Some proxies pass the base path on and others take it off, so both are served. The page's own
+/// addresses are all relative.
+async fn strip_base_path(server: Shared, mut request: Request, next: Next) -> Response {
+    let target = request.uri().path_and_query().map_or("", |target| target.as_str());
+    match target.strip_prefix(server.base_path.as_str()).filter(|_| !server.base_path.is_empty()) {
+        Some(rest) if rest.starts_with('/') => *request.uri_mut() = rest.parse().unwrap_or_default(),
+        Some(rest) if rest.is_empty() || rest.starts_with('?') => {
+            return Redirect::temporary(&format!("{}/{rest}", server.base_path)).into_response();
+        }
+        _ => {}
+    }
+    next.run(request).await
 }
 
 /// Runs work that blocks, or whose future must stay on one thread, as those of `shared` do.
 async fn aside<T: Send + 'static>(
     work: impl AsyncFnOnce() -> Result<T, ApiError> + Send + 'static,
 ) -> Result<T, ApiError> {
-    let runtime = tokio::runtime::Handle::current();
-    tokio::task::spawn_blocking(move || runtime.block_on(work())).await.map_err(anyhow::Error::from)?
+    let (runtime, (answer, answered)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
+    // Not a thread of the runtime's pool: the work waits for reads that need those.
+    crate::work::detach(move || _ = answer.send(runtime.block_on(work())));
+    answered.await.map_err(anyhow::Error::from)?
 }

@@ -10,10 +10,9 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::ApiError;
-use crate::hash::Options;
 use crate::jobs::{self, JobFolder, Run, Spec, Stop};
 use crate::source::Machine;
-use crate::work;
+use crate::work::{self, Options};
 
 /// Jobs that may wait or run at once.
 const CAPACITY: usize = 16;
@@ -107,7 +106,7 @@ impl Queue {
         let folder = JobFolder::find(id).ok_or_else(unknown)?;
         let mut spec = folder.spec()?;
         let is_ours = spec.made_by == jobs::process_id();
-        let is_permitted = is_ours || spec.request.places().iter().all(|at| self.machine.permits(at));
+        let is_permitted = is_ours || spec.request.task.places().iter().all(|at| self.machine.permits(at));
         if is_permitted { Ok((folder, spec)) } else { Err(unknown()) }
     }
 
@@ -131,8 +130,8 @@ impl Queue {
             }
         };
         // A pasted manifest may be large, and a running job is asked after often.
-        let request = (!state.is_active()).then(|| spec.request.clone());
-        Ok(Job { report, request, ..spec.job(id, state) })
+        let task = (!state.is_active()).then(|| spec.request.task.clone());
+        Ok(Job { report, task, ..spec.job(id, state) })
     }
 
     pub(super) async fn cancel(&self, id: &str) -> Result<Job, ApiError> {

@@ -2,15 +2,17 @@
 //! file system can take long over any of them.
 
 use std::fs::{self, File, Metadata};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use shardlens_shared::limits;
+use shardlens_shared::api::Child;
 use shardlens_shared::source::{Fault, Listed, Located, Location, Reading, SourceError, Span};
+use shardlens_shared::{human, limits};
 
 use super::{Access, hub};
 
@@ -70,19 +72,28 @@ async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(|error| SourceError::other(error.to_string()))?
 }
 
+pub fn read_at(file: &File, range: Range<u64>) -> Result<Bytes, SourceError> {
+    let length = (range.end - range.start) as usize;
+    let mut bytes = Vec::with_capacity(length);
+    while bytes.len() < length {
+        let offset = range.start + bytes.len() as u64;
+        match rustix::io::retry_on_intr(|| rustix::io::pread(file, rustix::buffer::spare_capacity(&mut bytes), offset))
+        {
+            Ok(0) => return Err(SourceError::ends_early()),
+            Ok(_) => {}
+            Err(error) => return Err(io_error(error.into())),
+        }
+    }
+    bytes.truncate(length);
+    Ok(bytes.into())
+}
+
 pub async fn open(access: Arc<Access>, path: PathBuf, span: Span) -> Result<Reading, SourceError> {
     let (file, metadata) = blocking(move || open_regular(&access, &path)).await?;
     let (file, end) = (Arc::new(file), span.end.unwrap_or(u64::MAX).min(metadata.len()));
     let pieces = (span.start..end).step_by(PIECE as usize).map(move |start| {
         let file = file.clone();
-        blocking(move || {
-            let mut piece = vec![0; PIECE.min(end - start) as usize];
-            file.read_exact_at(&mut piece, start).map_err(|error| match error.kind() {
-                io::ErrorKind::UnexpectedEof => SourceError::other("the file shrank while it was being read"),
-                _ => io_error(error),
-            })?;
-            Ok(Bytes::from(piece))
-        })
+        blocking(move || read_at(&file, start..end.min(start + PIECE)))
     });
     Ok(Reading {
         start: span.start,
@@ -110,6 +121,22 @@ pub async fn locate(access: Arc<Access>, path: String) -> Result<Located, Source
         Ok(Located::Folder { at: Location::Path(folder.to_string_lossy().into_owned()), files: walk.files })
     })
     .await
+}
+
+/// What lies directly in `folder`, folders first.
+pub fn children(access: &Access, folder: &Path) -> Result<Vec<Child>, SourceError> {
+    access.check_path(folder)?;
+    let child = |entry: fs::DirEntry| {
+        let metadata = access.check_path(&entry.path()).ok().and_then(|()| entry.path().metadata().ok())?;
+        Some(Child {
+            name: entry.file_name().into_string().ok()?,
+            size: (!metadata.is_dir()).then_some(metadata.len()),
+        })
+    };
+    let mut children: Vec<Child> =
+        fs::read_dir(folder).map_err(io_error)?.flatten().take(limits::FILES).filter_map(child).collect();
+    children.sort_by(|a, b| a.size.is_some().cmp(&b.size.is_some()).then(human::natural_order(&a.name, &b.name)));
+    Ok(children)
 }
 
 fn link_target(path: &Path) -> Option<String> {

@@ -1,6 +1,7 @@
 //! The [`Source`] of a real machine: its disks, the web, the Hub and S3.
 
 mod access;
+mod direct;
 mod http;
 mod hub;
 mod local;
@@ -10,11 +11,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::StreamExt;
+use shardlens_shared::checkpoint::{Found, Survey};
 use shardlens_shared::source::{Located, Location, Reading, Remote, Source, SourceError, Span};
 use url::Url;
 
 pub use access::{Access, Confinement};
-pub use local::{Stamp, io_error, open_regular};
+pub use direct::Direct;
+pub use local::{Stamp, children, io_error, open_regular};
 
 /// How long a connection may stay silent, unless `SHARDLENS_TIMEOUT` gives other seconds.
 const SILENCE: Duration = Duration::from_secs(20);
@@ -56,10 +60,22 @@ impl Machine {
 
     /// A mark that changes whenever the file does, if its place gives one.
     pub async fn version(&self, at: &Location) -> Option<String> {
-        match at {
-            Location::Hub(path) if path.is_pinned() => Some(path.revision.clone()),
-            _ => self.open(at, Span { start: 0, end: Some(1) }).await.ok()?.version,
+        match pinned(at) {
+            None => self.open(at, Span { start: 0, end: Some(1) }).await.ok()?.version,
+            commit => commit,
         }
+    }
+
+    /// A file that is no longer as `survey` saw it.
+    pub async fn changed_file<'a>(&self, survey: &'a Survey) -> Option<&'a Location> {
+        let found = survey
+            .files
+            .iter()
+            .filter_map(|file| file.sighting.as_ref().ok())
+            .filter(|found| pinned(&found.at).is_none());
+        let check =
+            async |found: &'a Found| (self.version(&found.at).await != found.inspection.version).then_some(&found.at);
+        futures::stream::iter(found).map(check).buffered(32).collect::<Vec<_>>().await.into_iter().flatten().next()
     }
 }
 
@@ -95,6 +111,17 @@ impl Source for Machine {
 
     async fn pause(&self, duration: Duration) {
         tokio::time::sleep(duration).await;
+    }
+}
+
+/// The commit of a file on the Hub, which fixes its content.
+fn pinned(at: &Location) -> Option<String> {
+    if let Location::Hub(path) = at
+        && path.is_pinned()
+    {
+        Some(path.revision.clone())
+    } else {
+        None
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{Sighted, Subject, Survey};
@@ -22,12 +23,41 @@ pub struct Hashed {
     pub reused: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     Passed,
     Failed,
     NotChecked,
+}
+
+impl Outcome {
+    pub fn tone(self) -> Tone {
+        match self {
+            Self::Passed => Tone::Good,
+            Self::Failed => Tone::Bad,
+            Self::NotChecked => Tone::Doubtful,
+        }
+    }
+
+    /// `2 failed, 46 passed`.
+    pub(super) fn tally(all: impl Iterator<Item = Self> + Clone) -> String {
+        let tally = |outcome| {
+            let count = all.clone().filter(|other| *other == outcome).count();
+            (count > 0).then(|| format!("{} {outcome}", human::number(count as u64)))
+        };
+        [Self::Failed, Self::NotChecked, Self::Passed].into_iter().filter_map(tally).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl From<Status> for Outcome {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Passed => Self::Passed,
+            Status::Incomplete => Self::NotChecked,
+            Status::Failed => Self::Failed,
+        }
+    }
 }
 
 impl fmt::Display for Outcome {
@@ -41,7 +71,7 @@ impl fmt::Display for Outcome {
 }
 
 /// Something about a file that can be checked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Aspect {
     Presence,
@@ -58,7 +88,7 @@ impl fmt::Display for Aspect {
 }
 
 /// How one file ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileResult {
     pub name: String,
     pub status: Outcome,
@@ -77,12 +107,7 @@ pub struct FileResult {
 
 impl FileResult {
     pub fn verdict(&self) -> Cell {
-        let tone = match self.status {
-            Outcome::Passed => Tone::Good,
-            Outcome::Failed => Tone::Bad,
-            Outcome::NotChecked => Tone::Doubtful,
-        };
-        Cell::Verdict(tone, self.status.to_string())
+        Cell::Verdict(self.status.tone(), self.status.to_string())
     }
 
     /// The reason, or else what passed.
@@ -95,7 +120,7 @@ impl FileResult {
 }
 
 /// What a manifest's sizes measure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum SizeMeaning {
     File,
@@ -193,7 +218,7 @@ pub(super) fn check(
 }
 
 fn against_header(claim: &Claim, inspection: &Inspection, sizes: Option<SizeMeaning>, checks: &mut Checks) {
-    let header = inspection.header.as_ref();
+    let header = inspection.header.as_deref();
     if header.is_some() {
         checks.record(Aspect::Header, inspection.findings.iter().cloned());
     } else {

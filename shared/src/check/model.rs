@@ -2,23 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::checkpoint::{Model, Sighted, Subject, Survey};
+use crate::checkpoint::{Model, Sighted};
 use crate::finding::{Code, Finding};
 use crate::header::Header;
 use crate::human;
 use crate::manifest::Index;
-
-/// Each model of `subject` that has files in `survey`, with those files.
-pub(super) fn members<'a>(subject: &'a Subject, survey: &'a Survey) -> Vec<(&'a Model, Vec<&'a Sighted>)> {
-    let mut models: Vec<_> = subject.models.iter().map(|model| (model, Vec::new())).collect();
-    for file in &survey.files {
-        if let Some(model) = file.entry.model {
-            models[model].1.push(file);
-        }
-    }
-    models.retain(|(_, files)| !files.is_empty());
-    models
-}
 
 pub(super) fn check(model: &Model, files: &[&Sighted]) -> Vec<Finding> {
     let mut seen = HashSet::new();

@@ -2,12 +2,13 @@
 
 use serde::{Serialize, Serializer};
 
-use super::file::{FileResult, SizeMeaning};
-use super::{model, verify};
-use crate::checkpoint::{Sighted, Subject, Survey};
-use crate::finding::{Code, Finding, Status};
-use crate::header::{Format, Header, Tensor};
+use super::{FileResult, Opened};
+use crate::catalog::Filter;
+use crate::checkpoint::Sighted;
+use crate::finding::{Finding, Status};
+use crate::header::{Format, Header};
 use crate::human;
+use crate::quant::Weight;
 use crate::source::Cost;
 use crate::table::{Cell, Table};
 
@@ -56,9 +57,8 @@ impl<'a> TensorRow<'a> {
         })
     }
 
-    /// Whether each word of `filter` is in the name, or is the dtype.
-    pub fn matches(&self, filter: &str) -> bool {
-        filter.split_whitespace().all(|word| self.name.contains(word) || self.dtype.eq_ignore_ascii_case(word))
+    pub fn matches(&self, filter: &Filter) -> bool {
+        filter.matches(self.name, self.dtype)
     }
 }
 
@@ -77,6 +77,26 @@ pub struct PeekReport<'a> {
     pub files: Vec<FileSummary<'a>>,
     #[serde(rename = "tensors", serialize_with = "as_tensors")]
     sighted: &'a [Sighted],
+    /// The logical tensors that are not stored as just themselves.
+    #[serde(rename = "quantized", serialize_with = "as_quantized")]
+    weights: &'a [Weight],
+}
+
+#[derive(Serialize)]
+struct Quantized<'a> {
+    name: &'a str,
+    format: &'a str,
+    shape: &'a [u64],
+    parameters: Option<u64>,
+    bits_per_weight: Option<f64>,
+    stored: &'a [String],
+}
+
+fn as_quantized<S: Serializer>(weights: &[Weight], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(weights.iter().filter(|weight| weight.is_quantized()).map(|weight| {
+        let Weight { name, format, shape, parameters, stored, .. } = weight;
+        Quantized { name, format, shape, parameters: *parameters, bits_per_weight: weight.bits_per_weight(), stored }
+    }))
 }
 
 fn as_map<S: Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
@@ -88,17 +108,15 @@ fn as_tensors<S: Serializer>(files: &[Sighted], serializer: S) -> Result<S::Ok, 
 }
 
 impl<'a> PeekReport<'a> {
-    pub fn new(subject: &'a Subject, survey: &'a Survey) -> Self {
-        let (results, mut findings) = verify::judge(subject, survey, SizeMeaning::of(subject, survey), None);
-        findings.extend(unread(subject, survey, Status::of(&findings)));
-        findings.sort_by_key(|finding| finding.severity);
-        let models: Vec<ModelSummary> = (model::members(subject, survey).into_iter())
-            .filter(|(_, files)| files.iter().any(|file| file.header().is_some()))
-            .map(|(model, files)| {
+    pub fn new(opened: &'a Opened) -> Self {
+        let (Opened { subject, survey, weights }, (results, findings)) = (opened, opened.judge());
+        let models: Vec<ModelSummary> = (survey.by_model(subject).into_iter().zip(&weights.models))
+            .filter(|((_, files), _)| files.iter().any(|file| file.header().is_some()))
+            .map(|((model, files), (_, share))| {
                 let headers: Vec<&Header> = files.iter().filter_map(|file| file.header()).collect();
-                let tensors = || headers.iter().flat_map(|header| &header.tensors);
-                let parameters = parameters(tensors).filter(|_| headers.len() == files.len());
-                ModelSummary { name: &model.name, file_count: files.len(), tensor_count: tensors().count(), parameters }
+                let parameters = parameters(&weights.all[share.clone()]).filter(|_| headers.len() == files.len());
+                let tensor_count = headers.iter().map(|header| header.tensors.len()).sum();
+                ModelSummary { name: &model.name, file_count: files.len(), tensor_count, parameters }
             })
             .collect();
         let summary = |(file, result): (&'a Sighted, FileResult)| FileSummary {
@@ -124,6 +142,7 @@ impl<'a> PeekReport<'a> {
             models,
             files: survey.files.iter().zip(results).map(summary).collect(),
             sighted: &survey.files,
+            weights: &weights.all,
         }
     }
 
@@ -138,6 +157,43 @@ impl<'a> PeekReport<'a> {
             [Cell::of_name(tensor.name), dtype, shape, Cell::Bytes(tensor.bytes), Cell::Number(tensor.offset), file]
         };
         Table::new(["tensor", "dtype", "shape", "size", "offset", "file"], tensors.map(row))
+    }
+
+    pub fn is_quantized(&self) -> bool {
+        self.weights.iter().any(Weight::is_quantized)
+    }
+
+    pub fn weight_table(weights: impl Iterator<Item = &'a Weight>) -> Table {
+        let row = |weight: &Weight| {
+            let (parameters, bits) =
+                (weight.parameters.map(Cell::Number).into(), weight.bits_per_weight().map(Cell::Real).into());
+            [
+                Cell::of_name(&weight.name),
+                Cell::of_text(&weight.format),
+                Cell::Text(human::shape(&weight.shape)),
+                parameters,
+                bits,
+                Cell::Bytes(weight.bytes),
+            ]
+        };
+        Table::new(["weight", "format", "shape", "parameters", "bits per weight", "size"], weights.map(row))
+    }
+
+    pub fn format_table(&self) -> Table {
+        let mut formats: indexmap::IndexMap<&str, (u64, Option<u64>, u64)> = indexmap::IndexMap::new();
+        for weight in self.weights {
+            let (count, parameters, bytes) = formats.entry(&weight.format).or_insert((0, Some(0), 0));
+            *count += 1;
+            *parameters = parameters.zip(weight.parameters).and_then(|(sum, more)| sum.checked_add(more));
+            *bytes = bytes.saturating_add(weight.bytes);
+        }
+        formats.sort_by(|_, a, _, b| b.2.cmp(&a.2));
+        let rows = formats.into_iter().map(|(format, (count, parameters, bytes))| {
+            let bits =
+                parameters.filter(|&count| count > 0).map(|count| Cell::Real(bytes as f64 * 8.0 / count as f64)).into();
+            [Cell::of_text(format), Cell::Number(count), parameters.map(Cell::Number).into(), bits, Cell::Bytes(bytes)]
+        });
+        Table::new(["format", "weights", "parameters", "bits per weight", "size"], rows)
     }
 
     pub fn file_table(&self) -> Table {
@@ -186,40 +242,6 @@ impl<'a> PeekReport<'a> {
     }
 }
 
-/// Says which files have no header that we read. That is only a note if others have one.
-fn unread(subject: &Subject, survey: &Survey, status: Status) -> Option<Finding> {
-    let any_read = survey.files.iter().any(|file| file.header().is_some());
-    let opaque = |file: &Sighted| {
-        let inspection = file.inspection().filter(|found| found.header.is_none() && found.findings.is_empty())?;
-        Some(format!("{} ({})", file.entry.name, inspection.format))
-    };
-    let opaque: Vec<String> = survey.files.iter().filter_map(opaque).collect();
-    if opaque.is_empty() {
-        let nothing = format!("{} has no safetensors, npy or GGUF file to read", subject.name);
-        return (!any_read && status == Status::Passed).then(|| Finding::not_checked(nothing));
-    }
-    let message = format!(
-        "tensors are not listed for {}: such files are recognised and hashed, never loaded",
-        human::some(&opaque)
-    );
-    Some(if any_read { Finding::note(Code::NotChecked, message) } else { Finding::not_checked(message) })
-}
-
-/// The elements of all tensors, unless narrow ones come with scales: those may pack several
-/// weights to an element, and the scales are no parameters.
-fn parameters<'a, I: Iterator<Item = &'a Tensor>>(tensors: impl Fn() -> I) -> Option<u64> {
-    let may_be_packed = |tensor: &Tensor| {
-        let dtype = &*tensor.dtype;
-        matches!(dtype, "U8" | "I8" | "U16" | "I16" | "U32" | "I32" | "F4")
-            || dtype.starts_with("F8")
-            || dtype.starts_with("F6")
-    };
-    let is_scale = |tensor: &Tensor| {
-        let last = tensor.name.rsplit('.').next().unwrap_or_default();
-        ["scale", "absmax", "qzeros", "SCB"].iter().any(|word| last.contains(word))
-    };
-    if tensors().any(may_be_packed) && tensors().any(is_scale) {
-        return None;
-    }
-    tensors().try_fold(0u64, |sum, tensor| sum.checked_add(tensor.elements()?))
+fn parameters(weights: &[Weight]) -> Option<u64> {
+    weights.iter().try_fold(0u64, |sum, weight| sum.checked_add(weight.parameters?))
 }

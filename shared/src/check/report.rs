@@ -1,16 +1,21 @@
 //! The result of any job.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::VerifyReport;
-use crate::finding::{Finding, Status};
+use super::{DiffReport, ScanReport, VerifyReport};
+use crate::family::Map;
+use crate::finding::{Code, Finding, Status};
 use crate::table::Table;
 
-/// Links and job state hold this, so kinds and fields may be added but not changed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Links, saved reports and job state hold this, so kinds and fields may be added but not changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Report {
     Verify(VerifyReport),
+    Scan(ScanReport),
+    Diff(DiffReport),
+    CheckMerge(DiffReport),
 }
 
 impl Report {
@@ -20,13 +25,25 @@ impl Report {
 
     pub fn findings(&self) -> &[Finding] {
         match self {
-            Self::Verify(report) => &report.findings,
+            Self::Verify(VerifyReport { findings, .. })
+            | Self::Scan(ScanReport { findings, .. })
+            | Self::Diff(DiffReport { findings, .. })
+            | Self::CheckMerge(DiffReport { findings, .. }) => findings,
         }
     }
 
-    pub fn table(&self) -> Table {
-        match self {
-            Self::Verify(report) => report.table(),
+    /// Says that `pieces` of a check of values were not read again.
+    pub fn note_reuse(&mut self, pieces: usize) {
+        if let Self::Scan(ScanReport { findings, .. })
+        | Self::Diff(DiffReport { findings, .. })
+        | Self::CheckMerge(DiffReport { findings, .. }) = self
+            && pieces > 0
+        {
+            let message = format!(
+                "the results of {} were reused from an earlier run, as their files are unchanged",
+                crate::human::count(pieces, "piece")
+            );
+            findings.push(Finding::note(Code::Reused, message));
         }
     }
 
@@ -34,6 +51,38 @@ impl Report {
     pub fn summary(&self) -> String {
         match self {
             Self::Verify(report) => report.summary(),
+            Self::Scan(report) => report.summary(),
+            Self::Diff(report) | Self::CheckMerge(report) => report.summary.clone(),
+        }
+    }
+
+    /// When, by which release and to what depth it was checked.
+    pub fn provenance(&self) -> String {
+        let (at, version, depth) = match self {
+            Self::Verify(report) => (&report.checked_at, &report.version, format!("depth: {}", report.depth)),
+            Self::Scan(report) => (&report.checked_at, &report.version, "every value read".to_owned()),
+            Self::Diff(report) | Self::CheckMerge(report) => {
+                (&report.checked_at, &report.version, report.depth.to_string())
+            }
+        };
+        format!("Checked {at} by Shardlens {version} ({depth}).")
+    }
+
+    /// A row for each file or tensor.
+    pub fn table(&self) -> Table {
+        match self {
+            Self::Verify(report) => report.table(),
+            Self::Scan(report) => report.table(),
+            Self::Diff(report) | Self::CheckMerge(report) => report.table(),
+        }
+    }
+
+    /// For reports on tensors, a row for each family, and their map by layer.
+    pub fn families(&self) -> Option<(Table, Map)> {
+        match self {
+            Self::Verify(_) => None,
+            Self::Scan(report) => Some((report.family_table(), report.map())),
+            Self::Diff(report) | Self::CheckMerge(report) => Some((report.family_table(), report.map())),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, FileResult, Hashed, Hashing, Outcome, SizeMeaning};
@@ -16,7 +17,7 @@ use crate::source::Location;
 use crate::table::{Cell, Table};
 
 /// How far files are checked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Depth {
     /// Presence, size, header and counts.
@@ -69,7 +70,7 @@ pub fn hash_tasks(survey: &Survey) -> Vec<HashTask> {
 }
 
 /// Links and job state hold this, so fields may be added, with defaults, but not changed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct VerifyReport {
     pub status: Status,
     pub findings: Vec<Finding>,
@@ -126,19 +127,14 @@ impl VerifyReport {
 
     /// The verdict in a sentence.
     pub fn summary(&self) -> String {
-        let tally = |outcome| {
-            let count = self.files.iter().filter(|file| file.status == outcome).count();
-            (count > 0).then(|| format!("{} {outcome}", human::number(count as u64)))
-        };
-        let tallies: Vec<String> =
-            [Outcome::Failed, Outcome::NotChecked, Outcome::Passed].into_iter().filter_map(tally).collect();
+        let tallies = Outcome::tally(self.files.iter().map(|file| file.status));
         let depth = match self.depth {
             Depth::Hash => format!("{} hashed", human::bytes(self.bytes_hashed)),
             Depth::Headers => "headers only, content not hashed".to_owned(),
         };
         match self.files.len() {
             0 => "No file was checked.".to_owned(),
-            files => format!("Of {}: {} ({depth}).", human::count(files, "file"), tallies.join(", ")),
+            files => format!("Of {}: {} ({depth}).", human::count(files, "file"), tallies),
         }
     }
 }
@@ -151,10 +147,14 @@ pub(super) fn judge(
     hashes: Option<&HashMap<Location, Result<Hashed, String>>>,
 ) -> (Vec<FileResult>, Vec<Finding>) {
     let mut across: indexmap::IndexMap<String, Vec<Finding>> = indexmap::IndexMap::new();
-    for finding in model::members(subject, survey).iter().flat_map(|(model, files)| model::check(model, files)) {
+    for finding in survey.by_model(subject).iter().flat_map(|(model, files)| model::check(model, files)) {
         across.entry(finding.file.clone().unwrap_or_default()).or_default().push(finding);
     }
-    let mut findings = subject.findings.clone();
+    let (windows, mut findings): (Vec<Finding>, _) =
+        subject.findings.iter().cloned().partition(|finding| finding.code == Code::WindowMismatch);
+    windows
+        .into_iter()
+        .for_each(|finding| across.entry(finding.file.clone().unwrap_or_default()).or_default().push(finding));
     let mut results = Vec::with_capacity(survey.files.len());
     for file in &survey.files {
         let hashing = hashes.map_or(Hashing::NotAsked, |hashes| {

@@ -3,6 +3,7 @@
 use super::sets::{self, Numbered};
 use super::{Content, Document, Entry, IfAbsent, Placement, Subject, hub_cache};
 use crate::finding::{Code, Finding};
+use crate::human;
 use crate::manifest::{Claim, Detail, Family, Merge, Role};
 use crate::source::{Listed, Location};
 
@@ -14,8 +15,7 @@ pub(super) fn of_document(name: &str, at: Option<Location>, document: Document, 
     subject.findings = manifest.findings.clone();
     if let Detail::Merge(merge) = &manifest.detail {
         subject.entries = merge_sides(merge, folder.as_ref(), placement);
-        let message = "the report's windows are not recomputed; the files' presence, sizes and headers are checked";
-        subject.findings.push(Finding::note(Code::NotChecked, message));
+        subject.findings.extend(MergePlaces::new(merge, folder.as_ref(), placement).advice());
     } else {
         // An LFS pointer stands for the file of its own name.
         let entry =
@@ -51,11 +51,46 @@ fn entry(name: &str, claim: &Claim, folder: Option<&Location>, placement: &Place
     Entry::new(name, claim.clone(), places, if_absent)
 }
 
-/// A merge report speaks of two checkpoints. `--root` is the output's.
+/// Where the checkpoints that a merge report speaks of are.
+pub struct MergePlaces {
+    pub base: Option<Location>,
+    pub out: Option<Location>,
+    pub adapter: Option<Location>,
+}
+
+impl MergePlaces {
+    /// The report lies in `folder`. `--root` is the output's.
+    pub fn new(merge: &Merge, folder: Option<&Location>, placement: &Placement) -> Self {
+        let place = |path: &Option<String>| placement.of_reference(path.as_deref()?, folder);
+        let mapped_out = merge.out.as_deref().and_then(|out| placement.mapped(out));
+        Self {
+            base: place(&merge.base),
+            out: mapped_out.or(placement.root.clone()).or_else(|| place(&merge.out)),
+            adapter: place(&merge.adapter),
+        }
+    }
+
+    /// The commands that prove what windows cannot.
+    pub fn commands(&self) -> Vec<String> {
+        let word = |at: &Option<Location>| at.as_ref().map(|at| human::quoted(&at.to_string()).into_owned());
+        let (Some(base), Some(out)) = (word(&self.base), word(&self.out)) else { return Vec::new() };
+        let merge =
+            word(&self.adapter).map(|adapter| format!("shardlens check-merge {base} {out} --adapter {adapter}"));
+        [format!("shardlens diff {base} {out}")].into_iter().chain(merge).collect()
+    }
+
+    fn advice(&self) -> Vec<Finding> {
+        self.commands()
+            .iter()
+            .map(|command| {
+                Finding::note(Code::NextStep, format!("to compare tensors instead of windows, run: {command}"))
+            })
+            .collect()
+    }
+}
+
 fn merge_sides(merge: &Merge, folder: Option<&Location>, placement: &Placement) -> Vec<Entry> {
-    let place = |path: &Option<String>| placement.of_reference(path.as_deref()?, folder);
-    let mapped_out = merge.out.as_deref().and_then(|out| placement.mapped(out));
-    let (base, out) = (place(&merge.base), mapped_out.or(placement.root.clone()).or_else(|| place(&merge.out)));
+    let MergePlaces { base, out, .. } = MergePlaces::new(merge, folder, placement);
     let entry = |side: &str, folder: &Option<Location>, name: &str, size| {
         let nowhere =
             || IfAbsent::NotChecked(format!("the report gives no usable folder for {side}; use --map OLD=NEW"));

@@ -8,10 +8,13 @@ mod place;
 mod sets;
 mod survey;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use hub_cache::is_bookkeeping;
+pub use listed::MergePlaces;
 pub use place::{Mapping, Placement};
+pub(crate) use sets::{is_part_of_set, unsharded};
 pub use survey::{Found, Scope, Sighted, Sighting, Survey, sight};
 
 use crate::finding::Finding;
@@ -21,7 +24,7 @@ use crate::source::{Located, Location, Reader, Source, SourceError};
 use crate::{human, limits, text};
 
 /// What the user asked to open.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Input {
     At(Location),

@@ -50,9 +50,14 @@ impl<'a> Numbered<'a> {
 }
 
 /// The name that a file would have if it were not sharded: `dir/model.safetensors`.
-pub(super) fn unsharded(name: &str) -> String {
+pub fn unsharded(name: &str) -> String {
     let Some(Numbered { before, after, .. }) = Numbered::parse(name) else { return name.to_owned() };
     format!("{}{}", before.trim_end_matches(['-', '_', '.']), after.find('.').map_or("", |dot| &after[dot..]))
+}
+
+/// Whether `name` is that of one shard among several.
+pub fn is_part_of_set(name: &str) -> bool {
+    Numbered::parse(name).is_some_and(|shard| shard.of > 1)
 }
 
 fn set_of(name: &str) -> String {

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use futures::StreamExt;
 
-use super::{Entry, IfAbsent, Subject};
+use super::{Entry, IfAbsent, Model, Subject};
 use crate::finding::{Code, Finding};
 use crate::header::{self, Format, Inspection};
 use crate::manifest::Role;
 use crate::source::{Cost, Fault, Location, Source, SourceError, Span};
 
 /// Headers read at once. Latency, not bandwidth, bounds a survey.
-const AT_ONCE: usize = 32;
+const AT_ONCE: usize = 64;
 
 /// Which of a subject's files to look at.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +41,7 @@ impl Sighted {
     }
 
     pub fn header(&self) -> Option<&header::Header> {
-        self.inspection()?.header.as_ref()
+        self.inspection()?.header.as_deref()
     }
 }
 
@@ -52,35 +52,46 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Surveys `subject`, telling `progress` how many files are done out of how many.
+    /// Surveys `subject`, telling `progress` of each file, and how many are done out of how many.
     pub async fn run(
         source: &dyn Source,
         subject: &Subject,
         scope: Scope,
-        mut progress: impl FnMut(usize, usize),
+        mut progress: impl FnMut(&Sighted, usize, usize),
     ) -> Self {
         let entries: Vec<&Entry> =
             subject.entries.iter().filter(|entry| scope == Scope::All || entry.model.is_some()).collect();
         let pilots = pilots(&entries);
-        let mut sightings: Vec<Option<Sighting>> = vec![None; entries.len()];
+        let mut sightings: Vec<Option<Sighted>> = vec![None; entries.len()];
         let (later, first): (Vec<usize>, Vec<usize>) = (0..entries.len()).partition(|n| pilots.contains_key(n));
         let mut done = 0;
         for round in [first, later] {
             let sibling_length = |n: usize| {
-                let header = sightings[*pilots.get(&n)?].as_ref()?.as_ref().ok()?.inspection.header.as_ref()?;
+                let header = sightings[*pilots.get(&n)?].as_ref()?.header()?;
                 Some(header.data_start + header.data_start / 8 + 4096)
             };
             let looks: Vec<_> = round.into_iter().map(|n| (n, entries[n], sibling_length(n))).collect();
             let look = async |(n, entry, hint)| (n, sight(source, entry, hint).await);
             let mut results = futures::stream::iter(looks).map(look).buffer_unordered(AT_ONCE);
             while let Some((n, sighting)) = results.next().await {
-                sightings[n] = Some(sighting);
                 done += 1;
-                progress(done, entries.len());
+                progress(sightings[n].insert(Sighted { entry: entries[n].clone(), sighting }), done, entries.len());
+                source.breathe().await;
             }
         }
-        let sighted = entries.into_iter().zip(sightings.into_iter().flatten());
-        Self { files: sighted.map(|(entry, sighting)| Sighted { entry: entry.clone(), sighting }).collect() }
+        Self { files: sightings.into_iter().flatten().collect() }
+    }
+
+    /// Each model of `subject` that has files here, with those files.
+    pub fn by_model<'a>(&'a self, subject: &'a Subject) -> Vec<(&'a Model, Vec<&'a Sighted>)> {
+        let mut models: Vec<_> = subject.models.iter().map(|model| (model, Vec::new())).collect();
+        for file in &self.files {
+            if let Some(model) = file.entry.model {
+                models[model].1.push(file);
+            }
+        }
+        models.retain(|(.., files)| !files.is_empty());
+        models
     }
 
     pub fn cost(&self) -> Cost {

@@ -23,6 +23,11 @@ const TYPES: [(u64, &str, u64, u64); 34] = [
     (35, "TQ2_0", 256, 66), (39, "MXFP4", 32, 17), (40, "NVFP4", 64, 36), (41, "Q1_0", 128, 18),
 ];
 
+/// The values and bytes in a block of the type called `name`.
+pub fn block(name: &str) -> Option<(u64, u64)> {
+    TYPES.iter().find(|(_, known, ..)| *known == name).map(|&(.., values, bytes)| (values, bytes))
+}
+
 struct Cursor<'a> {
     bytes: &'a [u8],
     position: u64,
@@ -107,7 +112,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Parsed, Stop> {
     cursor.expect(tensor_count, 24)?;
     cursor.expect(key_count, 13)?;
 
-    let mut header = Header::default();
+    let mut header = Header { is_big_endian: cursor.big_endian, ..Header::default() };
     for _ in 0..key_count {
         let (key, kind) = (cursor.text()?, cursor.integer(4)?);
         header.metadata.push((key.into_owned(), cursor.value(kind, 0)?));

@@ -7,10 +7,12 @@ mod safetensors;
 mod sniff;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::safetensors::dtype_bits;
+pub(crate) use gguf::block as gguf_block;
 pub use npy::write as npy_header;
 pub use sniff::Format;
 
@@ -50,6 +52,9 @@ pub struct Header {
     pub metadata: Vec<(String, String)>,
     /// The file offset at which the header ends and tensor data begins.
     pub data_start: u64,
+    pub is_big_endian: bool,
+    /// Fortran order: the first dimension is the fastest.
+    pub is_column_major: bool,
 }
 
 impl Header {
@@ -82,7 +87,9 @@ pub struct Inspection {
     pub format: Format,
     /// `None` if the server does not tell.
     pub size: Option<u64>,
-    pub header: Option<Header>,
+    /// Changes when the file does.
+    pub version: Option<String>,
+    pub header: Option<Arc<Header>>,
     /// They do not name the file yet.
     pub findings: Vec<Finding>,
     pub cost: Cost,
@@ -129,12 +136,19 @@ pub async fn inspect(
             Ok(mut parsed) => {
                 findings.append(&mut parsed.findings);
                 findings.extend(layout::against_size(&parsed, reader.size()));
-                header = Some(parsed.header);
+                header = Some(parsed.header.into());
             }
             Err(finding) => findings.push(finding),
         }
     }
-    Ok(Inspection { format, size: reader.size(), header, findings, cost: reader.cost() })
+    Ok(Inspection {
+        format,
+        size: reader.size(),
+        version: reader.version().map(str::to_owned),
+        header,
+        findings,
+        cost: reader.cost(),
+    })
 }
 
 type Parser = fn(bytes: &[u8], name: &str) -> Result<Parsed, Stop>;
@@ -166,7 +180,7 @@ fn slice(bytes: &[u8], range: std::ops::Range<u64>) -> Result<&[u8], Stop> {
 }
 
 /// The little-endian integer in `bytes`, of which there are at most eight.
-fn little_endian(bytes: &[u8]) -> u64 {
+pub(crate) fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 

@@ -39,8 +39,10 @@ pub(super) fn parse(bytes: &[u8], file_name: &str) -> Result<Parsed, Stop> {
     }
     let metadata = [("descr", unquote(descr).unwrap_or(descr)), ("fortran_order", order)];
     let metadata = metadata.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+    let (is_big_endian, is_column_major) =
+        (unquote(descr).is_some_and(|descr| descr.starts_with('>')), order == "True");
     Ok(Parsed {
-        header: Header { tensors: vec![tensor], metadata, data_start },
+        header: Header { tensors: vec![tensor], metadata, data_start, is_big_endian, is_column_major },
         findings: unknown.unknown_dtype().into_iter().collect(),
         padding: width.map(|_| 0),
     })

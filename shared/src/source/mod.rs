@@ -7,17 +7,19 @@ mod location;
 pub mod memory;
 mod reader;
 
+use std::ops::Range;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::LocalBoxStream;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use http::{HEADERS_READ, Remote, Request, Response, Transport};
 pub use hub::{DEFAULT_ENDPOINT, HubPath, RepoKind};
 pub use location::Location;
-pub use reader::{Cost, Reader, read_all};
+pub use reader::{Cost, Reader, read_all, read_range};
 
 use crate::digest::Digest;
 
@@ -32,6 +34,14 @@ pub trait Source {
 
     /// Waits, before a retry.
     async fn pause(&self, duration: Duration);
+
+    /// Lets other work run during a long computation, as a page must to stay alive.
+    async fn breathe(&self) {}
+
+    /// Exactly the bytes in `range`.
+    async fn read(&self, at: &Location, range: Range<u64>) -> Result<Bytes, SourceError> {
+        read_range(self, at, range).await
+    }
 }
 
 /// The bytes from `start` up to `end`, or to the end of the file.
@@ -58,7 +68,7 @@ pub struct Reading {
 }
 
 /// What a location turned out to be.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Located {
     File { at: Location, listed: Listed },
@@ -73,7 +83,7 @@ impl Located {
 }
 
 /// A file in a listing.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Listed {
     /// The path below the folder, with `/` between its parts.
     pub name: String,
@@ -93,7 +103,7 @@ impl Listed {
 }
 
 /// The kinds of failure that callers treat differently.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fault {
     /// There is no such file.
@@ -112,7 +122,7 @@ pub enum Fault {
 }
 
 /// A failure to list or read. The message leaves naming the file to the caller.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{message}")]
 pub struct SourceError {
     pub fault: Fault,
@@ -130,6 +140,14 @@ impl SourceError {
 
     pub fn other(message: impl Into<String>) -> Self {
         Self::new(Fault::Other, message)
+    }
+
+    pub fn ends_early() -> Self {
+        Self::other("the file ends before the data that its header lists")
+    }
+
+    pub fn changed() -> Self {
+        Self::other("the file changed while it was being read; try again once it is at rest")
     }
 
     pub fn too_many_files() -> Self {

@@ -1,11 +1,12 @@
 //! Sequential reading on top of ranged requests that may be ignored, cut short or dropped.
 
 use std::fmt;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Body, Fault, Location, Source, SourceError, Span};
@@ -15,7 +16,7 @@ use crate::human;
 const RETRIES: u32 = 3;
 
 /// What reading took.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cost {
     pub requests: u64,
     pub bytes: u64,
@@ -51,8 +52,8 @@ struct Connection {
 
 /// Reads a file from front to back. If a server ignores `Range`, its one answer keeps serving
 /// later reads, and is cut off when the reader is dropped.
-pub struct Reader<'a> {
-    source: &'a dyn Source,
+pub struct Reader<'a, S: ?Sized> {
+    source: &'a S,
     at: &'a Location,
     connection: Option<Connection>,
     position: u64,
@@ -62,8 +63,8 @@ pub struct Reader<'a> {
     cost: Cost,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(source: &'a dyn Source, at: &'a Location) -> Self {
+impl<'a, S: Source + ?Sized> Reader<'a, S> {
+    pub fn new(source: &'a S, at: &'a Location) -> Self {
         Self {
             source,
             at,
@@ -79,6 +80,10 @@ impl<'a> Reader<'a> {
     /// The size of the file, once an answer has told it or the end has been reached.
     pub fn size(&self) -> Option<u64> {
         self.size
+    }
+
+    pub fn version(&self) -> Option<&str> {
+        self.version.as_deref()
     }
 
     pub fn position(&self) -> u64 {
@@ -180,4 +185,19 @@ pub async fn read_all(source: &dyn Source, at: &Location, limit: u64) -> Result<
         bytes.extend_from_slice(&piece);
     }
     Ok(bytes)
+}
+
+/// Exactly the bytes in `range`.
+pub async fn read_range<S: Source + ?Sized>(
+    source: &S,
+    at: &Location,
+    range: Range<u64>,
+) -> Result<Bytes, SourceError> {
+    let mut reader = Reader { position: range.start, ..Reader::new(source, at) };
+    let mut bytes = Vec::new();
+    reader.fill(&mut bytes, range.end).await?;
+    if reader.position < range.end {
+        return Err(SourceError::ends_early());
+    }
+    Ok(Bytes::from(bytes).slice(..(range.end - range.start) as usize))
 }

@@ -12,8 +12,8 @@ use shardlens_shared::source::Fault;
 
 use super::Log;
 use super::ordered::{self, Ordered};
-use crate::hash::Options;
 use crate::source::{Machine, io_error};
+use crate::work::Options;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "With --check")]

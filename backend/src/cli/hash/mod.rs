@@ -14,8 +14,8 @@ use shardlens_shared::manifest::sums::Line;
 
 use self::ordered::Ordered;
 use super::Output;
-use crate::hash::Options;
 use crate::source::{Access, Machine};
+use crate::work::Options;
 
 /// Print or check SHA-256 digests as sha256sum does, many files at once
 #[derive(clap::Args)]

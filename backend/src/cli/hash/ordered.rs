@@ -12,9 +12,9 @@ use shardlens_shared::finding::Code;
 use shardlens_shared::source::{Fault, Located, Location, Source, SourceError};
 
 use crate::cli::Output;
-use crate::hash::{self, Job, Options, Target};
+use crate::hash::{self, Job, Target};
 use crate::source::{Machine, io_error};
-use crate::work::Working;
+use crate::work::{Options, Working};
 
 enum Step {
     /// A pipe or device, which is read when its turn comes.

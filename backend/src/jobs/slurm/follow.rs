@@ -100,16 +100,18 @@ impl Queue<'_> {
 
 pub(super) async fn follow<U: Unit>(run: &Run, attempt: &Attempt, tally: &mut Tally<'_, U>) -> Result<()> {
     let (folder, grace) = (Attempt::folder(&run.folder, &attempt.id), grace()?);
-    let mut open: HashMap<String, usize> = tally.open().into_iter().map(|n| (tally.units[n].key(), n)).collect();
+    // Equal units, such as a tied weight's two comparisons, share one result.
+    let mut open: HashMap<String, Vec<usize>> = HashMap::new();
+    tally.open().into_iter().for_each(|n| open.entry(tally.units[n].key()).or_default().push(n));
     let (asked_at, pause) = (Instant::now(), FIRST_PAUSE);
     let mut queue = Queue { attempt, tasks: HashMap::new(), idle_since: None, asked_at, pause, failures: 0 };
     let (start, mut seen, mut ended_bytes) = (tally.progress(), HashSet::new(), 0);
     let (mut working_since, mut file_pause) = (None, Duration::from_millis(200));
     loop {
         for record in ledger::read::<U>(&run.folder.results(), &attempt.id, &mut seen) {
-            if let Some(n) = open.remove(&record.key) {
+            for n in open.remove(&record.key).unwrap_or_default() {
                 ended_bytes += tally.units[n].size();
-                tally.outcomes[n] = Some(record.outcome);
+                tally.outcomes[n] = Some(record.outcome.clone());
             }
         }
         let mut owing = (0..attempt.tasks.len()).filter(|&n| attempt.tasks[n].iter().any(|key| open.contains_key(key)));
@@ -136,9 +138,12 @@ pub(super) async fn follow<U: Unit>(run: &Run, attempt: &Attempt, tally: &mut Ta
     }
     for (task, keys) in attempt.tasks.iter().enumerate() {
         let cause = std::cell::LazyCell::new(|| queue.cause(task, &folder));
-        keys.iter().filter_map(|key| open.remove(key)).for_each(|n| tally.outcomes[n] = Some(Err(cause.clone())));
+        keys.iter()
+            .filter_map(|key| open.remove(key))
+            .flatten()
+            .for_each(|n| tally.outcomes[n] = Some(Err(cause.clone())));
     }
-    for n in open.into_values() {
+    for n in open.into_values().flatten() {
         tally.outcomes[n] = Some(Err("it changed after the Slurm job was submitted; --resume does it".to_owned()));
     }
     Ok(())

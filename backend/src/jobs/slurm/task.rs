@@ -8,12 +8,13 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use shardlens_shared::check::HashTask;
 use shardlens_shared::source::{Fault, Source, Span};
+use shardlens_shared::values::{Compare, Measure};
 
-use crate::hash::Options;
 use crate::jobs::Unit;
 use crate::jobs::ledger::{self, Ledger, Record};
 use crate::jobs::run::{Tally, work_here};
 use crate::source::{Access, Machine};
+use crate::work::Options;
 use crate::{env, state};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(3);
@@ -34,6 +35,8 @@ pub struct Plan<U> {
 pub async fn run_task(plan: &Path) -> Result<()> {
     match state::read::<Plan<IgnoredAny>>(plan)?.kind.as_str() {
         HashTask::KIND => follow::<HashTask>(state::read(plan)?).await,
+        Measure::KIND => follow::<Measure>(state::read(plan)?).await,
+        Compare::KIND => follow::<Compare>(state::read(plan)?).await,
         other => bail!("the plan is for {other:?}, which needs a newer Shardlens"),
     }
 }

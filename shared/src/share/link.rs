@@ -12,26 +12,13 @@ use std::collections::HashSet;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use miniz_oxide::inflate::TINFLStatus;
-use serde::{Deserialize, Serialize};
 
-use crate::api::{Task, VerifyRequest};
-use crate::check::Report;
-use crate::source::Source;
+use super::Shared;
 use crate::{human, limits};
 
 /// JSON escapes this byte, so it cannot occur in the text.
 const LIFTED: u8 = 1;
 const RUN: usize = 32;
-
-/// What a link carries.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shared {
-    pub name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub manifest: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub report: Option<Report>,
-}
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum LinkError {
@@ -46,14 +33,6 @@ pub enum LinkError {
 }
 
 impl Shared {
-    /// The `report` of `task`, with the manifest that it was about, if there was one.
-    pub async fn of_job(source: &dyn Source, task: &Task, report: Report) -> Self {
-        let (name, manifest) = match task {
-            Task::Verify(VerifyRequest { source: input, .. }) => (input.name(), input.text(source).await),
-        };
-        Self { name, manifest, report: Some(report) }
-    }
-
     pub fn pack(&self) -> Result<String, LinkError> {
         let json = serde_json::to_vec(self).expect("plain data serialises");
         if json.len() > limits::LINK_CONTENT_BYTES {

@@ -1,6 +1,14 @@
 //! Tables, made once and drawn by the terminal, the page and the exports.
 
+mod export;
+
 use std::borrow::Cow;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use export::Export;
 
 use crate::finding::Status;
 use crate::human;
@@ -20,14 +28,26 @@ pub enum Cell {
     Number(u64),
     Bytes(u64),
     Real(f64),
+    /// Between zero and one.
+    Share(f64),
+    /// Near one, where the late digits matter.
+    Cosine(f64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// From least to most in need of attention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
 pub enum Tone {
     Good,
+    Neutral,
     Doubtful,
     Bad,
-    Neutral,
+}
+
+impl fmt::Display for Tone {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 impl From<Status> for Tone {
@@ -58,11 +78,36 @@ impl Cell {
             Self::Number(number) => human::number(*number).into(),
             Self::Bytes(bytes) => human::bytes(*bytes).into(),
             Self::Real(real) => human::real(*real).into(),
+            Self::Share(share) => human::percent(*share).into(),
+            Self::Cosine(cosine) => format!("{cosine:.6}").into(),
         }
     }
 
-    fn is_numeric(&self) -> bool {
-        matches!(self, Self::Number(_) | Self::Bytes(_) | Self::Real(_))
+    /// The same, but with a digest whole.
+    pub fn in_full(&self) -> Cow<'_, str> {
+        if let Self::Digest(digest) = self { digest.into() } else { self.text() }
+    }
+
+    pub fn tone(&self) -> Tone {
+        if let Self::Verdict(tone, _) = self { *tone } else { Tone::Neutral }
+    }
+
+    fn number(&self) -> Option<f64> {
+        match *self {
+            Self::Number(whole) | Self::Bytes(whole) => Some(whole as f64),
+            Self::Real(real) | Self::Share(real) | Self::Cosine(real) => Some(real),
+            _ => None,
+        }
+    }
+
+    /// Numbers by size, verdicts by gravity, and names as people count.
+    pub fn order(&self, other: &Self) -> std::cmp::Ordering {
+        match (self.number(), other.number()) {
+            (None, None) => {
+                self.tone().cmp(&other.tone()).then_with(|| human::natural_order(&self.text(), &other.text()))
+            }
+            (a, b) => a.unwrap_or(f64::MIN).total_cmp(&b.unwrap_or(f64::MIN)),
+        }
     }
 }
 
@@ -89,8 +134,10 @@ impl Table {
     pub fn new<const N: usize>(titles: [&str; N], rows: impl IntoIterator<Item = [Cell; N]>) -> Self {
         let rows: Vec<[Cell; N]> = rows.into_iter().collect();
         let is_used: [bool; N] = std::array::from_fn(|n| rows.iter().any(|row| row[n] != Cell::Empty));
-        let column =
-            |n: usize| Column { title: titles[n].to_owned(), is_numeric: rows.iter().any(|row| row[n].is_numeric()) };
+        let column = |n: usize| Column {
+            title: titles[n].to_owned(),
+            is_numeric: rows.iter().any(|row| row[n].number().is_some()),
+        };
         let columns = (0..N).filter(|&n| is_used[n]).map(column).collect();
         let used =
             |row: [Cell; N]| row.into_iter().zip(is_used).filter_map(|(cell, used)| used.then_some(cell)).collect();

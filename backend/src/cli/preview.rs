@@ -1,0 +1,93 @@
+//! `shardlens preview`.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use serde_json::json;
+use shardlens_shared::finding::Status;
+use shardlens_shared::source::Location;
+use shardlens_shared::values::{PreviewRequest, Subjects};
+use shardlens_shared::view::parse_range;
+
+use super::Output;
+use super::destination::Destination;
+use super::input::{self, Places};
+use crate::source::{Access, Machine};
+use crate::values::{self, Choice, png};
+use crate::work::Options;
+
+const EXAMPLES: &str = "\
+Examples:
+  shardlens preview ./model layers.3.ffn.experts.0.w1.weight --png w1.png
+  shardlens preview hf://org/repo lm_head.weight --rows 0:64 --npy rows.npy
+  shardlens preview model.gguf blk.0.ffn_down_exps.weight --slice 2 --device gpu";
+
+/// Dequantize one weight, and show what it holds
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Preview {
+    source: Location,
+    /// A name as `peek` lists it
+    tensor: String,
+    /// Draw its heatmap, histogram, scales and codes
+    #[arg(long, value_name = "FILE")]
+    png: Option<PathBuf>,
+    /// Write its values as float32
+    #[arg(long, value_name = "FILE")]
+    npy: Option<PathBuf>,
+    /// Where to decode
+    #[arg(long, value_enum, default_value_t)]
+    device: Choice,
+    /// Only this one of its stacked experts
+    #[arg(long, value_name = "N")]
+    slice: Option<u64>,
+    /// Only these rows; no others are read
+    #[arg(long, value_name = "FROM:TO", value_parser = range)]
+    rows: Option<Range<u64>>,
+    /// Only these columns
+    #[arg(long, value_name = "FROM:TO", value_parser = range)]
+    columns: Option<Range<u64>>,
+    #[command(flatten)]
+    places: Places,
+    #[command(flatten)]
+    engine: Options,
+}
+
+fn range(text: &str) -> Result<Range<u64>, &'static str> {
+    parse_range(text).ok_or("a range is written as in Python: 0:64, 100: or :8")
+}
+
+impl Preview {
+    pub async fn run(self, out: &mut Output) -> Result<Status> {
+        let Self { source, tensor, png, npy, device, slice, rows, columns, places, engine } = self;
+        let (source, placement) = (input::read(source)?, places.into());
+        let request =
+            PreviewRequest { source, placement, tensor, minus: None, slice, rows, columns, pixels: Some(png::PIXELS) };
+        let [png, npy] = [png, npy].map(|path| path.as_deref().map(Destination::new).transpose());
+        let (png, npy, machine) = (png?, npy?, Machine::new(Access::Everything)?);
+        let opened = values::open(&machine, &request.source, &request.placement).await?;
+        let weight = opened.find(&request.tensor)?;
+        if let shardlens_shared::quant::Values::Broken(fault) = &weight.values
+            && fault.status() == Status::Failed
+        {
+            return Ok(out.conclude(&[weight.blame((**fault).clone())], "It cannot be decoded.", json!({})));
+        }
+        let subjects = Subjects::new(&request, weight, None)?;
+        let preview = values::preview(&machine, &subjects, device, engine.threads())
+            .await
+            .map_err(|error| anyhow!(error.about(&weight.name)))?;
+        if let Some(png) = png {
+            png.write(&png::encode(&preview)?)?;
+        }
+        if let Some(mut npy) = npy {
+            values::write_values(&machine, &subjects, device, |bytes| npy.append(bytes)).await?;
+            npy.write(&[])?;
+        }
+        if !out.is_json {
+            out.line(&preview.tensor);
+            out.table(&preview.table());
+        }
+        Ok(out.conclude(&preview.findings(), &preview.caption(), preview.summary()))
+    }
+}

@@ -1,0 +1,176 @@
+//! The ways in which a result leaves a command, and the commands `share` and `reports`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Serialize;
+use serde_json::json;
+use shardlens_shared::api::Saved;
+use shardlens_shared::finding::Status;
+use shardlens_shared::share::Shared;
+use shardlens_shared::table::{Export, Table};
+use shardlens_shared::view::View;
+use url::Url;
+
+use super::Output;
+use super::destination::Destination;
+use crate::jobs::JobFolder;
+use crate::reports;
+use crate::source::{Access, Machine};
+
+/// `--table`.
+#[derive(clap::Args)]
+pub struct TableFile {
+    /// Write the whole table to a .csv, .json or .md file
+    #[arg(long, value_name = "FILE", value_parser = table_file)]
+    table: Option<(PathBuf, Export)>,
+}
+
+fn table_file(path: &str) -> Result<(PathBuf, Export), &'static str> {
+    Ok((path.into(), path.rsplit('.').next().unwrap_or_default().parse()?))
+}
+
+impl TableFile {
+    pub fn write(&self, table: impl FnOnce() -> Table) -> Result<()> {
+        self.table
+            .as_ref()
+            .map_or(Ok(()), |(path, kind)| Destination::new(path)?.write(table().export(*kind).as_bytes()))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sharing")]
+pub struct Sharing {
+    /// Print a link that holds the whole result
+    #[arg(long)]
+    link: bool,
+    /// Keep the result under an unguessable address, which `serve` opens without its token
+    #[arg(long)]
+    save: bool,
+    /// Write the result as one HTML file that opens offline
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Leave the folders of absolute paths out of what is shared
+    #[arg(long)]
+    strip_paths: bool,
+    /// The viewer that addresses point to; alone, it implies --link [default: http://127.0.0.1:7420/]
+    #[arg(long, value_name = "URL")]
+    viewer_url: Option<Url>,
+    #[command(flatten)]
+    table: TableFile,
+}
+
+/// The addresses under which a result was shared.
+#[derive(Default, Serialize)]
+pub struct Addresses {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    link: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    saved: Option<String>,
+    /// Something that was asked for could not be done.
+    #[serde(skip)]
+    has_failed: bool,
+}
+
+impl Addresses {
+    /// Prints them, unless the answer is JSON. Returns the least status that the command can have.
+    pub fn print(&self, out: &mut Output) -> Status {
+        if !out.is_json {
+            self.link.iter().chain(&self.saved).for_each(|address| out.line(address));
+        }
+        if self.has_failed { Status::Incomplete } else { Status::Passed }
+    }
+}
+
+impl Sharing {
+    fn wants_link(&self) -> bool {
+        self.link || self.viewer_url.is_some() && !self.save
+    }
+
+    fn is_wanted(&self) -> bool {
+        self.wants_link() || self.save || self.html.is_some()
+    }
+
+    /// Does all that was asked. A failure is told, and loses neither the rest nor the result.
+    pub async fn share(&self, table: impl FnOnce() -> Table, shared: impl Future<Output = Shared>) -> Addresses {
+        let mut addresses = Addresses::default();
+        let mut results = vec![self.table.write(table)];
+        if self.is_wanted() {
+            let (shared, viewer) = (shared.await.redacted(self.strip_paths), self.viewer());
+            if self.wants_link() {
+                let packed = shared.pack().map_err(|error| anyhow!("{error}; use --save or --html FILE instead"));
+                results
+                    .push(packed.map(|packed| addresses.link = Some(View { packed, ..View::default() }.at(&viewer))));
+            }
+            if self.save {
+                results.push(
+                    reports::save(&shared)
+                        .map(|saved| addresses.saved = Some(View { saved: saved.id, ..View::default() }.at(&viewer))),
+                );
+            }
+            results.extend(self.html.iter().map(|path| Destination::new(path)?.write(shared.html().as_bytes())));
+        }
+        for error in results.into_iter().filter_map(Result::err) {
+            crate::say(format!("{error:#}"));
+            addresses.has_failed = true;
+        }
+        addresses
+    }
+
+    fn viewer(&self) -> Url {
+        let of_environment = || crate::env::text("SHARDLENS_VIEWER_URL")?.parse().ok();
+        let usual = || format!("http://127.0.0.1:{}/", super::serve::USUAL_PORT).parse().expect("the address is valid");
+        self.viewer_url.clone().or_else(of_environment).unwrap_or_else(usual)
+    }
+}
+
+/// Share the result of a finished job
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  shardlens share 20260114-093005-4127be01c --html report.html --strip-paths")]
+pub struct Share {
+    /// An id from `shardlens jobs`
+    job: String,
+    #[command(flatten)]
+    sharing: Sharing,
+}
+
+impl Share {
+    pub async fn run(mut self, out: &mut Output) -> Result<Status> {
+        let folder = JobFolder::named_by_user(&self.job)?;
+        ensure!(folder.has_report(), "job {} has no result: it is {}", self.job, folder.state().label());
+        self.sharing.link |= !self.sharing.is_wanted() && self.sharing.table.table.is_none();
+        let (task, report, machine) =
+            (folder.spec()?.request.task, folder.report()?, Machine::new(Access::Everything)?);
+        let addresses = self.sharing.share(|| report.table(), Shared::of_job(&*machine, &task, report.clone())).await;
+        ensure!(addresses.print(out) == Status::Passed, "not all of it was shared");
+        if out.is_json {
+            out.answer(&[], addresses);
+        }
+        Ok(Status::Passed)
+    }
+}
+
+/// List the saved reports, or revoke one
+#[derive(clap::Args)]
+pub struct Reports {
+    /// Delete this report, so that its address no longer opens
+    #[arg(long, value_name = "ID")]
+    revoke: Option<String>,
+}
+
+impl Reports {
+    pub fn run(self, out: &mut Output) -> Result<Status> {
+        if let Some(id) = &self.revoke {
+            reports::revoke(id)?.with_context(|| format!("there is no saved report {id}"))?;
+        }
+        let all = reports::list();
+        if out.is_json {
+            out.answer(&[], json!({ "reports": all }));
+        } else if all.is_empty() {
+            out.line("There are no saved reports.");
+        } else {
+            out.table(&Saved::table(&all));
+        }
+        Ok(Status::Passed)
+    }
+}

@@ -1,0 +1,9 @@
+//! Decodes and reduces weights, on the processor's cores or on a GPU.
+
+mod device;
+mod gpu;
+pub mod png;
+mod preview;
+
+pub use device::{Choice, Device};
+pub use preview::{open, preview, write_values};

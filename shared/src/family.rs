@@ -1,0 +1,92 @@
+//! Tensors that differ only in their layer or expert number form a family.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use indexmap::IndexMap;
+
+use crate::table::Tone;
+
+pub(crate) fn is_number(segment: &str) -> bool {
+    !segment.is_empty() && segment.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// `layers.*.self_attn.q_proj` for `layers.7.self_attn.q_proj.weight`.
+pub fn family(name: &str) -> String {
+    let segments = name.strip_suffix(".weight").unwrap_or(name).split('.');
+    segments.map(|segment| if is_number(segment) { "*" } else { segment }).collect::<Vec<_>>().join(".")
+}
+
+/// The first number in a name.
+pub fn layer(name: &str) -> Option<u64> {
+    name.split('.').find(|segment| is_number(segment))?.parse().ok()
+}
+
+pub fn by_family<T>(items: impl IntoIterator<Item = T>, name: impl Fn(&T) -> &str) -> IndexMap<String, Vec<T>> {
+    let mut families: IndexMap<String, Vec<T>> = IndexMap::new();
+    items.into_iter().for_each(|item| families.entry(family(name(&item))).or_default().push(item));
+    families
+}
+
+/// Whether `pattern` matches the leading segments of `name`. `*` stands for any characters
+/// within a segment, and `**` for any segments.
+pub fn matches_start(pattern: &str, name: &str) -> bool {
+    fn within(pattern: &str, text: &str) -> bool {
+        let mut pieces = pattern.split('*');
+        let Some(rest) = pieces.next().and_then(|first| text.strip_prefix(first)) else { return false };
+        let Some(last) = pieces.next_back() else { return rest.is_empty() };
+        pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1)).is_some_and(|rest| rest.ends_with(last))
+    }
+    fn along(pattern: &[&str], name: &[&str]) -> bool {
+        match pattern {
+            [] => true,
+            ["**", rest @ ..] => (0..=name.len()).any(|skipped| along(rest, &name[skipped..])),
+            [first, rest @ ..] => name.first().is_some_and(|segment| within(first, segment)) && along(rest, &name[1..]),
+        }
+    }
+    along(&pattern.trim_end_matches('.').split('.').collect::<Vec<_>>(), &name.split('.').collect::<Vec<_>>())
+}
+
+/// One tensor on a [`Map`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spot {
+    /// Its row in the report.
+    pub row: usize,
+    pub tone: Tone,
+    /// How much there is of what the map shows.
+    pub amount: f64,
+}
+
+/// Layers across and families down. A cell shows the worst of its tensors, such as its experts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Map {
+    /// `None` is for tensors outside the layers.
+    pub layers: BTreeSet<Option<u64>>,
+    pub families: IndexMap<String, BTreeMap<Option<u64>, Spot>>,
+}
+
+impl Map {
+    pub fn new<'a>(tensors: impl IntoIterator<Item = (&'a str, Tone, f64)>) -> Self {
+        let mut map = Self::default();
+        for (row, (name, tone, amount)) in tensors.into_iter().enumerate() {
+            let (layer, spot) = (layer(name), Spot { row, tone, amount });
+            map.layers.insert(layer);
+            let worst = map.families.entry(family(name)).or_default().entry(layer).or_insert(spot.clone());
+            if (tone, amount) > (worst.tone, worst.amount) {
+                *worst = spot;
+            }
+        }
+        map
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_match_whole_leading_segments() {
+        let matching = |pattern| matches_start(pattern, "layers.12.ffn.experts.3.w1.weight");
+        assert!(["layers.*.ffn.experts", "layers.1*", "**.w1", "*.*.f*n"].map(matching) == [true; 4]);
+        assert!(["layers.1", "layers.*.ffn.expert", "ffn.experts", "layers.*.experts", ""].map(matching) == [false; 5]);
+    }
+}

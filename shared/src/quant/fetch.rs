@@ -1,0 +1,119 @@
+//! Reads the bytes that a window of a matrix needs.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::tile::{Operands, Tile};
+use super::{Bias, Groups, Levels, Part, Recipe, Window};
+use crate::source::{Cost, Location, Source, SourceError};
+
+/// A GGUF block ends in its scales, so a read runs on by this much to bring them along.
+const OVERRUN: u64 = 256;
+
+/// Reads that are remembered, each of a different stored tensor.
+const KEPT: usize = 12;
+
+/// Elements in a tile. A local read should stay in the processor's cache; a remote one should be
+/// worth its request.
+pub fn tile_elements(recipes: &[&Recipe]) -> u64 {
+    let is_local = |recipe: &&Recipe| matches!(*recipe.part.at, Location::Path(_));
+    if recipes.iter().all(is_local) { 1 << 18 } else { 1 << 22 }
+}
+
+/// Keeps its last read of each stored tensor, as neighbouring tiles often need the same bytes.
+pub struct Fetcher<'a> {
+    source: &'a dyn Source,
+    kept: Vec<(Part, u64, Bytes)>,
+    pub cost: Cost,
+}
+
+impl<'a> Fetcher<'a> {
+    pub fn new(source: &'a dyn Source) -> Self {
+        Self { source, kept: Vec::new(), cost: Cost::default() }
+    }
+
+    async fn read(&mut self, part: &Part, range: Range<u64>) -> Result<Bytes, SourceError> {
+        if range.end > part.bytes {
+            return Err(SourceError::other("a stored tensor is smaller than its format needs"));
+        }
+        let covers =
+            |(_, start, bytes): &(Part, u64, Bytes)| *start <= range.start && range.end <= start + bytes.len() as u64;
+        let earlier = self.kept.iter().position(|(kept, ..)| kept == part).map(|n| self.kept.remove(n));
+        let (part, start, bytes) = match earlier.filter(covers) {
+            Some(kept) => kept,
+            None => {
+                let end = part.bytes.min(range.end + OVERRUN);
+                let bytes = self.source.read(&part.at, part.offset + range.start..part.offset + end).await;
+                let bytes = bytes.map_err(|error| error.about(part.at.file_name()))?;
+                self.cost += Cost { requests: 1, bytes: bytes.len() as u64, of_bytes: 0 };
+                (part.clone(), range.start, bytes)
+            }
+        };
+        let wanted = bytes.slice((range.start - start) as usize..(range.end - start) as usize);
+        self.kept.insert(0, (part, start, bytes));
+        self.kept.truncate(KEPT);
+        Ok(wanted)
+    }
+
+    /// The codes of `window`, which is not empty, with their scales decoded.
+    pub async fn tile<'r>(&mut self, recipe: &'r Recipe, window: Window) -> Result<Tile<'r>, SourceError> {
+        if window.elements() == 0 || window.rows.end > recipe.size[0] || window.columns.end > recipe.size[1] {
+            return Err(SourceError::other("the scales or tables do not cover the weight"));
+        }
+        let cover = recipe.layout.cover(&window);
+        let bytes = self.read(&recipe.part, cover.clone()).await?;
+        let table = match (&recipe.levels, recipe.layout.bits) {
+            (Levels::Stored(table), _) => self.values(table, table.whole()).await?,
+            (levels, bits @ ..=8) => (0..1 << bits).map(|code| levels.value(code, bits) as f32).collect(),
+            _ => Vec::new(),
+        };
+        let mut operands = Operands::default();
+        if let Some(scaling) = &recipe.scaling {
+            operands.window = group_window(recipe, &window);
+            operands.scales = self.values(&scaling.scale, operands.window.clone()).await?;
+            if let Some(zero) = &scaling.zero {
+                operands.zeros = self.values(zero, operands.window.clone()).await?;
+            }
+            operands.biases = match &scaling.bias {
+                Some(Bias::Matrix(bias)) => self.values(bias, operands.window.clone()).await?,
+                Some(Bias::Constant(bias)) => vec![*bias; operands.scales.len()],
+                None => Vec::new(),
+            };
+            if let Groups::Indexed(index) = &scaling.groups {
+                let groups = self.values(index, Window { rows: 0..1, columns: window.columns.clone() }).await?;
+                if let Some(stray) =
+                    groups.iter().find(|&&group| !(0.0..operands.window.width() as f32).contains(&group))
+                {
+                    let known = operands.window.width();
+                    return Err(SourceError::other(format!(
+                        "its g_idx names group {stray}, but it has {known} groups"
+                    )));
+                }
+                operands.index = groups.into_iter().map(|group| group as u32).collect();
+            }
+        }
+        Ok(Tile::new(recipe, window, bytes, cover.start, &table, operands))
+    }
+
+    /// The values of a `window` that fits in memory, row by row.
+    pub async fn values(&mut self, recipe: &Recipe, window: Window) -> Result<Vec<f32>, SourceError> {
+        let (rows, mut values) = (window.rows.clone(), Vec::new());
+        Box::pin(self.tile(recipe, window)).await?.decode(rows, &mut values);
+        Ok(values)
+    }
+}
+
+/// The window of the scales that a `window` of the values draws on.
+pub fn group_window(recipe: &Recipe, window: &Window) -> Window {
+    let Some(scaling) = recipe.scaling.as_ref().filter(|_| window.elements() > 0) else { return Window::default() };
+    let (first, last) = ([window.rows.start, window.columns.start], [window.rows.end - 1, window.columns.end - 1]);
+    let [first, last] = match scaling.groups {
+        Groups::Tiles { height, width, slice } => {
+            [first, last].map(|[row, column]| [super::tile::tile_row(row, height, slice), column / width])
+        }
+        Groups::Flat(length) => [first, last].map(|[row, column]| [0, (row * recipe.size[1] + column) / length]),
+        Groups::Indexed(_) => [[first[0], 0], [last[0], scaling.scale.size[1] - 1]],
+    };
+    Window { rows: first[0]..last[0] + 1, columns: first[1]..last[1] + 1 }
+}

@@ -1,0 +1,115 @@
+//! GGUF's block types. Codes and scales share a block, so each type is a map of its bits.
+
+use crate::quant::module::Stored;
+use crate::quant::{Axis, Bias, Field, Groups, Layout, Levels, Recipe, Scaling, matrix};
+
+const IQ4_LEVELS: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+
+/// A tensor, seen as blocks of `values` in `bytes`.
+struct Blocks<'a> {
+    stored: &'a Stored<'a>,
+    values: u32,
+    bytes: u32,
+}
+
+/// `bits` bits, from bit `shift` of `byte`.
+fn field(byte: u32, shift: u32, bits: u8) -> Field {
+    Field::new(byte * 8 + shift, bits)
+}
+
+/// Code `n` of a list at `start` in which `span` bytes hold their lowest fields first, then their next.
+fn planar(start: u32, span: u32, bits: u8, n: u32) -> Field {
+    let planes = 8 / u32::from(bits);
+    field(start + n / (span * planes) * span + n % span, n / span % planes * u32::from(bits), bits)
+}
+
+fn joined(low: Field, high: Field) -> Field {
+    low.and(high.at, high.bits)
+}
+
+impl Blocks<'_> {
+    /// The matrix of the `count` fields in each block.
+    fn matrix(&self, count: u32, levels: Levels, place: impl Fn(u32) -> Field) -> Recipe {
+        let [rows, columns] = matrix(&self.stored.shape);
+        let (blocks, stride) = (columns / u64::from(self.values), u64::from(self.bytes) * 8);
+        let bits = place(0).bits + place(0).high_bits;
+        let layout = Layout::new(bits, Axis::every(blocks * stride), Axis::repeating(stride, count, place));
+        Recipe::new([rows, blocks * u64::from(count)], self.stored.part(), layout, levels)
+    }
+
+    fn half(&self, byte: u32) -> Recipe {
+        self.matrix(1, Levels::F16, |_| field(byte, 0, 16))
+    }
+
+    /// `count` small integers in each block, times its half-precision scale at `byte`.
+    fn sub_scales(&self, count: u32, levels: Levels, byte: u32, place: impl Fn(u32) -> Field) -> Recipe {
+        self.matrix(count, levels, place).scaled(Scaling::new(Groups::in_rows(count.into()), self.half(byte)))
+    }
+
+    fn weights(&self, levels: Levels, place: impl Fn(u32) -> Field, scale: Recipe, bias: Option<Recipe>) -> Recipe {
+        let codes = self.matrix(self.values, levels, place);
+        let groups = Groups::in_rows(codes.size[1] / scale.size[1]);
+        codes.scaled(Scaling { bias: bias.map(Bias::Matrix), ..Scaling::new(groups, scale) })
+    }
+
+    /// Q4_K and Q5_K have eight scales and eight minimums of six bits each in twelve bytes.
+    fn with_minimums(&self, place: impl Fn(u32) -> Field) -> Recipe {
+        let six_bits = |set: u32| {
+            move |j: u32| match j {
+                ..4 => field(4 + set * 4 + j, 0, 6),
+                _ => joined(field(8 + j, set * 4, 4), field(set * 4 + j, 6, 2)),
+            }
+        };
+        let (scale, bias) =
+            (self.sub_scales(8, Levels::Unsigned(0), 0, six_bits(0)), self.sub_scales(8, negated(64), 2, six_bits(1)));
+        self.weights(Levels::Unsigned(0), place, scale, Some(bias))
+    }
+}
+
+/// Minimums are subtracted.
+fn negated(count: u8) -> Levels {
+    Levels::Listed((0..count).map(|code| -f32::from(code)).collect())
+}
+
+/// `None` for types that are not made of blocks, and for those that are not decoded.
+pub fn recipe(stored: &Stored) -> Option<Recipe> {
+    let (values, bytes) = crate::header::gguf_block(&stored.dtype)?;
+    let blocks = Blocks { stored, values: values as u32, bytes: bytes as u32 };
+    let (unsigned, non_linear) = (Levels::Unsigned, || Levels::Listed(IQ4_LEVELS.map(f32::from).into()));
+    let five_bits = |start: u32| move |n| joined(planar(start + 4, 16, 4, n), field(start, n, 1));
+    Some(match &*stored.dtype {
+        "Q8_0" => blocks.weights(Levels::Signed, |n| field(2 + n, 0, 8), blocks.half(0), None),
+        "Q4_0" => blocks.weights(unsigned(-8), |n| planar(2, 16, 4, n), blocks.half(0), None),
+        "Q4_1" => blocks.weights(unsigned(0), |n| planar(4, 16, 4, n), blocks.half(0), Some(blocks.half(2))),
+        "Q5_0" => blocks.weights(unsigned(-16), five_bits(2), blocks.half(0), None),
+        "Q5_1" => blocks.weights(unsigned(0), five_bits(4), blocks.half(0), Some(blocks.half(2))),
+        "IQ4_NL" => blocks.weights(non_linear(), |n| planar(2, 16, 4, n), blocks.half(0), None),
+        "MXFP4" => blocks.weights(
+            Levels::E2M1,
+            |n| planar(1, 16, 4, n),
+            blocks.matrix(1, Levels::E8M0, |_| field(0, 0, 8)),
+            None,
+        ),
+        "Q2_K" => {
+            let scale = blocks.sub_scales(16, unsigned(0), 80, |j| field(j, 0, 4));
+            let bias = blocks.sub_scales(16, negated(16), 82, |j| field(j, 4, 4));
+            blocks.weights(unsigned(0), |n| planar(16, 32, 2, n), scale, Some(bias))
+        }
+        "Q3_K" => {
+            let scale =
+                blocks.sub_scales(16, unsigned(-32), 108, |j| joined(planar(96, 8, 4, j), planar(104, 4, 2, j)));
+            blocks.weights(unsigned(-4), |n| joined(planar(32, 32, 2, n), planar(0, 32, 1, n)), scale, None)
+        }
+        "Q4_K" => blocks.with_minimums(|n| planar(16, 32, 4, n)),
+        "Q5_K" => blocks.with_minimums(|n| joined(planar(48, 32, 4, n), planar(16, 32, 1, n))),
+        "Q6_K" => {
+            let scale = blocks.sub_scales(16, Levels::Signed, 208, |j| field(192 + j, 0, 8));
+            blocks.weights(unsigned(-32), |n| joined(planar(0, 64, 4, n), planar(128, 32, 2, n)), scale, None)
+        }
+        "IQ4_XS" => {
+            let scale = blocks.sub_scales(8, unsigned(-32), 0, |j| joined(field(4, j * 4, 4), field(2, j * 2, 2)));
+            blocks.weights(non_linear(), |n| planar(8, 16, 4, n), scale, None)
+        }
+        _ => return None,
+    })
+}

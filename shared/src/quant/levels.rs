@@ -1,0 +1,85 @@
+//! What a code means before any scale.
+
+use half::f16;
+use serde::{Deserialize, Serialize};
+
+use super::Recipe;
+
+const E2M1: [f32; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Levels {
+    /// The code, plus this.
+    Unsigned(i16),
+    /// Two's complement.
+    Signed,
+    E2M1,
+    E4M3,
+    E4M3Fnuz,
+    E5M2,
+    E5M2Fnuz,
+    E8M0,
+    F16,
+    BF16,
+    F32,
+    F64,
+    Listed(Vec<f32>),
+    /// A table that the checkpoint holds.
+    Stored(Box<Recipe>),
+}
+
+impl Levels {
+    /// The levels and bits of a safetensors dtype.
+    pub fn of_dtype(dtype: &str) -> Option<(Self, u8)> {
+        let levels = match dtype {
+            "BOOL" | "U8" | "U16" | "U32" | "U64" => Self::Unsigned(0),
+            "I8" | "I16" | "I32" | "I64" => Self::Signed,
+            "F4" => Self::E2M1,
+            "F8_E4M3" => Self::E4M3,
+            "F8_E4M3FNUZ" => Self::E4M3Fnuz,
+            "F8_E5M2" => Self::E5M2,
+            "F8_E5M2FNUZ" => Self::E5M2Fnuz,
+            "F8_E8M0" => Self::E8M0,
+            "F16" => Self::F16,
+            "BF16" => Self::BF16,
+            "F32" => Self::F32,
+            "F64" => Self::F64,
+            _ => return None,
+        };
+        Some((levels, crate::header::dtype_bits(dtype)? as u8))
+    }
+
+    /// The value of a `code` of `bits` bits. A stored table has none until it is read.
+    pub fn value(&self, code: u64, bits: u8) -> f64 {
+        match self {
+            Self::Unsigned(offset) => code as f64 + f64::from(*offset),
+            Self::Signed => ((code << (64 - bits)) as i64 >> (64 - bits)) as f64,
+            Self::E2M1 => f64::from(E2M1[code as usize & 7]) * if code & 8 == 0 { 1.0 } else { -1.0 },
+            Self::E4M3 if code & 0x7f == 0x7f => f64::NAN,
+            Self::E4M3Fnuz | Self::E5M2Fnuz if code == 0x80 => f64::NAN,
+            Self::E8M0 if code == 0xff => f64::NAN,
+            Self::E4M3 => eight_bit_float(code, 3, 7),
+            Self::E4M3Fnuz => eight_bit_float(code, 3, 8),
+            Self::E5M2Fnuz => eight_bit_float(code, 2, 16),
+            Self::E5M2 => f16::from_bits((code as u16) << 8).to_f64(),
+            Self::E8M0 => power_of_two(code as i32 - 127),
+            Self::F16 => f16::from_bits(code as u16).to_f64(),
+            Self::BF16 => f32::from_bits((code as u32) << 16).into(),
+            Self::F32 => f32::from_bits(code as u32).into(),
+            Self::F64 => f64::from_bits(code),
+            Self::Listed(table) => table.get(code as usize).map_or(f64::NAN, |&level| level.into()),
+            Self::Stored(_) => f64::NAN,
+        }
+    }
+}
+
+pub(crate) fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(((1023 + exponent) as u64) << 52)
+}
+
+fn eight_bit_float(code: u64, fraction_bits: i32, bias: i32) -> f64 {
+    let (exponent, fraction) = ((code as i32 & 0x7f) >> fraction_bits, code as i32 & ((1 << fraction_bits) - 1));
+    let significand = if exponent == 0 { fraction } else { fraction + (1 << fraction_bits) };
+    let size = f64::from(significand) * power_of_two(exponent.max(1) - bias - fraction_bits);
+    if code & 0x80 == 0 { size } else { -size }
+}

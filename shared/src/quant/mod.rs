@@ -1,0 +1,93 @@
+//! From stored tensors to the weights that they stand for, and from those to values.
+//!
+//! Each format's file only recognises its tensors and describes them as a [`Recipe`]. One decoder,
+//! [`Tile`], follows any recipe.
+
+mod checkpoint;
+mod config;
+mod fetch;
+mod formats;
+mod group;
+mod levels;
+mod module;
+mod recipe;
+mod tile;
+mod window;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+pub use checkpoint::{Hidden, Weights};
+pub use config::CONFIG_FILES;
+pub(crate) use config::read_json;
+pub use fetch::{Fetcher, group_window, tile_elements};
+pub use levels::Levels;
+pub(crate) use levels::power_of_two;
+pub use recipe::{Axis, Bias, Field, Groups, Layout, Part, Recipe, Scaling, tiles};
+pub use tile::{Decoded, Operands, Tile};
+pub use window::{Window, index_of, matrix};
+
+use crate::finding::Finding;
+
+/// The format of tensors that are packed in a way that is not known.
+pub const UNKNOWN: &str = "unknown packing";
+
+/// What can be had of a weight's values.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Values {
+    Decodable(Recipe),
+    /// Only its bytes, for this reason.
+    Opaque(Part, String),
+    /// Nothing. The finding does not name the weight.
+    Broken(Box<Finding>),
+}
+
+/// A logical tensor.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Weight {
+    /// In a source with several models, all but the main one put their own name before this.
+    pub name: String,
+    /// A quantization format, or a plain dtype.
+    pub format: Cow<'static, str>,
+    pub shape: Vec<u64>,
+    /// `None` if the packing is unknown or broken.
+    pub parameters: Option<u64>,
+    /// Of all its stored tensors.
+    pub bytes: u64,
+    /// The file that holds its codes.
+    pub file: Arc<str>,
+    /// The names of its stored tensors, unless it is stored as just itself.
+    pub stored: Vec<String>,
+    /// The scales for activations that are stored with it, by role.
+    pub activation_scales: Vec<(String, Recipe)>,
+    pub values: Values,
+}
+
+impl Weight {
+    pub fn is_quantized(&self) -> bool {
+        !self.stored.is_empty() || crate::header::dtype_bits(&self.format).is_none()
+    }
+
+    pub fn bits_per_weight(&self) -> Option<f64> {
+        self.parameters.filter(|&count| count > 0).map(|count| self.bytes as f64 * 8.0 / count as f64)
+    }
+
+    /// The recipe, or why there is none.
+    pub fn recipe(&self) -> Result<&Recipe, &str> {
+        match &self.values {
+            Values::Decodable(recipe) => Ok(recipe),
+            Values::Opaque(_, why) => Err(why),
+            Values::Broken(finding) => Err(&finding.message),
+        }
+    }
+
+    /// A finding about this weight, which names it.
+    pub fn blame(&self, finding: Finding) -> Finding {
+        Finding { file: Some(self.file.to_string()), ..finding.about_tensor(&self.name) }
+    }
+}
+
+/// Whether the last part of a name is that of a scale for activations.
+pub fn is_activation_scale(role: &str) -> bool {
+    group::ACTIVATION_SCALES.contains(&role) || matches!(role, "k_scale" | "v_scale" | "kv_scale")
+}

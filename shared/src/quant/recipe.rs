@@ -1,0 +1,245 @@
+//! The one description that every format is put into.
+//!
+//! A value is `(level(code) - zero) * scale + bias`. Its code lies at the sum of a bit address for
+//! its row and one for its column. Zeros, scales and biases are smaller matrices with recipes of
+//! their own, which is all that scales of scales take.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Levels, Window};
+use crate::source::Location;
+
+/// The most bytes that one read may cover.
+const COVER_BITS: u64 = 8 * (32 << 20);
+
+/// The bytes of a stored tensor.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    pub at: Arc<Location>,
+    pub offset: u64,
+    pub bytes: u64,
+}
+
+/// Where a code's bits are: its low ones, and any high ones that are kept apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    pub at: u32,
+    pub bits: u8,
+    pub high_at: u32,
+    pub high_bits: u8,
+}
+
+impl Field {
+    pub fn new(at: u32, bits: u8) -> Self {
+        Self { at, bits, ..Self::default() }
+    }
+
+    pub fn and(self, high_at: u32, high_bits: u8) -> Self {
+        Self { high_at, high_bits, ..self }
+    }
+}
+
+/// Bit addresses along rows or columns: a pattern, repeated every `stride` bits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Axis {
+    pub stride: u64,
+    /// Empty for one element to a stride. Along rows, only [`Field::at`] counts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pattern: Vec<Field>,
+}
+
+impl Axis {
+    pub fn every(stride: u64) -> Self {
+        Self { stride, pattern: Vec::new() }
+    }
+
+    pub fn repeating(stride: u64, period: u32, field: impl Fn(u32) -> Field) -> Self {
+        Self { stride, pattern: (0..period).map(field).collect() }
+    }
+
+    /// Codes packed lowest bit first into 32-bit words that lie `word_stride` bits apart.
+    pub fn in_words(bits: u8, word_stride: u64) -> Option<Self> {
+        // Three-bit codes end on a word only after three of them.
+        let words = u32::from(bits) >> bits.trailing_zeros().min(5);
+        let step = u32::try_from(word_stride).ok().filter(|step| step.checked_mul(words + 1).is_some())?;
+        Some(Self::repeating(u64::from(words) * word_stride, words * 32 / u32::from(bits), |n| {
+            let (word, shift) = (n * u32::from(bits) / 32, n * u32::from(bits) % 32);
+            let low = bits.min(32 - shift as u8);
+            let field = Field::new(word * step + shift, low);
+            if low < bits { field.and((word + 1) * step, bits - low) } else { field }
+        }))
+    }
+
+    fn period(&self) -> u64 {
+        self.pattern.len().max(1) as u64
+    }
+
+    /// The address of the repeat that holds element `n`.
+    pub(super) fn start(&self, n: u64) -> u64 {
+        n / self.period() * self.stride
+    }
+
+    pub(super) fn field(&self, n: u64, bits: u8) -> Field {
+        self.pattern.get((n % self.period()) as usize).copied().unwrap_or(Field::new(0, bits))
+    }
+
+    /// How many elements lie within one read.
+    fn within_cover(&self) -> u64 {
+        (COVER_BITS / self.stride.max(1)).max(1) * self.period()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    /// The address of the first code.
+    pub origin: u64,
+    /// In a code.
+    pub bits: u8,
+    pub rows: Axis,
+    pub columns: Axis,
+    pub high_nibble_first: bool,
+}
+
+impl Layout {
+    pub fn new(bits: u8, rows: Axis, columns: Axis) -> Self {
+        Self { origin: 0, bits, rows, columns, high_nibble_first: false }
+    }
+
+    /// One code after the other, lowest bit first, in rows of `row_bits`.
+    pub fn in_rows(bits: u8, row_bits: u64) -> Self {
+        Self::new(bits, Axis::every(row_bits), Axis::every(bits.into()))
+    }
+
+    pub(super) fn is_linear(&self) -> bool {
+        self.columns == Axis::every(self.bits.into())
+    }
+
+    pub(super) fn row_address(&self, row: u64) -> u64 {
+        self.origin + self.rows.start(row) + u64::from(self.rows.field(row, 0).at)
+    }
+
+    /// The bytes that hold all codes of a `window` that is not empty.
+    pub(super) fn cover(&self, window: &Window) -> Range<u64> {
+        let end_of = |field: &Field| (field.at + u32::from(field.bits)).max(field.high_at + u32::from(field.high_bits));
+        let row_reach = self.rows.pattern.iter().map(|field| field.at).max().unwrap_or(0);
+        let column_reach = self.columns.pattern.iter().map(end_of).max().unwrap_or(self.bits.into());
+        let corner = |row, column| self.origin + self.rows.start(row) + self.columns.start(column);
+        let end = corner(window.rows.end - 1, window.columns.end - 1) + u64::from(row_reach) + u64::from(column_reach);
+        corner(window.rows.start, window.columns.start) / 8..end.div_ceil(8)
+    }
+}
+
+/// Which element of the scales a value takes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Groups {
+    /// Rectangles, which start anew with each stacked matrix of `slice` rows.
+    Tiles { height: u64, width: u64, slice: u64 },
+    /// Runs of this length through the flattened matrix. The scales are one row.
+    Flat(u64),
+    /// The same row, and the column that this one-row matrix gives.
+    Indexed(Box<Recipe>),
+}
+
+impl Groups {
+    /// Runs of `width` within each row.
+    pub fn in_rows(width: u64) -> Self {
+        Self::Tiles { height: 1, width, slice: 1 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Bias {
+    Constant(f32),
+    Matrix(Recipe),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scaling {
+    pub groups: Groups,
+    pub scale: Recipe,
+    /// The scale divides.
+    pub is_inverse: bool,
+    pub zero: Option<Recipe>,
+    pub bias: Option<Bias>,
+}
+
+impl Scaling {
+    pub fn new(groups: Groups, scale: Recipe) -> Self {
+        Self { groups, scale, is_inverse: false, zero: None, bias: None }
+    }
+}
+
+/// How to get the values of a matrix.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    /// Rows and columns.
+    pub size: [u64; 2],
+    pub part: Part,
+    pub layout: Layout,
+    pub levels: Levels,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scaling: Option<Box<Scaling>>,
+}
+
+impl Recipe {
+    pub fn new(size: [u64; 2], part: Part, layout: Layout, levels: Levels) -> Self {
+        Self { size, part, layout, levels, scaling: None }
+    }
+
+    /// The bytes of `part`, as one row of numbers.
+    pub fn of_bytes(part: Part) -> Self {
+        Self::new([1, part.bytes], part, Layout::in_rows(8, 0), Levels::Unsigned(0))
+    }
+
+    pub fn scaled(self, scaling: Scaling) -> Self {
+        Self { scaling: Some(scaling.into()), ..self }
+    }
+
+    /// For a recipe without patterns or scales.
+    pub fn transposed(self) -> Self {
+        let layout = Layout { rows: self.layout.columns, columns: self.layout.rows, ..self.layout };
+        Self { size: [self.size[1], self.size[0]], layout, ..self }
+    }
+
+    pub fn whole(&self) -> Window {
+        Window::whole(self.size)
+    }
+
+    /// Whether some of its values would be rounded by `f32`.
+    pub fn exceeds_f32(&self) -> bool {
+        self.scaling.is_none() && self.layout.bits >= 32 && self.levels != Levels::F32
+    }
+
+    /// This recipe, and all that it draws on.
+    pub fn family(&self) -> Vec<&Self> {
+        let mut inner: Vec<&Self> = Vec::new();
+        if let Levels::Stored(table) = &self.levels {
+            inner.push(table);
+        }
+        if let Some(scaling) = &self.scaling {
+            inner.extend([&scaling.scale].into_iter().chain(&scaling.zero));
+            if let Some(Bias::Matrix(bias)) = &scaling.bias {
+                inner.push(bias);
+            }
+            if let Groups::Indexed(index) = &scaling.groups {
+                inner.push(index);
+            }
+        }
+        [self].into_iter().chain(inner.into_iter().flat_map(Self::family)).collect()
+    }
+
+    /// About how many bytes `window` takes to read.
+    pub fn bytes_in(&self, window: &Window) -> u64 {
+        window.elements().saturating_mul(self.layout.bits.into()) / 8
+    }
+}
+
+/// Cuts `window` into tiles of about `elements`, none of which takes a long read in any of `recipes`.
+pub fn tiles(recipes: &[&Recipe], window: &Window, elements: u64) -> impl Iterator<Item = Window> + use<> {
+    let most = |axis: fn(&Layout) -> &Axis| recipes.iter().map(|recipe| axis(&recipe.layout).within_cover()).min();
+    let width = window.width().min(elements).min(most(|layout| &layout.columns).unwrap_or(u64::MAX)).max(1);
+    window.cut((elements / width).min(most(|layout| &layout.rows).unwrap_or(u64::MAX)), width)
+}

@@ -1,0 +1,56 @@
+//! A result that travels: as a link, as a saved report, or as one HTML file.
+
+mod html;
+mod link;
+mod redact;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use link::LinkError;
+
+use crate::api::{Task, VerifyRequest};
+use crate::check::Report;
+use crate::finding::Status;
+use crate::source::Source;
+
+/// What is shared. Links and saved reports hold this, so fields may be added but not changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Shared {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report: Option<Report>,
+    /// For a manifest without a report: when, and by which release, it was read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read: Option<(String, String)>,
+}
+
+impl Shared {
+    pub fn of_manifest(name: String, text: String, now: String) -> Self {
+        Self { name, manifest: Some(text), report: None, read: Some((now, crate::VERSION.to_owned())) }
+    }
+
+    /// The `report` of `task`, with the manifest that it was about, if there was one.
+    pub async fn of_job(source: &dyn Source, task: &Task, report: Report) -> Self {
+        let manifest = match task {
+            Task::Verify(VerifyRequest { source: input, .. }) => input.text(source).await,
+            _ => None,
+        };
+        Self { name: task.name(), manifest, report: Some(report), read: None }
+    }
+
+    pub fn status(&self) -> Status {
+        let of_manifest = || Some(crate::manifest::read(self.manifest.as_ref()?).ok()?.status());
+        self.report.as_ref().map(Report::status).or_else(of_manifest).unwrap_or(Status::Incomplete)
+    }
+
+    /// When, by which release and to what depth it was checked.
+    pub fn provenance(&self) -> Option<String> {
+        let of_manifest = |(at, version): &(String, String)| {
+            format!("Read {at} by Shardlens {version} (the manifest alone; no file was opened).")
+        };
+        self.report.as_ref().map(Report::provenance).or(self.read.as_ref().map(of_manifest))
+    }
+}

@@ -1,0 +1,26 @@
+//! What is computed from decoded values: statistics, pictures and differences. Each is gathered
+//! tile by tile, and partial results merge, so memory does not grow with a tensor.
+
+mod difference;
+mod fit;
+pub mod paint;
+mod preview;
+mod reduction;
+mod stats;
+
+pub use difference::{Compare, Difference};
+pub use fit::{Delta, Fit, Precision};
+pub use preview::{Cells, CodeUse, Histogram, Picture, Preview, PreviewRequest, Subjects};
+pub use reduction::{FINE_BITS, Plot, Reduction};
+pub use stats::{Measure, Stats};
+
+/// Elements in a piece of work: enough to dwarf its bookkeeping, and few enough to share out.
+pub const UNIT_ELEMENTS: u64 = 1 << 26;
+
+/// Values that are summed side by side, which lets the compiler use vector instructions.
+const LANES: usize = 8;
+
+/// JSON has no infinity, and only sums of absurd `F64` values reach it.
+fn bounded(sum: f64) -> f64 {
+    if sum.is_nan() { f64::MAX } else { sum.clamp(f64::MIN, f64::MAX) }
+}

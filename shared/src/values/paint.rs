@@ -1,0 +1,70 @@
+//! The colours of a heatmap, the same in the page and in a PNG.
+
+use super::Picture;
+
+pub type Colour = [u8; 3];
+
+pub const NAN: Colour = [0, 200, 60];
+pub const INFINITE: Colour = [255, 0, 220];
+/// A finite value beyond the scale.
+pub const OUTLIER: Colour = [0, 0, 0];
+
+/// From most negative to most positive: blue, through a pale zero, to red.
+const STOPS: [Colour; 5] = [[24, 72, 150], [112, 168, 214], [246, 244, 240], [236, 146, 104], [170, 28, 44]];
+
+/// A diverging scale from `-limit` to `limit`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Palette {
+    pub limit: f32,
+}
+
+impl Palette {
+    /// Fits the bulk of the picture, so that one outlier stands out without washing out the rest.
+    pub fn of(picture: &Picture) -> Self {
+        let mut sizes: Vec<f32> =
+            picture.values.iter().map(|value| value.abs()).filter(|size| size.is_finite() && *size > 0.0).collect();
+        let Some(largest) = sizes.iter().copied().reduce(f32::max) else { return Self { limit: 1.0 } };
+        let most = (sizes.len() - 1) * 99 / 100;
+        let bulk = *sizes.select_nth_unstable_by(most, f32::total_cmp).1;
+        Self { limit: if largest > 3.0 * bulk { 2.0 * bulk } else { largest } }
+    }
+
+    pub fn colour(self, value: f32) -> Colour {
+        match value {
+            _ if value.is_nan() => NAN,
+            _ if value.is_infinite() => INFINITE,
+            _ if value.abs() > self.limit => OUTLIER,
+            _ => {
+                let place = (value / self.limit + 1.0) * 2.0;
+                let stop = (place as usize).min(STOPS.len() - 2);
+                let blend =
+                    |from: u8, to: u8| f32::from(from) + (f32::from(to) - f32::from(from)) * (place - stop as f32);
+                std::array::from_fn(|n| blend(STOPS[stop][n], STOPS[stop + 1][n]) as u8)
+            }
+        }
+    }
+
+    /// The scale from end to end, in `steps` colours.
+    pub fn ramp(self, steps: usize) -> impl Iterator<Item = Colour> {
+        (0..steps).map(move |n| self.colour(self.limit * ((2 * n + 1) as f32 / steps as f32 - 1.0)))
+    }
+
+    /// The position and colour of each pixel that is off the scale, as long as those are few
+    /// enough to be marked one by one.
+    pub fn marks(self, picture: &Picture) -> Vec<([usize; 2], Colour)> {
+        const MOST: usize = 64;
+        let off_scale = |only_non_finite: bool| {
+            let pixels = picture
+                .values
+                .iter()
+                .enumerate()
+                .filter(|(_, value)| !value.is_finite() || !only_non_finite && value.abs() > self.limit);
+            let marks: Vec<_> = pixels
+                .map(|(n, &value)| ([n / picture.width, n % picture.width], self.colour(value)))
+                .take(MOST + 1)
+                .collect();
+            (marks.len() <= MOST).then_some(marks)
+        };
+        off_scale(false).or_else(|| off_scale(true)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,130 @@
+//! Boils a window down to its statistics and, for a preview, a picture and a histogram.
+
+use super::Stats;
+use crate::quant::{Tile, Window};
+
+/// The histogram's range is unknown until every value is seen, so values are first counted by
+/// this many of their leading bits. That places each to within 0.2%.
+pub const FINE_BITS: u32 = 18;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plot {
+    pub window: Window,
+    /// Rows and columns to a pixel.
+    pub step: [u64; 2],
+    /// Pixels across.
+    pub width: usize,
+    /// For each pixel, the bits of the value furthest from zero, with the sign moved to the end.
+    /// That ranks NaN above infinity above all else, so no such value is averaged away.
+    pub peaks: Vec<u32>,
+    pub fine: Vec<u64>,
+    /// How often each code occurs, for codes of up to eight bits.
+    pub codes: Vec<u64>,
+    /// The level of each code.
+    pub levels: Vec<f32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reduction {
+    pub stats: Stats,
+    pub plot: Option<Plot>,
+}
+
+impl Plot {
+    /// With at most `pixels` down and across.
+    fn new(window: &Window, pixels: [u64; 2]) -> Self {
+        let step = [window.height().div_ceil(pixels[0]).max(1), window.width().div_ceil(pixels[1]).max(1)];
+        let (height, width) = (window.height().div_ceil(step[0]) as usize, window.width().div_ceil(step[1]) as usize);
+        let (peaks, fine) = (vec![0; height * width], vec![0; 1 << FINE_BITS]);
+        Self { window: window.clone(), step, width, peaks, fine, codes: vec![0; 256], levels: Vec::new() }
+    }
+
+    /// The position in `peaks` of the first pixel of `row`.
+    pub fn row_pixel(&self, row: u64) -> usize {
+        ((row - self.window.rows.start) / self.step[0]) as usize * self.width
+    }
+
+    pub fn column_pixel(&self, column: u64) -> usize {
+        ((column - self.window.columns.start) / self.step[1]) as usize
+    }
+
+    fn add_row(&mut self, row: u64, first_column: u64, values: &[f32]) {
+        values.iter().for_each(|value| self.fine[(value.to_bits() >> (32 - FINE_BITS)) as usize] += 1);
+        let step = self.step[1];
+        let (head, rest) = values
+            .split_at((step - (first_column - self.window.columns.start) % step).min(values.len() as u64) as usize);
+        let runs = [head].into_iter().chain(rest.chunks(step.min(u32::MAX.into()) as usize));
+        let first = self.row_pixel(row) + self.column_pixel(first_column);
+        for (peak, run) in self.peaks[first..].iter_mut().zip(runs) {
+            *peak = run.iter().fold(*peak, |peak, value| peak.max(value.to_bits().rotate_left(1)));
+        }
+    }
+
+    /// Notes the levels of a tile's codes, and tells whether those are to be counted.
+    pub fn counts_codes_of(&mut self, tile: &Tile) -> bool {
+        let bits = tile.recipe.layout.bits;
+        if bits <= 8 && self.levels.is_empty() {
+            self.levels = tile.table[..1 << bits].to_vec();
+        }
+        bits <= 8
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.peaks.iter_mut().zip(other.peaks).for_each(|(own, other)| *own = other.max(*own));
+        self.fine
+            .iter_mut()
+            .zip(other.fine)
+            .chain(self.codes.iter_mut().zip(other.codes))
+            .for_each(|(own, other)| *own += other);
+        if self.levels.is_empty() {
+            self.levels = other.levels;
+        }
+    }
+}
+
+impl Reduction {
+    pub fn with_plot(window: &Window, pixels: [u64; 2]) -> Self {
+        Self { stats: Stats::default(), plot: Some(Plot::new(window, pixels)) }
+    }
+
+    pub fn add_tile(&mut self, tile: &Tile) {
+        let Some(plot) = &mut self.plot else { return self.stats.add_tile(tile) };
+        if plot.counts_codes_of(tile) {
+            tile.window.rows.clone().for_each(|row| tile.count_codes(row, &mut plot.codes));
+        }
+        let mut values = Vec::new();
+        for rows in tile.window.batches() {
+            tile.decode(rows.clone(), &mut values);
+            self.add(&values, &tile.window, rows.start);
+        }
+    }
+
+    /// Adds `other` less `base`, two tiles of one window. Equal values give zero, NaN included.
+    pub fn add_difference(&mut self, base: &Tile, other: &Tile) {
+        let (mut before, mut values) = (Vec::new(), Vec::new());
+        for rows in base.window.batches() {
+            base.decode(rows.clone(), &mut before);
+            other.decode(rows.clone(), &mut values);
+            for (value, &before) in values.iter_mut().zip(&before) {
+                *value = if *value == before || value.is_nan() && before.is_nan() { 0.0 } else { *value - before };
+            }
+            self.add(&values, &base.window, rows.start);
+        }
+    }
+
+    fn add(&mut self, values: &[f32], window: &Window, first_row: u64) {
+        self.stats.add(values, window, first_row);
+        if let Some(plot) = &mut self.plot {
+            (first_row..)
+                .zip(values.chunks(window.width() as usize))
+                .for_each(|(row, values)| plot.add_row(row, window.columns.start, values));
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.stats.merge(&other.stats);
+        if let (Some(own), Some(other)) = (&mut self.plot, other.plot) {
+            own.merge(other);
+        }
+    }
+}
