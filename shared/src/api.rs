@@ -158,6 +158,10 @@ impl Progress {
         Self { stage: stage.to_owned(), unit: unit.to_owned(), total, ..Self::default() }
     }
 
+    pub fn of_headers(done: usize, total: usize) -> Self {
+        Self { done, ..Self::new("reading headers", "file", total) }
+    }
+
     /// Between zero and one.
     pub fn share(&self) -> f64 {
         let share = match self.bytes {

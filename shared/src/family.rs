@@ -16,6 +16,16 @@ pub fn family(name: &str) -> String {
     segments.map(|segment| if is_number(segment) { "*" } else { segment }).collect::<Vec<_>>().join(".")
 }
 
+/// A filter that finds the family of `name`.
+pub fn words(name: &str) -> String {
+    name.split('.')
+        .map(|segment| if is_number(segment) { " " } else { segment })
+        .collect::<Vec<_>>()
+        .join(".")
+        .trim()
+        .to_owned()
+}
+
 /// The first number in a name.
 pub fn layer(name: &str) -> Option<u64> {
     name.split('.').find(|segment| is_number(segment))?.parse().ok()

@@ -5,6 +5,9 @@ use std::ops::Range;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+use crate::checkpoint::Placement;
+use crate::source::{Location, SourceError};
+
 const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'/').remove(b':').remove(b'@');
 
@@ -17,6 +20,11 @@ pub struct View {
     pub packed: String,
     /// Or the id of a saved report.
     pub saved: String,
+    /// Where its files are, as `--root` says it, and as `--map` does with `;` between.
+    pub root: String,
+    pub map: String,
+    /// The folder that the start page browses.
+    pub folder: String,
     /// Which of the source's pages is shown, if not its overview.
     pub tab: String,
     /// The file whose header is open.
@@ -26,6 +34,8 @@ pub struct View {
     pub format: String,
     /// The column that the list is sorted by, after a `-` if downwards.
     pub sort: String,
+    /// `yes` to list tensors as they are stored, and `no` to list logical weights.
+    pub stored: String,
     /// What the source is compared with, and the adapter that was merged into it.
     pub other: String,
     pub adapter: String,
@@ -33,6 +43,8 @@ pub struct View {
     pub job: String,
     /// The weight that is previewed, and which part of it.
     pub tensor: String,
+    /// Its name in the other checkpoint, if that differs.
+    pub renamed: String,
     pub slice: String,
     pub rows: String,
     pub columns: String,
@@ -50,24 +62,48 @@ impl View {
         Self { source: source.into(), ..Self::default() }
     }
 
-    fn fields(&mut self) -> [(&'static str, &mut String); 15] {
+    fn fields(&mut self) -> [(&'static str, &mut String); 20] {
         [
             ("source", &mut self.source),
             ("saved", &mut self.saved),
+            ("root", &mut self.root),
+            ("map", &mut self.map),
+            ("folder", &mut self.folder),
             ("tab", &mut self.tab),
             ("shard", &mut self.shard),
             ("filter", &mut self.filter),
             ("format", &mut self.format),
             ("sort", &mut self.sort),
+            ("stored", &mut self.stored),
             ("other", &mut self.other),
             ("adapter", &mut self.adapter),
             ("job", &mut self.job),
             ("tensor", &mut self.tensor),
+            ("renamed", &mut self.renamed),
             ("slice", &mut self.slice),
             ("rows", &mut self.rows),
             ("columns", &mut self.columns),
             ("r", &mut self.packed),
         ]
+    }
+
+    pub fn placement(&self) -> Result<Placement, SourceError> {
+        let maps = self.map.split(';').map(str::trim).filter(|mapping| !mapping.is_empty()).map(str::parse);
+        Ok(Placement {
+            root: (!self.root.is_empty()).then(|| self.root.parse()).transpose()?,
+            maps: maps.collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub fn placed(self, placement: &Placement) -> Self {
+        let map = placement.maps.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
+        Self { root: placement.root.as_ref().map(Location::address).unwrap_or_default(), map, ..self }
+    }
+
+    /// Without the credentials and queries of URLs.
+    pub fn without_secrets(mut self) -> Self {
+        self.fields().into_iter().for_each(|(_, field)| crate::share::remove_secrets(field));
+        self
     }
 
     /// Reads a fragment, with or without its `#`.

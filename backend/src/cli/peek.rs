@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use shardlens_shared::api::Progress;
-use shardlens_shared::catalog::Filter;
+use shardlens_shared::catalog::{Filter, Item};
 use shardlens_shared::check::{Opened, PeekReport};
 use shardlens_shared::checkpoint::Sighted;
 use shardlens_shared::finding::Status;
@@ -44,25 +44,25 @@ impl Peek {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
         let Self { source, places, filter, all, stored, table } = self;
         let (machine, mut meter) = (Machine::new(Access::Everything)?, Meter::new());
-        let progress = move |_: &Sighted, done, total| {
-            meter.show(&Progress { done, ..Progress::new("reading headers", "file", total) })
-        };
+        let progress = move |_: &Sighted, done, total| meter.show(&Progress::of_headers(done, total));
         let opened = Opened::read(&*machine, &input::read(source)?, &places.into(), progress).await?;
         let (report, filter) = (PeekReport::new(&opened), Filter::new(&filter));
-        // A table of up to `most` rows, and how many there are in all.
+        let are_logical = report.is_quantized() && !stored;
+        let items = || report.items(are_logical).filter(|item| filter.matches(item.name, item.format));
         let list = |most| {
-            let tensors = || report.tensors().filter(|tensor| tensor.matches(&filter));
-            let weights = || opened.weights.all.iter().filter(|weight| filter.matches(&weight.name, &weight.format));
-            match report.is_quantized() && !stored {
-                true => (PeekReport::weight_table(weights().take(most)), weights().count()),
-                false => (report.tensor_table(tensors().take(most)), tensors().count()),
+            let mut table = Table::new(Item::titles(are_logical), items().take(most).map(|item| item.cells()));
+            if report.files.len() == 1 && most < usize::MAX {
+                // Every row would end in the same file.
+                table.columns.pop();
+                table.rows.iter_mut().for_each(|row| _ = row.pop());
             }
+            table
         };
-        table.write(|| list(usize::MAX).0)?;
+        table.write(|| list(usize::MAX))?;
         if out.is_json {
             out.json(&report);
         } else {
-            print(out, &report, list(if all { usize::MAX } else { LISTED_TENSORS }));
+            print(out, &report, list(if all { usize::MAX } else { LISTED_TENSORS }), items().count());
         }
         let status = report.status;
         // The process is about to end, and freeing a million names takes a while.
@@ -71,7 +71,7 @@ impl Peek {
     }
 }
 
-fn print(out: &mut Output, report: &PeekReport, (tensors, count): (Table, usize)) {
+fn print(out: &mut Output, report: &PeekReport, tensors: Table, count: usize) {
     out.line(report.source);
     out.table(&tensors);
     if let more @ 1.. = count - tensors.rows.len() {

@@ -148,7 +148,7 @@ impl Run {
 
     /// What a survey tells its progress to.
     pub(super) fn headers_read(&self) -> impl Fn(&Sighted, usize, usize) {
-        |_, done, total| self.report(Progress { done, ..Progress::new("reading headers", "file", total) })
+        |_, done, total| self.report(Progress::of_headers(done, total))
     }
 
     pub(super) async fn open(&self, input: &Input, placement: &Placement) -> Result<Opened> {

@@ -1,12 +1,10 @@
 //! The job behind `verify`.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 use shardlens_shared::api::VerifyRequest;
-use shardlens_shared::check::{Depth, HashTask, Hashed, VerifyReport, hash_tasks, recompute_windows};
-use shardlens_shared::checkpoint::{Scope, Subject, Survey};
+use shardlens_shared::check::{HashTask, Hashed, Verification, VerifyReport};
 use shardlens_shared::source::Location;
 
 use super::{Run, Unit};
@@ -16,15 +14,10 @@ use crate::state;
 use crate::work::{Options, Working};
 
 pub async fn run(run: &Run, request: &VerifyRequest) -> Result<VerifyReport> {
-    let mut subject = Subject::open(&*run.machine, &request.source, &request.placement).await?;
-    let survey = Survey::run(&*run.machine, &subject, Scope::All, run.headers_read()).await;
-    if request.depth == Depth::Hash {
-        subject.findings.extend(recompute_windows(&*run.machine, &subject, &survey).await);
-    }
-    let tasks = if request.depth == Depth::Hash { hash_tasks(&survey) } else { Vec::new() };
+    let verification = Verification::prepare(&*run.machine, request, run.headers_read()).await?;
+    let tasks = verification.tasks();
     let outcomes = run.complete(&tasks).await?;
-    let hashes: HashMap<Location, _> = tasks.into_iter().map(|task| task.at).zip(outcomes).collect();
-    Ok(VerifyReport::new(&subject, &survey, request.depth, &hashes, state::now()))
+    Ok(verification.report(&tasks.into_iter().map(|task| task.at).zip(outcomes).collect(), state::now()))
 }
 
 impl Unit for HashTask {

@@ -14,7 +14,7 @@ use shardlens_shared::values::{Picture, Preview};
 
 const MARGIN: i32 = 24;
 const INNER: i32 = 1024;
-const CHART: [i32; 2] = [496, 120];
+const CHART: [i32; 2] = [512, 120];
 const INK: Colour = [30, 34, 42];
 const BAR: Colour = [96, 112, 140];
 
@@ -55,9 +55,7 @@ impl Canvas {
         {
             self.write(&human::real(side * f64::from(palette.limit)), legend + Point::new(x, 24), alignment);
         }
-        for (x, colour, name) in
-            [(280, paint::OUTLIER, "beyond"), (350, paint::NAN, "NaN"), (400, paint::INFINITE, "infinite")]
-        {
+        for (x, (colour, name)) in [280, 350, 400].into_iter().zip(paint::KEYS) {
             self.fill(legend + Point::new(x, 0), [10, 10], colour);
             self.write(name, legend + Point::new(x + 14, 9), Alignment::Left);
         }
@@ -66,7 +64,8 @@ impl Canvas {
 
     fn bars(&mut self, title: &str, counts: &[u64], ends: [f64; 2], at: Point) {
         self.write(title, at, Alignment::Left);
-        let (step, tallest) = (CHART[0] / counts.len() as i32, counts.iter().copied().max().unwrap_or(0).max(1));
+        let (step, tallest) =
+            ((CHART[0] - 16) / counts.len().max(1) as i32, counts.iter().copied().max().unwrap_or(0).max(1));
         for (n, &count) in (0..).zip(counts) {
             let height = (count as f64 / tallest as f64 * f64::from(CHART[1])).ceil() as i32;
             self.fill(at + Point::new(n * step, 8 + CHART[1] - height), [(step - 1).max(1), height], BAR);
@@ -113,7 +112,7 @@ pub fn encode(preview: &Preview) -> Result<Vec<u8>, png::EncodingError> {
     canvas.write(&preview.tensor, at(0, 28), Alignment::Left);
     canvas.write(&preview.caption(), at(0, 46), Alignment::Left);
     let mut y = 70 + canvas.heatmap(&preview.picture, at(0, 58), [INNER, PIXELS[0] as i32]);
-    let (right, histogram) = (INNER - CHART[0], &preview.histogram);
+    let (right, histogram) = (INNER - CHART[0] + 16, &preview.histogram);
     canvas.bars("histogram", &histogram.counts, [histogram.min, histogram.max], at(0, y));
     for (n, row) in (0..).zip(preview.table().rows) {
         let line = at(right + n / 6 * 256, y + n % 6 * 20 + 16);

@@ -16,9 +16,8 @@ pub use diff::{Change, Compared, Counts, DiffPlan, DiffReport, Extent, Form, Met
 pub use file::{Aspect, FileResult, Hashed, Outcome, SizeMeaning};
 pub use merge::{Adapter, MergePlan};
 pub use opened::Opened;
-pub use peek::{FileSummary, ModelSummary, PeekReport, TensorRow};
+pub use peek::{FileSummary, ModelSummary, PeekReport};
 pub use report::Report;
 pub use scan::{ScanPlan, ScanReport, Scanned};
 pub use show::ShowReport;
-pub use verify::{Depth, HashTask, VerifyReport, hash_tasks};
-pub use windows::recompute as recompute_windows;
+pub use verify::{Depth, HashTask, Verification, VerifyReport};

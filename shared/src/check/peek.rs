@@ -3,10 +3,10 @@
 use serde::{Serialize, Serializer};
 
 use super::{FileResult, Opened};
-use crate::catalog::Filter;
+use crate::catalog::Item;
 use crate::checkpoint::Sighted;
 use crate::finding::{Finding, Status};
-use crate::header::{Format, Header};
+use crate::header::{Format, Header, Tensor};
 use crate::human;
 use crate::quant::Weight;
 use crate::source::Cost;
@@ -33,33 +33,18 @@ pub struct FileSummary<'a> {
 
 /// A tensor with its place. Offsets count from the start of the file.
 #[derive(Serialize)]
-pub struct TensorRow<'a> {
-    pub name: &'a str,
-    pub dtype: &'a str,
-    pub shape: &'a [u64],
-    pub file: &'a str,
-    pub offset: u64,
-    pub bytes: u64,
+struct TensorRow<'a> {
+    name: &'a str,
+    dtype: &'a str,
+    shape: &'a [u64],
+    file: &'a str,
+    offset: u64,
+    bytes: u64,
 }
 
-impl<'a> TensorRow<'a> {
-    /// The tensors of `files`, in order.
-    pub fn all(files: &'a [Sighted]) -> impl Iterator<Item = Self> {
-        files.iter().filter_map(|file| Some((&file.entry.name, file.header()?))).flat_map(|(file, header)| {
-            header.tensors.iter().map(move |tensor| Self {
-                name: &tensor.name,
-                dtype: &tensor.dtype,
-                shape: &tensor.shape,
-                file,
-                offset: header.data_start.saturating_add(tensor.start),
-                bytes: tensor.bytes(),
-            })
-        })
-    }
-
-    pub fn matches(&self, filter: &Filter) -> bool {
-        filter.matches(self.name, self.dtype)
-    }
+fn stored(files: &[Sighted]) -> impl Iterator<Item = (&str, &Header, &Tensor)> {
+    let headers = files.iter().filter_map(|file| Some((file.entry.name.as_str(), file.header()?)));
+    headers.flat_map(|(file, header)| header.tensors.iter().map(move |tensor| (file, header, tensor)))
 }
 
 #[derive(Serialize)]
@@ -104,7 +89,10 @@ fn as_map<S: Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S:
 }
 
 fn as_tensors<S: Serializer>(files: &[Sighted], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(TensorRow::all(files))
+    serializer.collect_seq(stored(files).map(|(file, header, tensor)| {
+        let (Tensor { name, dtype, shape, start, .. }, bytes) = (tensor, tensor.bytes());
+        TensorRow { name, dtype, shape, file, offset: header.data_start.saturating_add(*start), bytes }
+    }))
 }
 
 impl<'a> PeekReport<'a> {
@@ -146,37 +134,17 @@ impl<'a> PeekReport<'a> {
         }
     }
 
-    pub fn tensors(&self) -> impl Iterator<Item = TensorRow<'a>> {
-        TensorRow::all(self.sighted)
-    }
-
-    pub fn tensor_table(&self, tensors: impl Iterator<Item = TensorRow<'a>>) -> Table {
-        let row = |tensor: TensorRow| {
-            let file = (self.files.len() > 1).then(|| Cell::of_name(tensor.file)).into();
-            let (dtype, shape) = (Cell::of_text(tensor.dtype), Cell::Text(human::shape(tensor.shape)));
-            [Cell::of_name(tensor.name), dtype, shape, Cell::Bytes(tensor.bytes), Cell::Number(tensor.offset), file]
-        };
-        Table::new(["tensor", "dtype", "shape", "size", "offset", "file"], tensors.map(row))
-    }
-
     pub fn is_quantized(&self) -> bool {
-        self.weights.iter().any(Weight::is_quantized)
+        self.weights.iter().any(|weight| !weight.stored.is_empty())
     }
 
-    pub fn weight_table(weights: impl Iterator<Item = &'a Weight>) -> Table {
-        let row = |weight: &Weight| {
-            let (parameters, bits) =
-                (weight.parameters.map(Cell::Number).into(), weight.bits_per_weight().map(Cell::Real).into());
-            [
-                Cell::of_name(&weight.name),
-                Cell::of_text(&weight.format),
-                Cell::Text(human::shape(&weight.shape)),
-                parameters,
-                bits,
-                Cell::Bytes(weight.bytes),
-            ]
-        };
-        Table::new(["weight", "format", "shape", "parameters", "bits per weight", "size"], weights.map(row))
+    /// Its logical weights, or its tensors as they are stored.
+    pub fn items(&self, are_logical: bool) -> impl Iterator<Item = Item<'a>> + use<'a> {
+        let (weights, files) = if are_logical { (self.weights, &[][..]) } else { (&[][..], self.sighted) };
+        weights
+            .iter()
+            .map(Item::logical)
+            .chain(stored(files).map(|(file, header, tensor)| Item::stored(file, header, tensor)))
     }
 
     pub fn format_table(&self) -> Table {

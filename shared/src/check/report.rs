@@ -23,6 +23,14 @@ impl Report {
         Status::of(self.findings())
     }
 
+    /// What it is about.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Verify(VerifyReport { source, .. }) | Self::Scan(ScanReport { source, .. }) => source.clone(),
+            Self::Diff(report) | Self::CheckMerge(report) => format!("{} → {}", report.base, report.other),
+        }
+    }
+
     pub fn findings(&self) -> &[Finding] {
         match self {
             Self::Verify(VerifyReport { findings, .. })

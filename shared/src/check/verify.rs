@@ -8,12 +8,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, FileResult, Hashed, Hashing, Outcome, SizeMeaning};
-use super::model;
-use crate::checkpoint::{Subject, Survey};
+use super::{model, windows};
+use crate::api::VerifyRequest;
+use crate::checkpoint::{Scope, Sighted, Subject, Survey};
 use crate::digest::{Algorithm, Digest};
 use crate::finding::{self, Code, Finding, Status};
 use crate::human;
-use crate::source::Location;
+use crate::source::{Location, Source, SourceError};
 use crate::table::{Cell, Table};
 
 /// How far files are checked.
@@ -54,8 +55,40 @@ pub struct HashTask {
     pub algorithms: Vec<Algorithm>,
 }
 
+/// A verification that lacks only its digests.
+pub struct Verification {
+    subject: Subject,
+    survey: Survey,
+    depth: Depth,
+}
+
+impl Verification {
+    /// `progress` is that of [`Survey::run`].
+    pub async fn prepare(
+        source: &dyn Source,
+        request: &VerifyRequest,
+        progress: impl FnMut(&Sighted, usize, usize),
+    ) -> Result<Self, SourceError> {
+        let mut subject = Subject::open(source, &request.source, &request.placement).await?;
+        let survey = Survey::run(source, &subject, Scope::All, progress).await;
+        if request.depth == Depth::Hash {
+            subject.findings.extend(windows::recompute(source, &subject, &survey).await);
+        }
+        Ok(Self { subject, survey, depth: request.depth })
+    }
+
+    pub fn tasks(&self) -> Vec<HashTask> {
+        if self.depth == Depth::Hash { hash_tasks(&self.survey) } else { Vec::new() }
+    }
+
+    /// `hashes` has the outcome of each of its tasks.
+    pub fn report(&self, hashes: &HashMap<Location, Result<Hashed, String>>, checked_at: String) -> VerifyReport {
+        VerifyReport::new(&self.subject, &self.survey, self.depth, hashes, checked_at)
+    }
+}
+
 /// The files that were found and have digests to check, each place once.
-pub fn hash_tasks(survey: &Survey) -> Vec<HashTask> {
+fn hash_tasks(survey: &Survey) -> Vec<HashTask> {
     let mut tasks: indexmap::IndexMap<&Location, HashTask> = indexmap::IndexMap::new();
     for file in survey.files.iter().filter(|file| !file.entry.claim.digests.is_empty()) {
         let Ok(found) = &file.sighting else { continue };
@@ -86,8 +119,7 @@ pub struct VerifyReport {
 }
 
 impl VerifyReport {
-    /// `hashes` has the outcome of each of the survey's [`hash_tasks`]; at depth `headers`, none.
-    pub fn new(
+    fn new(
         subject: &Subject,
         survey: &Survey,
         depth: Depth,

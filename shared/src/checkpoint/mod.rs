@@ -8,6 +8,8 @@ mod place;
 mod sets;
 mod survey;
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -105,7 +107,7 @@ impl Document {
 /// What a source turned out to be.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Content {
-    Document(Box<Document>),
+    Document(Arc<Document>),
     Weights,
     Folder,
 }
@@ -150,7 +152,7 @@ impl Entry {
 pub struct Model {
     pub name: String,
     /// Its shards are keyed by entry name.
-    pub index: Option<manifest::Index>,
+    pub index: Option<Arc<manifest::Index>>,
 }
 
 /// A source, opened: every file that it should have, and what is claimed about each.
@@ -194,6 +196,15 @@ impl Subject {
 
     fn new(name: String, at: Option<Location>, content: Content) -> Self {
         Self { name, at, content, entries: Vec::new(), models: Vec::new(), findings: Vec::new() }
+    }
+
+    /// The file called `name`, as a subject of its own that keeps what is claimed of it.
+    pub fn only(&self, name: &str) -> Option<Self> {
+        let entry = self.entries.iter().find(|entry| entry.name == name)?;
+        // Whether a size is that of the file or of its payload shows only among all files.
+        let entry = Entry { model: Some(0), claim: Claim { size: None, ..entry.claim.clone() }, ..entry.clone() };
+        let models = vec![Model { name: name.to_owned(), index: None }];
+        Some(Self { entries: vec![entry], models, ..Self::new(name.to_owned(), None, Content::Weights) })
     }
 
     pub fn document(&self) -> Option<&Document> {

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use link::LinkError;
+pub(crate) use redact::remove_secrets;
 
 use crate::api::{Task, VerifyRequest};
 use crate::check::Report;
@@ -38,7 +39,7 @@ impl Shared {
             Task::Verify(VerifyRequest { source: input, .. }) => input.text(source).await,
             _ => None,
         };
-        Self { name: task.name(), manifest, report: Some(report), read: None }
+        Self { name: report.name(), manifest, report: Some(report), read: None }
     }
 
     pub fn status(&self) -> Status {

@@ -61,6 +61,10 @@ impl Redactor {
     }
 }
 
+pub fn remove_secrets(text: &mut String) {
+    Redactor::new(false).text(text);
+}
+
 impl Shared {
     /// Without the credentials and queries of URLs, or anything that looks like a key. With
     /// `strip_paths`, each absolute path keeps only its last part.

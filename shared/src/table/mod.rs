@@ -92,7 +92,7 @@ impl Cell {
         if let Self::Verdict(tone, _) = self { *tone } else { Tone::Neutral }
     }
 
-    fn number(&self) -> Option<f64> {
+    pub fn number(&self) -> Option<f64> {
         match *self {
             Self::Number(whole) | Self::Bytes(whole) => Some(whole as f64),
             Self::Real(real) | Self::Share(real) | Self::Cosine(real) => Some(real),

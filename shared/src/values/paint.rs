@@ -9,6 +9,9 @@ pub const INFINITE: Colour = [255, 0, 220];
 /// A finite value beyond the scale.
 pub const OUTLIER: Colour = [0, 0, 0];
 
+/// What a legend lists beside the scale.
+pub const KEYS: [(Colour, &str); 3] = [(OUTLIER, "beyond"), (NAN, "NaN"), (INFINITE, "infinite")];
+
 /// From most negative to most positive: blue, through a pale zero, to red.
 const STOPS: [Colour; 5] = [[24, 72, 150], [112, 168, 214], [246, 244, 240], [236, 146, 104], [170, 28, 44]];
 
@@ -26,7 +29,7 @@ impl Palette {
         let Some(largest) = sizes.iter().copied().reduce(f32::max) else { return Self { limit: 1.0 } };
         let most = (sizes.len() - 1) * 99 / 100;
         let bulk = *sizes.select_nth_unstable_by(most, f32::total_cmp).1;
-        Self { limit: if largest > 3.0 * bulk { 2.0 * bulk } else { largest } }
+        Self { limit: if largest > 6.0 * bulk { 3.0 * bulk } else { largest } }
     }
 
     pub fn colour(self, value: f32) -> Colour {
@@ -59,7 +62,9 @@ impl Palette {
                 .iter()
                 .enumerate()
                 .filter(|(_, value)| !value.is_finite() || !only_non_finite && value.abs() > self.limit);
-            let marks: Vec<_> = pixels
+            // A run of such pixels gets one mark.
+            let starts = pixels.filter(|(n, _)| n % picture.width == 0 || picture.values[n - 1].abs() <= self.limit);
+            let marks: Vec<_> = starts
                 .map(|(n, &value)| ([n / picture.width, n % picture.width], self.colour(value)))
                 .take(MOST + 1)
                 .collect();

@@ -1,24 +1,10 @@
-//! Finding one's way among very many tensors: a filter, and a tree that folds repeats.
+//! The tree of tensors that folds repeats, and its treemap.
 
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
 use crate::family::is_number;
-
-/// Words, each of which must be in a name, or be the first of a format in any case.
-pub struct Filter(Vec<String>);
-
-impl Filter {
-    pub fn new(words: &str) -> Self {
-        Self(words.split_whitespace().map(str::to_owned).collect())
-    }
-
-    pub fn matches(&self, name: &str, format: &str) -> bool {
-        let is_format = |word: &str| format.split(' ').next().is_some_and(|first| first.eq_ignore_ascii_case(word));
-        self.0.iter().all(|word| name.contains(word.as_str()) || is_format(word))
-    }
-}
 
 /// Tensors by the segments of their names. All numbers at one place share a branch.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,0 +1,118 @@
+//! Files that were dropped on the page or chosen in it. They are sliced, never loaded whole.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use js_sys::{Array, Promise, Uint8Array};
+use shardlens_shared::limits;
+use shardlens_shared::source::{Located, Location, Reading, SourceError, Span, memory};
+use wasm_bindgen::{JsCast, JsValue};
+use wasm_bindgen_futures::JsFuture;
+use web_sys::{DataTransfer, File, FileList, FileSystemDirectoryEntry, FileSystemEntry, FileSystemFileEntry};
+
+const PIECE: u64 = 4 << 20;
+
+/// By path.
+pub type Files = BTreeMap<String, File>;
+
+thread_local! {
+    static FILES: RefCell<Files> = RefCell::default();
+}
+
+pub fn add(files: Files) {
+    FILES.with_borrow_mut(|all| all.extend(files));
+}
+
+pub fn clear() {
+    FILES.take();
+}
+
+pub fn get(path: &str) -> Option<File> {
+    FILES.with_borrow(|all| all.get(path).cloned())
+}
+
+pub(super) fn locate(at: &Location) -> Result<Located, SourceError> {
+    FILES.with_borrow(|all| match all.is_empty() {
+        true => {
+            Err(SourceError::other("a browser forgets dropped files when the page is loaded anew; drop them again"))
+        }
+        false => memory::locate_among(all.keys().map(String::as_str), at),
+    })
+}
+
+pub(super) fn open(path: &str, span: Span) -> Result<Reading, SourceError> {
+    let file = get(path).ok_or_else(SourceError::missing)?;
+    let size = file.size() as u64;
+    let end = span.end.unwrap_or(size).min(size);
+    let starts =
+        std::iter::successors(Some(span.start), |start| start.checked_add(PIECE)).take_while(move |&start| start < end);
+    let piece = move |start: u64| {
+        let slice =
+            file.slice_with_f64_and_f64(start as f64, end.min(start + PIECE) as f64).map(|slice| slice.array_buffer());
+        async move { Ok::<_, JsValue>(Bytes::from(Uint8Array::new(&JsFuture::from(slice?).await?).to_vec())) }
+    };
+    let unreadable = |thrown| {
+        SourceError::other(format!(
+            "it cannot be read, or has changed since it was dropped: {}",
+            super::describe(&thrown)
+        ))
+    };
+    let body = stream::iter(starts).map(piece).buffered(2).map(move |piece| piece.map_err(unreadable)).boxed_local();
+    Ok(Reading { start: span.start, size: Some(size), version: None, requests: 1, body })
+}
+
+pub fn of_list(list: Option<FileList>) -> Files {
+    let files = list.into_iter().flat_map(|list| (0..list.length()).filter_map(move |n| list.get(n)));
+    files.map(|file| (file.name(), file)).collect()
+}
+
+pub fn of_text(name: &str, text: &str) -> Files {
+    File::new_with_str_sequence(&Array::of1(&text.into()), name)
+        .map(|file| (name.to_owned(), file))
+        .into_iter()
+        .collect()
+}
+
+/// The files of a drop, folders included. A drop can be looked into only during its event, so that
+/// much is done at once.
+pub fn of_drop(transfer: &DataTransfer) -> impl Future<Output = Files> + use<> {
+    let (items, plain) = (transfer.items(), of_list(transfer.files()));
+    let mut entries: Vec<FileSystemEntry> =
+        (0..items.length()).filter_map(|n| items.get(n)?.webkit_get_as_entry().ok()?).collect();
+    async move {
+        let top = match &entries[..] {
+            [only] if only.is_directory() => format!("{}/", only.full_path()),
+            all if all.iter().any(FileSystemEntry::is_directory) => "/".to_owned(),
+            _ => return plain,
+        };
+        let mut files = Files::new();
+        while let Some(entry) = entries.pop().filter(|_| files.len() <= limits::FILES) {
+            if entry.is_directory() && entry.name() != ".git" {
+                entries.extend(children(entry.unchecked_into()).await);
+            } else if entry.is_file() {
+                let read = Promise::new(&mut |done, fail| {
+                    entry.unchecked_ref::<FileSystemFileEntry>().file_with_callback_and_callback(&done, &fail)
+                });
+                files.extend(
+                    JsFuture::from(read)
+                        .await
+                        .map(|file| (entry.full_path().replacen(&top, "", 1), file.unchecked_into())),
+                );
+            }
+        }
+        files
+    }
+}
+
+async fn children(folder: FileSystemDirectoryEntry) -> Vec<FileSystemEntry> {
+    let (reader, mut all) = (folder.create_reader(), Vec::new());
+    loop {
+        let read = Promise::new(&mut |done, fail| _ = reader.read_entries_with_callback_and_callback(&done, &fail));
+        match JsFuture::from(read).await.map(|batch| Array::from(&batch)) {
+            Ok(batch) if batch.length() > 0 => all.extend(batch.iter().map(JsCast::unchecked_into)),
+            _ => return all,
+        }
+    }
+}

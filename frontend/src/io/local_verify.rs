@@ -1,0 +1,50 @@
+//! `verify` with no backend: the same checks, with workers to hash.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use js_sys::Date;
+use shardlens_shared::api::{Progress, VerifyRequest};
+use shardlens_shared::check::{Verification, VerifyReport};
+use shardlens_shared::source::SourceError;
+
+use super::worker::Worker;
+use super::{Browser, page};
+
+const MOST_WORKERS: usize = 4;
+
+pub async fn verify(
+    browser: &Browser,
+    request: &VerifyRequest,
+    tell: impl Fn(Progress),
+) -> Result<VerifyReport, SourceError> {
+    let verification =
+        Verification::prepare(browser, request, |_, done, total| tell(Progress::of_headers(done, total))).await?;
+    let mut tasks = verification.tasks();
+    tasks.sort_by_key(|task| task.size);
+    let workers =
+        (gloo::utils::window().navigator().hardware_concurrency() as usize).clamp(1, MOST_WORKERS).min(tasks.len());
+    let progress = Progress {
+        bytes: tasks.iter().map(|task| task.size).sum(),
+        ..Progress::new("hashing in this browser", "file", tasks.len())
+    };
+    let (progress, tasks, hashes, started) =
+        (RefCell::new(progress), RefCell::new(tasks), RefCell::new(HashMap::new()), Date::now());
+    let advance = |bytes| {
+        let mut progress = progress.borrow_mut();
+        (progress.bytes_done, progress.done) = (progress.bytes_done + bytes, hashes.borrow().len());
+        progress.seconds = (Date::now() - started) / 1000.0;
+        tell(progress.clone());
+    };
+    let work = async |_| {
+        let mut worker = Worker::start().await.map_err(SourceError::other)?;
+        let largest = || tasks.borrow_mut().pop();
+        while let Some(task) = largest() {
+            let result = worker.hash(browser, &task, advance).await;
+            hashes.borrow_mut().insert(task.at, result);
+        }
+        Ok::<_, SourceError>(())
+    };
+    futures::future::try_join_all((0..workers).map(work)).await?;
+    Ok(verification.report(&hashes.into_inner(), page::now()))
+}

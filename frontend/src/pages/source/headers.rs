@@ -1,0 +1,176 @@
+//! What the headers of a source, or of one shard, show.
+
+use std::cell::{Cell, RefCell};
+
+use shardlens_shared::api::Progress;
+use shardlens_shared::check::{Opened, PeekReport};
+use shardlens_shared::checkpoint::{Sighted, Subject};
+use shardlens_shared::finding::Finding;
+use shardlens_shared::human;
+use shardlens_shared::source::{Source, SourceError};
+use shardlens_shared::table::Table;
+use yew::prelude::*;
+
+use super::list::{Listing, TensorList};
+use crate::app::use_env;
+use crate::hooks::{Big, use_task};
+use crate::parts::{DataTable, Failure, Verdict, facts, figures, progress, text};
+use crate::router::{Link, use_router};
+
+/// Milliseconds between two updates of a list that is filling.
+const BETWEEN_UPDATES: f64 = 150.0;
+
+/// All of a [`PeekReport`] but its tensors.
+pub struct Gist {
+    findings: Vec<Finding>,
+    summary: String,
+    figures: Vec<(&'static str, String)>,
+    metadata: Vec<(String, String)>,
+    tables: [Big<Table>; 3],
+}
+
+impl Gist {
+    fn new(report: &PeekReport) -> Self {
+        let parameters = report.parameters.map_or("unknown".to_owned(), human::number);
+        let metadata = report
+            .metadata_table()
+            .rows
+            .iter()
+            .map(|row| (row[0].text().into_owned(), row[1].text().into_owned()))
+            .collect();
+        let models = if report.models.len() > 1 { report.model_table() } else { Table::default() };
+        Self {
+            findings: report.findings.clone(),
+            summary: format!("{} Headers took {}.", report.summary(), report.cost),
+            figures: vec![
+                ("Stored tensors", human::number(report.tensor_count as u64)),
+                ("Parameters", parameters),
+                ("Tensor data", human::bytes(report.payload_bytes)),
+                ("Files", human::number(report.files.len() as u64)),
+            ],
+            metadata,
+            tables: [report.file_table(), report.format_table(), models].map(Big::new),
+        }
+    }
+}
+
+/// Headers as they arrive.
+#[derive(Clone, PartialEq)]
+pub struct Reading {
+    files: Big<Vec<Sighted>>,
+    total: usize,
+    pub opened: Option<Big<Opened>>,
+    gist: Option<Big<Gist>>,
+}
+
+impl Reading {
+    fn of(files: Vec<Sighted>, total: usize) -> Self {
+        Self { files: Big::new(files), total, opened: None, gist: None }
+    }
+
+    pub fn progress(&self) -> Html {
+        progress(&Progress::of_headers(self.files.len(), self.total), None)
+    }
+
+    /// The verdict on the headers, or how far reading them has come.
+    pub fn verdict(&self) -> Html {
+        let basis = "Only headers were read. Verify checks every byte.";
+        self.gist.as_ref().map_or_else(
+            || self.progress(),
+            |gist| html! { <Verdict findings={gist.findings.clone()} summary={gist.summary.clone()} {basis} /> },
+        )
+    }
+}
+
+/// Starts reading once `is_wanted`, and keeps what it has read.
+#[hook]
+pub fn use_headers(subject: &Big<Subject>, is_wanted: bool) -> Reading {
+    let was_wanted = use_mut_ref(|| false);
+    *was_wanted.borrow_mut() |= is_wanted;
+    let inputs = (use_env().browser, was_wanted.borrow().then(|| subject.clone()));
+    let told = use_task(inputs, async |(browser, subject), tell: Callback<Reading>| {
+        let Some(subject) = subject else { return };
+        let (so_far, told_at) = (RefCell::new(Vec::new()), Cell::new(0.0));
+        let arrived = |file: &Sighted, done, total| {
+            let mut files = so_far.borrow_mut();
+            let place = files.partition_point(|earlier: &Sighted| earlier.entry.name < file.entry.name);
+            files.insert(place, file.clone());
+            if done == total || js_sys::Date::now() - told_at.get() > BETWEEN_UPDATES {
+                tell.emit(Reading::of(files.clone(), total));
+                told_at.set(js_sys::Date::now());
+            }
+        };
+        let opened = Big::new(Opened::of(&*browser, (*subject).clone(), arrived).await);
+        browser.breathe().await;
+        let gist = Big::new(Gist::new(&PeekReport::new(&opened)));
+        browser.breathe().await;
+        tell.emit(Reading {
+            gist: Some(gist),
+            opened: Some(opened.clone()),
+            ..Reading::of(opened.survey.files.clone(), opened.survey.files.len())
+        });
+    });
+    let nothing = use_memo((), |()| Reading::of(Vec::new(), 0));
+    told.current().unwrap_or_else(|| (*nothing).clone())
+}
+
+#[derive(PartialEq, Properties)]
+pub struct HeadersProps {
+    pub reading: Reading,
+    /// One that rests on more than headers.
+    #[prop_or_default]
+    pub verdict: Option<Html>,
+    /// Shown after the verdict.
+    #[prop_or_default]
+    pub children: Html,
+}
+
+#[component]
+pub fn Headers(HeadersProps { reading, verdict, children }: &HeadersProps) -> Html {
+    let router = use_router();
+    let listing = Listing { files: reading.files.clone(), opened: reading.opened.clone() };
+    let files = reading.files.clone();
+    let link = Callback::from(move |n: usize| {
+        Some(router.afresh(|view| view.shard = files[n].entry.name.clone())).filter(|_| files.len() > 1)
+    });
+    html! {
+        <>
+            { verdict.clone().unwrap_or_else(|| reading.verdict()) }
+            { children.clone() }
+            if let Some(gist) = &reading.gist { { figures(gist.figures.clone()) } }
+            if reading.files.iter().any(|file| file.header().is_some()) { <TensorList {listing} /> }
+            if let Some(gist) = &reading.gist {
+                <DataTable title="Models" table={gist.tables[2].clone()} />
+                <DataTable title="Formats" table={gist.tables[1].clone()} has_bars=true />
+                { facts("Metadata", &gist.metadata) }
+                <DataTable title="Files" table={gist.tables[0].clone()} {link} has_bars=true />
+            }
+        </>
+    }
+}
+
+#[derive(PartialEq, Properties)]
+pub struct ShardProps {
+    pub subject: Big<Subject>,
+}
+
+/// The header of the view's shard, which alone is read.
+#[component]
+pub fn Shard(ShardProps { subject }: &ShardProps) -> Html {
+    let (env, router) = (use_env(), use_router());
+    let alone =
+        use_memo((subject.clone(), router.view.shard.clone()), |(subject, name)| subject.only(name).map(Big::new));
+    // The files of a manifest from a link may be on the server that the link was opened on.
+    use_effect_with((), move |()| {
+        if env.reach == crate::app::Reach::NotAsked {
+            env.connect.emit(None);
+        }
+    });
+    let reading = use_headers((*alone).as_ref().unwrap_or(subject), alone.is_some());
+    html! {
+        <>
+            <div class="row"><Link to={router.afresh(|_| ())}>{ "← All files" }</Link><h2 class="name">{ text(&router.view.shard) }</h2></div>
+            if alone.is_some() { <Headers {reading} /> } else { <Failure error={SourceError::other("this source lists no such file")} /> }
+        </>
+    }
+}

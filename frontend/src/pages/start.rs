@@ -1,0 +1,160 @@
+//! The start page: a box that takes anything, the served folders, and recent results.
+
+use shardlens_shared::api::{Child, Job, Saved};
+use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::table::{Cell, Table};
+use shardlens_shared::view::View;
+use web_sys::HtmlTextAreaElement;
+use yew::prelude::*;
+
+use super::intake::{Chooser, use_opener};
+use crate::app::use_env;
+use crate::hooks::{Big, act, use_loaded};
+use crate::io::backend::{Backend, with_place};
+use crate::parts::{DataTable, Failure, Fields, Loading, card, cell, text};
+use crate::router::{Link, use_router};
+
+const RECENT: usize = 12;
+
+#[component]
+pub fn Start() -> Html {
+    let (env, opener, folder) = (use_env(), use_opener(), use_router().view.folder.clone());
+    gloo::utils::document().set_title("Shardlens");
+    let on_enter = opener.clone();
+    let onkeydown = move |event: KeyboardEvent| {
+        let typed = event.target_unchecked_into::<HtmlTextAreaElement>().value();
+        // In a manifest that is being typed, Enter is a new line.
+        if event.key() == "Enter" && !event.shift_key() && !typed.contains(['\n', '{']) {
+            event.prevent_default();
+            on_enter.text(&typed);
+        }
+    };
+    let onsubmit = Fields::on_submit(move |fields| opener.text(&fields.get("anything").unwrap_or_default()));
+    let reach = if env.session().is_some() { "A path, a URL" } else { "A URL" };
+    html! {
+        <>
+            <div>
+                <h1>{ "Look inside a checkpoint" }</h1>
+                <p class="soft">{ "Read its manifest, peek at its shards without downloading them, and prove that it is what it claims." }</p>
+            </div>
+            <form class="card padded stack tight" {onsubmit}>
+                <textarea name="anything" rows="4" spellcheck="false" aria-label="What to open" {onkeydown}
+                    placeholder={format!("{reach}, a Hub repository such as distilbert/distilgpt2, or the text of a manifest")} />
+                <div class="row">
+                    <button class="primary">{ "Open" }</button>
+                    <Chooser label="Choose files…" />
+                    <span class="soft">{ "or drop files or a folder anywhere. They stay in your browser." }</span>
+                </div>
+            </form>
+            if let (Some(backend), Some(session)) = (env.backend(), env.session()) {
+                { served(&session.sources) }
+                if let Some(folder) = Some(&folder).filter(|folder| !folder.is_empty()).or(session.folders.first()) {
+                    <Browse backend={backend.clone()} folder={folder.clone()} roots={session.folders.clone()} />
+                }
+                <Recent {backend} />
+            } else {
+                <p class="soft">{ "This copy has no server. For files on a cluster, scans and full diffs, run " }<code>{ "shardlens serve" }</code>{ " there." }</p>
+            }
+        </>
+    }
+}
+
+fn served(sources: &[String]) -> Html {
+    let item = |source: &String| {
+        let shown = source.parse::<Location>().map_or(source.clone(), |at| at.to_string());
+        html! { <div><Link to={View::of_source(source)} class="name">{ text(&shown) }</Link></div> }
+    };
+    html! { if !sources.is_empty() { { card("Served", html! { <div class="body stack tight">{ for sources.iter().map(item) }</div> }) } } }
+}
+
+#[derive(PartialEq, Properties)]
+struct BrowseProps {
+    backend: Backend,
+    folder: String,
+    roots: Vec<String>,
+}
+
+#[component]
+fn Browse(BrowseProps { backend, folder, roots }: &BrowseProps) -> Html {
+    let at = Location::Path(folder.clone());
+    let listing = use_loaded((backend.clone(), at.clone()), async |(backend, at)| {
+        backend.get::<Vec<Child>>(&with_place("browse", &at)).await.map(Big::new)
+    });
+    let browse = |folder: &str| View { folder: folder.to_owned(), ..View::default() };
+    let is_inside = |root: &String| folder.strip_prefix(root.as_str()).is_some_and(|below| below.starts_with('/'));
+    let ways = html! {
+        <div class="row">
+            <span class="name grow">{ text(folder) }</span>
+            if roots.iter().any(is_inside) { <Link to={browse(&at.parent().to_string())} class="button">{ "Up" }</Link> }
+            <Link to={View::of_source(folder)} class="button">{ "Open this folder" }</Link>
+            { for roots.iter().filter(|root| *root != folder && !is_inside(root)).take(8).map(|root| html! {
+                <Link to={browse(root)} class="button">{ text(&format!("{}/", super::short_name(root))) }</Link>
+            }) }
+        </div>
+    };
+    let content = match listing {
+        None => html! { <Loading what="Listing" /> },
+        Some(Err(error)) => html! { <Failure error={error.about(folder)} /> },
+        Some(Ok(children)) if children.is_empty() => html! { <p class="card empty">{ "This folder is empty." }</p> },
+        Some(Ok(children)) => {
+            let row = |child: &Child| {
+                [
+                    Cell::Name(format!("{}{}", child.name, if child.size.is_none() { "/" } else { "" })),
+                    child.size.map(Cell::Bytes).into(),
+                ]
+            };
+            let table = Big::new(Table::new(["name", "size"], children.iter().map(row)));
+            let link = Callback::from(move |n: usize| {
+                let path = at.join(&children[n].name).to_string();
+                Some(if children[n].size.is_some() { View::of_source(path) } else { browse(&path) })
+            });
+            html! { <DataTable title="Browse" {table} {link} /> }
+        }
+    };
+    html! { <div class="stack tight">{ ways }{ content }</div> }
+}
+
+#[derive(PartialEq, Properties)]
+struct RecentProps {
+    backend: Backend,
+}
+
+#[component]
+fn Recent(RecentProps { backend }: &RecentProps) -> Html {
+    let (revoked, refusal) = (use_state(String::new), use_state(|| None::<SourceError>));
+    let lists = use_loaded((backend.clone(), (*revoked).clone()), async |(backend, _)| {
+        futures::try_join!(backend.get::<Vec<Job>>("jobs"), backend.get::<Vec<Saved>>("reports")).map(Big::new)
+    });
+    let lists = match lists {
+        Some(Ok(lists)) => lists,
+        Some(Err(error)) => return html! { <Failure {error} /> },
+        None => return html! { <Loading what="Reading the history" /> },
+    };
+    let (jobs, saved) = (&lists.0[..lists.0.len().min(RECENT)], &lists.1);
+    let saved_row = |(saved, cells): (&Saved, &Vec<Cell>)| {
+        let (backend, id, revoked, refusal) = (backend.clone(), saved.id.clone(), revoked.setter(), refusal.setter());
+        let onclick = act(async move || {
+            refusal.set(backend.delete(&format!("reports/{id}")).await.err());
+            revoked.set(id);
+        });
+        let mut link = Some(View { saved: saved.id.clone(), ..View::default() });
+        html! { <tr>{ for cells[..3].iter().map(|own| cell(own, link.take(), None)) }<td><button class="small" {onclick}>{ "Revoke" }</button></td></tr> }
+    };
+    let link = {
+        let lists = lists.clone();
+        Callback::from(move |n: usize| Some(View { job: lists.0[n].id.clone(), ..View::default() }))
+    };
+    html! {
+        <>
+            <DataTable title="Recent jobs" table={Big::new(Job::table(jobs))} {link} />
+            if !saved.is_empty() {
+                { card("Saved reports", html! {
+                    <div class="scroll"><table class="rows"><tbody>{ for saved.iter().zip(&Saved::table(saved).rows).map(saved_row) }</tbody></table></div>
+                }) }
+            } else if jobs.is_empty() {
+                <p class="card empty">{ "No reports yet. Those of Verify, Scan and Compare will be listed here." }</p>
+            }
+            if let Some(error) = &*refusal { <Failure error={error.clone()} /> }
+        </>
+    }
+}

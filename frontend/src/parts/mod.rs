@@ -1,0 +1,104 @@
+//! What pages are made of.
+
+mod form;
+mod job;
+mod map;
+mod report;
+mod rows;
+mod share;
+mod table;
+mod tree;
+mod verdict;
+
+pub use form::{Fields, field, tick};
+pub use job::{JobOptions, JobStatus, progress, start_job, use_job};
+pub use report::ReportView;
+pub use rows::{Rows, Sorting};
+pub use share::Share;
+pub use table::{DataTable, Exports, cell};
+pub use tree::{JsonTree, Structure};
+pub use verdict::{Failure, Verdict};
+
+use shardlens_shared::human::printable;
+use yew::prelude::*;
+
+use crate::hooks::act;
+use crate::io::page;
+
+/// Text from a file, with anything spelled out that could reorder the text around it.
+pub fn text(text: &str) -> Html {
+    printable(text).into_owned().into()
+}
+
+pub fn card(title: &str, content: Html) -> Html {
+    html! { <section class="card"><header><h2>{ text(title) }</h2></header>{ content }</section> }
+}
+
+pub fn title(kind: &str, name: &str) -> Html {
+    gloo::utils::document().set_title(&format!("{} · Shardlens", crate::pages::short_name(name)));
+    html! { <div class="title"><h1>{ text(kind) }</h1><Copy value={name.to_owned()} /></div> }
+}
+
+/// Headline numbers, each under its name.
+pub fn figures(figures: impl IntoIterator<Item = (&'static str, String)>) -> Html {
+    let figure =
+        |(name, value): (&str, String)| html! { <div class="card"><dt>{ name }</dt><dd>{ text(&value) }</dd></div> };
+    html! { <dl class="figures">{ for figures.into_iter().map(figure) }</dl> }
+}
+
+/// Fields and their values, which wrap where a table would not. Nothing if there are none.
+pub fn facts(title: &str, facts: &[(String, String)]) -> Html {
+    let fact = |(field, value): &(String, String)| {
+        html! {
+            <><dt class="name">{ text(field) }</dt><dd><Copy value={value.clone()} /></dd></>
+        }
+    };
+    if facts.is_empty() {
+        Html::default()
+    } else {
+        card(title, html! { <dl class="facts body">{ for facts.iter().take(500).map(fact) }</dl> })
+    }
+}
+
+#[derive(PartialEq, Properties)]
+pub struct CopyProps {
+    pub value: String,
+    /// By default, the value.
+    #[prop_or_default]
+    pub shown: Option<String>,
+    #[prop_or(classes!("plain", "name"))]
+    pub class: Classes,
+}
+
+/// Copies its value on a click.
+#[component]
+pub fn Copy(CopyProps { value, shown, class }: &CopyProps) -> Html {
+    let outcome = use_state(|| None);
+    let (copied, setter) = (value.clone(), outcome.setter());
+    let onclick = act(async move || {
+        setter.set(Some(if page::copy(&copied).await { "copied" } else { "the browser refused to copy" }));
+        gloo::timers::future::TimeoutFuture::new(1500).await;
+        setter.set(None);
+    });
+    let clipped = shardlens_shared::human::clip(value, 400);
+    html! {
+        <>
+            <button type="button" class={classes!("copy", class.clone())} title={format!("Copy {clipped}")} {onclick}>
+                { text(shown.as_deref().unwrap_or(if clipped.is_empty() { "(empty)" } else { &clipped })) }
+            </button>
+            if let Some(outcome) = *outcome {
+                <span class="copied" role="status">{ outcome }</span>
+            }
+        </>
+    }
+}
+
+#[derive(PartialEq, Properties)]
+pub struct LoadingProps {
+    pub what: AttrValue,
+}
+
+#[component]
+pub fn Loading(LoadingProps { what }: &LoadingProps) -> Html {
+    html! { <div class="card padded stack tight" role="status"><p>{ what }{ "…" }</p><progress aria-label={what.clone()} /></div> }
+}

@@ -1,0 +1,81 @@
+//! Any report: its verdict, its map and its tables.
+
+use shardlens_shared::check::{Compared, DiffReport, Report};
+use shardlens_shared::table::Table;
+use shardlens_shared::view::View;
+use yew::prelude::*;
+
+use super::{DataTable, Verdict, map};
+use crate::hooks::{Big, use_big};
+use crate::router::use_router;
+
+#[derive(PartialEq, Properties)]
+pub struct ReportProps {
+    pub report: Big<Report>,
+    /// It came from someone else, so it is only their word.
+    #[prop_or_default]
+    pub is_claim: bool,
+    /// Shown between the verdict and the rest.
+    #[prop_or_default]
+    pub children: Html,
+    /// Whether the page shows the result of each file in a table of its own.
+    #[prop_or_default]
+    pub is_brief: bool,
+}
+
+/// The name in `row`, and the view of its pictures. `here` is kept if it is of the same source.
+fn describe(report: &Report, row: usize, here: &View) -> (String, Option<View>) {
+    let start = |source: &str| match here.source.is_empty() {
+        true => View { job: here.job.clone(), ..View::of_source(source) },
+        false => View { filter: String::new(), ..here.clone() },
+    };
+    let of_diff = |report: &DiffReport, Compared { base, other, .. }: &Compared| match (base, other) {
+        (Some(base), Some(other)) => {
+            let renamed = if other.name == base.name { String::new() } else { other.name.clone() };
+            Some(View {
+                tab: "diff".to_owned(),
+                other: report.other.clone(),
+                tensor: base.name.clone(),
+                renamed,
+                ..start(&report.base)
+            })
+        }
+        (Some(only), None) => Some(View { tensor: only.name.clone(), ..View::of_source(&report.base) }),
+        (None, only) => only.as_ref().map(|only| View { tensor: only.name.clone(), ..View::of_source(&report.other) }),
+    };
+    match report {
+        Report::Verify(report) => (report.files[row].name.clone(), None),
+        Report::Scan(report) => {
+            let tensor = report.tensors[row].name.clone();
+            (tensor.clone(), Some(View { tab: "scan".to_owned(), tensor, ..start(&report.source) }))
+        }
+        Report::Diff(report) | Report::CheckMerge(report) => {
+            (report.tensors[row].name.clone(), of_diff(report, &report.tensors[row]))
+        }
+    }
+}
+
+#[component]
+pub fn ReportView(ReportProps { report, is_claim, children, is_brief }: &ReportProps) -> Html {
+    let here = use_router().view;
+    let table = use_big(report.clone(), |report| report.table());
+    let families =
+        use_big(report.clone(), |report| report.families().map(|(table, map)| (Big::<Table>::new(table), map)));
+    let claim = if *is_claim { " This is the sender's claim: this page has checked nothing." } else { "" };
+    let amount = if matches!(**report, Report::Scan(_)) { "deviation" } else { "relative error" };
+    let link = {
+        let (report, here) = (report.clone(), here.clone());
+        Callback::from(move |row| describe(&report, row, &here).1)
+    };
+    html! {
+        <>
+            <Verdict findings={report.findings().to_vec()} summary={report.summary()} basis={report.provenance() + claim} />
+            if let Some((_, own)) = &*families { { map::map(own, amount, |row| describe(report, row, &here)) } }
+            { children.clone() }
+            if let Some((families, _)) = &*families { <DataTable title="Families" table={families.clone()} /> }
+            if !is_brief {
+                <DataTable title={if families.is_some() { "Tensors" } else { "Results" }} {table} {link} is_filtered=true />
+            }
+        </>
+    }
+}
