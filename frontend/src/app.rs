@@ -18,7 +18,8 @@ pub enum Reach {
     /// A link's page asks nothing of any server until its reader does.
     NotAsked,
     Absent,
-    NeedsToken,
+    /// With whether the page has one that was refused.
+    NeedsToken(bool),
     Ready(Backend, Big<Session>),
 }
 
@@ -55,7 +56,7 @@ pub fn use_env() -> Env {
 async fn reach(backend: Backend) -> Reach {
     match backend.get::<Session>("session").await {
         Ok(session) => Reach::Ready(backend, Big::new(session)),
-        Err(error) if error.fault == Fault::NeedsToken => Reach::NeedsToken,
+        Err(error) if error.fault == Fault::NeedsToken => Reach::NeedsToken(backend != Backend::default()),
         Err(_) => Reach::Absent,
     }
 }

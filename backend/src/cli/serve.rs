@@ -148,11 +148,7 @@ impl ServerOptions {
         let session = Session {
             version: VERSION.to_owned(),
             sources: sources.iter().map(Location::address).collect(),
-            folders: allowed
-                .iter()
-                .filter(|at| matches!(at, Location::Path(path) if Path::new(path).is_dir()))
-                .map(Location::address)
-                .collect(),
+            folders: outermost_folders(&allowed),
             placement,
             hub_endpoint: machine.hub_endpoint().to_string(),
             viewer_url: self.viewer_url.as_ref().map(Url::to_string),
@@ -233,6 +229,14 @@ impl ServerOptions {
             say(format!("no browser was opened: {error:#}"));
         }
     }
+}
+
+fn outermost_folders(allowed: &[Location]) -> Vec<String> {
+    let mut folders: Vec<PathBuf> =
+        allowed.iter().map(|at| PathBuf::from(at.address())).filter(|path| path.is_dir()).collect();
+    folders.sort();
+    folders.dedup_by(|inner, outer| inner.starts_with(outer));
+    folders.iter().map(|folder| folder.display().to_string()).collect()
 }
 
 /// What serving `source` takes: a folder itself, weights and their configs, or a manifest's folder.

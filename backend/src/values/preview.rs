@@ -36,6 +36,10 @@ pub async fn preview(
     };
     let (reduction, name) = match device.reduce(fetcher, recipe, window, subjects.reduction()).await? {
         Some(on_gpu) => on_gpu,
+        // One reader can then use the same bytes for the scale map and the single values.
+        None if window.elements() <= quant::tile_elements(&subjects.recipes()) => {
+            (subjects.reduce(fetcher).await?, "cpu")
+        }
         None => (on_cores(machine, subjects, threads, &mut fetcher.cost)?, "cpu"),
     };
     let preview = subjects.finish(fetcher, reduction, name).await?;

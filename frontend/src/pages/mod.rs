@@ -13,8 +13,8 @@ use shardlens_shared::checkpoint::Input;
 use shardlens_shared::source::Location;
 use yew::prelude::*;
 
-use crate::app::{Reach, use_env};
-use crate::parts::{Failure, Fields, card, field};
+use crate::app::{Env, Reach, use_env};
+use crate::parts::{Failure, Fields, field};
 use crate::router::use_router;
 
 #[component]
@@ -25,7 +25,7 @@ pub fn Page() -> Html {
         return html! { <received::Received /> };
     }
     match (view.source.parse::<Location>(), env.reach) {
-        (at, Reach::NeedsToken) if !matches!(at, Ok(Location::Dropped(_))) => html! { <TokenForm /> },
+        (at, Reach::NeedsToken(_)) if !matches!(at, Ok(Location::Dropped(_))) => html! { <TokenForm /> },
         (Ok(at), _) => html! { <source::SourcePage key={view.source.clone()} input={Rc::new(Input::At(at))} /> },
         (Err(error), _) if !view.source.is_empty() => html! { <Failure error={error.about(&view.source)} /> },
         _ if !view.job.is_empty() => html! { <received::JobPage /> },
@@ -36,16 +36,17 @@ pub fn Page() -> Html {
 /// The view stays in the address meanwhile, so it opens once the token is given.
 #[component]
 pub fn TokenForm() -> Html {
-    let connect = use_env().connect;
+    let Env { connect, reach, .. } = use_env();
     let onsubmit = Fields::on_submit(move |fields| connect.emit(fields.get("token")));
     let form = html! {
         <form class="body stack" {onsubmit}>
             <p>{ "Paste the token, or the whole address, that " }<code>{ "shardlens serve" }</code>{ " printed when it started. A new start makes a new token." }</p>
+            if reach == Reach::NeedsToken(true) { <p role="alert">{ "It does not accept the token that this browser has." }</p> }
             { field("token", "Access token", "", "") }
             <div><button class="primary">{ "Continue" }</button></div>
         </form>
     };
-    card("This server wants its access token", form)
+    html! { <section class="card"><header><h1>{ "This server wants its access token" }</h1></header>{ form }</section> }
 }
 
 /// The last part of a source's address.

@@ -11,6 +11,7 @@ use super::{Copy, Failure, card};
 use crate::app::use_env;
 use crate::hooks::{act, use_big};
 use crate::io::page;
+use crate::router::use_router;
 
 #[derive(PartialEq, Properties)]
 pub struct ShareProps {
@@ -20,7 +21,9 @@ pub struct ShareProps {
 
 #[component]
 pub fn Share(ShareProps { content }: &ShareProps) -> Html {
-    let is_open = use_state(|| false);
+    let is_open = use_state_eq(|| false);
+    let (router, setter) = (use_router(), is_open.setter());
+    use_effect_with(router.view, move |_| setter.set(false));
     let toggle = {
         let is_open = is_open.clone();
         move |_| is_open.set(!*is_open)

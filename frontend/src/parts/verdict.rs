@@ -53,9 +53,15 @@ pub struct VerdictProps {
 #[component]
 pub fn Verdict(VerdictProps { findings, summary, basis }: &VerdictProps) -> Html {
     let (status, (first, more)) = (Status::of(findings), findings.split_at(findings.len().min(SHOWN_AT_FIRST)));
+    let has_doubts = status == Status::Passed && findings.iter().any(|finding| finding.severity == Severity::Warning);
+    let (tone, word) = if has_doubts {
+        (Tone::Doubtful, "passed with warnings".to_owned())
+    } else {
+        (status.into(), status.to_string())
+    };
     html! {
-        <section class={classes!("card", "stack", "verdict", Tone::from(status).to_string())} aria-label="Verdict">
-            <p role="status">{ badge(status.into(), &status.to_string()) }{ " " }{ text(summary) }</p>
+        <section class={classes!("card", "stack", "verdict", tone.to_string())} aria-label="Verdict">
+            <p role="status">{ badge(tone, &word) }{ " " }{ text(summary) }</p>
             if !first.is_empty() { { list(first) } }
             if !more.is_empty() {
                 <details><summary>{ format!("{} more", more.len()) }</summary>{ list(more) }</details>

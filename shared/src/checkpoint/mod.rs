@@ -207,6 +207,11 @@ impl Subject {
         Some(Self { entries: vec![entry], models, ..Self::new(name.to_owned(), None, Content::Weights) })
     }
 
+    /// Only a folder's listing can rule a file out.
+    pub fn may_have(&self, at: &Location) -> bool {
+        self.content != Content::Folder || self.entries.iter().any(|entry| entry.places.contains(at))
+    }
+
     pub fn document(&self) -> Option<&Document> {
         match &self.content {
             Content::Document(document) => Some(document),

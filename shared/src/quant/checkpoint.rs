@@ -70,7 +70,7 @@ impl Weights {
             let prefix = prefix(files[0], &read);
             let is_alone = files.len() == 1 && model.index.is_none() && is_part_of_set(&files[0].entry.name);
             let is_complete = !weights.note_unread(model, &files, &prefix) && !is_alone;
-            let mut own = weights.of_model(source, &files, Assumptions { is_complete, u16_is_bf16 }).await;
+            let mut own = weights.of_model(source, subject, &files, Assumptions { is_complete, u16_is_bf16 }).await;
             source.breathe().await;
             own.sort_by(|a, b| human::natural_order(&a.name, &b.name));
             own.iter_mut().filter(|_| !prefix.is_empty()).for_each(|weight| weight.name.insert_str(0, &prefix));
@@ -103,7 +103,13 @@ impl Weights {
         !unread.is_empty()
     }
 
-    async fn of_model(&mut self, source: &dyn Source, files: &[&Sighted], assumptions: Assumptions) -> Vec<Weight> {
+    async fn of_model(
+        &mut self,
+        source: &dyn Source,
+        subject: &Subject,
+        files: &[&Sighted],
+        assumptions: Assumptions,
+    ) -> Vec<Weight> {
         let found = files.iter().filter_map(|file| Some((file, file.sighting.as_ref().ok()?, file.header()?)));
         let files: Vec<(Arc<str>, Arc<Location>, _, _)> = found
             .map(|(file, found, header)| {
@@ -129,7 +135,8 @@ impl Weights {
             return weights;
         };
         let folder = first.at.parent();
-        let (config, data) = futures::join!(Config::read(source, &folder), shapes(source, &stored));
+        let (config, data) =
+            futures::join!(Config::read(source, &folder, |at| subject.may_have(at)), shapes(source, &stored));
         let config = config.unwrap_or_else(|error| {
             self.findings.push(Finding::warning(Code::UnknownPacking, format!("{error}; formats are told without it")));
             Config::default()

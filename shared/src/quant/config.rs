@@ -12,10 +12,18 @@ pub const CONFIG_FILES: [&str; 3] = ["config.json", "quantize_config.json", "hf_
 pub struct Config(Value);
 
 impl Config {
-    /// A folder without configs gives an empty one.
-    pub async fn read(source: &dyn Source, folder: &Location) -> Result<Self, SourceError> {
-        for name in CONFIG_FILES {
-            let root = match read_json(source, &folder.join(name)).await {
+    /// A folder without configs gives an empty one. Only files that `may_exist` are asked for.
+    pub async fn read(
+        source: &dyn Source,
+        folder: &Location,
+        may_exist: impl Fn(&Location) -> bool,
+    ) -> Result<Self, SourceError> {
+        let read = async |name| match folder.join(name) {
+            at if may_exist(&at) => (name, read_json(source, &at).await),
+            _ => (name, Err(SourceError::missing())),
+        };
+        for (name, root) in futures::future::join_all(CONFIG_FILES.map(read)).await {
+            let root = match root {
                 Err(error) if error.fault == Fault::Missing => continue,
                 result => result.map_err(|error| error.about(name))?,
             };

@@ -156,13 +156,13 @@ impl<'a> Subjects<'a> {
         Ok(())
     }
 
-    /// The whole preview on one thread, as the page makes it.
-    pub async fn preview(&self, fetcher: &mut Fetcher<'_>) -> Result<Preview, SourceError> {
+    /// Reduces the whole window on one thread.
+    pub async fn reduce(&self, fetcher: &mut Fetcher<'_>) -> Result<Reduction, SourceError> {
         let mut reduction = self.reduction();
         for tile in quant::tiles(&self.recipes(), &self.window, quant::tile_elements(&self.recipes())) {
             self.add(fetcher, tile, &mut reduction).await?;
         }
-        self.finish(fetcher, reduction, "cpu").await
+        Ok(reduction)
     }
 
     /// Adds the scale map and single values to the `reduction` of the whole window.

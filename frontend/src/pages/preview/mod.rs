@@ -46,7 +46,9 @@ async fn in_browser(env: &Env, known: &Known, request: &PreviewRequest) -> Resul
     let minus = base.as_ref().map(|(opened, name)| opened.find(name)).transpose()?;
     let mut subjects = Subjects::new(request, opened.find(&request.tensor)?, minus)?;
     subjects.window = subjects.window.cut(OWN_WINDOW[0], OWN_WINDOW[1]).next().unwrap_or_default();
-    subjects.preview(&mut Fetcher::new(&*env.browser)).await
+    let fetcher = &mut Fetcher::new(&*env.browser);
+    let reduction = subjects.reduce(fetcher).await?;
+    subjects.finish(fetcher, reduction, "cpu, in this browser").await
 }
 
 async fn load(env: &Env, known: &Known, mut request: PreviewRequest) -> Result<Preview, SourceError> {

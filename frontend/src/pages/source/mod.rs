@@ -165,7 +165,8 @@ fn Tabs(TabsProps { open, sent }: &TabsProps) -> Html {
             |report| html! { <ReportView {report} is_claim={claimed.is_some()} {is_brief}>{ children }</ReportView> },
         )
     };
-    let tell = use_callback(own.setter(), |report, own| own.set(report));
+    let setter = own.setter();
+    let tell = use_callback((), move |report, ()| setter.set(report));
     let status = html! { <JobStatus {followed} /> };
     let body = match view.tab.as_str() {
         _ if !view.tensor.is_empty() => {

@@ -75,7 +75,7 @@ pub fn Verify(VerifyProps { open, tell }: &VerifyProps) -> Html {
     let has_no_place = open.subject.at.is_none() && open.placement.root.is_none();
     html! {
         <>
-            if env.reach == Reach::NeedsToken && !are_dropped { <TokenForm /> }
+            if matches!(env.reach, Reach::NeedsToken(_)) && !are_dropped { <TokenForm /> }
             <form class="row" {onsubmit}>
                 <button class="primary">{ "Verify" }</button>
                 if open.subject.document().is_some() { <Chooser label="Choose its files…" /> }

@@ -34,7 +34,9 @@ impl Sides {
         let mut tied = [None; 2];
         for (tied, side) in tied.iter_mut().zip([&base, &other]) {
             let Some(file) = side.survey.files.iter().find_map(|file| file.sighting.as_ref().ok()) else { continue };
-            let config = read_json(source, &file.at.parent().join("config.json")).await.unwrap_or_default();
+            let at = file.at.parent().join("config.json");
+            let config =
+                if side.subject.may_have(&at) { read_json(source, &at).await.unwrap_or_default() } else { Value::Null };
             *tied = config["tie_word_embeddings"].as_bool().or(config["text_config"]["tie_word_embeddings"].as_bool());
         }
         let are_folders = [&base, &other].iter().all(|side| side.subject.content == Content::Folder);

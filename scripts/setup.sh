@@ -1,0 +1,75 @@
+# Shared by the scripts: each function installs one thing if it is missing, and says so.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+tools=$PWD/target/tools
+PATH=$tools/bin:$PATH:/usr/sbin
+
+say() { printf '%s\n' "$*" >&2; }
+has() { command -v "$1" >/dev/null; }
+
+# Debian or Ubuntu packages.
+install_packages() {
+    say "Installing with apt: $*"
+    local sudo=()
+    [ "$(id -u)" = 0 ] || sudo=(sudo)
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >&2
+}
+
+# Packages from conda-forge, into the folder $1. This needs no root.
+install_from_conda() {
+    local folder=$1
+    shift
+    has micromamba || return 1
+    say "Installing from conda-forge into $folder: $*"
+    micromamba create -y -q -p "$folder" -c conda-forge "$@" >&2
+}
+
+need_wasm_target() {
+    local target=wasm32-unknown-unknown
+    [ ! -d "$tools/rust/bin" ] || PATH=$tools/rust/bin:$PATH
+    [ ! -d "$(rustc --print target-libdir --target $target)" ] || return 0
+    say "Installing Rust's $target target, for the viewer"
+    if has rustup && rustup target add $target; then return; fi
+    # The target must match its compiler exactly, so conda-forge supplies both.
+    install_from_conda "$tools/rust" rust=1.96.0 rust-std-$target=1.96.0 || {
+        say "Neither rustup nor micromamba could install it. Add it with the tool that installed Rust."
+        return 1
+    }
+    PATH=$tools/rust/bin:$PATH
+}
+
+need_browser() {
+    has chromedriver && chromedriver --version >/dev/null 2>&1 && return
+    if grep -qi '^ID=ubuntu' /etc/os-release; then
+        install_packages chromium-browser chromium-chromedriver fonts-dejavu-core
+    else
+        install_packages chromium chromium-driver fonts-dejavu-core
+    fi
+}
+
+need_test_tools() {
+    need_browser
+    local packages=()
+    has sbatch && has slurmctld && has slurmd && has munged || packages+=(slurmctld slurmd slurm-client munge)
+    compgen -G '/usr/share/vulkan/icd.d/lvp_icd*' >/dev/null || packages+=(mesa-vulkan-drivers libvulkan1)
+    has nginx || packages+=(nginx-light)
+    has script || packages+=(bsdutils)
+    has npm || [ -d "$tools/axe" ] || packages+=(npm)
+    [ ${#packages[@]} = 0 ] || install_packages "${packages[@]}"
+    if [ ! -f "$tools/axe/package/axe.min.js" ]; then
+        say "Fetching axe-core into $tools/axe"
+        mkdir -p "$tools/axe"
+        (cd "$tools/axe" && tar xzf "$(npm pack --silent axe-core@4)")
+    fi
+}
+
+# Python packages, in an environment of the project's own, which goes on the PATH.
+need_python() {
+    if [ ! -x "$tools/python/bin/pip" ]; then
+        python3 -m venv "$tools/python" || { install_packages python3-venv && python3 -m venv "$tools/python"; }
+    fi
+    say "Installing with pip into $tools/python, if missing: $*"
+    "$tools/python/bin/pip" install -q --disable-pip-version-check "$@" >&2
+    PATH=$tools/python/bin:$PATH
+}

@@ -1,0 +1,18 @@
+//! End to end: the real binary, against real files, servers, a browser and Slurm.
+//! `scripts/test` installs what these need.
+
+mod diff;
+mod hash;
+mod headers;
+mod jobs;
+mod manifests;
+mod quant;
+mod remote;
+mod samples;
+mod scan;
+mod server;
+mod sharing;
+mod slurm;
+mod support;
+mod verify;
+mod viewer;

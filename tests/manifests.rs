@@ -1,0 +1,161 @@
+//! `show`: every family of manifest, however it was saved or pasted.
+
+use base64::Engine;
+use serde_json::{Value, json};
+
+use crate::support::{Answer, Sandbox, sha256};
+
+fn show(content: impl AsRef<[u8]>) -> Answer {
+    let sandbox = Sandbox::new();
+    sandbox.write("manifest", content);
+    sandbox.json("show manifest")
+}
+
+fn base64(bytes: impl AsRef<[u8]>) -> String {
+    base64::engine::general_purpose::STANDARD.encode(bytes)
+}
+
+fn files(answer: &Answer) -> Value {
+    answer.list("files").iter().map(|file| json!([file["name"], file["size"], file["sha256"]])).collect()
+}
+
+#[test]
+fn each_family_is_read() {
+    let (a, md5) = (sha256("a"), &sha256("b")[..32]);
+    let statement = json!({ "_type": "https://in-toto.io/Statement/v1", "subject": [{ "name": "m", "digest": { "sha256": sha256("all") } }],
+        "predicate": { "resources": [{ "name": "w.bin", "digest": a, "algorithm": "sha256" }] } });
+    let shard = json!({ "raw_data": { "basename": "s.mds", "bytes": 7, "hashes": { "sha256": a } }, "zip_data": null, "samples": 2, "format": "mds" });
+    let cases = [
+        ("file-list", json!({ "deep": { "items": [{ "relativePath": "w.bin", "sizeBytes": "7", "SHA256": a.to_uppercase() }] } }).to_string(), json!([["w.bin", 7, a]])),
+        ("file-list", json!({ "files": { "w.bin": { "bytes": 7, "hash": format!("sha256:{a}") } } }).to_string(), json!([["w.bin", 7, a]])),
+        ("file-list", json!([{ "file": r"d\w.bin", "sha256": base64(hex::decode(&a).unwrap()) }]).to_string(), json!([[r"d\w.bin", null, a]])),
+        ("file-list", "{\"path\": \"x.bin\", \"size\": 1}\n{\"path\": \"y.bin\", \"size\": 2}\n".to_owned(), json!([["x.bin", 1, null], ["y.bin", 2, null]])),
+        ("weight-index", json!({ "weight_map": { "t": "s1.bin", "u": "s1.bin" } }).to_string(), json!([["s1.bin", null, null]])),
+        ("checksum-list", format!("{a} *w.bin\n"), json!([["w.bin", null, a]])),
+        ("checksum-list", format!("SHA256 (w (1).bin) = {a}\nMD5 (v) = {md5}\n"), json!([["w (1).bin", null, a], ["v", null, null]])),
+        ("lfs-pointer", format!("version https://git-lfs.github.com/spec/v1\noid sha256:{a}\nsize 7\n"), json!([[null, 7, a]])),
+        ("oci", json!({ "schemaVersion": 2, "layers": [{ "mediaType": "x", "digest": format!("sha256:{a}"), "size": 7 }] }).to_string(), json!([[format!("sha256:{a}"), 7, a]])),
+        ("mlc", json!({ "metadata": { "ParamSize": 1 }, "records": [{ "dataPath": "p_0.bin", "format": "raw-shard", "nbytes": 7, "md5sum": md5, "records": [{ "name": "t.w", "nbytes": 7 }] }] }).to_string(), json!([["p_0.bin", 7, null]])),
+        ("tfjs", json!([{ "paths": ["g-shard1"], "weights": [{ "name": "t", "shape": [1], "dtype": "float32" }] }]).to_string(), json!([["g-shard1", null, null]])),
+        ("mds", json!({ "version": 2, "shards": [shard] }).to_string(), json!([["s.mds", 7, a]])),
+        ("web-dataset", json!({ "wids_version": 1, "shardlist": [{ "url": "s.tar", "nsamples": 2, "filesize": 7 }] }).to_string(), json!([["s.tar", 7, null]])),
+        ("dataset-info", json!({ "builder_name": "b", "download_checksums": { "https://h.test/d.zip": { "num_bytes": 7, "checksum": a } } }).to_string(), json!([["https://h.test/d.zip", 7, a]])),
+        ("dvc", format!("outs:\n- md5: {md5}\n  size: 7\n  path: w.bin\n"), json!([["w.bin", 7, null]])),
+        ("croissant", json!({ "@type": "sc:Dataset", "@context": {}, "distribution": [{ "@type": "cr:FileObject", "name": "d.csv", "contentUrl": "d.csv", "contentSize": "7 B", "sha256": a }] }).to_string(), json!([["d.csv", 7, a]])),
+        ("sigstore", json!({ "mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json", "dsseEnvelope": { "payload": base64(statement.to_string()) } }).to_string(), json!([["w.bin", null, a]])),
+    ];
+    for (kind, text, expected) in cases {
+        let answer = show(&text).is("passed");
+        assert_eq!((&answer.0["kind"], files(&answer)), (&json!(kind), expected), "{text}");
+        if kind == "sigstore" {
+            answer.finds("not-checked", "signature");
+        }
+    }
+}
+
+#[test]
+fn any_way_of_saving_or_pasting_gives_the_clean_result() {
+    let sandbox = Sandbox::with_demo();
+    for name in ["conversion/nvfp4/conversion-report.json", "cache/cache_manifest.json", "merge/merge-report.json"] {
+        let clean = String::from_utf8(sandbox.read(name)).unwrap();
+        let utf16 =
+            |order: fn(u16) -> [u8; 2]| format!("\u{feff}{clean}").encode_utf16().flat_map(order).collect::<Vec<u8>>();
+        let texts = [
+            format!("\u{feff}{clean}"),
+            clean.replace('\n', "\r\n"),
+            format!("report.json\n\n{clean}"),
+            format!("```json\n{clean}```\n"),
+            clean.lines().map(|line| format!("| {} |\n", line.trim())).collect(),
+            clean
+                .replacen('{', "{ // a comment\n /* another */ \"loss\": NaN, \"best\": -Infinity,", 1)
+                .replace("\n}", ",\n}"),
+        ];
+        let expected = show(&clean);
+        for content in
+            texts.map(String::into_bytes).into_iter().chain([utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)])
+        {
+            let answer = show(&content);
+            assert_eq!(
+                (files(&answer), &answer.0["findings"]),
+                (files(&expected), &expected.0["findings"]),
+                "{}",
+                String::from_utf8_lossy(&content)
+            );
+        }
+    }
+}
+
+#[test]
+fn the_three_kinds_are_checked_against_themselves() {
+    let sandbox = Sandbox::with_demo();
+    sandbox.run("show conversion/nvfp4/conversion-report.json").exits(0).says("all exact in E4M3");
+    sandbox
+        .run("show cache/cache_manifest.json")
+        .exits(0)
+        .says("4 shards × 250 rows = 1,000 rows")
+        .says("latents_s2.shard3of4.u16.npy");
+    sandbox
+        .json("show merge/merge-report.json")
+        .is("passed")
+        .finds("resharded", "4 of 4")
+        .finds("size-changed", "147,536 bytes");
+    sandbox
+        .shell("sed 's/\"total_rows\": 1000/\"total_rows\": 999/' cache/cache_manifest.json | $S show - --json")
+        .answer()
+        .is("failed")
+        .finds("total-mismatch", "999");
+}
+
+#[test]
+fn only_a_total_that_describes_the_list_is_an_error() {
+    let listed = json!([{ "path": "a.bin", "size": 1 }, { "path": "b.bin", "size": 2 }]);
+    show(json!({ "total_bytes": 4, "files": listed }).to_string()).is("failed").finds("total-mismatch", "1 fewer");
+    show(json!({ "upstream": { "file_count": 9 }, "files": listed }).to_string())
+        .is("passed")
+        .finds("total-mismatch", "something else");
+}
+
+#[test]
+fn bad_input_names_the_file_and_the_cause() {
+    for (content, cause) in [
+        ("title\n{\n  \"a\": [1 2]\n}".to_owned(), "manifest: line 3, column 11"),
+        (String::new(), "empty"),
+        ("<!doctype html><html>".to_owned(), "web page"),
+        ("[".repeat(100_000), "nest"),
+    ] {
+        show(content).is("incomplete").finds("unusable-input", cause);
+    }
+    show("{\"a\": 1}").is("incomplete").finds("no-file-list", "");
+    let sandbox = Sandbox::new();
+    sandbox.json("show absent.json").is("incomplete").finds("unusable-input", "absent.json: No such file");
+    sandbox.json("show").is("incomplete").finds("unusable-input", "required");
+    std::fs::File::create(sandbox.path("huge.json")).unwrap().set_len(1 << 40).unwrap();
+    sandbox.json("show huge.json").finds("unusable-input", "limit");
+}
+
+#[test]
+fn text_from_files_cannot_steer_the_terminal() {
+    let sandbox = Sandbox::new();
+    sandbox.write("m.json", json!([{ "path": "a\u{1b}[2J.bin", "size": 1 }]).to_string());
+    for command in ["show m.json", "verify m.json"] {
+        assert!(!sandbox.run(command).says(r"a\u{1b}[2J.bin").stdout.contains('\u{1b}'));
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_quiet_and_shells_get_completions() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "m.json",
+        Value::from_iter((0..9000).map(|n| json!({ "path": format!("file-{n}.bin"), "size": n }))).to_string(),
+    );
+    assert_eq!(sandbox.shell("$S show m.json | head -1").stderr, "");
+    assert!(
+        !sandbox
+            .shell("NO_COLOR=1 script -qec \"$S show m.json\" /dev/null")
+            .says("PASSED")
+            .stdout
+            .contains("\u{1b}[32m")
+    );
+    sandbox.shell("$S completions bash | bash -n && $S completions zsh").exits(0).says("check-merge");
+}

@@ -1,0 +1,51 @@
+//! The product on real files that cannot be kept here. `.ci/run` runs these where `../shared` exists.
+
+use serde_json::{Value, json};
+
+use crate::support::{Sandbox, fixture, read_json};
+
+fn shared(path: &str) -> String {
+    fixture(&format!("../../../shared/{path}"))
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn the_three_samples() {
+    let show =
+        |name: &str| Sandbox::new().json(&format!("show {}", shared(&format!("samples/{name}.txt")))).is("passed");
+    assert_eq!(
+        ["conversion-report", "cache-manifest", "merge-report"].map(|name| show(name).list("files").len()),
+        [48, 13, 16]
+    );
+    show("merge-report").finds("resharded", "16 of 16").finds("size-changed", "893,179,248");
+    let verified = Sandbox::new().json(&format!("verify {} --link", shared("samples/conversion-report.txt")));
+    assert!(verified.0["link"].as_str().unwrap().len() <= 4000);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn public_manifests() {
+    for (name, expected) in read_json(shared("manifests/expected.json")).as_object().unwrap() {
+        let answer = Sandbox::new().json(&format!("show {}", shared(&format!("manifests/{name}"))));
+        let files = answer.list("files");
+        let total = files.iter().filter_map(|file| file["size"].as_u64()).reduce(|a, b| a + b);
+        let read = json!([
+            files.len(),
+            files.iter().filter(|file| file["sha256"].is_string()).count(),
+            total,
+            files[0]["name"]
+        ]);
+        assert_eq!(
+            read,
+            Value::from_iter(["files", "with_sha256", "total_bytes", "first"].map(|field| expected[field].clone())),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn reference_weights_and_merges() {
+    crate::quant::check_cases(&shared("quant"), "cpu");
+    crate::diff::check_merges(&shared("merges"));
+}

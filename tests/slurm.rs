@@ -1,0 +1,157 @@
+//! Job arrays on a real Slurm: one node on loopback, of this test's own.
+
+use std::process::Stdio;
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::support::server::Server;
+use crate::support::{BINARY, Ran, Running, Sandbox, eventually, free_port};
+
+/// Its daemons end when it is dropped.
+struct Cluster {
+    _daemons: Vec<Running>,
+    sandbox: Sandbox,
+}
+
+impl Cluster {
+    fn start() -> Self {
+        let sandbox = Sandbox::new().with("PATH", &format!("{}:/usr/sbin", std::env::var("PATH").unwrap()));
+        let [host, user] = ["hostname -s", "id -un"].map(|line| sandbox.shell(line).stdout.trim().to_owned());
+        let (dir, controller, node) = (sandbox.path("slurm"), free_port(), free_port());
+        let settings = format!(
+            "ClusterName=test\nSlurmctldHost={host}(127.0.0.1)\nSlurmctldPort={controller}\nSlurmUser={user}\nSlurmdUser={user}\n\
+             AuthInfo=socket={dir}/munge.sock,cred_expire=5\nCommunicationParameters=NoCtldInAddrAny,NoInAddrAny\n\
+             StateSaveLocation={dir}\nSlurmdSpoolDir={dir}\nSlurmctldPidFile={dir}/ctld.pid\nSlurmdPidFile={dir}/d.pid\n\
+             ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\nKillWait=1\nSchedulerParameters=batch_sched_delay=0,sched_interval=1\n\
+             SelectType=select/cons_tres\nSelectTypeParameters=CR_CPU\nReturnToService=2\nSlurmdParameters=config_overrides\n\
+             NodeName=n1 NodeHostname={host} NodeAddr=127.0.0.1 Port={node} CPUs=4\nPartitionName=main Nodes=n1 Default=YES State=UP\n"
+        );
+        let configuration = sandbox.write("slurm/slurm.conf", settings);
+        let sandbox = sandbox.with("SLURM_CONF", &configuration).with("SHARDLENS_SLURM_GRACE", "2");
+        sandbox.shell(&format!("chmod 755 . slurm; mungekey -c -k {dir}/munge.key")).exits(0);
+        let daemon = |line: &str| {
+            Running(Some(
+                sandbox
+                    .program("sh")
+                    .args(["-c", &format!("exec {line}")])
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null())
+                    .spawn()
+                    .unwrap(),
+            ))
+        };
+        let mut daemons = vec![daemon(&format!(
+            "munged -F --force --key-file={dir}/munge.key --socket={dir}/munge.sock --pid-file={dir}/munge.pid --seed-file={dir}/munge.seed"
+        ))];
+        eventually("munge", || std::fs::metadata(format!("{dir}/munge.sock")).ok());
+        daemons.extend([daemon("slurmctld -D"), daemon("slurmd -D -N n1")]);
+        eventually("the node", || (sandbox.shell("sinfo -h -o %T").stdout.trim() == "idle").then_some(()));
+        Self { _daemons: daemons, sandbox }
+    }
+}
+
+/// The task of the only array that is still running, once the others have ended.
+fn running_task(sandbox: &Sandbox) -> String {
+    eventually("one task", || {
+        Some(sandbox.shell("squeue -h -r -o %i").stdout.trim().to_owned())
+            .filter(|tasks| !tasks.is_empty() && !tasks.contains('\n'))
+    })
+}
+
+#[test]
+fn arrays_verify_scan_and_diff_as_one_machine_does() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    let sandbox = sandbox.with("HF_TOKEN", "hf_secret");
+    sandbox.run("demo --no-serve --dir .").exits(0);
+    for (command, list) in [
+        ("verify conversion/nvfp4/conversion-report.json", "files"),
+        ("scan conversion/nvfp4", "tensors"),
+        ("diff merge/base merge/merged", "tensors"),
+    ] {
+        let on_cluster = sandbox
+            .json(&format!("{command} --slurm --tasks 3 --partition main --time 5 --sbatch=--comment=ours"))
+            .is("failed");
+        assert_eq!(on_cluster.0[list], sandbox.json(command).0[list]);
+    }
+    sandbox.shell("squeue -h -r -t all -o '%k %l' | uniq -c").says("9 ours 5:00");
+    assert_eq!(sandbox.shell("grep -rl hf_secret slurm state").stdout, "");
+
+    let sums = sandbox.summed("odd", &[("$(touch x); 'a\" b", 9), ("*", 9)]);
+    sandbox.serve("odd").report(json!({ "kind": "verify", "source": sums, "slurm": { "tasks": 2 } })).is("passed");
+    sandbox
+        .json(&format!("verify {sums} --slurm --partition absent"))
+        .is("incomplete")
+        .finds("unusable-input", "nvalid partition");
+
+    let mut srun = sandbox.program("srun");
+    srun.args([BINARY, "serve", "--port", "0"]);
+    let server = Server::of(srun);
+    assert_eq!(server.get("session").0, 200);
+    sandbox.shell("scancel --signal=TERM $(squeue -h -o %i)").exits(0);
+    server.process.wait().says(&format!("ssh -N -L {0}:127.0.0.1:{0} -J", server.url.port().unwrap()));
+}
+
+#[test]
+fn tasks_may_be_detached_from_requeued_and_cancelled() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    let sandbox = sandbox.with_faulty_disk();
+    let sums = sandbox.summed("m", &[("slow", 900_000), ("a", 2000), ("b", 1000)]);
+    let verify = || {
+        let running = sandbox.spawn(&format!("verify {sums} --slurm --tasks 2 --json"));
+        sandbox.await_hung_read();
+        (running, running_task(&sandbox))
+    };
+
+    let (running, task) = verify();
+    sandbox.shell(&format!("scancel {task}")).exits(0);
+    let answer = running.wait().answer().is("incomplete").finds("not-checked", "ended as CANCELLED");
+    assert_eq!(answer.column("files", "status"), json!(["not-checked", "passed", "passed"]));
+
+    // The rerun submits only what is left. It is detached from, and its task is requeued.
+    let (id, running) = (sandbox.latest_job(), sandbox.spawn(&format!("verify {sums} --resume --slurm")));
+    sandbox.await_hung_read();
+    running.signal(Signal::INT);
+    running.wait().exits(2).says(&format!("verify --resume {id}")).says(&format!("cancel {id}"));
+    let task = running_task(&sandbox);
+    sandbox.shell(&format!("scontrol requeue {task}")).exits(0);
+    let following = sandbox.spawn(&format!("verify --resume {id} --json"));
+    eventually("the requeue", || (sandbox.shell("squeue -h -o %T").stdout.trim() == "PENDING").then_some(()));
+    sandbox.shell(&format!("rm gate; scontrol update job={task} starttime=now")).exits(0);
+    assert_eq!(following.wait().answer().is("passed").finds("reused", "2 files").0["bytes_hashed"], 900_000);
+    sandbox.shell("squeue -h -r -t all | wc -l").says("3");
+
+    sandbox.write("gate", "");
+    let (running, _) = verify();
+    sandbox.run(&format!("cancel {}", sandbox.latest_job())).exits(0);
+    running.wait().exits(2).says("cancelled");
+    eventually("an empty queue", || sandbox.shell("squeue -h").stdout.is_empty().then_some(()));
+}
+
+#[test]
+fn a_task_that_cannot_see_something_says_what() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    // Each is taken away while the task is held, which is how a node's own disk looks to another.
+    for (hide, cause) in [
+        ("m/a", "cannot see"),
+        ("binary", "cannot run the binary"),
+        ("state/jobs/*/slurm", "cannot see the state folder"),
+    ] {
+        let sums = sandbox.summed("m", &[("a", 10)]);
+        sandbox.shell("cp $S binary").exits(0);
+        let running = sandbox
+            .program("./binary")
+            .args(["verify", &sums, "--json", "--slurm", "--sbatch=--hold"])
+            .spawn()
+            .unwrap();
+        let task = eventually("a held task", || {
+            Some(sandbox.shell("squeue -h -t PD -o %A").stdout).filter(|id| !id.is_empty())
+        });
+        sandbox.shell(&format!("rm -r {hide}; scontrol release {task}")).exits(0);
+        let path = sandbox.path(hide.split("/jobs").next().unwrap());
+        Ran::from(running.wait_with_output().unwrap())
+            .answer()
+            .is("incomplete")
+            .finds("not-checked", &format!("{cause} {path}"));
+    }
+}

@@ -1,0 +1,30 @@
+// Preloaded, this makes read() slow, hang or fail. Headers are read with pread(), and pass.
+//   DISK_DELAY_MS  is added to every read of a regular file.
+//   DISK_GATE      reads of paths with "slow" in them wait while this file exists, and say so in
+//                  a file beside it. Reads of paths with "failing" in them give EIO.
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+ssize_t read(int fd, void *buffer, size_t count) {
+    const char *delay = getenv("DISK_DELAY_MS"), *gate = getenv("DISK_GATE");
+    struct stat file;
+    if (delay && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_blocks > 0) usleep(atoi(delay) * 1000);
+    if (gate) {
+        char link[64], path[4096] = {0}, reached[4096];
+        snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+        if (readlink(link, path, sizeof path - 1) > 0 && strstr(path, "failing")) return errno = EIO, -1;
+        if (strstr(path, "slow") && access(gate, F_OK) == 0) {
+            snprintf(reached, sizeof reached, "%s.reached", gate);
+            close(creat(reached, 0600));
+            while (access(gate, F_OK) == 0) usleep(20000);
+        }
+    }
+    return syscall(SYS_read, fd, buffer, count);
+}
