@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::support::{BINARY, Ran, Sandbox, noise, seeded, sha256};
+use crate::support::{Ran, Sandbox, noise, seeded, sha256};
 
 #[test]
 fn it_behaves_as_sha256sum_does() {
@@ -89,7 +89,7 @@ fn a_file_that_changes_shrinks_or_fails_gets_an_error() {
 fn a_fifo_or_a_forbidden_file_is_not_checked() {
     let sandbox = Sandbox::new();
     let sums = sandbox.summed("m", &[("fifo", 1), ("secret", 1), ("fine", 1)]);
-    sandbox.shell(&format!("rm m/fifo; mkfifo m/fifo; chmod 0 m/secret; chmod 755 .; cp {BINARY} copy")).exits(0);
+    sandbox.shell("rm m/fifo; mkfifo m/fifo; chmod 0 m/secret; chmod 755 .; cp $S copy").exits(0);
     let mut command = sandbox.program("./copy");
     // Root may read anything. This user cannot write the state folder either, which must not matter.
     if rustix::process::geteuid().is_root() {

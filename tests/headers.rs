@@ -84,7 +84,7 @@ fn each_kind_of_damage_is_named() {
         (vec![0; 5000], "invalid-header", "zero"),
         (spans([0, 4], [6, 10]), "invalid-header", "gap"),
         (spans([0, 4], [2, 6]), "invalid-header", "overlap"),
-        (spans([0, 4], [4, 9]), "invalid-header", "shape"),
+        (spans([0, 4], [4, 9]), "invalid-header", "spans 5 bytes, but U8 [4] needs 4"),
         ([&4_000_000_000u64.to_le_bytes()[..], b"{}"].concat(), "invalid-header", "limit"),
     ] {
         peek("m.safetensors", content).is("failed").finds(code, text).finds(code, "m.safetensors");

@@ -110,7 +110,7 @@ fn the_three_kinds_are_checked_against_themselves() {
 fn only_a_total_that_describes_the_list_is_an_error() {
     let listed = json!([{ "path": "a.bin", "size": 1 }, { "path": "b.bin", "size": 2 }]);
     show(json!({ "total_bytes": 4, "files": listed }).to_string()).is("failed").finds("total-mismatch", "1 fewer");
-    show(json!({ "upstream": { "file_count": 9 }, "files": listed }).to_string())
+    show(json!({ "verification": { "file_count": 9 }, "files": listed }).to_string())
         .is("passed")
         .finds("total-mismatch", "something else");
 }

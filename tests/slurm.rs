@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::server::Server;
-use crate::support::{BINARY, Ran, Running, Sandbox, eventually, free_port};
+use crate::support::{Ran, Running, Sandbox, binary, eventually, free_port};
 
 /// Its daemons end when it is dropped.
 struct Cluster {
@@ -85,7 +85,7 @@ fn arrays_verify_scan_and_diff_as_one_machine_does() {
         .finds("unusable-input", "nvalid partition");
 
     let mut srun = sandbox.program("srun");
-    srun.args([BINARY, "serve", "--port", "0"]);
+    srun.args([&binary(), "serve", "--port", "0"]);
     let server = Server::of(srun);
     assert_eq!(server.get("session").0, 200);
     sandbox.shell("scancel --signal=TERM $(squeue -h -o %i)").exits(0);

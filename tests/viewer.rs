@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::browser::Browser;
 use crate::support::hub::Hub;
-use crate::support::server::{Server, http};
+use crate::support::server::Server;
 use crate::support::tensors::{self, shard_name, weight};
 use crate::support::{Running, Sandbox, eventually, fixture, free_port};
 
@@ -20,12 +20,7 @@ fn demo() -> (Sandbox, Server, Browser) {
 
 /// Copies the viewer's files to a plain web server, which also serves the sandbox.
 fn static_site(sandbox: &Sandbox) -> (Hub, String) {
-    let server = sandbox.serve("");
-    for name in
-        ["index.html", "boot.js", "icon.svg", "style.css", "shardlens-frontend.js", "shardlens-frontend_bg.wasm"]
-    {
-        sandbox.write(&format!("site/{name}"), http("GET", &server.at(name), &[], "").2);
-    }
+    sandbox.run("site site").exits(0);
     let host = Hub::serve(&sandbox.path(""));
     let page = host.file("site/index.html");
     (host, page)

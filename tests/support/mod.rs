@@ -16,7 +16,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_shardlens");
+/// The one that Cargo built, unless an installed one is to be tested.
+pub fn binary() -> String {
+    std::env::var("SHARDLENS_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_shardlens").to_owned())
+}
 
 pub fn fixture(path: &str) -> String {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("tests").join("fixtures").join(path).display().to_string()
@@ -164,7 +167,7 @@ impl Sandbox {
 
     /// `arguments` are split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = self.program(BINARY);
+        let mut command = self.program(&binary());
         command.args(arguments.split_whitespace());
         command
     }
@@ -175,7 +178,7 @@ impl Sandbox {
 
     /// Runs a shell line, in which `$S` is the binary.
     pub fn shell(&self, line: &str) -> Ran {
-        Ran::of(self.program("sh").args(["-c", line]).env("S", BINARY))
+        Ran::of(self.program("sh").args(["-c", line]).env("S", binary()))
     }
 
     pub fn json(&self, arguments: &str) -> Answer {

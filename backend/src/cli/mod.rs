@@ -15,6 +15,7 @@ mod scan;
 mod serve;
 mod share;
 mod show;
+mod site;
 mod verify;
 
 use std::path::PathBuf;
@@ -65,6 +66,7 @@ enum Command {
     Cancel(history::Cancel),
     Share(share::Share),
     Reports(share::Reports),
+    Site(site::Site),
     /// Print the completions for a shell
     #[command(after_help = "Example:\n  source <(shardlens completions bash)")]
     Completions {
@@ -113,6 +115,7 @@ impl Cli {
             Command::CheckMerge(command) => command.run(out).await,
             Command::Share(command) => command.run(out).await,
             Command::Reports(command) => command.run(out),
+            Command::Site(command) => command.run(out),
             Command::Completions { shell } => Ok(completions(shell, out)),
             Command::Jobs(command) => command.run(out),
             Command::Cancel(command) => command.run(out).await,

@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use super::ApiError;
 
 /// Each file's name and content, plain and gzipped.
-const FILES: &[(&str, &[u8], &[u8])] = include!(concat!(env!("OUT_DIR"), "/viewer.rs"));
+pub const FILES: &[(&str, &[u8], &[u8])] = include!(concat!(env!("OUT_DIR"), "/viewer.rs"));
 
 pub async fn serve(uri: Uri, headers: HeaderMap) -> Result<Response, ApiError> {
     let wanted = match uri.path().trim_start_matches('/') {

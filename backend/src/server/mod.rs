@@ -19,6 +19,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Router, routing};
 use shardlens_shared::api::Session;
 
+pub use assets::FILES as VIEWER_FILES;
 pub use guard::Guard;
 pub use log::Logging;
 pub use previews::Previews;

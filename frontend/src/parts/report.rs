@@ -15,9 +15,6 @@ pub struct ReportProps {
     /// It came from someone else, so it is only their word.
     #[prop_or_default]
     pub is_claim: bool,
-    /// Shown between the verdict and the rest.
-    #[prop_or_default]
-    pub children: Html,
     /// Whether the page shows the result of each file in a table of its own.
     #[prop_or_default]
     pub is_brief: bool,
@@ -56,7 +53,7 @@ fn describe(report: &Report, row: usize, here: &View) -> (String, Option<View>) 
 }
 
 #[component]
-pub fn ReportView(ReportProps { report, is_claim, children, is_brief }: &ReportProps) -> Html {
+pub fn ReportView(ReportProps { report, is_claim, is_brief }: &ReportProps) -> Html {
     let here = use_router().view;
     let table = use_big(report.clone(), |report| report.table());
     let families =
@@ -71,7 +68,6 @@ pub fn ReportView(ReportProps { report, is_claim, children, is_brief }: &ReportP
         <>
             <Verdict findings={report.findings().to_vec()} summary={report.summary()} basis={report.provenance() + claim} />
             if let Some((_, own)) = &*families { { map::map(own, amount, |row| describe(report, row, &here)) } }
-            { children.clone() }
             if let Some((families, _)) = &*families { <DataTable title="Families" table={families.clone()} /> }
             if !is_brief {
                 <DataTable title={if families.is_some() { "Tensors" } else { "Results" }} {table} {link} is_filtered=true />

@@ -102,7 +102,7 @@ fn Ways(ShareProps { content }: &ShareProps) -> Html {
             { saved.as_ref().map(|saved| match saved {
                 Ok(saved) => address("Address of the saved report", &View { saved: saved.id.clone(), ..View::default() }.at(&here)),
                 Err(error) => html! { <Failure error={error.clone()} /> },
-            }) }
+            }).unwrap_or_default() }
         </div>
     };
     card("Share", ways)

@@ -160,36 +160,35 @@ fn Tabs(TabsProps { open, sent }: &TabsProps) -> Html {
         use_callback((open.clone(), report.clone(), view.clone(), sent.clone()), |(), (open, report, view, sent)| {
             shareable(open, report.as_deref(), view, sent.as_ref())
         });
-    let result = |children: Html, is_brief: bool| {
-        report.clone().map(
-            |report| html! { <ReportView {report} is_claim={claimed.is_some()} {is_brief}>{ children }</ReportView> },
-        )
+    let result = |is_brief: bool| {
+        report.clone().map(|report| html! { <ReportView {report} is_claim={claimed.is_some()} {is_brief} /> })
     };
     let setter = own.setter();
     let tell = use_callback((), move |report, ()| setter.set(report));
     let status = html! { <JobStatus {followed} /> };
+    // Yew pairs siblings by position, so an absent result must still take its place.
     let body = match view.tab.as_str() {
         _ if !view.tensor.is_empty() => {
             html! { <TensorPage input={Rc::new(open.pinned())} placement={open.placement.clone()} /> }
         }
         _ if !view.shard.is_empty() => html! { <Shard subject={subject.clone()} /> },
         "raw" => manifest::raw(subject),
-        "scan" => html! { <><scan::Scan open={open.clone()} />{ status }{ result(Html::default(), false) }</> },
+        "scan" => html! { <><scan::Scan open={open.clone()} />{ status }{ result(false).unwrap_or_default() }</> },
         "diff" => {
-            html! { <><compare::Compare open={open.clone()} {tell} />{ status }{ result(Html::default(), false) }</> }
+            html! { <><compare::Compare open={open.clone()} {tell} />{ status }{ result(false).unwrap_or_default() }</> }
         }
         "structure" => {
             reading.opened.clone().map_or_else(|| reading.progress(), |opened| html! { <Structure {opened} /> })
         }
         "tensors" if family.is_some() => html! { <Headers {reading} /> },
         _ => {
-            let verify = html! { <><verify::Verify open={open.clone()} {tell} />{ status }</> };
+            let verify = html! { <><verify::Verify open={open.clone()} {tell} is_done={own.is_some()} />{ status }</> };
             match family {
                 Some(_) => html! {
-                    <manifest::Overview open={open.clone()} report={report.clone()} verdict={result(Html::default(), true)} {verify}
+                    <manifest::Overview open={open.clone()} report={report.clone()} verdict={result(true)} {verify}
                         headers={is_peeked.then_some(reading)} />
                 },
-                None => html! { <Headers {reading} verdict={result(Html::default(), false)}>{ verify }</Headers> },
+                None => html! { <Headers {reading} verdict={result(false)}>{ verify }</Headers> },
             }
         }
     };

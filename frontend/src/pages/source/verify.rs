@@ -20,15 +20,17 @@ pub struct VerifyProps {
     pub open: Open,
     /// Hears the report of a verification in the browser, and when it no longer holds.
     pub tell: Callback<Option<Big<Report>>>,
+    /// Whether it has heard one already.
+    pub is_done: bool,
 }
 
 #[component]
-pub fn Verify(VerifyProps { open, tell }: &VerifyProps) -> Html {
+pub fn Verify(VerifyProps { open, tell, is_done }: &VerifyProps) -> Html {
     let (env, router, refusal) = (use_env(), use_router(), use_state(|| None::<SourceError>));
     // Files that are dropped on a manifest are checked against it at once.
     let are_dropped = matches!(open.placement.root, Some(Location::Dropped(_)));
     let in_browser = use_state(|| {
-        are_dropped.then(|| {
+        (are_dropped && !is_done).then(|| {
             Big::new(VerifyRequest { source: open.pinned(), placement: open.placement.clone(), depth: Depth::Hash })
         })
     });
@@ -94,7 +96,7 @@ pub fn Verify(VerifyProps { open, tell }: &VerifyProps) -> Html {
             { running.current().flatten().map(|state| match state {
                 Ok(now) => progress(&now, Some(Callback::from(move |_| in_browser.set(None)))),
                 Err(error) => html! { <Failure {error} /> },
-            }) }
+            }).unwrap_or_default() }
             if let Some(error) = &*refusal { <Failure error={error.clone()} /> }
         </>
     }

@@ -1,0 +1,4 @@
+outs:
+- md5: abababababababababababababababab
+  size: 7
+  path: w.bin
