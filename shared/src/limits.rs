@@ -1,4 +1,4 @@
-//! Bounds on untrusted input. Each lies well above real use; `docs/formats.md` lists them.
+//! Bounds on untrusted input. Each lies well above real use; `docs/security.md` lists them.
 
 /// Bytes in a manifest. Real weight indexes reach 60 MB.
 pub const MANIFEST_BYTES: u64 = 256_000_000;
