@@ -14,11 +14,13 @@ fn main() -> Result<()> {
     let mut entries = String::new();
     for path in viewer::files(&out)? {
         let name = path.file_name().unwrap_or_default();
-        let gzipped = out.join(name).with_added_extension("gz");
-        let mut encoder = GzEncoder::new(fs::File::create(&gzipped)?, Compression::best());
-        encoder.write_all(&fs::read(&path)?)?;
-        encoder.finish()?;
-        entries += &format!("({name:?}, include_bytes!({path:?}), include_bytes!({gzipped:?})),");
+        let (content, [gzip, brotli]) =
+            (fs::read(&path)?, ["gz", "br"].map(|kind| out.join(name).with_added_extension(kind)));
+        let level = if env::var("PROFILE")? == "release" { 11 } else { 1 };
+        GzEncoder::new(fs::File::create(&gzip)?, Compression::new(level.min(9))).write_all(&content)?;
+        brotli::CompressorWriter::new(fs::File::create(&brotli)?, 4096, level, 22).write_all(&content)?;
+        entries +=
+            &format!("({name:?}, include_bytes!({path:?}), [include_bytes!({brotli:?}), include_bytes!({gzip:?})]),");
     }
     Ok(fs::write(out.join("viewer.rs"), format!("&[{entries}]"))?)
 }

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -65,7 +66,7 @@ class Handler(BaseHTTPRequestHandler):
             start, end = int(first), min(int(last or size) + 1, size)
             with path.open("rb") as file:
                 file.seek(start)
-                headers = {"ETag": f'"{path.name}"', "Content-Range": f"bytes {start}-{end - 1}/{size}"}
+                headers = {"ETag": f'"{sha1(path.name.encode()).hexdigest()}"', "Content-Range": f"bytes {start}-{end - 1}/{size}"}
                 self.answer(206 if wanted else 200, file.read(end - start), headers)
 
     do_HEAD = do_GET

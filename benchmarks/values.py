@@ -5,8 +5,11 @@ from pathlib import Path
 import torch
 import weights
 from common import BINARY, fastest, heading, race, row, scratch, write_shard
-from modelopt.torch.quantization.qtensor import NVFP4QTensor
 from safetensors import safe_open
+
+# ModelOpt decorates a function that is not used here with TorchScript, which newer PyTorch lacks.
+vars(torch.jit).setdefault("script", lambda function: function)
+from modelopt.torch.quantization.qtensor import NVFP4QTensor  # noqa: E402
 
 LAYERS = 64
 ELEMENTS = weights.ROWS * weights.COLUMNS

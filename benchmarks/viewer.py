@@ -43,9 +43,9 @@ def visit(page: Page, url: str) -> list[float]:
     return [*loading, max(keys), max(sort(page, column) for column in [0, 0, 1, 2, 3, 4, 5, 6])]
 
 
-def compressed_size(url: str) -> int:
+def compressed_size(url: str, encoding: str) -> int:
     names = ["", "boot.js", "style.css", "icon.svg", "shardlens-frontend.js", "shardlens-frontend_bg.wasm"]
-    requests = [urllib.request.Request(url.split("?")[0] + name, headers={"Accept-Encoding": "gzip"}) for name in names]
+    requests = [urllib.request.Request(url.split("?")[0] + name, headers={"Accept-Encoding": encoding}) for name in names]
     return sum(len(urllib.request.urlopen(request).read()) for request in requests)
 
 
@@ -61,5 +61,5 @@ with scratch() as folder, sync_playwright() as playwright:
                 with browser.new_context() as context:
                     visits.append(visit(context.new_page(), url))
             row(f"{count:,}", *(f"{statistics.median(times):.0f} ms" for times in zip(*visits)))
-            size = compressed_size(url)
-    print(f"\nThe viewer is {size / 1000:.0f} kB compressed.")
+            brotli, gzip = (compressed_size(url, encoding) / 1000 for encoding in ("br", "gzip"))
+    print(f"\nThe viewer is {brotli:.0f} kB with Brotli, and {gzip:.0f} kB with gzip.")

@@ -4,6 +4,7 @@ mod tree;
 
 use std::cmp::Ordering;
 
+use indexmap::IndexSet;
 pub use tree::{Rectangle, Tree};
 
 use crate::header::{Header, Tensor};
@@ -20,7 +21,11 @@ impl Filter {
     }
 
     pub fn matches(&self, name: &str, format: &str) -> bool {
-        let is_format = |word: &str| format.split(' ').next().is_some_and(|first| first.eq_ignore_ascii_case(word));
+        let is_format = |word: &str| {
+            let first =
+                format.get(..word.len()).filter(|_| matches!(format.as_bytes().get(word.len()), None | Some(b' ')));
+            first.is_some_and(|first| first.eq_ignore_ascii_case(word))
+        };
         self.0.iter().all(|word| name.contains(word.as_str()) || is_format(word))
     }
 }
@@ -97,20 +102,56 @@ pub fn sort(positions: &mut [usize], is_descending: bool, order: &dyn Fn(usize, 
 }
 
 /// The positions of `count` items, in the order of one of their columns.
-pub fn sorted<'a>(count: usize, item: impl Fn(usize) -> Item<'a>, column: usize, is_descending: bool) -> Vec<usize> {
-    let (mut positions, items): (Vec<usize>, _) = ((0..count).collect(), (0..count).map(item));
-    if let 0 | 1 | 6 = column {
-        let texts: Vec<&str> = items.map(|item| [item.name, item.format, item.file][column.min(2)]).collect();
-        sort(&mut positions, is_descending, &|a, b| human::natural_order(texts[a], texts[b]));
-    } else {
+pub fn sorted<'a>(count: usize, item: &dyn Fn(usize) -> Item<'a>, column: usize, is_descending: bool) -> Vec<usize> {
+    let items = (0..count).map(item);
+    let mut keyed: Vec<(u64, usize)> = match column {
+        0 => return by_name(items.map(|item| item.name).collect(), is_descending),
+        1 => ranks(items.map(|item| item.format)),
+        6 => ranks(items.map(|item| item.file)),
+        3 => items.map(|item| item.bytes).zip(0..).collect(),
         // The bits of positive floats order as the floats do.
-        let number = |item: Item| match column {
-            3 => Some(item.bytes),
-            5 => item.offset.or(item.bits().map(f64::to_bits)),
-            _ => item.count(),
-        };
-        let numbers: Vec<u64> = items.map(|item| number(item).unwrap_or(0)).collect();
-        sort(&mut positions, is_descending, &|a, b| numbers[a].cmp(&numbers[b]));
+        5 => items.map(|item| item.offset.or(item.bits().map(f64::to_bits)).unwrap_or(0)).zip(0..).collect(),
+        _ => items.map(|item| item.count().unwrap_or(0)).zip(0..).collect(),
+    };
+    keyed.iter_mut().filter(|_| is_descending).for_each(|(key, _)| *key = !*key);
+    keyed.sort_by_key(|&(key, _)| key);
+    keyed.into_iter().map(|(_, position)| position).collect()
+}
+
+/// For each of many `texts` of few kinds, the rank of its kind, and its position.
+fn ranks<'a>(texts: impl Iterator<Item = &'a str>) -> Vec<(u64, usize)> {
+    let mut kinds: IndexSet<&str, foldhash::fast::RandomState> = IndexSet::default();
+    let of_text: Vec<usize> = texts.map(|text| kinds.insert_full(text).0).collect();
+    let mut rank = vec![0; kinds.len()];
+    by_name(kinds.into_iter().collect(), false).into_iter().zip(0..).for_each(|(kind, place)| rank[kind] = place);
+    of_text.into_iter().map(|kind| rank[kind]).zip(0..).collect()
+}
+
+fn by_name(names: Vec<&str>, is_descending: bool) -> Vec<usize> {
+    let mut positions: Vec<usize> = (0..names.len()).collect();
+    sort(&mut positions, false, &|a, b| human::natural_order(names[a], names[b]));
+    if is_descending {
+        positions.reverse();
     }
     positions
+}
+
+/// Of the `positions` of all items, those that have `format`, if one is given, and pass `filter`.
+pub fn filtered<'a>(
+    positions: &[usize],
+    item: &dyn Fn(usize) -> Item<'a>,
+    format: &str,
+    filter: &Filter,
+) -> Vec<usize> {
+    // Tested in the order that they lie in memory, which is much the quickest.
+    let passes = |item: Item| (format.is_empty() || item.format == format) && filter.matches(item.name, item.format);
+    let passing: Vec<bool> = (0..positions.len()).map(item).map(passes).collect();
+    positions.iter().copied().filter(|&n| passing[n]).collect()
+}
+
+/// The formats that `count` items have, in order.
+pub fn formats<'a>(count: usize, item: &dyn Fn(usize) -> Item<'a>) -> Vec<String> {
+    let all: foldhash::HashSet<&str> = (0..count).map(|n| item(n).format).collect();
+    let all = Vec::from_iter(all);
+    by_name(all.clone(), false).into_iter().map(|n| all[n].to_owned()).collect()
 }

@@ -1,6 +1,6 @@
 //! The files of one model against one another, and against their index.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
 use crate::checkpoint::{Model, Sighted};
 use crate::finding::{Code, Finding};
@@ -57,7 +57,7 @@ fn against_index(
     header: &Header,
     homes: &HashMap<&str, &str>,
 ) -> Vec<Finding> {
-    let listed = index.shards.get(file).map_or(&[][..], Vec::as_slice);
+    let listed = index.shards.get(file).map_or(&[][..], |tensors| tensors);
     let mut unlisted: HashSet<&str> = header.tensors.iter().map(|tensor| tensor.name.as_str()).collect();
     let missing: Vec<&str> = listed.iter().map(String::as_str).filter(|name| !unlisted.remove(name)).collect();
     let unlisted: Vec<&str> =

@@ -94,7 +94,12 @@ impl Document {
                 )));
             }
         }
-        Self::parse(text::decode(&bytes).map_err(|error| SourceError::other(error.to_string()))?).map(Ok)
+        let text = text::decode(&bytes).map_err(|error| SourceError::other(error.to_string()))?;
+        drop(bytes);
+        source.breathe().await;
+        let document = Self::parse(text);
+        source.breathe().await;
+        document.map(Ok)
     }
 
     /// Reads the document at `at`, which must be one.
@@ -152,7 +157,7 @@ impl Entry {
 pub struct Model {
     pub name: String,
     /// Its shards are keyed by entry name.
-    pub index: Option<Arc<manifest::Index>>,
+    pub index: Option<manifest::Index>,
 }
 
 /// A source, opened: every file that it should have, and what is claimed about each.

@@ -75,7 +75,7 @@ pub(super) fn group(subject: &mut Subject, indexes: Vec<(String, Index)>, is_wei
             // Beside its name, a tensor's entry in a header takes under 100 bytes.
             hints.insert(shard.clone(), tensors.iter().map(|tensor| tensor.len() as u64 + 100).sum::<u64>() + 4096);
         }
-        subject.models.push(Model { name, index: Some(index.into()) });
+        subject.models.push(Model { name, index: Some(index) });
     }
     for entry in &mut subject.entries {
         let hint = hints.get(&entry.name).copied();

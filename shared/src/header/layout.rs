@@ -1,5 +1,7 @@
 //! Checks of where tensors lie: against one another, and against the size of the file.
 
+use foldhash::{HashSet, HashSetExt};
+
 use super::{Parsed, Tensor};
 use crate::finding::{Code, Finding};
 use crate::human;
@@ -40,7 +42,7 @@ impl Faults {
 pub(super) fn arrange(tensors: &mut [Tensor], padding: Option<u64>) -> Vec<Finding> {
     tensors.sort_by_key(|tensor| (tensor.start, tensor.end));
     let (mut gaps, mut overlaps, mut repeats) = (Faults::default(), Faults::default(), Faults::default());
-    let mut names = std::collections::HashSet::with_capacity(tensors.len());
+    let mut names = HashSet::with_capacity(tensors.len());
     let (mut reached, mut previous) = (0, "");
     for tensor in &*tensors {
         match tensor.start.checked_sub(reached) {

@@ -21,9 +21,13 @@ pub fn dtype_bits(name: &str) -> Option<u64> {
     Some(dtype.bitsize() as u64)
 }
 
+/// Most tensors have one of these, and so need no allocation for it.
+const COMMON_DTYPES: [&str; 8] = ["BF16", "F16", "F32", "U8", "I8", "I32", "F8_E4M3", "F8_E8M0"];
+
 #[derive(Deserialize)]
-struct Entry {
-    dtype: String,
+struct Entry<'a> {
+    #[serde(borrow)]
+    dtype: Cow<'a, str>,
     shape: Vec<u64>,
     data_offsets: (u64, u64),
 }
@@ -47,7 +51,11 @@ impl<'de> Visitor<'de> for Entries {
                 header.metadata.extend(metadata.into_iter().flatten());
             } else {
                 let Entry { dtype, shape, data_offsets: (start, end) } = entries.next_value().map_err(within)?;
-                header.tensors.push(Tensor { name, dtype: Cow::Owned(dtype), shape, start, end });
+                let dtype = COMMON_DTYPES
+                    .into_iter()
+                    .find(|common| *common == dtype)
+                    .map_or_else(|| dtype.into_owned().into(), Cow::Borrowed);
+                header.tensors.push(Tensor { name, dtype, shape, start, end });
             }
         }
         Ok(header)

@@ -1,7 +1,12 @@
 //! Weight indexes such as `model.safetensors.index.json`, which map tensors to shards.
 
+use std::fmt;
+use std::sync::Arc;
+
+use foldhash::HashSet;
 use indexmap::IndexMap;
-use serde::Serialize;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::{Claim, Detail, Family, Manifest, whole_number};
@@ -12,7 +17,7 @@ use crate::human;
 pub struct Index {
     /// The names of the tensors in each shard.
     #[serde(skip)]
-    pub shards: IndexMap<String, Vec<String>>,
+    pub shards: IndexMap<String, Arc<[String]>>,
     pub tensor_count: usize,
     /// Bytes of tensor data, not of files.
     pub total_size: Option<u64>,
@@ -20,25 +25,61 @@ pub struct Index {
 
 pub(super) fn read(root: &Value) -> Option<Manifest> {
     let map = root["weight_map"].as_object()?;
-    let mut shards: IndexMap<String, Vec<String>> = IndexMap::new();
-    let mut unplaced = Vec::new();
-    for (tensor, file) in map {
-        match file.as_str() {
-            Some(file) => match shards.get_mut(file) {
-                Some(tensors) => tensors.push(tensor.clone()),
-                None => _ = shards.insert(file.to_owned(), vec![tensor.clone()]),
-            },
-            None => unplaced.push(tensor),
-        }
-    }
-    let columns =
-        [("weight_map.*", "the shard that holds this tensor"), ("metadata.total_size", "bytes of tensor data")];
-    let mut manifest = Manifest::new(Family::WeightIndex, shards.keys().map(Claim::named).collect(), &columns);
+    let mut manifest =
+        of_pairs(map.iter().filter_map(|(tensor, file)| Some((tensor.as_str(), file.as_str()?))), &root["metadata"]);
+    let unplaced: Vec<&String> = map.iter().filter(|(_, file)| !file.is_string()).map(|(tensor, _)| tensor).collect();
     if !unplaced.is_empty() {
         manifest
             .findings
             .push(Finding::unusable(format!("weight_map gives no file name for {}", human::some(&unplaced))));
     }
-    let index = Index { shards, tensor_count: map.len(), total_size: whole_number(&root["metadata"]["total_size"]) };
-    Some(Manifest { detail: Detail::Index(index), ..manifest })
+    Some(manifest)
+}
+
+/// An index exactly as libraries write it. Those reach tens of megabytes, and a tree of one would
+/// take longer to build than all its shards' headers take to read.
+pub(super) fn read_strict(text: &str) -> Option<Manifest> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Strict<'a> {
+        #[serde(default)]
+        metadata: Value,
+        #[serde(borrow, deserialize_with = "pairs")]
+        weight_map: Vec<(&'a str, &'a str)>,
+    }
+    let Strict { metadata, weight_map } =
+        serde_json::from_str(text).ok().filter(|_| text.trim_start().starts_with('{'))?;
+    let mut seen = HashSet::default();
+    let is_each_once =
+        weight_map.is_sorted_by(|a, b| a.0 < b.0) || weight_map.iter().all(|(tensor, _)| seen.insert(*tensor));
+    is_each_once.then(|| of_pairs(weight_map.into_iter(), &metadata))
+}
+
+fn pairs<'de, D: Deserializer<'de>>(map: D) -> Result<Vec<(&'de str, &'de str)>, D::Error> {
+    struct Pairs;
+
+    impl<'de> Visitor<'de> for Pairs {
+        type Value = Vec<(&'de str, &'de str)>;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("file names by tensor")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+            std::iter::from_fn(|| entries.next_entry().transpose()).collect()
+        }
+    }
+    map.deserialize_map(Pairs)
+}
+
+/// Of each tensor and its file.
+fn of_pairs<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>, metadata: &Value) -> Manifest {
+    let mut shards: IndexMap<&str, Vec<String>, foldhash::fast::RandomState> = IndexMap::default();
+    pairs.for_each(|(tensor, file)| shards.entry(file).or_default().push(tensor.to_owned()));
+    let columns =
+        [("weight_map.*", "the shard that holds this tensor"), ("metadata.total_size", "bytes of tensor data")];
+    let manifest = Manifest::new(Family::WeightIndex, shards.keys().copied().map(Claim::named).collect(), &columns);
+    let (tensor_count, total_size) = (shards.values().map(Vec::len).sum(), whole_number(&metadata["total_size"]));
+    let shards = shards.into_iter().map(|(file, tensors)| (file.to_owned(), tensors.into())).collect();
+    Manifest { detail: Detail::Index(Index { shards, tensor_count, total_size }), ..manifest }
 }

@@ -50,20 +50,21 @@ const TITLE_LINES: usize = 5;
 /// A document's content, before it is understood.
 pub enum Syntax {
     Tree(Value),
-    /// A line-based family, which has no tree.
+    /// A family that was read without a tree.
     Lines(Box<Manifest>),
 }
 
 /// Reads a manifest, as saved or pasted, and checks it against itself.
 pub fn read(text: &str) -> Result<Manifest, TextError> {
-    let manifest = match parse(text)? {
-        Syntax::Lines(manifest) => *manifest,
-        Syntax::Tree(root) => {
-            let mut manifest = FAMILIES.iter().find_map(|read| read(&root)).unwrap_or_else(|| generic::read(&root));
-            manifest.facts = facts(&root);
-            manifest
-        }
-    };
+    let manifest =
+        match index::read_strict(text).map_or_else(|| parse(text), |index| Ok(Syntax::Lines(index.into())))? {
+            Syntax::Lines(manifest) => *manifest,
+            Syntax::Tree(root) => {
+                let mut manifest = FAMILIES.iter().find_map(|read| read(&root)).unwrap_or_else(|| generic::read(&root));
+                manifest.facts = facts(&root);
+                manifest
+            }
+        };
     if manifest.files.len() > limits::FILES {
         return Err(TextError::whole(format!(
             "it lists more than the limit of {}",

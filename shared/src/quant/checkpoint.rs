@@ -1,9 +1,9 @@
 //! The weights of a whole source, which may hold several models.
 
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use futures::StreamExt;
 
 use super::config::Config;
@@ -144,11 +144,13 @@ impl Weights {
         // Sizes are computed with from here on, so absurd ones are kept out.
         let (stored, absurd): (Vec<Stored>, Vec<Stored>) =
             stored.into_iter().partition(|stored| stored.damage != Some(MISFIT) && stored.bytes() > 0);
+        source.breathe().await;
         let by_name = stored.iter().enumerate().map(|(n, stored)| (stored.tensor.name.as_str(), n)).collect();
         let assumptions = Assumptions {
             is_complete: assumptions.is_complete && absurd.iter().all(|stored| stored.damage.is_none()),
             ..assumptions
         };
+        source.breathe().await;
         let mut weights = group(source, &Context { stored, by_name, config, data }, assumptions).await;
         weights.extend(absurd.iter().map(|stored| plain(stored, assumptions)));
         weights

@@ -1,10 +1,10 @@
 //! What a format is shown when it is asked whether a stored tensor is its own.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use foldhash::HashMap;
 
 use super::config::Config;
 use super::{Groups, Layout, Levels, Part, Recipe, matrix};

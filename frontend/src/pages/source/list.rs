@@ -1,7 +1,5 @@
 //! The list of all tensors, which stays quick with hundreds of thousands.
 
-use std::collections::BTreeSet;
-
 use shardlens_shared::catalog::{self, Filter, Item};
 use shardlens_shared::check::Opened;
 use shardlens_shared::checkpoint::Sighted;
@@ -74,29 +72,20 @@ pub fn TensorList(TensorListProps { listing }: &TensorListProps) -> Html {
     let items = use_big((listing.files.clone(), logical.clone()), |(files, logical)| {
         logical.clone().map_or_else(|| Items::stored(files), Items::Logical)
     });
-    let formats = use_big(items.clone(), |items| {
-        let all: BTreeSet<&str> = (0..items.len()).map(|n| items.get(n).format).collect();
-        Vec::from_iter(all.into_iter().map(str::to_owned))
-    });
+    let formats = use_big(items.clone(), |items| catalog::formats(items.len(), &|n| items.get(n)));
     let sorting = titles
         .iter()
         .position(|title| *title == view.sort.trim_start_matches('-'))
         .map(|column| Sorting { column, is_descending: view.sort.starts_with('-') });
     let sorted = use_big((items.clone(), sorting), |(items, sorting)| match *sorting {
         Some(Sorting { column, is_descending }) => {
-            catalog::sorted(items.len(), |n| items.get(n), column, is_descending)
+            catalog::sorted(items.len(), &|n| items.get(n), column, is_descending)
         }
         None => (0..items.len()).collect(),
     });
     let shown =
         use_big((items.clone(), sorted, view.filter.clone(), view.format.clone()), |(items, sorted, words, format)| {
-            let filter = Filter::new(words);
-            // Tested in the order that they lie in memory, which is much the quickest.
-            let matches: Vec<bool> = (0..items.len())
-                .map(|n| items.get(n))
-                .map(|item| (format.is_empty() || item.format == format) && filter.matches(item.name, item.format))
-                .collect();
-            sorted.iter().copied().filter(|&n| matches[n]).collect::<Vec<usize>>()
+            catalog::filtered(sorted, &|n| items.get(n), format, &Filter::new(words))
         });
 
     let cells = {

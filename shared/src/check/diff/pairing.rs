@@ -1,7 +1,6 @@
 //! Which weight of the base is which of the other, from names and shapes alone.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashMapExt, HashSet};
 use indexmap::IndexMap;
 
 use crate::family::is_number;
