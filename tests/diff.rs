@@ -92,6 +92,36 @@ fn renames_ties_and_expert_layouts_are_not_losses() {
 }
 
 #[test]
+fn one_misnamed_tensor_or_a_lost_side_file_is_a_loss() {
+    let mut other = layers("");
+    other[0].name.insert_str(0, "junk.");
+    assert_eq!(counts(&diff(&layers(""), &other, "")), [3, 0, 1, 1, 0]);
+
+    let sandbox = Sandbox::new();
+    ["a", "b"].iter().for_each(|folder| _ = sandbox.model(folder, &layers("")));
+    sandbox.write("a/model.fp16.safetensors", tensors::file(&layers("")));
+    sandbox.json("diff a b").is("passed").finds("not-checked", "further copy");
+    sandbox.write("a/mtp.safetensors", tensors::file(&[weight("mtp.fc.weight", &[4, 8], 0)]));
+    sandbox.json("diff a b").is("failed").finds("tensor-removed", "mtp.fc");
+}
+
+#[test]
+fn a_trained_head_that_is_not_saved_is_lost() {
+    let (sandbox, case) = (Sandbox::new(), fixture("merges/peft_tied_trained_head"));
+    sandbox.model(
+        "m",
+        &tensors::load(&format!("{case}/right/model.safetensors"))
+            .into_iter()
+            .filter(|tensor| tensor.name != "lm_head.weight")
+            .collect::<Vec<_>>(),
+    );
+    sandbox
+        .json(&format!("check-merge {case}/base m --adapter {case}/adapter"))
+        .is("failed")
+        .finds("tensor-removed", "lm_head");
+}
+
+#[test]
 fn a_lossless_conversion_is_identical_and_only_changed_holds_it_to_its_claim() {
     let [base, other] = ["mxfp4", "nvfp4_cast"].map(|form| fixture(&format!("quant/deepseek_v4_{form}")));
     let diff = |options| Sandbox::new().json(&format!("diff {base} {other} {options}"));

@@ -54,6 +54,23 @@ fn each_family_is_read() {
 }
 
 #[test]
+fn a_listed_file_that_cannot_be_read_is_never_dropped() {
+    let a = sha256("a");
+    for text in [
+        json!({ "files": { "a.bin": a, "b.bin": null } }).to_string(),
+        json!({ "files": { "a.bin": a, "b.bin": "ERROR" } }).to_string(),
+        json!({ "files": [{ "path": "a.bin", "sha256": a }, { "pth": "b.bin", "sha256": a }] }).to_string(),
+        json!({ "files": [["a.bin", 1, a], ["b.bin", 1, a]] }).to_string(),
+        json!({ "layers": [{ "mediaType": "x", "digest": format!("sha256:{a}") }, { "digest": format!("sha256:{}", sha256("b")) }] }).to_string(),
+        format!("deadbeef  b.bin\n{a}  a.bin\n"),
+        format!("files:\n- path: a.bin\n  sha256: {a}\n---\nfiles:\n- path: b.bin\n"),
+    ] {
+        let answer = show(&text).0;
+        assert!(answer["status"] == "incomplete" || answer["files"].as_array().unwrap().len() == 2, "{text}");
+    }
+}
+
+#[test]
 fn any_way_of_saving_or_pasting_gives_the_clean_result() {
     let sandbox = Sandbox::with_demo();
     for name in ["conversion/nvfp4/conversion-report.json", "cache/cache_manifest.json", "merge/merge-report.json"] {

@@ -30,6 +30,7 @@ fn faulty_scales_are_found_with_their_position() {
         .finds("non-finite", "[1, 16]");
     assert_eq!(nan.column("tensors", "nan"), json!([16]));
     nvfp4([0x38, 0, 0x38, 0x38], 0.1).is("passed").finds("zero-scale", "1 of its 4");
+    nvfp4([0; 4], 0.1).finds("zero-scale", "4 of its 4");
     for (scale, code) in [(0.0, "activation-scale"), (-1.0, "activation-scale"), (f32::INFINITY, "non-finite")] {
         nvfp4([0x38; 4], scale).is("failed").finds(code, "calibration failed");
     }
@@ -38,7 +39,7 @@ fn faulty_scales_are_found_with_their_position() {
 #[test]
 fn infinities_are_errors_except_in_masks() {
     let holding = |name| scan(&[floats(name, &[1, 2, 2], &[0.0, 1.0, f32::NEG_INFINITY, 3.0])]);
-    holding("h.0.mlp.weight").is("failed").finds("non-finite", "[0, 1, 0]");
+    holding("mask_decoder.mlp.weight").is("failed").finds("non-finite", "[0, 1, 0]");
     let mask = holding("h.0.attn.causal_mask").is("passed");
     assert_eq!(json!(["min", "max", "inf"].map(|field| mask.column("tensors", field))), json!([[0.0], [3.0], [1]]));
 }

@@ -139,3 +139,14 @@ fn a_written_manifest_verifies_and_never_lists_itself() {
         .exits(0)
         .says("m/pipe: it is a FIFO");
 }
+
+#[test]
+fn a_copied_manifest_with_absolute_paths_checks_the_copy() {
+    let sandbox = Sandbox::new();
+    sandbox.write("original/a", "a");
+    sandbox.shell("sha256sum $PWD/original/a > original/SHA256SUMS; cp -r original copy; echo >> copy/a").exits(0);
+    for source in ["/SHA256SUMS", ""] {
+        sandbox.json(&format!("verify original{source}")).is("passed");
+        sandbox.json(&format!("verify copy{source}")).finds("digest-mismatch", "");
+    }
+}

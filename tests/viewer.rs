@@ -50,6 +50,10 @@ fn the_main_job() {
         .shows("shard_reports");
     assert!(host.asked().iter().all(|asked| asked.path.starts_with("/files/site/") && !asked.path.contains("api")));
     browser.go(&format!("{page}#r=1.AAAA")).shows("damaged");
+
+    browser.go(server.url.as_str()).click("Verify").shows("2 failed");
+    sandbox.shell(&format!("echo >> {REPORT}")).exits(0);
+    browser.reload().shows("the manifest has changed since").hides("2 failed");
 }
 
 #[test]
@@ -85,7 +89,7 @@ fn with_no_backend_dropped_files_are_sliced_hashed_and_previewed() {
         .shows("Shards");
     browser
         .drop_files(&Vec::from_iter((2..=8).map(|n| sandbox.path(&format!("conversion/nvfp4/{}", shard_name(n, 8))))));
-    browser.shows("3 failed, 5 passed").shows("missing-file").shows("digest-mismatch");
+    browser.shows("3 failed, 5 passed").shows("missing-file").shows("digest-mismatch").reload().shows("8 not checked");
 
     browser
         .click("Shardlens")

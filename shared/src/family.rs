@@ -16,6 +16,11 @@ pub fn family(name: &str) -> String {
     segments.map(|segment| if is_number(segment) { "*" } else { segment }).collect::<Vec<_>>().join(".")
 }
 
+/// A name up to its last dot.
+pub fn module(name: &str) -> &str {
+    name.rsplit_once('.').map_or(name, |(module, _)| module)
+}
+
 /// A filter that finds the family of `name`.
 pub fn words(name: &str) -> String {
     name.split('.')

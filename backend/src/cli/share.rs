@@ -94,7 +94,7 @@ impl Sharing {
     /// Does all that was asked. A failure is told, and loses neither the rest nor the result.
     pub async fn share(&self, table: impl FnOnce() -> Table, shared: impl Future<Output = Shared>) -> Addresses {
         let mut addresses = Addresses::default();
-        let mut results = vec![self.table.write(table)];
+        let mut results = vec![self.table.write(|| table().redacted(self.strip_paths))];
         if self.is_wanted() {
             let (shared, viewer) = (shared.await.redacted(self.strip_paths), self.viewer());
             if self.wants_link() {

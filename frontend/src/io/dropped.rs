@@ -34,15 +34,17 @@ pub fn get(path: &str) -> Option<File> {
 }
 
 pub(super) fn locate(at: &Location) -> Result<Located, SourceError> {
-    FILES.with_borrow(|all| match all.is_empty() {
-        true => {
-            Err(SourceError::other("a browser forgets dropped files when the page is loaded anew; drop them again"))
-        }
-        false => memory::locate_among(all.keys().map(String::as_str), at),
-    })
+    ensure_any()?;
+    FILES.with_borrow(|all| memory::locate_among(all.keys().map(String::as_str), at))
+}
+
+fn ensure_any() -> Result<(), SourceError> {
+    let forgotten = "a browser forgets dropped files when the page is loaded anew; drop them again";
+    if FILES.with_borrow(Files::is_empty) { Err(SourceError::other(forgotten)) } else { Ok(()) }
 }
 
 pub(super) fn open(path: &str, span: Span) -> Result<Reading, SourceError> {
+    ensure_any()?;
     let file = get(path).ok_or_else(SourceError::missing)?;
     let size = file.size() as u64;
     let end = span.end.unwrap_or(size).min(size);

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{DiffReport, ScanReport, VerifyReport};
+use crate::checkpoint::{Document, Subject};
 use crate::family::Map;
 use crate::finding::{Code, Finding, Status};
 use crate::table::Table;
@@ -29,6 +30,21 @@ impl Report {
             Self::Verify(VerifyReport { source, .. }) | Self::Scan(ScanReport { source, .. }) => source.clone(),
             Self::Diff(report) | Self::CheckMerge(report) => format!("{} → {}", report.base, report.other),
         }
+    }
+
+    /// Whether it is of `subject`, and of its manifest as that is now.
+    pub fn is_about(&self, subject: &Subject) -> bool {
+        let (Self::Verify(VerifyReport { source, .. })
+        | Self::Scan(ScanReport { source, .. })
+        | Self::Diff(DiffReport { base: source, .. })
+        | Self::CheckMerge(DiffReport { base: source, .. })) = self;
+        let is_stale =
+            matches!(self, Self::Verify(report) if report.manifest_id != subject.document().map(Document::id));
+        // The server makes a relative path absolute.
+        !is_stale
+            && source
+                .trim_end_matches('/')
+                .ends_with(subject.name.trim_start_matches("./").trim_end_matches(['/', '.']))
     }
 
     pub fn findings(&self) -> &[Finding] {
@@ -68,7 +84,7 @@ impl Report {
     pub fn provenance(&self) -> String {
         let (at, version, depth) = match self {
             Self::Verify(report) => (&report.checked_at, &report.version, format!("depth: {}", report.depth)),
-            Self::Scan(report) => (&report.checked_at, &report.version, "every value read".to_owned()),
+            Self::Scan(report) => (&report.checked_at, &report.version, "values in full".to_owned()),
             Self::Diff(report) | Self::CheckMerge(report) => {
                 (&report.checked_at, &report.version, report.depth.to_string())
             }

@@ -145,14 +145,15 @@ fn health(weight: &Weight, measured: &Result<Vec<Stats>, &str>) -> Vec<Finding> 
     );
     // Biases, shifted norms and a fresh adapter's second factor start as zeros.
     let may_be_zero = weight.shape.len() < 2 || role.contains("bias") || weight.name.contains("lora_");
-    if values.count() > 1 && values.zeros == values.count() {
+    if values.count() > 1 && values.zeros == values.count() && scales.zeros == 0 {
         let severity = if may_be_zero { Severity::Note } else { Severity::Warning };
         findings.push(Finding::new(
             Code::AllZero,
             severity,
             "all its values are zero; it may never have been loaded or written",
         ));
-    } else if scales.zeros > 0 {
+    }
+    if scales.zeros > 0 {
         // GGUF's blocks, which are stored in one tensor, round small scales to zero as a rule.
         let severity = if weight.stored.is_empty() { Severity::Note } else { Severity::Warning };
         let message = format!(
@@ -178,7 +179,7 @@ fn non_finite(weight: &Weight, values: &Stats, scales: &Stats) -> Option<Finding
             human::shape(&quant::index_of(&weight.shape, position))
         )
     });
-    let is_mask = weight.name.contains("mask")
+    let is_mask = weight.name.rsplit('.').next().is_some_and(|role| role.contains("mask") && !role.contains("token"))
         || [".attn.bias", ".attention.bias", "attn_bias"].iter().any(|end| weight.name.ends_with(end));
     Some(match (scales.first_bad, of_values) {
         (Some(position), of_values) => {

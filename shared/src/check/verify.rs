@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::file::{self, FileResult, Hashed, Hashing, Outcome, SizeMeaning};
 use super::{model, windows};
 use crate::api::VerifyRequest;
-use crate::checkpoint::{Scope, Sighted, Subject, Survey};
+use crate::checkpoint::{Document, Scope, Sighted, Subject, Survey};
 use crate::digest::{Algorithm, Digest};
 use crate::finding::{self, Code, Finding, Status};
 use crate::human;
@@ -108,6 +108,9 @@ pub struct VerifyReport {
     pub status: Status,
     pub findings: Vec<Finding>,
     pub source: String,
+    /// Changes when the text of the manifest does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifest_id: Option<String>,
     pub depth: Depth,
     /// RFC 3339, in UTC.
     pub checked_at: String,
@@ -143,6 +146,7 @@ impl VerifyReport {
             status: Status::of(&findings),
             findings,
             source: subject.name.clone(),
+            manifest_id: subject.document().map(Document::id),
             depth,
             checked_at,
             version: crate::VERSION.to_owned(),

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use futures::StreamExt;
 use indexmap::IndexMap;
 
+use super::place::is_absolute;
 use super::sets::{self, Numbered, has_weights_name};
 use super::{Content, Document, Entry, IfAbsent, Placement, Subject, hub_cache};
 use crate::finding::{Code, Finding};
@@ -160,6 +161,14 @@ impl Folder {
         Some(index)
     }
 
+    /// The name in this folder of what the list `by` calls `name`, which may be a path from elsewhere.
+    fn listed_path(&self, by: &str, name: &str) -> String {
+        let slashed = name.replace('\\', "/");
+        let tails = slashed.match_indices('/').filter(|_| is_absolute(&slashed)).map(|(at, _)| &slashed[at + 1..]);
+        let mut paths = [name, &slashed].into_iter().chain(tails).map(|name| beside(by, name));
+        paths.find(|path| self.present.contains(path)).unwrap_or_else(|| beside(by, &slashed))
+    }
+
     fn add_digest_list(&mut self, name: &str, manifest: Manifest) {
         // A list cannot hold its own digest, and is not part of what it vouches for.
         if self.claims.get(name).is_some_and(|own| own.digests.is_empty()) {
@@ -171,7 +180,7 @@ impl Folder {
         let faults = manifest.findings.into_iter().filter(|finding| finding.code != Code::GuessedDigest);
         self.findings.extend(faults.map(|finding| if finding.file.is_some() { finding } else { finding.about(name) }));
         for listed in manifest.files {
-            let path = beside(name, listed.label());
+            let path = self.listed_path(name, listed.label());
             if path == name {
                 continue;
             }

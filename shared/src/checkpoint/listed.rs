@@ -17,9 +17,12 @@ pub(super) fn of_document(name: &str, at: Option<Location>, document: Document, 
         subject.entries = merge_sides(merge, folder.as_ref(), placement);
         subject.findings.extend(MergePlaces::new(merge, folder.as_ref(), placement).advice());
     } else {
+        let home = folder.as_ref().map(|folder| folder.join("").to_string());
+        let is_at_home = home.is_some_and(|home| manifest.files.iter().any(|claim| claim.label().starts_with(&home)));
         // An LFS pointer stands for the file of its own name.
-        let entry =
-            |claim: &Claim| entry(claim.name.as_deref().unwrap_or(&own_name), claim, folder.as_ref(), placement);
+        let entry = |claim: &Claim| {
+            entry(claim.name.as_deref().unwrap_or(&own_name), claim, folder.as_ref(), placement, is_at_home)
+        };
         subject.entries = manifest.files.iter().map(entry).collect();
     }
     let indexes = match &manifest.detail {
@@ -31,12 +34,12 @@ pub(super) fn of_document(name: &str, at: Option<Location>, document: Document, 
     Subject { content: Content::Document(document.into()), ..subject }
 }
 
-fn entry(name: &str, claim: &Claim, folder: Option<&Location>, placement: &Placement) -> Entry {
+fn entry(name: &str, claim: &Claim, folder: Option<&Location>, placement: &Placement, is_at_home: bool) -> Entry {
     let places: Vec<Location> = if claim.role == Role::Pinned {
         placement.of_reference(name, folder).into_iter().collect()
     } else {
         let names = std::iter::once(name).chain(claim.aliases.iter().map(String::as_str));
-        names.flat_map(|name| placement.of_shard(name, folder)).collect()
+        names.flat_map(|name| placement.of_shard(name, folder, is_at_home)).collect()
     };
     let not_checked = |why: &str| IfAbsent::NotChecked(why.to_owned());
     let if_absent = if claim.role == Role::Pinned {

@@ -77,6 +77,11 @@ impl Document {
         Ok(Self { text, manifest })
     }
 
+    /// The start of the SHA-256 of its text.
+    pub fn id(&self) -> String {
+        hex::encode(&<sha2::Sha256 as sha2::Digest>::digest(&self.text)[..8])
+    }
+
     /// Reads the document at `at`, or tells the weights format that the file has instead.
     pub async fn load(source: &dyn Source, at: &Location) -> Result<Result<Self, Format>, SourceError> {
         let mut reader = Reader::new(source, at);

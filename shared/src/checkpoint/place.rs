@@ -59,8 +59,9 @@ impl Placement {
         self.maps.iter().filter_map(below).max_by_key(|&(length, _)| length).map(|(_, at)| at)
     }
 
-    /// The places of a file that belongs with the manifest, which lies in `folder`.
-    pub(super) fn of_shard(&self, name: &str, folder: Option<&Location>) -> Vec<Location> {
+    /// The places of a file that belongs with the manifest, which lies in `folder`. Unless the
+    /// manifest `is_at_home`, it has been copied, and so the files beside it are the ones meant.
+    pub(super) fn of_shard(&self, name: &str, folder: Option<&Location>, is_at_home: bool) -> Vec<Location> {
         if let Some(mapped) = self.mapped(name) {
             return vec![mapped];
         }
@@ -73,7 +74,8 @@ impl Placement {
             // The folder has probably moved, with the end of the path intact.
             let tails = slashed.rmatch_indices('/').take(3).map(|(at, _)| &slashed[at + 1..]).collect::<Vec<_>>();
             let as_written = (self.root.is_none() && name.starts_with('/')).then(|| Location::Path(name.to_owned()));
-            as_written.into_iter().chain(tails.into_iter().rev().filter_map(under_root)).collect()
+            let [first, last] = if is_at_home { [as_written, None] } else { [None, as_written] };
+            first.into_iter().chain(tails.into_iter().rev().filter_map(under_root)).chain(last).collect()
         } else {
             [&slashed, name].into_iter().filter_map(under_root).collect()
         };
@@ -91,7 +93,7 @@ impl Placement {
     }
 }
 
-fn is_absolute(slashed: &str) -> bool {
+pub(super) fn is_absolute(slashed: &str) -> bool {
     slashed.starts_with('/') || slashed.contains(":/")
 }
 
@@ -101,7 +103,7 @@ mod tests {
 
     fn places(name: &str, maps: &[&str]) -> Vec<String> {
         let placement = Placement { root: None, maps: maps.iter().map(|map| map.parse().unwrap()).collect() };
-        placement.of_shard(name, Some(&Location::Path("/m".into()))).iter().map(Location::address).collect()
+        placement.of_shard(name, Some(&Location::Path("/m".into())), false).iter().map(Location::address).collect()
     }
 
     #[test]
@@ -113,8 +115,8 @@ mod tests {
     }
 
     #[test]
-    fn foreign_paths_are_also_tried_beside_the_manifest() {
-        assert_eq!(places("/a/f", &[]), ["/a/f", "/m/a/f", "/m/f"]);
+    fn foreign_paths_are_first_tried_beside_the_manifest() {
+        assert_eq!(places("/a/f", &[]), ["/m/a/f", "/m/f", "/a/f"]);
         assert_eq!(places(r"C:\d\f", &[]), ["/m/d/f", "/m/f"]);
         assert_eq!(places("https://host.test/d/f.zip?x", &[]), ["/m/f.zip"]);
     }

@@ -5,6 +5,7 @@ mod layout;
 mod npy;
 mod safetensors;
 mod sniff;
+mod zip;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -118,6 +119,9 @@ pub async fn inspect(
 
     let format = Format::of_content(&bytes, named);
     let mut findings = Vec::from_iter(sniff::diagnose(&bytes, format, named));
+    if let (true, Some(size)) = (bytes.starts_with(b"PK\x03\x04") && named.is_some(), reader.size()) {
+        findings.extend(zip::check_end(source, at, size).await?);
+    }
     let mut header = None;
     if let Some(parse) = parser(format) {
         let parsed = loop {

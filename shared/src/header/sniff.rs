@@ -36,6 +36,7 @@ impl Format {
             "pt" | "pth" => Self::Pytorch,
             "npz" | "zip" => Self::Zip,
             "onnx" => Self::Onnx,
+            "bin" if ["pytorch_model", "adapter_model"].iter().any(|stem| name.contains(stem)) => Self::Pytorch,
             "bin" | "ckpt" | "h5" | "msgpack" | "tflite" | "onnx_data" | "distcp" => Self::Binary,
             _ => return None,
         })

@@ -16,12 +16,21 @@ pub(super) fn read(root: &Value) -> Option<Manifest> {
 }
 
 fn file(object: &Value) -> Option<Claim> {
-    let mut claim = Claim::named(object["contentUrl"].as_str()?);
-    generic::add_size(&mut claim, &object["contentSize"]);
+    // JSON-LD may put a prefix such as `sc:` before any field.
+    let field = |name: &str| {
+        object
+            .as_object()
+            .into_iter()
+            .flatten()
+            .find(|(key, _)| key.rsplit(':').next() == Some(name))
+            .map_or(&Value::Null, |(_, value)| value)
+    };
+    let mut claim = Claim::named(field("contentUrl").as_str()?);
+    generic::add_size(&mut claim, field("contentSize"));
     for algorithm in ["sha256", "md5"] {
         // The field is required, so repositories and live files fill it with a word or a URL.
         let is_digest = |text: &&str| text.len() >= 22 && !text.contains("://");
-        if let Some(text) = object[algorithm].as_str().filter(is_digest) {
+        if let Some(text) = field(algorithm).as_str().filter(is_digest) {
             claim.add_digest(text, Some(algorithm));
         }
     }

@@ -9,7 +9,10 @@ pub(super) fn read(root: &Value) -> Option<Manifest> {
     let staged = root.get("stages").unwrap_or(root).as_object()?.values();
     let stages = std::iter::once(root).chain(staged).filter_map(Value::as_object);
     let lists = stages.flatten().filter(|(key, _)| matches!(key.as_str(), "deps" | "outs"));
-    let files: Vec<Claim> = lists.filter_map(|(_, list)| list.as_array()).flatten().filter_map(entry).collect();
+    let mut files: Vec<Claim> = lists.filter_map(|(_, list)| list.as_array()).flatten().filter_map(entry).collect();
+    for claim in &mut files {
+        claim.aliases.extend(root["wdir"].as_str().map(|folder| format!("{folder}/{}", claim.label())));
+    }
     let columns = [("deps[].path, outs[].path", "name"), ("size", "size"), ("md5", "MD5; ending in .dir, a folder")];
     (!files.is_empty()).then(|| Manifest::new(Family::Dvc, files, &columns))
 }

@@ -6,14 +6,14 @@ use super::{Claim, Family, Manifest, generic};
 
 pub(super) fn read(root: &Value) -> Option<Manifest> {
     let listed = ["layers", "blobs", "manifests"].iter().filter_map(|key| root[key].as_array()).flatten();
-    let descriptors = root.get("config").into_iter().chain(listed);
-    let files: Vec<Claim> = descriptors.filter_map(blob).collect();
+    let descriptors: Vec<&Value> = root.get("config").into_iter().chain(listed).collect();
+    descriptors.iter().find_map(|descriptor| descriptor.get("mediaType"))?;
+    let files: Vec<Claim> = descriptors.into_iter().filter_map(blob).collect();
     let columns = [("layers[].digest", "name and digest"), ("layers[].size", "size"), ("config", "one more blob")];
     (!files.is_empty()).then(|| Manifest::new(Family::Oci, files, &columns))
 }
 
 fn blob(descriptor: &Value) -> Option<Claim> {
-    descriptor.get("mediaType")?;
     let digest = descriptor["digest"].as_str()?;
     let mut claim = Claim::named(digest);
     claim.add_digest(digest, None);

@@ -98,7 +98,7 @@ pub(super) fn read(text: &str) -> Option<Manifest> {
                 manifest.files.push(claim);
             }
             // A title, unless it looks like a damaged digest.
-            None if manifest.files.is_empty() && line.bytes().filter(u8::is_ascii_hexdigit).count() < 24 => {}
+            None if manifest.files.is_empty() && !has_digest(line) => {}
             None => unread.push(number.to_string()),
         }
     }
@@ -126,9 +126,15 @@ fn content(text: &str) -> impl Iterator<Item = (usize, &str)> {
     })
 }
 
+fn has_digest(line: &str) -> bool {
+    let is_hex = |word: &str| word.len() >= 8 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    line.split_whitespace().next().is_some_and(is_hex) || line.bytes().filter(u8::is_ascii_hexdigit).count() >= 24
+}
+
 fn claim(line: &str) -> Option<(Claim, Column)> {
     let Line { tag, name, value } = Line::parse(line.as_bytes())?;
-    let mut claim = Claim::named(String::from_utf8_lossy(&name));
+    // A pipe is left between the columns of a pasted table.
+    let mut claim = Claim::named(String::from_utf8_lossy(&name).trim_start_matches("| "));
     let value = value.trim();
     match tag {
         Some("SIZE") => claim.size = Some(value.trim_end_matches(" bytes").parse().ok()?),

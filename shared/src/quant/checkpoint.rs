@@ -13,9 +13,9 @@ use super::{Values, Weight, formats};
 use crate::checkpoint::{Model, Sighted, Subject, Survey, is_part_of_set, unsharded};
 use crate::finding::{self, Code, Finding};
 use crate::header::{self, Format, Header, Tensor};
-use crate::human;
 use crate::manifest::Detail;
 use crate::source::{Location, Source};
+use crate::{family, human};
 
 /// The stems of the files that libraries load when they are given a folder.
 const MAIN_MODELS: [&str; 3] = ["model", "diffusion_pytorch_model", "adapter_model"];
@@ -34,12 +34,8 @@ pub struct Hidden {
 
 impl Hidden {
     pub fn may_hold(&self, name: &str) -> bool {
-        self.anything || self.modules.contains(module_of(name))
+        self.anything || self.modules.contains(family::module(name))
     }
-}
-
-fn module_of(name: &str) -> &str {
-    name.rsplit_once('.').map_or(name, |(module, _)| module)
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -95,7 +91,7 @@ impl Weights {
         for file in &unread {
             match model.index.as_ref().and_then(|index| index.shards.get(&file.entry.name)) {
                 Some(names) => {
-                    self.hidden.modules.extend(names.iter().map(|name| format!("{prefix}{}", module_of(name))))
+                    self.hidden.modules.extend(names.iter().map(|name| format!("{prefix}{}", family::module(name))))
                 }
                 None => self.hidden.anything = true,
             }

@@ -152,7 +152,7 @@ impl<'a> Module<'a> {
 
     /// The name up to its last dot.
     pub fn name(&self) -> &'a str {
-        self.codes.tensor.name.rsplit_once('.').map_or("", |(module, _)| module)
+        crate::family::module(&self.codes.tensor.name)
     }
 
     /// The name of the neighbour with this `role`.

@@ -6,38 +6,65 @@ use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
 use super::Shared;
+use crate::table::{Cell, Table};
+
+/// Each pattern, with what takes its place.
+const SECRETS: [(&str, &str); 5] = [
+    (r#"(\w:(?:\\?/){2})[^\s"'/@:]*:[^\s"'/@]*@|(https?:(?:\\?/){2})[^\s"'/@]+@"#, "$1$2"),
+    (r#"(\w:(?:\\?/){2}[^\s"'?]+)\?(?:[^\s"'\\]|\\u0026|\\/)*"#, "$1"),
+    (r"\b(hf_[A-Za-z0-9]{30,}|(?:AKIA|ASIA)[A-Z0-9]{16})\b", "REDACTED"),
+    (r"\b(Bearer )[\w.~+/=-]+", "${1}REDACTED"),
+    (
+        r#"(?i)((?:--[\w-]*(?:token|secret|password|[_-]key)[ =])|\b\w*(?:token|secret|password|_key)=)[^\s"'\\]+"#,
+        "${1}REDACTED",
+    ),
+];
+
+/// A JSON or YAML field whose name suggests a secret: all up to its value, and the name.
+const SECRET_FIELD: &str = r#"(?im)("([\w-]*(?:token|secret|password|authorization|(?:api|secret|access|private)[_-]?key))"\s*:\s*")(?:[^"\\]|\\.)*|^([ -]*([\w-]*(?:token|secret|password|authorization|(?:api|secret|access|private)[_-]?key)): +)\S.*"#;
+
+/// These tokens are a tokenizer's.
+const VOCABULARY: [&str; 7] = ["bos_", "eos_", "pad_", "unk_", "sep_", "cls_", "mask_"];
+
+/// What precedes an absolute path, and its folders, in the Unix or the Windows way.
+const FOLDERS: &str = r#"(^|file://|[\s"'`(=|*,:\[])((?:~?(?:\\?/(?:[^\s"'`/\\:,→]+ ){0,3}[^\s"'`/\\]+)+\\?/)|(?:[A-Za-z]:(?:\\{1,2}|/)(?:[^"'/\\\n]+(?:\\{1,2}|/))*))"#;
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
+}
 
 struct Redactor {
-    /// Each pattern, with what takes its place.
-    secrets: Vec<(Regex, &'static str)>,
+    secrets: [(Regex, &'static str); SECRETS.len()],
     paths: Option<Regex>,
     /// A number for each folder, so that files of one name in different folders stay apart.
     folders: HashMap<String, usize>,
 }
 
+fn without_secret_fields(document: &str) -> String {
+    let blank = |found: &Captures| {
+        let [before, name] =
+            [[1, 3], [2, 4]].map(|groups| groups.iter().find_map(|&n| found.get(n)).map_or("", |part| part.as_str()));
+        if VOCABULARY.iter().any(|start| name.starts_with(start)) {
+            found[0].to_owned()
+        } else {
+            format!("{before}REDACTED")
+        }
+    };
+    regex(SECRET_FIELD).replace_all(document, blank).into_owned()
+}
+
 impl Redactor {
     fn new(strip_paths: bool) -> Self {
-        let regex = |pattern| Regex::new(pattern).expect("the pattern is valid");
-        let secrets = [
-            (r#"(https?:(?:\\?/){2})[^\s"'/@]+@"#, "$1"),
-            (r#"(https?:(?:\\?/){2}[^\s"'?]+)\?(?:[^\s"'\\]|\\u0026|\\/)*"#, "$1"),
-            (r"\b(hf_[A-Za-z0-9]{30,}|(?:AKIA|ASIA)[A-Z0-9]{16})\b", "REDACTED"),
-            (
-                r#"(?i)("(?:[\w-]*[_-])?(?:access_?token|auth_?token|hf_?token|api_?key|secret|secret_access_key|password|authorization)"\s*:\s*")[^"]*"#,
-                "${1}REDACTED",
-            ),
-        ];
-        let path = r#"(^|[\s"'(=|*,\[])((?:~?(?:\\?/[^\s"'/\\:,]+(?: [^\s"'/\\:,→]+)*)+\\?/)|(?:[A-Za-z]:(?:\\{1,2}|/)(?:[^"'/\\\n]+(?:\\{1,2}|/))*))"#;
         Self {
-            secrets: secrets.map(|(pattern, with)| (regex(pattern), with)).into(),
-            paths: strip_paths.then(|| regex(path)),
+            secrets: SECRETS.map(|(pattern, with)| (regex(pattern), with)),
+            paths: strip_paths.then(|| regex(FOLDERS)),
             folders: HashMap::new(),
         }
     }
 
     fn text(&mut self, text: &mut String) {
         // Most strings are tensor names, which these cheap tests rule out.
-        if text.contains(['/', '"', '\\']) || text.contains("hf_") || text.contains("IA") {
+        if text.contains(['/', '\\', '=']) || ["hf_", "IA", "Bearer", "--"].iter().any(|sign| text.contains(sign)) {
             for (pattern, with) in &self.secrets {
                 *text = pattern.replace_all(text, *with).into_owned();
             }
@@ -70,8 +97,24 @@ impl Shared {
     /// `strip_paths`, each absolute path keeps only its last part.
     pub fn redacted(&self, strip_paths: bool) -> Self {
         let mut value = serde_json::to_value(self).expect("plain data serialises");
+        if let Some(manifest) = &self.manifest {
+            value["manifest"] = without_secret_fields(manifest).into();
+        }
         Redactor::new(strip_paths).value(&mut value);
         serde_json::from_value(value).expect("only free text was changed")
+    }
+}
+
+impl Table {
+    /// As for [`Shared::redacted`].
+    pub fn redacted(mut self, strip_paths: bool) -> Self {
+        let mut redactor = Redactor::new(strip_paths);
+        for cell in self.rows.iter_mut().flatten() {
+            if let Cell::Text(text) | Cell::Name(text) = cell {
+                redactor.text(text);
+            }
+        }
+        self
     }
 }
 
@@ -80,7 +123,7 @@ mod tests {
     use super::*;
 
     fn redacted(text: &str, strip_paths: bool) -> String {
-        let mut text = text.to_owned();
+        let mut text = without_secret_fields(text);
         Redactor::new(strip_paths).text(&mut text);
         text
     }
@@ -95,6 +138,19 @@ mod tests {
             redacted(&text, false),
             r#"{"url": "https://h.test/a", "cmd": "x REDACTED", "api_key": "REDACTED", "eos_token": "e"}"#
         );
+    }
+
+    #[test]
+    fn secrets_and_paths_are_found_in_any_setting() {
+        for text in [
+            r#"{"token": "S3CRET", "aws_session_token": "a\"S3CRET", "secretKey": "S3CRET"}"#,
+            "api_key: S3CRET\n  - password: 'S3CRET'",
+            "run --api-key S3CRET HF_TOKEN=S3CRET -H 'Authorization: Bearer S3CRET'",
+            "s3://me:S3CRET@b/k?X-Amz-Signature=S3CRET abfss://c@a.test/p?sig=S3CRET",
+            "file:///home/S3CRET/m login1:/home/S3CRET/m /lib:/S3CRET/lib `/S3CRET/x` /a/10:00,2/S3CRET/y",
+        ] {
+            assert!(!redacted(text, true).contains("S3CRET"), "{}", redacted(text, true));
+        }
     }
 
     #[test]

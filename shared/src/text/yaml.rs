@@ -7,14 +7,22 @@ use yaml_rust2::scanner::{Marker, TScalarStyle};
 use super::TextError;
 use crate::limits;
 
-/// Parses the first document in `text`. Aliases are refused, as they can multiply without bound.
+/// Parses the one document in `text`. Aliases are refused, as they can multiply without bound.
 pub fn parse_yaml(text: &str) -> Result<Value, TextError> {
     let mut parser = Parser::new_from_str(text);
     loop {
         match next(&mut parser)? {
             (Event::StreamStart | Event::DocumentStart, _) => {}
             (Event::StreamEnd, _) => return Ok(Value::Null),
-            first => return value(&mut parser, first, 0),
+            first => {
+                let root = value(&mut parser, first, 0)?;
+                return match [next(&mut parser)?, next(&mut parser)?] {
+                    [_, (Event::DocumentStart, at)] => {
+                        Err(error(&at, "a second document starts here; open one at a time"))
+                    }
+                    _ => Ok(root),
+                };
+            }
         }
     }
 }

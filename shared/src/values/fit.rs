@@ -64,8 +64,11 @@ pub struct Delta {
 pub struct Fit {
     /// Values that are out of bounds.
     pub misfits: u64,
-    /// Sums over the expected delta `e` and the one seen `s`: e², s·e and s².
+    /// The sum of the squares of the expected delta.
     pub expected: f64,
+    /// Sums of e², s·e and s², for the expected delta `e` and the one seen `s`, over the values
+    /// in which `e` is well above rounding. The others would bias an estimate of its strength.
+    pub clear: f64,
     pub along: f64,
     pub seen: f64,
     /// The part of `expected` in values that rounding leaves as they were.
@@ -76,6 +79,7 @@ impl Fit {
     pub fn merge(&mut self, other: &Self) {
         self.misfits += other.misfits;
         self.expected = bounded(self.expected + other.expected);
+        self.clear = bounded(self.clear + other.clear);
         self.along = bounded(self.along + other.along);
         self.seen = bounded(self.seen + other.seen);
         self.lost = bounded(self.lost + other.lost);
@@ -83,7 +87,7 @@ impl Fit {
 
     /// The multiple of the expected delta that was added, if one explains what was seen.
     pub fn strength(&self) -> Option<f64> {
-        (self.along * self.along > 0.5 * self.expected * self.seen).then(|| self.along / self.expected)
+        (self.along * self.along > 0.5 * self.clear * self.seen).then(|| self.along / self.clear)
     }
 }
 
@@ -188,8 +192,10 @@ fn judge(delta: &Delta, rank: usize, [before, after, sums, sizes]: [&[f32]; 4]) 
         fit.misfits += u64::from((seen - expected).abs() > bound);
         let (expected, seen) = (f64::from(expected), f64::from(seen));
         fit.expected += expected * expected;
-        fit.along += expected * seen;
-        fit.seen += seen * seen;
+        let is_clear = f64::from(u8::from(expected.abs() >= 8.0 * f64::from(stored.half_step(base))));
+        fit.clear += is_clear * expected * expected;
+        fit.along += is_clear * expected * seen;
+        fit.seen += is_clear * seen * seen;
         fit.lost += expected * expected * f64::from(u8::from(expected.abs() < f64::from(stored.half_step(base))));
     }
     fit

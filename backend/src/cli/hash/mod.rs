@@ -19,6 +19,7 @@ use crate::work::Options;
 
 /// Print or check SHA-256 digests as sha256sum does, many files at once
 #[derive(clap::Args)]
+#[command(args_override_self = true, infer_long_args = true)]
 #[command(
     after_help = "Examples:\n  shardlens hash *.safetensors > SHA256SUMS\n  shardlens hash -c --quiet SHA256SUMS"
 )]

@@ -147,7 +147,11 @@ fn Tabs(TabsProps { open, sent }: &TabsProps) -> Html {
     let own = use_state_eq(|| None::<Big<Report>>);
     let is_own_here =
         |report: &Big<Report>| matches!(**report, Report::Verify(_)) == (kind == ["verify"]) && view.tab != "scan";
-    let found = followed.clone().and_then(|followed| followed.ok()?.report).or((*own).clone().filter(is_own_here));
+    let of_job = followed.clone().and_then(|followed| followed.ok()?.report);
+    let is_stale = *use_memo((of_job.clone(), subject.clone()), |(report, subject)| {
+        report.as_ref().is_some_and(|report| !report.is_about(subject))
+    });
+    let found = of_job.filter(|_| !is_stale).or((*own).clone().filter(is_own_here));
     let claimed = sent.as_ref().and_then(|sent| sent.report.clone()).filter(|_| found.is_none() && kind == ["verify"]);
     let report = found.or(claimed.clone());
 
@@ -165,7 +169,14 @@ fn Tabs(TabsProps { open, sent }: &TabsProps) -> Html {
     };
     let setter = own.setter();
     let tell = use_callback((), move |report, ()| setter.set(report));
-    let status = html! { <JobStatus {followed} /> };
+    let status = html! {
+        <>
+            <JobStatus {followed} />
+            if is_stale {
+                <p class="card verdict doubtful" role="alert">{ "This job's result is not shown: it is of another source, or the manifest has changed since." }</p>
+            }
+        </>
+    };
     // Yew pairs siblings by position, so an absent result must still take its place.
     let body = match view.tab.as_str() {
         _ if !view.tensor.is_empty() => {

@@ -80,6 +80,13 @@ impl<'a> DiffPlan<'a> {
         let tensors: Vec<Compared> = judged.collect();
 
         let mut findings = by_family(&tensors, |_| true);
+        let spoiled = tensors.iter().zip(&self.shares).filter(|(tensor, share)| {
+            tensor.tone != Tone::Bad && total(share, results).is_ok_and(|found| found.non_finite > 0)
+        });
+        let spoiled = spoiled.map(|(tensor, _)| {
+            Finding::warning(Code::NonFinite, tensor.remark.clone().unwrap_or_default()).about_tensor(&tensor.name)
+        });
+        findings.extend(finding::fold_tensors(spoiled.collect()));
         let recalibrated = self
             .activation_scales
             .iter()

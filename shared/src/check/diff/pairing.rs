@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashMapExt, HashSet};
 use indexmap::IndexMap;
 
-use crate::family::is_number;
+use crate::family::{self, is_number};
 use crate::quant::{UNKNOWN, Weight, Weights};
 
 /// The names of output heads and of the embeddings that they may be tied to.
@@ -43,7 +43,7 @@ pub struct Pairing<'a> {
     pub pairs: Vec<Pair<'a>>,
     /// Old and new prefixes, and how many weights each moved.
     pub renames: Vec<(&'a str, &'a str, usize)>,
-    /// Further models that lie beside the main one on one side only.
+    /// Further copies of the main model, such as an fp16 variant, that only one side has.
     pub left_out: Vec<&'a str>,
 }
 
@@ -54,11 +54,11 @@ fn is_any(name: &str, endings: &[&str]) -> bool {
 }
 
 pub fn is_head(name: &str) -> bool {
-    is_any(name, &HEADS) && crate::family::layer(name).is_none()
+    is_any(name, &HEADS) && family::layer(name).is_none()
 }
 
 pub fn is_embedding(name: &str) -> bool {
-    is_any(name, &EMBEDDINGS) && crate::family::layer(name).is_none()
+    is_any(name, &EMBEDDINGS) && family::layer(name).is_none()
 }
 
 impl<'a> Pairing<'a> {
@@ -90,19 +90,36 @@ impl<'a> Pairing<'a> {
     }
 }
 
-/// The weights of `own`, less its spare models: those beside a main one that `opposite` lacks.
+/// The weights of `own`, less the further copies of its main model that `opposite` lacks.
 fn in_common<'a>(own: &'a Weights, opposite: &Weights, left_out: &mut Vec<&'a str>) -> Vec<&'a Weight> {
-    let has_main = own.models.iter().any(|(prefix, range)| prefix.is_empty() && !range.is_empty());
+    let main = own
+        .models
+        .iter()
+        .filter(|(prefix, _)| prefix.is_empty())
+        .flat_map(|(_, range)| &own.all[range.clone()])
+        .collect::<Vec<_>>();
     let mut weights = Vec::with_capacity(own.all.len());
     for (prefix, range) in own.models.iter().filter(|(_, range)| !range.is_empty()) {
         match prefix.strip_suffix(':') {
-            Some(spare) if has_main && !opposite.models.iter().any(|(other, _)| other == prefix) => {
+            Some(spare)
+                if is_copy(&own.all[range.clone()], prefix, &main)
+                    && !opposite.models.iter().any(|(other, _)| other == prefix) =>
+            {
                 left_out.push(spare)
             }
             _ => weights.extend(&own.all[range.clone()]),
         }
     }
     weights
+}
+
+/// Whether `spare` is the `main` model again: under its names, or of about its size under others.
+fn is_copy(spare: &[Weight], prefix: &str, main: &[&Weight]) -> bool {
+    let names: HashSet<&str> = main.iter().map(|weight| weight.name.as_str()).collect();
+    let shared = spare.iter().filter(|weight| names.contains(&weight.name[prefix.len()..])).count();
+    let size = |weight: &Weight| weight.parameters.unwrap_or(weight.bytes) as f64;
+    let ratio = spare.iter().map(size).sum::<f64>() / main.iter().copied().map(size).sum::<f64>();
+    shared * 2 > spare.len() || spare.len() > 8 && (0.9..1.1).contains(&ratio)
 }
 
 /// Every way to cut `name` between segments, up to its first number.
@@ -122,7 +139,11 @@ fn rename<'a>(
         .keys()
         .flat_map(|name| cuts(name))
         .for_each(|(prefix, ending)| by_ending.entry(ending).or_default().push(prefix));
-    let lone: Vec<usize> = (0..bases.len()).filter(|&n| partners[n].is_none()).collect();
+    let (mut lone, paired): (Vec<usize>, Vec<usize>) = (0..bases.len()).partition(|&n| partners[n].is_none());
+    // A rename moves whole families. One member under another name is just lost.
+    let staying: HashSet<String> =
+        paired.iter().filter(|_| !lone.is_empty()).map(|&n| family::family(&bases[n].name)).collect();
+    lone.retain(|&n| !staying.contains(&family::family(&bases[n].name)));
     let mut votes: IndexMap<(&str, &str), usize> = IndexMap::new();
     for &n in &lone {
         // The longest ending in common gives the shortest prefixes. A bare `weight` is no evidence.
@@ -136,7 +157,7 @@ fn rename<'a>(
     votes.sort_by(|_, a, _, b| b.cmp(a));
     let mut renames = Vec::new();
     for ((old, new), count) in votes.into_iter().take(64) {
-        if count < 2 && bases.len() > 1 && !old.contains(new) && !new.contains(old) {
+        if count < 2 && bases.len() > 1 && (renames.is_empty() || !old.contains(new) && !new.contains(old)) {
             continue;
         }
         let mut moved = 0;
@@ -169,11 +190,11 @@ fn expert_form(weight: &Weight) -> Option<(Option<u64>, bool)> {
         .rsplit_once("experts.")
         .filter(|(before, _)| !before.ends_with("shared_"))
         .or(weight.name.split_once("_exps."))?;
-    Some((crate::family::layer(before), !after.split('.').any(is_number)))
+    Some((family::layer(before), !after.split('.').any(is_number)))
 }
 
 fn module(weight: &Weight) -> &str {
-    weight.name.rsplit_once('.').map_or("", |(module, _)| module)
+    family::module(&weight.name)
 }
 
 impl<'a> Lone<'a> {

@@ -207,7 +207,8 @@ impl<'a> Plan<'a> {
             Finding::note(Code::Tied, tensor.remark.clone().unwrap_or_default()).about_tensor(&tensor.name)
         }));
         findings.extend(self.pairing.left_out.iter().map(|model| {
-            Finding::note(Code::NotChecked, "only one side has this further model, so it is left out").about(model)
+            Finding::note(Code::NotChecked, "only one side has this further copy of its model, so it is left out")
+                .about(model)
         }));
         findings.extend(sizes.as_ref().and_then(|sizes| sizes.finding()));
         findings.sort_by_key(|finding| finding.severity);

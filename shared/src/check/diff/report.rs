@@ -27,7 +27,7 @@ impl fmt::Display for Extent {
         f.write_str(match self {
             Self::Headers => "headers only",
             Self::Sample => "values sampled",
-            Self::Full => "every value compared",
+            Self::Full => "values in full",
         })
     }
 }
@@ -61,19 +61,21 @@ pub struct Form {
 pub struct Metrics {
     pub compared: u64,
     pub changed_share: f64,
-    pub max_abs: f64,
+    /// These three are `None` if a value changed to or from NaN or an infinity.
+    pub max_abs: Option<f64>,
     pub relative_l2: Option<f64>,
     pub cosine: Option<f64>,
 }
 
 impl From<&Difference> for Metrics {
     fn from(difference: &Difference) -> Self {
+        let if_finite = |measure: Option<f64>| measure.filter(|_| difference.non_finite == 0);
         Self {
             compared: difference.elements,
             changed_share: difference.changed as f64 / difference.elements.max(1) as f64,
-            max_abs: difference.largest,
-            relative_l2: difference.relative_error(),
-            cosine: difference.cosine(),
+            max_abs: if_finite(Some(difference.largest)),
+            relative_l2: if_finite(difference.relative_error()),
+            cosine: if_finite(difference.cosine()),
         }
     }
 }
@@ -189,7 +191,7 @@ impl DiffReport {
                 Cell::Verdict(tensor.tone, tensor.change.to_string()),
                 tensor.formats(),
                 of(|metrics| Some(Cell::Share(metrics.changed_share))),
-                of(|metrics| Some(Cell::Real(metrics.max_abs))),
+                of(|metrics| metrics.max_abs.map(Cell::Real)),
                 of(|metrics| metrics.relative_l2.map(Cell::Real)),
                 of(|metrics| metrics.cosine.map(Cell::Cosine)),
                 tensor.remark.as_ref().map(Cell::of_text).into(),
@@ -215,7 +217,7 @@ impl DiffReport {
                 Cell::Name(family),
                 Cell::Verdict(worst.tone, result.join(", ")),
                 worst.formats(),
-                metrics().map(|metrics| metrics.max_abs).reduce(f64::max).map(Cell::Real).into(),
+                metrics().filter_map(|metrics| metrics.max_abs).reduce(f64::max).map(Cell::Real).into(),
                 metrics().filter_map(|metrics| metrics.relative_l2).reduce(f64::max).map(Cell::Real).into(),
                 metrics().filter_map(|metrics| metrics.cosine).reduce(f64::min).map(Cell::Cosine).into(),
             ]

@@ -99,7 +99,16 @@ impl Adapter {
 
     /// Whether `name` is one of its `target_parameters`.
     pub(super) fn targets_parameter(&self, name: &str) -> bool {
-        let targets = self.config["target_parameters"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        self.lists("target_parameters", name)
+    }
+
+    /// Whether the weight `name` is in one of its `modules_to_save`.
+    pub(super) fn trains_whole(&self, name: &str) -> bool {
+        self.lists("modules_to_save", crate::family::module(name))
+    }
+
+    fn lists(&self, setting: &str, name: &str) -> bool {
+        let targets = self.config[setting].as_array().into_iter().flatten().filter_map(Value::as_str);
         targets
             .into_iter()
             .any(|target| name.strip_suffix(target).is_some_and(|before| before.is_empty() || before.ends_with('.')))

@@ -1,16 +1,18 @@
 //! `check-merge`: whether a checkpoint is its base with a LoRA adapter merged in, and nothing else.
 
 mod adapter;
+mod judgement;
+mod locate;
 mod targets;
 
 pub use adapter::Adapter;
 
+use self::judgement::{Judgement, of_targets};
 use self::targets::{Target, Targets};
 use super::diff::pairing::{Pair, Side, is_embedding, is_head};
 use super::diff::plan::{Plan, Share, total};
 use super::diff::{self, Change, Compared, DiffReport, Extent, Sides};
-use crate::family;
-use crate::finding::{self, Code, Finding, Status};
+use crate::finding::{Code, Finding, Status};
 use crate::human;
 use crate::quant::{Weight, Window};
 use crate::table::Tone;
@@ -30,34 +32,25 @@ enum Duty {
 pub struct MergePlan<'a> {
     plan: Plan<'a>,
     adapter: &'a Adapter,
+    /// Those of the two checkpoints, and then what only the adapter has.
+    pairs: Vec<Pair<'a>>,
     /// For each pair. The second share, if any, compares it with the base where the first does not.
     duties: Vec<(Duty, Share, Option<Share>)>,
     findings: Vec<Finding>,
     /// Some changes may be the work of adapter tensors that could not be placed.
     is_partly_understood: bool,
+    /// Then it may change even vectors.
+    has_no_lora: bool,
 }
 
 impl<'a> MergePlan<'a> {
     pub fn new(sides: &'a Sides, adapter: &'a Adapter) -> Self {
         let (mut plan, contents) = (Plan::new(sides, Extent::Full), adapter.contents());
-        let Targets { mut by_name, mut findings } =
-            Targets::new(adapter, &contents, &sides.base.weights, sides.tied[0]);
-        // Tied weights that are both saved change together.
-        let ends: Vec<&Weight> = sides
-            .base
-            .weights
-            .all
-            .iter()
-            .filter(|weight| sides.tied[0] == Some(true) && (is_head(&weight.name) || is_embedding(&weight.name)))
-            .collect();
-        if let Some(target) =
-            ends.iter().find_map(|weight| by_name.get(&weight.name).filter(|target| target.saved.is_none())).cloned()
-        {
-            ends.iter().for_each(|weight| _ = by_name.entry(weight.name.clone()).or_insert(target.clone()));
-        }
+        let Targets { mut by_name, mut findings } = Targets::new(adapter, &contents, sides);
+        let mut pairs = plan.pairing.pairs.clone();
         let mut duties = Vec::new();
-        for pair in plan.pairing.pairs.clone() {
-            let (base, merged) = match pair {
+        for pair in &pairs {
+            let (base, merged) = match *pair {
                 Pair::Both(base, merged) => (Some(base), Some(merged)),
                 Pair::Only(Side::Other, merged) | Pair::Tied { side: Side::Other, copy: merged, .. } => {
                     (None, Some(merged))
@@ -76,28 +69,38 @@ impl<'a> MergePlan<'a> {
                 (Some(start), Some(merged))
                     if start.shape == merged.shape && (duty != Duty::Stay || is_cast(start, merged)) =>
                 {
-                    (duty, expect(&mut plan, start, merged, &target), target.saved.map(|_| plan.compare_pair(&pair)))
+                    (duty, expect(&mut plan, start, merged, &target), target.saved.map(|_| plan.compare_pair(pair)))
                 }
-                _ => (duty, plan.compare_pair(&pair), None),
+                _ => (duty, plan.compare_pair(pair), None),
             });
         }
-        let variant = adapter.variant();
-        let mut absent: Vec<String> =
-            by_name.into_keys().filter(|name| !is_head(name) || sides.tied[1] == Some(false)).collect();
-        absent.sort();
-        if let Some(variant) = &variant {
+        let (has_no_lora, is_partly_understood) = (contents.loras.is_empty(), Status::of(&findings) != Status::Passed);
+        if let Some(variant) = adapter.variant() {
             findings.push(Finding::not_checked(format!(
                 "the adapter uses {variant}, so what it should give is not computed"
             )));
-        } else if !absent.is_empty() {
-            findings.push(Finding::not_checked(format!(
-                "the adapter has tensors that neither checkpoint has: {}",
-                human::some(&absent)
-            )));
+        } else if !is_partly_understood {
+            // What is left was trained, and is in neither checkpoint. A head may live on as the embedding.
+            let embedding = sides
+                .other
+                .weights
+                .all
+                .iter()
+                .find(|weight| is_embedding(&weight.name) && sides.tied[1] != Some(false));
+            for (name, copy) in by_name.into_iter().filter_map(|(name, target)| Some((name, target.saved?))) {
+                let pair = match embedding.filter(|twin| is_head(&name) && twin.shape == copy.shape) {
+                    _ if sides.other.weights.hidden.may_hold(&name) => {
+                        Pair::Unsure(Side::Base, copy, "it may be in a shard that could not be read")
+                    }
+                    Some(twin) => Pair::Tied { side: Side::Base, copy, twin },
+                    None => Pair::Only(Side::Base, copy),
+                };
+                duties.push((Duty::Replace, plan.compare_pair(&pair), None));
+                pairs.push(pair);
+            }
         }
-        let is_partly_understood =
-            Status::of(&findings) != Status::Passed && (variant.is_none() || contents.loras.is_empty());
-        Self { plan, adapter, duties, findings, is_partly_understood }
+        let is_partly_understood = is_partly_understood || has_no_lora && adapter.variant().is_some();
+        Self { plan, adapter, pairs, duties, findings, is_partly_understood, has_no_lora }
     }
 
     pub fn units(&self) -> &[Compare] {
@@ -106,7 +109,7 @@ impl<'a> MergePlan<'a> {
 
     /// `results` has the outcome of each unit.
     pub fn report(&self, results: &[Result<Difference, String>], checked_at: String) -> DiffReport {
-        let judged: Vec<(Compared, Duty, Option<Judgement>)> = (self.plan.pairing.pairs.iter().zip(&self.duties))
+        let judged: Vec<(Compared, Duty, Option<Judgement>)> = (self.pairs.iter().zip(&self.duties))
             .map(|(pair, (duty, share, against_base))| {
                 let found = total(share, results);
                 let shown = against_base.as_ref().map_or_else(|| found.clone(), |share| total(share, results));
@@ -168,7 +171,11 @@ impl<'a> MergePlan<'a> {
             },
             (Some(judgement), _) if duty != Duty::Stay => (Tone::Bad, Some(judgement.fault())),
             (_, Change::Identical) => (Tone::Good, None),
-            (_, Change::Changed) if self.is_partly_understood => {
+            (_, Change::Changed)
+                if self.is_partly_understood
+                    && tensor.remark.is_none()
+                    && tensor.base.as_ref().is_some_and(|form| form.shape.len() > 1 || self.has_no_lora) =>
+            {
                 let remark = Some("it changed, perhaps by a part of the adapter that could not be placed".to_owned());
                 return Compared { change: Change::NotChecked, tone: Tone::Doubtful, remark, ..tensor };
             }
@@ -215,73 +222,4 @@ fn expect(plan: &mut Plan, start: &Weight, merged: &Weight, target: &Target) -> 
         plan.add(before, after, window, Some(&delta));
     }
     Ok(first..plan.units.len())
-}
-
-#[derive(Clone, Copy)]
-struct Judgement {
-    fit: Fit,
-    is_unchanged: bool,
-}
-
-impl Judgement {
-    fn new(fit: Fit, tensor: &Compared) -> Self {
-        // Saved in another dtype, an untouched weight differs by rounding that has nothing of the delta in it.
-        let is_only_rounded =
-            tensor.format_change().is_some() && fit.seen < 0.05 * fit.expected && fit.along.abs() < 0.02 * fit.expected;
-        Self { fit, is_unchanged: tensor.change == Change::Identical || is_only_rounded }
-    }
-
-    fn fault(self) -> String {
-        match self.fit.strength() {
-            _ if self.is_unchanged => "the adapter was not applied".to_owned(),
-            Some(strength) if (strength - 1.0).abs() > 0.02 => {
-                format!("the delta has {strength:.2} times the strength that it should")
-            }
-            _ => format!("{} beyond what rounding allows", human::count(self.fit.misfits, "value")),
-        }
-    }
-}
-
-fn of_targets(targets: &[(&Compared, Judgement)]) -> Vec<Finding> {
-    let sum = |of: fn(&Fit) -> f64| targets.iter().map(|(_, judgement)| of(&judgement.fit)).sum::<f64>();
-    let (expected, lost) = (sum(|fit| fit.expected), sum(|fit| fit.lost));
-    let mut findings = Vec::new();
-    if lost > 0.5 * expected {
-        let message = format!(
-            "{} of the delta, by its squares, is too small for the stored dtype and is lost to rounding; merge and save in F32",
-            human::percent(lost / expected)
-        );
-        findings.push(Finding::warning(Code::MergeRoundedAway, message));
-    }
-    if !targets.is_empty() && targets.iter().all(|(_, judgement)| judgement.is_unchanged) {
-        let cause = match targets.iter().any(|(tensor, _)| tensor.tone == Tone::Bad) {
-            true => "the adapter was not loaded, or not merged before saving",
-            false if expected == 0.0 => "the adapter's delta is all zero, so it was never trained or saved wrongly",
-            false => "all of the delta was lost to rounding",
-        };
-        findings.push(Finding::error(
-            Code::MergeUnchanged,
-            format!("the merge changed none of its {}: {cause}", human::count(targets.len(), "target")),
-        ));
-        return findings;
-    }
-    for (family, members) in family::by_family(targets, |(tensor, _)| &tensor.name) {
-        for (code, is_unchanged) in [(Code::MergeTargetUnchanged, true), (Code::MergeDeltaMismatch, false)] {
-            let faulty: Vec<_> = members
-                .iter()
-                .filter(|(tensor, judgement)| tensor.tone == Tone::Bad && judgement.is_unchanged == is_unchanged)
-                .collect();
-            let Some((first, _)) = faulty.first() else { continue };
-            let mut fit = Fit::default();
-            faulty.iter().for_each(|(_, judgement)| fit.merge(&judgement.fit));
-            let message = format!(
-                "{family}: in {} of {}, {}",
-                faulty.len(),
-                members.len(),
-                Judgement { fit, is_unchanged }.fault()
-            );
-            findings.push(Finding::error(code, message).on_tensor(&first.name));
-        }
-    }
-    finding::fold_tensors(findings)
 }

@@ -1,14 +1,14 @@
-//! What an adapter should have made of each weight of the base.
+//! What an adapter should have made of each weight.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use indexmap::IndexMap;
-
-use super::adapter::{Adapter, Contents, Lora};
-use crate::check::diff::pairing::{cuts, is_embedding, is_head};
+use super::adapter::{Adapter, Contents};
+use super::locate::{Base, Match, Piece};
+use crate::check::Sides;
+use crate::check::diff::pairing::{is_embedding, is_head};
 use crate::finding::{Code, Finding};
 use crate::human;
-use crate::quant::{Axis, Recipe, Weight, Weights};
+use crate::quant::{Axis, Recipe, Weight};
 
 /// `scale * left · right`, for each matrix of a stack.
 #[derive(Clone)]
@@ -28,43 +28,21 @@ pub struct Target<'a> {
 #[derive(Default)]
 pub struct Targets<'a> {
     /// By name in the base, or in the adapter for a saved tensor that the base lacks.
-    pub by_name: HashMap<String, Target<'a>>,
+    pub by_name: BTreeMap<String, Target<'a>>,
     pub findings: Vec<Finding>,
 }
 
-/// A pair of factors, and the weight that they adapt.
-struct Match<'a> {
-    /// The name that `alpha_pattern` is matched against.
-    key: String,
-    lora: &'a Lora<'a>,
-    weight: &'a Weight,
-}
-
-impl Match<'_> {
-    fn slices(&self) -> u64 {
-        if let [slices, _, _] = self.weight.shape[..] { slices.max(1) } else { 1 }
-    }
-
-    /// Whether the factors fit the weight as they are, and whether they fit its transpose.
-    fn fits(&self) -> [bool; 2] {
-        let size = |weight: &Weight| crate::quant::matrix(&weight.shape);
-        let (Some([ranks, inputs]), Some([outputs, b_ranks])) = (self.lora.a.map(size), self.lora.b.map(size)) else {
-            return [false; 2];
-        };
-        let [rows, columns] = size(self.weight);
-        let is_sound = ranks == b_ranks && ranks > 0 && ranks.is_multiple_of(self.slices());
-        [[outputs, inputs], [inputs, outputs]].map(|fitting| is_sound && fitting == [rows / self.slices(), columns])
-    }
-
+impl Product {
     /// `usual` is whether other weights of its kind are transposed, if they tell.
-    fn product(&self, adapter: &Adapter, usual: Option<bool>) -> Result<Product, String> {
-        if let Some(variant) = adapter.variant().or(self.lora.foreign.map(str::to_owned)) {
+    fn new(found: &Match, adapter: &Adapter, usual: Option<bool>) -> Result<Self, String> {
+        let Match { key, lora, shape, .. } = found;
+        if let Some(variant) = adapter.variant().or(lora.foreign.map(str::to_owned)) {
             return Err(format!("the adapter uses {variant}, which is not computed"));
         }
-        let (Some(a), Some(b)) = (self.lora.a, self.lora.b) else {
+        let (Some(a), Some(b)) = (lora.a, lora.b) else {
             return Err("the adapter has only one of its two factors".to_owned());
         };
-        let is_transposed = match self.fits() {
+        let is_transposed = match found.fits() {
             [false, false] => {
                 return Err(format!(
                     "the adapter's factors {} and {} do not fit its shape",
@@ -72,14 +50,14 @@ impl Match<'_> {
                     human::shape(&a.shape)
                 ));
             }
-            [true, true] if self.lora.is_embedding => true,
-            [true, true] if self.weight.shape.len() == 3 => {
+            [true, true] if lora.is_embedding => true,
+            [true, true] if shape.len() == 3 => {
                 usual.ok_or("its experts are square, so the order of their axes is unknown")?
             }
             [true, true] => usual.unwrap_or(adapter.says_transposed()),
             [_, fits_transposed] => fits_transposed,
         };
-        let (a, b, slices) = (a.recipe()?, b.recipe()?, self.slices());
+        let (a, b, slices) = (a.recipe()?, b.recipe()?, found.slices());
         if a.scaling.is_some() || b.scaling.is_some() {
             return Err("the adapter is quantized".to_owned());
         }
@@ -93,87 +71,32 @@ impl Match<'_> {
             left.layout.columns = Axis::every(slices * b.layout.columns.stride);
             if is_transposed { [right.transposed(), left.transposed()] } else { [left, right] }
         };
-        Ok(Product { factors: (0..slices).map(of_slice).collect(), scale: adapter.scale(&self.key, rank)? })
-    }
-}
-
-/// The base's weights by name.
-struct Base<'a> {
-    by_name: BTreeMap<&'a str, &'a Weight>,
-    is_tied: bool,
-}
-
-impl<'a> Base<'a> {
-    fn embedding(&self) -> Option<&'a Weight> {
-        self.by_name.values().copied().find(|weight| is_embedding(&weight.name))
+        Ok(Self { factors: (0..slices).map(of_slice).collect(), scale: adapter.scale(key, rank)? })
     }
 
-    /// The weight that the adapter's `module` stands for.
-    fn find(
-        &self,
-        adapter: &Adapter,
-        module: &str,
-        lora: &'a Lora<'a>,
-        saved: &IndexMap<String, &'a Weight>,
-    ) -> Option<Match<'a>> {
-        let module = module.trim_end_matches(".base_layer");
-        let below = format!("{module}.");
-        let parameters = self.by_name.range(below.as_str()..).take_while(|(name, _)| name.starts_with(&below));
-        let mut parameters = parameters
-            .filter(|(name, _)| adapter.targets_parameter(name))
-            .map(|(name, weight)| Match { key: (*name).to_owned(), lora, weight })
-            .filter(|candidate| candidate.fits() != [false; 2]);
-        if let Some(parameter) = parameters.next() {
-            return parameters.next().is_none().then_some(parameter);
-        }
-        let name = format!("{module}.weight");
-        let weight = self
-            .by_name
-            .get(name.as_str())
-            .copied()
-            .or_else(|| self.embedding().filter(|_| self.is_tied && is_head(&name)))?;
-        // A saved embedding may have grown.
-        let weight = saved.get(&name).copied().filter(|saved| saved.shape != weight.shape).unwrap_or(weight);
-        Some(Match { key: module.to_owned(), lora, weight })
-    }
-
-    /// The change of prefix that would make most of `modules` names of the base.
-    fn better_prefix(&self, modules: &[&str]) -> Option<(String, String, usize)> {
-        let mut by_ending: HashMap<&str, &str> = HashMap::new();
-        let own = self.by_name.keys().filter_map(|name| Some(name.rsplit_once('.')?.0));
-        own.flat_map(cuts).for_each(|(prefix, ending)| _ = by_ending.entry(ending).or_insert(prefix));
-        let mut votes: IndexMap<(&str, &str), usize> = IndexMap::new();
-        for module in modules {
-            let rule = cuts(module.trim_end_matches(".base_layer"))
-                .find_map(|(old, ending)| Some((old, *by_ending.get(ending)?)));
-            rule.filter(|(old, new)| old != new).into_iter().for_each(|rule| *votes.entry(rule).or_default() += 1);
-        }
-        votes
-            .into_iter()
-            .max_by_key(|(_, count)| *count)
-            .map(|((old, new), count)| (old.to_owned(), new.to_owned(), count))
+    fn of_piece(&self, piece: &Piece) -> Self {
+        let Some((slice, rows)) = &piece.share else { return self.clone() };
+        let [mut left, right] = self.factors[*slice as usize].clone();
+        left.layout.origin += rows.start * left.layout.rows.stride;
+        left.size[0] = rows.end - rows.start;
+        Self { factors: vec![[left, right]], scale: self.scale }
     }
 }
 
 impl<'a> Targets<'a> {
-    pub fn new(adapter: &'a Adapter, contents: &'a Contents<'a>, weights: &'a Weights, tied: Option<bool>) -> Self {
-        let by_name = weights.all.iter().map(|weight| (weight.name.as_str(), weight)).collect();
-        let base = Base { by_name, is_tied: tied != Some(false) };
-        let mut targets = Self::default();
+    pub fn new(adapter: &'a Adapter, contents: &Contents<'a>, sides: &'a Sides) -> Self {
+        let weights = &sides.base.weights;
+        let (base, mut targets) = (Base::new(weights, sides.tied[0]), Self::default());
         let modules: Vec<&str> = contents.loras.keys().copied().collect();
+        let find = |name: &str, module: &str| base.find(adapter, name, &contents.loras[module], &contents.saved);
         let lost = |rename: &dyn Fn(&str) -> String| {
             let is_lost = |module: &&str| {
-                base.find(adapter, &rename(module), &contents.loras[*module], &contents.saved).is_none()
+                find(&rename(module), module).is_none() && !weights.hidden.may_hold(&format!("{module}.weight"))
             };
-            modules
-                .iter()
-                .copied()
-                .filter(is_lost)
-                .filter(|module| !weights.hidden.may_hold(&format!("{module}.weight")))
-                .collect::<Vec<&str>>()
+            modules.iter().copied().filter(is_lost).collect::<Vec<&str>>()
         };
         let unmatched = lost(&str::to_owned);
-        let (old, new, _) = base.better_prefix(&unmatched).unwrap_or_default();
+        let (old, new) = base.better_prefix(&unmatched).unwrap_or_default();
         let rename = |name: &str| match name.strip_prefix(&old) {
             Some(ending)
                 if unmatched.contains(&name) || !modules.contains(&name) && !base.by_name.contains_key(name) =>
@@ -182,8 +105,7 @@ impl<'a> Targets<'a> {
             }
             _ => name.to_owned(),
         };
-        let still_lost = lost(&rename);
-        targets.findings.extend(unmatched_findings(modules.len(), &unmatched, &still_lost, [&old, &new]));
+        targets.findings.extend(unmatched_findings(modules.len(), &unmatched, &lost(&rename), [&old, &new]));
 
         for (name, saved) in &contents.saved {
             let name = Some(rename(name))
@@ -191,41 +113,68 @@ impl<'a> Targets<'a> {
                 .unwrap_or(name.clone());
             targets.by_name.entry(name).or_default().saved = Some(saved);
         }
-        let matches: Vec<Match> = contents
-            .loras
-            .iter()
-            .filter_map(|(module, lora)| base.find(adapter, &rename(module), lora, &contents.saved))
-            .collect();
+        targets.add_products(
+            adapter,
+            &modules.iter().filter_map(|module| find(&rename(module), module)).collect::<Vec<_>>(),
+        );
+        targets.follow_ties(adapter, &base, sides);
+        targets
+    }
+
+    fn add_products(&mut self, adapter: &Adapter, matches: &[Match]) {
         // Whether matrices, and whether stacks, are transposed, if all that are not square agree.
         let usual = [false, true].map(|is_stack| {
-            let telling = matches.iter().filter(|other| {
-                (other.weight.shape.len() == 3) == is_stack
+            let is_of_kind = |other: &&Match| {
+                (other.shape.len() == 3) == is_stack
                     && !other.lora.is_embedding
                     && !is_head(&format!("{}.weight", other.key))
-            });
-            let mut telling = telling
+            };
+            let telling = matches
+                .iter()
+                .filter(is_of_kind)
                 .map(Match::fits)
-                .filter(|[straight, transposed]| straight != transposed)
-                .map(|[_, transposed]| transposed);
+                .filter(|[straight, transposed]| straight != transposed);
+            let mut telling = telling.map(|[_, transposed]| transposed);
             telling.next().filter(|&first| telling.all(|other| other == first))
         });
-        for found in &matches {
-            let name = if base.by_name.contains_key(found.weight.name.as_str()) {
-                found.weight.name.clone()
-            } else {
-                format!("{}.weight", found.key)
-            };
-            let product = &mut targets.by_name.entry(name).or_default().product;
-            *product = Some(match product {
-                Some(_) => Err("two of the adapter's modules share this weight".to_owned()),
-                None => found.product(adapter, usual[usize::from(found.weight.shape.len() == 3)]),
-            });
+        for found in matches {
+            let whole = Product::new(found, adapter, usual[usize::from(found.shape.len() == 3)]);
+            for piece in &found.pieces {
+                let product = &mut self.by_name.entry(piece.name.clone()).or_default().product;
+                *product = Some(match product {
+                    Some(_) => Err("two of the adapter's modules share this weight".to_owned()),
+                    None => whole.as_ref().map(|whole| whole.of_piece(piece)).map_err(Clone::clone),
+                });
+            }
             if found.lora.has_bias {
-                targets.by_name.entry(format!("{}.bias", found.key)).or_default().product =
+                self.by_name.entry(format!("{}.bias", found.key)).or_default().product =
                     Some(Err("lora_bias is not computed".to_owned()));
             }
         }
-        targets
+    }
+
+    /// A head that is tied to the embedding changes with it, unless the adapter trains one of the
+    /// two whole, which unties them.
+    fn follow_ties(&mut self, adapter: &Adapter, base: &Base<'a>, sides: &'a Sides) {
+        let all = || sides.base.weights.all.iter().chain(&sides.other.weights.all).map(|weight| &weight.name);
+        let stored_head = all().find(|name| is_head(name));
+        let head = stored_head.or(self.by_name.keys().find(|name| is_head(name))).cloned();
+        let embedding = sides.base.weights.all.iter().find(|weight| is_embedding(&weight.name));
+        let (Some(head), Some(embedding)) = (head, embedding) else { return };
+        if base.shared_embedding.is_none() && sides.tied[0] != Some(true) || adapter.trains_whole(&head) {
+            return;
+        }
+        let of_head = self.by_name.remove(&head).unwrap_or_default();
+        let own = self.by_name.entry(embedding.name.clone()).or_default();
+        let of_head = if adapter.trains_whole(&embedding.name) && sides.tied[1] == Some(false) {
+            Target { saved: of_head.saved.or(base.shared_embedding), ..of_head }
+        } else {
+            *own = Target { saved: own.saved.or(of_head.saved), product: own.product.take().or(of_head.product) };
+            own.clone()
+        };
+        if stored_head.is_some() && (base.shared_embedding.is_none() || of_head.saved.is_some()) {
+            self.by_name.insert(head, of_head);
+        }
     }
 }
 

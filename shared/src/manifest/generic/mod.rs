@@ -14,6 +14,7 @@ use self::record::{Evidence, Record};
 pub(super) use self::record::{add_digests, add_size};
 pub(crate) use self::spelling::looks_like_file;
 use super::{Claim, Column, Family, Manifest};
+use crate::finding::Finding;
 
 /// Reads any JSON. The manifest has no files if none were found.
 pub(super) fn read(root: &Value) -> Manifest {
@@ -24,7 +25,14 @@ pub(super) fn read(root: &Value) -> Manifest {
     }
     let totals = totals::check(root, &found.lists);
     let family = if found.files.is_empty() { Family::Document } else { family(root) };
-    Manifest { columns: found.columns.into_iter().collect(), totals, ..Manifest::new(family, found.files, &[]) }
+    let unread = format!("these stand among its files, but name none: {}", crate::human::some(&found.unread));
+    let findings = (!found.unread.is_empty()).then(|| Finding::unusable(unread)).into_iter().collect();
+    Manifest {
+        columns: found.columns.into_iter().collect(),
+        totals,
+        findings,
+        ..Manifest::new(family, found.files, &[])
+    }
 }
 
 /// Families that the general reader reads whole, and only has to name.
@@ -63,11 +71,14 @@ struct Search<'a> {
     files: Vec<Claim>,
     columns: IndexSet<Column>,
     lists: Vec<List<'a>>,
+    /// Members of file lists that could not be read.
+    unread: Vec<String>,
 }
 
 impl<'a> Search<'a> {
     fn run(root: &'a Value, least: Evidence) -> Self {
-        let mut search = Self { least, files: Vec::new(), columns: IndexSet::new(), lists: Vec::new() };
+        let mut search =
+            Self { least, files: Vec::new(), columns: IndexSet::new(), lists: Vec::new(), unread: Vec::new() };
         let top = Place { key: "", path: String::new(), parent: None, parent_path: String::new(), algorithm: None };
         search.visit(root, top.clone());
         if search.files.is_empty() {
@@ -93,7 +104,9 @@ impl<'a> Search<'a> {
 
         let members_path = if collection.is_array() { format!("{}[]", place.path) } else { dotted(&place.path, "*") };
         let mut claims = Vec::new();
-        for ((key, value), record) in members.into_iter().zip(records) {
+        let is_file_list =
+            records.iter().flatten().filter(|record| record.evidence == Evidence::Sure).count() * 2 >= records.len();
+        for (n, ((key, value), record)) in members.into_iter().zip(records).enumerate() {
             let before = self.files.len();
             let is_container = record.as_ref().is_none_or(|record| !record.is_named_like_a_file());
             if is_container && (value.is_array() || value.is_object()) {
@@ -105,6 +118,8 @@ impl<'a> Search<'a> {
             if let Some(record) = record.filter(|_| self.files.len() == before) {
                 claims.push(record.claim.clone());
                 self.keep(record, &members_path);
+            } else if is_file_list && key.is_none() && self.files.len() == before && record::states_digest(value) {
+                self.unread.push(format!("{}[{n}]", place.path));
             }
         }
         if !claims.is_empty() {

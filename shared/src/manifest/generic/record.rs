@@ -45,6 +45,7 @@ impl<'a> Record<'a> {
                 match Digest::parse(text, algorithm) {
                     Ok(digest) if sure || digest_like && may_be_path(key) => claim.add(digest),
                     Err(_) if sure && text.len() >= 16 && !text.contains('/') => claim.add_digest(text, algorithm),
+                    Err(_) if looks_like_file(key) && !looks_like_file(text) => return Some(Self::of_bare_key(key)),
                     _ => return None,
                 }
                 let meaning = claim.digests.first().map_or("digest".to_owned(), Digest::label);
@@ -55,8 +56,25 @@ impl<'a> Record<'a> {
                 let claim = Claim { size: Some(whole_number(value)?), ..Claim::named(key) };
                 Some(Self::new(claim, Evidence::Sure, "", "name (the key) and size"))
             }
+            (Some(key), Value::Null) if looks_like_file(key) => Some(Self::of_bare_key(key)),
+            (None, Value::Array(items)) => Self::of_tuple(items, algorithm),
             _ => None,
         }
+    }
+
+    /// A file whose digest is blank, or a word such as "ERROR".
+    fn of_bare_key(key: &str) -> Self {
+        Self::new(Claim::named(key), Evidence::NameOnly, "", "name (the key)")
+    }
+
+    /// A name, a digest and perhaps a size, in any order.
+    fn of_tuple(items: &[Value], algorithm: Option<&str>) -> Option<Self> {
+        let texts = || items.iter().take(4).filter_map(Value::as_str);
+        let mut claim = Claim::named(texts().find(|text| looks_like_file(text))?);
+        claim.add(texts().filter(|text| !looks_like_file(text)).find_map(|text| Digest::parse(text, algorithm).ok())?);
+        claim.size = items.iter().find_map(Value::as_u64);
+        (items.len() == 2 + usize::from(claim.size.is_some()))
+            .then(|| Self::new(claim, Evidence::Sure, "", "name, digest and any size"))
     }
 
     fn new(claim: Claim, evidence: Evidence, field: &'a str, meaning: &str) -> Self {
@@ -69,6 +87,14 @@ impl<'a> Record<'a> {
         let (name, field, says_file) = name(key, &known)?;
         let meaning = if field.is_empty() { "name (the key)" } else { "name" };
         let mut record = Self::new(Claim::named(name), Evidence::NameOnly, field, meaning);
+        let folder = ["path", "dir", "directory", "folder"]
+            .iter()
+            .filter(|key| **key != field)
+            .find_map(|key| object.get(*key)?.as_str());
+        record
+            .claim
+            .aliases
+            .extend(folder.filter(|folder| !looks_like_file(folder)).map(|folder| format!("{folder}/{name}")));
         record.has_shape = object.get("shape").is_some_and(Value::is_array);
         record.has_offset = object.keys().any(|key| key.to_ascii_lowercase().contains("offset"));
         record.read_facts(object, &known, spelling::stated_algorithm(object).or(algorithm));
@@ -126,6 +152,12 @@ impl<'a> Record<'a> {
     pub fn is_named_like_a_file(&self) -> bool {
         self.evidence != Evidence::NameOnly && looks_like_file(self.claim.label())
     }
+}
+
+pub(super) fn states_digest(value: &Value) -> bool {
+    value
+        .as_object()
+        .is_some_and(|fields| fields.keys().any(|key| matches!(spelling::meaning(key), Some(Meaning::Digest(_)))))
 }
 
 type Field<'a> = (&'a str, &'a Value, Meaning);

@@ -1,0 +1,26 @@
+//! Zip archives, which PyTorch files are too, end in a record that a truncated one lacks.
+
+use futures::TryStreamExt;
+
+use crate::finding::{Code, Finding};
+use crate::human;
+use crate::source::{Location, Source, SourceError, Span};
+
+/// The record, and the longest comment that may follow it.
+const REACH: u64 = 22 + u16::MAX as u64;
+
+pub(super) async fn check_end(source: &dyn Source, at: &Location, size: u64) -> Result<Option<Finding>, SourceError> {
+    let start = size.saturating_sub(REACH);
+    let reading = source.open(at, Span { start, end: Some(size) }).await?;
+    // A server that ignores ranges would send the whole file.
+    if reading.start != start {
+        return Ok(None);
+    }
+    let end: Vec<u8> = reading.body.map_ok(Vec::from).try_concat().await?;
+    let is_whole = end.windows(22).any(|record| record.starts_with(b"PK\x05\x06"));
+    let message = format!(
+        "it is a zip archive that stops after {} without its directory; download or copy it again",
+        human::count(size, "byte")
+    );
+    Ok((!is_whole).then(|| Finding::error(Code::Truncated, message)))
+}
