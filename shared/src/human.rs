@@ -71,8 +71,17 @@ pub fn shape(dimensions: &[u64]) -> String {
 pub fn natural_order(a: &str, b: &str) -> Ordering {
     let (a, b) = (a.as_bytes(), b.as_bytes());
     // Tensor names share long starts, which are skipped eight bytes at a time.
-    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0).take_while(|(a, b)| a == b).count();
-    let shared = words * 8 + a[words * 8..].iter().zip(&b[words * 8..]).take_while(|(a, b)| a == b).count();
+    let mut shared = 0;
+    while let (Some(x), Some(y)) = (a[shared..].first_chunk(), b[shared..].first_chunk()) {
+        let same = ((u64::from_le_bytes(*x) ^ u64::from_le_bytes(*y)).trailing_zeros() / 8) as usize;
+        shared += same;
+        if same < 8 {
+            break;
+        }
+    }
+    while a.get(shared).is_some_and(|byte| b.get(shared) == Some(byte)) {
+        shared += 1;
+    }
     let digits = |rest: &[u8]| rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let (rest_a, rest_b) = (&a[shared..], &b[shared..]);
     let (digits_a, digits_b) = (digits(rest_a), digits(rest_b));
@@ -140,6 +149,14 @@ mod tests {
     fn sizes_round_into_the_next_unit() {
         let shown = [999, 340_100, 999_600, 3_767_481_688, u64::MAX].map(bytes);
         assert_eq!(shown, ["999 B", "340 kB", "1.0 MB", "3.8 GB", "18.4 EB"]);
+    }
+
+    #[test]
+    fn numbers_in_names_order_by_value() {
+        let names = ["layers", "layers.2.w", "layers.2.w1", "layers.10.a", "layers.10.b.9", "layers.10.b.11", "layers.x"];
+        for (n, a) in names.iter().enumerate() {
+            names.iter().enumerate().for_each(|(m, b)| assert_eq!(natural_order(a, b), n.cmp(&m), "{a} {b}"));
+        }
     }
 
     #[test]

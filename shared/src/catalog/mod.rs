@@ -128,8 +128,9 @@ fn ranks<'a>(texts: impl Iterator<Item = &'a str>) -> Vec<(u64, usize)> {
 }
 
 fn by_name(names: Vec<&str>, is_descending: bool) -> Vec<usize> {
-    let mut positions: Vec<usize> = (0..names.len()).collect();
-    sort(&mut positions, false, &|a, b| human::natural_order(names[a], names[b]));
+    let mut named: Vec<(&str, usize)> = names.into_iter().zip(0..).collect();
+    named.sort_by(|a, b| human::natural_order(a.0, b.0));
+    let mut positions: Vec<usize> = named.into_iter().map(|(_, position)| position).collect();
     if is_descending {
         positions.reverse();
     }
@@ -143,6 +144,9 @@ pub fn filtered<'a>(
     format: &str,
     filter: &Filter,
 ) -> Vec<usize> {
+    if format.is_empty() && filter.0.is_empty() {
+        return positions.to_vec();
+    }
     // Tested in the order that they lie in memory, which is much the quickest.
     let passes = |item: Item| (format.is_empty() || item.format == format) && filter.matches(item.name, item.format);
     let passing: Vec<bool> = (0..positions.len()).map(item).map(passes).collect();
