@@ -134,6 +134,7 @@ fn a_written_manifest_verifies_and_never_lists_itself() {
         .shell("$S manifest m --format sha256sums > m/SHA256SUMS && cd m && sha256sum --strict -c SHA256SUMS")
         .exits(0);
     sandbox.json("verify m").is("passed");
+    sandbox.shell("sed 's/$/ /' m/SHA256SUMS | $S verify - --root m").exits(0);
     sandbox
         .shell("mkfifo m/pipe; $S manifest m -o out.json; test $? = 2 -a ! -e out.json")
         .exits(0)

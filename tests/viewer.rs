@@ -123,7 +123,8 @@ fn the_page_fetches_ranges_itself_and_falls_back_to_its_server() {
 
     files.behave(|files| files.lacks_cors = true);
     browser.go(&open(&url)).shows("Access-Control-Allow-Origin");
-    let server = sandbox.with("HF_ENDPOINT", &hub.url).serve(&url);
+    let sandbox = sandbox.with("HF_ENDPOINT", &hub.url);
+    let server = sandbox.serve(&url);
     browser
         .go(server.url.as_str())
         .shows("late")

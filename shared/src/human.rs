@@ -153,7 +153,8 @@ mod tests {
 
     #[test]
     fn numbers_in_names_order_by_value() {
-        let names = ["layers", "layers.2.w", "layers.2.w1", "layers.10.a", "layers.10.b.9", "layers.10.b.11", "layers.x"];
+        let names =
+            ["layers", "layers.2.w", "layers.2.w1", "layers.10.a", "layers.10.b.9", "layers.10.b.11", "layers.x"];
         for (n, a) in names.iter().enumerate() {
             names.iter().enumerate().for_each(|(m, b)| assert_eq!(natural_order(a, b), n.cmp(&m), "{a} {b}"));
         }

@@ -20,7 +20,11 @@ pub fn map(map: &Map, amount: &str, describe: impl Fn(usize) -> (String, Option<
     let largest = amounts.fold(0.0, f64::max);
     let spot = |spot: &Spot| {
         let is_marked = spot.tone >= Tone::Doubtful;
-        let depth = ((spot.amount / largest).sqrt() * 4.0).ceil().max(if is_marked { 2.0 } else { 0.0 }) as u8;
+        let depth = ((spot.amount / largest).sqrt() * 4.0).ceil().max(if is_marked {
+            2.0
+        } else {
+            f64::from(spot.tone == Tone::Neutral)
+        }) as u8;
         let (class, mark) = (
             classes!("spot", spot.tone.to_string(), format!("depth-{depth}")),
             if is_marked { symbol(spot.tone) } else { "" },

@@ -135,6 +135,8 @@ fn claim(line: &str) -> Option<(Claim, Column)> {
     let Line { tag, name, value } = Line::parse(line.as_bytes())?;
     // A pipe is left between the columns of a pasted table.
     let mut claim = Claim::named(String::from_utf8_lossy(&name).trim_start_matches("| "));
+    // A name may end in spaces, but an editor is more likely to have left them.
+    claim.aliases.extend(claim.label().ends_with(' ').then(|| claim.label().trim_end().to_owned()));
     let value = value.trim();
     match tag {
         Some("SIZE") => claim.size = Some(value.trim_end_matches(" bytes").parse().ok()?),

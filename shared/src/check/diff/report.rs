@@ -227,10 +227,7 @@ impl DiffReport {
 
     /// Of each tensor's relative error.
     pub fn map(&self) -> Map {
-        let amount = |tensor: &Compared| match tensor.change {
-            Change::Identical | Change::NotChecked => 0.0,
-            _ => tensor.metrics.and_then(|metrics| metrics.relative_l2).unwrap_or(1.0).max(f64::MIN_POSITIVE),
-        };
+        let amount = |tensor: &Compared| tensor.metrics.and_then(|metrics| metrics.relative_l2).unwrap_or(0.0);
         Map::new(self.tensors.iter().map(|tensor| (tensor.name.as_str(), tensor.tone, amount(tensor))))
     }
 }
