@@ -135,6 +135,50 @@ fn a_lossless_conversion_is_identical_and_only_changed_holds_it_to_its_claim() {
 }
 
 #[test]
+fn a_lossy_quantization_gives_its_error_and_notes_on_what_lies_beside_it() {
+    let (sandbox, exact) = (Sandbox::new(), values(64, 3));
+    let quantized = |folder, input_scale| {
+        let codes = exact.iter().map(|value| (value * 8.0).round() as i8 as u8).collect();
+        let scales = [("weight_scale", 0.125), ("input_scale", input_scale)]
+            .map(|(role, scale)| floats(&format!("layers.0.q.{role}"), &[], &[scale]));
+        sandbox.model(folder, &[&scales[..], &[raw("layers.0.q.weight", Dtype::I8, &[8, 8], codes)]].concat());
+        sandbox.write(&format!("{folder}/tokenizer.json"), folder);
+    };
+    sandbox.model("base", &[bf16("layers.0.q.weight", &[8, 8], &exact)]);
+    quantized("a", 1.0);
+    quantized("b", 2.0);
+    let norm = |of: fn(f64) -> f64| exact.iter().map(|&value| of(value.into()).powi(2)).sum::<f64>().sqrt();
+    let expected = norm(|value| value - (value * 8.0).round() / 8.0) / norm(|value| value);
+    let error = sandbox.json("diff base a").is("failed").0["tensors"][0]["relative_l2"].as_f64().unwrap();
+    assert!((error - expected).abs() < 1e-12, "{error} {expected}");
+    sandbox
+        .json("diff a b")
+        .is("passed")
+        .finds("activation-scale", "input_scale")
+        .finds("file-changed", "tokenizer.json");
+}
+
+/// In `f32`, a sum stops growing at 2^24 terms.
+#[test]
+fn sums_stay_exact_over_many_values() {
+    let count = (1 << 24) + (1 << 20);
+    let mut other = raw("t", Dtype::U8, &[count], vec![255; count]);
+    let base = other.clone();
+    other.data[count - 1] = 254;
+    let error = diff(&[base], &[other], "").0["tensors"][0]["relative_l2"].as_f64().unwrap();
+    assert!((error * 255.0 * (count as f64).sqrt() - 1.0).abs() < 1e-12, "{error}");
+}
+
+#[test]
+fn a_manifest_is_compared_where_its_files_are() {
+    let sandbox = Sandbox::new();
+    ["a", "b"].iter().for_each(|folder| sandbox.three_shards(folder));
+    sandbox.shell("mv a/*.json index.json").exits(0);
+    sandbox.json("diff index.json b").is("incomplete");
+    sandbox.json("diff index.json b --root a").is("passed");
+}
+
+#[test]
 fn a_sample_proves_a_difference_but_never_identity() {
     diff(&layers(""), &layers(""), "--sample").is("incomplete").finds("not-checked", "sampled");
     let answer = diff(&[weight("w", &[512, 512], 1)], &[weight("w", &[512, 512], 2)], "--sample").is("failed");

@@ -46,6 +46,27 @@ fn digests_are_reused_only_on_request_and_only_for_untouched_files() {
 }
 
 #[test]
+fn a_job_is_resumed_only_as_what_it_was() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("verify {} --depth headers", sandbox.summed("m", &[("a", 10)]))).exits(0);
+    let resume = |command| sandbox.json(&format!("{command} --resume {}", sandbox.latest_job()));
+    resume("verify").is("passed");
+    resume("scan").is("incomplete").finds("unusable-input", "is a verify");
+    for more in ["verify --depth hash", "verify --root elsewhere"] {
+        resume(more).is("incomplete").finds("unusable-input", "give only its id");
+    }
+}
+
+#[test]
+fn a_stopped_command_leaves_no_draft_of_its_output() {
+    let (sandbox, _) = stuck();
+    let running = sandbox.spawn("manifest m -o m/list.json");
+    sandbox.await_hung_read();
+    drop(running);
+    assert_eq!(sandbox.shell("ls -A m | wc -l").stdout, "4\n");
+}
+
+#[test]
 fn cancel_works_through_a_hung_read() {
     let (sandbox, sums) = stuck();
     let running = sandbox.spawn(&format!("verify {sums}"));

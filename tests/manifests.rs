@@ -54,6 +54,71 @@ fn each_family_is_read() {
 }
 
 #[test]
+fn files_are_found_however_a_script_lays_them_out() {
+    let a = sha256("a");
+    let (bare, whole) = (|name| json!([name, null, null]), |name| json!([name, 7, a]));
+    let digested = |name| json!([name, null, a]);
+    let file = |name| json!({ "file": name, "bytes": 7, "sha256": a });
+    let cases = [
+        (
+            json!([{ "onnx": "e.onnx", "checkpoint": "e.pt", "url": "https://h.test/e.pt", "bytes": 7, "sha256": a }]),
+            json!([whole("e.pt")]),
+        ),
+        (
+            json!([{ "weights": "m.pt", "weights_sha256": a, "base": "b.pt", "base_sha256": a }]),
+            json!([digested("m.pt"), digested("b.pt")]),
+        ),
+        (
+            json!([{ "file": "m.onnx", "bytes": 7, "onnx_sha256": a, "source_sha256": sha256("b") }]),
+            json!([whole("m.onnx")]),
+        ),
+        (
+            json!({ "model_relpath": "m.gguf", "model_sha256": a, "config": "c.json", "config_sha256": a, "files": [file("t.json")] }),
+            json!([digested("m.gguf"), whole("t.json")]),
+        ),
+        (
+            json!({ "model": "m.pt", "model_sha256": a, "config_path": "c.yaml", "config_sha256": a }),
+            json!([digested("m.pt"), digested("c.yaml")]),
+        ),
+        (json!({ "file": "q.bin", "sha256": a, "made_from": file("m.pt") }), json!([digested("q.bin"), whole("m.pt")])),
+        (
+            json!({ "train": { "source": "all.jsonl", "rows": 5, "shards": [file("0.jsonl")] } }),
+            json!([whole("0.jsonl")]),
+        ),
+        (
+            json!({ "files": ["a.bin", "b.bin"], "sizes": [7, 7], "sha256": [a, a] }),
+            json!([whole("a.bin"), whole("b.bin")]),
+        ),
+        (
+            json!([{ "dir": "x", "files": [file("w.bin")] }, { "dir": "y", "files": [file("w.bin")] }]),
+            json!([whole("x/w.bin"), whole("y/w.bin")]),
+        ),
+        (
+            json!({ "chunks": [{ "filename": "c.bin", "chunk_bytes": 7, "chunk_size": 2 }] }),
+            json!([["c.bin", 7, null]]),
+        ),
+        (json!({ "models": [{ "filename": "a.gguf", "size_mb": 1.5, "sha256": null }] }), json!([bare("a.gguf")])),
+        (json!({ "checkpoint_files": { "left": "l.pt" } }), json!([bare("l.pt")])),
+        (json!({ "0.tar": 100 }), json!([bare("0.tar")])),
+        (
+            json!({ "tensors": [{ "name": "blk.0.attn.q", "bytes": 64, "sha256": a }], "splits": [{ "name": "train.v2", "rows": 9 }] }),
+            json!([]),
+        ),
+    ];
+    for (document, expected) in cases {
+        assert_eq!(files(&show(document.to_string())), expected, "{document}");
+    }
+    for text in [
+        format!("\"path\",bytes,sha256\r\n\"a,b.bin\",7,{a}\r\n"),
+        format!("sha256\tfile\tsize\n{a}\ta,b.bin\t7\n"),
+        format!("| File | Size | SHA-256 |\n| --- | --: | --- |\n| `a,b.bin` | 7 | {a} |\n"),
+        format!("name: x\nshape:\n  [1, 2]\nfiles:\n- path: a,b.bin\n  size: 7\n  sha256: {a}\n"),
+    ] {
+        assert_eq!(files(&show(&text).is("passed")), json!([whole("a,b.bin")]), "{text}");
+    }
+}
+
+#[test]
 fn a_listed_file_that_cannot_be_read_is_never_dropped() {
     let a = sha256("a");
     for text in [
@@ -62,6 +127,8 @@ fn a_listed_file_that_cannot_be_read_is_never_dropped() {
         json!({ "files": [{ "path": "a.bin", "sha256": a }, { "pth": "b.bin", "sha256": a }] }).to_string(),
         json!({ "files": [["a.bin", 1, a], ["b.bin", 1, a]] }).to_string(),
         json!({ "layers": [{ "mediaType": "x", "digest": format!("sha256:{a}") }, { "digest": format!("sha256:{}", sha256("b")) }] }).to_string(),
+        json!({ "files": ["a.bin"], "sha256": [a, a] }).to_string(),
+        format!("path,sha256\na.bin,{a}\nb.bin\n"),
         format!("deadbeef  b.bin\n{a}  a.bin\n"),
         format!("files:\n- path: a.bin\n  sha256: {a}\n---\nfiles:\n- path: b.bin\n"),
     ] {
@@ -130,6 +197,10 @@ fn only_a_total_that_describes_the_list_is_an_error() {
     show(json!({ "verification": { "file_count": 9 }, "files": listed }).to_string())
         .is("passed")
         .finds("total-mismatch", "something else");
+    let shards = json!([{ "file": "0.bin", "num_samples": 2, "num_tokens": 8 }]);
+    show(json!({ "total_tokens": 9, "shards": shards }).to_string())
+        .is("failed")
+        .finds("total-mismatch", "tokens is 8");
 }
 
 #[test]
@@ -144,6 +215,7 @@ fn bad_input_names_the_file_and_the_cause() {
     }
     show("{\"a\": 1}").is("incomplete").finds("no-file-list", "");
     let sandbox = Sandbox::new();
+    sandbox.shell(r#"echo '{"a": {"b": 42}}' | $S show -"#).exits(2).says("    \"b\": 42");
     sandbox.json("show absent.json").is("incomplete").finds("unusable-input", "absent.json: No such file");
     sandbox.json("show").is("incomplete").finds("unusable-input", "required");
     std::fs::File::create(sandbox.path("huge.json")).unwrap().set_len(1 << 40).unwrap();

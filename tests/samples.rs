@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::browser::Browser;
 use crate::support::{Sandbox, fixture, read_json};
 
 fn shared(path: &str) -> String {
@@ -20,6 +21,19 @@ fn the_three_samples() {
     show("merge-report").finds("resharded", "16 of 16").finds("size-changed", "893,179,248");
     let verified = Sandbox::new().json(&format!("verify {} --link", shared("samples/conversion-report.txt")));
     assert!(verified.0["link"].as_str().unwrap().len() <= 4000);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn the_three_samples_in_the_viewer() {
+    let paths =
+        ["conversion-report", "cache-manifest", "merge-report"].map(|name| shared(&format!("samples/{name}.txt")));
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&paths.join(" "));
+    let browser = Browser::open(server.url.as_str());
+    browser.shows("Lists 48 files").shows("all exact in E4M3");
+    browser.click("cache-manifest.txt").shows("8 shards × 60,003 rows");
+    browser.paste(&std::fs::read_to_string(&paths[2]).unwrap()).shows("resharded").shows("893,179,248");
 }
 
 #[test]

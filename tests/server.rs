@@ -6,8 +6,8 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::hub::Hub;
-use crate::support::server::http;
-use crate::support::{Sandbox, sha256};
+use crate::support::server::{Server, http};
+use crate::support::{Sandbox, eventually, sha256};
 
 #[test]
 fn every_route_but_the_open_ones_wants_the_token() {
@@ -121,4 +121,27 @@ fn bad_requests_are_refused_clearly_and_logs_hold_no_secrets() {
             && log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()),
         "{log}"
     );
+}
+
+#[test]
+fn a_browser_is_opened_only_with_a_display_and_never_sees_the_token_as_an_argument() {
+    for display in ["", ":0"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("bin/xdg-open", "#!/bin/sh\necho \"$1\" > opened\n");
+        sandbox.shell("chmod +x bin/xdg-open").exits(0);
+        let path = sandbox.path("bin");
+        let sandbox = sandbox.with("PATH", &path).with("DISPLAY", display);
+        let server = Server::of(sandbox.command("serve --port 0"));
+        // It answers only after it has decided.
+        assert_eq!(server.get("session").0, 200);
+        assert_eq!(std::fs::exists(sandbox.path("state")).unwrap(), !display.is_empty());
+        if !display.is_empty() {
+            let page = eventually("a browser", || {
+                std::fs::read_to_string(sandbox.path("opened")).ok().filter(|page| !page.is_empty())
+            });
+            assert!(
+                !page.contains(&server.token) && std::fs::read_to_string(page.trim()).unwrap().contains(&server.token)
+            );
+        }
+    }
 }

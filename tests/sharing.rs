@@ -84,6 +84,25 @@ fn a_failed_save_damages_nothing() {
     );
 }
 
+#[test]
+fn saved_reports_are_bounded() {
+    let sandbox = Sandbox::new();
+    (0..1000).for_each(|n| _ = sandbox.write(&format!("state/reports/{n:032x}.label.json"), ""));
+    let (status, refusal) = sandbox.serve("").call("POST", "reports", &json!({ "name": "m", "manifest": "{}" }));
+    assert!(status == 507 && refusal.contains("revoke some"), "{status} {refusal}");
+}
+
+#[test]
+fn a_result_is_never_shared_beside_a_manifest_that_has_changed_since() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("verify {}", sandbox.summed("m", &[("a", 1)]))).exits(0);
+    let has_manifest =
+        || unpack(&sandbox.json(&format!("share {}", sandbox.latest_job())).0["link"]).manifest.is_some();
+    assert!(has_manifest());
+    sandbox.summed("m", &[("a", 2)]);
+    assert!(!has_manifest());
+}
+
 /// A conversion report with as many shards as a real one.
 fn conversion_report(shards: usize) -> String {
     let shard = |n: usize| json!({ "shard": format!("model-{n:05}-of-{shards:05}.safetensors"), "keys": 3000 + n % 7, "bytes": 3_767_481_688 + n % 5 * 9_906_688, "sha256": sha256(n.to_string()) });
@@ -100,7 +119,14 @@ fn links_are_short_and_refuse_what_is_too_large_or_damaged() {
     let link = sandbox.json("verify r.json --link").0["link"].take();
     assert!(link.as_str().unwrap().len() < 4000 && unpack(&link).manifest == Some(conversion_report(48)));
     sandbox.write("r.json", conversion_report(25_000));
-    sandbox.run("show r.json --link --json").exits(2).says("too large for a link").says("--save or --html");
+    sandbox
+        .json("show r.json --link")
+        .finds("unusable-input", "too large for a link")
+        .finds("unusable-input", "--save or --html");
+    sandbox
+        .json(&format!("verify {} --html absent/r.html", sandbox.summed("m", &[("a", 1)])))
+        .is("incomplete")
+        .finds("unusable-input", "No such file");
 
     let packed = unpack(&link).pack().unwrap();
     assert_eq!(

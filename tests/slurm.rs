@@ -5,6 +5,7 @@ use std::process::Stdio;
 use rustix::process::Signal;
 use serde_json::json;
 
+use crate::support::browser::Browser;
 use crate::support::server::Server;
 use crate::support::{Ran, Running, Sandbox, binary, eventually, free_port};
 
@@ -59,6 +60,23 @@ fn running_task(sandbox: &Sandbox) -> String {
     })
 }
 
+fn held_task(sandbox: &Sandbox) -> String {
+    eventually("a held task", || Some(sandbox.shell("squeue -h -t PD -o %A").stdout).filter(|id| !id.is_empty()))
+}
+
+fn await_stage(sandbox: &Sandbox, stage: &str) {
+    let now = || sandbox.json("jobs").0["jobs"][0]["progress"]["stage"].to_string();
+    eventually(stage, || now().contains(stage).then_some(()));
+}
+
+/// Puts a script in place of one of Slurm's programs.
+fn standing_in(sandbox: Sandbox, program: &str, script: &str) -> Sandbox {
+    sandbox.write(&format!("bin/{program}"), format!("#!/bin/sh\n{script}\n"));
+    sandbox.shell("chmod +x bin/*").exits(0);
+    let path = format!("{}:{}", sandbox.path("bin"), std::env::var("PATH").unwrap());
+    sandbox.with("PATH", &path)
+}
+
 #[test]
 fn arrays_verify_scan_and_diff_as_one_machine_does() {
     let Cluster { _daemons, sandbox } = Cluster::start();
@@ -70,11 +88,13 @@ fn arrays_verify_scan_and_diff_as_one_machine_does() {
         ("diff merge/base merge/merged", "tensors"),
     ] {
         let on_cluster = sandbox
-            .json(&format!("{command} --slurm --tasks 3 --partition main --time 5 --sbatch=--comment=ours"))
+            .json(&format!(
+                "{command} --slurm --tasks 3 --partition main --account lab --time 5 --sbatch=--comment=ours"
+            ))
             .is("failed");
         assert_eq!(on_cluster.0[list], sandbox.json(command).0[list]);
     }
-    sandbox.shell("squeue -h -r -t all -o '%k %l' | uniq -c").says("9 ours 5:00");
+    sandbox.shell("squeue -h -r -t all -o '%k %a %l' | uniq -c").says("9 ours lab 5:00");
     assert_eq!(sandbox.shell("grep -rl hf_secret slurm state").stdout, "");
 
     let sums = sandbox.summed("odd", &[("$(touch x); 'a\" b", 9), ("*", 9)]);
@@ -109,7 +129,7 @@ fn tasks_may_be_detached_from_requeued_and_cancelled() {
     assert_eq!(answer.column("files", "status"), json!(["not-checked", "passed", "passed"]));
 
     // The rerun submits only what is left. It is detached from, and its task is requeued.
-    let (id, running) = (sandbox.latest_job(), sandbox.spawn(&format!("verify {sums} --resume --slurm")));
+    let (id, running) = (sandbox.latest_job(), sandbox.spawn(&format!("verify {sums} --resume")));
     sandbox.await_hung_read();
     running.signal(Signal::INT);
     running.wait().exits(2).says(&format!("verify --resume {id}")).says(&format!("cancel {id}"));
@@ -144,9 +164,7 @@ fn a_task_that_cannot_see_something_says_what() {
             .args(["verify", &sums, "--json", "--slurm", "--sbatch=--hold"])
             .spawn()
             .unwrap();
-        let task = eventually("a held task", || {
-            Some(sandbox.shell("squeue -h -t PD -o %A").stdout).filter(|id| !id.is_empty())
-        });
+        let task = held_task(&sandbox);
         sandbox.shell(&format!("rm -r {hide}; scontrol release {task}")).exits(0);
         let path = sandbox.path(hide.split("/jobs").next().unwrap());
         Ran::from(running.wait_with_output().unwrap())
@@ -154,4 +172,76 @@ fn a_task_that_cannot_see_something_says_what() {
             .is("incomplete")
             .finds("not-checked", &format!("{cause} {path}"));
     }
+}
+
+#[test]
+fn a_file_that_changes_while_nobody_follows_is_hashed_again() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    let sandbox = sandbox.with_faulty_disk();
+    let sums = sandbox.summed("m", &[("slow", 900_000), ("a", 2000)]);
+    let running = sandbox.spawn(&format!("verify {sums} --slurm --tasks 2"));
+    sandbox.await_hung_read();
+    running_task(&sandbox);
+    running.signal(Signal::INT);
+    running.wait().exits(2);
+    sandbox.write("m/a", [0; 2000]);
+    let following = sandbox.spawn(&format!("verify {sums} --resume --json"));
+    await_stage(&sandbox, "Slurm job");
+    sandbox.open_gate();
+    assert_eq!(following.wait().answer().column("files", "status"), json!(["passed", "failed"]));
+}
+
+#[test]
+fn a_shard_that_is_replaced_during_a_scan_costs_only_its_tensors() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    sandbox.three_shards("m");
+    let running = sandbox.spawn("scan m --json --slurm --sbatch=--hold");
+    sandbox.shell(&format!("touch m/model-00002*; scontrol release {}", held_task(&sandbox))).exits(0);
+    let answer =
+        running.wait().answer().is("incomplete").finds("not-checked", "changed").finds("unfinished", "1 piece");
+    assert_eq!(answer.list("tensors").iter().filter(|tensor| tensor["mean"].is_number()).count(), 2);
+}
+
+#[test]
+fn results_may_come_late_and_a_task_may_vanish() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    let sandbox = standing_in(sandbox.with_faulty_disk(), "squeue", "echo >> asked");
+    let verify = format!("verify {} --slurm --json", sandbox.summed("m", &[("slow", 1000)]));
+    sandbox.run(&verify).answer().is("incomplete").finds("not-checked", "vanished from the queue");
+    assert!(sandbox.read("asked").len() <= 3);
+
+    let sandbox = sandbox.with("SHARDLENS_SLURM_GRACE", "100");
+    let running = sandbox.spawn(&verify);
+    await_stage(&sandbox, "waiting for late results");
+    sandbox.open_gate();
+    running.wait().answer().is("passed");
+}
+
+#[test]
+fn a_cancel_during_submission_leaves_no_array_behind() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    let sbatch = sandbox.shell("command -v sbatch").stdout;
+    let slowly = format!("{} \"$@\"; until ls state/jobs/*/cancel >&2; do sleep 0.1; done; sleep 2", sbatch.trim());
+    let sandbox = standing_in(sandbox, "sbatch", &slowly);
+    let running = sandbox.spawn(&format!("verify {} --slurm --sbatch=--hold", sandbox.summed("m", &[("a", 10)])));
+    held_task(&sandbox);
+    sandbox.run(&format!("cancel {}", sandbox.latest_job())).exits(0);
+    running.wait().exits(2).says("cancelled");
+    assert_eq!(sandbox.shell("squeue -h -t PD").stdout, "");
+}
+
+#[test]
+fn the_viewer_submits_cancels_and_resumes() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    let sandbox = sandbox.with_faulty_disk();
+    let server = sandbox.serve(&sandbox.summed("m", &[("slow", 1000)]));
+    let browser = Browser::open(server.url.as_str());
+    browser.click("Options").click("Run as a Slurm job array").type_in("input[name=partition]", "main\n");
+    sandbox.await_hung_read();
+    browser.shows("Slurm job").click("Cancel").shows("stopped: cancelled").click("Resume");
+    sandbox.await_hung_read();
+    sandbox.shell(&format!("scancel {}", running_task(&sandbox))).exits(0);
+    browser.shows("ended as CANCELLED");
+    sandbox.open_gate();
+    browser.click("Resume what was left undone").shows("1 passed");
 }

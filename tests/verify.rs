@@ -65,6 +65,7 @@ fn every_algorithm_verifies() {
         ("blake3", "6437b3ac38465133ffb63b75273a8db548c558465d79db03fd359c6cd5bd9d85"),
         ("git_blob_id", "f2ba8f84ab5c1bce84a7b441cb1959cfc7093b7f"),
         ("checksum", &sha256("abc")),
+        ("sha256", &sha256("abc")[..16]),
     ];
     for (field, digest) in digests {
         sandbox.write("m.json", json!([{ "path": "f.dat", field: digest }]).to_string());
@@ -149,5 +150,30 @@ fn a_copied_manifest_with_absolute_paths_checks_the_copy() {
     for source in ["/SHA256SUMS", ""] {
         sandbox.json(&format!("verify original{source}")).is("passed");
         sandbox.json(&format!("verify copy{source}")).finds("digest-mismatch", "");
+    }
+}
+
+#[test]
+fn a_digest_alone_is_of_the_file_beside_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("m/a.dat.sha256", sha256("a") + "\n");
+    for (content, status) in [("a", "passed"), ("b", "failed")] {
+        sandbox.write("m/a.dat", content);
+        ["m", "m/a.dat.sha256"].iter().for_each(|source| _ = sandbox.json(&format!("verify {source}")).is(status));
+    }
+}
+
+#[test]
+fn files_are_found_under_windows_paths_in_their_groups_folder_and_unpacked() {
+    let sandbox = Sandbox::new();
+    sandbox.write("d/s.mds", "a");
+    let form = |name, content| json!({ "basename": name, "bytes": 1, "hashes": { "sha256": sha256(content) } });
+    for document in [
+        json!([{ "path": r"C:\runs\d\s.mds", "sha256": sha256("a") }]),
+        json!({ "folder": "d", "files": { "s.mds": sha256("a") } }),
+        json!({ "shards": [{ "raw_data": form("d/s.mds", "a"), "zip_data": form("d/s.mds.zstd", "z") }] }),
+    ] {
+        sandbox.write("m.json", document.to_string());
+        assert_eq!(sandbox.json("verify m.json").is("passed").0["bytes_hashed"], 1, "{document}");
     }
 }

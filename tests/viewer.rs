@@ -6,7 +6,7 @@ use crate::support::browser::Browser;
 use crate::support::hub::Hub;
 use crate::support::server::Server;
 use crate::support::tensors::{self, shard_name, weight};
-use crate::support::{Running, Sandbox, eventually, fixture, free_port};
+use crate::support::{Running, Sandbox, eventually, fixture, free_port, sha256};
 
 const LINK: &str = "input[aria-label=Link]";
 const REPORT: &str = "conversion/nvfp4/conversion-report.json";
@@ -147,6 +147,43 @@ fn text_from_files_stays_text_and_bad_input_is_explained() {
         .paste("{\"a\": {\"b\": 42}}")
         .shows("No list of files")
         .shows("42");
+}
+
+#[test]
+fn it_takes_its_places_from_the_server_and_gives_each_claim_its_own_result() {
+    let sandbox = Sandbox::new();
+    let claims = [("a.dat", "old"), ("a.dat", "a"), ("/far/b.dat", "b")];
+    sandbox.write(
+        "m/m.json",
+        json!(claims.map(|(path, content)| json!({ "path": path, "sha256": sha256(content) }))).to_string(),
+    );
+    sandbox.write("root/a.dat", "a");
+    sandbox.write("near/b.dat", "b");
+    let server = sandbox.serve("m/m.json --root root --map /far=near --viewer-url https://viewer.test/");
+    let browser = Browser::open(server.url.as_str());
+    browser.click("Verify").shows("1 failed, 2 passed");
+    let marks = "return [...document.querySelectorAll('[aria-label=Files] .badge')].map(badge => badge.innerText)";
+    assert_eq!(browser.script(marks), json!(["✕ failed", "✓ passed", "✓ passed"]));
+    assert!(browser.click("Share").value(LINK).starts_with("https://viewer.test/#r="));
+}
+
+#[test]
+fn the_keyboard_alone_verifies_and_copies() {
+    let (_sandbox, _server, browser) = demo();
+    browser.shows("agrees with itself").tab_to("Verify").shows("2 failed");
+    browser.tab_to("Share").shows("This link").tab_to("Copy").shows("copied");
+    let link = browser.value(LINK);
+    assert_eq!(browser.click("Shardlens").type_in("textarea", "\u{e009}v").value("textarea"), link);
+}
+
+#[test]
+fn the_pointer_reads_zooms_and_pans_a_picture() {
+    let sandbox = Sandbox::new();
+    sandbox.model("m", &[weight("w", &[64, 64], 0)]);
+    let server = sandbox.serve("m");
+    let browser = Browser::open(server.url.as_str());
+    browser.click("w").drag(".heatmap", 0).shows("rows 24:40, columns 24:40").shows("]: code");
+    browser.drag(".heatmap", -300).shows("rows 24:40, columns 28:44");
 }
 
 #[test]

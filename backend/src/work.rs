@@ -24,7 +24,8 @@ pub struct Options {
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
     /// Force one SHA-256 kernel [default: the fastest for the files at hand]
-    #[arg(long, env = "SHARDLENS_KERNEL", hide_short_help = true, value_parser = EnumValueParser::<Kernel>::new().try_map(if_supported))]
+    #[arg(long, env = "SHARDLENS_KERNEL", hide_short_help = true)]
+    #[arg(value_parser = EnumValueParser::<Kernel>::new().try_map(if_supported))]
     pub kernel: Option<Kernel>,
     #[arg(skip)]
     pub device: Choice,
@@ -43,8 +44,13 @@ impl Options {
     pub fn threads(self) -> usize {
         let granted =
             ["SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"].iter().find_map(|name| env::text(name)?.parse().ok());
-        self.jobs.map_or_else(|| cores().min(granted.unwrap_or(POLITE_THREADS)).max(1), usize::from)
+        self.jobs.map_or_else(|| usual_threads(cores(), granted), usize::from)
     }
+}
+
+/// `granted` is what a Slurm allocation gives.
+fn usual_threads(cores: usize, granted: Option<usize>) -> usize {
+    cores.min(granted.unwrap_or(POLITE_THREADS)).max(1)
 }
 
 /// The cores that the CPU affinity and the cgroup allow.
@@ -135,5 +141,15 @@ impl<T> Working<T> {
 pub fn detach(work: impl FnOnce() + Send + 'static) {
     if let Err(error) = std::thread::Builder::new().name("work".to_owned()).spawn(work) {
         crate::say(format!("a thread cannot be started: {error}"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_node_is_spared_and_an_allocation_is_used() {
+        assert_eq!([None, Some(32), Some(500)].map(|granted| usual_threads(128, granted)), [8, 32, 128]);
     }
 }

@@ -18,9 +18,15 @@ pub enum Reach {
     /// A link's page asks nothing of any server until its reader does.
     NotAsked,
     Absent,
-    /// With whether the page has one that was refused.
-    NeedsToken(bool),
+    NoToken,
+    WrongToken,
     Ready(Backend, Big<Session>),
+}
+
+impl Reach {
+    pub fn needs_token(&self) -> bool {
+        matches!(self, Self::NoToken | Self::WrongToken)
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -56,8 +62,9 @@ pub fn use_env() -> Env {
 async fn reach(backend: Backend) -> Reach {
     match backend.get::<Session>("session").await {
         Ok(session) => Reach::Ready(backend, Big::new(session)),
-        Err(error) if error.fault == Fault::NeedsToken => Reach::NeedsToken(backend != Backend::default()),
-        Err(_) => Reach::Absent,
+        Err(error) if error.fault != Fault::NeedsToken => Reach::Absent,
+        Err(_) if backend == Backend::default() => Reach::NoToken,
+        Err(_) => Reach::WrongToken,
     }
 }
 
@@ -109,7 +116,9 @@ fn top(env: &Env, view: &View) -> Html {
     };
     html! {
         <header class="top"><div>
-            <Link to={View::default()} class="brand"><img src="icon.svg" alt="" width="26" height="26" />{ "Shardlens" }</Link>
+            <Link to={View::default()} class="brand">
+                <img src="icon.svg" alt="" width="26" height="26" />{ "Shardlens" }
+            </Link>
             if !sources.is_empty() {
                 <nav aria-label="Served sources">{ for sources.iter().map(link) }</nav>
             }

@@ -48,12 +48,16 @@ impl Router {
         view
     }
 
-    /// The first page of what is open, after `change`.
-    pub fn afresh(&self, change: impl FnOnce(&mut View)) -> View {
+    /// A callback that goes to the current view after `change`.
+    pub fn on<E: 'static>(&self, change: impl Fn(&mut View, E) + 'static) -> Callback<E> {
+        let router = self.clone();
+        Callback::from(move |event| router.go(router.with(|view| change(view, event))))
+    }
+
+    /// The first page of what is open.
+    pub fn first_page(&self) -> View {
         let View { source, packed, saved, root, map, job, .. } = (*self.view).clone();
-        let mut view = View { source, packed, saved, root, map, job, ..View::default() };
-        change(&mut view);
-        view
+        View { source, packed, saved, root, map, job, ..View::default() }
     }
 }
 

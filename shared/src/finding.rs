@@ -39,6 +39,7 @@ pub enum Code {
     PartialDownload,
     PartialCopy,
     Reused,
+    Unfinished,
     ReportedUnchanged,
     WindowMismatch,
     WindowsAgree,

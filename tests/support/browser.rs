@@ -3,7 +3,9 @@
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use fantoccini::actions::{InputSource, KeyAction, KeyActions, MOUSE_BUTTON_LEFT, MouseActions, PointerAction};
 use fantoccini::elements::Element;
+use fantoccini::key::Key;
 use fantoccini::{Client, ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
@@ -122,6 +124,33 @@ impl Browser {
     #[track_caller]
     pub fn value(&self, selector: &str) -> String {
         self.act(Locator::Css(selector), async |element| element.prop("value").await).unwrap()
+    }
+
+    /// Presses Tab until the focus is on what has this text, and then Enter.
+    #[track_caller]
+    pub fn tab_to(&self, text: &str) -> &Self {
+        let press = |key: Key| {
+            let (down, up) = (KeyAction::Down { value: key.into() }, KeyAction::Up { value: key.into() });
+            runtime().block_on(self.client.perform_actions(KeyActions::new("keys".into()).then(down).then(up))).unwrap()
+        };
+        self.until(text, || {
+            press(Key::Tab);
+            (self.script("return document.activeElement.innerText") == text).then(|| press(Key::Enter))
+        });
+        self
+    }
+
+    /// Presses the mouse in the middle of an element, and lets go this many pixels to the right.
+    pub fn drag(&self, selector: &str, x: i32) -> &Self {
+        self.act(Locator::Css(selector), async |element| {
+            let steps = MouseActions::new("mouse".into())
+                .then(PointerAction::MoveToElement { element, duration: None, x: 0.0, y: 0.0 })
+                .then(PointerAction::Down { button: MOUSE_BUTTON_LEFT })
+                .then(PointerAction::MoveBy { duration: None, x: x.into(), y: 0.0 })
+                .then(PointerAction::Up { button: MOUSE_BUTTON_LEFT });
+            self.client.perform_actions(steps).await
+        });
+        self
     }
 
     pub fn paste(&self, text: &str) -> &Self {

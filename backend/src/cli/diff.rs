@@ -1,13 +1,14 @@
 //! `shardlens diff` and `shardlens check-merge`.
 
 use anyhow::{Context, Result};
-use shardlens_shared::api::{DiffRequest, MergeRequest, Task};
+use shardlens_shared::api::{DiffRequest, Kind, MergeRequest, Task};
 use shardlens_shared::check::Extent;
 use shardlens_shared::finding::Status;
 use shardlens_shared::source::Location;
 
 use super::Output;
-use super::job::JobOptions;
+use super::input::Places;
+use super::job::{Arguments, JobOptions};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -19,6 +20,15 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Diff {
+    #[command(flatten)]
+    what: Comparison,
+    #[command(flatten)]
+    job: JobOptions,
+}
+
+#[derive(clap::Args)]
+struct Comparison {
+    /// The checkpoint to start from; --root is its
     base: Location,
     #[arg(required_unless_present = "resume")]
     other: Option<Location>,
@@ -32,28 +42,35 @@ pub struct Diff {
     #[arg(long)]
     headers: bool,
     #[command(flatten)]
-    job: JobOptions,
+    places: Places,
 }
 
 impl Diff {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let Self { base, other, only_changed, sample, headers, job } = self;
-        let depth = if sample {
-            Extent::Sample
-        } else if headers {
-            Extent::Headers
-        } else {
-            Extent::Full
+        self.job.run(out, self.what).await
+    }
+}
+
+impl Arguments for Comparison {
+    const KIND: Kind = Kind::Diff;
+
+    fn first(&self) -> &Location {
+        &self.base
+    }
+
+    fn say_more(&self) -> bool {
+        self.other.is_some() || !self.only_changed.is_empty() || self.sample || self.headers || self.places.are_given()
+    }
+
+    fn into_task(self) -> Result<Task> {
+        let depth = match self {
+            Self { sample: true, .. } => Extent::Sample,
+            Self { headers: true, .. } => Extent::Headers,
+            _ => Extent::Full,
         };
-        let task = || {
-            Ok(Task::Diff(DiffRequest {
-                base: base.clone(),
-                other: other.with_context(|| no_job(&base))?,
-                depth,
-                only_changed,
-            }))
-        };
-        job.run(out, &base, task).await
+        let Self { base, other, only_changed, places, .. } = self;
+        let other = other.with_context(|| no_job(&base))?;
+        Ok(Task::Diff(DiffRequest { base, other, placement: places.into(), depth, only_changed }))
     }
 }
 
@@ -61,6 +78,15 @@ impl Diff {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  shardlens check-merge hf://org/base ./merged --adapter ./adapter")]
 pub struct CheckMerge {
+    #[command(flatten)]
+    what: Merge,
+    #[command(flatten)]
+    job: JobOptions,
+}
+
+#[derive(clap::Args)]
+struct Merge {
+    /// The checkpoint that the adapter was merged into; --root is its
     base: Location,
     #[arg(required_unless_present = "resume")]
     merged: Option<Location>,
@@ -68,17 +94,30 @@ pub struct CheckMerge {
     #[arg(long, value_name = "DIR", required_unless_present = "resume")]
     adapter: Option<Location>,
     #[command(flatten)]
-    job: JobOptions,
+    places: Places,
 }
 
 impl CheckMerge {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let Self { base, merged, adapter, job } = self;
-        let task = || {
-            let (merged, adapter) = merged.zip(adapter).with_context(|| no_job(&base))?;
-            Ok(Task::CheckMerge(MergeRequest { base: base.clone(), merged, adapter }))
-        };
-        job.run(out, &base, task).await
+        self.job.run(out, self.what).await
+    }
+}
+
+impl Arguments for Merge {
+    const KIND: Kind = Kind::CheckMerge;
+
+    fn first(&self) -> &Location {
+        &self.base
+    }
+
+    fn say_more(&self) -> bool {
+        self.merged.is_some() || self.adapter.is_some() || self.places.are_given()
+    }
+
+    fn into_task(self) -> Result<Task> {
+        let Self { base, merged, adapter, places } = self;
+        let (merged, adapter) = merged.zip(adapter).with_context(|| no_job(&base))?;
+        Ok(Task::CheckMerge(MergeRequest { base, merged, adapter, placement: places.into() }))
     }
 }
 

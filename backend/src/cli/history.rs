@@ -10,6 +10,7 @@ use crate::jobs::{self, JobFolder, slurm};
 
 /// List the latest jobs, of commands and servers alike
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  shardlens jobs --json | jq -r '.jobs[0].id'")]
 pub struct Jobs {}
 
 impl Jobs {
@@ -29,6 +30,7 @@ impl Jobs {
 
 /// Stop a job, and its Slurm tasks; what it has finished stays recorded
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  shardlens cancel 20260114-093005-4127be01c")]
 pub struct Cancel {
     /// An id from `shardlens jobs`
     job: String,

@@ -19,6 +19,12 @@ pub struct Places {
     maps: Vec<Mapping>,
 }
 
+impl Places {
+    pub fn are_given(&self) -> bool {
+        self.root.is_some() || !self.maps.is_empty()
+    }
+}
+
 impl From<Places> for Placement {
     fn from(Places { root, maps }: Places) -> Self {
         Self { root, maps }

@@ -1,8 +1,8 @@
 //! Running a job in the foreground: what every long check has in common.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
-use shardlens_shared::api::{JobState, Request, SlurmChoice, Task};
+use shardlens_shared::api::{JobState, Kind, Request, SlurmChoice, Task};
 use shardlens_shared::check::Report;
 use shardlens_shared::finding::Status;
 use shardlens_shared::share::Shared;
@@ -34,7 +34,7 @@ pub struct JobOptions {
     cluster: Cluster,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Slurm")]
 struct Cluster {
     /// Split the work by bytes into a Slurm job array, and follow it
@@ -66,69 +66,92 @@ struct Answer<'a> {
     addresses: &'a Addresses,
 }
 
+/// A command's own arguments, which say what its job is to do.
+pub trait Arguments {
+    const KIND: Kind;
+
+    /// The first source, which with `--resume` may be a job's id.
+    fn first(&self) -> &Location;
+
+    /// Whether they say anything beside it.
+    fn say_more(&self) -> bool;
+
+    fn into_task(self) -> Result<Task>;
+}
+
 impl JobOptions {
-    /// The earlier job that `--resume` names in place of a source.
-    fn named_job(&self, source: &Location) -> Option<JobFolder> {
-        JobFolder::find(&source.to_string()).filter(|_| self.resume)
+    fn spec(&self, task: Task) -> Spec {
+        let Cluster { slurm, partition, account, time, tasks, sbatch } = self.cluster.clone();
+        let slurm = slurm.then_some(SlurmChoice { partition, account, time, tasks });
+        Spec::new(Request { task, reuse: self.reuse, slurm }, sbatch)
     }
 
-    /// The job to run, and whether it is new.
-    fn choose(&self, source: &Location, task: impl FnOnce() -> Result<Task>) -> Result<(JobFolder, Spec, bool)> {
-        let Cluster { slurm, partition, account, time, tasks, sbatch } = &self.cluster;
-        let choice =
-            SlurmChoice { partition: partition.clone(), account: account.clone(), time: time.clone(), tasks: *tasks };
-        let spec_of =
-            |task| Spec::new(Request { task, reuse: self.reuse, slurm: slurm.then_some(choice) }, sbatch.clone());
-        if let Some(folder) = self.named_job(source) {
-            let earlier = folder.spec()?;
-            let spec = if *slurm { spec_of(earlier.request.task) } else { earlier };
-            return Ok((folder, spec, false));
-        }
-        let spec = spec_of(task()?);
-        let is_same = |job: &JobFolder| job.spec().is_ok_and(|earlier| earlier.request.task == spec.request.task);
-        match self.resume.then(|| JobFolder::history().find(is_same)) {
-            Some(Some(folder)) => return Ok((folder, spec, false)),
-            Some(None) => crate::say("there is no such job to resume, so a new one starts"),
-            None => {}
-        }
-        Ok((JobFolder::new(), spec, true))
+    /// A job goes on where it ran before, unless Slurm is asked for anew.
+    fn resumed(&self, folder: JobFolder) -> Result<(JobFolder, Spec)> {
+        let (id, mut earlier) = (&folder.id, folder.spec()?);
+        ensure!(!folder.state().is_active(), "job {id} is still running; `shardlens cancel {id}` stops it");
+        earlier.request.reuse |= self.reuse;
+        Ok((folder, if self.cluster.slurm { self.spec(earlier.request.task) } else { earlier }))
     }
 
-    /// Runs `task`, or resumes the job that `source` names, and prints the result.
-    pub async fn run(self, out: &mut Output, source: &Location, task: impl FnOnce() -> Result<Task>) -> Result<Status> {
-        let (folder, spec, is_new) = self.choose(source, task)?;
-        let id = &folder.id;
-        ensure!(is_new || !folder.state().is_active(), "job {id} is still running; `shardlens cancel {id}` stops it");
-        let (machine, request) = (Machine::new(Access::Everything)?, spec.request.clone());
+    fn choose<A: Arguments>(&self, arguments: A) -> Result<(JobFolder, Spec)> {
+        if let Some(folder) = JobFolder::find(&arguments.first().to_string()).filter(|_| self.resume) {
+            let (id, kind) = (&folder.id, folder.spec()?.request.task.kind());
+            ensure!(kind == A::KIND, "job {id} is a {kind}; resume it with `shardlens {kind} --resume {id}`");
+            ensure!(!arguments.say_more(), "job {id} has its sources and depth already; give only its id");
+            return self.resumed(folder);
+        }
+        let spec = self.spec(arguments.into_task()?);
+        if self.resume {
+            let is_same = |job: &JobFolder| job.spec().is_ok_and(|earlier| earlier.request.task == spec.request.task);
+            match JobFolder::history().find(is_same) {
+                Some(folder) => return self.resumed(folder),
+                None => crate::say("there is no such job to resume, so a new one starts"),
+            }
+        }
+        Ok((JobFolder::new(), spec))
+    }
+
+    /// Runs or resumes the job, and prints its result.
+    pub async fn run(self, out: &mut Output, arguments: impl Arguments) -> Result<Status> {
+        let (folder, spec) = self.choose(arguments)?;
+        let (machine, task) = (Machine::new(Access::Everything)?, spec.request.task.clone());
         let run = Run::begin(machine.clone(), folder.clone(), spec, self.engine)?;
-        let resume = format!("`shardlens {} --resume {id}`", request.task.kind());
-        let report = match (watch(run).await, slurm::array_of(&folder)) {
-            (Ok(report), _) => report,
-            (Err(stop), Some(array)) => {
-                bail!(
-                    "{stop}; Slurm job {array} goes on. Follow it with {resume}, or stop it with `shardlens cancel {id}`"
+        let mut report = watch(run).await.map_err(|stop| self.explain(stop, &folder, task.kind()))?;
+        let shared = async { Shared::of_job(&*machine, &task, report.clone()).await };
+        let (addresses, failures) = self.sharing.share(|| report.table(), shared).await;
+        report.add(failures);
+        if out.is_json {
+            out.json(&Answer { report: &report, job: &folder.id, addresses: &addresses });
+        } else {
+            out.line(task.name());
+            let families = report.families().filter(|_| !self.all);
+            out.table(&families.map_or_else(|| report.table(), |(families, _)| families));
+            out.verdict(report.findings(), &report.summary());
+            addresses.print(out);
+        }
+        Ok(report.status())
+    }
+
+    /// Why there is no report, and how to go on.
+    fn explain(&self, stop: Stop, folder: &JobFolder, kind: Kind) -> anyhow::Error {
+        let id = &folder.id;
+        let resume = format!("`shardlens {kind} --resume {id}`");
+        match (stop, slurm::array_of(folder)) {
+            (stop, Some(array)) => {
+                anyhow!(
+                    "{stop}; Slurm job {array} goes on. \
+                     Follow it with {resume}, or stop it with `shardlens cancel {id}`"
                 )
             }
-            (Err(Stop::Unusable(error)), None) => {
-                if is_new {
-                    folder.discard();
+            (Stop::Unusable(error), None) => {
+                if !self.resume {
+                    folder.discard_if_fruitless();
                 }
-                return Err(error);
+                error
             }
-            (Err(stop), None) => bail!("{stop}; {resume} does the rest"),
-        };
-        let shared = async { Shared::of_job(&*machine, &request.task, report.clone()).await };
-        let addresses = self.sharing.share(|| report.table(), shared).await;
-        if out.is_json {
-            out.json(&Answer { report: &report, job: id, addresses: &addresses });
-        } else {
-            out.line(request.task.name());
-            out.table(
-                &report.families().filter(|_| !self.all).map_or_else(|| report.table(), |(families, _)| families),
-            );
-            out.verdict(report.findings(), &report.summary());
+            (stop, None) => anyhow!("{stop}; {resume} does the rest"),
         }
-        Ok(report.status().max(addresses.print(out)))
     }
 }
 

@@ -29,11 +29,14 @@ enum Format {
     Sha256sums,
 }
 
+const EXAMPLES: &str = "\
+Examples:
+  shardlens manifest model --output model/shardlens-manifest.json
+  shardlens manifest model --format sha256sums > SHA256SUMS";
+
 /// Hash a folder and write a manifest that `verify` reads
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  shardlens manifest model --output model/shardlens-manifest.json\n  shardlens manifest model --format sha256sums > SHA256SUMS"
-)]
+#[command(after_help = EXAMPLES)]
 pub struct Manifest {
     /// A folder, here or remote
     dir: Location,
@@ -53,7 +56,7 @@ impl Manifest {
         let Located::Folder { at, files } = machine.locate(&self.dir).await.context(self.dir.to_string())? else {
             bail!("{} is not a folder; `shardlens hash` takes single files", self.dir);
         };
-        // Made first, so that an output that cannot be written is told before hours of hashing.
+        // First, so that an output that cannot be written is told before hours of hashing.
         let output = self.output.as_deref().map(super::destination::Destination::new).transpose()?;
         let own = identity(self.output.as_deref().unwrap_or("/dev/stdout".as_ref()));
         let is_own = |file: &Listed| {
@@ -123,8 +126,8 @@ async fn hash_all(
     while files.len() < listed.len() {
         if let Ok(ended) = tokio::time::timeout(Duration::from_millis(200), working.next()).await {
             let (number, outcome) = ended.context("hashing ended early")?;
-            let mut hashed = outcome.map_err(|error| failure(&listed[number], &error.message))?.output;
-            let sha256 = hashed.digests.remove(&Algorithm::Sha256).context("no digest was computed")?;
+            let hashed = outcome.map_err(|error| failure(&listed[number], &error.message))?.output;
+            let sha256 = hashed.sha256()?.to_owned();
             files.push(native::File { path: listed[number].name.clone(), size: hashed.size, sha256 });
         }
         (progress.done, progress.bytes_done, progress.seconds) =

@@ -1,5 +1,6 @@
 //! The command line. Each command parses, calls, and renders.
 
+mod demo;
 mod destination;
 mod diff;
 mod hash;
@@ -51,7 +52,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Demo(serve::Demo),
+    Demo(demo::Demo),
     Serve(serve::Serve),
     Show(show::Show),
     Peek(peek::Peek),

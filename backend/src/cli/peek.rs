@@ -18,11 +18,14 @@ use crate::source::{Access, Machine};
 
 const LISTED_TENSORS: usize = 100;
 
+const EXAMPLES: &str = "\
+Examples:
+  shardlens peek hf://distilbert/distilgpt2
+  shardlens peek ./model --filter 'layers.3 BF16'";
+
 /// List tensors from shard headers alone, and diagnose damage
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  shardlens peek hf://distilbert/distilgpt2\n  shardlens peek ./model --filter 'layers.3 BF16'"
-)]
+#[command(after_help = EXAMPLES)]
 pub struct Peek {
     source: Location,
     #[command(flatten)]
@@ -77,11 +80,8 @@ fn print(out: &mut Output, report: &PeekReport, tensors: Table, count: usize) {
     if let more @ 1.. = count - tensors.rows.len() {
         out.line(format!("… and {} more; see them with --all or --filter", human::number(more as u64)));
     }
-    for table in [report.metadata_table(), report.file_table(), report.format_table()] {
+    for table in [report.metadata_table(), report.file_table(), report.format_table(), report.model_table()] {
         out.table(&table);
     }
-    if report.models.len() > 1 {
-        out.table(&report.model_table());
-    }
-    out.verdict(&report.findings, &format!("{} Headers took {}.", report.summary(), report.cost));
+    out.verdict(&report.findings, &report.summary());
 }

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use serde_json::json;
 use shardlens_shared::finding::Status;
+use shardlens_shared::quant::Values;
 use shardlens_shared::source::Location;
-use shardlens_shared::values::{PreviewRequest, Subjects};
+use shardlens_shared::values::{Address, PreviewRequest, Subjects};
 use shardlens_shared::view::parse_range;
 
 use super::Output;
@@ -61,19 +62,19 @@ fn range(text: &str) -> Result<Range<u64>, &'static str> {
 impl Preview {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
         let Self { source, tensor, png, npy, device, slice, rows, columns, places, engine } = self;
-        let (source, placement) = (input::read(source)?, places.into());
-        let request =
-            PreviewRequest { source, placement, tensor, minus: None, slice, rows, columns, pixels: Some(png::PIXELS) };
-        let [png, npy] = [png, npy].map(|path| path.as_deref().map(Destination::new).transpose());
-        let (png, npy, machine) = (png?, npy?, Machine::new(Access::Everything)?);
-        let opened = values::open(&machine, &request.source, &request.placement).await?;
-        let weight = opened.find(&request.tensor)?;
-        if let shardlens_shared::quant::Values::Broken(fault) = &weight.values
+        let of = Address { source: input::read(source)?, placement: places.into(), tensor };
+        let png = png.as_deref().map(Destination::new).transpose()?;
+        let npy = npy.as_deref().map(Destination::new).transpose()?;
+        let machine = Machine::new(Access::Everything)?;
+        let opened = values::open(&machine, &of.source, &of.placement).await?;
+        let weight = opened.find(&of.tensor)?;
+        if let Values::Broken(fault) = &weight.values
             && fault.status() == Status::Failed
         {
             return Ok(out.conclude(&[weight.blame((**fault).clone())], "It cannot be decoded.", json!({})));
         }
-        let subjects = Subjects::new(&request, weight, None)?;
+        let request = PreviewRequest { of, minus: None, slice, rows, columns, pixels: Some(png::PIXELS) };
+        let subjects = Subjects::new(&request, &opened, None)?;
         let preview = values::preview(&machine, &subjects, device, engine.threads())
             .await
             .map_err(|error| anyhow!(error.about(&weight.name)))?;

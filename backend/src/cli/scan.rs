@@ -1,22 +1,21 @@
 //! `shardlens scan`.
 
 use anyhow::Result;
-use shardlens_shared::api::{ScanRequest, Task};
+use shardlens_shared::api::{Kind, ScanRequest, Task};
 use shardlens_shared::finding::Status;
 use shardlens_shared::source::Location;
 
 use super::Output;
 use super::input::{self, Places};
-use super::job::JobOptions;
+use super::job::{Arguments, JobOptions};
 use crate::values::Choice;
 
 /// Read every weight, and report its statistics and health
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  shardlens scan ./model\n  shardlens scan ./model --slurm --table tensors.csv")]
 pub struct Scan {
-    source: Location,
     #[command(flatten)]
-    places: Places,
+    what: What,
     /// Where to decode
     #[arg(long, value_enum, default_value_t)]
     device: Choice,
@@ -24,11 +23,32 @@ pub struct Scan {
     job: JobOptions,
 }
 
+#[derive(clap::Args)]
+struct What {
+    source: Location,
+    #[command(flatten)]
+    places: Places,
+}
+
 impl Scan {
-    pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let Self { source, places, device, mut job } = self;
-        job.engine.device = device;
-        let task = || Ok(Task::Scan(ScanRequest { source: input::read(source.clone())?, placement: places.into() }));
-        job.run(out, &source, task).await
+    pub async fn run(mut self, out: &mut Output) -> Result<Status> {
+        self.job.engine.device = self.device;
+        self.job.run(out, self.what).await
+    }
+}
+
+impl Arguments for What {
+    const KIND: Kind = Kind::Scan;
+
+    fn first(&self) -> &Location {
+        &self.source
+    }
+
+    fn say_more(&self) -> bool {
+        self.places.are_given()
+    }
+
+    fn into_task(self) -> Result<Task> {
+        Ok(Task::Scan(ScanRequest { source: input::read(self.source)?, placement: self.places.into() }))
     }
 }

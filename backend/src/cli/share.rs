@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 use serde_json::json;
 use shardlens_shared::api::Saved;
-use shardlens_shared::finding::Status;
+use shardlens_shared::finding::{Finding, Status};
 use shardlens_shared::share::Shared;
 use shardlens_shared::table::{Export, Table};
 use shardlens_shared::view::View;
@@ -67,18 +67,11 @@ pub struct Addresses {
     link: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     saved: Option<String>,
-    /// Something that was asked for could not be done.
-    #[serde(skip)]
-    has_failed: bool,
 }
 
 impl Addresses {
-    /// Prints them, unless the answer is JSON. Returns the least status that the command can have.
-    pub fn print(&self, out: &mut Output) -> Status {
-        if !out.is_json {
-            self.link.iter().chain(&self.saved).for_each(|address| out.line(address));
-        }
-        if self.has_failed { Status::Incomplete } else { Status::Passed }
+    pub fn print(&self, out: &mut Output) {
+        self.link.iter().chain(&self.saved).for_each(|address| out.line(address));
     }
 }
 
@@ -91,8 +84,12 @@ impl Sharing {
         self.wants_link() || self.save || self.html.is_some()
     }
 
-    /// Does all that was asked. A failure is told, and loses neither the rest nor the result.
-    pub async fn share(&self, table: impl FnOnce() -> Table, shared: impl Future<Output = Shared>) -> Addresses {
+    /// Does all that was asked. A failure comes back as a finding, and loses neither the rest nor the result.
+    pub async fn share(
+        &self,
+        table: impl FnOnce() -> Table,
+        shared: impl Future<Output = Shared>,
+    ) -> (Addresses, Vec<Finding>) {
         let mut addresses = Addresses::default();
         let mut results = vec![self.table.write(|| table().redacted(self.strip_paths))];
         if self.is_wanted() {
@@ -110,11 +107,8 @@ impl Sharing {
             }
             results.extend(self.html.iter().map(|path| Destination::new(path)?.write(shared.html().as_bytes())));
         }
-        for error in results.into_iter().filter_map(Result::err) {
-            crate::say(format!("{error:#}"));
-            addresses.has_failed = true;
-        }
-        addresses
+        let failures = results.into_iter().filter_map(Result::err);
+        (addresses, failures.map(|error| Finding::unusable(format!("{error:#}"))).collect())
     }
 
     fn viewer(&self) -> Url {
@@ -141,17 +135,21 @@ impl Share {
         self.sharing.link |= !self.sharing.is_wanted() && self.sharing.table.table.is_none();
         let (task, report, machine) =
             (folder.spec()?.request.task, folder.report()?, Machine::new(Access::Everything)?);
-        let addresses = self.sharing.share(|| report.table(), Shared::of_job(&*machine, &task, report.clone())).await;
-        ensure!(addresses.print(out) == Status::Passed, "not all of it was shared");
+        let (addresses, failures) =
+            self.sharing.share(|| report.table(), Shared::of_job(&*machine, &task, report.clone())).await;
         if out.is_json {
-            out.answer(&[], addresses);
+            out.answer(&failures, addresses);
+        } else {
+            addresses.print(out);
+            failures.iter().for_each(|failure| crate::say(&failure.message));
         }
-        Ok(Status::Passed)
+        Ok(Status::of(&failures))
     }
 }
 
 /// List the saved reports, or revoke one
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  shardlens reports --revoke 4f0c9a51d2e87b36a1c05e9d7f3b2a68")]
 pub struct Reports {
     /// Delete this report, so that its address no longer opens
     #[arg(long, value_name = "ID")]

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use shardlens_shared::check::ShowReport;
 use shardlens_shared::checkpoint::{Document, Input};
 use shardlens_shared::finding::Status;
+use shardlens_shared::human;
 use shardlens_shared::manifest::Manifest;
 use shardlens_shared::share::Shared;
 use shardlens_shared::source::{Located, Location, Source, SourceError};
@@ -11,6 +12,8 @@ use shardlens_shared::source::{Located, Location, Source, SourceError};
 use super::share::{Addresses, Sharing};
 use super::{Output, input};
 use crate::source::{Access, Machine};
+
+const TREE_LINES: usize = 100;
 
 /// Read a manifest and check it against itself, opening no other file
 #[derive(clap::Args)]
@@ -38,15 +41,19 @@ impl Show {
             Input::Text { text, .. } => Document::parse(text),
             Input::At(at) => read(&*Machine::new(Access::Everything)?, &at).await,
         };
-        let Document { text, manifest } = document.context(name.clone())?;
-        let shared = async { Shared::of_manifest(name.clone(), text, crate::state::now()) };
-        let addresses = self.sharing.share(|| manifest.file_table(), shared).await;
+        let Document { text, mut manifest } = document.context(name.clone())?;
+        let shared = async { Shared::of_manifest(name.clone(), text.clone(), crate::state::now()) };
+        let (addresses, failures) = self.sharing.share(|| manifest.file_table(), shared).await;
+        let summary = manifest.summary();
+        manifest.findings.extend(failures);
         if out.is_json {
             out.json(&Answer { report: ShowReport::new(&name, &manifest), addresses: &addresses });
         } else {
-            print(out, &name, &manifest);
+            print(out, &name, &manifest, &text);
+            out.verdict(&manifest.findings, &summary);
+            addresses.print(out);
         }
-        Ok(manifest.status().max(addresses.print(out)))
+        Ok(manifest.status())
     }
 }
 
@@ -57,8 +64,11 @@ async fn read(machine: &Machine, at: &Location) -> Result<Document, SourceError>
     }
 }
 
-fn print(out: &mut Output, name: &str, manifest: &Manifest) {
+fn print(out: &mut Output, name: &str, manifest: &Manifest, text: &str) {
     out.line(format!("{}: {name}", manifest.family));
+    if let Some(tree) = manifest.tree(text) {
+        return print_tree(out, &tree);
+    }
     for table in [manifest.fact_table(), manifest.column_table(), manifest.file_table(), manifest.total_table()] {
         out.table(&table);
     }
@@ -67,5 +77,12 @@ fn print(out: &mut Output, name: &str, manifest: &Manifest) {
         out.line("");
         remarks.iter().for_each(|remark| out.line(remark));
     }
-    out.verdict(&manifest.findings, &manifest.summary());
+}
+
+fn print_tree(out: &mut Output, tree: &serde_json::Value) {
+    let text = format!("\n{tree:#}");
+    text.lines().take(TREE_LINES).for_each(|line| out.line(human::clip(line, 200)));
+    if let more @ 1.. = text.lines().skip(TREE_LINES).count() {
+        out.line(format!("… and {}; the viewer has all", human::count(more, "more line")));
+    }
 }

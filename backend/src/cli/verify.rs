@@ -1,14 +1,14 @@
 //! `shardlens verify`.
 
 use anyhow::Result;
-use shardlens_shared::api::{Task, VerifyRequest};
+use shardlens_shared::api::{Kind, Task, VerifyRequest};
 use shardlens_shared::check::Depth;
 use shardlens_shared::finding::Status;
 use shardlens_shared::source::Location;
 
 use super::Output;
 use super::input::{self, Places};
-use super::job::JobOptions;
+use super::job::{Arguments, JobOptions};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,22 +21,45 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Verify {
-    source: Location,
     #[command(flatten)]
-    places: Places,
-    /// `headers` checks presence, sizes and counts; `hash` also reads every byte
-    #[arg(long, default_value_t)]
-    depth: Depth,
+    what: What,
     #[command(flatten)]
     job: JobOptions,
 }
 
+#[derive(clap::Args)]
+struct What {
+    source: Location,
+    #[command(flatten)]
+    places: Places,
+    /// `headers` checks presence, sizes and counts; `hash` also reads every byte [default: hash]
+    #[arg(long)]
+    depth: Option<Depth>,
+}
+
 impl Verify {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let Self { source, places, depth, job } = self;
-        let task = || {
-            Ok(Task::Verify(VerifyRequest { source: input::read(source.clone())?, placement: places.into(), depth }))
-        };
-        job.run(out, &source, task).await
+        self.job.run(out, self.what).await
+    }
+}
+
+impl Arguments for What {
+    const KIND: Kind = Kind::Verify;
+
+    fn first(&self) -> &Location {
+        &self.source
+    }
+
+    fn say_more(&self) -> bool {
+        self.places.are_given() || self.depth.is_some()
+    }
+
+    fn into_task(self) -> Result<Task> {
+        let Self { source, places, depth } = self;
+        Ok(Task::Verify(VerifyRequest {
+            source: input::read(source)?,
+            placement: places.into(),
+            depth: depth.unwrap_or_default(),
+        }))
     }
 }

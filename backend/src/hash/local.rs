@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustix::process::{Resource, getrlimit};
-use shardlens_shared::check::Hashed;
+use shardlens_shared::digest::Hashed;
 
 use super::Job;
 use super::kernel::{Kernel, Lane};
@@ -50,7 +50,7 @@ pub(super) fn start(access: Arc<Access>, jobs: Vec<Job<PathBuf>>, options: Optio
         None => Pace::measure(),
     };
     let (threads, open_files) = (bins.len(), descriptors / bins.len());
-    let most_open = (threads * streams_for(pace.best(longest), 0).min(open_files)).min(jobs.len());
+    let most_open = (threads * most_streams(pace.best(longest)).min(open_files)).min(jobs.len());
     let mut jobs: Vec<Option<Job<PathBuf>>> = jobs.into_iter().map(Some).collect();
     let crew = Arc::new(Crew {
         access,
@@ -74,10 +74,11 @@ pub(super) fn start(access: Arc<Access>, jobs: Vec<Job<PathBuf>>, options: Optio
 /// How many of its `files` a thread opens. The last few take turns in the lanes, so that they end
 /// together and no lane runs empty.
 fn streams_for(kernel: Kernel, files: usize) -> usize {
-    match kernel.lanes() {
-        lanes @ 2.. if files < 2 * lanes => 2 * lanes - 1,
-        lanes => lanes,
-    }
+    if files <= most_streams(kernel) { files } else { kernel.lanes() }
+}
+
+fn most_streams(kernel: Kernel) -> usize {
+    2 * kernel.lanes() - 1
 }
 
 struct Worker<'a> {
@@ -128,12 +129,13 @@ impl Worker<'_> {
             if stream.blocks_ready() > 0 {
                 continue;
             }
-            match (!stream.is_at_end()).then(|| stream.refill(has_idle_core)) {
-                Some(Ok(bytes)) => self.crew.outbox.advance(bytes),
-                ended => {
-                    let (number, stream) = self.open.swap_remove(lane);
-                    return self.crew.outbox.deliver(number, ended.transpose().and_then(|_| stream.finish()));
-                }
+            if stream.is_at_end() {
+                let (number, stream) = self.open.swap_remove(lane);
+                return self.crew.outbox.deliver(number, stream.finish());
+            }
+            match stream.refill(has_idle_core) {
+                Ok(bytes) => self.crew.outbox.advance(bytes),
+                Err(error) => return self.crew.outbox.deliver(self.open.swap_remove(lane).0, Err(error)),
             }
         }
         let streams = &mut self.open[..width];

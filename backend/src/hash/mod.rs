@@ -9,8 +9,7 @@ mod stream;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use shardlens_shared::check::Hashed;
-use shardlens_shared::digest::{Algorithm, hash_source};
+use shardlens_shared::digest::{Algorithm, Hashed, hash_source};
 use shardlens_shared::source::Location;
 
 pub use kernel::Kernel;
@@ -68,9 +67,9 @@ pub fn start(machine: &Arc<Machine>, jobs: Vec<Job>, options: Options) -> Workin
     let machine = machine.clone();
     outbox.spread(remotes, options.threads(), async move |job, outbox| {
         // Taken first, so that a file replaced meanwhile is never mistaken for the one that was read.
-        let version = machine.version(&job.at).await;
-        let (size, digests) = hash_source(&*machine, &job.at, &job.algorithms, |bytes| outbox.advance(bytes)).await?;
-        Ok(Done { output: Hashed { size, digests, reused: false }, version })
+        let version = machine.version(&job.at).await.ok().flatten();
+        let output = hash_source(&*machine, &job.at, &job.algorithms, |bytes| outbox.advance(bytes)).await?;
+        Ok(Done { output, version })
     });
     working
 }

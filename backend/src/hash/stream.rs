@@ -5,8 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use shardlens_shared::check::Hashed;
-use shardlens_shared::digest::{Algorithm, Hasher};
+use shardlens_shared::digest::{Algorithm, Hashed, Hasher};
 use shardlens_shared::source::SourceError;
 
 use super::feed::{Feed, Piece};
@@ -93,7 +92,7 @@ impl Stream {
         let tail = &self.piece.bytes()[self.used..];
         digests.extend(self.sha256.map(|state| (Algorithm::Sha256, kernel::finish(state, tail, self.read))));
         let version = Some(Stamp::of(&self.before).to_string());
-        Ok(Done { output: Hashed { size: self.read, digests, reused: false }, version })
+        Ok(Done { output: Hashed::new(self.read, digests), version })
     }
 
     fn check_unchanged(&self) -> Result<(), SourceError> {

@@ -15,28 +15,23 @@ use crate::state;
 use crate::work::{Options, Working};
 
 pub async fn diff(run: &Run, request: &DiffRequest) -> Result<DiffReport> {
-    let sides = open(run, &request.base, &request.other).await?;
+    let sides = open(run, &request.base, &request.other, &request.placement).await?;
     let plan = DiffPlan::new(&sides, request.depth);
-    Ok(plan.report(&complete(run, &sides, plan.units()).await?, &request.only_changed, state::now()))
+    let results = run.complete(plan.units(), &[&sides.base, &sides.other]).await?;
+    Ok(plan.report(&results, &request.only_changed, state::now()))
 }
 
 pub async fn check_merge(run: &Run, request: &MergeRequest) -> Result<DiffReport> {
     let adapter = Adapter::read(&*run.machine, &request.adapter).await?;
-    let sides = open(run, &request.base, &request.merged).await?;
+    let sides = open(run, &request.base, &request.merged, &request.placement).await?;
     let plan = MergePlan::new(&sides, &adapter);
-    Ok(plan.report(&complete(run, &sides, plan.units()).await?, state::now()))
+    let results = run.complete(plan.units(), &[&sides.base, &sides.other, &adapter.opened]).await?;
+    Ok(plan.report(&results, state::now()))
 }
 
-async fn open(run: &Run, base: &Location, other: &Location) -> Result<Sides> {
-    let open = async |at: &Location| run.open(&Input::At(at.clone()), &Placement::default()).await;
-    let (base, other) = futures::try_join!(open(base), open(other))?;
-    Ok(Sides::read(&*run.machine, base, other).await)
-}
-
-async fn complete(run: &Run, sides: &Sides, units: &[Compare]) -> Result<Vec<Result<Difference, String>>> {
-    let results = run.complete(units).await?;
-    futures::try_join!(run.ensure_unchanged(&sides.base), run.ensure_unchanged(&sides.other))?;
-    Ok(results)
+async fn open(run: &Run, base: &Location, other: &Location, placement: &Placement) -> Result<Sides> {
+    let [base, other] = [base, other].map(|at| Input::At(at.clone()));
+    Ok(Sides::open(&*run.machine, &base, &other, placement, run.headers_read()).await?)
 }
 
 impl Unit for Compare {

@@ -35,7 +35,7 @@ impl Spec {
     }
 
     pub fn job(&self, id: &str, state: JobState) -> Job {
-        let (kind, source) = (self.request.task.kind().to_owned(), self.request.task.name());
+        let (kind, source) = (self.request.task.kind(), self.request.task.name());
         Job { id: id.to_owned(), kind, source, created_at: self.created_at.clone(), state, report: None, task: None }
     }
 }
@@ -76,8 +76,7 @@ impl JobFolder {
     }
 
     pub fn find(id: &str) -> Option<Self> {
-        let is_id = !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
-        Some(Self::named(id.to_owned())).filter(|job| is_id && job.path.join("job.json").is_file())
+        Some(Self::named(id.to_owned())).filter(|job| Job::is_id(id) && job.path.join("job.json").is_file())
     }
 
     pub fn named_by_user(id: &str) -> Result<Self> {
@@ -106,8 +105,11 @@ impl JobFolder {
         self.set_state(JobState::Queued)
     }
 
-    pub fn discard(&self) {
-        _ = std::fs::remove_dir_all(&self.path);
+    /// Keeps a job that never got anywhere, such as one with a mistyped path, out of the history.
+    pub fn discard_if_fruitless(&self) {
+        if state::names(&self.results()).is_empty() {
+            _ = std::fs::remove_dir_all(&self.path);
+        }
     }
 
     pub fn spec(&self) -> Result<Spec> {

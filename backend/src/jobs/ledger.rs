@@ -105,7 +105,7 @@ pub async fn reusable<U: Unit>(
         let (known, mut now) = (&recorded[key.as_str()], Vec::new());
         for at in unit.places().into_iter().filter(|_| !known.is_empty()) {
             if !versions.contains_key(at) {
-                versions.insert(at, machine.version(at).await);
+                versions.insert(at, machine.version(at).await.ok().flatten());
             }
             now.push(versions[at].clone());
         }

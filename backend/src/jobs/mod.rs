@@ -9,6 +9,7 @@ mod ledger;
 mod run;
 mod scan;
 pub mod slurm;
+mod tally;
 mod verify;
 
 use std::sync::{Arc, LazyLock};
@@ -82,7 +83,8 @@ fn spread<U: Unit>(
             !outbox.is_abandoned()
         };
         let output = work(&unit, &mut Fetcher::new(&direct), &advance).await?;
-        Ok(Done { output, version: joint_version(direct.versions(&unit.places())?) })
+        direct.ensure_unchanged()?;
+        Ok(Done { output, version: joint_version(unit.places().iter().map(|at| direct.version(at)).collect()) })
     });
     working
 }

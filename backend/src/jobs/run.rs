@@ -1,22 +1,24 @@
 //! One run of a job, from its request to its report.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use shardlens_shared::api::{JobState, Progress, Task};
+use shardlens_shared::api::{JobState, Kind, Progress, Task};
 use shardlens_shared::check::{Opened, Report};
 use shardlens_shared::checkpoint::{Input, Placement, Sighted};
-use shardlens_shared::source::SourceError;
-use tokio::sync::watch;
+use shardlens_shared::finding::{Code, Finding};
+use shardlens_shared::human;
+use tokio::sync::{Mutex, watch};
 
-use super::ledger::{self, Ledger, Record};
+use super::ledger::{self, Ledger};
+use super::tally::Tally;
 use super::{JobFolder, Spec, Unit, compare, scan, slurm, verify};
 use crate::source::Machine;
 use crate::work::Options;
 
-const TICK: Duration = Duration::from_millis(200);
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// Why a run has no report.
@@ -46,35 +48,26 @@ pub struct Run {
     state: watch::Sender<JobState>,
     /// Whether the user has been told that the state folder cannot be written.
     unrecorded: Cell<bool>,
-    /// Units whose results are from an earlier run.
-    reused: Cell<usize>,
-}
-
-/// What a job has so far, by unit.
-pub(super) struct Tally<'a, U: Unit> {
-    pub units: &'a [U],
-    pub outcomes: Vec<Option<Result<U::Output, String>>>,
-}
-
-impl<U: Unit> Tally<'_, U> {
-    /// The positions of the units that have no outcome yet.
-    pub fn open(&self) -> Vec<usize> {
-        (0..self.units.len()).filter(|&n| self.outcomes[n].is_none()).collect()
-    }
-
-    /// Progress at the start of work on the open units.
-    pub fn progress(&self) -> Progress {
-        let open = self.open();
-        let bytes = open.iter().map(|&n| self.units[n].size()).fold(0, u64::saturating_add);
-        Progress { done: self.units.len() - open.len(), bytes, ..Progress::new(U::STAGE, U::NOUN, self.units.len()) }
-    }
+    /// What the report is to say of the run itself.
+    notes: RefCell<Vec<Finding>>,
+    /// Held while `sbatch` runs. To stop then would leave an array that nobody knows of.
+    pub(super) submitting: Arc<Mutex<()>>,
 }
 
 impl Run {
     /// Records the job in `folder`, which may hold an earlier run of it.
     pub fn begin(machine: Arc<Machine>, folder: JobFolder, spec: Spec, options: Options) -> Result<Self> {
         let state = watch::Sender::new(JobState::Queued);
-        let run = Self { machine, folder, spec, options, state, unrecorded: Cell::new(false), reused: Cell::new(0) };
+        let run = Self {
+            machine,
+            folder,
+            spec,
+            options,
+            state,
+            unrecorded: Cell::default(),
+            notes: RefCell::default(),
+            submitting: Arc::default(),
+        };
         let begun = run.folder.begin(&run.spec);
         match run.spec.request.slurm {
             Some(_) => begun.context("Slurm tasks need a state folder; set SHARDLENS_STATE_DIR")?,
@@ -103,6 +96,7 @@ impl Run {
             stop = stop => Err(stop),
             () = self.beat_until_cancelled() => Err(Stop::Cancelled),
         };
+        drop(self.submitting.lock().await);
         if let Ok(report) = &ending {
             self.record(|| self.folder.set_report(report));
         }
@@ -117,12 +111,12 @@ impl Run {
 
     async fn perform(&self) -> Result<Report> {
         let mut report = match &self.spec.request.task {
-            Task::Verify(request) => return Ok(Report::Verify(verify::run(self, request).await?)),
+            Task::Verify(request) => Report::Verify(verify::run(self, request).await?),
             Task::Scan(request) => Report::Scan(scan::run(self, request).await?),
             Task::Diff(request) => Report::Diff(compare::diff(self, request).await?),
             Task::CheckMerge(request) => Report::CheckMerge(compare::check_merge(self, request).await?),
         };
-        report.note_reuse(self.reused.get());
+        report.add(self.notes.take());
         Ok(report)
     }
 
@@ -155,64 +149,62 @@ impl Run {
         Ok(Opened::read(&*self.machine, input, placement, self.headers_read()).await?)
     }
 
-    /// Values are found by way of headers, so a file that is replaced in between gives rubbish.
-    pub(super) async fn ensure_unchanged(&self, opened: &Opened) -> Result<()> {
-        self.machine
-            .changed_file(&opened.survey)
-            .await
-            .map_or(Ok(()), |at| Err(SourceError::changed().about(at).into()))
-    }
-
-    /// The outcome of each of `units`.
-    pub(super) async fn complete<U: Unit>(&self, units: &[U]) -> Result<Vec<Result<U::Output, String>>> {
-        let mut folders = vec![self.folder.results()];
-        if self.spec.request.reuse {
-            folders.extend(JobFolder::history().map(|job| job.results()));
-        }
-        let mut earlier = ledger::reusable(&self.machine, units, &folders, "").await;
-        self.reused.set(earlier.iter().flatten().count());
-        earlier.iter_mut().flatten().for_each(U::mark_reused);
-        let mut tally = Tally { units, outcomes: earlier.into_iter().map(|output| output.map(Ok)).collect() };
+    /// The outcome of each of `units`, which were planned from the `headers`. A file that was
+    /// replaced since would give rubbish, so its units fail.
+    pub(super) async fn complete<U: Unit>(
+        &self,
+        units: &[U],
+        headers: &[&Opened],
+    ) -> Result<Vec<Result<U::Output, String>>> {
+        let mut tally = Tally::new(units, self.reusable(units).await);
         match &self.spec.request.slurm {
             Some(choice) => slurm::complete(self, choice, &mut tally).await?,
             None => {
                 let ledger = Ledger::new(self.folder.results(), "");
                 let report = |progress| self.report(progress);
-                work_here(&self.machine, self.options, &mut tally, ledger, report, |written| self.record(|| written))
-                    .await;
+                tally.work_here(&self.machine, self.options, ledger, report, |written| self.record(|| written)).await;
             }
         }
-        let lost = || Err("the thread that worked on it ended".to_owned());
-        Ok(tally.outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(lost)).collect())
+        let (mut results, mut changed) = (tally.into_results(), HashMap::new());
+        for opened in headers.iter().filter(|_| !units.is_empty()) {
+            changed.extend(self.machine.changed_files(&opened.survey).await);
+        }
+        for (unit, result) in units.iter().zip(&mut results) {
+            if let Some((at, why)) = unit.places().into_iter().find_map(|at| changed.get_key_value(at)) {
+                *result = Err(format!("{}: {why}", at.file_name()));
+            }
+        }
+        if let failed @ 1.. = results.iter().filter(|result| result.is_err()).count() {
+            let (failed, kind, id) = (human::count(failed, U::NOUN), self.spec.request.task.kind(), &self.folder.id);
+            self.note(
+                Code::Unfinished,
+                format!("{failed} left undone; `shardlens {kind} --resume {id}` does only those"),
+            );
+        }
+        Ok(results)
     }
-}
 
-/// Does the open units on this machine. `recorded` hears how each write to `ledger` went.
-pub(super) async fn work_here<U: Unit>(
-    machine: &Arc<Machine>,
-    options: Options,
-    tally: &mut Tally<'_, U>,
-    mut ledger: Ledger,
-    mut report: impl FnMut(Progress),
-    mut recorded: impl FnMut(Result<()>),
-) {
-    let (open, mut progress, started) = (tally.open(), tally.progress(), Instant::now());
-    let units: Vec<U> = open.iter().map(|&n| tally.units[n].clone()).collect();
-    let mut working = U::start(machine, &units, options);
-    let mut ticks = tokio::time::interval(TICK);
-    loop {
-        tokio::select! {
-            ended = working.next() => {
-                let Some((n, outcome)) = ended else { return recorded(ledger.flush()) };
-                let record = Record::new(units[n].key(), outcome);
-                recorded(ledger.add(&record));
-                tally.outcomes[open[n]] = Some(record.outcome);
-                progress.done += 1;
-            }
-            _ = ticks.tick() => {
-                recorded(ledger.flush());
-                report(Progress { bytes_done: working.bytes_read(), seconds: started.elapsed().as_secs_f64(), ..progress.clone() });
-            }
+    /// The results that this job, or on request any other, has recorded and that still hold.
+    async fn reusable<U: Unit>(&self, units: &[U]) -> Vec<Option<U::Output>> {
+        let mut folders = vec![self.folder.results()];
+        if self.spec.request.reuse {
+            folders.extend(JobFolder::history().map(|job| job.results()));
         }
+        let mut earlier = ledger::reusable(&self.machine, units, &folders, "").await;
+        earlier.iter_mut().flatten().for_each(U::mark_reused);
+        let reused = earlier.iter().flatten().count();
+        // A verification tells of this file by file.
+        if reused > 0 && self.spec.request.task.kind() != Kind::Verify {
+            let reused = human::count(reused, U::NOUN);
+            self.note(
+                Code::Reused,
+                format!("the results of {reused} were reused from an earlier run, as their files are unchanged"),
+            );
+        }
+        earlier
+    }
+
+    fn note(&self, code: Code, message: String) {
+        self.notes.borrow_mut().push(Finding::note(code, message));
     }
 }

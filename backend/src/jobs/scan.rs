@@ -9,7 +9,7 @@ use shardlens_shared::api::ScanRequest;
 use shardlens_shared::check::{ScanPlan, ScanReport};
 use shardlens_shared::quant::Fetcher;
 use shardlens_shared::source::Location;
-use shardlens_shared::values::{Measure, Stats};
+use shardlens_shared::values::{CPU, Measure, Stats};
 use tokio::sync::OnceCell;
 
 use super::{Run, Unit, places_of, spread};
@@ -32,11 +32,10 @@ pub async fn run(run: &Run, request: &ScanRequest) -> Result<ScanReport> {
     if let (Some(unit), Choice::Gpu, None) = (plan.units.first(), run.options.device, &run.spec.request.slurm) {
         Device::choose(Choice::Gpu, &mut Fetcher::new(&*run.machine), &unit.recipe, 0, 1).await?;
     }
-    let results = run.complete(&plan.units).await?;
-    run.ensure_unchanged(&opened).await?;
+    let results = run.complete(&plan.units, &[&opened]).await?;
     let devices: BTreeSet<&str> =
-        results.iter().flatten().map(|measured| measured.adapter.as_deref().unwrap_or("cpu")).collect();
-    let device = if devices.is_empty() { "cpu".to_owned() } else { Vec::from_iter(devices).join(" and ") };
+        results.iter().flatten().map(|measured| measured.adapter.as_deref().unwrap_or(CPU)).collect();
+    let device = if devices.is_empty() { CPU.to_owned() } else { Vec::from_iter(devices).join(" and ") };
     let stats: Vec<_> = results.into_iter().map(|result| result.map(|measured| measured.stats)).collect();
     Ok(plan.report(&stats, device, state::now()))
 }

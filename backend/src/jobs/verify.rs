@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use shardlens_shared::api::VerifyRequest;
-use shardlens_shared::check::{HashTask, Hashed, Verification, VerifyReport};
+use shardlens_shared::check::{HashTask, Verification, VerifyReport};
+use shardlens_shared::digest::Hashed;
 use shardlens_shared::source::Location;
 
 use super::{Run, Unit};
@@ -16,7 +17,7 @@ use crate::work::{Options, Working};
 pub async fn run(run: &Run, request: &VerifyRequest) -> Result<VerifyReport> {
     let verification = Verification::prepare(&*run.machine, request, run.headers_read()).await?;
     let tasks = verification.tasks();
-    let outcomes = run.complete(&tasks).await?;
+    let outcomes = run.complete(&tasks, &[]).await?;
     Ok(verification.report(&tasks.into_iter().map(|task| task.at).zip(outcomes).collect(), state::now()))
 }
 

@@ -22,6 +22,11 @@ pub struct Logging {
 }
 
 impl Logging {
+    /// For whoever started the server, at any level, unless a program reads the log.
+    pub fn tell(&self, message: &str) {
+        if self.log_json { tracing::info!("{message}") } else { crate::say(message) }
+    }
+
     pub fn start(&self) {
         let lines =
             tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::extract::rejection::JsonRejection;
+use futures::future::OptionFuture;
 use shardlens_shared::check::Opened;
 use shardlens_shared::checkpoint::{Input, Placement};
 use shardlens_shared::source::SourceError;
-use shardlens_shared::values::{Preview, PreviewRequest, Subjects};
+use shardlens_shared::values::{Address, Preview, PreviewRequest, Subjects};
 use tokio::sync::Semaphore;
 
 use super::{ApiError, Shared, aside};
@@ -39,7 +40,8 @@ impl Previews {
         Self { options, turns: Semaphore::new(AT_ONCE).into(), kept: Mutex::default() }
     }
 
-    async fn open(&self, machine: &Machine, source: &Input, placement: &Placement) -> Result<Arc<Opened>, SourceError> {
+    async fn open(&self, machine: &Machine, address: &Address) -> Result<Arc<Opened>, SourceError> {
+        let Address { source, placement, .. } = address;
         let key = (source.clone(), placement.clone());
         let kept = || self.kept.lock().expect("no holder panics");
         let earlier = kept()
@@ -47,7 +49,7 @@ impl Previews {
             .find(|kept| kept.key == key && kept.since.elapsed() < KEPT_FOR)
             .map(|kept| kept.opened.clone());
         if let Some(opened) = earlier
-            && machine.changed_file(&opened.survey).await.is_none()
+            && machine.changed_files(&opened.survey).await.is_empty()
         {
             return Ok(opened);
         }
@@ -67,13 +69,10 @@ pub async fn preview(
     let turn = server.previews.turns.clone().acquire_owned().await;
     aside(async move || {
         let (_turn, machine, previews) = (turn, &*server.machine, &server.previews);
-        let opened = previews.open(machine, &request.source, &request.placement).await?;
-        let base = match &request.minus {
-            Some((source, name)) => Some((previews.open(machine, source, &Placement::default()).await?, name)),
-            None => None,
-        };
-        let minus = base.as_ref().map(|(opened, name)| opened.find(name)).transpose()?;
-        let subjects = Subjects::new(&request, opened.find(&request.tensor)?, minus)?;
+        let opened = previews.open(machine, &request.of).await?;
+        let base =
+            OptionFuture::from(request.minus.as_ref().map(|minus| previews.open(machine, minus))).await.transpose()?;
+        let subjects = Subjects::new(&request, &opened, base.as_deref())?;
         Ok(Json(values::preview(machine, &subjects, previews.options.device, previews.options.threads()).await?))
     })
     .await

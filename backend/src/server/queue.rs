@@ -1,8 +1,10 @@
 //! The server's jobs. One at a time works on this machine; the rest wait their turn.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use anyhow::anyhow;
 use axum::http::StatusCode;
 use shardlens_shared::api::{Job, JobState, Request};
 use shardlens_shared::check::Report;
@@ -58,13 +60,16 @@ impl Queue {
     pub(super) fn resume(self: &Arc<Self>, id: &str) -> Result<Job, ApiError> {
         let (folder, spec) = self.recorded(id)?;
         if folder.state().is_active() {
-            return Err(ApiError::new(StatusCode::CONFLICT, "this job is still running"));
+            return Err(still_running());
         }
         self.start(folder, spec)
     }
 
     fn start(self: &Arc<Self>, folder: JobFolder, spec: Spec) -> Result<Job, ApiError> {
         let mut own = self.own();
+        if own.get(&folder.id).is_some_and(|job| job.state().is_active()) {
+            return Err(still_running());
+        }
         if own.values().filter(|job| job.state().is_active()).count() >= CAPACITY {
             let message = format!("{CAPACITY} jobs are waiting or running already; wait for one, or cancel one");
             return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message));
@@ -82,8 +87,12 @@ impl Queue {
                     () = queue.closing.cancelled() => Stop::Interrupted,
                 }
             };
-            let ending = runtime.block_on(run.finish(turn, stop));
-            queue.retire(&folder, ending);
+            // Even a fault of our own must not keep a place in the queue.
+            let ending = catch_unwind(AssertUnwindSafe(|| runtime.block_on(run.finish(turn, stop))));
+            queue.retire(
+                &folder,
+                ending.unwrap_or_else(|_| Err(Stop::Unusable(anyhow!("an internal fault; see the log")))),
+            );
         });
         Ok(job)
     }
@@ -151,4 +160,8 @@ impl Queue {
             while state.changed().await.is_ok() {}
         }
     }
+}
+
+fn still_running() -> ApiError {
+    ApiError::new(StatusCode::CONFLICT, "this job is still running")
 }

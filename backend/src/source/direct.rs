@@ -14,8 +14,12 @@ use shardlens_shared::source::{Located, Location, Reading, Source, SourceError, 
 
 use super::{Machine, Stamp, io_error, local, open_regular};
 
-/// A file's version when it was first read, and the file itself if it is local.
-type Seen = (Option<String>, Option<File>);
+/// A file as it was when it was first read.
+struct Seen {
+    version: Option<String>,
+    /// If it is local.
+    file: Option<File>,
+}
 
 pub struct Direct<'a> {
     machine: &'a Machine,
@@ -27,16 +31,20 @@ impl<'a> Direct<'a> {
         Self { machine, seen: RefCell::default() }
     }
 
-    /// The version of each of `places` that was read, or an error if any file has changed since.
-    pub fn versions(&self, places: &[&Location]) -> Result<Vec<Option<String>>, SourceError> {
-        let seen = self.seen.borrow();
-        for (version, file) in seen.values() {
+    /// Fails if a local file has changed since it was first read. Remote ones are checked at each read.
+    pub fn ensure_unchanged(&self) -> Result<(), SourceError> {
+        for Seen { version, file } in self.seen.borrow().values() {
             let now = file.as_ref().map(File::metadata).transpose().map_err(io_error)?;
             if now.is_some_and(|now| Some(Stamp::of(&now).to_string()) != *version) {
                 return Err(SourceError::changed());
             }
         }
-        Ok(places.iter().map(|at| super::pinned(at).or_else(|| seen.get(*at)?.0.clone())).collect())
+        Ok(())
+    }
+
+    /// The version in which the file was read.
+    pub fn version(&self, at: &Location) -> Option<String> {
+        super::pinned(at).or_else(|| self.seen.borrow().get(at)?.version.clone())
     }
 }
 
@@ -49,8 +57,8 @@ impl Source for Direct<'_> {
     async fn open(&self, at: &Location, span: Span) -> Result<Reading, SourceError> {
         let reading = self.machine.open(at, span).await?;
         let mut seen = self.seen.borrow_mut();
-        let (first, _) = seen.entry(at.clone()).or_insert((reading.version.clone(), None));
-        if *first == reading.version { Ok(reading) } else { Err(SourceError::changed()) }
+        let first = seen.entry(at.clone()).or_insert(Seen { version: reading.version.clone(), file: None });
+        if first.version == reading.version { Ok(reading) } else { Err(SourceError::changed()) }
     }
 
     async fn pause(&self, duration: Duration) {
@@ -60,11 +68,11 @@ impl Source for Direct<'_> {
     async fn read(&self, at: &Location, range: Range<u64>) -> Result<Bytes, SourceError> {
         let Location::Path(path) = at else { return read_range(self, at, range).await };
         let mut seen = self.seen.borrow_mut();
-        let (_, file) = match seen.entry(at.clone()) {
+        let Seen { file, .. } = match seen.entry(at.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 let (file, metadata) = open_regular(self.machine.access(), path.as_ref())?;
-                new.insert((Some(Stamp::of(&metadata).to_string()), Some(file)))
+                new.insert(Seen { version: Some(Stamp::of(&metadata).to_string()), file: Some(file) })
             }
         };
         local::read_at(file.as_ref().ok_or_else(SourceError::changed)?, range)

@@ -59,23 +59,22 @@ impl Machine {
     }
 
     /// A mark that changes whenever the file does, if its place gives one.
-    pub async fn version(&self, at: &Location) -> Option<String> {
+    pub async fn version(&self, at: &Location) -> Result<Option<String>, SourceError> {
         match pinned(at) {
-            None => self.open(at, Span { start: 0, end: Some(1) }).await.ok()?.version,
-            commit => commit,
+            None => Ok(self.open(at, Span { start: 0, end: Some(1) }).await?.version),
+            commit => Ok(commit),
         }
     }
 
-    /// A file that is no longer as `survey` saw it.
-    pub async fn changed_file<'a>(&self, survey: &'a Survey) -> Option<&'a Location> {
-        let found = survey
-            .files
-            .iter()
-            .filter_map(|file| file.sighting.as_ref().ok())
-            .filter(|found| pinned(&found.at).is_none());
-        let check =
-            async |found: &'a Found| (self.version(&found.at).await != found.inspection.version).then_some(&found.at);
-        futures::stream::iter(found).map(check).buffered(32).collect::<Vec<_>>().await.into_iter().flatten().next()
+    /// The files that are not known to be still as `survey` saw them, each with the reason.
+    pub async fn changed_files<'a>(&self, survey: &'a Survey) -> Vec<(&'a Location, SourceError)> {
+        let found = survey.files.iter().filter_map(|file| file.sighting.as_ref().ok());
+        let check = async |Found { at, inspection }: &'a Found| match self.version(at).await {
+            Ok(now) => (now != inspection.version).then(|| (at, SourceError::changed())),
+            Err(error) => Some((at, error)),
+        };
+        let checks = futures::stream::iter(found.filter(|found| pinned(&found.at).is_none())).map(check);
+        checks.buffered(32).filter_map(std::future::ready).collect().await
     }
 }
 

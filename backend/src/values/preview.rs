@@ -8,7 +8,7 @@ use shardlens_shared::checkpoint::{Input, Placement};
 use shardlens_shared::header::npy_header;
 use shardlens_shared::quant::{self, Fetcher};
 use shardlens_shared::source::{Cost, SourceError};
-use shardlens_shared::values::{Preview, Reduction, Subjects};
+use shardlens_shared::values::{CPU, Preview, Reduction, Subjects};
 
 use super::{Choice, Device};
 use crate::source::{Direct, Machine};
@@ -38,12 +38,12 @@ pub async fn preview(
         Some(on_gpu) => on_gpu,
         // One reader can then use the same bytes for the scale map and the single values.
         None if window.elements() <= quant::tile_elements(&subjects.recipes()) => {
-            (subjects.reduce(fetcher).await?, "cpu")
+            (subjects.reduce(fetcher).await?, CPU)
         }
-        None => (on_cores(machine, subjects, threads, &mut fetcher.cost)?, "cpu"),
+        None => (on_cores(machine, subjects, threads, &mut fetcher.cost)?, CPU),
     };
     let preview = subjects.finish(fetcher, reduction, name).await?;
-    direct.versions(&[]).map(|_| preview)
+    direct.ensure_unchanged().map(|()| preview)
 }
 
 fn on_cores(machine: &Machine, subjects: &Subjects, threads: usize, cost: &mut Cost) -> Result<Reduction, SourceError> {
@@ -57,7 +57,7 @@ fn on_cores(machine: &Machine, subjects: &Subjects, threads: usize, cost: &mut C
         while let Some(tile) = next() {
             subjects.add(&mut fetcher, tile, &mut reduction).await?;
         }
-        direct.versions(&[]).map(|_| (reduction, fetcher.cost))
+        direct.ensure_unchanged().map(|()| (reduction, fetcher.cost))
     };
     std::thread::scope(|scope| {
         let workers: Vec<_> = (0..threads).map(|_| scope.spawn(|| runtime.block_on(work()))).collect();
@@ -89,5 +89,5 @@ pub async fn write_values(
         let values = device.decode(fetcher, recipe, &piece).await?;
         write(&values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>())?;
     }
-    Ok(direct.versions(&[]).map(drop)?)
+    Ok(direct.ensure_unchanged()?)
 }

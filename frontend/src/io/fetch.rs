@@ -19,9 +19,9 @@ use super::describe;
 
 const SILENCE: Duration = Duration::from_secs(30);
 
-const CORS_RULE: &str = "the browser may not read it: the host is unreachable, or its CORS rule does not allow this page. \
-    The rule must allow this page's origin (Access-Control-Allow-Origin), GET and HEAD, and the Range header, \
-    and expose Content-Range and ETag";
+const CORS_RULE: &str = "the browser may not read it: the host is unreachable, or its CORS rule does not allow \
+    this page. The rule must allow this page's origin (Access-Control-Allow-Origin), GET and HEAD, and the Range \
+    header, and expose Content-Range and ETag";
 
 #[wasm_bindgen]
 extern "C" {

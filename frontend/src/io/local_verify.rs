@@ -28,11 +28,12 @@ pub async fn verify(
         bytes: tasks.iter().map(|task| task.size).sum(),
         ..Progress::new("hashing in this browser", "file", tasks.len())
     };
-    let (progress, tasks, hashes, started) =
-        (RefCell::new(progress), RefCell::new(tasks), RefCell::new(HashMap::new()), Date::now());
+    let (progress, tasks) = (RefCell::new(progress), RefCell::new(tasks));
+    let (hashes, started) = (RefCell::new(HashMap::new()), Date::now());
     let advance = |bytes| {
         let mut progress = progress.borrow_mut();
-        (progress.bytes_done, progress.done) = (progress.bytes_done + bytes, hashes.borrow().len());
+        progress.bytes_done += bytes;
+        progress.done = hashes.borrow().len();
         progress.seconds = (Date::now() - started) / 1000.0;
         tell(progress.clone());
     };

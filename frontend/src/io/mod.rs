@@ -53,7 +53,8 @@ impl Browser {
             Location::Url(url) => url.origin().ascii_serialization(),
             Location::Hub(path) => path.repo.clone(),
             _ => {
-                let message = "this page has no Shardlens server to read it through; drop the files here, or run `shardlens serve`";
+                let message = "this page has no Shardlens server to read it through; \
+                    drop the files here, or run `shardlens serve`";
                 return relayed(self.backend.as_ref().ok_or_else(|| SourceError::new(Fault::Outside, message))?).await;
             }
         };

@@ -5,8 +5,8 @@ use futures::channel::mpsc;
 use gloo::events::EventListener;
 use js_sys::Array;
 use serde::{Deserialize, Serialize};
-use shardlens_shared::check::{HashTask, Hashed};
-use shardlens_shared::digest::hash_source;
+use shardlens_shared::check::HashTask;
+use shardlens_shared::digest::{Hashed, hash_source};
 use shardlens_shared::source::Location;
 use wasm_bindgen::{JsCast, JsValue};
 use web_sys::{DedicatedWorkerGlobalScope, EventTarget, File, MessageEvent, WorkerOptions, WorkerType};
@@ -45,9 +45,7 @@ pub fn serve() {
         wasm_bindgen_futures::spawn_local(async move {
             let browser = Browser::new(None, message.get(2).as_string().as_deref());
             let hashed = hash_source(&browser, &at, &algorithms, |bytes| reply(Reply::Read(bytes))).await;
-            reply(Reply::Done(
-                hashed.map(|(size, digests)| Hashed { size, digests, reused: false }).map_err(|error| error.message),
-            ));
+            reply(Reply::Done(hashed.map_err(|error| error.message)));
         });
     });
     listener.forget();

@@ -1,18 +1,22 @@
 //! Takes in whatever is dropped, chosen or pasted anywhere, and goes to the view of it.
 
-use gloo::events::EventListener;
-use shardlens_shared::checkpoint::Document;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use gloo::events::{EventListener, EventListenerOptions};
+use shardlens_shared::checkpoint::{Document, Subject};
 use shardlens_shared::header::Format;
-use shardlens_shared::manifest::{Family, sums};
+use shardlens_shared::manifest::Family;
 use shardlens_shared::share::Shared;
 use shardlens_shared::source::Location;
-use shardlens_shared::view::View;
+use shardlens_shared::view::{Dropped, Pasted, View};
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::spawn_local;
 use web_sys::{ClipboardEvent, Element};
 use yew::prelude::*;
 
 use crate::app::{Env, use_env};
+use crate::hooks::Big;
 use crate::io::dropped::{self, Files};
 use crate::io::page;
 use crate::router::{Router, use_router};
@@ -25,42 +29,37 @@ const WORTH_PACKING: usize = 8_000_000;
 /// Of a dropped folder, this many small files are tried as its manifest.
 const CANDIDATES: usize = 20;
 
+/// The source on the page, which dropped files may be meant for.
+type OnPage = Big<RefCell<Option<Big<Subject>>>>;
+
+/// Says that `subject` is on the page, for as long as the caller is.
+#[hook]
+pub fn use_on_page(subject: &Big<Subject>) {
+    let on_page: OnPage = use_context().expect("the intake provides it");
+    use_effect_with(subject.clone(), move |subject| {
+        on_page.replace(Some(subject.clone()));
+        move || drop(on_page.take())
+    });
+}
+
 #[derive(Clone, PartialEq)]
 pub struct Opener {
     env: Env,
     router: Router,
+    on_page: OnPage,
 }
 
 #[hook]
 pub fn use_opener() -> Opener {
-    Opener { env: use_env(), router: use_router() }
-}
-
-fn is_repository(text: &str) -> bool {
-    let is_part = |part: &str| {
-        part.starts_with(char::is_alphanumeric)
-            && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-    };
-    let is_file = Format::of_name(text).is_some() || [".json", ".txt"].iter().any(|ending| text.ends_with(ending));
-    !is_file && text.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name))
+    Opener { env: use_env(), router: use_router(), on_page: use_context().expect("the intake provides it") }
 }
 
 impl Opener {
-    /// A path, an address, a link of ours, or the text of a manifest.
     pub fn text(&self, text: &str) {
-        let line = text.trim();
-        let is_checksum = sums::Line::parse(line.as_bytes())
-            .is_some_and(|sum| sum.value.len() >= 32 && sum.value.bytes().all(|byte| byte.is_ascii_hexdigit()));
-        let ours = line
-            .split_once('#')
-            .map(|(_, fragment)| View::parse(fragment))
-            .filter(|view| !view.packed.is_empty() || !view.source.is_empty());
-        match ours {
-            _ if line.is_empty() => {}
-            _ if line.contains('\n') || line.starts_with(['{', '[', '|']) || is_checksum => self.manifest(PASTED, text),
-            Some(view) => self.router.go(view),
-            None if is_repository(line) => self.router.go(View::of_source(format!("hf://{line}"))),
-            None => self.router.go(View::of_source(line.trim_matches(['"', '\'']))),
+        match Pasted::of(text) {
+            Pasted::Nothing => {}
+            Pasted::Manifest => self.manifest(PASTED, text),
+            Pasted::Place(view) => self.router.go(*view),
         }
     }
 
@@ -81,48 +80,61 @@ impl Opener {
         self.router.go(view);
     }
 
-    pub async fn files(&self, files: Files) {
+    async fn files(&self, files: Files) {
+        if files.is_empty() {
+            return;
+        }
         dropped::add(files.clone());
-        let mut documents = Vec::new();
+        let (paths, documents): (Vec<&str>, _) =
+            (files.keys().map(String::as_str).collect(), self.documents(&files).await);
+        let open = self.on_page.borrow().clone().filter(|subject| subject.document().is_some());
+        let listed: Vec<&str> = open.iter().flat_map(|subject| &subject.entries).map(|entry| &*entry.name).collect();
+        match Dropped::of(&paths, &documents, &listed) {
+            Dropped::Manifest(name, text) => self.manifest(name, text),
+            Dropped::ForOpenManifest => {
+                let root = Location::Dropped(String::new()).into();
+                self.keep(files.clone(), View { root, job: String::new(), ..self.router.first_page() });
+            }
+            Dropped::Open(path) => {
+                dropped::clear();
+                self.keep(files.clone(), View::of_source(Location::Dropped(path.to_owned())));
+            }
+        }
+    }
+
+    /// Those at the top of `files` that read as manifests.
+    async fn documents<'a>(&self, files: &'a Files) -> Vec<(&'a str, Document)> {
         let small = files.iter().filter(|(path, file)| {
             Format::of_name(path).is_none() && !path.contains('/') && file.size() < WORTH_PACKING as f64
         });
+        let mut documents = Vec::new();
         for (path, _) in small.take(CANDIDATES) {
-            let document = Document::read(&*self.env.browser, &Location::Dropped(path.clone())).await.ok();
-            documents.extend(
-                document
-                    .filter(|document| document.manifest.family != Family::Document)
-                    .map(|document| (path, document)),
-            );
+            if let Ok(document) = Document::read(&*self.env.browser, &Location::Dropped(path.clone())).await
+                && document.manifest.family != Family::Document
+            {
+                documents.push((path.as_str(), document));
+            }
         }
-        let is_of_these = |document: &Document| {
-            document.manifest.family != Family::WeightIndex
-                && document.manifest.files.iter().any(|claim| files.contains_key(claim.label()))
-        };
-        let place = |path: &str| View::of_source(Location::Dropped(path.to_owned()));
-        let view = match (
-            &Vec::from_iter(files.keys())[..],
-            &documents[..],
-            documents.iter().find(|(_, document)| is_of_these(document)),
-        ) {
-            ([], ..) => return,
-            ([_], [(name, document)], _) if document.manifest.family != Family::LfsPointer => {
-                return self.manifest(name, &document.text);
-            }
-            (_, _, Some((path, _))) => place(path),
-            _ if super::source::open_manifest_lists(files.keys()) => {
-                return self.keep(
-                    files,
-                    self.router.afresh(|view| {
-                        (view.root, view.job) = (Location::Dropped(String::new()).into(), String::new())
-                    }),
-                );
-            }
-            ([only], ..) => place(only),
-            _ => place(""),
-        };
-        dropped::clear();
-        self.keep(files, view);
+        documents
+    }
+
+    fn on_drop(&self, event: &DragEvent) {
+        let Some(transfer) = event.data_transfer() else { return };
+        let (opener, files) = (self.clone(), dropped::of_drop(&transfer));
+        let text = transfer.get_data("text/plain").unwrap_or_default();
+        spawn_local(async move {
+            let files = files.await;
+            if files.is_empty() { opener.text(&text) } else { opener.files(files).await }
+        });
+    }
+
+    fn on_paste(&self, event: &ClipboardEvent) {
+        let is_field = |target: Element| matches!(&*target.tag_name(), "INPUT" | "TEXTAREA");
+        if !event.target_dyn_into().is_some_and(is_field)
+            && let Some(Ok(text)) = event.clipboard_data().map(|data| data.get_data("text/plain"))
+        {
+            self.text(&text);
+        }
     }
 }
 
@@ -133,53 +145,32 @@ pub struct IntakeProps {
 
 #[component]
 pub fn Intake(IntakeProps { children }: &IntakeProps) -> Html {
-    let (opener, is_over) = (use_opener(), use_state_eq(|| false));
+    let on_page: OnPage = use_memo((), |()| RefCell::default()).into();
+    let (opener, is_over) =
+        (Opener { env: use_env(), router: use_router(), on_page: on_page.clone() }, use_state_eq(|| false));
     use_effect_with((opener, is_over.setter()), |(opener, is_over)| {
-        let listen = |kind, handle: Box<dyn Fn(&Event)>| {
-            EventListener::new_with_options(
-                &gloo::utils::document(),
-                kind,
-                gloo::events::EventListenerOptions::enable_prevent_default(),
-                move |event| handle(event),
-            )
-        };
-        let hover = |is_now_over| {
-            let is_over = is_over.clone();
-            Box::new(move |event: &Event| {
-                event.prevent_default();
-                is_over.set(is_now_over);
-            })
-        };
-        let (on_drop, on_paste, leave) = (opener.clone(), opener.clone(), hover(false));
-        let drop_files = move |event: &Event| {
-            leave(event);
-            let Some(transfer) = event.unchecked_ref::<DragEvent>().data_transfer() else { return };
-            let (opener, files, text) =
-                (on_drop.clone(), dropped::of_drop(&transfer), transfer.get_data("text/plain").unwrap_or_default());
-            spawn_local(async move {
-                let files = files.await;
-                if files.is_empty() { opener.text(&text) } else { opener.files(files).await }
-            });
-        };
-        let paste = move |event: &Event| {
-            let is_in_field = event
-                .target_dyn_into::<Element>()
-                .is_some_and(|target| matches!(&*target.tag_name(), "INPUT" | "TEXTAREA"));
-            let text = event
-                .unchecked_ref::<ClipboardEvent>()
-                .clipboard_data()
-                .and_then(|data| data.get_data("text/plain").ok());
-            text.filter(|_| !is_in_field).iter().for_each(|text| on_paste.text(text));
-        };
-        let listeners = [
-            listen("dragover", hover(true)),
-            listen("dragleave", hover(false)),
-            listen("drop", Box::new(drop_files)),
-            listen("paste", Box::new(paste)),
-        ];
+        let (opener, is_over) = (opener.clone(), is_over.clone());
+        let handle = Rc::new(move |kind: &str, event: &Event| {
+            if kind == "paste" {
+                return opener.on_paste(event.unchecked_ref());
+            }
+            event.prevent_default();
+            is_over.set(kind == "dragover");
+            if kind == "drop" {
+                opener.on_drop(event.unchecked_ref());
+            }
+        });
+        let listeners = ["dragover", "dragleave", "drop", "paste"].map(|kind| {
+            let (handle, options) = (handle.clone(), EventListenerOptions::enable_prevent_default());
+            EventListener::new_with_options(&gloo::utils::document(), kind, options, move |event| handle(kind, event))
+        });
         || drop(listeners)
     });
-    html! { <div class={classes!(is_over.then_some("dropping"))}>{ children.clone() }</div> }
+    html! {
+        <ContextProvider<OnPage> context={on_page}>
+            <div class={classes!(is_over.then_some("dropping"))}>{ children.clone() }</div>
+        </ContextProvider<OnPage>>
+    }
 }
 
 #[derive(PartialEq, Properties)]

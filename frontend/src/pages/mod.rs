@@ -24,10 +24,10 @@ pub fn Page() -> Html {
     if !router.packed.is_empty() || !view.saved.is_empty() {
         return html! { <received::Received /> };
     }
-    match (view.source.parse::<Location>(), env.reach) {
-        (at, Reach::NeedsToken(_)) if !matches!(at, Ok(Location::Dropped(_))) => html! { <TokenForm /> },
-        (Ok(at), _) => html! { <source::SourcePage key={view.source.clone()} input={Rc::new(Input::At(at))} /> },
-        (Err(error), _) if !view.source.is_empty() => html! { <Failure error={error.about(&view.source)} /> },
+    match view.source.parse::<Location>() {
+        at if env.reach.needs_token() && !matches!(at, Ok(Location::Dropped(_))) => html! { <TokenForm /> },
+        Ok(at) => html! { <source::SourcePage key={view.source.clone()} input={Rc::new(Input::At(at))} /> },
+        Err(error) if !view.source.is_empty() => html! { <Failure error={error.about(&view.source)} /> },
         _ if !view.job.is_empty() => html! { <received::JobPage /> },
         _ => html! { <start::Start /> },
     }
@@ -40,13 +40,20 @@ pub fn TokenForm() -> Html {
     let onsubmit = Fields::on_submit(move |fields| connect.emit(fields.get("token")));
     let form = html! {
         <form class="body stack" {onsubmit}>
-            <p>{ "Paste the token, or the whole address, that " }<code>{ "shardlens serve" }</code>{ " printed when it started. A new start makes a new token." }</p>
-            if reach == Reach::NeedsToken(true) { <p role="alert">{ "It does not accept the token that this browser has." }</p> }
+            <p>
+                { "Paste the token, or the whole address, that " }<code>{ "shardlens serve" }</code>
+                { " printed when it started. A new start makes a new token." }
+            </p>
+            if reach == Reach::WrongToken {
+                <p role="alert">{ "It does not accept the token that this browser has." }</p>
+            }
             { field("token", "Access token", "", "") }
             <div><button class="primary">{ "Continue" }</button></div>
         </form>
     };
-    html! { <section class="card"><header><h1>{ "This server wants its access token" }</h1></header>{ form }</section> }
+    html! {
+        <section class="card"><header><h1>{ "This server wants its access token" }</h1></header>{ form }</section>
+    }
 }
 
 /// The last part of a source's address.

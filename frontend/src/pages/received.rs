@@ -14,7 +14,7 @@ use super::source::SourcePage;
 use crate::app::{Reach, use_env};
 use crate::hooks::{Big, use_loaded};
 use crate::io::backend::Backend;
-use crate::parts::{Failure, JobStatus, Loading, ReportView, Share, title, use_job};
+use crate::parts::{Failure, JobStatus, Loading, ReportView, Share, Shareable, title, use_job};
 use crate::router::use_router;
 
 /// What was shared, in the pieces that pages take.
@@ -56,14 +56,14 @@ pub fn Received() -> Html {
     match sent {
         None => html! { <Loading what="Opening" /> },
         Some(Err(error)) => html! { <Failure {error} /> },
-        Some(Ok(sent @ Sent { input: Some(_), .. })) => {
-            html! { <SourcePage input={sent.input.clone().expect("it was matched")} sent={sent.clone()} /> }
+        Some(Ok(ref sent @ Sent { input: Some(ref input), .. })) => {
+            html! { <SourcePage input={input.clone()} sent={sent.clone()} /> }
         }
         Some(Ok(Sent { shared, report: Some(report), .. })) => html! {
             <>
                 <div class="row">
                     <div class="grow">{ title(heading(&report), &shared.name) }</div>
-                    <Share content={move |()| Ok((*shared).clone())} />
+                    <Share content={move |()| Shareable::Result((*shared).clone().into())} />
                 </div>
                 <ReportView {report} is_claim=true />
             </>
@@ -91,16 +91,14 @@ pub fn JobPage() -> Html {
     let Some(known) = known else {
         return match (env.reach, &followed) {
             (Reach::Absent, _) => {
-                html! { <Failure error={SourceError::other("jobs live on a Shardlens server, and this page has none")} /> }
+                let error = SourceError::other("jobs live on a Shardlens server, and this page has none");
+                html! { <Failure {error} /> }
             }
             (_, None) => html! { <Loading what="Opening the job" /> },
             _ => html! { <JobStatus {followed} /> },
         };
     };
-    let content = |report: Big<Report>| {
-        let name = known.job.source.clone();
-        move |()| Ok(Shared { name: name.clone(), manifest: None, report: Some((*report).clone()), read: None })
-    };
+    let content = |report: Big<Report>| move |()| Shareable::Result(Shared::of_report((*report).clone(), None).into());
     html! {
         <>
             <div class="row">

@@ -31,15 +31,19 @@ pub fn Start() -> Html {
     };
     let onsubmit = Fields::on_submit(move |fields| opener.text(&fields.get("anything").unwrap_or_default()));
     let reach = if env.session().is_some() { "A path, a URL" } else { "A URL" };
+    let placeholder = format!("{reach}, a Hub repository such as distilbert/distilgpt2, or the text of a manifest");
     html! {
         <>
             <div>
                 <h1>{ "Look inside a checkpoint" }</h1>
-                <p class="soft">{ "Read its manifest, peek at its shards without downloading them, and prove that it is what it claims." }</p>
+                <p class="soft">
+                    { "Read its manifest, peek at its shards without downloading them, " }
+                    { "and prove that it is what it claims." }
+                </p>
             </div>
             <form class="card padded stack tight" {onsubmit}>
                 <textarea name="anything" rows="4" spellcheck="false" aria-label="What to open" {onkeydown}
-                    placeholder={format!("{reach}, a Hub repository such as distilbert/distilgpt2, or the text of a manifest")} />
+                    {placeholder} />
                 <div class="row">
                     <button class="primary">{ "Open" }</button>
                     <Chooser label="Choose files…" />
@@ -53,7 +57,10 @@ pub fn Start() -> Html {
                 }
                 <Recent {backend} />
             } else {
-                <p class="soft">{ "This copy has no server. For files on a cluster, scans and full diffs, run " }<code>{ "shardlens serve" }</code>{ " there." }</p>
+                <p class="soft">
+                    { "This copy has no server. For files on a cluster, scans and full diffs, run " }
+                    <code>{ "shardlens serve" }</code>{ " there." }
+                </p>
             }
         </>
     }
@@ -64,7 +71,8 @@ fn served(sources: &[String]) -> Html {
         let shown = source.parse::<Location>().map_or(source.clone(), |at| at.to_string());
         html! { <div><Link to={View::of_source(source)} class="name">{ text(&shown) }</Link></div> }
     };
-    html! { if !sources.is_empty() { { card("Served", html! { <div class="body stack tight">{ for sources.iter().map(item) }</div> }) } } }
+    let list = html! { <div class="body stack tight">{ for sources.iter().map(item) }</div> };
+    html! { if !sources.is_empty() { { card("Served", list) } } }
 }
 
 #[derive(PartialEq, Properties)]
@@ -85,7 +93,9 @@ fn Browse(BrowseProps { backend, folder, roots }: &BrowseProps) -> Html {
     let ways = html! {
         <div class="row">
             <span class="name grow">{ text(folder) }</span>
-            if roots.iter().any(is_inside) { <Link to={browse(&at.parent().to_string())} class="button">{ "Up" }</Link> }
+            if roots.iter().any(is_inside) {
+                <Link to={browse(&at.parent().to_string())} class="button">{ "Up" }</Link>
+            }
             <Link to={View::of_source(folder)} class="button">{ "Open this folder" }</Link>
             { for roots.iter().filter(|root| *root != folder && !is_inside(root)).take(8).map(|root| html! {
                 <Link to={browse(root)} class="button">{ text(&format!("{}/", super::short_name(root))) }</Link>
@@ -138,7 +148,13 @@ fn Recent(RecentProps { backend }: &RecentProps) -> Html {
             revoked.set(id);
         });
         let mut link = Some(View { saved: saved.id.clone(), ..View::default() });
-        html! { <tr>{ for cells[..3].iter().map(|own| cell(own, link.take(), None)) }<td><button class="small" {onclick}>{ "Revoke" }</button></td></tr> }
+        // The link stands for the last cell, which is the id.
+        html! {
+            <tr>
+                { for cells[..cells.len() - 1].iter().map(|own| cell(own, link.take(), None)) }
+                <td><button class="small" {onclick}>{ "Revoke" }</button></td>
+            </tr>
+        }
     };
     let link = {
         let lists = lists.clone();
@@ -149,7 +165,9 @@ fn Recent(RecentProps { backend }: &RecentProps) -> Html {
             <DataTable title="Recent jobs" table={Big::new(Job::table(jobs))} {link} />
             if !saved.is_empty() {
                 { card("Saved reports", html! {
-                    <div class="scroll"><table class="rows"><tbody>{ for saved.iter().zip(&Saved::table(saved).rows).map(saved_row) }</tbody></table></div>
+                    <div class="scroll"><table class="rows"><tbody>
+                        { for saved.iter().zip(&Saved::table(saved).rows).map(saved_row) }
+                    </tbody></table></div>
                 }) }
             } else if jobs.is_empty() {
                 <p class="card empty">{ "No reports yet. Those of Verify, Scan and Compare will be listed here." }</p>

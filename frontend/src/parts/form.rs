@@ -21,6 +21,14 @@ impl Fields {
     pub fn get(&self, name: &str) -> Option<String> {
         Some(self.0.as_ref()?.get(name).as_string()?.trim().to_owned()).filter(|text| !text.is_empty())
     }
+
+    pub fn text(&self, name: &str) -> String {
+        self.get(name).unwrap_or_default()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
 }
 
 #[derive(PartialEq, Properties)]

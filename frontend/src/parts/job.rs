@@ -34,9 +34,7 @@ pub fn use_job(id: &str) -> Option<Result<Followed, SourceError>> {
         Callback::from(move |()| round.set(*round + 1))
     };
     let follow = async move |(backend, id, _): (Option<Backend>, String, u32), tell: Callback<_>| {
-        let Some(backend) =
-            backend.filter(|_| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-'))
-        else {
+        let Some(backend) = backend.filter(|_| Job::is_id(&id)) else {
             return;
         };
         let mut pause = Duration::from_millis(50);
@@ -76,7 +74,7 @@ pub fn start_job(
         time,
         tasks: tasks.and_then(|tasks| tasks.parse().ok()),
     });
-    let (request, router) = (Request { task, reuse: fields.get("reuse").is_some(), slurm }, router.clone());
+    let (request, router) = (Request { task, reuse: fields.has("reuse"), slurm }, router.clone());
     wasm_bindgen_futures::spawn_local(async move {
         let started = backend.post::<Job>("jobs", &request).await;
         failed.set(started.map(|job| router.go(View { job: job.id, ..view })).err());
@@ -111,7 +109,11 @@ pub fn progress(progress: &Progress, cancel: Option<Callback<MouseEvent>>) -> Ht
                 <p class="grow">{ text(&progress.line()) }</p>
                 if let Some(onclick) = cancel { <button type="button" {onclick}>{ "Cancel" }</button> }
             </div>
-            if let Some(share) = share { <progress aria-label="Progress" value={share} /> } else { <progress aria-label="Progress" /> }
+            if let Some(share) = share {
+                <progress aria-label="Progress" value={share} />
+            } else {
+                <progress aria-label="Progress" />
+            }
         </div>
     }
 }
@@ -124,8 +126,8 @@ pub struct JobStatusProps {
 /// How a job is getting on, until it has a report.
 #[component]
 pub fn JobStatus(JobStatusProps { followed }: &JobStatusProps) -> Html {
-    let (backend, refusal) = (use_env().backend().unwrap_or_default(), use_state(|| None));
-    let Followed { job, again, .. } = match followed {
+    let (backend, refusal) = (use_env().backend().unwrap_or_default(), use_state(|| None::<SourceError>));
+    let Followed { job, report, again } = match followed {
         Some(Ok(followed)) => followed,
         Some(Err(error)) => return html! { <Failure error={error.clone()} /> },
         None => return Html::default(),
@@ -147,7 +149,10 @@ pub fn JobStatus(JobStatusProps { followed }: &JobStatusProps) -> Html {
                 <button type="button" onclick={ask("resume")}>{ "Resume" }</button>
             </div>
         },
+        JobState::Finished { .. } if report.as_deref().is_some_and(Report::is_unfinished) => html! {
+            <div><button type="button" onclick={ask("resume")}>{ "Resume what was left undone" }</button></div>
+        },
         JobState::Finished { .. } => Html::default(),
     };
-    html! { <>{ state }{ refusal.as_ref().map(|error: &SourceError| html! { <Failure error={error.clone()} /> }) }</> }
+    html! { <>{ state } if let Some(error) = (*refusal).clone() { <Failure {error} /> }</> }
 }

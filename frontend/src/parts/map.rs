@@ -44,6 +44,7 @@ pub fn map(map: &Map, amount: &str, describe: impl Fn(usize) -> (String, Option<
             </tr>
         }
     };
+    let heading = |layer: &Option<u64>| html! { <th scope="col">{ layer.map_or("–".to_owned(), human::number) }</th> };
     let is_cut = map.families.len() > MOST_FAMILIES || map.layers.len() > MOST_LAYERS;
     let content = html! {
         <>
@@ -51,13 +52,14 @@ pub fn map(map: &Map, amount: &str, describe: impl Fn(usize) -> (String, Option<
                 <table class="map">
                     <thead><tr>
                         <th><span class="hidden">{ "family" }</span></th>
-                        { for layers.iter().map(|layer| html! { <th scope="col">{ layer.map_or("–".to_owned(), |layer| layer.to_string()) }</th> }) }
+                        { for layers.iter().map(heading) }
                     </tr></thead>
                     <tbody>{ for map.families.iter().take(MOST_FAMILIES).map(row) }</tbody>
                 </table>
             </div>
             <p class="body soft">
-                { format!("Stronger colour is a larger {amount}, up to {}. ✕ is a fault, and ! a doubt. A cell shows the worst of its tensors.", human::real(largest)) }
+                { format!("Stronger colour is a larger {amount}, up to {}. ", human::real(largest)) }
+                { "✕ is a fault, and ! a doubt. A cell shows the worst of its tensors." }
                 if is_cut { { " The map is cut short; the table has all." } }
             </p>
         </>

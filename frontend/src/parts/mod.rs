@@ -14,8 +14,8 @@ pub use form::{Fields, field, tick};
 pub use job::{JobOptions, JobStatus, progress, start_job, use_job};
 pub use report::ReportView;
 pub use rows::{Rows, Sorting};
-pub use share::Share;
-pub use table::{DataTable, Exports, cell};
+pub use share::{Share, Shareable};
+pub use table::{DataTable, Exports, cell, filter_box};
 pub use tree::{JsonTree, Structure};
 pub use verdict::{Failure, Verdict};
 
@@ -100,5 +100,10 @@ pub struct LoadingProps {
 
 #[component]
 pub fn Loading(LoadingProps { what }: &LoadingProps) -> Html {
-    html! { <div class="card padded stack tight" role="status"><p>{ what }{ "…" }</p><progress aria-label={what.clone()} /></div> }
+    html! {
+        <div class="card padded stack tight" role="status">
+            <p>{ what }{ "…" }</p>
+            <progress aria-label={what.clone()} />
+        </div>
+    }
 }

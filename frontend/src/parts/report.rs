@@ -2,7 +2,7 @@
 
 use shardlens_shared::check::{Compared, DiffReport, Report};
 use shardlens_shared::table::Table;
-use shardlens_shared::view::View;
+use shardlens_shared::view::{Tab, View};
 use yew::prelude::*;
 
 use super::{DataTable, Verdict, map};
@@ -30,7 +30,7 @@ fn describe(report: &Report, row: usize, here: &View) -> (String, Option<View>) 
         (Some(base), Some(other)) => {
             let renamed = if other.name == base.name { String::new() } else { other.name.clone() };
             Some(View {
-                tab: "diff".to_owned(),
+                tab: Tab::Diff,
                 other: report.other.clone(),
                 tensor: base.name.clone(),
                 renamed,
@@ -44,7 +44,7 @@ fn describe(report: &Report, row: usize, here: &View) -> (String, Option<View>) 
         Report::Verify(report) => (report.files[row].name.clone(), None),
         Report::Scan(report) => {
             let tensor = report.tensors[row].name.clone();
-            (tensor.clone(), Some(View { tab: "scan".to_owned(), tensor, ..start(&report.source) }))
+            (tensor.clone(), Some(View { tab: Tab::Scan, tensor, ..start(&report.source) }))
         }
         Report::Diff(report) | Report::CheckMerge(report) => {
             (report.tensors[row].name.clone(), of_diff(report, &report.tensors[row]))
@@ -59,6 +59,8 @@ pub fn ReportView(ReportProps { report, is_claim, is_brief }: &ReportProps) -> H
     let families =
         use_big(report.clone(), |report| report.families().map(|(table, map)| (Big::<Table>::new(table), map)));
     let claim = if *is_claim { " This is the sender's claim: this page has checked nothing." } else { "" };
+    let basis = report.provenance() + claim;
+    let title = if families.is_some() { "Tensors" } else { "Results" };
     let amount = if matches!(**report, Report::Scan(_)) { "deviation" } else { "relative error" };
     let link = {
         let (report, here) = (report.clone(), here.clone());
@@ -66,12 +68,12 @@ pub fn ReportView(ReportProps { report, is_claim, is_brief }: &ReportProps) -> H
     };
     html! {
         <>
-            <Verdict findings={report.findings().to_vec()} summary={report.summary()} basis={report.provenance() + claim} />
-            if let Some((_, own)) = &*families { { map::map(own, amount, |row| describe(report, row, &here)) } }
-            if let Some((families, _)) = &*families { <DataTable title="Families" table={families.clone()} /> }
-            if !is_brief {
-                <DataTable title={if families.is_some() { "Tensors" } else { "Results" }} {table} {link} is_filtered=true />
+            <Verdict findings={report.findings().to_vec()} summary={report.summary()} {basis} />
+            if let Some((families, by_layer)) = &*families {
+                { map::map(by_layer, amount, |row| describe(report, row, &here)) }
+                <DataTable title="Families" table={families.clone()} />
             }
+            if !is_brief { <DataTable {title} {table} {link} is_filtered=true /> }
         </>
     }
 }

@@ -59,20 +59,24 @@ pub fn Rows(RowsProps { label, columns, count, cells, sorting, on_sort }: &RowsP
             own.map(|own| if own.is_descending { ("descending", " ↓") } else { ("ascending", " ↑") }).unzip();
         html! {
             <th scope="col" class={classes!(is_numeric.then_some("number"))} aria-sort={order}>
-                <button type="button" class="plain" onclick={on_sort.reform(move |_| next)}>{ title }{ arrow.unwrap_or_default() }</button>
+                <button type="button" class="plain" onclick={on_sort.reform(move |_| next)}>
+                    { title }{ arrow.unwrap_or_default() }
+                </button>
             </th>
         }
     };
+    let row = |n: usize| html! { <tr key={n} aria-rowindex={(n + 2).to_string()}>{ cells.emit(n) }</tr> };
     let onscroll = is_virtual.then(|| {
         Callback::from(move |event: Event| scrolled.set(event.target_unchecked_into::<Element>().scroll_top()))
     });
     html! {
-        <div class={classes!("scroll", is_virtual.then_some("virtual"))} {onscroll} tabindex="0" role="group" aria-label={label.clone()}>
+        <div class={classes!("scroll", is_virtual.then_some("virtual"))} {onscroll}
+            tabindex="0" role="group" aria-label={label.clone()}>
             <table class="rows" aria-rowcount={(count + 1).to_string()}>
                 <thead><tr>{ for columns.iter().enumerate().map(heading) }</tr></thead>
                 <tbody>
                     { spacer(above) }
-                    { shown.map(|n| html! { <tr key={n} aria-rowindex={(n + 2).to_string()}>{ cells.emit(n) }</tr> }).collect::<Html>() }
+                    { shown.map(row).collect::<Html>() }
                     { spacer(below) }
                 </tbody>
             </table>

@@ -5,18 +5,24 @@ use shardlens_shared::human;
 use shardlens_shared::share::Shared;
 use shardlens_shared::source::SourceError;
 use shardlens_shared::view::View;
+use url::Url;
 use yew::prelude::*;
 
 use super::{Copy, Failure, card};
 use crate::app::use_env;
-use crate::hooks::{act, use_big};
+use crate::hooks::{Big, act, use_big};
 use crate::io::page;
 use crate::router::use_router;
 
+pub enum Shareable {
+    Result(Box<Shared>),
+    /// A page that shows no result can only be pointed to.
+    View(Box<View>),
+}
+
 #[derive(PartialEq, Properties)]
 pub struct ShareProps {
-    /// What there is to share, or else the view to point to.
-    pub content: Callback<(), Result<Shared, Box<View>>>,
+    pub content: Callback<(), Shareable>,
 }
 
 #[component]
@@ -31,7 +37,7 @@ pub fn Share(ShareProps { content }: &ShareProps) -> Html {
     html! {
         <>
             <button type="button" aria-expanded={is_open.to_string()} onclick={toggle}>{ "Share" }</button>
-            if *is_open { <div class="wide"><Ways content={content.clone()} /></div> }
+            if *is_open { <div class="wide"><Panel content={content.clone()} /></div> }
         </>
     }
 }
@@ -45,36 +51,46 @@ fn address(label: &'static str, address: &str) -> Html {
     }
 }
 
+/// The viewer that links point to.
+#[hook]
+fn use_viewer() -> Url {
+    use_env().session().and_then(|session| session.viewer_url.as_ref()?.parse().ok()).unwrap_or_else(page::address)
+}
+
 #[component]
-fn Ways(ShareProps { content }: &ShareProps) -> Html {
-    let (env, strips, saved) = (use_env(), use_state(|| false), use_state(|| None::<Result<Saved, SourceError>>));
-    let shared = use_big((content.clone(), *strips), |(content, strips)| {
-        content.emit(()).map(|shared| shared.redacted(*strips)).map(|shared| (shared.pack(), shared))
+fn Panel(ShareProps { content }: &ShareProps) -> Html {
+    let viewer = use_viewer();
+    let body = use_memo(content.clone(), |content| match content.emit(()) {
+        Shareable::Result(shared) => html! { <Ways shared={Big::new(*shared)} /> },
+        Shareable::View(view) => html! {
+            <>
+                <p>
+                    { "This address opens the same view for anyone who can reach the source. " }
+                    { "Verify or scan it to share a result." }
+                </p>
+                { address("Link", &view.at(&viewer)) }
+            </>
+        },
     });
-    let here = page::address();
-    let viewer = env.session().and_then(|session| session.viewer_url.as_ref()?.parse().ok()).unwrap_or(here.clone());
-    let packed = match &*shared {
-        Ok((packed, _)) => packed,
-        Err(view) => {
-            let note = "This address opens the same view for anyone who can reach the source. Verify or scan it to share a result.";
-            return card(
-                "Share",
-                html! { <div class="body stack tight"><p>{ note }</p>{ address("Link", &view.at(&viewer)) }</div> },
-            );
-        }
-    };
-    let with_shared = |action: fn(&Shared)| {
-        let shared = shared.clone();
-        move |_| shared.iter().for_each(|(_, shared)| action(shared))
-    };
+    card("Share", html! { <div class="body stack tight">{ (*body).clone() }</div> })
+}
+
+#[derive(PartialEq, Properties)]
+struct WaysProps {
+    shared: Big<Shared>,
+}
+
+#[component]
+fn Ways(WaysProps { shared }: &WaysProps) -> Html {
+    let (env, viewer) = (use_env(), use_viewer());
+    let (strips, saved) = (use_state(|| false), use_state(|| None::<Result<Saved, SourceError>>));
+    let shared = use_big((shared.clone(), *strips), |(shared, strips)| (**shared).clone().redacted(*strips));
+    let link = use_memo(shared.clone(), |shared| link(shared, &viewer));
     let save = env.backend().map(|backend| {
         let (shared, saved) = (shared.clone(), saved.setter());
-        act(async move || {
-            if let Ok((_, shared)) = &*shared {
-                saved.set(Some(backend.post("reports", shared).await));
-            }
-        })
+        act(async move || saved.set(Some(backend.post("reports", &*shared).await)))
     });
+    let download = move |_| page::download("shardlens-report.html", &shared.html());
     let onchange = {
         let (strips, saved) = (strips.clone(), saved.setter());
         move |_| {
@@ -82,28 +98,42 @@ fn Ways(ShareProps { content }: &ShareProps) -> Html {
             strips.set(!*strips);
         }
     };
-    let link = packed.as_ref().map(|packed| View { packed: packed.clone(), ..View::default() }.at(&viewer));
-    let ways = html! {
-        <div class="body stack tight">
-            { match &link {
-                Ok(link) => html! {
-                    <>
-                        <p>{ format!("This link holds the whole result in {}. It needs no token, and sends nothing to a server.", human::count(link.len(), "character")) }</p>
-                        { address("Link", link) }
-                    </>
-                },
-                Err(error) => html! { <p role="alert">{ format!("No link: {error}. Save it on a server, or download it as a file.") }</p> },
-            } }
+    let saved = match (*saved).clone() {
+        Some(Ok(Saved { id, .. })) => {
+            address("Address of the saved report", &View { saved: id, ..View::default() }.at(&page::address()))
+        }
+        Some(Err(error)) => html! { <Failure {error} /> },
+        None => Html::default(),
+    };
+    html! {
+        <>
+            { (*link).clone() }
             <div class="row">
-                <button type="button" onclick={with_shared(|shared| page::download("shardlens-report.html", &shared.html()))}>{ "Download as HTML" }</button>
+                <button type="button" onclick={download}>{ "Download as HTML" }</button>
                 if let Some(onclick) = save { <button type="button" {onclick}>{ "Save on this server" }</button> }
                 <label><input type="checkbox" checked={*strips} {onchange} />{ " Strip absolute paths" }</label>
             </div>
-            { saved.as_ref().map(|saved| match saved {
-                Ok(saved) => address("Address of the saved report", &View { saved: saved.id.clone(), ..View::default() }.at(&here)),
-                Err(error) => html! { <Failure error={error.clone()} /> },
-            }).unwrap_or_default() }
-        </div>
-    };
-    card("Share", ways)
+            { saved }
+        </>
+    }
+}
+
+fn link(shared: &Shared, viewer: &Url) -> Html {
+    match shared.pack() {
+        Ok(packed) => {
+            let link = View { packed, ..View::default() }.at(viewer);
+            html! {
+                <>
+                    <p>
+                        { format!("This link holds the whole result in {}. ", human::count(link.len(), "character")) }
+                        { "It needs no token, and sends nothing to a server." }
+                    </p>
+                    { address("Link", &link) }
+                </>
+            }
+        }
+        Err(error) => html! {
+            <p role="alert">{ format!("No link: {error}. Save it on a server, or download it as a file.") }</p>
+        },
+    }
 }

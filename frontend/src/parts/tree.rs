@@ -4,7 +4,7 @@ use serde_json::Value;
 use shardlens_shared::catalog::Tree;
 use shardlens_shared::check::Opened;
 use shardlens_shared::human;
-use shardlens_shared::view::View;
+use shardlens_shared::view::{Tab, View};
 use web_sys::HtmlDetailsElement;
 use yew::prelude::*;
 
@@ -37,7 +37,9 @@ fn Branch(BranchProps { label, starts_open, count, child }: &BranchProps) -> Htm
             if *is_open {
                 <ul>
                     { for (0..*count).take(MOST_CHILDREN).map(|n| child.emit(n)) }
-                    if *count > MOST_CHILDREN { <li class="soft">{ format!("… and {} more", human::number((count - MOST_CHILDREN) as u64)) }</li> }
+                    if *count > MOST_CHILDREN {
+                        <li class="soft">{ "… and " }{ human::number((count - MOST_CHILDREN) as u64) }{ " more" }</li>
+                    }
                 </ul>
             }
         </details></li>
@@ -77,13 +79,11 @@ pub fn JsonTree(JsonTreeProps { root }: &JsonTreeProps) -> Html {
 
 /// A single tensor leads to its picture, and a family to its list.
 fn view_of(leaf: &Tree, router: &Router) -> View {
-    router.afresh(|view| {
-        view.tab = "tensors".to_owned();
-        match leaf.tensors {
-            1 => view.tensor = leaf.example.clone(),
-            _ => view.filter = shardlens_shared::family::words(&leaf.example),
-        }
-    })
+    let page = View { tab: Tab::Tensors, ..router.first_page() };
+    match leaf.tensors {
+        1 => View { tensor: leaf.example.clone(), ..page },
+        _ => View { filter: shardlens_shared::family::words(&leaf.example), ..page },
+    }
 }
 
 fn sizes(tree: &Tree) -> String {
@@ -97,7 +97,11 @@ fn tensor_branch(root: &Big<Tree>, path: Vec<usize>, router: &Router) -> Html {
     let name = text(if path.is_empty() { "all" } else { &tree.label });
     let label = html! {
         <>
-            if tree.children.is_empty() { <Link to={view_of(tree, router)} class="name">{ name }</Link> } else { <span class="name">{ name }</span> }
+            if tree.children.is_empty() {
+                <Link to={view_of(tree, router)} class="name">{ name }</Link>
+            } else {
+                <span class="name">{ name }</span>
+            }
             { " " }<span class="soft">{ sizes(tree) }</span>
         </>
     };
@@ -131,7 +135,11 @@ pub fn Structure(StructureProps { opened }: &StructureProps) -> Html {
         let room = (width / 7.6) as usize;
         let ending: String = name.chars().skip(name.chars().count().saturating_sub(room.saturating_sub(2))).collect();
         let lines = [if ending == name { ending } else { format!("…{ending}") }, human::bytes(leaf.bytes)];
-        let line = |(n, line): (usize, &String)| html! { <text x={(x + 7.0).to_string()} y={(y + 19.0 + 17.0 * n as f64).to_string()}>{ text(line) }</text> };
+        let line = |(n, line): (usize, &String)| {
+            html! {
+                <text x={(x + 7.0).to_string()} y={(y + 19.0 + 17.0 * n as f64).to_string()}>{ text(line) }</text>
+            }
+        };
         html! {
             <a href={view_of(leaf, &router).fragment()} class={format!("hue-{}", parents.len() % 6)} tabindex="-1">
                 <title>{ text(&format!("{name}: {}", sizes(leaf))) }</title>
@@ -141,7 +149,9 @@ pub fn Structure(StructureProps { opened }: &StructureProps) -> Html {
         }
     });
     let tiles: Html = tiles.collect();
-    let treemap = html! { <svg class="treemap" viewBox={format!("0 0 {} {}", MAP[2], MAP[3])} aria-hidden="true">{ tiles }</svg> };
+    let treemap = html! {
+        <svg class="treemap" viewBox={format!("0 0 {} {}", MAP[2], MAP[3])} aria-hidden="true">{ tiles }</svg>
+    };
     html! {
         <>
             { card("Where the bytes are", treemap) }

@@ -21,7 +21,11 @@ pub fn symbol(tone: Tone) -> &'static str {
 }
 
 pub fn badge(tone: Tone, word: &str) -> Html {
-    html! { <span class={classes!("badge", tone.to_string())}><span aria-hidden="true">{ symbol(tone) }{ " " }</span>{ text(word) }</span> }
+    html! {
+        <span class={classes!("badge", tone.to_string())}>
+            <span aria-hidden="true">{ symbol(tone) }{ " " }</span>{ text(word) }
+        </span>
+    }
 }
 
 fn list(findings: &[Finding]) -> Html {
@@ -33,7 +37,10 @@ fn list(findings: &[Finding]) -> Html {
         };
         html! {
             <li>
-                <span><span class="hidden">{ format!("{}: ", finding.severity) }</span>{ badge(tone, &finding.code.to_string()) }</span>
+                <span>
+                    <span class="hidden">{ format!("{}: ", finding.severity) }</span>
+                    { badge(tone, &finding.code.to_string()) }
+                </span>
                 <span>{ text(&finding.message) }</span>
             </li>
         }
@@ -81,5 +88,9 @@ pub fn Failure(FailureProps { error }: &FailureProps) -> Html {
     if error.fault == Fault::NeedsToken {
         return html! { <TokenForm /> };
     }
-    html! { <div class="card verdict bad" role="alert"><p>{ badge(Tone::Bad, "error") }{ " " }{ text(&error.message) }</p></div> }
+    html! {
+        <div class="card verdict bad" role="alert">
+            <p>{ badge(Tone::Bad, "error") }{ " " }{ text(&error.message) }</p>
+        </div>
+    }
 }

@@ -6,22 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{Sighted, Subject, Survey};
-use crate::digest::Digests;
+use crate::digest::Hashed;
 use crate::finding::{Code, Finding, Severity, Status};
 use crate::header::{Format, Header, Inspection};
 use crate::human;
 use crate::manifest::{Claim, Count, CountKind, Family, Layout};
 use crate::table::{Cell, Tone};
-
-/// The digests of a file that was read to its end.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hashed {
-    pub size: u64,
-    pub digests: Digests,
-    /// An earlier run computed them.
-    #[serde(default)]
-    pub reused: bool,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -191,7 +181,8 @@ pub(super) fn check(
                 checks.record(Aspect::Digest, against_digests(&entry.claim, found.inspection.size, hashed));
             }
             let place = found.at.to_string();
-            found_at = (entry.name.starts_with('/') && place != entry.name).then_some(place);
+            let is_other_form = entry.claim.name.as_ref().is_some_and(|name| !entry.name.ends_with(name));
+            found_at = (is_other_form || entry.name.starts_with('/') && place != entry.name).then_some(place);
         }
     }
     let findings: Vec<Finding> =

@@ -13,7 +13,7 @@ mod verify;
 mod windows;
 
 pub use diff::{Change, Compared, Counts, DiffPlan, DiffReport, Extent, Form, Metrics, Sides, Sizes};
-pub use file::{Aspect, FileResult, Hashed, Outcome, SizeMeaning};
+pub use file::{Aspect, FileResult, Outcome, SizeMeaning};
 pub use merge::{Adapter, MergePlan};
 pub use opened::Opened;
 pub use peek::{FileSummary, ModelSummary, PeekReport};

@@ -20,7 +20,8 @@ pub(super) fn check(model: &Model, files: &[&Sighted]) -> Vec<Finding> {
         let repeated: Vec<&str> = names.filter(|name| *homes.entry(name).or_insert(file) != file).collect();
         if let Some(first) = repeated.first() {
             let message = format!(
-                "{} also in another shard ({first} in {}), so which copy loads depends on the order; save the model again",
+                "{} also in another shard ({first} in {}), so which copy loads depends on the order; \
+                 save the model again",
                 tensors(&repeated, "is", "are"),
                 homes[first],
             );

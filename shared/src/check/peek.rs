@@ -173,12 +173,16 @@ impl<'a> PeekReport<'a> {
         Table::new(["file", "format", "tensors", "size", "status"], self.files.iter().map(row))
     }
 
+    /// Empty for a single model.
     pub fn model_table(&self) -> Table {
         let row = |model: &ModelSummary| {
             let [files, tensors] = [model.file_count, model.tensor_count].map(|count| Cell::Number(count as u64));
             [Cell::of_name(model.name), files, tensors, model.parameters.map(Cell::Number).into()]
         };
-        Table::new(["model", "files", "tensors", "parameters"], self.models.iter().map(row))
+        Table::new(
+            ["model", "files", "tensors", "parameters"],
+            self.models.iter().filter(|_| self.models.len() > 1).map(row),
+        )
     }
 
     /// The metadata of all files, each pair once.
@@ -190,7 +194,7 @@ impl<'a> PeekReport<'a> {
         )
     }
 
-    /// The verdict in a sentence.
+    /// The verdict, and what it cost.
     pub fn summary(&self) -> String {
         let read = self.files.iter().filter(|file| file.tensor_count.is_some()).count();
         if read == 0 {
@@ -203,9 +207,10 @@ impl<'a> PeekReport<'a> {
         let parameters =
             self.parameters.map(|count| format!(", {}", human::count(count, "parameter"))).unwrap_or_default();
         format!(
-            "{} in {files}: {}{parameters}.",
+            "{} in {files}: {}{parameters}. Headers took {}.",
             human::count(self.tensor_count, "tensor"),
-            human::bytes(self.payload_bytes)
+            human::bytes(self.payload_bytes),
+            self.cost
         )
     }
 }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{DiffReport, ScanReport, VerifyReport};
+use crate::api::Kind;
 use crate::checkpoint::{Document, Subject};
 use crate::family::Map;
 use crate::finding::{Code, Finding, Status};
@@ -20,6 +21,15 @@ pub enum Report {
 }
 
 impl Report {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Verify(_) => Kind::Verify,
+            Self::Scan(_) => Kind::Scan,
+            Self::Diff(_) => Kind::Diff,
+            Self::CheckMerge(_) => Kind::CheckMerge,
+        }
+    }
+
     pub fn status(&self) -> Status {
         Status::of(self.findings())
     }
@@ -56,19 +66,19 @@ impl Report {
         }
     }
 
-    /// Says that `pieces` of a check of values were not read again.
-    pub fn note_reuse(&mut self, pieces: usize) {
-        if let Self::Scan(ScanReport { findings, .. })
-        | Self::Diff(DiffReport { findings, .. })
-        | Self::CheckMerge(DiffReport { findings, .. }) = self
-            && pieces > 0
-        {
-            let message = format!(
-                "the results of {} were reused from an earlier run, as their files are unchanged",
-                crate::human::count(pieces, "piece")
-            );
-            findings.push(Finding::note(Code::Reused, message));
-        }
+    /// Adds what was learnt outside the check itself.
+    pub fn add(&mut self, more: impl IntoIterator<Item = Finding>) {
+        let (Self::Verify(VerifyReport { findings, status, .. })
+        | Self::Scan(ScanReport { findings, status, .. })
+        | Self::Diff(DiffReport { findings, status, .. })
+        | Self::CheckMerge(DiffReport { findings, status, .. })) = self;
+        findings.extend(more);
+        *status = Status::of(findings);
+    }
+
+    /// Whether its job has work left that resuming would try again.
+    pub fn is_unfinished(&self) -> bool {
+        self.findings().iter().any(|finding| finding.code == Code::Unfinished)
     }
 
     /// The verdict in a sentence.

@@ -7,13 +7,14 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::file::{self, FileResult, Hashed, Hashing, Outcome, SizeMeaning};
+use super::file::{self, FileResult, Hashing, Outcome, SizeMeaning};
 use super::{model, windows};
 use crate::api::VerifyRequest;
 use crate::checkpoint::{Document, Scope, Sighted, Subject, Survey};
-use crate::digest::{Algorithm, Digest};
+use crate::digest::{Algorithm, Digest, Hashed};
 use crate::finding::{self, Code, Finding, Status};
 use crate::human;
+use crate::manifest::{Claim, Manifest};
 use crate::source::{Location, Source, SourceError};
 use crate::table::{Cell, Table};
 
@@ -154,6 +155,17 @@ impl VerifyReport {
             bytes_hashed: fresh.iter().map(|hashed| hashed.size).sum(),
             files,
         }
+    }
+
+    /// The result for each file of `manifest`. A name that is listed twice has two.
+    pub fn results_for(&self, manifest: &Manifest) -> Vec<Option<&FileResult>> {
+        let mut by_name: HashMap<&str, Vec<&FileResult>> = HashMap::new();
+        self.files.iter().rev().for_each(|file| by_name.entry(&file.name).or_default().push(file));
+        let result = |claim: &Claim| match &claim.name {
+            Some(name) => by_name.get_mut(name.as_str())?.pop(),
+            None => self.files.first(),
+        };
+        manifest.files.iter().map(result).collect()
     }
 
     pub fn table(&self) -> Table {

@@ -9,7 +9,7 @@ use super::place::is_absolute;
 use super::sets::{self, Numbered, has_weights_name};
 use super::{Content, Document, Entry, IfAbsent, Placement, Subject, hub_cache};
 use crate::finding::{Code, Finding};
-use crate::manifest::{Claim, Detail, Index, Manifest, native};
+use crate::manifest::{Claim, Detail, Index, Manifest, native, sums};
 use crate::source::{Listed, Located, Location, Source, SourceError};
 use crate::{human, limits};
 
@@ -29,7 +29,7 @@ fn is_index(name: &str) -> bool {
 fn is_digest_list(name: &str) -> bool {
     let base = split(name).1.to_ascii_lowercase();
     let lists = [native::FILE_NAME, "sha256sums", "sha512sums", "sha1sums", "md5sums", "b3sums", "checklist.chk"];
-    lists.contains(&base.trim_end_matches(".txt")) || base.ends_with(".sha256")
+    lists.contains(&base.trim_end_matches(".txt")) || sums::summed_by(&base).is_some()
 }
 
 /// The folder part of `name`, with its slash, and the rest.
@@ -116,8 +116,8 @@ impl Folder {
         for (result, name) in futures::stream::iter(names).map(read).buffered(8).collect::<Vec<_>>().await {
             match result {
                 Ok(manifest) => manifests.push((name, manifest)),
-                // A `.sha256` file may hold a bare digest, or anything else.
-                Err(_) if name.ends_with(".sha256") => {}
+                // A `.sha256` file may hold anything.
+                Err(_) if sums::summed_by(&name).is_some() => {}
                 Err(error) => self.findings.push(Finding::unusable(error.message).about(&name)),
             }
         }
@@ -180,10 +180,11 @@ impl Folder {
         let faults = manifest.findings.into_iter().filter(|finding| finding.code != Code::GuessedDigest);
         self.findings.extend(faults.map(|finding| if finding.file.is_some() { finding } else { finding.about(name) }));
         for listed in manifest.files {
-            let path = self.listed_path(name, listed.label());
-            if path == name {
-                continue;
-            }
+            let path = match &listed.name {
+                Some(listed) => Some(self.listed_path(name, listed)),
+                None => sums::summed_by(name).filter(|summed| self.present.contains(*summed)).map(str::to_owned),
+            };
+            let Some(path) = path.filter(|path| path != name) else { continue };
             self.need(&path, name);
             let claim = &mut self.claims[&path];
             claim.size = claim.size.or(listed.size);

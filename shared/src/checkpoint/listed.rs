@@ -4,7 +4,7 @@ use super::sets::{self, Numbered};
 use super::{Content, Document, Entry, IfAbsent, Placement, Subject, hub_cache};
 use crate::finding::{Code, Finding};
 use crate::human;
-use crate::manifest::{Claim, Detail, Family, Merge, Role};
+use crate::manifest::{Claim, Detail, Family, Merge, Role, sums};
 use crate::source::{Listed, Location};
 
 pub(super) fn of_document(name: &str, at: Option<Location>, document: Document, placement: &Placement) -> Subject {
@@ -19,9 +19,10 @@ pub(super) fn of_document(name: &str, at: Option<Location>, document: Document, 
     } else {
         let home = folder.as_ref().map(|folder| folder.join("").to_string());
         let is_at_home = home.is_some_and(|home| manifest.files.iter().any(|claim| claim.label().starts_with(&home)));
-        // An LFS pointer stands for the file of its own name.
+        // An LFS pointer stands for the file of its own name, and `a.bin.sha256` for `a.bin`.
+        let unnamed = sums::summed_by(&own_name).unwrap_or(&own_name);
         let entry = |claim: &Claim| {
-            entry(claim.name.as_deref().unwrap_or(&own_name), claim, folder.as_ref(), placement, is_at_home)
+            entry(claim.name.as_deref().unwrap_or(unnamed), claim, folder.as_ref(), placement, is_at_home)
         };
         subject.entries = manifest.files.iter().map(entry).collect();
     }
@@ -51,7 +52,12 @@ fn entry(name: &str, claim: &Claim, folder: Option<&Location>, placement: &Place
     } else {
         IfAbsent::Fail("not found; restore it, or give the files' place with --root or --map".to_owned())
     };
-    Entry::new(name, claim.clone(), places, if_absent)
+    let other_form =
+        |other: &Claim| Entry { name: name.to_owned(), ..entry(other.label(), other, folder, placement, is_at_home) };
+    Entry {
+        instead: claim.instead.as_deref().map(other_form).map(Box::new),
+        ..Entry::new(name, claim.clone(), places, if_absent)
+    }
 }
 
 /// Where the checkpoints that a merge report speaks of are.

@@ -17,7 +17,7 @@ pub use hub_cache::is_bookkeeping;
 pub use listed::MergePlaces;
 pub use place::{Mapping, Placement};
 pub(crate) use sets::{is_part_of_set, unsharded};
-pub use survey::{Found, Scope, Sighted, Sighting, Survey, sight};
+pub use survey::{Found, Scope, Sighted, Sighting, Survey};
 
 use crate::finding::Finding;
 use crate::header::Format;
@@ -45,12 +45,12 @@ impl Input {
         }
     }
 
-    /// The text of the manifest, if that is what this is.
-    pub async fn text(&self, source: &dyn Source) -> Option<String> {
+    /// The manifest, if that is what this is.
+    pub async fn document(&self, source: &dyn Source) -> Option<Document> {
         match self {
-            Self::Text { text, .. } => Some(text.clone()),
+            Self::Text { text, .. } => Document::parse(text.clone()).ok(),
             Self::At(at) => match source.locate(at).await.ok()? {
-                Located::File { at, .. } => Some(Document::read(source, &at).await.ok()?.text),
+                Located::File { at, .. } => Document::read(source, &at).await.ok(),
                 Located::Folder { .. } => None,
             },
         }
@@ -146,6 +146,8 @@ pub struct Entry {
     pub model: Option<usize>,
     /// The likely length of its header.
     pub header_hint: Option<u64>,
+    /// The other form in which it may be there.
+    pub instead: Option<Box<Entry>>,
 }
 
 impl Entry {
@@ -153,7 +155,7 @@ impl Entry {
         // A tensor's entry in a safetensors header is rarely longer.
         let header_hint = claim.count.filter(|count| count.kind == manifest::CountKind::Keys);
         let header_hint = header_hint.map(|keys| keys.value.saturating_mul(170).saturating_add(4096));
-        Self { name: name.to_owned(), claim, places, if_absent, model: None, header_hint }
+        Self { name: name.to_owned(), claim, places, if_absent, model: None, header_hint, instead: None }
     }
 }
 

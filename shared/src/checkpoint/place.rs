@@ -41,6 +41,11 @@ pub struct Placement {
 }
 
 impl Placement {
+    /// What holds for a second source, whose files are not under this root.
+    pub fn without_root(&self) -> Self {
+        Self { root: None, maps: self.maps.clone() }
+    }
+
     pub fn places(&mut self) -> impl Iterator<Item = &mut Location> {
         self.root.iter_mut().chain(self.maps.iter_mut().map(|mapping| &mut mapping.new))
     }

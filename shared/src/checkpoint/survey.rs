@@ -36,6 +36,17 @@ pub struct Sighted {
 }
 
 impl Sighted {
+    async fn look(source: &dyn Source, entry: &Entry, hint: Option<u64>) -> Self {
+        let sighting = sight(source, entry, hint).await;
+        if let Some(other) = &entry.instead
+            && sighting.as_ref().is_err_and(|finding| finding.code == Code::MissingFile)
+            && let found @ Ok(_) = sight(source, other, hint).await
+        {
+            return Self { entry: (**other).clone(), sighting: found };
+        }
+        Self { entry: entry.clone(), sighting }
+    }
+
     pub fn inspection(&self) -> Option<&Inspection> {
         self.sighting.as_ref().ok().map(|found| &found.inspection)
     }
@@ -71,11 +82,11 @@ impl Survey {
                 Some(header.data_start + header.data_start / 8 + 4096)
             };
             let looks: Vec<_> = round.into_iter().map(|n| (n, entries[n], sibling_length(n))).collect();
-            let look = async |(n, entry, hint)| (n, sight(source, entry, hint).await);
+            let look = async |(n, entry, hint)| (n, Sighted::look(source, entry, hint).await);
             let mut results = futures::stream::iter(looks).map(look).buffer_unordered(AT_ONCE);
-            while let Some((n, sighting)) = results.next().await {
+            while let Some((n, file)) = results.next().await {
                 done += 1;
-                progress(sightings[n].insert(Sighted { entry: entries[n].clone(), sighting }), done, entries.len());
+                progress(sightings[n].insert(file), done, entries.len());
                 source.breathe().await;
             }
         }
@@ -120,7 +131,7 @@ fn pilots(entries: &[&Entry]) -> HashMap<usize, usize> {
 }
 
 /// Looks for one file in its places. `hint` is a likely header length, for an entry without one.
-pub async fn sight(source: &dyn Source, entry: &Entry, hint: Option<u64>) -> Sighting {
+async fn sight(source: &dyn Source, entry: &Entry, hint: Option<u64>) -> Sighting {
     let mut obstacle: Option<SourceError> = None;
     for at in &entry.places {
         let result = match entry.claim.role {

@@ -10,7 +10,7 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use hasher::{Hasher, hash_source};
+pub use hasher::{Hashed, Hasher, hash_source};
 
 /// An algorithm that Shardlens can compute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -77,7 +77,7 @@ impl fmt::Display for Algorithm {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Digest {
     pub algorithm: Algorithm,
-    /// Lower-case hex.
+    /// Lower-case hex. It may be only the start of the digest.
     pub value: String,
     /// The document names no algorithm, so this one comes from the digest's length.
     pub guessed: bool,
@@ -108,7 +108,9 @@ impl Digest {
         let stated = stated.map(named).transpose()?;
         let bytes = decode(body).unwrap_or_default();
         let algorithm = stated.or(Algorithm::guess(bytes.len())).ok_or_else(|| DigestError::Unrecognised(clipped()))?;
-        if bytes.len() != algorithm.width() {
+        // Scripts write `hexdigest()[:16]`. Sixteen bytes or more would rather be another algorithm's.
+        let is_start = stated.is_some() && (4..=12).contains(&bytes.len()) && body.len() == 2 * bytes.len();
+        if bytes.len() != algorithm.width() && !is_start {
             return Err(DigestError::Malformed { text: clipped(), algorithm });
         }
         Ok(Self { algorithm, value: hex::encode(bytes), guessed: stated.is_none() })
@@ -140,14 +142,22 @@ impl Digest {
             hasher.update(pointer.as_bytes());
             hasher.finish().remove(&Algorithm::GitBlob)
         };
-        needs.iter().any(|algorithm| actual.get(algorithm) == Some(&self.value))
-            || needs.contains(&Algorithm::GitBlob) && as_lfs_pointer().as_ref() == Some(&self.value)
+        needs.iter().any(|algorithm| actual.get(algorithm).is_some_and(|whole| whole.starts_with(&self.value)))
+            || needs.contains(&Algorithm::GitBlob)
+                && as_lfs_pointer().is_some_and(|whole| whole.starts_with(&self.value))
     }
 
-    /// The algorithm's name, marked if it is a guess.
+    pub fn is_whole(&self) -> bool {
+        self.value.len() == 2 * self.algorithm.width()
+    }
+
+    /// The algorithm's name, marked if it is a guess or the digest is cut short.
     pub fn label(&self) -> String {
-        let doubt = if self.guessed { " (guessed)" } else { "" };
-        format!("{}{doubt}", self.algorithm)
+        match self {
+            Self { algorithm, guessed: true, .. } => format!("{algorithm} (guessed)"),
+            Self { algorithm, value, .. } if !self.is_whole() => format!("{algorithm} (first {} digits)", value.len()),
+            Self { algorithm, .. } => algorithm.to_string(),
+        }
     }
 
     /// Enough of the value to tell digests apart by eye.

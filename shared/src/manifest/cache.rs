@@ -20,6 +20,10 @@ pub struct Cache {
 }
 
 impl Cache {
+    pub fn holds_bfloat16(&self) -> bool {
+        self.dtype.as_deref().is_some_and(|dtype| dtype.ends_with("bfloat16") || dtype == "bf16")
+    }
+
     /// The row arithmetic, a line for each side.
     pub fn arithmetic(&self) -> Vec<String> {
         let sum = self.rows.iter().copied().reduce(u64::saturating_add).map(human::number);

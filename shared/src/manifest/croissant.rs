@@ -38,5 +38,8 @@ fn file(object: &Value) -> Option<Claim> {
     if object.get("containedIn").is_some() {
         claim.role = Role::Pinned;
     }
+    if field("encodingFormat") == "git+https" {
+        claim.role = Role::Folder;
+    }
     Some(claim)
 }

@@ -8,8 +8,11 @@ pub(super) fn read(root: &Value) -> Option<Manifest> {
     let shards = root["shards"].as_array().filter(|shards| shards.iter().any(|shard| shard["raw_data"].is_object()))?;
     let mut files = Vec::new();
     for shard in shards {
-        // The writer leaves only the compressed file on disk when there is one.
-        let stored = |zipped: &str, raw: &str| file(&shard[zipped]).or_else(|| file(&shard[raw]));
+        // The writer leaves only the compressed file, and a reader only what it unpacked from that.
+        let stored = |zipped: &str, raw: &str| match (file(&shard[zipped]), file(&shard[raw])) {
+            (Some(zipped), raw) => Some(Claim { instead: raw.map(Box::new), ..zipped }),
+            (None, raw) => raw,
+        };
         let count = whole_number(&shard["samples"]).map(|value| Count { kind: CountKind::Rows, value });
         files.extend(stored("zip_data", "raw_data").map(|claim| Claim { count, ..claim }));
         files.extend(stored("zip_meta", "raw_meta"));

@@ -48,7 +48,7 @@ const FAMILIES: [fn(&Value) -> Option<Manifest>; 11] = [
 const TITLE_LINES: usize = 5;
 
 /// A document's content, before it is understood.
-pub enum Syntax {
+enum Syntax {
     Tree(Value),
     /// A family that was read without a tree.
     Lines(Box<Manifest>),
@@ -74,8 +74,18 @@ pub fn read(text: &str) -> Result<Manifest, TextError> {
     Ok(manifest.finish())
 }
 
+impl Manifest {
+    /// The content of the `text` that it was read from, if no list of files was found there.
+    pub fn tree(&self, text: &str) -> Option<Value> {
+        match self.files.is_empty().then(|| parse(text))? {
+            Ok(Syntax::Tree(root)) => Some(root),
+            _ => None,
+        }
+    }
+}
+
 /// Finds out what syntax `text` is in, and parses it.
-pub fn parse(text: &str) -> Result<Syntax, TextError> {
+fn parse(text: &str) -> Result<Syntax, TextError> {
     if text.len() as u64 > limits::MANIFEST_BYTES {
         return Err(TextError::whole(format!(
             "it is larger than the limit of {}",
@@ -87,23 +97,34 @@ pub fn parse(text: &str) -> Result<Syntax, TextError> {
         return Err(TextError::whole("it is empty"));
     }
     if let Some(json) = from_first_bracket(&text) {
-        return text::parse_json(&json).map(Syntax::Tree);
+        // The bracket may be that of a list in YAML.
+        let as_yaml = || text::parse_yaml(&text).ok().filter(|root| root.is_object() && is_yaml(&text));
+        return text::parse_json(&json).or_else(|error| as_yaml().ok_or(error)).map(Syntax::Tree);
     }
     if lfs::is_pointer(&text) {
         return lfs::read(&text).map(|manifest| Syntax::Lines(manifest.into()));
     }
-    if let Some(manifest) = sums::read(&text) {
+    let table = text::parse_table(&text);
+    if let Some(manifest) = sums::read(&text).filter(|_| !matches!(table, Some(Ok(_)))) {
         return Ok(Syntax::Lines(manifest.into()));
     }
     if Format::of_content(text.as_bytes(), None) == Format::WebPage {
         return Err(TextError::whole("it is a web page; use the address of the raw file"));
     }
-    let opens_mapping = |line: &str| line.ends_with(':') || line.contains(": ");
+    if let Some(table) = table {
+        return table.map(Syntax::Tree);
+    }
     match text::parse_yaml(&text) {
         Ok(root @ (Value::Object(_) | Value::Array(_))) => Ok(Syntax::Tree(root)),
-        Err(error) if text.lines().take(TITLE_LINES).filter(|line| opens_mapping(line)).count() > 1 => Err(error),
-        _ => Err(TextError::whole("it is not JSON, YAML, a checksum list or a Git LFS pointer")),
+        Err(error) if is_yaml(&text) => Err(error),
+        _ => Err(TextError::whole("it is not JSON, YAML, a table, a checksum list or a Git LFS pointer")),
     }
+}
+
+/// Whether several lines start as the keys of a YAML document do, which a title's one does not.
+fn is_yaml(text: &str) -> bool {
+    let is_key = |key: &str| key.chars().all(|c| c.is_alphanumeric() || " _-.".contains(c));
+    text.lines().filter_map(|line| line.split_once(':')).filter(|(key, _)| is_key(key)).nth(1).is_some()
 }
 
 /// The text from the line that opens the JSON, with any title above it blanked out.

@@ -109,7 +109,7 @@ pub struct Layout {
 /// What a manifest says about one file.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Claim {
-    /// As written. An LFS pointer has none.
+    /// As written. An LFS pointer has none, nor has a digest that is alone in its file.
     pub name: Option<String>,
     /// Other relative paths under which the family stores this file.
     pub aliases: Vec<String>,
@@ -118,6 +118,8 @@ pub struct Claim {
     pub count: Option<Count>,
     pub digests: Vec<Digest>,
     pub layout: Option<Layout>,
+    /// What is checked in its place if it is absent, such as the same shard unpacked.
+    pub instead: Option<Box<Claim>>,
     /// Why something that the manifest says about the file cannot be checked.
     pub unusable: Vec<String>,
 }
@@ -132,7 +134,8 @@ impl Claim {
     }
 
     pub fn sha256(&self) -> Option<&str> {
-        self.digests.iter().find(|digest| digest.algorithm == Algorithm::Sha256).map(|digest| digest.value.as_str())
+        let is_it = |digest: &&Digest| digest.algorithm == Algorithm::Sha256 && digest.is_whole();
+        self.digests.iter().find(is_it).map(|digest| digest.value.as_str())
     }
 
     /// Adds the digest in `text`, or the reason that it cannot be used.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Claim, Column, Family, Manifest};
-use crate::digest::Digest;
+use crate::digest::{Algorithm, Digest};
 use crate::finding::Finding;
 use crate::human;
 
@@ -85,8 +85,25 @@ fn unescape(name: &[u8]) -> Option<Vec<u8>> {
     Some(plain)
 }
 
+/// The file that a list of this `name` lies beside: `a.bin` for `a.bin.sha256`.
+pub(crate) fn summed_by(name: &str) -> Option<&str> {
+    name.rsplit_once('.').filter(|(_, extension)| Algorithm::named(extension).is_some()).map(|(summed, _)| summed)
+}
+
 /// `None` unless checksums are at least half of the lines.
 pub(super) fn read(text: &str) -> Option<Manifest> {
+    let is_hex = |text: &&str| text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    // `sha256sum <file` prints a dash for the name.
+    if let Some(Ok(digest)) =
+        Some(text.trim().trim_end_matches([' ', '*', '-'])).filter(is_hex).map(|hex| Digest::parse(hex, None))
+    {
+        let columns = [("the only line", &*digest.label())];
+        return Some(Manifest::new(
+            Family::ChecksumList,
+            vec![Claim { digests: vec![digest], ..Claim::default() }],
+            &columns,
+        ));
+    }
     let mut manifest = Manifest::new(Family::ChecksumList, Vec::new(), &[]);
     let mut unread = Vec::new();
     for (number, line) in content(text) {

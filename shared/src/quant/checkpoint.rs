@@ -58,9 +58,9 @@ impl Weights {
             .filter(|(.., files)| files.iter().any(|file| file.header().is_some()))
             .map(|(.., files)| unsharded(&files[0].entry.name))
             .collect();
-        let u16_is_bf16 = subject.document().is_some_and(|document| {
-            matches!(&document.manifest.detail, Detail::Cache(cache) if cache.dtype.as_deref().is_some_and(|dtype| dtype.ends_with("bfloat16") || dtype == "bf16"))
-        });
+        let u16_is_bf16 = subject.document().is_some_and(
+            |document| matches!(&document.manifest.detail, Detail::Cache(cache) if cache.holds_bfloat16()),
+        );
         let mut weights = Self::default();
         for (model, files) in members {
             let prefix = prefix(files[0], &read);

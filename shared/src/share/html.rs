@@ -16,7 +16,8 @@ body { max-width: 75rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anyw
 h1 { font-size: 1.2rem } h2 { font-size: 1rem; margin-top: 2rem }
 div { overflow-x: auto } table { border-collapse: collapse; white-space: nowrap; font-size: .9rem }
 td, th { padding: .2rem .7rem; text-align: left; border-bottom: 1px solid #8884 } .number { text-align: right }
-.good { color: light-dark(#11703a, #62d394) } .doubtful { color: light-dark(#8a5a00, #f0c05a) } .bad { color: light-dark(#b4232c, #ff9494) }
+.good { color: light-dark(#11703a, #62d394) } .doubtful { color: light-dark(#8a5a00, #f0c05a) }
+.bad { color: light-dark(#b4232c, #ff9494) }
 </style>
 "#;
 
@@ -65,7 +66,8 @@ impl Shared {
         let name = escape(&self.name);
         let provenance = escape(&self.provenance().unwrap_or_default());
         let mut page = format!(
-            "{HEAD}<title>{name} · Shardlens</title>\n<h1>{name}</h1>\n<p>{provenance} This file is its sender's claim.\n"
+            "{HEAD}<title>{name} · Shardlens</title>\n<h1>{name}</h1>\n\
+             <p>{provenance} This file is its sender's claim.\n"
         );
         match (&self.report, &manifest) {
             (Some(report), _) => {

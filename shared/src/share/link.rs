@@ -103,3 +103,15 @@ fn restore_digests(text: &[u8], digests: &[u8]) -> Option<Vec<u8>> {
     }
     Some(json)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_that_unpacks_without_end_is_refused() {
+        let compressed = miniz_oxide::deflate::compress_to_vec_zlib(&vec![b' '; limits::LINK_CONTENT_BYTES + 1], 1);
+        let bytes = [&(compressed.len() as u32).to_le_bytes(), &compressed[..], &checksum(&[])].concat();
+        assert_eq!(Shared::unpack(&format!("1.{}", URL_SAFE_NO_PAD.encode(bytes))), Err(LinkError::Oversized));
+    }
+}

@@ -12,6 +12,7 @@ pub(crate) use redact::remove_secrets;
 
 use crate::api::{Task, VerifyRequest};
 use crate::check::Report;
+use crate::checkpoint::Document;
 use crate::finding::Status;
 use crate::source::Source;
 
@@ -33,13 +34,22 @@ impl Shared {
         Self { name, manifest: Some(text), report: None, read: Some((now, crate::VERSION.to_owned())) }
     }
 
-    /// The `report` of `task`, with the manifest that it was about, if there was one.
+    /// A verification reads best beside its manifest, unless `document` is no longer that one.
+    pub fn of_report(report: Report, document: Option<&Document>) -> Self {
+        let is_its_own = |document: &&Document| match &report {
+            Report::Verify(report) => report.manifest_id == Some(document.id()),
+            _ => false,
+        };
+        let manifest = document.filter(is_its_own).map(|document| document.text.clone());
+        Self { name: report.name(), manifest, report: Some(report), read: None }
+    }
+
     pub async fn of_job(source: &dyn Source, task: &Task, report: Report) -> Self {
-        let manifest = match task {
-            Task::Verify(VerifyRequest { source: input, .. }) => input.text(source).await,
+        let document = match task {
+            Task::Verify(VerifyRequest { source: input, .. }) => input.document(source).await,
             _ => None,
         };
-        Self { name: report.name(), manifest, report: Some(report), read: None }
+        Self::of_report(report, document.as_ref())
     }
 
     pub fn status(&self) -> Status {

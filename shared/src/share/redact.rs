@@ -21,13 +21,20 @@ const SECRETS: [(&str, &str); 5] = [
 ];
 
 /// A JSON or YAML field whose name suggests a secret: all up to its value, and the name.
-const SECRET_FIELD: &str = r#"(?im)("([\w-]*(?:token|secret|password|authorization|(?:api|secret|access|private)[_-]?key))"\s*:\s*")(?:[^"\\]|\\.)*|^([ -]*([\w-]*(?:token|secret|password|authorization|(?:api|secret|access|private)[_-]?key)): +)\S.*"#;
+const SECRET_FIELD: &str = concat!(
+    r#"(?im)("([\w-]*(?:token|secret|password|authorization|(?:api|secret|access|private)[_-]?key))"\s*:\s*")(?:[^"\\]|\\.)*"#,
+    r#"|^([ -]*([\w-]*(?:token|secret|password|authorization|(?:api|secret|access|private)[_-]?key)): +)\S.*"#
+);
 
 /// These tokens are a tokenizer's.
 const VOCABULARY: [&str; 7] = ["bos_", "eos_", "pad_", "unk_", "sep_", "cls_", "mask_"];
 
 /// What precedes an absolute path, and its folders, in the Unix or the Windows way.
-const FOLDERS: &str = r#"(^|file://|[\s"'`(=|*,:\[])((?:~?(?:\\?/(?:[^\s"'`/\\:,→]+ ){0,3}[^\s"'`/\\]+)+\\?/)|(?:[A-Za-z]:(?:\\{1,2}|/)(?:[^"'/\\\n]+(?:\\{1,2}|/))*))"#;
+const FOLDERS: &str = concat!(
+    r#"(^|file://|[\s"'`(=|*,:\[])"#,
+    r#"((?:~?(?:\\?/(?:[^\s"'`/\\:,→]+ ){0,3}[^\s"'`/\\]+)+\\?/)"#,
+    r#"|(?:[A-Za-z]:(?:\\{1,2}|/)(?:[^"'/\\\n]+(?:\\{1,2}|/))*))"#
+);
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")

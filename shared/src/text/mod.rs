@@ -5,11 +5,13 @@
 
 mod decode;
 mod json;
+mod table;
 mod unwrap;
 mod yaml;
 
 pub use decode::decode;
 pub use json::parse_json;
+pub use table::parse_table;
 pub use unwrap::unwrap;
 pub use yaml::parse_yaml;
 

@@ -10,9 +10,12 @@ mod stats;
 
 pub use difference::{Compare, Difference};
 pub use fit::{Delta, Fit, Precision};
-pub use preview::{Cells, CodeUse, Histogram, Picture, Preview, PreviewRequest, Subjects};
+pub use preview::{Address, Cells, CodeUse, Frame, Histogram, Move, Picture, Point, Preview, PreviewRequest, Subjects};
 pub use reduction::{FINE_BITS, Plot, Reduction};
 pub use stats::{Measure, Stats};
+
+/// What results name as their device when no graphics adapter did the work.
+pub const CPU: &str = "cpu";
 
 /// Elements in a piece of work: enough to dwarf its bookkeeping, and few enough to share out.
 pub const UNIT_ELEMENTS: u64 = 1 << 26;

@@ -6,8 +6,7 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use futures::FutureExt;
-use shardlens_shared::check::Hashed;
-use shardlens_shared::digest::{Algorithm, Hasher};
+use shardlens_shared::digest::{Algorithm, Hashed, Hasher};
 use shardlens_shared::finding::Code;
 use shardlens_shared::source::{Fault, Located, Location, Source, SourceError};
 
@@ -54,7 +53,7 @@ impl Ordered {
     pub async fn next(&mut self, out: &mut Output) -> Result<(u64, String), SourceError> {
         let turn = self.turn;
         self.turn += 1;
-        let mut hashed = loop {
+        let hashed = loop {
             match self.steps.remove(&turn) {
                 Some(Step::Ready(result)) => break result?,
                 Some(Step::Stream(name)) => {
@@ -73,7 +72,7 @@ impl Ordered {
             let (number, outcome) = ended.ok_or_else(|| SourceError::other("hashing ended early"))?;
             self.steps.insert(number, Step::Ready(outcome.map(|done| done.output)));
         };
-        Ok((hashed.size, hashed.digests.remove(&Algorithm::Sha256).unwrap_or_default()))
+        Ok((hashed.size, hashed.sha256()?.to_owned()))
     }
 }
 
@@ -95,7 +94,7 @@ fn hash_stream(name: &OsStr) -> io::Result<Hashed> {
     let (mut buffer, mut size) = (vec![0; 256 << 10], 0);
     loop {
         match stream.read(&mut buffer) {
-            Ok(0) => return Ok(Hashed { size, digests: hasher.finish(), reused: false }),
+            Ok(0) => return Ok(Hashed::new(size, hasher.finish())),
             Ok(count) => {
                 hasher.update(&buffer[..count]);
                 size += count as u64;

@@ -1,6 +1,7 @@
 //! Slurm's own programs. Arguments reach them as they are, never through a shell.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Stdio;
 
@@ -24,12 +25,17 @@ pub struct Array {
 /// A task, as the queue shows it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Seen {
+    /// Slurm has many words for it, and adds more.
     pub state: String,
     pub exit: Option<u32>,
     pub node: String,
 }
 
 impl Seen {
+    pub fn is_running(&self) -> bool {
+        self.state == "RUNNING"
+    }
+
     pub fn has_ended(&self) -> bool {
         ENDED.contains(&self.state.as_str())
     }
@@ -46,12 +52,7 @@ async fn output(command: &mut Command) -> Result<String> {
 }
 
 /// Tasks inherit the environment, less every secret whose name does not start with one of `needed`.
-pub async fn submit(
-    options: &[String],
-    script: &Path,
-    arguments: &[&std::ffi::OsStr],
-    needed: &[&str],
-) -> Result<Array> {
+pub fn sbatch(options: &[String], script: &Path, arguments: &[&OsStr], needed: &[&str]) -> Command {
     let mut sbatch = Command::new("sbatch");
     for (name, _) in std::env::vars_os() {
         let text = name.to_string_lossy().to_ascii_uppercase();
@@ -62,7 +63,13 @@ pub async fn submit(
             sbatch.env_remove(name);
         }
     }
-    let printed = output(sbatch.args(options).arg("--parsable").arg(script).args(arguments)).await?;
+    // In a group of its own, Ctrl-C cannot end it between submitting and saying so.
+    sbatch.args(options).arg("--parsable").arg(script).args(arguments).process_group(0);
+    sbatch
+}
+
+pub async fn submit(mut sbatch: Command) -> Result<Array> {
+    let printed = output(&mut sbatch).await?;
     let line = printed.lines().last().unwrap_or_default().trim();
     let (id, cluster) = line.split_once(';').map_or((line, None), |(id, cluster)| (id, Some(cluster.to_owned())));
     if id.parse::<u64>().is_err() {

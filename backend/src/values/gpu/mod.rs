@@ -14,13 +14,15 @@ use wgpu::{BufferUsages, DeviceType};
 const LONGEST_SIDE: u64 = 1 << 19;
 const MOST_ELEMENTS: u64 = 1 << 24;
 
+const USUAL_ADVICE: &str =
+    "Run on a node that has one, or install a Vulkan driver (mesa-vulkan-drivers has a software one)";
 const NVIDIA_ADVICE: &str = "An NVIDIA card is here, but not its Vulkan driver. Install the driver's graphics part \
     (nvidia-vulkan-icd on Debian, libnvidia-gl-<version> on Ubuntu) and libvulkan1; in a container, set \
     NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility";
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum GpuError {
-    #[error("no GPU adapter was found. {}; or use --device cpu", if *.has_nvidia { NVIDIA_ADVICE } else { "Run on a node that has one, or install a Vulkan driver (mesa-vulkan-drivers has a software one)" })]
+    #[error("no GPU adapter was found. {}; or use --device cpu", if *.has_nvidia { NVIDIA_ADVICE } else { USUAL_ADVICE })]
     Absent { has_nvidia: bool },
     #[error("the GPU failed: {0}")]
     Failed(String),

@@ -11,13 +11,16 @@ pub fn bars(counts: &[u64], ends: [f64; 2]) -> Html {
         // Even one value shows.
         let height = if count == 0 { 0.0 } else { (count as f64 / tallest * 100.0).max(1.0) };
         html! {
-            <rect x={format!("{n}.1")} y={(100.0 - height).to_string()} width="0.8" height={height.to_string()}><title>{ human::count(count, "value") }</title></rect>
+            <rect x={format!("{n}.1")} y={(100.0 - height).to_string()} width="0.8" height={height.to_string()}>
+                <title>{ human::count(count, "value") }</title>
+            </rect>
         }
     };
     let [low, high] = ends.map(human::real);
     html! {
         <div class="body">
-            <svg class="chart" viewBox={format!("0 0 {} 100", counts.len())} preserveAspectRatio="none" role="img" aria-label={format!("Counts from {low} to {high}")}>
+            <svg class="chart" viewBox={format!("0 0 {} 100", counts.len())} preserveAspectRatio="none"
+                role="img" aria-label={format!("Counts from {low} to {high}")}>
                 { for counts.iter().enumerate().map(bar) }
             </svg>
             <div class="ends"><span>{ low }</span><span>{ high }</span></div>

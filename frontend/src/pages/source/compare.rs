@@ -1,9 +1,10 @@
 //! The form of a diff or merge check. The page compares headers by itself, and the server values.
 
 use shardlens_shared::api::{DiffRequest, MergeRequest, Task};
-use shardlens_shared::check::{DiffPlan, Extent, Opened, Report, Sides};
-use shardlens_shared::checkpoint::{Input, Placement};
-use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::check::{DiffPlan, Extent, Report, Sides};
+use shardlens_shared::checkpoint::Input;
+use shardlens_shared::source::SourceError;
+use shardlens_shared::view::{Tab, View};
 use yew::prelude::*;
 
 use super::Open;
@@ -20,62 +21,59 @@ pub struct CompareProps {
     pub tell: Callback<Option<Big<Report>>>,
 }
 
-async fn of_headers(browser: &Browser, base: &Input, other: &str) -> Result<Report, SourceError> {
-    let open = async |input: &Input| Opened::read(browser, input, &Placement::default(), |_, _, _| ()).await;
-    let other = Input::At(other.parse()?);
-    let (base, other) = futures::try_join!(open(base), open(&other))?;
-    let sides = Sides::read(browser, base, other).await;
+async fn of_headers(browser: &Browser, base: &Open, other: &str) -> Result<Report, SourceError> {
+    let sides = Sides::open(browser, &base.pinned(), &Input::At(other.parse()?), &base.placement, |_, _, _| ()).await?;
     Ok(Report::Diff(DiffPlan::new(&sides, Extent::Headers).report(&[], &[], page::now())))
 }
 
-fn task(base: Location, fields: &Fields) -> Result<Task, SourceError> {
+fn task(open: &Open, fields: &Fields) -> Result<Task, SourceError> {
+    let base = open.subject.at.clone().ok_or_else(|| SourceError::other("open its folder to compare it"))?;
     let other = fields.get("other").ok_or_else(|| SourceError::other("say what to compare it with"))?.parse()?;
-    Ok(match fields.get("adapter") {
-        Some(adapter) => Task::CheckMerge(MergeRequest { base, merged: other, adapter: adapter.parse()? }),
-        None => {
-            let only_changed =
-                fields.get("only").iter().flat_map(|patterns| patterns.split_whitespace()).map(str::to_owned).collect();
-            Task::Diff(DiffRequest {
-                base,
-                other,
-                depth: if fields.get("sample").is_some() { Extent::Sample } else { Extent::Full },
-                only_changed,
-            })
-        }
-    })
+    let placement = open.placement.clone();
+    if let Some(adapter) = fields.get("adapter") {
+        return Ok(Task::CheckMerge(MergeRequest { base, merged: other, adapter: adapter.parse()?, placement }));
+    }
+    let only_changed = fields.text("only").split_whitespace().map(str::to_owned).collect();
+    let depth = if fields.has("sample") { Extent::Sample } else { Extent::Full };
+    Ok(Task::Diff(DiffRequest { base, other, placement, depth, only_changed }))
 }
 
 #[component]
 pub fn Compare(CompareProps { open, tell }: &CompareProps) -> Html {
     let (env, router, refusal) = (use_env(), use_router(), use_state(|| None::<SourceError>));
     let view = router.view.clone();
-    let failure = use_loaded(
-        (env.browser.clone(), open.clone(), view.other.clone(), tell.clone()),
-        async |(browser, open, other, tell)| {
-            tell.emit(None);
-            if other.is_empty() {
-                None
-            } else {
-                of_headers(&browser, &open.pinned(), &other).await.map(|report| tell.emit(Some(Big::new(report)))).err()
-            }
-        },
-    );
+    let inputs = (env.browser.clone(), open.clone(), view.other.clone(), tell.clone());
+    let failure = use_loaded(inputs, async |(browser, open, other, tell)| {
+        tell.emit(None);
+        if other.is_empty() {
+            return None;
+        }
+        of_headers(&browser, &open, &other).await.map(|report| tell.emit(Some(Big::new(report)))).err()
+    });
     let has_server = env.session().is_some();
-    let (base, failed) = (open.subject.at.clone(), refusal.setter());
+    let (open, failed) = (open.clone(), refusal.setter());
     let onsubmit = Fields::on_submit(move |fields| {
-        let view = router.afresh(|view| {
-            [view.other, view.adapter, view.job] =
-                [fields.get("other"), fields.get("adapter"), None].map(Option::unwrap_or_default);
-            view.tab = "diff".to_owned();
-        });
-        match base.clone().map(|base| task(base, &fields)) {
-            Some(Ok(mut task)) => match env.backend_for(task.places()) {
+        let (other, adapter) = (fields.text("other"), fields.text("adapter"));
+        let view = View { tab: Tab::Diff, other, adapter, job: String::new(), ..router.first_page() };
+        match task(&open, &fields) {
+            Ok(mut task) => match env.backend_for(task.places()) {
                 Some(backend) => start_job(backend, task, &fields, &router, view, failed.clone()),
                 None => router.go(view),
             },
-            other => failed.set(other.and_then(Result::err)),
+            Err(error) => failed.set(Some(error)),
         }
     });
+    let options = html! {
+        <details class="options">
+            <summary>{ "Options" }</summary>
+            <div class="card padded stack tight">
+                { field("only", "Pass if only these changed", "", "layers.*.ffn.experts") }
+                { tick("sample", "Only sample the values, which can prove a difference but never identity") }
+                <JobOptions />
+            </div>
+        </details>
+    };
+    let is_reading = failure.is_none() && !view.other.is_empty() && view.job.is_empty();
     html! {
         <>
             <form class="stack tight" {onsubmit}>
@@ -85,19 +83,10 @@ pub fn Compare(CompareProps { open, tell }: &CompareProps) -> Html {
                 </div>
                 <div class="row">
                     <button class="primary">{ if has_server { "Compare values" } else { "Compare headers" } }</button>
-                    if has_server {
-                        <details class="options">
-                            <summary>{ "Options" }</summary>
-                            <div class="card padded stack tight">
-                                { field("only", "Pass if only these changed", "", "layers.*.ffn.experts") }
-                                { tick("sample", "Only sample the values, which can prove a difference but never identity") }
-                                <JobOptions />
-                            </div>
-                        </details>
-                    }
+                    if has_server { { options } }
                 </div>
             </form>
-            if failure.is_none() && !view.other.is_empty() && view.job.is_empty() { <Loading what="Reading the headers of both" /> }
+            if is_reading { <Loading what="Reading the headers of both" /> }
             if let Some(error) = (*refusal).clone().or(failure.flatten()) { <Failure {error} /> }
         </>
     }

@@ -9,10 +9,11 @@ use shardlens_shared::finding::Finding;
 use shardlens_shared::human;
 use shardlens_shared::source::{Source, SourceError};
 use shardlens_shared::table::Table;
+use shardlens_shared::view::View;
 use yew::prelude::*;
 
 use super::list::{Listing, TensorList};
-use crate::app::use_env;
+use crate::app::{Reach, use_env};
 use crate::hooks::{Big, use_task};
 use crate::parts::{DataTable, Failure, Verdict, facts, figures, progress, text};
 use crate::router::{Link, use_router};
@@ -26,7 +27,9 @@ pub struct Gist {
     summary: String,
     figures: Vec<(&'static str, String)>,
     metadata: Vec<(String, String)>,
-    tables: [Big<Table>; 3],
+    files: Big<Table>,
+    formats: Big<Table>,
+    models: Big<Table>,
 }
 
 impl Gist {
@@ -38,10 +41,9 @@ impl Gist {
             .iter()
             .map(|row| (row[0].text().into_owned(), row[1].text().into_owned()))
             .collect();
-        let models = if report.models.len() > 1 { report.model_table() } else { Table::default() };
         Self {
             findings: report.findings.clone(),
-            summary: format!("{} Headers took {}.", report.summary(), report.cost),
+            summary: report.summary(),
             figures: vec![
                 ("Stored tensors", human::number(report.tensor_count as u64)),
                 ("Parameters", parameters),
@@ -49,7 +51,9 @@ impl Gist {
                 ("Files", human::number(report.files.len() as u64)),
             ],
             metadata,
-            tables: [report.file_table(), report.format_table(), models].map(Big::new),
+            files: Big::new(report.file_table()),
+            formats: Big::new(report.format_table()),
+            models: Big::new(report.model_table()),
         }
     }
 }
@@ -131,7 +135,7 @@ pub fn Headers(HeadersProps { reading, verdict, children }: &HeadersProps) -> Ht
     let listing = Listing { files: reading.files.clone(), opened: reading.opened.clone() };
     let files = reading.files.clone();
     let link = Callback::from(move |n: usize| {
-        Some(router.afresh(|view| view.shard = files[n].entry.name.clone())).filter(|_| files.len() > 1)
+        (files.len() > 1).then(|| View { shard: files[n].entry.name.clone(), ..router.first_page() })
     });
     html! {
         <>
@@ -140,10 +144,10 @@ pub fn Headers(HeadersProps { reading, verdict, children }: &HeadersProps) -> Ht
             if let Some(gist) = &reading.gist { { figures(gist.figures.clone()) } }
             if reading.files.iter().any(|file| file.header().is_some()) { <TensorList {listing} /> }
             if let Some(gist) = &reading.gist {
-                <DataTable title="Models" table={gist.tables[2].clone()} />
-                <DataTable title="Formats" table={gist.tables[1].clone()} has_bars=true />
+                <DataTable title="Models" table={gist.models.clone()} />
+                <DataTable title="Formats" table={gist.formats.clone()} has_bars=true />
                 { facts("Metadata", &gist.metadata) }
-                <DataTable title="Files" table={gist.tables[0].clone()} {link} has_bars=true />
+                <DataTable title="Files" table={gist.files.clone()} {link} has_bars=true />
             }
         </>
     }
@@ -162,15 +166,22 @@ pub fn Shard(ShardProps { subject }: &ShardProps) -> Html {
         use_memo((subject.clone(), router.view.shard.clone()), |(subject, name)| subject.only(name).map(Big::new));
     // The files of a manifest from a link may be on the server that the link was opened on.
     use_effect_with((), move |()| {
-        if env.reach == crate::app::Reach::NotAsked {
+        if env.reach == Reach::NotAsked {
             env.connect.emit(None);
         }
     });
     let reading = use_headers((*alone).as_ref().unwrap_or(subject), alone.is_some());
     html! {
         <>
-            <div class="row"><Link to={router.afresh(|_| ())}>{ "← All files" }</Link><h2 class="name">{ text(&router.view.shard) }</h2></div>
-            if alone.is_some() { <Headers {reading} /> } else { <Failure error={SourceError::other("this source lists no such file")} /> }
+            <div class="row">
+                <Link to={router.first_page()}>{ "← All files" }</Link>
+                <h2 class="name">{ text(&router.view.shard) }</h2>
+            </div>
+            if alone.is_some() {
+                <Headers {reading} />
+            } else {
+                <Failure error={SourceError::other("this source lists no such file")} />
+            }
         </>
     }
 }

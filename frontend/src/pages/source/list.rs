@@ -5,13 +5,13 @@ use shardlens_shared::check::Opened;
 use shardlens_shared::checkpoint::Sighted;
 use shardlens_shared::human;
 use shardlens_shared::table::{Column, Table};
-use shardlens_shared::view::View;
-use web_sys::{HtmlInputElement, HtmlSelectElement};
+use shardlens_shared::view::{Sort, View};
+use web_sys::HtmlSelectElement;
 use yew::prelude::*;
 
 use crate::hooks::{Big, use_big};
-use crate::parts::{Exports, Rows, Sorting, cell};
-use crate::router::use_router;
+use crate::parts::{Exports, Rows, Sorting, cell, filter_box};
+use crate::router::{Router, use_router};
 
 #[derive(Clone, PartialEq)]
 pub struct Listing {
@@ -66,27 +66,17 @@ pub fn TensorList(TensorListProps { listing }: &TensorListProps) -> Html {
     let quantized = use_big(listing.opened.clone(), |opened| {
         opened.clone().filter(|opened| opened.weights.all.iter().any(|weight| !weight.stored.is_empty()))
     });
-    let logical =
-        (*quantized).clone().filter(|_| view.stored.is_empty() && view.shard.is_empty() || view.stored == "no");
-    let titles = Item::titles(logical.is_some());
-    let items = use_big((listing.files.clone(), logical.clone()), |(files, logical)| {
+    // One shard may hold only part of a logical weight.
+    let logical = (*quantized).clone().filter(|_| !view.stored.unwrap_or(!view.shard.is_empty()));
+    let (is_logical, titles) = (logical.is_some(), Item::titles(logical.is_some()));
+    let items = use_big((listing.files.clone(), logical), |(files, logical)| {
         logical.clone().map_or_else(|| Items::stored(files), Items::Logical)
     });
     let formats = use_big(items.clone(), |items| catalog::formats(items.len(), &|n| items.get(n)));
-    let sorting = titles
-        .iter()
-        .position(|title| *title == view.sort.trim_start_matches('-'))
-        .map(|column| Sorting { column, is_descending: view.sort.starts_with('-') });
-    let sorted = use_big((items.clone(), sorting), |(items, sorting)| match *sorting {
-        Some(Sorting { column, is_descending }) => {
-            catalog::sorted(items.len(), &|n| items.get(n), column, is_descending)
-        }
-        None => (0..items.len()).collect(),
+    let sorting = view.sort.as_ref().and_then(|sort| {
+        Some(Sorting { column: titles.iter().position(|title| *title == sort.by)?, is_descending: sort.is_descending })
     });
-    let shown =
-        use_big((items.clone(), sorted, view.filter.clone(), view.format.clone()), |(items, sorted, words, format)| {
-            catalog::filtered(sorted, &|n| items.get(n), format, &Filter::new(words))
-        });
+    let shown = use_order(&items, sorting, view);
 
     let cells = {
         let (items, shown, router) = (items.clone(), shown.clone(), router.clone());
@@ -100,49 +90,72 @@ pub fn TensorList(TensorListProps { listing }: &TensorListProps) -> Html {
         let (items, shown) = (items.clone(), shown.clone());
         move |()| Table::new(titles, shown.iter().map(|&n| items.get(n).cells()))
     };
-    let set = |change: fn(&mut View, String)| {
-        let router = router.clone();
-        move |value: String| router.go(router.with(|view| change(view, value)))
+    let on_sort = router.on(move |view, Sorting { column, is_descending }| {
+        view.sort = Some(Sort { by: titles[column].to_owned(), is_descending });
+    });
+    let column = |(n, title): (usize, &str)| Column { title: title.to_owned(), is_numeric: Item::NUMERIC.contains(&n) };
+    let columns: Vec<Column> = titles.into_iter().enumerate().map(column).collect();
+    let count = match [shown.len(), items.len()].map(|count| human::number(count as u64)) {
+        [shown, all] if shown == all => all,
+        [shown, all] => format!("{shown} of {all}"),
     };
-    let choose = |change| {
-        Callback::from(set(change)).reform(|event: Event| event.target_unchecked_into::<HtmlSelectElement>().value())
-    };
-    let on_sort = Callback::from(set(|view, sort| view.sort = sort))
-        .reform(move |next: Sorting| format!("{}{}", if next.is_descending { "-" } else { "" }, titles[next.column]));
-    let oninput = {
-        let router = router.clone();
-        move |event: InputEvent| {
-            router.replace(router.with(|view| view.filter = event.target_unchecked_into::<HtmlInputElement>().value()))
-        }
-    };
-    let columns: Vec<Column> = (0..)
-        .zip(titles)
-        .map(|(n, title)| Column { title: title.to_owned(), is_numeric: Item::NUMERIC.contains(&n) })
-        .collect();
-    let count = if shown.len() == items.len() {
-        human::number(items.len() as u64)
-    } else {
-        format!("{} of {}", human::number(shown.len() as u64), human::number(items.len() as u64))
-    };
+    let why_empty = if items.len() == 0 { "There are no tensors." } else { "No tensor matches the filter." };
     html! {
         <section class="card">
             <header>
-                <h2>{ if logical.is_some() { "Weights " } else { "Tensors " } }<span class="soft">{ count }</span></h2>
-                <input type="search" value={view.filter.clone()} {oninput} placeholder="Filter by name" aria-label="Filter tensors" />
-                <select aria-label="Format" onchange={choose(|view, format| view.format = format)}>
-                    <option value="" selected={view.format.is_empty()}>{ if logical.is_some() { "All formats" } else { "All dtypes" } }</option>
-                    { for formats.iter().take(100).map(|format| html! { <option value={format.clone()} selected={*format == view.format}>{ format }</option> }) }
-                </select>
-                if quantized.is_some() {
-                    <select aria-label="What to list" onchange={choose(|view, stored| (view.stored, view.format) = (stored, String::new()))}>
-                        <option value="no" selected={logical.is_some()}>{ "Logical weights" }</option>
-                        <option value="yes" selected={logical.is_none()}>{ "As stored" }</option>
-                    </select>
-                }
+                <h2>{ if is_logical { "Weights " } else { "Tensors " } }<span class="soft">{ count }</span></h2>
+                { filter_box(&router, "Filter tensors") }
+                { format_choice(&router, if is_logical { "All formats" } else { "All dtypes" }, &formats) }
+                if quantized.is_some() { { kind_choice(&router, is_logical) } }
                 <Exports name="Tensors" {table} />
             </header>
             <Rows label="Tensors" {columns} count={shown.len()} {cells} {sorting} {on_sort} />
-            if shown.is_empty() { <p class="empty">{ if items.len() == 0 { "There are no tensors." } else { "No tensor matches the filter." } }</p> }
+            if shown.is_empty() { <p class="empty">{ why_empty }</p> }
         </section>
+    }
+}
+
+/// The positions of the items to show. Filtering comes last, so that a keystroke sorts nothing.
+#[hook]
+fn use_order(items: &Big<Items>, sorting: Option<Sorting>, view: &View) -> Big<Vec<usize>> {
+    let sorted = use_big((items.clone(), sorting), |(items, sorting)| match *sorting {
+        Some(Sorting { column, is_descending }) => {
+            catalog::sorted(items.len(), &|n| items.get(n), column, is_descending)
+        }
+        None => (0..items.len()).collect(),
+    });
+    use_big((items.clone(), sorted, view.filter.clone(), view.format.clone()), |(items, sorted, words, format)| {
+        catalog::filtered(sorted, &|n| items.get(n), format, &Filter::new(words))
+    })
+}
+
+fn chosen(event: &Event) -> String {
+    event.target_unchecked_into::<HtmlSelectElement>().value()
+}
+
+fn format_choice(router: &Router, all: &str, formats: &[String]) -> Html {
+    let option = |value: &str, label: &str| {
+        html! {
+            <option value={value.to_owned()} selected={value == router.view.format}>{ label }</option>
+        }
+    };
+    html! {
+        <select aria-label="Format" onchange={router.on(|view, event| view.format = chosen(&event))}>
+            { option("", all) }
+            { for formats.iter().take(100).map(|format| option(format, format)) }
+        </select>
+    }
+}
+
+fn kind_choice(router: &Router, is_logical: bool) -> Html {
+    let onchange = router.on(|view, event| {
+        view.stored = Some(chosen(&event) == "stored");
+        view.format.clear();
+    });
+    html! {
+        <select aria-label="What to list" {onchange}>
+            <option value="logical" selected={is_logical}>{ "Logical weights" }</option>
+            <option value="stored" selected={!is_logical}>{ "As stored" }</option>
+        </select>
     }
 }

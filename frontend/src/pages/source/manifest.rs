@@ -1,21 +1,19 @@
 //! A manifest's page: the verdict, what its kind has to show, and its files.
 
-use std::collections::HashMap;
-
-use shardlens_shared::check::{FileResult, Report};
+use shardlens_shared::check::Report;
 use shardlens_shared::checkpoint::{MergePlaces, Subject};
 use shardlens_shared::human;
-use shardlens_shared::manifest::{self, Claim, Detail, Family, Manifest, Merge, Role, Syntax};
+use shardlens_shared::manifest::{Detail, Family, Manifest, Merge, Role};
 use shardlens_shared::source::Location;
 use shardlens_shared::table::{Cell, Table, Tone};
-use shardlens_shared::view::View;
+use shardlens_shared::view::{Tab, View};
 use yew::prelude::*;
 
 use super::Open;
 use super::headers::Reading;
 use crate::hooks::{Big, use_big};
 use crate::parts::{Copy, DataTable, JsonTree, Verdict, card, facts, figures, text};
-use crate::router::{Link, use_router};
+use crate::router::{Link, Router, use_router};
 
 /// More of a document would only stall the page.
 const RAW_CHARACTERS: usize = 500_000;
@@ -45,9 +43,27 @@ pub struct OverviewProps {
     pub headers: Option<Reading>,
 }
 
-/// The tables of a manifest. The first two are of its own files and of those pinned elsewhere.
+/// A table of files, and the shard that each row leads to.
+struct Files {
+    table: Big<Table>,
+    shards: Big<Vec<String>>,
+}
+
+impl Files {
+    fn new(table: Table, shards: impl Iterator<Item = String>) -> Self {
+        Self { table: Big::new(table), shards: Big::new(shards.collect()) }
+    }
+
+    fn link(&self, router: &Router) -> Callback<usize, Option<View>> {
+        let (shards, page) = (self.shards.clone(), router.first_page());
+        Callback::from(move |n: usize| Some(View { shard: shards[n].clone(), ..page.clone() }))
+    }
+}
+
 struct Tables {
-    files: [(Big<Table>, Vec<String>); 2],
+    own: Files,
+    pinned: Files,
+    /// A merge report's files are two to a row, so their results have a table of their own.
     results: Big<Table>,
     totals: Big<Table>,
     columns: Big<Table>,
@@ -55,30 +71,22 @@ struct Tables {
 
 impl Tables {
     fn new(manifest: &Manifest, report: Option<&Report>) -> Self {
-        let files = if let Some(Report::Verify(report)) = report { &report.files[..] } else { &[] };
-        let by_name: HashMap<&str, &FileResult> = files.iter().map(|file| (file.name.as_str(), file)).collect();
-        let status = |claim: &Claim| {
-            by_name
-                .get(claim.label())
-                .map_or(Cell::Verdict(Tone::Neutral, "not verified".to_owned()), |file| file.verdict())
+        let results = if let Some(Report::Verify(report)) = report { report.results_for(manifest) } else { Vec::new() };
+        let status = |n: usize| match results.get(n) {
+            Some(Some(result)) => result.verdict(),
+            _ => Cell::Verdict(Tone::Neutral, "not verified".to_owned()),
         };
-        let of_role = |is_pinned: bool| {
-            let claims = || manifest.files.iter().filter(move |claim| (claim.role == Role::Pinned) == is_pinned);
-            match manifest.detail {
-                Detail::Merge(_) if !is_pinned => {
-                    (Big::new(manifest.file_table()), claims().map(|claim| format!("out/{}", claim.label())).collect())
-                }
-                _ => (
-                    Big::new(manifest.claim_table(claims(), status)),
-                    claims().map(|claim| claim.label().to_owned()).collect(),
-                ),
-            }
+        let files = |is_wanted: fn(Role) -> bool| {
+            let claims = || manifest.files.iter().enumerate().filter(|(_, claim)| is_wanted(claim.role));
+            let table = manifest.claim_table(claims().map(|(n, claim)| (claim, status(n))));
+            Files::new(table, claims().map(|(_, claim)| claim.label().to_owned()))
         };
-        // A merge report's files are two to a row, so their results have a table of their own.
-        let results = report.filter(|_| manifest.family == Family::Merge).map(Report::table).unwrap_or_default();
+        let is_merge = manifest.family == Family::Merge;
+        let outputs = manifest.files.iter().map(|claim| format!("out/{}", claim.label()));
         Self {
-            files: [false, true].map(of_role),
-            results: Big::new(results),
+            own: if is_merge { Files::new(manifest.file_table(), outputs) } else { files(|role| role != Role::Pinned) },
+            pinned: files(|role| role == Role::Pinned),
+            results: Big::new(report.filter(|_| is_merge).map(Report::table).unwrap_or_default()),
             totals: Big::new(manifest.total_table()),
             columns: Big::new(manifest.column_table()),
         }
@@ -92,16 +100,9 @@ pub fn Overview(OverviewProps { open, report, verdict, verify, headers }: &Overv
         subject.document().map(|document| Tables::new(&document.manifest, report.as_deref()))
     });
     let tree = use_big(subject.clone(), |subject| {
-        match subject
-            .document()
-            .filter(|document| document.manifest.files.is_empty())
-            .map(|document| manifest::parse(&document.text))
-        {
-            Some(Ok(Syntax::Tree(root))) => Some(Big::new(root)),
-            _ => None,
-        }
+        subject.document().and_then(|document| document.manifest.tree(&document.text)).map(Big::new)
     });
-    let (Some(manifest), Some(own)) = (subject.document().map(|document| &document.manifest), &*tables) else {
+    let (Some(manifest), Some(tables)) = (subject.document().map(|document| &document.manifest), &*tables) else {
         return Html::default();
     };
     let basis = "Only the manifest was read; no file has been checked against it.";
@@ -109,12 +110,6 @@ pub fn Overview(OverviewProps { open, report, verdict, verify, headers }: &Overv
     if let Some(root) = &*tree {
         return html! { <>{ of_itself() }<JsonTree root={root.clone()} /></> };
     }
-    let link = |table: usize| {
-        let (router, tables) = (router.clone(), tables.clone());
-        Callback::from(move |n: usize| {
-            (*tables).as_ref().map(|tables| router.afresh(|view| view.shard = tables.files[table].1[n].clone()))
-        })
-    };
     let files = match manifest.family {
         Family::Merge => "Sizes and windows",
         Family::Conversion | Family::Cache | Family::WeightIndex => "Shards",
@@ -126,13 +121,14 @@ pub fn Overview(OverviewProps { open, report, verdict, verify, headers }: &Overv
             { verify.clone() }
             { figures(manifest.figures()) }
             { of_kind(manifest, open) }
-            <DataTable title={files} table={own.files[0].0.clone()} link={link(0)} has_bars=true is_filtered=true />
-            <DataTable title="Pinned inputs" table={own.files[1].0.clone()} link={link(1)} />
-            <DataTable title="Results" table={own.results.clone()} />
-            <DataTable title="Totals" table={own.totals.clone()} />
+            <DataTable title={files} table={tables.own.table.clone()} link={tables.own.link(&router)}
+                has_bars=true is_filtered=true />
+            <DataTable title="Pinned inputs" table={tables.pinned.table.clone()} link={tables.pinned.link(&router)} />
+            <DataTable title="Results" table={tables.results.clone()} />
+            <DataTable title="Totals" table={tables.totals.clone()} />
             <div class="columns">
                 { facts("What it says", &manifest.facts) }
-                <DataTable title="How it was understood" table={own.columns.clone()} />
+                <DataTable title="How it was understood" table={tables.columns.clone()} />
             </div>
         </>
     }
@@ -160,10 +156,13 @@ fn of_kind(manifest: &Manifest, open: &Open) -> Html {
 fn next_steps(merge: &Merge, open: &Open) -> Html {
     let places = MergePlaces::new(merge, open.subject.at.as_ref().map(Location::parent).as_ref(), &open.placement);
     let (Some(base), Some(out)) = (&places.base, &places.out) else { return Html::default() };
-    let diff = View { tab: "diff".to_owned(), other: out.address(), ..View::of_source(base.address()) };
+    let diff = View { tab: Tab::Diff, other: out.address(), ..View::of_source(base.address()) };
     let content = html! {
         <div class="body stack tight">
-            <p>{ "Windows compare files, and re-sharding changes every file. Comparing tensors proves what the merge did." }</p>
+            <p>
+                { "Windows compare files, and re-sharding changes every file. " }
+                { "Comparing tensors proves what the merge did." }
+            </p>
             <div class="row">
                 <Link to={diff.clone()} class="button">{ "Diff the checkpoints" }</Link>
                 if let Some(adapter) = &places.adapter {

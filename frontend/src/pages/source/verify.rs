@@ -2,11 +2,11 @@
 
 use shardlens_shared::api::{Progress, Task, VerifyRequest};
 use shardlens_shared::check::{Depth, Report};
-use shardlens_shared::checkpoint::Placement;
 use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::view::View;
 use yew::prelude::*;
 
-use super::Open;
+use super::{Open, placement};
 use crate::app::{Reach, use_env};
 use crate::hooks::{Big, use_task};
 use crate::io::local_verify;
@@ -24,79 +24,92 @@ pub struct VerifyProps {
     pub is_done: bool,
 }
 
+#[derive(Clone)]
+enum InBrowser {
+    Running(Progress),
+    Failed(SourceError),
+    Done,
+}
+
+/// Verifies in the browser whenever `request` is a new one, and shows how that goes.
+#[hook]
+fn use_in_browser(request: &UseStateHandle<Option<Big<VerifyRequest>>>, tell: &Callback<Option<Big<Report>>>) -> Html {
+    let inputs = (use_env().browser, (**request).clone(), tell.clone());
+    let state = use_task(inputs, async |(browser, request, tell), state: Callback<InBrowser>| {
+        let Some(request) = request else { return };
+        tell.emit(None);
+        match local_verify::verify(&browser, &request, |now| state.emit(InBrowser::Running(now))).await {
+            Ok(report) => {
+                tell.emit(Some(Big::new(Report::Verify(report))));
+                state.emit(InBrowser::Done);
+            }
+            Err(error) => state.emit(InBrowser::Failed(error)),
+        }
+    });
+    let request = request.setter();
+    match state.current() {
+        Some(InBrowser::Running(now)) => progress(&now, Some(Callback::from(move |_| request.set(None)))),
+        Some(InBrowser::Failed(error)) => html! { <Failure {error} /> },
+        Some(InBrowser::Done) | None => Html::default(),
+    }
+}
+
 #[component]
 pub fn Verify(VerifyProps { open, tell, is_done }: &VerifyProps) -> Html {
     let (env, router, refusal) = (use_env(), use_router(), use_state(|| None::<SourceError>));
     // Files that are dropped on a manifest are checked against it at once.
     let are_dropped = matches!(open.placement.root, Some(Location::Dropped(_)));
-    let in_browser = use_state(|| {
-        (are_dropped && !is_done).then(|| {
-            Big::new(VerifyRequest { source: open.pinned(), placement: open.placement.clone(), depth: Depth::Hash })
-        })
+    let own_request = use_state(|| {
+        let request = || VerifyRequest { source: open.pinned(), placement: open.placement.clone(), depth: Depth::Hash };
+        (are_dropped && !is_done).then(request).map(Big::new)
     });
-    let inputs = (env.browser.clone(), (*in_browser).clone(), tell.clone());
-    let running =
-        use_task(inputs, async |(browser, request, done), tell: Callback<Option<Result<Progress, SourceError>>>| {
-            let Some(request) = request else { return };
-            done.emit(None);
-            let result = local_verify::verify(&browser, &request, |progress| tell.emit(Some(Ok(progress)))).await;
-            tell.emit(result.map(|report| done.emit(Some(Big::new(Report::Verify(report))))).err().map(Err));
-        });
+    let in_browser = use_in_browser(&own_request, tell);
+    let chooser = html! { <Chooser label="Choose its files…" /> };
     if env.reach == Reach::NotAsked && !are_dropped {
         let onclick = env.connect.reform(|_| None);
-        return html! { <div class="row"><button type="button" {onclick}>{ "Verify it yourself…" }</button><Chooser label="Choose its files…" /></div> };
+        return html! {
+            <div class="row"><button type="button" {onclick}>{ "Verify it yourself…" }</button>{ chooser }</div>
+        };
     }
     let onsubmit = {
-        let (env, router, open, refusal, in_browser) =
-            (env.clone(), router.clone(), open.clone(), refusal.setter(), in_browser.setter());
+        let (env, router, open, refusal) = (env.clone(), router.clone(), open.clone(), refusal.setter());
         Fields::on_submit(move |fields| {
-            let view = router.afresh(|view| {
-                [view.root, view.map, view.job] =
-                    [fields.get("root"), fields.get("map"), None].map(Option::unwrap_or_default)
-            });
-            let typed = match view.placement() {
-                Ok(typed) => typed,
+            let view =
+                View { root: fields.text("root"), map: fields.text("map"), job: String::new(), ..router.first_page() };
+            let placement = match placement(&open.input, &view, &env) {
+                Ok(placement) => placement,
                 Err(error) => return refusal.set(Some(error)),
             };
-            let placement = Placement {
-                root: typed.root.or(open.placement.root.clone()),
-                maps: [open.placement.maps.clone(), typed.maps].concat(),
-            };
-            let request = VerifyRequest {
-                source: open.pinned(),
-                placement,
-                depth: if fields.get("headers").is_some() { Depth::Headers } else { Depth::Hash },
-            };
+            let depth = if fields.has("headers") { Depth::Headers } else { Depth::Hash };
+            let request = VerifyRequest { source: open.pinned(), placement, depth };
             let mut task = Task::Verify(request.clone());
             match env.backend_for(task.places()) {
                 Some(backend) => start_job(backend, task, &fields, &router, view, refusal.clone()),
-                None => in_browser.set(Some(Big::new(request))),
+                None => own_request.set(Some(Big::new(request))),
             }
         })
     };
     let has_no_place = open.subject.at.is_none() && open.placement.root.is_none();
+    let View { root, map, .. } = &*router.view;
     html! {
         <>
-            if matches!(env.reach, Reach::NeedsToken(_)) && !are_dropped { <TokenForm /> }
+            if env.reach.needs_token() && !are_dropped { <TokenForm /> }
             <form class="row" {onsubmit}>
                 <button class="primary">{ "Verify" }</button>
-                if open.subject.document().is_some() { <Chooser label="Choose its files…" /> }
+                if open.subject.document().is_some() { { chooser } }
                 <details class="options" open={has_no_place && env.session().is_some()}>
                     <summary>{ "Options" }</summary>
                     <div class="card padded stack tight">
                         <div class="fields">
-                            { field("root", "The folder that holds the files", &router.view.root, "/scratch/model") }
-                            { field("map", "Moved paths, as OLD=NEW; OLD=NEW", &router.view.map, "/lustre/old=/mnt/new") }
+                            { field("root", "The folder that holds the files", root, "/scratch/model") }
+                            { field("map", "Moved paths, as OLD=NEW; OLD=NEW", map, "/lustre/old=/mnt/new") }
                         </div>
                         { tick("headers", "Check headers only, and hash nothing") }
                         <JobOptions />
                     </div>
                 </details>
             </form>
-            { running.current().flatten().map(|state| match state {
-                Ok(now) => progress(&now, Some(Callback::from(move |_| in_browser.set(None)))),
-                Err(error) => html! { <Failure {error} /> },
-            }).unwrap_or_default() }
+            { in_browser }
             if let Some(error) = &*refusal { <Failure error={error.clone()} /> }
         </>
     }

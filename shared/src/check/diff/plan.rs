@@ -47,7 +47,10 @@ impl<'a> Plan<'a> {
     pub fn new(sides: &'a Sides, extent: Extent) -> Self {
         let pairing =
             Pairing::new(&sides.base.weights, &sides.other.weights, sides.tied.map(|tied| tied != Some(false)));
-        let is_evidence = |pair: &Pair| matches!(pair, Pair::Both(base, other) if base.shape != other.shape && are_swapped(base, other));
+        let is_evidence = |pair: &Pair| match pair {
+            Pair::Both(base, other) => base.shape != other.shape && are_swapped(base, other),
+            _ => false,
+        };
         Self { sides, swaps_experts: pairing.pairs.iter().any(is_evidence), pairing, extent, units: Vec::new() }
     }
 

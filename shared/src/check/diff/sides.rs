@@ -8,10 +8,10 @@ use serde_json::Value;
 use super::pairing::{Pair, Side};
 use super::report::Sizes;
 use crate::check::Opened;
-use crate::checkpoint::Content;
+use crate::checkpoint::{Content, Entry, Input, Placement, Sighted};
 use crate::finding::{Code, Finding, Severity};
 use crate::quant::{Weight, read_json};
-use crate::source::{Source, read_all};
+use crate::source::{Source, SourceError, read_all};
 use crate::{human, limits};
 
 pub struct Sides {
@@ -29,8 +29,24 @@ fn is_setting(name: &str) -> bool {
 }
 
 impl Sides {
+    /// The root of `placement` is the base's. `progress` is that of [`crate::checkpoint::Survey::run`].
+    pub async fn open(
+        source: &dyn Source,
+        base: &Input,
+        other: &Input,
+        placement: &Placement,
+        progress: impl Fn(&Sighted, usize, usize),
+    ) -> Result<Self, SourceError> {
+        let elsewhere = placement.without_root();
+        let (base, other) = futures::try_join!(
+            Opened::read(source, base, placement, &progress),
+            Opened::read(source, other, &elsewhere, &progress)
+        )?;
+        Ok(Self::of(source, base, other).await)
+    }
+
     /// Reads the configs and tokenizers of both sides.
-    pub async fn read(source: &dyn Source, base: Opened, other: Opened) -> Self {
+    async fn of(source: &dyn Source, base: Opened, other: Opened) -> Self {
         let mut tied = [None; 2];
         for (tied, side) in tied.iter_mut().zip([&base, &other]) {
             let Some(file) = side.survey.files.iter().find_map(|file| file.sighting.as_ref().ok()) else { continue };
@@ -132,8 +148,7 @@ async fn compare_file(source: &dyn Source, name: &str, sides: [&Opened; 2]) -> O
     let (Some(base), Some(other)) = (base, other) else {
         return note(format!("only the {} has this file", if base.is_some() { "base" } else { "other side" }));
     };
-    let read =
-        async |entry: &crate::checkpoint::Entry| read_all(source, &entry.places[0], limits::MANIFEST_BYTES).await;
+    let read = async |entry: &Entry| read_all(source, &entry.places[0], limits::MANIFEST_BYTES).await;
     let (base, other) = match (read(base).await, read(other).await) {
         (Ok(base), Ok(other)) if base == other => return None,
         (Ok(base), Ok(other)) => (base, other),

@@ -17,7 +17,7 @@ const CONFIG: &str = "adapter_config.json";
 const HARMLESS: [&str; 3] = ["use_rslora", "eva_config", "megatron_config"];
 
 pub struct Adapter {
-    pub(super) opened: Opened,
+    pub opened: Opened,
     config: Value,
 }
 

@@ -37,7 +37,8 @@ pub fn of_targets(targets: &[(&Compared, Judgement)]) -> Vec<Finding> {
     let mut findings = Vec::new();
     if lost > 0.5 * expected {
         let message = format!(
-            "{} of the delta, by its squares, is too small for the stored dtype and is lost to rounding; merge and save in F32",
+            "{} of the delta, by its squares, is too small for the stored dtype and is lost to rounding; \
+             merge and save in F32",
             human::percent(lost / expected)
         );
         findings.push(Finding::warning(Code::MergeRoundedAway, message));

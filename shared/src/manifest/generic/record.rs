@@ -4,9 +4,11 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use super::spelling::{self, Meaning, looks_like_file};
-use crate::digest::Digest;
-use crate::human;
+use super::facts::{add_digests, add_size};
+use super::flat;
+use super::names::{self, is_data, looks_like_file};
+use super::spelling::{self, Meaning};
+use crate::digest::{Algorithm, Digest};
 use crate::manifest::{Claim, Count, whole_number};
 
 /// How surely a record describes a file.
@@ -24,6 +26,10 @@ pub(super) struct Record<'a> {
     pub evidence: Evidence,
     /// The fields used, with their meanings. An empty field is the member itself.
     pub fields: Vec<(&'a str, String)>,
+    /// The first of each kind. The claim has the first of all.
+    pub counts: Vec<Count>,
+    /// Whether the field of its name says that it names a file.
+    pub says_file: bool,
     has_shape: bool,
     has_offset: bool,
 }
@@ -34,6 +40,12 @@ impl<'a> Record<'a> {
         match (key, value) {
             (_, Value::Object(fields)) => Self::of_object(key, fields, algorithm),
             (None, Value::String(name)) if looks_like_file(name) || spelling::holds_files(collection) => {
+                Some(Self::new(Claim::named(name), Evidence::NameOnly, "", "name"))
+            }
+            // `"checkpoint_files": {"left": "l.pt"}`
+            (Some(role), Value::String(name))
+                if spelling::holds_files(collection) && looks_like_file(name) && !looks_like_file(role) =>
+            {
                 Some(Self::new(Claim::named(name), Evidence::NameOnly, "", "name"))
             }
             (Some(key), Value::String(text)) if spelling::meaning(key).is_none() => {
@@ -57,6 +69,8 @@ impl<'a> Record<'a> {
                 Some(Self::new(claim, Evidence::Sure, "", "name (the key) and size"))
             }
             (Some(key), Value::Null) if looks_like_file(key) => Some(Self::of_bare_key(key)),
+            // The number may be its bytes or its rows.
+            (Some(key), Value::Number(_)) if is_data(key) => Some(Self::of_bare_key(key)),
             (None, Value::Array(items)) => Self::of_tuple(items, algorithm),
             _ => None,
         }
@@ -78,26 +92,43 @@ impl<'a> Record<'a> {
     }
 
     fn new(claim: Claim, evidence: Evidence, field: &'a str, meaning: &str) -> Self {
-        Self { claim, evidence, fields: vec![(field, meaning.to_owned())], has_shape: false, has_offset: false }
+        Self {
+            claim,
+            evidence,
+            fields: vec![(field, meaning.to_owned())],
+            counts: Vec::new(),
+            says_file: false,
+            has_shape: false,
+            has_offset: false,
+        }
+    }
+
+    /// A file that `field` names, and of which the `facts` are.
+    pub fn of_fields(claim: Claim, field: &'a str, facts: &[Field<'a>], algorithm: Option<&str>) -> Self {
+        let mut record = Self::new(claim, Evidence::Sure, field, "name");
+        record.read_facts(facts, algorithm);
+        record
     }
 
     fn of_object(key: Option<&str>, object: &'a Map<String, Value>, algorithm: Option<&str>) -> Option<Self> {
-        let known: Vec<Field> =
+        let mut known: Vec<Field> =
             object.iter().filter_map(|(key, value)| Some((key.as_str(), value, spelling::meaning(key)?))).collect();
-        let (name, field, says_file) = name(key, &known)?;
+        let names::Name { text: name, field, says_file } = names::of(key, object, &known)?;
         let meaning = if field.is_empty() { "name (the key)" } else { "name" };
         let mut record = Self::new(Claim::named(name), Evidence::NameOnly, field, meaning);
-        let folder = ["path", "dir", "directory", "folder"]
-            .iter()
-            .filter(|key| **key != field)
-            .find_map(|key| object.get(*key)?.as_str());
-        record
-            .claim
-            .aliases
-            .extend(folder.filter(|folder| !looks_like_file(folder)).map(|folder| format!("{folder}/{name}")));
+        record.claim.aliases.extend(names::folder_in(object, field).map(|folder| format!("{folder}/{name}")));
+        record.says_file = says_file;
         record.has_shape = object.get("shape").is_some_and(Value::is_array);
         record.has_offset = object.keys().any(|key| key.to_ascii_lowercase().contains("offset"));
-        record.read_facts(object, &known, spelling::stated_algorithm(object).or(algorithm));
+        if let Some(lfs) = object.get("lfs").filter(|lfs| lfs.is_object()) {
+            known.push(("lfs", lfs.get("sha256").unwrap_or(&lfs["oid"]), Meaning::Digest(Some("sha256".to_owned()))));
+        }
+        if !known.iter().any(|(.., meaning)| matches!(meaning, Meaning::Digest(_)))
+            && flat::facts_of(field, object).is_empty()
+        {
+            known.extend(facts_by_kind(name, object));
+        }
+        record.read_facts(&known, spelling::stated_algorithm(object).or(algorithm));
 
         record.evidence = match (record.fields.len() > 1, looks_like_file(name)) {
             (true, true) => Evidence::Sure,
@@ -109,7 +140,7 @@ impl<'a> Record<'a> {
         Some(record)
     }
 
-    fn read_facts(&mut self, object: &'a Map<String, Value>, known: &[Field<'a>], algorithm: Option<&str>) {
+    fn read_facts(&mut self, known: &[Field<'a>], algorithm: Option<&str>) {
         let scalar = |value: &Value| value.is_number() || value.is_string();
         let sizes = known.iter().filter_map(|(key, value, meaning)| match meaning {
             Meaning::Size(rank) if scalar(value) => Some((whole_number(value).is_none(), rank, *key, *value)),
@@ -120,22 +151,22 @@ impl<'a> Record<'a> {
             self.fields.push((key, meaning.to_owned()));
         }
         for (key, value, meaning) in known {
-            if let (Meaning::Count(kind), Some(value), None) = (meaning, whole_number(value), self.claim.count) {
-                self.claim.count = Some(Count { kind: *kind, value });
+            if let (&Meaning::Count(kind), Some(value)) = (meaning, whole_number(value))
+                && self.counts.iter().all(|count| count.kind != kind)
+            {
+                self.counts.push(Count { kind, value });
                 self.fields.push((key, format!("number of {}s", kind.noun())));
             }
         }
+        self.claim.count = self.counts.first().copied();
         let mut digests: Vec<(&str, &Value, Option<&str>)> = (known.iter())
             .filter_map(|(key, value, meaning)| match meaning {
                 Meaning::Digest(named) => Some((*key, *value, named.as_deref().or(algorithm))),
                 _ => None,
             })
             .collect();
-        if let Some(lfs) = object.get("lfs").filter(|lfs| lfs.is_object()) {
-            digests.push(("lfs", lfs.get("sha256").unwrap_or(&lfs["oid"]), Some("sha256")));
-        }
         // Digests that we can compute go first, as they excuse those that we cannot.
-        digests.sort_by_key(|(.., named)| named.is_some_and(|name| crate::digest::Algorithm::named(name).is_none()));
+        digests.sort_by_key(|(.., named)| named.is_some_and(|name| Algorithm::named(name).is_none()));
         for (key, value, algorithm) in digests {
             let mut alone = Claim::default();
             add_digests(&mut alone, value, algorithm);
@@ -154,30 +185,27 @@ impl<'a> Record<'a> {
     }
 }
 
+/// Facts that are keyed by the kind of file, as `onnx_sha256` is, if `name` is the object's only file.
+fn facts_by_kind<'a>(name: &str, object: &'a Map<String, Value>) -> Vec<Field<'a>> {
+    if !is_data(name) || object.values().filter_map(Value::as_str).any(|other| other != name && is_data(other)) {
+        return Vec::new();
+    }
+    let is_weights = crate::header::Format::of_name(name).is_some();
+    let of_weights = ["model", "weights", "checkpoint"].into_iter().filter(|_| is_weights).map(str::to_owned);
+    let kinds = names::extension(name).into_iter().chain(of_weights);
+    let facts = kinds.flat_map(|kind| flat::facts_after(&[kind], object));
+    // `model_size` counts parameters as often as bytes.
+    facts.filter(|(.., meaning)| matches!(meaning, Meaning::Digest(_))).collect()
+}
+
 pub(super) fn states_digest(value: &Value) -> bool {
     value
         .as_object()
         .is_some_and(|fields| fields.keys().any(|key| matches!(spelling::meaning(key), Some(Meaning::Digest(_)))))
 }
 
-type Field<'a> = (&'a str, &'a Value, Meaning);
-
-/// The record's name, the field that gave it, and whether that field says it names a file.
-fn name<'a: 'k, 'k>(key: Option<&'k str>, known: &[Field<'a>]) -> Option<(&'k str, &'a str, bool)> {
-    const KEY_RANK: usize = 100;
-    let fields = known.iter().filter_map(|(field, value, meaning)| {
-        let name = value.as_str().filter(|name| !name.trim().is_empty())?;
-        match meaning {
-            Meaning::FileName(rank) => Some((*rank, name, *field)),
-            Meaning::Label(rank) => Some((KEY_RANK + 1 + rank, name, *field)),
-            _ => None,
-        }
-    });
-    let candidates = fields.chain(key.map(|key| (KEY_RANK, key, "")));
-    // `path` may be the folder that `filename` lies in, and `name` a title.
-    let (rank, name, field) = candidates.min_by_key(|&(rank, name, _)| (!looks_like_file(name), rank))?;
-    Some((name, field, rank < KEY_RANK))
-}
+/// A key, its value, and what the key means.
+pub(super) type Field<'a> = (&'a str, &'a Value, Meaning);
 
 /// Whether `key` could be a file without an extension, unlike `source_revision` or `config_hash`.
 fn may_be_path(key: &str) -> bool {
@@ -191,73 +219,19 @@ fn is_about_sizes(collection: &str) -> bool {
     spelling::words(collection).iter().any(|word| matches!(word.as_str(), "size" | "sizes" | "bytes"))
 }
 
+/// Whether the records of the collection `key` are parts of files or of a dataset, and not files.
+pub(super) fn are_parts(records: &[Option<Record>], key: &str) -> bool {
+    let says_so = spelling::words(key)
+        .last()
+        .is_some_and(|last| matches!(last.as_str(), "tensors" | "splits" | "layers" | "modules"));
+    let is_file = |record: &Record| record.says_file || is_data(record.claim.label());
+    says_so && !records.iter().flatten().any(is_file) || are_tensors(records)
+}
+
 /// Whether the records place tensors inside files: they have shapes, and offsets or shared files.
-pub(super) fn are_tensors(records: &[Option<Record>]) -> bool {
+fn are_tensors(records: &[Option<Record>]) -> bool {
     let shaped: Vec<&Record> = records.iter().flatten().filter(|record| record.has_shape).collect();
     let mut names = HashSet::new();
     shaped.len() * 2 > records.iter().flatten().count()
         && shaped.iter().any(|r| r.has_offset || r.evidence != Evidence::Sure || !names.insert(r.claim.label()))
-}
-
-/// Files given by flat fields with a common prefix: `model_path` beside `model_sha256`.
-pub(super) fn pairs(root: &Value) -> impl Iterator<Item = Record<'_>> {
-    let fields = || root.as_object().into_iter().flatten();
-    fields().filter(|(_, value)| value.as_str().is_some_and(looks_like_file)).take(100).filter_map(
-        move |(key, value)| {
-            let mut prefix = spelling::words(key);
-            prefix.pop_if(|last| matches!(last.as_str(), "path" | "file" | "filename" | "name" | "url"));
-            let known: Vec<Field> = fields()
-                .filter_map(|(key, value)| {
-                    let rest = spelling::words(key).strip_prefix(&prefix[..])?.join("_");
-                    Some((key.as_str(), value, spelling::meaning(&rest)?))
-                })
-                .collect();
-            let mut record = Record::new(Claim::named(value.as_str()?), Evidence::Sure, key, "name");
-            record.read_facts(root.as_object()?, &known, None);
-            (record.fields.len() > 1).then_some(record)
-        },
-    )
-}
-
-/// Sets the size, unless it is rounded ("1.2 GB"), for which it returns false.
-pub(in crate::manifest) fn add_size(claim: &mut Claim, value: &Value) -> bool {
-    claim.size = whole_number(value);
-    let text = value.as_str().map(str::trim);
-    let rounded =
-        text.is_some_and(|text| text.starts_with(|c: char| c.is_ascii_digit()) && text.ends_with(char::is_alphabetic));
-    match claim.size {
-        None if rounded => return false,
-        None if !value.is_null() && text != Some("") => {
-            claim.unusable.push(format!("its size, {}, is not a number of bytes", human::clip(&value.to_string(), 60)));
-        }
-        _ => {}
-    }
-    true
-}
-
-/// Adds the digests in a string, a list, `{"sha256": …}` or `{"algorithm": …, "value": …}`.
-pub(in crate::manifest) fn add_digests(claim: &mut Claim, value: &Value, algorithm: Option<&str>) {
-    match value {
-        // `"hash": "md5"` names an algorithm.
-        Value::String(text) if text.trim().is_empty() || crate::digest::Algorithm::named(text).is_some() => {}
-        Value::String(text) => claim.add_digest(text, algorithm),
-        Value::Array(items) => items.iter().for_each(|item| add_digests(claim, item, algorithm)),
-        Value::Object(fields) => {
-            let algorithm = spelling::stated_algorithm(fields).or(algorithm);
-            let mut found: Vec<(Option<String>, &Value)> = (fields.iter())
-                .filter_map(|(key, value)| match spelling::meaning(key) {
-                    Some(Meaning::Digest(named)) => Some((named, value)),
-                    _ => matches!(key.as_str(), "value" | "hex" | "content" | "checksumValue").then_some((None, value)),
-                })
-                .collect();
-            found.sort_by_key(|(named, _)| {
-                named.as_deref().is_some_and(|n| crate::digest::Algorithm::named(n).is_none())
-            });
-            found.iter().for_each(|(named, value)| add_digests(claim, value, named.as_deref().or(algorithm)));
-        }
-        Value::Number(number) if claim.digests.is_empty() => {
-            claim.unusable.push(format!("its digest, {number}, is a number"))
-        }
-        _ => {}
-    }
 }

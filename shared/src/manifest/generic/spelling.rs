@@ -19,7 +19,7 @@ const SIZES: &[&str] = &[
     "filesize", "filesizebytes", "filebytes", "sizebytes", "bytes", "nbytes", "numbytes", "bytesize",
     "sizeinbytes", "bytecount", "bytelength", "contentlength", "contentsize", "shardsize", "shardbytes",
     "sizeondisk", "disksize", "expectedsize", "expectedbytes", "expectedsizebytes", "outputbytes",
-    "outputsize", "size", "payloadbytes", "tensorbytes",
+    "outputsize", "chunkbytes", "size", "payloadbytes", "tensorbytes",
 ];
 
 /// Words that may surround an algorithm's name in the key of a whole file's digest.
@@ -31,19 +31,6 @@ const DIGEST_WORDS: &[&str] = &[
 const FILLER: &[&str] = &[
     "file", "files", "shard", "content", "lfs", "hex", "base64", "b64", "expected", "output", "out", "local",
     "artifact",
-];
-
-#[rustfmt::skip]
-const LONG_EXTENSIONS: &[&str] = &[
-    "safetensors", "parquet", "tfrecord", "tfrecords", "msgpack", "pickle", "joblib", "tflite", "mlmodel",
-    "sqlite", "tiktoken", "distcp", "metadata", "engine", "feather", "gitattributes", "gitignore",
-    "onnx_data", "ndjson", "params", "pdparams", "torchscript", "llamafile", "litertlm", "weights",
-];
-
-/// Endings of tensor and module names that could pass for extensions.
-const TENSOR_ENDINGS: &[&str] = &[
-    "bias", "scale", "gamma", "beta", "alpha", "mean", "var", "w", "b", "mlp", "attn", "norm", "proj", "gate", "ffn",
-    "zeros",
 ];
 
 /// The lower-case words of a snake, kebab or camel case key.
@@ -70,6 +57,13 @@ pub(super) enum Meaning {
     Count(CountKind),
     /// With the algorithm that the key names.
     Digest(Option<String>),
+}
+
+impl Meaning {
+    /// Whether it says something about a file, beyond naming it.
+    pub fn is_fact(&self) -> bool {
+        matches!(self, Self::Size(_) | Self::Count(_) | Self::Digest(_))
+    }
 }
 
 pub(super) fn meaning(key: &str) -> Option<Meaning> {
@@ -114,6 +108,10 @@ fn digest(words: &[String]) -> Option<Option<String>> {
 /// The algorithm in a collection's key, as in `"sha256": {"a.bin": "…"}`.
 pub(super) fn algorithm_in(key: &str) -> Option<&'static str> {
     let key = key.to_ascii_lowercase().replace(['-', '_'], "");
+    if key == "downloadchecksums" {
+        // Hugging Face's `datasets` writes no others there.
+        return Some("sha256");
+    }
     ["sha256", "sha512", "sha1", "md5", "blake3"].into_iter().find(|name| key.contains(name))
 }
 
@@ -144,20 +142,13 @@ pub(super) fn holds_files(key: &str) -> bool {
         "checksums",
         "blobs",
         "parts",
+        "chunks",
     ];
     words(key).last().is_some_and(|last| NOUNS.contains(&last.as_str()))
 }
 
-/// Whether `name` ends as file names do, unlike tensor names, model ids and versions.
-pub(crate) fn looks_like_file(name: &str) -> bool {
-    let path = if name.contains("://") { name.split(['?', '#']).next().unwrap_or(name) } else { name };
-    let Some((_, extension)) = path.rsplit(['/', '\\']).next().and_then(|base| base.rsplit_once('.')) else {
-        return false;
-    };
-    let extension = extension.to_ascii_lowercase();
-    let short = extension.len() <= 5
-        && extension.bytes().all(|byte| byte.is_ascii_alphanumeric())
-        && (extension.starts_with(char::is_alphabetic) || extension == "7z")
-        && !TENSOR_ENDINGS.contains(&extension.as_str());
-    short || LONG_EXTENSIONS.contains(&extension.as_str()) || extension.starts_with("data-")
+/// Whether a key says that its file is one that the rest was made from.
+pub(super) fn is_about_input(key: &str) -> bool {
+    const INPUTS: &[&str] = &["source", "src", "input", "base", "original", "parent", "teacher", "upstream"];
+    words(key).first().is_some_and(|first| INPUTS.contains(&first.as_str()))
 }

@@ -3,9 +3,10 @@
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::{List, dotted, spelling};
+use super::search::{List, Summed};
+use super::{dotted, spelling};
 use crate::header::Format;
-use crate::manifest::{Claim, CountKind, Total, whole_number};
+use crate::manifest::{CountKind, Total, whole_number};
 
 /// Objects beside a list that may describe it.
 const SUMMARIES: &[&str] = &["metadata", "meta", "summary", "totals", "stats", "verification"];
@@ -34,14 +35,14 @@ impl Quantity {
         }
     }
 
-    /// The quantity over `claims`, if every one of them states it.
-    fn of<'a>(self, claims: impl Iterator<Item = &'a Claim>) -> Option<u64> {
-        let part = |claim: &Claim| match self {
-            Self::Bytes => claim.size,
+    /// The quantity over `files`, if every one of them states it.
+    fn of<'a>(self, files: impl Iterator<Item = &'a Summed>) -> Option<u64> {
+        let part = |file: &Summed| match self {
+            Self::Bytes => file.size,
             Self::Files | Self::Shards => Some(1),
-            Self::Count(kind) => claim.count.filter(|count| count.kind == kind).map(|count| count.value),
+            Self::Count(kind) => file.counts.iter().find(|count| count.kind == kind).map(|count| count.value),
         };
-        claims.map(part).try_fold(0u64, |sum, part| Some(sum.saturating_add(part?)))
+        files.map(part).try_fold(0u64, |sum, part| Some(sum.saturating_add(part?)))
     }
 
     fn basis(self) -> String {
@@ -96,16 +97,16 @@ fn total(key: &str, value: &Value, path: &str, lists: &[&List], beside: bool) ->
             Some((Quantity::spelled(&rest)?, vec![*list]))
         })?,
     };
-    let claims = || lists.iter().flat_map(|list| &list.claims);
-    let is_weights = |claim: &&Claim| Format::of_name(claim.label()).is_some();
+    let files = || lists.iter().flat_map(|list| &list.files);
+    let is_weights = |file: &&Summed| Format::of_name(&file.name).is_some();
     // A list of all files, configs included, says little about the number of shards.
     let mixed =
         quantity == Quantity::Shards && !lists.iter().all(|list| list.key.to_ascii_lowercase().contains("shard"));
-    let mixed = mixed && !claims().all(|claim| is_weights(&claim));
+    let mixed = mixed && !files().all(|file| is_weights(&file));
 
-    let whole = quantity.of(claims());
-    let parts = lists.iter().map(|list| quantity.of(list.claims.iter()));
-    let mut readings = parts.chain(mixed.then(|| quantity.of(claims().filter(is_weights)))).flatten();
+    let whole = quantity.of(files());
+    let parts = lists.iter().map(|list| quantity.of(list.files.iter()));
+    let mut readings = parts.chain(mixed.then(|| quantity.of(files().filter(is_weights)))).flatten();
     let actual = readings.find(|&reading| reading == declared).or(whole)?;
     let binding = beside && lists.len() == 1 && !mixed;
     Some(Total { field: dotted(path, key), declared, actual, basis: quantity.basis(), binding })

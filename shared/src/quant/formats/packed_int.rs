@@ -69,7 +69,8 @@ fn bits(module: &Module, [rows, columns]: [u64; 2]) -> Verdict<u8> {
     match choices[..] {
         [bits] => Ok(bits as u8),
         [] => Err(misfit(format!(
-            "weight_packed has the shape {}, which does not hold the [{rows}, {columns}] of weight_shape at the config's num_bits",
+            "weight_packed has the shape {}, which does not hold the [{rows}, {columns}] of weight_shape \
+             at the config's num_bits",
             human::shape(&module.codes.shape)
         ))),
         _ => Err(Refusal::Unknown("its shapes fit several numbers of bits".to_owned())),

@@ -1,10 +1,17 @@
 //! The address of a view. It is all in the URL fragment, which browsers send to no server.
 
+mod field;
+mod intake;
+
 use std::fmt::Write;
 use std::ops::Range;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+pub use field::{Sort, Tab, parse_range};
+pub use intake::{Dropped, Pasted};
+
+use self::field::Field;
 use crate::checkpoint::Placement;
 use crate::source::{Location, SourceError};
 
@@ -25,17 +32,15 @@ pub struct View {
     pub map: String,
     /// The folder that the start page browses.
     pub folder: String,
-    /// Which of the source's pages is shown, if not its overview.
-    pub tab: String,
+    pub tab: Tab,
     /// The file whose header is open.
     pub shard: String,
     pub filter: String,
     /// The only dtype or format that is listed.
     pub format: String,
-    /// The column that the list is sorted by, after a `-` if downwards.
-    pub sort: String,
-    /// `yes` to list tensors as they are stored, and `no` to list logical weights.
-    pub stored: String,
+    pub sort: Option<Sort>,
+    /// Whether tensors are listed as they are stored, or as logical weights.
+    pub stored: Option<bool>,
     /// What the source is compared with, and the adapter that was merged into it.
     pub other: String,
     pub adapter: String,
@@ -45,16 +50,9 @@ pub struct View {
     pub tensor: String,
     /// Its name in the other checkpoint, if that differs.
     pub renamed: String,
-    pub slice: String,
-    pub rows: String,
-    pub columns: String,
-}
-
-/// Reads `from:to`, either of which may be left out.
-pub fn parse_range(text: &str) -> Option<Range<u64>> {
-    let (from, to) = text.split_once(':')?;
-    let end = |text: &str, absent| if text.is_empty() { Some(absent) } else { text.parse().ok() };
-    Some(end(from, 0)?..end(to, u64::MAX)?)
+    pub slice: Option<u64>,
+    pub rows: Option<Range<u64>>,
+    pub columns: Option<Range<u64>>,
 }
 
 impl View {
@@ -62,7 +60,7 @@ impl View {
         Self { source: source.into(), ..Self::default() }
     }
 
-    fn fields(&mut self) -> [(&'static str, &mut String); 20] {
+    fn fields(&mut self) -> [(&'static str, &mut dyn Field); 20] {
         [
             ("source", &mut self.source),
             ("saved", &mut self.saved),
@@ -100,9 +98,18 @@ impl View {
         Self { root: placement.root.as_ref().map(Location::address).unwrap_or_default(), map, ..self }
     }
 
+    /// The view from which its weight was opened.
+    pub fn without_tensor(self) -> Self {
+        Self { tensor: String::new(), renamed: String::new(), slice: None, rows: None, columns: None, ..self }
+    }
+
     /// Without the credentials and queries of URLs.
     pub fn without_secrets(mut self) -> Self {
-        self.fields().into_iter().for_each(|(_, field)| crate::share::remove_secrets(field));
+        for (_, field) in self.fields() {
+            let mut text = field.text();
+            crate::share::remove_secrets(&mut text);
+            field.set(&text);
+        }
         self
     }
 
@@ -111,7 +118,7 @@ impl View {
         let mut view = Self::default();
         for (key, value) in fragment.trim_start_matches('#').split('&').filter_map(|pair| pair.split_once('=')) {
             if let Some((_, field)) = view.fields().into_iter().find(|(name, _)| *name == key) {
-                *field = percent_decode_str(value).decode_utf8_lossy().into_owned();
+                field.set(&percent_decode_str(value).decode_utf8_lossy());
             }
         }
         view
@@ -125,7 +132,8 @@ impl View {
     /// The fragment, with its `#`.
     pub fn fragment(&self) -> String {
         let mut fragment = "#".to_owned();
-        for (key, value) in self.clone().fields().into_iter().filter(|(_, value)| !value.is_empty()) {
+        let texts = self.clone().fields().map(|(key, field)| (key, field.text()));
+        for (key, value) in texts.iter().filter(|(_, value)| !value.is_empty()) {
             let separator = if fragment.len() > 1 { "&" } else { "" };
             _ = write!(fragment, "{separator}{key}={}", utf8_percent_encode(value, ESCAPED));
         }
@@ -143,5 +151,15 @@ mod tests {
             View { shard: "a&b=c#d %é+".into(), filter: "layers.0 F32".into(), ..View::of_source("hf://o/r@v") };
         assert!(view.fragment().starts_with("#source=hf://o/r@v&shard=a%26b"));
         assert_eq!(View::parse(&view.fragment()), view);
+    }
+
+    /// Users keep such addresses.
+    #[test]
+    fn each_typed_field_keeps_its_spelling() {
+        let fragment = "#tab=diff&sort=-size&stored=yes&slice=2&rows=8:16&columns=4:";
+        let view = View::parse(fragment);
+        assert_eq!((view.tab, view.stored, view.slice, &view.rows), (Tab::Diff, Some(true), Some(2), &Some(8..16)));
+        assert_eq!(view.fragment(), fragment);
+        assert_eq!(View::parse("#tab=other&rows=x"), View::default());
     }
 }

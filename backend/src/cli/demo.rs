@@ -1,0 +1,46 @@
+//! `shardlens demo`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use shardlens_shared::checkpoint::Placement;
+use shardlens_shared::finding::Status;
+use shardlens_shared::source::Location;
+
+use super::Output;
+use super::serve::{Offer, ServerOptions};
+use crate::{demo, state};
+
+/// Write small example checkpoints, one of them damaged, and open them in the viewer
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  shardlens demo\n  shardlens demo --no-serve --dir examples")]
+pub struct Demo {
+    /// Where to write them [default: in the state folder]
+    #[arg(long, value_name = "DIR")]
+    dir: Option<PathBuf>,
+    /// Only write them
+    #[arg(long)]
+    no_serve: bool,
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+impl Demo {
+    pub async fn run(self, out: &mut Output) -> Result<Status> {
+        let folder = self.dir.unwrap_or_else(|| state::folder().join("demo"));
+        let manifests = demo::write(&folder)?;
+        let place = |path: &Path| Location::Path(path.to_string_lossy().into_owned());
+        let sources: Vec<Location> = manifests.iter().map(|path| place(path)).collect();
+        if !self.no_serve {
+            return self
+                .server
+                .serve(out, Offer::new(sources, vec![place(&folder)], Placement::default()).await?)
+                .await;
+        } else if out.is_json {
+            out.answer(&[], serde_json::json!({ "manifests": sources }));
+        } else {
+            sources.iter().for_each(|source| out.line(source.to_string()));
+        }
+        Ok(Status::Passed)
+    }
+}

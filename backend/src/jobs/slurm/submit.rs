@@ -1,0 +1,83 @@
+//! Deals a job's open units into plans, and submits an array with a task for each.
+
+use anyhow::{Context, Result, ensure};
+use shardlens_shared::api::SlurmChoice;
+use shardlens_shared::source::Location;
+
+use super::task::Plan;
+use super::{Attempt, commands, grace};
+use crate::jobs::tally::Tally;
+use crate::jobs::{Run, Unit};
+use crate::{hash, state};
+
+/// Without `--tasks`, there is one task for this many bytes, up to `USUAL_TASKS`.
+const BYTES_PER_TASK: u64 = 8_000_000_000;
+const USUAL_TASKS: u64 = 64;
+
+pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, tally: &Tally<'_, U>) -> Result<Attempt> {
+    let shares = deal(choice, tally)?;
+    let id = state::new_id();
+    let folder = Attempt::folder(&run.folder, &id);
+    for (n, units) in shares.iter().enumerate() {
+        let plan = Plan {
+            kind: U::KIND.to_owned(),
+            units: units.clone(),
+            access: (**run.machine.access()).clone(),
+            options: run.options,
+            results: run.folder.results(),
+            prefix: format!("{id}-{n}-"),
+            progress: folder.join(format!("progress-{n}.json")),
+        };
+        state::write(&folder.join(format!("plan-{n}.json")), &plan)?;
+    }
+    let script = folder.join("task.sh");
+    state::write_with(&script, |file| file.write_all(include_bytes!("task.sh")))?;
+
+    let binary = std::env::current_exe().context("the path of this binary is unknown")?;
+    let patience = grace()?.as_secs().to_string();
+    let arguments = [binary.as_ref(), folder.as_ref(), patience.as_ref()];
+    let places = shares.iter().flatten().flat_map(|unit| unit.places());
+    let needed: Vec<&str> = places.flat_map(secrets_for).copied().collect();
+    let sbatch = commands::sbatch(&options(run, choice, shares.len()), &script, &arguments, &needed);
+
+    let tasks = shares.iter().map(|units| units.iter().map(|unit| unit.key()).collect()).collect();
+    let (record, submitting) = (Attempt::record(&run.folder), run.submitting.clone().lock_owned().await);
+    // A task of its own, since this future is dropped when the job is stopped.
+    let submitted = tokio::spawn(async move {
+        let _submitting = submitting;
+        let attempt = Attempt { id, array: commands::submit(sbatch).await?, binary, tasks };
+        state::write(&record, &attempt).map(|()| attempt)
+    });
+    submitted.await?
+}
+
+/// The units of each task, in about equal bytes.
+fn deal<'a, U: Unit>(choice: &SlurmChoice, tally: &Tally<'a, U>) -> Result<Vec<Vec<&'a U>>> {
+    ensure!(choice.tasks != Some(0), "a job array needs at least one task");
+    let usual = tally.progress().bytes.div_ceil(BYTES_PER_TASK).clamp(1, USUAL_TASKS) as usize;
+    let units: Vec<&U> = tally.open().into_iter().map(|n| &tally.units[n]).collect();
+    let sizes: Vec<u64> = units.iter().map(|unit| unit.size()).collect();
+    let bins = hash::balance(&sizes, choice.tasks.unwrap_or(usual));
+    Ok(bins.iter().map(|bin| bin.iter().map(|&n| units[n]).collect()).collect())
+}
+
+/// Later options override earlier ones.
+fn options(run: &Run, choice: &SlurmChoice, tasks: usize) -> Vec<String> {
+    let mut options = Vec::from(["--job-name=shardlens", "--output=/dev/null", "--chdir=/"].map(str::to_owned));
+    options.extend(run.options.jobs.map(|jobs| format!("--cpus-per-task={jobs}")));
+    options.extend_from_slice(&run.spec.sbatch);
+    for (name, value) in [("partition", &choice.partition), ("account", &choice.account), ("time", &choice.time)] {
+        options.extend(value.as_ref().map(|value| format!("--{name}={value}")));
+    }
+    options.push(format!("--array=0-{}", tasks - 1));
+    options
+}
+
+/// How the names of the variables start that reading `at` may take.
+fn secrets_for(at: &Location) -> &'static [&'static str] {
+    match at {
+        Location::Hub(_) => &["HF_", "HUGGING_FACE_"],
+        Location::S3 { .. } => &["AWS_"],
+        _ => &[],
+    }
+}

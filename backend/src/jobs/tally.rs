@@ -1,0 +1,76 @@
+//! What a job has so far, and doing the rest on this machine.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use shardlens_shared::api::Progress;
+
+use super::Unit;
+use super::ledger::{Ledger, Record};
+use crate::source::Machine;
+use crate::work::Options;
+
+const TICK: Duration = Duration::from_millis(200);
+
+/// The outcome of each unit that has one.
+pub struct Tally<'a, U: Unit> {
+    pub units: &'a [U],
+    pub outcomes: Vec<Option<Result<U::Output, String>>>,
+}
+
+impl<'a, U: Unit> Tally<'a, U> {
+    /// `earlier` has the results that need not be computed again.
+    pub fn new(units: &'a [U], earlier: Vec<Option<U::Output>>) -> Self {
+        Self { units, outcomes: earlier.into_iter().map(|output| output.map(Ok)).collect() }
+    }
+
+    /// The positions of the units that have no outcome yet.
+    pub fn open(&self) -> Vec<usize> {
+        (0..self.units.len()).filter(|&n| self.outcomes[n].is_none()).collect()
+    }
+
+    /// Progress at the start of work on the open units.
+    pub fn progress(&self) -> Progress {
+        let open = self.open();
+        let bytes = open.iter().map(|&n| self.units[n].size()).fold(0, u64::saturating_add);
+        Progress { done: self.units.len() - open.len(), bytes, ..Progress::new(U::STAGE, U::NOUN, self.units.len()) }
+    }
+
+    /// Does the open units on this machine. `recorded` hears how each write to `ledger` went.
+    pub async fn work_here(
+        &mut self,
+        machine: &Arc<Machine>,
+        options: Options,
+        mut ledger: Ledger,
+        mut report: impl FnMut(Progress),
+        mut recorded: impl FnMut(Result<()>),
+    ) {
+        let (open, mut progress, started) = (self.open(), self.progress(), Instant::now());
+        let units: Vec<U> = open.iter().map(|&n| self.units[n].clone()).collect();
+        let mut working = U::start(machine, &units, options);
+        let mut ticks = tokio::time::interval(TICK);
+        loop {
+            tokio::select! {
+                ended = working.next() => {
+                    let Some((n, outcome)) = ended else { return recorded(ledger.flush()) };
+                    let record = Record::new(units[n].key(), outcome);
+                    recorded(ledger.add(&record));
+                    self.outcomes[open[n]] = Some(record.outcome);
+                    progress.done += 1;
+                }
+                _ = ticks.tick() => {
+                    recorded(ledger.flush());
+                    progress.bytes_done = working.bytes_read();
+                    progress.seconds = started.elapsed().as_secs_f64();
+                    report(progress.clone());
+                }
+            }
+        }
+    }
+
+    pub fn into_results(self) -> Vec<Result<U::Output, String>> {
+        let lost = || Err("the thread that worked on it ended".to_owned());
+        self.outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(lost)).collect()
+    }
+}

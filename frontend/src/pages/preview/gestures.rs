@@ -1,0 +1,93 @@
+//! What the pointer and the keys do to a picture.
+
+use shardlens_shared::values::{Move, Point};
+use web_sys::Element;
+use yew::prelude::*;
+
+/// A press that moves less than this share of the picture is a click.
+const CLICK: f64 = 0.01;
+
+/// The share of the picture that an arrow key moves by.
+const STRIDE: f64 = 0.125;
+
+pub const HINT: &str =
+    "Click or pinch to zoom in, Shift-click to zoom out, drag to pan; or use + − and the arrow keys.";
+
+pub struct Gestures {
+    pub hovered: Option<Point>,
+    pub onpointermove: Callback<PointerEvent>,
+    pub onpointerdown: Callback<PointerEvent>,
+    pub onpointerup: Callback<PointerEvent>,
+    pub onwheel: Callback<WheelEvent>,
+    pub onkeydown: Callback<KeyboardEvent>,
+}
+
+fn point(picture: &NodeRef, event: &MouseEvent) -> Option<Point> {
+    let bounds = picture.cast::<Element>()?.get_bounding_client_rect();
+    Some(Point {
+        down: (f64::from(event.client_y()) - bounds.top()) / bounds.height(),
+        across: (f64::from(event.client_x()) - bounds.left()) / bounds.width(),
+    })
+}
+
+fn of_release(from: Point, to: Point, event: &MouseEvent) -> Move {
+    let by = Point { down: from.down - to.down, across: from.across - to.across };
+    if by.down.hypot(by.across) > CLICK {
+        Move::Pan(by)
+    } else {
+        Move::Zoom(if event.shift_key() { 4.0 } else { 0.25 }, to)
+    }
+}
+
+/// A pinch on a touchpad arrives as a wheel with Ctrl. The plain wheel is left to scroll the page.
+fn of_wheel(around: Point, event: &WheelEvent) -> Option<Move> {
+    (event.ctrl_key() || event.meta_key()).then(|| Move::Zoom(if event.delta_y() < 0.0 { 0.7 } else { 1.4 }, around))
+}
+
+fn of_key(key: &str) -> Option<Move> {
+    let pan = |down, across| Move::Pan(Point { down, across });
+    Some(match key {
+        "+" | "=" => Move::IN,
+        "-" => Move::OUT,
+        "0" => Move::All,
+        "ArrowUp" => pan(-STRIDE, 0.0),
+        "ArrowDown" => pan(STRIDE, 0.0),
+        "ArrowLeft" => pan(0.0, -STRIDE),
+        "ArrowRight" => pan(0.0, STRIDE),
+        _ => return None,
+    })
+}
+
+#[hook]
+pub fn use_gestures(picture: &NodeRef, on_move: Callback<Move>) -> Gestures {
+    let (hovered, pressed) = (use_state(|| None), use_mut_ref(|| None));
+    let needs = (picture.clone(), on_move, hovered.setter());
+    let press = pressed.clone();
+    Gestures {
+        hovered: *hovered,
+        onpointermove: use_callback(needs.clone(), |event: PointerEvent, (picture, _, hovered)| {
+            hovered.set(point(picture, &event))
+        }),
+        onpointerdown: use_callback(needs.clone(), move |event: PointerEvent, (picture, ..)| {
+            *press.borrow_mut() = point(picture, &event).filter(|_| event.button() == 0)
+        }),
+        onpointerup: use_callback(needs.clone(), move |event: PointerEvent, (picture, on_move, _)| {
+            if let Some((from, to)) = pressed.take().zip(point(picture, &event)) {
+                on_move.emit(of_release(from, to, &event));
+            }
+        }),
+        onwheel: use_callback(needs.clone(), |event: WheelEvent, (picture, on_move, _)| {
+            if let Some(step) = point(picture, &event).and_then(|around| of_wheel(around, &event)) {
+                event.prevent_default();
+                on_move.emit(step);
+            }
+        }),
+        onkeydown: use_callback(needs, |event: KeyboardEvent, (_, on_move, hovered)| {
+            if let Some(step) = of_key(&event.key()) {
+                event.prevent_default();
+                on_move.emit(step);
+                hovered.set(Some(Point::MIDDLE));
+            }
+        }),
+    }
+}

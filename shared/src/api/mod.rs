@@ -1,0 +1,71 @@
+//! What the viewer and the server say to each other. `docs/server.md` lists the routes.
+
+mod job;
+mod task;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use job::{Job, JobState, Progress};
+pub use task::{DiffRequest, Kind, MergeRequest, Request, ScanRequest, SlurmChoice, Task, VerifyRequest};
+
+use crate::checkpoint::Placement;
+use crate::finding::Status;
+use crate::table::{Cell, Table};
+
+/// The request header that carries the access token. `Authorization: Bearer` does too.
+pub const TOKEN_HEADER: &str = "x-shardlens-token";
+
+/// Response headers of `api/read`, which carry the fields of a [`crate::source::Reading`].
+pub mod read_headers {
+    pub const START: &str = "x-start";
+    pub const SIZE: &str = "x-size";
+    pub const VERSION: &str = "x-version";
+}
+
+/// How the server was started.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Session {
+    pub version: String,
+    pub sources: Vec<String>,
+    /// The folders that may be browsed.
+    pub folders: Vec<String>,
+    pub placement: Placement,
+    pub hub_endpoint: String,
+    /// Where shared links should point, if not at this server.
+    pub viewer_url: Option<String>,
+    /// Whether `sbatch` is there.
+    pub slurm: bool,
+}
+
+/// A report that the server keeps for anyone who has its address.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Saved {
+    /// Unguessable.
+    pub id: String,
+    pub name: String,
+    pub saved_at: String,
+    pub status: Status,
+}
+
+impl Saved {
+    pub fn table(all: &[Self]) -> Table {
+        let row = |saved: &Self| {
+            [
+                Cell::of_name(&saved.name),
+                Cell::Verdict(saved.status.into(), saved.status.to_string()),
+                Cell::of_text(&saved.saved_at),
+                Cell::of_name(&saved.id),
+            ]
+        };
+        Table::new(["report", "status", "saved", "id"], all.iter().map(row))
+    }
+}
+
+/// A name in a folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Child {
+    pub name: String,
+    /// `None` for a folder.
+    pub size: Option<u64>,
+}

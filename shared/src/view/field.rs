@@ -1,0 +1,136 @@
+//! The kinds of value in an address, and how each is spelled there.
+
+use std::ops::Range;
+
+use crate::api::Kind;
+
+/// Its default is spelled as nothing, and is what any text that is not understood gives.
+pub(super) trait Field {
+    fn text(&self) -> String;
+    fn set(&mut self, text: &str);
+}
+
+/// Which of a source's pages is shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Tab {
+    #[default]
+    Overview,
+    Tensors,
+    Structure,
+    Scan,
+    Diff,
+    Raw,
+}
+
+impl Tab {
+    pub const ALL: [Self; 6] = [Self::Overview, Self::Tensors, Self::Structure, Self::Scan, Self::Diff, Self::Raw];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Overview => "Overview",
+            Self::Tensors => "Tensors",
+            Self::Structure => "Structure",
+            Self::Scan => "Scan",
+            Self::Diff => "Compare",
+            Self::Raw => "Raw",
+        }
+    }
+
+    /// Whether a result of this `kind` belongs with the page.
+    pub fn takes(self, kind: Kind) -> bool {
+        match kind {
+            Kind::Scan => self == Self::Scan,
+            Kind::Diff | Kind::CheckMerge => self == Self::Diff,
+            Kind::Verify => !matches!(self, Self::Scan | Self::Diff),
+        }
+    }
+}
+
+impl Field for Tab {
+    fn text(&self) -> String {
+        let name = match self {
+            Self::Overview => "",
+            Self::Tensors => "tensors",
+            Self::Structure => "structure",
+            Self::Scan => "scan",
+            Self::Diff => "diff",
+            Self::Raw => "raw",
+        };
+        name.to_owned()
+    }
+
+    fn set(&mut self, text: &str) {
+        *self = Self::ALL.into_iter().find(|tab| tab.text() == text).unwrap_or_default();
+    }
+}
+
+/// The order of a list.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sort {
+    /// The column's title.
+    pub by: String,
+    pub is_descending: bool,
+}
+
+impl Field for Option<Sort> {
+    fn text(&self) -> String {
+        let spell = |Sort { by, is_descending }: &Sort| format!("{}{by}", if *is_descending { "-" } else { "" });
+        self.as_ref().map(spell).unwrap_or_default()
+    }
+
+    fn set(&mut self, text: &str) {
+        let by = text.trim_start_matches('-').to_owned();
+        *self = (!by.is_empty()).then_some(Sort { by, is_descending: text.starts_with('-') });
+    }
+}
+
+impl Field for String {
+    fn text(&self) -> String {
+        self.clone()
+    }
+
+    fn set(&mut self, text: &str) {
+        text.clone_into(self);
+    }
+}
+
+impl Field for Option<bool> {
+    fn text(&self) -> String {
+        self.map_or("", |is_so| if is_so { "yes" } else { "no" }).to_owned()
+    }
+
+    fn set(&mut self, text: &str) {
+        *self = [Some(true), Some(false)].into_iter().find(|value| value.text() == text).flatten();
+    }
+}
+
+impl Field for Option<u64> {
+    fn text(&self) -> String {
+        self.map(|number| number.to_string()).unwrap_or_default()
+    }
+
+    fn set(&mut self, text: &str) {
+        *self = text.parse().ok();
+    }
+}
+
+impl Field for Option<Range<u64>> {
+    fn text(&self) -> String {
+        match self {
+            None => String::new(),
+            Some(Range { start, end: u64::MAX }) => format!("{start}:"),
+            Some(Range { start, end }) => format!("{start}:{end}"),
+        }
+    }
+
+    fn set(&mut self, text: &str) {
+        *self = parse_range(text);
+    }
+}
+
+/// Reads `from:to`, either of which may be left out.
+pub fn parse_range(text: &str) -> Option<Range<u64>> {
+    let (from, to) = text.split_once(':')?;
+    let end = |text: &str, absent| if text.is_empty() { Some(absent) } else { text.parse().ok() };
+    Some(end(from, 0)?..end(to, u64::MAX)?)
+}
