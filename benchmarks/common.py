@@ -1,5 +1,6 @@
 """What all benchmarks share: the binary, timing, test data and tables."""
 
+import http.client
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = str(ROOT / "target/release/shardlens")
@@ -98,6 +100,21 @@ def serving(*arguments: str) -> Iterator[tuple[str, int]]:
             yield server.stdout.readline().strip(), server.pid
         finally:
             server.terminate()
+
+
+class Client:
+    def __init__(self, url: str) -> None:
+        parts = urlsplit(url)
+        self.connection = http.client.HTTPConnection(parts.netloc, timeout=60)
+        self.headers = {"Authorization": f"Bearer {parts.query.removeprefix('token=')}", "Content-Type": "application/json"}
+
+    def ask(self, route: str, body: object = None) -> bytes:
+        self.connection.request("GET" if body is None else "POST", f"/api/{route}", None if body is None else json.dumps(body), self.headers)
+        response = self.connection.getresponse()
+        content = response.read()
+        if response.status != 200:
+            raise OSError(f"HTTP {response.status}")
+        return content
 
 
 def heading(*titles: str) -> None:

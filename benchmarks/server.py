@@ -10,26 +10,10 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from common import MIB, heading, row, scratch, serving
+from common import MIB, Client, heading, row, scratch, serving
 
 READERS, SECONDS, KILLS = 200, 30, 30
-
-
-class Client:
-    def __init__(self, url: str) -> None:
-        parts = urlsplit(url)
-        self.connection = http.client.HTTPConnection(parts.netloc, timeout=60)
-        self.headers = {"Authorization": f"Bearer {parts.query.removeprefix('token=')}", "Content-Type": "application/json"}
-
-    def ask(self, route: str, body: object = None) -> bytes:
-        self.connection.request("GET" if body is None else "POST", f"/api/{route}", None if body is None else json.dumps(body), self.headers)
-        response = self.connection.getresponse()
-        content = response.read()
-        if response.status != 200:
-            raise OSError(f"HTTP {response.status}")
-        return content
 
 
 def megabytes(pid: int) -> float:
