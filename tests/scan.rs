@@ -37,6 +37,21 @@ fn faulty_scales_are_found_with_their_position() {
 }
 
 #[test]
+fn both_devices_divide_by_a_reciprocal_global_scale() {
+    let sandbox = Sandbox::new();
+    let module = [
+        random_bits("m.weight_packed", Dtype::U8, &[2, 16]),
+        raw("m.weight_scale", Dtype::F8_E4M3, &[2, 2], vec![0x38; 4]),
+        floats("m.weight_global_scale", &[], &[0.0]),
+    ];
+    sandbox.model("m", &module);
+    for device in ["cpu", "gpu"] {
+        let scan = sandbox.json(&format!("scan m --device {device}"));
+        scan.is("failed").finds("non-finite", "4 infinite among its scales").lacks("zero-scale");
+    }
+}
+
+#[test]
 fn infinities_are_errors_except_in_masks() {
     let holding = |name| scan(&[floats(name, &[1, 2, 2], &[0.0, 1.0, f32::NEG_INFINITY, 3.0])]);
     holding("mask_decoder.mlp.weight").is("failed").finds("non-finite", "[0, 1, 0]");

@@ -33,6 +33,8 @@ impl<'a> Upload<'a> {
         let (layout, window) = (&tile.recipe.layout, &tile.window);
         let (height, width) = (window.height() as u32, window.width() as u32);
         let kind = match tile.recipe.levels {
+            // WGSL's division is not exact. Only scales are divided, so few values go up this way.
+            _ if tile.recipe.scaling.as_ref().is_some_and(|scaling| scaling.is_inverse) => None,
             _ if layout.bits <= 8 => Some(Kind::Table),
             Levels::BF16 => Some(Kind::BF16),
             Levels::F16 => Some(Kind::F16),
@@ -52,7 +54,8 @@ impl<'a> Upload<'a> {
             Output::Plot(plot) => (1, Some(plot)),
             Output::Values => (2, None),
         };
-        let Operands { scales, zeros, biases, .. } = &tile.operands;
+        let applied = Operands::default();
+        let Operands { scales, zeros, biases, .. } = if kind.is_some() { &tile.operands } else { &applied };
         let mut tables = vec![
             height,
             width,
