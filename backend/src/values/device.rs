@@ -6,8 +6,9 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 use shardlens_shared::quant::{self, Fetcher, Recipe, Window};
 use shardlens_shared::source::SourceError;
-use shardlens_shared::values::{Reduction, Stats};
+use shardlens_shared::values::{CPU, Reduction, Stats, Subjects};
 
+use super::crew::{Crew, Share};
 use super::gpu::{Gpu, GpuError};
 
 /// With fewer values than this, the CPU is done before a GPU has started.
@@ -93,23 +94,32 @@ impl Device {
         }
     }
 
-    /// Adds `window` to `reduction`.
+    /// The reduction of the whole window, and the name of the device that did it.
     pub(super) async fn reduce(
         &self,
+        crew: Crew<'_>,
         fetcher: &mut Fetcher<'_>,
-        recipe: &Recipe,
-        window: &Window,
-        mut reduction: Reduction,
-    ) -> Result<Option<(Reduction, &str)>, SourceError> {
-        self.attempt(async move |gpu| {
-            let mut pass = gpu.pass(&mut reduction)?;
-            for tile in gpu.tiles(recipe, window) {
-                pass.add(&fetcher.tile(recipe, tile).await?)?;
+        subjects: &Subjects<'_>,
+    ) -> Result<(Reduction, &str), SourceError> {
+        let Subjects { recipe, window, .. } = subjects;
+        let on_gpu = self.attempt(async |gpu| {
+            let work = async |fetcher: &mut Fetcher, share: Share| {
+                reduce_on(gpu, fetcher, recipe, share, subjects.reduction()).await
+            };
+            crew.reduce(fetcher, gpu.tiles(recipe, window), work).await
+        });
+        if let Some(done) = on_gpu.await? {
+            return Ok(done);
+        }
+        let work = async |fetcher: &mut Fetcher, share: Share| {
+            let mut reduction = subjects.reduction();
+            for tile in share {
+                subjects.add(fetcher, tile, &mut reduction).await?;
             }
-            pass.finish()?;
-            Ok(reduction)
-        })
-        .await
+            Ok::<_, SourceError>(reduction)
+        };
+        let recipes = subjects.recipes();
+        Ok((crew.reduce(fetcher, quant::tiles(&recipes, window, quant::tile_elements(&recipes)), work).await?, CPU))
     }
 
     /// The values of a `window` of whole rows, or of part of one row.
@@ -149,8 +159,11 @@ impl Device {
         window: &Window,
         mut advance: impl FnMut(u64) -> bool,
     ) -> Result<(Stats, Option<String>), SourceError> {
+        let on_gpu = async |gpu: &Gpu| {
+            reduce_on(gpu, fetcher, recipe, &mut gpu.tiles(recipe, window), Reduction::default()).await
+        };
         if !recipe.exceeds_f32()
-            && let Some((reduction, name)) = self.reduce(fetcher, recipe, window, Reduction::default()).await?
+            && let Some((reduction, name)) = self.attempt(on_gpu).await?
         {
             advance(recipe.bytes_in(window));
             return Ok((reduction.stats, Some(name.to_owned())));
@@ -164,6 +177,21 @@ impl Device {
         }
         Ok((stats, None))
     }
+}
+
+async fn reduce_on(
+    gpu: &Gpu,
+    fetcher: &mut Fetcher<'_>,
+    recipe: &Recipe,
+    tiles: Share<'_>,
+    mut reduction: Reduction,
+) -> Result<Reduction, Halt> {
+    let mut pass = gpu.pass(&mut reduction)?;
+    for tile in tiles {
+        pass.add(&fetcher.tile(recipe, tile).await?)?;
+    }
+    pass.finish()?;
+    Ok(reduction)
 }
 
 async fn wins_trial(gpu: &Gpu, fetcher: &mut Fetcher<'_>, recipe: &Recipe, threads: usize) -> Result<bool, Halt> {

@@ -1,5 +1,6 @@
 //! Decodes and reduces weights, on the processor's cores or on a GPU.
 
+mod crew;
 mod device;
 mod gpu;
 pub mod png;

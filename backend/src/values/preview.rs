@@ -1,15 +1,14 @@
 //! A preview on this machine, and all values of a weight for a file.
 
-use std::sync::Mutex;
-
 use anyhow::Result;
 use shardlens_shared::check::Opened;
 use shardlens_shared::checkpoint::{Input, Placement};
 use shardlens_shared::header::npy_header;
-use shardlens_shared::quant::{self, Fetcher};
-use shardlens_shared::source::{Cost, SourceError};
-use shardlens_shared::values::{CPU, Preview, Reduction, Subjects};
+use shardlens_shared::quant::Fetcher;
+use shardlens_shared::source::SourceError;
+use shardlens_shared::values::{Preview, Subjects};
 
+use super::crew::Crew;
 use super::{Choice, Device};
 use crate::source::{Direct, Machine};
 
@@ -34,40 +33,14 @@ pub async fn preview(
         Some(_) => Device::CPU,
         None => Device::choose(choice, fetcher, recipe, window.elements(), threads).await?,
     };
-    let (reduction, name) = match device.reduce(fetcher, recipe, window, subjects.reduction()).await? {
-        Some(on_gpu) => on_gpu,
-        // One reader can then use the same bytes for the scale map and the single values.
-        None if window.elements() <= quant::tile_elements(&subjects.recipes()) => {
-            (subjects.reduce(fetcher).await?, CPU)
-        }
-        None => (on_cores(machine, subjects, threads, &mut fetcher.cost)?, CPU),
+    let crew = Crew { machine, threads };
+    let (reduction, name) = device.reduce(crew, fetcher, subjects).await?;
+    let scales = match subjects.scales() {
+        Some(scales) => Some(Device::CPU.reduce(crew, fetcher, &scales).await?.0),
+        None => None,
     };
-    let preview = subjects.finish(fetcher, reduction, name).await?;
+    let preview = subjects.finish_with(fetcher, reduction, scales, name).await?;
     direct.ensure_unchanged().map(|()| preview)
-}
-
-fn on_cores(machine: &Machine, subjects: &Subjects, threads: usize, cost: &mut Cost) -> Result<Reduction, SourceError> {
-    let (recipes, runtime) = (subjects.recipes(), tokio::runtime::Handle::current());
-    let tiles = || quant::tiles(&recipes, &subjects.window, quant::tile_elements(&recipes));
-    let (threads, tiles) = (tiles().take(threads).count(), Mutex::new(tiles()));
-    let work = async || {
-        let direct = Direct::new(machine);
-        let (mut fetcher, mut reduction) = (Fetcher::new(&direct), subjects.reduction());
-        let next = || tiles.lock().expect("no holder panics").next();
-        while let Some(tile) = next() {
-            subjects.add(&mut fetcher, tile, &mut reduction).await?;
-        }
-        direct.ensure_unchanged().map(|()| (reduction, fetcher.cost))
-    };
-    std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(|| runtime.block_on(work()))).collect();
-        workers.into_iter().try_fold(subjects.reduction(), |mut whole, worker| {
-            let (share, spent) = worker.join().map_err(|_| SourceError::other("a thread failed"))??;
-            whole.merge(share);
-            *cost += spent;
-            Ok(whole)
-        })
-    })
 }
 
 /// Hands `write` an npy file of float32: of the whole weight in its own shape, or of the window.

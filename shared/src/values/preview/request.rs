@@ -127,6 +127,13 @@ impl<'a> Subjects<'a> {
         Ok(reduction)
     }
 
+    /// The scales under the window, if it has a scale map.
+    pub fn scales(&self) -> Option<Self> {
+        let scaling = self.recipe.scaling.as_ref().filter(|_| self.minus.is_none())?;
+        let (window, pixels) = (quant::group_window(self.recipe, &self.window), self.pixels.map(|n| n.div_ceil(2)));
+        Some(Self { recipe: &scaling.scale, window, pixels, ..*self })
+    }
+
     /// Adds the scale map and single values to the `reduction` of the whole window.
     pub async fn finish(
         &self,
@@ -134,17 +141,24 @@ impl<'a> Subjects<'a> {
         reduction: Reduction,
         device: &str,
     ) -> Result<Preview, SourceError> {
+        let scales = match self.scales() {
+            Some(scales) => Some(scales.reduce(fetcher).await?),
+            None => None,
+        };
+        self.finish_with(fetcher, reduction, scales, device).await
+    }
+
+    /// The same, for a caller that has reduced the [`Subjects::scales`] too.
+    pub async fn finish_with(
+        &self,
+        fetcher: &mut Fetcher<'_>,
+        reduction: Reduction,
+        scales: Option<Reduction>,
+        device: &str,
+    ) -> Result<Preview, SourceError> {
         let Reduction { stats, plot } = reduction;
         let plot = plot.ok_or_else(|| SourceError::other("no picture was drawn"))?;
-        let (mut scale_map, mut cells) = (None, None);
-        if let (Some(scaling), None) = (&self.recipe.scaling, self.minus) {
-            let window = quant::group_window(self.recipe, &self.window);
-            let mut scales = Reduction::with_plot(&window, self.pixels.map(|pixels| pixels.div_ceil(2)));
-            for tile in quant::tiles(&[&scaling.scale], &window, quant::tile_elements(&[&scaling.scale])) {
-                scales.add_tile(&fetcher.tile(&scaling.scale, tile).await?);
-            }
-            scale_map = scales.plot.as_ref().map(Picture::of);
-        }
+        let mut cells = None;
         if plot.step == [1, 1] && self.window.elements() <= MOST_CELLS && self.minus.is_none() {
             cells = Some(self.cells(fetcher).await?);
         }
@@ -160,7 +174,7 @@ impl<'a> Subjects<'a> {
             histogram: Histogram::of(&plot, &stats),
             saturated: self.recipe.scaling.as_ref().and_then(|_| saturated(&codes, &self.recipe.levels)),
             stats,
-            scale_map,
+            scale_map: scales.and_then(|scales| scales.plot).as_ref().map(Picture::of),
             codes,
             cells,
         })
