@@ -58,7 +58,7 @@ pub fn map(map: &Map, amount: &str, describe: impl Fn(usize) -> (String, Option<
                 </table>
             </div>
             <p class="body soft">
-                { format!("Stronger colour is a larger {amount}, up to {}. ", human::real(largest)) }
+                if largest > 0.0 { { format!("Stronger colour is a larger {amount}, up to {}. ", human::real(largest)) } }
                 { "✕ is a fault, and ! a doubt. A cell shows the worst of its tensors." }
                 if is_cut { { " The map is cut short; the table has all." } }
             </p>
