@@ -110,6 +110,7 @@ fn files_are_found_however_a_script_lays_them_out() {
     }
     for text in [
         format!("\"path\",bytes,sha256\r\n\"a,b.bin\",7,{a}\r\n"),
+        format!("sep=;\nOur shards;;\n;;\nfile;size;sha256\na,b.bin;7;{a}\nTotal;7;\n"),
         format!("sha256\tfile\tsize\n{a}\ta,b.bin\t7\n"),
         format!("| File | Size | SHA-256 |\n| --- | --: | --- |\n| `a,b.bin` | 7 | {a} |\n"),
         format!("name: x\nshape:\n  [1, 2]\nfiles:\n- path: a,b.bin\n  size: 7\n  sha256: {a}\n"),
@@ -194,6 +195,7 @@ fn the_three_kinds_are_checked_against_themselves() {
 fn only_a_total_that_describes_the_list_is_an_error() {
     let listed = json!([{ "path": "a.bin", "size": 1 }, { "path": "b.bin", "size": 2 }]);
     show(json!({ "total_bytes": 4, "files": listed }).to_string()).is("failed").finds("total-mismatch", "1 fewer");
+    show("file,bytes\na.bin,1\nb.bin,2\nTotal,4\n").is("failed").finds("total-mismatch", "1 fewer");
     show(json!({ "verification": { "file_count": 9 }, "files": listed }).to_string())
         .is("passed")
         .finds("total-mismatch", "something else");

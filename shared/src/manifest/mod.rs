@@ -26,7 +26,7 @@ pub use merge::{Merge, MergeShard, Windows};
 pub use model::{Claim, Column, Count, CountKind, Detail, Family, Layout, Manifest, Role, Total};
 
 use crate::header::Format;
-use crate::text::{self, TextError};
+use crate::text::{self, TITLE_LINES, TextError};
 use crate::{human, limits};
 
 /// Readers that recognise their own documents. The first to answer wins.
@@ -43,9 +43,6 @@ const FAMILIES: [fn(&Value) -> Option<Manifest>; 11] = [
     tfjs::read,
     dvc::read,
 ];
-
-/// Lines of title or prompt that may precede a pasted document.
-const TITLE_LINES: usize = 5;
 
 /// A document's content, before it is understood.
 enum Syntax {

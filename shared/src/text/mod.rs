@@ -15,6 +15,9 @@ pub use table::parse_table;
 pub use unwrap::unwrap;
 pub use yaml::parse_yaml;
 
+/// Lines of title or prompt that may precede a pasted document.
+pub(crate) const TITLE_LINES: usize = 5;
+
 /// Why a document cannot be read.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum TextError {
