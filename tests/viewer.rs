@@ -57,6 +57,17 @@ fn the_main_job() {
 }
 
 #[test]
+fn a_verification_outlives_other_jobs_and_a_reload_of_pasted_text() {
+    let (sandbox, _server, browser) = demo();
+    browser.click("Verify").shows("2 failed").click("Scan").click("Scan all weights").shows("1 NaN among");
+    browser.click("Overview").shows("2 failed").click("Scan").shows("1 NaN among");
+
+    browser.click("Shardlens").shows("Look inside").paste(&String::from_utf8(sandbox.read(REPORT)).unwrap());
+    browser.shows("pasted text").type_in("input[name=root]", &format!("{}\n", sandbox.path("conversion/nvfp4")));
+    browser.shows("2 failed").reload().shows("2 failed");
+}
+
+#[test]
 fn a_visit_without_the_token_asks_for_it_and_keeps_the_view() {
     let sandbox = Sandbox::with_demo();
     let server = sandbox.serve(".");

@@ -15,7 +15,7 @@ use crate::router::{Link, Router, use_address};
 /// Whether the page has a server.
 #[derive(Clone, PartialEq)]
 pub enum Reach {
-    /// A link's page asks nothing of any server until its reader does.
+    /// A link's page asks nothing of any server until its reader does, as by starting a job.
     NotAsked,
     Absent,
     NoToken,
@@ -73,7 +73,7 @@ pub fn App() -> Html {
     let backend = use_state(Backend::of_page);
     let router = use_address();
     let (has_asked, drops) = (use_mut_ref(|| false), use_state(|| 0u32));
-    *has_asked.borrow_mut() |= router.packed.is_empty() && router.view.saved.is_empty();
+    *has_asked.borrow_mut() |= router.packed.is_empty() && router.view.saved.is_empty() || router.view.has_jobs();
     let asked = has_asked.borrow().then(|| (*backend).clone());
     let reach = use_loaded(asked.clone(), async |backend| match backend {
         Some(backend) => reach(backend).await,

@@ -56,8 +56,8 @@ impl Router {
 
     /// The first page of what is open.
     pub fn first_page(&self) -> View {
-        let View { source, packed, saved, root, map, job, .. } = (*self.view).clone();
-        View { source, packed, saved, root, map, job, ..View::default() }
+        let View { source, packed, saved, root, map, job, scan_job, diff_job, .. } = (*self.view).clone();
+        View { source, packed, saved, root, map, job, scan_job, diff_job, ..View::default() }
     }
 }
 

@@ -93,7 +93,7 @@ impl Opener {
             Dropped::Manifest(name, text) => self.manifest(name, text),
             Dropped::ForOpenManifest => {
                 let root = Location::Dropped(String::new()).into();
-                self.keep(files.clone(), View { root, job: String::new(), ..self.router.first_page() });
+                self.keep(files.clone(), View { root, ..self.router.first_page().without_jobs() });
             }
             Dropped::Open(path) => {
                 dropped::clear();

@@ -77,7 +77,7 @@ pub fn start_job(
     let (request, router) = (Request { task, reuse: fields.has("reuse"), slurm }, router.clone());
     wasm_bindgen_futures::spawn_local(async move {
         let started = backend.post::<Job>("jobs", &request).await;
-        failed.set(started.map(|job| router.go(View { job: job.id, ..view })).err());
+        failed.set(started.map(|job| router.go(view.following(job.id))).err());
     });
 }
 

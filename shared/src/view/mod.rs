@@ -44,8 +44,11 @@ pub struct View {
     /// What the source is compared with, and the adapter that was merged into it.
     pub other: String,
     pub adapter: String,
-    /// The job that is followed.
+    /// The verification that is followed, or a job of any kind that was opened from the history.
     pub job: String,
+    /// The jobs of the Scan and Compare pages, which must not displace a verification.
+    pub scan_job: String,
+    pub diff_job: String,
     /// The weight that is previewed, and which part of it.
     pub tensor: String,
     /// Its name in the other checkpoint, if that differs.
@@ -60,7 +63,7 @@ impl View {
         Self { source: source.into(), ..Self::default() }
     }
 
-    fn fields(&mut self) -> [(&'static str, &mut dyn Field); 20] {
+    fn fields(&mut self) -> [(&'static str, &mut dyn Field); 22] {
         [
             ("source", &mut self.source),
             ("saved", &mut self.saved),
@@ -76,6 +79,8 @@ impl View {
             ("other", &mut self.other),
             ("adapter", &mut self.adapter),
             ("job", &mut self.job),
+            ("scan_job", &mut self.scan_job),
+            ("diff_job", &mut self.diff_job),
             ("tensor", &mut self.tensor),
             ("renamed", &mut self.renamed),
             ("slice", &mut self.slice),
@@ -96,6 +101,32 @@ impl View {
     pub fn placed(self, placement: &Placement) -> Self {
         let map = placement.maps.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
         Self { root: placement.root.as_ref().map(Location::address).unwrap_or_default(), map, ..self }
+    }
+
+    /// The id of the job whose result may belong on its page.
+    pub fn followed(&self) -> &str {
+        match self.tab {
+            Tab::Scan if !self.scan_job.is_empty() => &self.scan_job,
+            Tab::Diff if !self.diff_job.is_empty() => &self.diff_job,
+            _ => &self.job,
+        }
+    }
+
+    /// The same, with its page following the job `id`.
+    pub fn following(self, id: String) -> Self {
+        match self.tab {
+            Tab::Scan => Self { scan_job: id, ..self },
+            Tab::Diff => Self { diff_job: id, ..self },
+            _ => Self { job: id, ..self },
+        }
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        [&self.job, &self.scan_job, &self.diff_job].iter().any(|id| !id.is_empty())
+    }
+
+    pub fn without_jobs(self) -> Self {
+        Self { job: String::new(), scan_job: String::new(), diff_job: String::new(), ..self }
     }
 
     /// The view from which its weight was opened.

@@ -54,7 +54,7 @@ pub fn Compare(CompareProps { open, tell }: &CompareProps) -> Html {
     let (open, failed) = (open.clone(), refusal.setter());
     let onsubmit = Fields::on_submit(move |fields| {
         let (other, adapter) = (fields.text("other"), fields.text("adapter"));
-        let view = View { tab: Tab::Diff, other, adapter, job: String::new(), ..router.first_page() };
+        let view = View { tab: Tab::Diff, other, adapter, diff_job: String::new(), ..router.first_page() };
         match task(&open, &fields) {
             Ok(mut task) => match env.backend_for(task.places()) {
                 Some(backend) => start_job(backend, task, &fields, &router, view, failed.clone()),
@@ -73,7 +73,7 @@ pub fn Compare(CompareProps { open, tell }: &CompareProps) -> Html {
             </div>
         </details>
     };
-    let is_reading = failure.is_none() && !view.other.is_empty() && view.job.is_empty();
+    let is_reading = failure.is_none() && !view.other.is_empty() && view.diff_job.is_empty();
     html! {
         <>
             <form class="stack tight" {onsubmit}>

@@ -3,7 +3,7 @@
 use shardlens_shared::check::Report;
 use shardlens_shared::checkpoint::Subject;
 use shardlens_shared::share::Shared;
-use shardlens_shared::view::View;
+use shardlens_shared::view::{Tab, View};
 use yew::prelude::*;
 
 use crate::hooks::Big;
@@ -27,13 +27,14 @@ pub struct Shown {
 pub fn use_shown(subject: &Big<Subject>, sent: Option<&Sent>) -> Shown {
     let view = use_router().view;
     let belongs = |report: &Big<Report>| view.tab.takes(report.kind());
-    let followed =
-        use_job(&view.job).filter(|heard| heard.as_ref().map_or(true, |followed| view.tab.takes(followed.job.kind)));
+    let followed = use_job(view.followed())
+        .filter(|heard| heard.as_ref().map_or(true, |followed| view.tab.takes(followed.job.kind)));
     let of_job = followed.clone().and_then(|followed| followed.ok()?.report);
     let is_stale = *use_memo((of_job.clone(), subject.clone()), |(report, subject)| {
         report.as_ref().is_some_and(|report| !report.is_about(subject))
     });
-    let own = use_state_eq(|| None::<Big<Report>>);
+    let (verified, compared) = (use_state_eq(|| None::<Big<Report>>), use_state_eq(|| None));
+    let own = if view.tab == Tab::Diff { compared } else { verified };
     let found = of_job.filter(|_| !is_stale).or((*own).clone().filter(belongs));
     let status = html! {
         <>
@@ -74,7 +75,7 @@ pub fn shareable(subject: &Subject, report: Option<&Report>, view: &View, sent: 
         (_, _, Some(sent)) => (*sent.shared).clone(),
         (_, Some(document), _) if !is_in_detail => Shared::of_manifest(name, document.text.clone(), page::now()),
         _ => {
-            return Shareable::View(View { source: name, job: String::new(), ..view.clone() }.without_secrets().into());
+            return Shareable::View(View { source: name, ..view.clone().without_jobs() }.without_secrets().into());
         }
     };
     Shareable::Result(shared.into())

@@ -74,8 +74,10 @@ pub fn Verify(VerifyProps { open, tell, is_done }: &VerifyProps) -> Html {
     let onsubmit = {
         let (env, router, open, refusal) = (env.clone(), router.clone(), open.clone(), refusal.setter());
         Fields::on_submit(move |fields| {
-            let view =
-                View { root: fields.text("root"), map: fields.text("map"), job: String::new(), ..router.first_page() };
+            let (root, map, page) = (fields.text("root"), fields.text("map"), router.first_page());
+            // A scan or diff of other files says nothing about these.
+            let page = if (&root, &map) == (&page.root, &page.map) { page } else { page.without_jobs() };
+            let view = View { root, map, ..page };
             let placement = match placement(&open.input, &view, &env) {
                 Ok(placement) => placement,
                 Err(error) => return refusal.set(Some(error)),
