@@ -43,6 +43,14 @@ fn headers_alone_explain_the_size_to_the_byte() {
 }
 
 #[test]
+fn the_size_of_a_damaged_or_absent_side_is_not_explained() {
+    let sandbox = Sandbox::with_demo();
+    sandbox.json("diff conversion/mxfp4 conversion/nvfp4 --headers").finds("truncated", "").lacks("size-explained");
+    sandbox.write("report.json", sandbox.read("conversion/nvfp4/conversion-report.json"));
+    sandbox.json("diff conversion/mxfp4 report.json").finds("next-step", "folder instead").lacks("size-explained");
+}
+
+#[test]
 fn values_are_measured_and_signs_of_zero_and_nan_do_not_count() {
     let base = [floats("a", &[2], &[3.0, 4.0]), floats("b", &[2], &[0.0, f32::NAN]), floats("c", &[1], &[1.0])];
     let other = [floats("a", &[2], &[3.0, 0.0]), bf16("b", &[2], &[-0.0, -f32::NAN]), floats("c", &[1], &[f32::NAN])];

@@ -130,6 +130,7 @@ fn a_listed_file_that_cannot_be_read_is_never_dropped() {
         json!({ "layers": [{ "mediaType": "x", "digest": format!("sha256:{a}") }, { "digest": format!("sha256:{}", sha256("b")) }] }).to_string(),
         json!({ "files": ["a.bin"], "sha256": [a, a] }).to_string(),
         format!("path,sha256\na.bin,{a}\nb.bin\n"),
+        format!("path,sha256\na.bin,{a}\nsum,{a}\n"),
         format!("deadbeef  b.bin\n{a}  a.bin\n"),
         format!("files:\n- path: a.bin\n  sha256: {a}\n---\nfiles:\n- path: b.bin\n"),
     ] {

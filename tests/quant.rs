@@ -272,5 +272,6 @@ fn npy_shards_hold_bfloat16_where_their_manifest_says_so() {
         json!([of_manifest["format"], of_manifest["window"]["rows"]]),
         json!(["BF16", { "start": 24, "end": 32 }])
     );
+    assert_eq!(sandbox.json(&format!("preview cache {name}.npy")).0["format"], "BF16");
     assert_eq!(sandbox.json(&format!("preview cache/{name}.npy {name}")).0["format"], "U16");
 }

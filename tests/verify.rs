@@ -54,6 +54,15 @@ fn an_absent_pinned_input_is_not_checked_until_it_is_mapped() {
     sandbox.shell("mv cache/inputs moved").exits(0);
     sandbox.json("verify cache/cache_manifest.json").is("incomplete").finds("not-checked", "--map");
     sandbox.json(&format!("verify cache/cache_manifest.json --map {pinned}=moved")).is("passed");
+    sandbox.json(&format!("verify cache/cache_manifest.json --map {pinned}=gone")).finds("not-checked", "gone/encoder");
+    sandbox.json("verify cache/cache_manifest.json --map /other=moved").finds("not-checked", "no --map matches");
+}
+
+#[test]
+fn a_folder_without_digests_points_to_its_report() {
+    let sandbox = Sandbox::with_demo();
+    sandbox.json("verify conversion/nvfp4").finds("next-step", "nvfp4/conversion-report.json");
+    sandbox.json("verify conversion/mxfp4").is("incomplete").lacks("next-step");
 }
 
 #[test]

@@ -66,7 +66,8 @@ impl Confinement {
 }
 
 fn outside() -> SourceError {
-    let message = "it lies outside the folders that this server may read; start the server with --allow DIR";
+    let message = "it lies outside the folders that this server may read; start the server with --allow DIR, \
+        or map the path if it is another machine's";
     SourceError::new(Fault::Outside, message)
 }
 

@@ -74,6 +74,7 @@ impl Verification {
         let survey = Survey::run(source, &subject, Scope::All, progress).await;
         if request.depth == Depth::Hash {
             subject.findings.extend(windows::recompute(source, &subject, &survey).await);
+            subject.findings.extend(other_manifests(&subject));
         }
         Ok(Self { subject, survey, depth: request.depth })
     }
@@ -86,6 +87,16 @@ impl Verification {
     pub fn report(&self, hashes: &HashMap<Location, Result<Hashed, String>>, checked_at: String) -> VerifyReport {
         VerifyReport::new(&self.subject, &self.survey, self.depth, hashes, checked_at)
     }
+}
+
+/// For a folder whose weights lack digests, the reports in it that may have them.
+fn other_manifests(subject: &Subject) -> Vec<Finding> {
+    let lacks_digests = subject.entries.iter().any(|entry| entry.model.is_some() && entry.claim.digests.is_empty());
+    let advise = |at: &Location| {
+        let command = format!("shardlens verify {}", human::quoted(&at.to_string()));
+        Finding::note(Code::NextStep, format!("a report in the folder may list the digests; run: {command}"))
+    };
+    subject.likely_manifests().filter(|_| lacks_digests).filter_map(|entry| entry.places.first()).map(advise).collect()
 }
 
 /// The files that were found and have digests to check, each place once.

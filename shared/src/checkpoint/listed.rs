@@ -7,6 +7,8 @@ use crate::human;
 use crate::manifest::{Claim, Detail, Family, Merge, Role, sums};
 use crate::source::{Listed, Location};
 
+const ABSENT_PIN: &str = "this pinned input is not at its path here";
+
 pub(super) fn of_document(name: &str, at: Option<Location>, document: Document, placement: &Placement) -> Subject {
     let folder = at.as_ref().map(Location::parent);
     let own_name = at.as_ref().map_or_else(|| name.to_owned(), Location::file_name);
@@ -44,7 +46,11 @@ fn entry(name: &str, claim: &Claim, folder: Option<&Location>, placement: &Place
     };
     let not_checked = |why: &str| IfAbsent::NotChecked(why.to_owned());
     let if_absent = if claim.role == Role::Pinned {
-        not_checked("this pinned input is not at its path here; point to it with --map OLD=NEW")
+        not_checked(&match placement.mapped(name) {
+            Some(place) => format!("this pinned input is not at {place}, where --map puts it"),
+            None if placement.maps.is_empty() => format!("{ABSENT_PIN}; point to it with --map OLD=NEW"),
+            None => format!("{ABSENT_PIN}, and no --map matches whole folders at the start of that path"),
+        })
     } else if name.contains("://") && placement.mapped(name).is_none() {
         not_checked("it is named by a URL and has no local copy; --map URL=PLACE says where to read it")
     } else if folder.is_none() && placement.root.is_none() && placement.mapped(name).is_none() {

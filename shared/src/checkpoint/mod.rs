@@ -224,6 +224,16 @@ impl Subject {
         self.content != Content::Folder || self.entries.iter().any(|entry| entry.places.contains(at))
     }
 
+    /// The files of a folder whose names suggest that a script described the others in them.
+    pub(crate) fn likely_manifests(&self) -> impl Iterator<Item = &Entry> {
+        const MOST: usize = 8;
+        let is_likely = |entry: &&Entry| {
+            let base = entry.name.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+            base.ends_with(".json") && (base.contains("manifest") || base.contains("report"))
+        };
+        self.entries.iter().filter(|_| self.content == Content::Folder).filter(is_likely).take(MOST)
+    }
+
     pub fn document(&self) -> Option<&Document> {
         match &self.content {
             Content::Document(document) => Some(document),

@@ -10,7 +10,7 @@ use super::config::Config;
 use super::group::{Assumptions, group, may_hold_codes, plain};
 use super::module::{Context, Stored};
 use super::{Values, Weight, formats};
-use crate::checkpoint::{Model, Sighted, Subject, Survey, is_part_of_set, unsharded};
+use crate::checkpoint::{Document, Model, Sighted, Subject, Survey, is_part_of_set, unsharded};
 use crate::finding::{self, Code, Finding};
 use crate::header::{self, Format, Header, Tensor};
 use crate::manifest::Detail;
@@ -58,14 +58,14 @@ impl Weights {
             .filter(|(.., files)| files.iter().any(|file| file.header().is_some()))
             .map(|(.., files)| unsharded(&files[0].entry.name))
             .collect();
-        let u16_is_bf16 = subject.document().is_some_and(
-            |document| matches!(&document.manifest.detail, Detail::Cache(cache) if cache.holds_bfloat16()),
-        );
+        let of_manifest = subject.document().is_some_and(holds_bfloat16);
+        let of_folder = bfloat16_shards(source, subject, survey).await;
         let mut weights = Self::default();
         for (model, files) in members {
             let prefix = prefix(files[0], &read);
             let is_alone = files.len() == 1 && model.index.is_none() && is_part_of_set(&files[0].entry.name);
             let is_complete = !weights.note_unread(model, &files, &prefix) && !is_alone;
+            let u16_is_bf16 = of_manifest || files.iter().any(|file| of_folder.contains(&file.entry.name));
             let mut own = weights.of_model(source, subject, &files, Assumptions { is_complete, u16_is_bf16 }).await;
             source.breathe().await;
             own.sort_by(|a, b| human::natural_order(&a.name, &b.name));
@@ -152,12 +152,14 @@ impl Weights {
         weights
     }
 
-    /// The weight called `name`, that has a stored tensor of that name, or whose module it names.
+    /// The weight called `name`, that has a stored tensor of that name, or whose module or npy file it names.
     pub(crate) fn find(&self, name: &str) -> Result<&Weight, String> {
         let by = |is_it: &dyn Fn(&Weight) -> bool| self.all.iter().find(|weight| is_it(weight));
         let found = by(&|weight| weight.name == name).or_else(|| {
             by(&|weight| {
-                weight.stored.iter().any(|stored| stored == name) || weight.name.strip_suffix(".weight") == Some(name)
+                weight.stored.iter().any(|stored| stored == name)
+                    || name.strip_suffix(".npy") == Some(&weight.name)
+                    || weight.name.strip_suffix(".weight") == Some(name)
             })
         });
         let within: Vec<&Weight> =
@@ -174,6 +176,25 @@ impl Weights {
             )),
         }
     }
+}
+
+fn holds_bfloat16(document: &Document) -> bool {
+    matches!(&document.manifest.detail, Detail::Cache(cache) if cache.holds_bfloat16())
+}
+
+/// The files of a folder that a cache manifest among them calls bfloat16.
+async fn bfloat16_shards(source: &dyn Source, subject: &Subject, survey: &Survey) -> HashSet<String> {
+    let mut shards = HashSet::default();
+    let has_arrays = survey.files.iter().any(|file| file.entry.name.ends_with(".npy"));
+    for entry in subject.likely_manifests().filter(|_| has_arrays) {
+        if let Some(at) = entry.places.first()
+            && let Some(document) = Document::read(source, at).await.ok().filter(holds_bfloat16)
+        {
+            let folder = entry.name.trim_end_matches(|c| c != '/');
+            shards.extend(document.manifest.files.iter().map(|claim| format!("{folder}{}", claim.label())));
+        }
+    }
+    shards
 }
 
 /// A model's folder, and its own name too if it is not the main one of several there.

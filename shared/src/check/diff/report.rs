@@ -177,7 +177,7 @@ pub struct DiffReport {
     pub checked_at: String,
     pub version: String,
     pub counts: Counts,
-    /// `None` if a file's size is unknown.
+    /// `None` if a file's size is unknown, or a shard is absent or damaged.
     pub sizes: Option<Sizes>,
     pub tensors: Vec<Compared>,
 }

@@ -9,7 +9,7 @@ use super::pairing::{Pair, Side};
 use super::report::Sizes;
 use crate::check::Opened;
 use crate::checkpoint::{Content, Entry, Input, Placement, Sighted};
-use crate::finding::{Code, Finding, Severity};
+use crate::finding::{Code, Finding, Severity, Status};
 use crate::quant::{Weight, read_json};
 use crate::source::{Source, SourceError, read_all};
 use crate::{human, limits};
@@ -89,16 +89,26 @@ impl Sides {
                 findings.push(finding);
             }
         }
+        if self.other.subject.document().is_some() && self.other.survey.files.iter().all(|file| file.header().is_none())
+        {
+            let advice = "--root is the base's alone; name the other side's folder instead of its manifest";
+            findings.push(Finding::note(Code::NextStep, advice));
+        }
         findings.extend(self.notes.iter().cloned());
         findings
     }
 
-    /// The difference in size, explained to the byte.
+    /// The difference in size, explained to the byte. Absent or damaged shards leave it unknown.
     pub(super) fn sizes(&self, pairs: &[Pair]) -> Option<Sizes> {
         let total = |side: &Opened| {
             let files = side.survey.files.iter().filter(|file| file.header().is_some());
             files.map(|file| file.inspection()?.size).try_fold(0u64, |total, size| total.checked_add(size?))
         };
+        let is_damaged =
+            |file: &Sighted| file.inspection().is_none_or(|found| Status::of(&found.findings) != Status::Passed);
+        if [&self.base, &self.other].iter().flat_map(|side| &side.survey.files).any(is_damaged) {
+            return None;
+        }
         let stored = |side: &Opened| side.weights.all.iter().map(|weight| i128::from(weight.bytes)).sum::<i128>();
         let (base, other) = (total(&self.base)?, total(&self.other)?);
         let signed = |side: &Side, weight: &Weight| i128::from(weight.bytes) * if *side == Side::Base { -1 } else { 1 };
