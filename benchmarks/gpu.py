@@ -60,15 +60,18 @@ def served(path: Path, device: str) -> tuple[str, str]:
 
 with scratch() as folder:
     path = folder / "model.safetensors"
-    heading("work", *DEVICES, "PyTorch", "memory with gpu")
     write_shard(path, weights.layers(weights.nvfp4(1), 1))
+    _, adapter = served(path, "gpu")
+    if "llvmpipe" in adapter:
+        raise SystemExit(f"The only adapter is {adapter}, which is software. This needs a GPU.")
+    print(f"The adapter is {adapter}, and PyTorch is {torch.__version__}.")
+    heading("work", *DEVICES, "PyTorch", "memory with gpu")
     command("preview of one row, which is start-up", f"preview {path} {TENSOR}")
     write_shard(path, weights.layers(weights.nvfp4(EMBEDDING_ROWS), 1))
     command("preview of a 1 GB NVFP4 embedding", f"preview {path} {TENSOR}")
-    (cpu, _), (gpu, adapter), (auto, chosen) = (served(path, device) for device in DEVICES)
+    (cpu, _), (gpu, _), (auto, chosen) = (served(path, device) for device in DEVICES)
     row("the same, from a running server", cpu, gpu, f"{auto}, on {chosen}", with_torch(path, draws=True), "")
     for name, parts, count in [("NVFP4", weights.nvfp4(), 512), ("AWQ", weights.awq(), 256), ("BF16", weights.bf16(), 128)]:
         write_shard(path, weights.layers(parts, count))
         peer = with_torch(path, draws=False) if "weight" in parts else ""
         command(f"scan, {path.stat().st_size / 1e9:.1f} GB of {name}", f"scan {path}", peer)
-    print(f"\nThe adapter is {adapter}, and PyTorch is {torch.__version__}.")
