@@ -12,7 +12,8 @@ use wgpu::{BufferUsages, DeviceType};
 
 /// The tables of a tile grow with its height and width.
 const LONGEST_SIDE: u64 = 1 << 19;
-const MOST_ELEMENTS: u64 = 1 << 24;
+/// Each thread holds one tile and its copy on the way up, so this bounds memory.
+const TILE_BYTES: u64 = 4 << 20;
 
 const USUAL_ADVICE: &str =
     "Run on a node that has one, or install a Vulkan driver (mesa-vulkan-drivers has a software one)";
@@ -110,7 +111,8 @@ impl Gpu {
     /// Tiles that fit the adapter's buffers even with three operands to each value.
     pub fn tiles(&self, recipe: &Recipe, window: &Window) -> impl Iterator<Item = Window> + use<> {
         let limits = self.device.limits();
-        let elements = (limits.max_storage_buffer_binding_size.min(limits.max_buffer_size) / 16).min(MOST_ELEMENTS);
+        let fitting = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size) / 16;
+        let elements = fitting.min(TILE_BYTES * 8 / u64::from(recipe.layout.bits.max(4)));
         quant::tiles(&[recipe], window, elements).flat_map(|tile| tile.cut(LONGEST_SIDE, LONGEST_SIDE))
     }
 
