@@ -104,6 +104,15 @@ fn an_unknown_dtype_is_a_warning_and_the_rest_shows() {
 }
 
 #[test]
+fn a_gguf_tensor_of_less_than_a_block_is_invalid() {
+    let mut gguf = std::fs::read(fixture("quant/gguf_more/model.gguf")).unwrap();
+    let name = b"Q4_1.weight\x02\0\0\0";
+    let shape = gguf.windows(name.len()).position(|window| window == name).unwrap() + name.len();
+    gguf[shape..shape + 16].copy_from_slice([1u64.to_le_bytes(); 2].as_flattened());
+    peek("m.gguf", &gguf).is("failed").finds("invalid-header", "which Q4_1 cannot hold");
+}
+
+#[test]
 fn npy_gguf_and_pickles() {
     let text = "{'descr': '<f2', 'fortran_order': False, 'shape': (3, 2), }\n";
     for (version, width) in [(1, 2), (2, 4), (3, 4)] {

@@ -215,11 +215,12 @@ const MISFIT: &str = "its shape disagrees with its bytes";
 
 fn damage(tensor: &Tensor, header: &Header, file_size: Option<u64>) -> Option<&'static str> {
     let block = header::dtype_bits(&tensor.dtype).map(|bits| (8, bits)).or_else(|| header::gguf_block(&tensor.dtype));
-    let needed = |(values, bytes): (u64, u64)| Some(tensor.elements()?.checked_mul(bytes)? / values);
-    if tensor.end >= 1 << 50
-        || header.data_start >= 1 << 50
-        || block.is_some_and(|block| needed(block) != Some(tensor.bytes()))
-    {
+    // Dividing would round part of a block down to no bytes at all.
+    let fits = |(values, bytes): (u64, u64)| {
+        let needed = tensor.elements().map(|elements| u128::from(elements) * u128::from(bytes));
+        needed == Some(u128::from(tensor.bytes()) * u128::from(values))
+    };
+    if tensor.end >= 1 << 50 || header.data_start >= 1 << 50 || block.is_some_and(|block| !fits(block)) {
         return Some(MISFIT);
     }
     file_size.filter(|&size| size < header.data_start + tensor.end).map(|_| "its file is cut short")
