@@ -104,12 +104,14 @@ fn an_unknown_dtype_is_a_warning_and_the_rest_shows() {
 }
 
 #[test]
-fn a_gguf_tensor_of_less_than_a_block_is_invalid() {
+fn a_gguf_tensor_may_have_less_than_a_block() {
     let mut gguf = std::fs::read(fixture("quant/gguf_more/model.gguf")).unwrap();
     let name = b"Q4_1.weight\x02\0\0\0";
     let shape = gguf.windows(name.len()).position(|window| window == name).unwrap() + name.len();
     gguf[shape..shape + 16].copy_from_slice([1u64.to_le_bytes(); 2].as_flattened());
     peek("m.gguf", &gguf).is("failed").finds("invalid-header", "which Q4_1 cannot hold");
+    gguf[shape..shape + 8].fill(0);
+    assert_eq!(peek("m.gguf", &gguf).named("tensors", "Q4_1.weight")["shape"], json!([1, 0]));
 }
 
 #[test]

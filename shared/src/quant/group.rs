@@ -171,7 +171,7 @@ pub fn plain(stored: &Stored, assumptions: Assumptions) -> Weight {
     let size = matrix(&stored.shape);
     let recipe = match stored.damage {
         Some(_) => None,
-        None => stored.values(size).ok().or_else(|| formats::gguf::recipe(stored).filter(|_| size != [0, 0])),
+        None => stored.values(size).ok().or_else(|| formats::gguf::recipe(stored)),
     };
     let values = match recipe {
         None => opaque(format!("the dtype {} is not decoded", stored.dtype)),

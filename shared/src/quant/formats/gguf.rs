@@ -71,9 +71,12 @@ fn negated(count: u8) -> Levels {
     Levels::Listed((0..count).map(|code| -f32::from(code)).collect())
 }
 
-/// `None` for types that are not made of blocks, and for those that are not decoded.
+/// `None` for types that are not made of blocks, for those that are not decoded, and unless each
+/// row is one or more whole blocks.
 pub fn recipe(stored: &Stored) -> Option<Recipe> {
-    let (values, bytes) = crate::header::gguf_block(&stored.dtype)?;
+    let [_, columns] = matrix(&stored.shape);
+    let is_whole = |&(values, _): &(u64, u64)| columns > 0 && columns.is_multiple_of(values);
+    let (values, bytes) = crate::header::gguf_block(&stored.dtype).filter(is_whole)?;
     let blocks = Blocks { stored, values: values as u32, bytes: bytes as u32 };
     let (unsigned, non_linear) = (Levels::Unsigned, || Levels::Listed(IQ4_LEVELS.map(f32::from).into()));
     let five_bits = |start: u32| move |n| joined(planar(start + 4, 16, 4, n), field(start, n, 1));
