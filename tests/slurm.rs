@@ -137,7 +137,8 @@ fn tasks_may_be_detached_from_requeued_and_cancelled() {
     sandbox.shell(&format!("scontrol requeue {task}")).exits(0);
     let following = sandbox.spawn(&format!("verify --resume {id} --json"));
     eventually("the requeue", || (sandbox.shell("squeue -h -o %T").stdout.trim() == "PENDING").then_some(()));
-    sandbox.shell(&format!("rm gate; scontrol update job={task} starttime=now")).exits(0);
+    // Slurm starts it again after `cred_expire`. Any sooner, its credential may still be revoked.
+    sandbox.open_gate();
     assert_eq!(following.wait().answer().is("passed").finds("reused", "2 files").0["bytes_hashed"], 900_000);
     sandbox.shell("squeue -h -r -t all | wc -l").says("3");
 
