@@ -111,15 +111,8 @@ impl Device {
         if let Some(done) = on_gpu.await? {
             return Ok(done);
         }
-        let work = async |fetcher: &mut Fetcher, share: Share| {
-            let mut reduction = subjects.reduction();
-            for tile in share {
-                subjects.add(fetcher, tile, &mut reduction).await?;
-            }
-            Ok::<_, SourceError>(reduction)
-        };
-        let recipes = subjects.recipes();
-        Ok((crew.reduce(fetcher, quant::tiles(&recipes, window, quant::tile_elements(&recipes)), work).await?, CPU))
+        let work = async |fetcher: &mut Fetcher, share: Share| subjects.reduce_tiles(fetcher, share).await;
+        Ok((crew.reduce(fetcher, subjects.tiles(), work).await?, CPU))
     }
 
     /// The values of a `window` of whole rows, or of part of one row.

@@ -10,7 +10,7 @@ use super::sets::{self, Numbered, has_weights_name};
 use super::{Content, Document, Entry, IfAbsent, Placement, Subject, hub_cache};
 use crate::finding::{Code, Finding};
 use crate::manifest::{Claim, Detail, Index, Manifest, native, sums};
-use crate::source::{Listed, Located, Location, Source, SourceError};
+use crate::source::{Listed, Located, Location, Source, SourceError, split_name};
 use crate::{human, limits};
 
 const PARTIAL_ENDINGS: [&str; 7] =
@@ -22,24 +22,19 @@ fn is_partial(name: &str) -> bool {
 
 /// Diffusers puts a variant before the extension: `….safetensors.index.fp16.json`.
 fn is_index(name: &str) -> bool {
-    name.ends_with(".json") && split(name).1.contains(".index.")
+    name.ends_with(".json") && split_name(name).1.contains(".index.")
 }
 
 /// Whether a file's name says that it holds the digests of its folder.
 fn is_digest_list(name: &str) -> bool {
-    let base = split(name).1.to_ascii_lowercase();
+    let base = split_name(name).1.to_ascii_lowercase();
     let lists = [native::FILE_NAME, "sha256sums", "sha512sums", "sha1sums", "md5sums", "b3sums", "checklist.chk"];
     lists.contains(&base.trim_end_matches(".txt")) || sums::summed_by(&base).is_some()
 }
 
-/// The folder part of `name`, with its slash, and the rest.
-fn split(name: &str) -> (&str, &str) {
-    name.split_at(name.rfind('/').map_or(0, |slash| slash + 1))
-}
-
 /// The name, in the whole folder, of what the document `by` calls `name`.
 fn beside(by: &str, name: &str) -> String {
-    format!("{}{}", split(by).0, name.trim_start_matches("./"))
+    format!("{}{}", split_name(by).0, name.trim_start_matches("./"))
 }
 
 struct Folder {
@@ -141,7 +136,7 @@ impl Folder {
             let mut others: Vec<&String> = self
                 .present
                 .iter()
-                .filter(|other| split(other).0 == split(name).0 && has_weights_name(other))
+                .filter(|other| split_name(other).0 == split_name(name).0 && has_weights_name(other))
                 .collect();
             others.sort();
             if let Some(successor) = others.iter().find(|other| sets::unsharded(other) == sets::unsharded(first)) {

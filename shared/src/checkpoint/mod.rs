@@ -22,7 +22,7 @@ pub use survey::{Found, Scope, Sighted, Sighting, Survey};
 use crate::finding::Finding;
 use crate::header::Format;
 use crate::manifest::{self, Claim, Manifest};
-use crate::source::{Located, Location, Reader, Source, SourceError};
+use crate::source::{Located, Location, Reader, Source, SourceError, split_name};
 use crate::{human, limits, text};
 
 /// What the user asked to open.
@@ -228,7 +228,7 @@ impl Subject {
     pub(crate) fn likely_manifests(&self) -> impl Iterator<Item = &Entry> {
         const MOST: usize = 8;
         let is_likely = |entry: &&Entry| {
-            let base = entry.name.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+            let base = split_name(&entry.name).1.to_ascii_lowercase();
             base.ends_with(".json") && (base.contains("manifest") || base.contains("report"))
         };
         self.entries.iter().filter(|_| self.content == Content::Folder).filter(is_likely).take(MOST)

@@ -26,7 +26,7 @@ pub(super) fn parse(bytes: &[u8], file_name: &str) -> Result<Parsed, Stop> {
     let order = field("fortran_order")?;
     let shape = dimensions(field("shape")?).ok_or_else(|| invalid("shape"))?;
 
-    let base_name = file_name.rsplit('/').next().unwrap_or(file_name);
+    let base_name = crate::source::split_name(file_name).1;
     let name = base_name.strip_suffix(".npy").unwrap_or(base_name).to_owned();
     let mut tensor = Tensor { name, dtype: dtype_name(descr).into(), shape, start: 0, end: 0 };
     let mut unknown = Faults::default();

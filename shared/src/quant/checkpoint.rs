@@ -14,7 +14,7 @@ use crate::checkpoint::{Document, Model, Sighted, Subject, Survey, is_part_of_se
 use crate::finding::{self, Code, Finding};
 use crate::header::{self, Format, Header, Tensor};
 use crate::manifest::Detail;
-use crate::source::{Location, Source};
+use crate::source::{Location, Source, split_name};
 use crate::{family, human};
 
 /// The stems of the files that libraries load when they are given a folder.
@@ -190,7 +190,7 @@ async fn bfloat16_shards(source: &dyn Source, subject: &Subject, survey: &Survey
         if let Some(at) = entry.places.first()
             && let Some(document) = Document::read(source, at).await.ok().filter(holds_bfloat16)
         {
-            let folder = entry.name.trim_end_matches(|c| c != '/');
+            let (folder, _) = split_name(&entry.name);
             shards.extend(document.manifest.files.iter().map(|claim| format!("{folder}{}", claim.label())));
         }
     }
@@ -200,10 +200,9 @@ async fn bfloat16_shards(source: &dyn Source, subject: &Subject, survey: &Survey
 /// A model's folder, and its own name too if it is not the main one of several there.
 fn prefix(file: &Sighted, models: &[String]) -> String {
     let name = unsharded(&file.entry.name);
-    let split = |name: &str| name.rfind('/').map_or(0, |slash| slash + 1);
-    let (folder, base) = name.split_at(split(&name));
+    let (folder, base) = split_name(&name);
     let is_main = base.strip_suffix(".safetensors").is_some_and(|stem| MAIN_MODELS.contains(&stem));
-    let has_neighbours = || models.iter().any(|other| *other != name && other[..split(other)] == *folder);
+    let has_neighbours = || models.iter().any(|other| *other != name && split_name(other).0 == folder);
     match models.len() {
         ..=1 => String::new(),
         _ if is_main || base.ends_with(".npy") || !has_neighbours() => folder.to_owned(),

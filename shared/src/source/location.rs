@@ -164,6 +164,11 @@ impl From<Location> for String {
     }
 }
 
+/// The folder part of `name`, with its slash, and the rest.
+pub(crate) fn split_name(name: &str) -> (&str, &str) {
+    name.split_at(name.rfind('/').map_or(0, |slash| slash + 1))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use http::{HEADERS_READ, Remote, Request, Response, Transport};
 pub use hub::{DEFAULT_ENDPOINT, HubPath, RepoKind};
 pub use location::Location;
+pub(crate) use location::split_name;
 pub use reader::{Cost, Reader, read_all, read_range};
 
 use crate::digest::Digest;

@@ -11,7 +11,7 @@ use crate::check::Opened;
 use crate::checkpoint::{Content, Entry, Input, Placement, Sighted};
 use crate::finding::{Code, Finding, Severity, Status};
 use crate::quant::{Weight, read_json};
-use crate::source::{Source, SourceError, read_all};
+use crate::source::{Source, SourceError, read_all, split_name};
 use crate::{human, limits};
 
 pub struct Sides {
@@ -23,7 +23,7 @@ pub struct Sides {
 }
 
 fn is_setting(name: &str) -> bool {
-    let base = name.rsplit('/').next().unwrap_or(name);
+    let (_, base) = split_name(name);
     let starts = ["tokenizer", "vocab.", "merges.", "special_tokens", "added_tokens", "chat_template", "spiece."];
     base.ends_with("config.json") || starts.iter().any(|start| base.starts_with(start))
 }
@@ -100,15 +100,12 @@ impl Sides {
 
     /// The difference in size, explained to the byte. Absent or damaged shards leave it unknown.
     pub(super) fn sizes(&self, pairs: &[Pair]) -> Option<Sizes> {
-        let total = |side: &Opened| {
-            let files = side.survey.files.iter().filter(|file| file.header().is_some());
-            files.map(|file| file.inspection()?.size).try_fold(0u64, |total, size| total.checked_add(size?))
+        let size = |file: &Sighted| {
+            let sound = file.inspection().filter(|found| Status::of(&found.findings) == Status::Passed)?;
+            if sound.header.is_some() { sound.size } else { Some(0) }
         };
-        let is_damaged =
-            |file: &Sighted| file.inspection().is_none_or(|found| Status::of(&found.findings) != Status::Passed);
-        if [&self.base, &self.other].iter().flat_map(|side| &side.survey.files).any(is_damaged) {
-            return None;
-        }
+        let total =
+            |side: &Opened| side.survey.files.iter().try_fold(0u64, |total, file| total.checked_add(size(file)?));
         let stored = |side: &Opened| side.weights.all.iter().map(|weight| i128::from(weight.bytes)).sum::<i128>();
         let (base, other) = (total(&self.base)?, total(&self.other)?);
         let signed = |side: &Side, weight: &Weight| i128::from(weight.bytes) * if *side == Side::Base { -1 } else { 1 };

@@ -118,10 +118,25 @@ impl<'a> Subjects<'a> {
         Ok(())
     }
 
+    /// The window, in the pieces that suit the CPU.
+    pub fn tiles(&self) -> impl Iterator<Item = Window> + use<> {
+        let recipes = self.recipes();
+        quant::tiles(&recipes, &self.window, quant::tile_elements(&recipes))
+    }
+
     /// Reduces the whole window on one thread.
     pub async fn reduce(&self, fetcher: &mut Fetcher<'_>) -> Result<Reduction, SourceError> {
+        self.reduce_tiles(fetcher, self.tiles()).await
+    }
+
+    /// Reduces some of its [`Subjects::tiles`].
+    pub async fn reduce_tiles(
+        &self,
+        fetcher: &mut Fetcher<'_>,
+        tiles: impl Iterator<Item = Window>,
+    ) -> Result<Reduction, SourceError> {
         let mut reduction = self.reduction();
-        for tile in quant::tiles(&self.recipes(), &self.window, quant::tile_elements(&self.recipes())) {
+        for tile in tiles {
             self.add(fetcher, tile, &mut reduction).await?;
         }
         Ok(reduction)
