@@ -1,18 +1,10 @@
-//! The `shardlens` binary: everything that touches a machine.
+//! The `shardlens` binary: the command line and the server, on top of the engine.
 
 mod cli;
 mod demo;
-mod env;
-mod hash;
-mod jobs;
-mod reports;
 mod server;
-mod source;
-mod state;
-mod values;
-mod work;
 
-use std::io::Write;
+use shardlens_engine::{env, hash, jobs, reports, say, source, state, values, work};
 
 fn main() {
     let command = cli::parse();
@@ -26,11 +18,6 @@ fn main() {
         }
     };
     std::process::exit(status)
-}
-
-/// A line on stderr, which may hold text from files.
-fn say(message: impl AsRef<str>) {
-    _ = writeln!(std::io::stderr(), "shardlens: {}", shardlens_shared::human::printable(message.as_ref()));
 }
 
 /// Ends at Ctrl-C, or when the system asks the process to end.

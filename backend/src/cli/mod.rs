@@ -10,6 +10,7 @@ mod job;
 mod manifest;
 mod output;
 mod peek;
+mod png;
 mod preview;
 mod progress;
 mod scan;

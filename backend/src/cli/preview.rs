@@ -11,11 +11,11 @@ use shardlens_shared::source::Location;
 use shardlens_shared::values::{Address, PreviewRequest, Subjects};
 use shardlens_shared::view::parse_range;
 
-use super::Output;
 use super::destination::Destination;
 use super::input::{self, Places};
+use super::{Output, png};
 use crate::source::{Access, Machine};
-use crate::values::{self, Choice, png};
+use crate::values::{self, Choice};
 use crate::work::Options;
 
 const EXAMPLES: &str = "\

@@ -34,7 +34,7 @@ impl Logging {
         // Libraries would log whole URLs.
         tracing_subscriber::registry()
             .with(lines)
-            .with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), self.log_level))
+            .with(Targets::new().with_targets(["shardlens", "shardlens_engine"].map(|name| (name, self.log_level))))
             .init();
     }
 }

@@ -3,7 +3,6 @@
 mod crew;
 mod device;
 mod gpu;
-pub mod png;
 mod preview;
 
 pub use device::{Choice, Device};
