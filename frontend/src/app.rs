@@ -5,7 +5,7 @@ use shardlens_shared::source::{Fault, Location};
 use shardlens_shared::view::View;
 use yew::prelude::*;
 
-use crate::hooks::{Big, use_big, use_loaded};
+use crate::hooks::{PtrRc, use_loaded, use_ptr_memo};
 use crate::io::Browser;
 use crate::io::backend::Backend;
 use crate::pages::{self, Intake};
@@ -14,16 +14,16 @@ use crate::router::{Link, Router, use_address};
 
 /// Whether the page has a server.
 #[derive(Clone, PartialEq)]
-pub enum Reach {
+pub enum ServerStatus {
     /// A link's page asks nothing of any server until its reader does, as by starting a job.
     NotAsked,
     Absent,
     NoToken,
     WrongToken,
-    Ready(Backend, Big<Session>),
+    Ready(Backend, PtrRc<Session>),
 }
 
-impl Reach {
+impl ServerStatus {
     pub fn needs_token(&self) -> bool {
         matches!(self, Self::NoToken | Self::WrongToken)
     }
@@ -31,9 +31,9 @@ impl Reach {
 
 #[derive(Clone, PartialEq)]
 pub struct Env {
-    pub reach: Reach,
+    pub server: ServerStatus,
     /// A new one after each drop, so that what was read through the old one is read again.
-    pub browser: Big<Browser>,
+    pub browser: PtrRc<Browser>,
     /// Asks the server after all, with this token if one is given.
     pub connect: Callback<Option<String>>,
     pub files_changed: Callback<()>,
@@ -41,11 +41,11 @@ pub struct Env {
 
 impl Env {
     pub fn backend(&self) -> Option<Backend> {
-        if let Reach::Ready(backend, _) = &self.reach { Some(backend.clone()) } else { None }
+        if let ServerStatus::Ready(backend, _) = &self.server { Some(backend.clone()) } else { None }
     }
 
     pub fn session(&self) -> Option<&Session> {
-        if let Reach::Ready(_, session) = &self.reach { Some(session) } else { None }
+        if let ServerStatus::Ready(_, session) = &self.server { Some(session) } else { None }
     }
 
     /// The backend, unless one of `places` exists only in this browser.
@@ -59,12 +59,12 @@ pub fn use_env() -> Env {
     use_context().expect("the app provides it")
 }
 
-async fn reach(backend: Backend) -> Reach {
+async fn connect_to(backend: Backend) -> ServerStatus {
     match backend.get::<Session>("session").await {
-        Ok(session) => Reach::Ready(backend, Big::new(session)),
-        Err(error) if error.fault != Fault::NeedsToken => Reach::Absent,
-        Err(_) if backend == Backend::default() => Reach::NoToken,
-        Err(_) => Reach::WrongToken,
+        Ok(session) => ServerStatus::Ready(backend, PtrRc::new(session)),
+        Err(error) if error.fault != Fault::NeedsToken => ServerStatus::Absent,
+        Err(_) if backend == Backend::default() => ServerStatus::NoToken,
+        Err(_) => ServerStatus::WrongToken,
     }
 }
 
@@ -75,12 +75,12 @@ pub fn App() -> Html {
     let (has_asked, drops) = (use_mut_ref(|| false), use_state(|| 0u32));
     *has_asked.borrow_mut() |= router.packed.is_empty() && router.view.saved.is_empty() || router.view.has_jobs();
     let asked = has_asked.borrow().then(|| (*backend).clone());
-    let reach = use_loaded(asked.clone(), async |backend| match backend {
-        Some(backend) => reach(backend).await,
-        None => Reach::NotAsked,
+    let server = use_loaded(asked.clone(), async |backend| match backend {
+        Some(backend) => connect_to(backend).await,
+        None => ServerStatus::NotAsked,
     });
-    let browser = use_big((reach.clone(), *drops), |(reach, _)| match reach {
-        Some(Reach::Ready(backend, session)) => Browser::new(Some(backend.clone()), Some(&session.hub_endpoint)),
+    let browser = use_ptr_memo((server.clone(), *drops), |(server, _)| match server {
+        Some(ServerStatus::Ready(backend, session)) => Browser::new(Some(backend.clone()), Some(&session.hub_endpoint)),
         _ => Browser::new(None, None),
     });
     let connect = use_callback(backend, move |token: Option<String>, backend| {
@@ -88,8 +88,8 @@ pub fn App() -> Html {
         backend.set(token.as_deref().map_or_else(|| (**backend).clone(), Backend::with_token));
     });
     let files_changed = use_callback(drops, |(), drops| drops.set(**drops + 1));
-    let Some(reach) = reach else { return html! { <main><Loading what="Starting" /></main> } };
-    let env = Env { reach, browser, connect, files_changed };
+    let Some(server) = server else { return html! { <main><Loading what="Starting" /></main> } };
+    let env = Env { server, browser, connect, files_changed };
     html! {
         <ContextProvider<Router> context={router.clone()}>
             <ContextProvider<Env> context={env.clone()}>

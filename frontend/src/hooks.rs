@@ -7,34 +7,34 @@ use futures::future::{FutureExt, LocalBoxFuture, abortable};
 use wasm_bindgen_futures::spawn_local;
 use yew::prelude::*;
 
-/// Large data, which counts as equal only to itself, so that comparing properties stays cheap.
-pub struct Big<T>(Rc<T>);
+/// An `Rc` that is compared by pointer, so that comparing properties with large data stays cheap.
+pub struct PtrRc<T>(Rc<T>);
 
-impl<T> Big<T> {
+impl<T> PtrRc<T> {
     pub fn new(value: T) -> Self {
         Self(Rc::new(value))
     }
 }
 
-impl<T> From<Rc<T>> for Big<T> {
+impl<T> From<Rc<T>> for PtrRc<T> {
     fn from(shared: Rc<T>) -> Self {
         Self(shared)
     }
 }
 
-impl<T> Clone for Big<T> {
+impl<T> Clone for PtrRc<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<T> PartialEq for Big<T> {
+impl<T> PartialEq for PtrRc<T> {
     fn eq(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.0, &other.0)
     }
 }
 
-impl<T> Deref for Big<T> {
+impl<T> Deref for PtrRc<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -42,15 +42,15 @@ impl<T> Deref for Big<T> {
     }
 }
 
-/// What a task has told so far.
-pub struct Told<T> {
-    /// The last thing that it, or the task before it, told.
+/// The last value that a task reported.
+pub struct TaskState<T> {
+    /// It may come from the task for earlier inputs.
     pub latest: Option<T>,
     is_current: bool,
 }
 
-impl<T> Told<T> {
-    /// `None` until the task for the current inputs has told something.
+impl<T> TaskState<T> {
+    /// `None` until the task for the current inputs has reported a value.
     pub fn current(self) -> Option<T> {
         self.latest.filter(|_| self.is_current)
     }
@@ -60,19 +60,19 @@ impl<T> Told<T> {
     }
 }
 
-/// Runs `task` whenever `inputs` change, and drops it when they change again. It tells its
-/// results through the callback.
+/// Runs `task` whenever `inputs` change, and drops it when they change again. It reports its
+/// values through the callback.
 #[hook]
-pub fn use_task<I, T, F>(inputs: I, task: F) -> Told<T>
+pub fn use_task<I, T, F>(inputs: I, task: F) -> TaskState<T>
 where
     I: Clone + PartialEq + 'static,
     T: Clone + 'static,
     F: AsyncFnOnce(I, Callback<T>) + 'static,
 {
     let run = use_memo(inputs, I::clone);
-    let told = use_state(|| None::<(Big<I>, T)>);
-    let setter = told.setter();
-    use_effect_with(Big::from(run.clone()), move |run| {
+    let state = use_state(|| None::<(PtrRc<I>, T)>);
+    let setter = state.setter();
+    use_effect_with(PtrRc::from(run.clone()), move |run| {
         let (run, inputs) = (run.clone(), (**run).clone());
         let tell = Callback::from(move |value| setter.set(Some((run.clone(), value))));
         let work: LocalBoxFuture<()> = async move { task(inputs, tell).await }.boxed_local();
@@ -80,8 +80,8 @@ where
         spawn_local(work.map(drop));
         move || handle.abort()
     });
-    let is_current = told.as_ref().is_some_and(|(of, _)| *of == run.into());
-    Told { latest: told.as_ref().map(|(_, value)| value.clone()), is_current }
+    let is_current = state.as_ref().is_some_and(|(of, _)| *of == run.into());
+    TaskState { latest: state.as_ref().map(|(_, value)| value.clone()), is_current }
 }
 
 /// The result of `load` for the current `inputs`.
@@ -95,9 +95,9 @@ where
     use_task(inputs, async move |inputs, tell: Callback<T>| tell.emit(load(inputs).await)).current()
 }
 
-/// `compute`, done again only when `inputs` change.
+/// Like `use_memo`, with the result in a [`PtrRc`].
 #[hook]
-pub fn use_big<I: PartialEq + 'static, T: 'static, F: FnOnce(&I) -> T>(inputs: I, compute: F) -> Big<T> {
+pub fn use_ptr_memo<I: PartialEq + 'static, T: 'static, F: FnOnce(&I) -> T>(inputs: I, compute: F) -> PtrRc<T> {
     use_memo(inputs, compute).into()
 }
 

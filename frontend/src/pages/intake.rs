@@ -16,7 +16,7 @@ use web_sys::{ClipboardEvent, Element};
 use yew::prelude::*;
 
 use crate::app::{Env, use_env};
-use crate::hooks::Big;
+use crate::hooks::PtrRc;
 use crate::io::dropped::{self, Files};
 use crate::io::page;
 use crate::router::{Router, use_router};
@@ -30,11 +30,11 @@ const WORTH_PACKING: usize = 8_000_000;
 const CANDIDATES: usize = 20;
 
 /// The source on the page, which dropped files may be meant for.
-type OnPage = Big<RefCell<Option<Big<Subject>>>>;
+type OnPage = PtrRc<RefCell<Option<PtrRc<Subject>>>>;
 
 /// Says that `subject` is on the page, for as long as the caller is.
 #[hook]
-pub fn use_on_page(subject: &Big<Subject>) {
+pub fn use_on_page(subject: &PtrRc<Subject>) {
     let on_page: OnPage = use_context().expect("the intake provides it");
     use_effect_with(subject.clone(), move |subject| {
         on_page.replace(Some(subject.clone()));

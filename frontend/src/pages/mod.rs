@@ -13,7 +13,7 @@ use shardlens_shared::checkpoint::Input;
 use shardlens_shared::source::Location;
 use yew::prelude::*;
 
-use crate::app::{Env, Reach, use_env};
+use crate::app::{Env, ServerStatus, use_env};
 use crate::parts::{Failure, Fields, field};
 use crate::router::use_router;
 
@@ -25,7 +25,7 @@ pub fn Page() -> Html {
         return html! { <received::Received /> };
     }
     match view.source.parse::<Location>() {
-        at if env.reach.needs_token() && !matches!(at, Ok(Location::Dropped(_))) => html! { <TokenForm /> },
+        at if env.server.needs_token() && !matches!(at, Ok(Location::Dropped(_))) => html! { <TokenForm /> },
         Ok(at) => html! { <source::SourcePage key={view.source.clone()} input={Rc::new(Input::At(at))} /> },
         Err(error) if !view.source.is_empty() => html! { <Failure error={error.about(&view.source)} /> },
         _ if !view.job.is_empty() => html! { <received::JobPage /> },
@@ -36,7 +36,7 @@ pub fn Page() -> Html {
 /// The view stays in the address meanwhile, so it opens once the token is given.
 #[component]
 pub fn TokenForm() -> Html {
-    let Env { connect, reach, .. } = use_env();
+    let Env { connect, server, .. } = use_env();
     let onsubmit = Fields::on_submit(move |fields| connect.emit(fields.get("token")));
     let form = html! {
         <form class="body stack" {onsubmit}>
@@ -44,7 +44,7 @@ pub fn TokenForm() -> Html {
                 { "Paste the token, or the whole address, that " }<code>{ "shardlens serve" }</code>
                 { " printed when it started. A new start makes a new token." }
             </p>
-            if reach == Reach::WrongToken {
+            if server == ServerStatus::WrongToken {
                 <p role="alert">{ "It does not accept the token that this browser has." }</p>
             }
             { field("token", "Access token", "", "") }

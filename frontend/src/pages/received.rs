@@ -11,8 +11,8 @@ use shardlens_shared::view::View;
 use yew::prelude::*;
 
 use super::source::SourcePage;
-use crate::app::{Reach, use_env};
-use crate::hooks::{Big, use_loaded};
+use crate::app::{ServerStatus, use_env};
+use crate::hooks::{PtrRc, use_loaded};
 use crate::io::backend::Backend;
 use crate::parts::{Failure, JobStatus, Loading, ReportView, Share, Shareable, title, use_job};
 use crate::router::use_router;
@@ -20,15 +20,15 @@ use crate::router::use_router;
 /// What was shared, in the pieces that pages take.
 #[derive(Clone, PartialEq)]
 pub struct Sent {
-    pub shared: Big<Shared>,
-    pub report: Option<Big<Report>>,
+    pub shared: PtrRc<Shared>,
+    pub report: Option<PtrRc<Report>>,
     input: Option<Rc<Input>>,
 }
 
 impl Sent {
     fn new(shared: Shared) -> Self {
         let input = shared.manifest.clone().map(|text| Rc::new(Input::Text { name: shared.name.clone(), text }));
-        Self { report: shared.report.clone().map(Big::new), input, shared: Big::new(shared) }
+        Self { report: shared.report.clone().map(PtrRc::new), input, shared: PtrRc::new(shared) }
     }
 }
 
@@ -89,8 +89,8 @@ pub fn JobPage() -> Html {
         }
     });
     let Some(known) = known else {
-        return match (env.reach, &followed) {
-            (Reach::Absent, _) => {
+        return match (env.server, &followed) {
+            (ServerStatus::Absent, _) => {
                 let error = SourceError::other("jobs live on a Shardlens server, and this page has none");
                 html! { <Failure {error} /> }
             }
@@ -98,7 +98,8 @@ pub fn JobPage() -> Html {
             _ => html! { <JobStatus {followed} /> },
         };
     };
-    let content = |report: Big<Report>| move |()| Shareable::Result(Shared::of_report((*report).clone(), None).into());
+    let content =
+        |report: PtrRc<Report>| move |()| Shareable::Result(Shared::of_report((*report).clone(), None).into());
     html! {
         <>
             <div class="row">

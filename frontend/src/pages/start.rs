@@ -9,7 +9,7 @@ use yew::prelude::*;
 
 use super::intake::{Chooser, use_opener};
 use crate::app::use_env;
-use crate::hooks::{Big, act, use_loaded};
+use crate::hooks::{PtrRc, act, use_loaded};
 use crate::io::backend::{Backend, with_place};
 use crate::parts::{DataTable, Failure, Fields, Loading, card, cell, text};
 use crate::router::{Link, use_router};
@@ -86,7 +86,7 @@ struct BrowseProps {
 fn Browse(BrowseProps { backend, folder, roots }: &BrowseProps) -> Html {
     let at = Location::Path(folder.clone());
     let listing = use_loaded((backend.clone(), at.clone()), async |(backend, at)| {
-        backend.get::<Vec<Child>>(&with_place("browse", &at)).await.map(Big::new)
+        backend.get::<Vec<Child>>(&with_place("browse", &at)).await.map(PtrRc::new)
     });
     let browse = |folder: &str| View { folder: folder.to_owned(), ..View::default() };
     let is_inside = |root: &String| folder.strip_prefix(root.as_str()).is_some_and(|below| below.starts_with('/'));
@@ -113,7 +113,7 @@ fn Browse(BrowseProps { backend, folder, roots }: &BrowseProps) -> Html {
                     child.size.map(Cell::Bytes).into(),
                 ]
             };
-            let table = Big::new(Table::new(["name", "size"], children.iter().map(row)));
+            let table = PtrRc::new(Table::new(["name", "size"], children.iter().map(row)));
             let link = Callback::from(move |n: usize| {
                 let path = at.join(&children[n].name).to_string();
                 Some(if children[n].size.is_some() { View::of_source(path) } else { browse(&path) })
@@ -133,7 +133,7 @@ struct RecentProps {
 fn Recent(RecentProps { backend }: &RecentProps) -> Html {
     let (revoked, refusal) = (use_state(String::new), use_state(|| None::<SourceError>));
     let lists = use_loaded((backend.clone(), (*revoked).clone()), async |(backend, _)| {
-        futures::try_join!(backend.get::<Vec<Job>>("jobs"), backend.get::<Vec<Saved>>("reports")).map(Big::new)
+        futures::try_join!(backend.get::<Vec<Job>>("jobs"), backend.get::<Vec<Saved>>("reports")).map(PtrRc::new)
     });
     let lists = match lists {
         Some(Ok(lists)) => lists,
@@ -162,7 +162,7 @@ fn Recent(RecentProps { backend }: &RecentProps) -> Html {
     };
     html! {
         <>
-            <DataTable title="Recent jobs" table={Big::new(Job::table(jobs))} {link} />
+            <DataTable title="Recent jobs" table={PtrRc::new(Job::table(jobs))} {link} />
             if !saved.is_empty() {
                 { card("Saved reports", html! {
                     <div class="scroll"><table class="rows"><tbody>

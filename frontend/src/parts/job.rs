@@ -10,7 +10,7 @@ use yew::prelude::*;
 
 use super::{Failure, Fields, field, text, tick};
 use crate::app::use_env;
-use crate::hooks::{Big, act, use_task};
+use crate::hooks::{PtrRc, act, use_task};
 use crate::io::backend::Backend;
 use crate::router::Router;
 
@@ -19,8 +19,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// A job as last heard of.
 #[derive(Clone, PartialEq)]
 pub struct Followed {
-    pub job: Big<Job>,
-    pub report: Option<Big<Report>>,
+    pub job: PtrRc<Job>,
+    pub report: Option<PtrRc<Report>>,
     /// Follows it anew, after it was resumed.
     again: Callback<()>,
 }
@@ -44,8 +44,8 @@ pub fn use_job(id: &str) -> Option<Result<Followed, SourceError>> {
             let goes_on =
                 answer.as_ref().map_or_else(|error| error.fault == Fault::Interrupted, |job| job.state.is_active());
             tell.emit(answer.map(|mut job| Followed {
-                report: job.report.take().map(Big::new),
-                job: Big::new(job),
+                report: job.report.take().map(PtrRc::new),
+                job: PtrRc::new(job),
                 again: again.clone(),
             }));
             if !goes_on {

@@ -6,12 +6,12 @@ use shardlens_shared::view::{Tab, View};
 use yew::prelude::*;
 
 use super::{DataTable, Verdict, map};
-use crate::hooks::{Big, use_big};
+use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::router::use_router;
 
 #[derive(PartialEq, Properties)]
 pub struct ReportProps {
-    pub report: Big<Report>,
+    pub report: PtrRc<Report>,
     /// It came from someone else, so it is only their word.
     #[prop_or_default]
     pub is_claim: bool,
@@ -55,9 +55,9 @@ fn describe(report: &Report, row: usize, here: &View) -> (String, Option<View>) 
 #[component]
 pub fn ReportView(ReportProps { report, is_claim, is_brief }: &ReportProps) -> Html {
     let here = use_router().view;
-    let table = use_big(report.clone(), |report| report.table());
+    let table = use_ptr_memo(report.clone(), |report| report.table());
     let families =
-        use_big(report.clone(), |report| report.families().map(|(table, map)| (Big::<Table>::new(table), map)));
+        use_ptr_memo(report.clone(), |report| report.families().map(|(table, map)| (PtrRc::<Table>::new(table), map)));
     let claim = if *is_claim { " This is the sender's claim: this page has checked nothing." } else { "" };
     let basis = report.provenance() + claim;
     let title = if families.is_some() { "Tensors" } else { "Results" };

@@ -10,7 +10,7 @@ use yew::prelude::*;
 
 use super::{Copy, Failure, card};
 use crate::app::use_env;
-use crate::hooks::{Big, act, use_big};
+use crate::hooks::{PtrRc, act, use_ptr_memo};
 use crate::io::page;
 use crate::router::use_router;
 
@@ -61,7 +61,7 @@ fn use_viewer() -> Url {
 fn Panel(ShareProps { content }: &ShareProps) -> Html {
     let viewer = use_viewer();
     let body = use_memo(content.clone(), |content| match content.emit(()) {
-        Shareable::Result(shared) => html! { <Ways shared={Big::new(*shared)} /> },
+        Shareable::Result(shared) => html! { <Ways shared={PtrRc::new(*shared)} /> },
         Shareable::View(view) => html! {
             <>
                 <p>
@@ -77,14 +77,14 @@ fn Panel(ShareProps { content }: &ShareProps) -> Html {
 
 #[derive(PartialEq, Properties)]
 struct WaysProps {
-    shared: Big<Shared>,
+    shared: PtrRc<Shared>,
 }
 
 #[component]
 fn Ways(WaysProps { shared }: &WaysProps) -> Html {
     let (env, viewer) = (use_env(), use_viewer());
     let (strips, saved) = (use_state(|| false), use_state(|| None::<Result<Saved, SourceError>>));
-    let shared = use_big((shared.clone(), *strips), |(shared, strips)| (**shared).clone().redacted(*strips));
+    let shared = use_ptr_memo((shared.clone(), *strips), |(shared, strips)| (**shared).clone().redacted(*strips));
     let link = use_memo(shared.clone(), |shared| link(shared, &viewer));
     let save = env.backend().map(|backend| {
         let (shared, saved) = (shared.clone(), saved.setter());

@@ -9,7 +9,7 @@ use web_sys::HtmlDetailsElement;
 use yew::prelude::*;
 
 use super::{card, text};
-use crate::hooks::{Big, use_big};
+use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::router::{Link, Router, use_router};
 
 const MOST_CHILDREN: usize = 500;
@@ -50,7 +50,7 @@ fn step(path: &[usize], n: usize) -> Vec<usize> {
     [path, &[n]].concat()
 }
 
-fn json_branch(root: &Big<Value>, path: Vec<usize>) -> Html {
+fn json_branch(root: &PtrRc<Value>, path: Vec<usize>) -> Html {
     let (key, value) = path.iter().fold(("document".to_owned(), &**root), |(_, value), &n| {
         match value.as_object().and_then(|fields| fields.iter().nth(n)) {
             Some((key, field)) => (key.clone(), field),
@@ -69,7 +69,7 @@ fn json_branch(root: &Big<Value>, path: Vec<usize>) -> Html {
 
 #[derive(PartialEq, Properties)]
 pub struct JsonTreeProps {
-    pub root: Big<Value>,
+    pub root: PtrRc<Value>,
 }
 
 #[component]
@@ -92,7 +92,7 @@ fn sizes(tree: &Tree) -> String {
     format!("{} · {}{parameters}", human::bytes(tree.bytes), human::count(tree.tensors, "tensor"))
 }
 
-fn tensor_branch(root: &Big<Tree>, path: Vec<usize>, router: &Router) -> Html {
+fn tensor_branch(root: &PtrRc<Tree>, path: Vec<usize>, router: &Router) -> Html {
     let tree = path.iter().fold(&**root, |tree, &n| &tree.children[n]);
     let name = text(if path.is_empty() { "all" } else { &tree.label });
     let label = html! {
@@ -112,14 +112,14 @@ fn tensor_branch(root: &Big<Tree>, path: Vec<usize>, router: &Router) -> Html {
 
 #[derive(PartialEq, Properties)]
 pub struct StructureProps {
-    pub opened: Big<Opened>,
+    pub opened: PtrRc<Opened>,
 }
 
 /// Where the bytes are, and the tree that folds repeats.
 #[component]
 pub fn Structure(StructureProps { opened }: &StructureProps) -> Html {
     let router = use_router();
-    let tree = use_big(opened.clone(), |opened| {
+    let tree = use_ptr_memo(opened.clone(), |opened| {
         Tree::new(opened.weights.all.iter().map(|weight| (weight.name.as_str(), weight.bytes, weight.parameters)))
     });
     if tree.tensors == 0 {

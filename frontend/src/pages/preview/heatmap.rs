@@ -8,7 +8,7 @@ use web_sys::{CanvasRenderingContext2d, HtmlCanvasElement, ImageData};
 use yew::prelude::*;
 
 use super::gestures::{Gestures, HINT, use_gestures};
-use crate::hooks::{Big, use_big};
+use crate::hooks::{PtrRc, use_ptr_memo};
 
 const RAMP: usize = 64;
 
@@ -27,7 +27,7 @@ impl Layer {
 
 #[derive(PartialEq, Properties)]
 pub struct HeatmapProps {
-    pub preview: Big<Preview>,
+    pub preview: PtrRc<Preview>,
     pub layer: Layer,
 }
 
@@ -85,8 +85,8 @@ fn marks(picture: &Picture, palette: Palette) -> Html {
 #[component]
 pub fn Heatmap(HeatmapProps { preview, layer }: &HeatmapProps) -> Html {
     let (canvas, picture) = (use_node_ref(), layer.of(preview));
-    let palette = *use_big(preview.clone(), |_| Palette::of(picture));
-    let marks = use_big(preview.clone(), |_| marks(picture, palette));
+    let palette = *use_ptr_memo(preview.clone(), |_| Palette::of(picture));
+    let marks = use_ptr_memo(preview.clone(), |_| marks(picture, palette));
     use_effect_with((preview.clone(), canvas.clone()), {
         let layer = layer.clone();
         move |(preview, canvas)| _ = canvas.cast().and_then(|canvas| draw(&canvas, layer.of(preview), palette))

@@ -16,7 +16,7 @@ use yew::prelude::*;
 use self::heatmap::{Heatmap, Layer};
 use self::load::Loader;
 use crate::app::use_env;
-use crate::hooks::{Big, use_big, use_task};
+use crate::hooks::{PtrRc, use_ptr_memo, use_task};
 use crate::parts::{Copy, Failure, Loading, card, text};
 use crate::router::{Link, Router, use_router};
 
@@ -29,7 +29,7 @@ pub struct TensorPageProps {
 #[component]
 pub fn TensorPage(TensorPageProps { source, placement }: &TensorPageProps) -> Html {
     let view = use_router().view;
-    let loader = use_big(source.clone(), |_| Loader::default());
+    let loader = use_ptr_memo(source.clone(), |_| Loader::default());
     let own = Address { source: (**source).clone(), placement: placement.clone(), tensor: view.tensor.clone() };
     let other = view.other.parse().ok().filter(|_| view.tab == Tab::Diff).map(|at| Address {
         source: Input::At(at),
@@ -65,19 +65,19 @@ pub fn TensorPage(TensorPageProps { source, placement }: &TensorPageProps) -> Ht
 struct PanelProps {
     title: &'static str,
     request: PreviewRequest,
-    loader: Big<Loader>,
+    loader: PtrRc<Loader>,
     has_charts: bool,
 }
 
 #[component]
 fn Panel(PanelProps { title, request, loader, has_charts }: &PanelProps) -> Html {
     let (env, router) = (use_env(), use_router());
-    let told = use_task((env, loader.clone(), request.clone()), async |(env, loader, request), tell: Callback<_>| {
-        tell.emit(loader.load(&env, request).await.map(Big::new));
+    let state = use_task((env, loader.clone(), request.clone()), async |(env, loader, request), tell: Callback<_>| {
+        tell.emit(loader.load(&env, request).await.map(PtrRc::new));
     });
     // The last picture stays until the next is ready, so that zooming does not flicker.
-    let is_pending = told.is_pending();
-    let preview: Big<Preview> = match told.latest {
+    let is_pending = state.is_pending();
+    let preview: PtrRc<Preview> = match state.latest {
         Some(Ok(preview)) => preview,
         Some(Err(error)) if !is_pending => return html! { <Failure {error} /> },
         _ => return html! { <Loading what="Decoding" /> },
@@ -117,7 +117,7 @@ fn Panel(PanelProps { title, request, loader, has_charts }: &PanelProps) -> Html
     }
 }
 
-fn all_charts(preview: &Big<Preview>) -> Html {
+fn all_charts(preview: &PtrRc<Preview>) -> Html {
     let histogram = &preview.histogram;
     let scales =
         html! { <div class="body stack tight"><Heatmap preview={preview.clone()} layer={Layer::Scales} /></div> };

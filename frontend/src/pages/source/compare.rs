@@ -9,7 +9,7 @@ use yew::prelude::*;
 
 use super::Open;
 use crate::app::use_env;
-use crate::hooks::{Big, use_loaded};
+use crate::hooks::{PtrRc, use_loaded};
 use crate::io::{Browser, page};
 use crate::parts::{Failure, Fields, JobOptions, Loading, field, start_job, tick};
 use crate::router::use_router;
@@ -18,7 +18,7 @@ use crate::router::use_router;
 pub struct CompareProps {
     pub open: Open,
     /// Hears the diff of the headers, and when it no longer holds.
-    pub tell: Callback<Option<Big<Report>>>,
+    pub tell: Callback<Option<PtrRc<Report>>>,
 }
 
 async fn of_headers(browser: &Browser, base: &Open, other: &str) -> Result<Report, SourceError> {
@@ -48,7 +48,7 @@ pub fn Compare(CompareProps { open, tell }: &CompareProps) -> Html {
         if other.is_empty() {
             return None;
         }
-        of_headers(&browser, &open, &other).await.map(|report| tell.emit(Some(Big::new(report)))).err()
+        of_headers(&browser, &open, &other).await.map(|report| tell.emit(Some(PtrRc::new(report)))).err()
     });
     let has_server = env.session().is_some();
     let (open, failed) = (open.clone(), refusal.setter());

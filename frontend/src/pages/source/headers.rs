@@ -13,8 +13,8 @@ use shardlens_shared::view::View;
 use yew::prelude::*;
 
 use super::list::{Listing, TensorList};
-use crate::app::{Reach, use_env};
-use crate::hooks::{Big, use_task};
+use crate::app::{ServerStatus, use_env};
+use crate::hooks::{PtrRc, use_task};
 use crate::parts::{DataTable, Failure, Verdict, facts, figures, progress, text};
 use crate::router::{Link, use_router};
 
@@ -27,9 +27,9 @@ pub struct Gist {
     summary: String,
     figures: Vec<(&'static str, String)>,
     metadata: Vec<(String, String)>,
-    files: Big<Table>,
-    formats: Big<Table>,
-    models: Big<Table>,
+    files: PtrRc<Table>,
+    formats: PtrRc<Table>,
+    models: PtrRc<Table>,
 }
 
 impl Gist {
@@ -51,9 +51,9 @@ impl Gist {
                 ("Files", human::number(report.files.len() as u64)),
             ],
             metadata,
-            files: Big::new(report.file_table()),
-            formats: Big::new(report.format_table()),
-            models: Big::new(report.model_table()),
+            files: PtrRc::new(report.file_table()),
+            formats: PtrRc::new(report.format_table()),
+            models: PtrRc::new(report.model_table()),
         }
     }
 }
@@ -61,15 +61,15 @@ impl Gist {
 /// Headers as they arrive.
 #[derive(Clone, PartialEq)]
 pub struct Reading {
-    files: Big<Vec<Sighted>>,
+    files: PtrRc<Vec<Sighted>>,
     total: usize,
-    pub opened: Option<Big<Opened>>,
-    gist: Option<Big<Gist>>,
+    pub opened: Option<PtrRc<Opened>>,
+    gist: Option<PtrRc<Gist>>,
 }
 
 impl Reading {
     fn of(files: Vec<Sighted>, total: usize) -> Self {
-        Self { files: Big::new(files), total, opened: None, gist: None }
+        Self { files: PtrRc::new(files), total, opened: None, gist: None }
     }
 
     pub fn progress(&self) -> Html {
@@ -88,11 +88,11 @@ impl Reading {
 
 /// Starts reading once `is_wanted`, and keeps what it has read.
 #[hook]
-pub fn use_headers(subject: &Big<Subject>, is_wanted: bool) -> Reading {
+pub fn use_headers(subject: &PtrRc<Subject>, is_wanted: bool) -> Reading {
     let was_wanted = use_mut_ref(|| false);
     *was_wanted.borrow_mut() |= is_wanted;
     let inputs = (use_env().browser, was_wanted.borrow().then(|| subject.clone()));
-    let told = use_task(inputs, async |(browser, subject), tell: Callback<Reading>| {
+    let state = use_task(inputs, async |(browser, subject), tell: Callback<Reading>| {
         let Some(subject) = subject else { return };
         let (so_far, told_at) = (RefCell::new(Vec::new()), Cell::new(0.0));
         let arrived = |file: &Sighted, done, total| {
@@ -104,9 +104,9 @@ pub fn use_headers(subject: &Big<Subject>, is_wanted: bool) -> Reading {
                 told_at.set(js_sys::Date::now());
             }
         };
-        let opened = Big::new(Opened::of(&*browser, (*subject).clone(), arrived).await);
+        let opened = PtrRc::new(Opened::of(&*browser, (*subject).clone(), arrived).await);
         browser.breathe().await;
-        let gist = Big::new(Gist::new(&PeekReport::new(&opened)));
+        let gist = PtrRc::new(Gist::new(&PeekReport::new(&opened)));
         browser.breathe().await;
         tell.emit(Reading {
             gist: Some(gist),
@@ -115,7 +115,7 @@ pub fn use_headers(subject: &Big<Subject>, is_wanted: bool) -> Reading {
         });
     });
     let nothing = use_memo((), |()| Reading::of(Vec::new(), 0));
-    told.current().unwrap_or_else(|| (*nothing).clone())
+    state.current().unwrap_or_else(|| (*nothing).clone())
 }
 
 #[derive(PartialEq, Properties)]
@@ -155,7 +155,7 @@ pub fn Headers(HeadersProps { reading, verdict, children }: &HeadersProps) -> Ht
 
 #[derive(PartialEq, Properties)]
 pub struct ShardProps {
-    pub subject: Big<Subject>,
+    pub subject: PtrRc<Subject>,
 }
 
 /// The header of the view's shard, which alone is read.
@@ -163,10 +163,10 @@ pub struct ShardProps {
 pub fn Shard(ShardProps { subject }: &ShardProps) -> Html {
     let (env, router) = (use_env(), use_router());
     let alone =
-        use_memo((subject.clone(), router.view.shard.clone()), |(subject, name)| subject.only(name).map(Big::new));
+        use_memo((subject.clone(), router.view.shard.clone()), |(subject, name)| subject.only(name).map(PtrRc::new));
     // The files of a manifest from a link may be on the server that the link was opened on.
     use_effect_with((), move |()| {
-        if env.reach == Reach::NotAsked {
+        if env.server == ServerStatus::NotAsked {
             env.connect.emit(None);
         }
     });

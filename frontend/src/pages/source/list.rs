@@ -9,26 +9,26 @@ use shardlens_shared::view::{Sort, View};
 use web_sys::HtmlSelectElement;
 use yew::prelude::*;
 
-use crate::hooks::{Big, use_big};
+use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::parts::{Exports, Rows, Sorting, cell, filter_box};
 use crate::router::{Router, use_router};
 
 #[derive(Clone, PartialEq)]
 pub struct Listing {
-    pub files: Big<Vec<Sighted>>,
+    pub files: PtrRc<Vec<Sighted>>,
     /// Once all headers are in.
-    pub opened: Option<Big<Opened>>,
+    pub opened: Option<PtrRc<Opened>>,
 }
 
 /// The rows of the list, by position.
 enum Items {
     /// Each is a file's position and a tensor's in it.
-    Stored(Big<Vec<Sighted>>, Vec<[u32; 2]>),
-    Logical(Big<Opened>),
+    Stored(PtrRc<Vec<Sighted>>, Vec<[u32; 2]>),
+    Logical(PtrRc<Opened>),
 }
 
 impl Items {
-    fn stored(files: &Big<Vec<Sighted>>) -> Self {
+    fn stored(files: &PtrRc<Vec<Sighted>>) -> Self {
         let of_file = |(n, file): (u32, &Sighted)| {
             (0..file.header().map_or(0, |header| header.tensors.len() as u32)).map(move |tensor| [n, tensor])
         };
@@ -63,16 +63,16 @@ pub struct TensorListProps {
 pub fn TensorList(TensorListProps { listing }: &TensorListProps) -> Html {
     let router = use_router();
     let view = &router.view;
-    let quantized = use_big(listing.opened.clone(), |opened| {
+    let quantized = use_ptr_memo(listing.opened.clone(), |opened| {
         opened.clone().filter(|opened| opened.weights.all.iter().any(|weight| !weight.stored.is_empty()))
     });
     // One shard may hold only part of a logical weight.
     let logical = (*quantized).clone().filter(|_| !view.stored.unwrap_or(!view.shard.is_empty()));
     let (is_logical, titles) = (logical.is_some(), Item::titles(logical.is_some()));
-    let items = use_big((listing.files.clone(), logical), |(files, logical)| {
+    let items = use_ptr_memo((listing.files.clone(), logical), |(files, logical)| {
         logical.clone().map_or_else(|| Items::stored(files), Items::Logical)
     });
-    let formats = use_big(items.clone(), |items| catalog::formats(items.len(), &|n| items.get(n)));
+    let formats = use_ptr_memo(items.clone(), |items| catalog::formats(items.len(), &|n| items.get(n)));
     let sorting = view.sort.as_ref().and_then(|sort| {
         Some(Sorting { column: titles.iter().position(|title| *title == sort.by)?, is_descending: sort.is_descending })
     });
@@ -117,14 +117,14 @@ pub fn TensorList(TensorListProps { listing }: &TensorListProps) -> Html {
 
 /// The positions of the items to show. Filtering comes last, so that a keystroke sorts nothing.
 #[hook]
-fn use_order(items: &Big<Items>, sorting: Option<Sorting>, view: &View) -> Big<Vec<usize>> {
-    let sorted = use_big((items.clone(), sorting), |(items, sorting)| match *sorting {
+fn use_order(items: &PtrRc<Items>, sorting: Option<Sorting>, view: &View) -> PtrRc<Vec<usize>> {
+    let sorted = use_ptr_memo((items.clone(), sorting), |(items, sorting)| match *sorting {
         Some(Sorting { column, is_descending }) => {
             catalog::sorted(items.len(), &|n| items.get(n), column, is_descending)
         }
         None => (0..items.len()).collect(),
     });
-    use_big((items.clone(), sorted, view.filter.clone(), view.format.clone()), |(items, sorted, words, format)| {
+    use_ptr_memo((items.clone(), sorted, view.filter.clone(), view.format.clone()), |(items, sorted, words, format)| {
         catalog::filtered(sorted, &|n| items.get(n), format, &Filter::new(words))
     })
 }

@@ -11,7 +11,7 @@ use yew::prelude::*;
 
 use super::Open;
 use super::headers::Reading;
-use crate::hooks::{Big, use_big};
+use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::parts::{Copy, DataTable, JsonTree, Verdict, card, facts, figures, text};
 use crate::router::{Link, Router, use_router};
 
@@ -35,7 +35,7 @@ pub fn raw(subject: &Subject) -> Html {
 #[derive(PartialEq, Properties)]
 pub struct OverviewProps {
     pub open: Open,
-    pub report: Option<Big<Report>>,
+    pub report: Option<PtrRc<Report>>,
     /// The report's.
     pub verdict: Option<Html>,
     pub verify: Html,
@@ -45,13 +45,13 @@ pub struct OverviewProps {
 
 /// A table of files, and the shard that each row leads to.
 struct Files {
-    table: Big<Table>,
-    shards: Big<Vec<String>>,
+    table: PtrRc<Table>,
+    shards: PtrRc<Vec<String>>,
 }
 
 impl Files {
     fn new(table: Table, shards: impl Iterator<Item = String>) -> Self {
-        Self { table: Big::new(table), shards: Big::new(shards.collect()) }
+        Self { table: PtrRc::new(table), shards: PtrRc::new(shards.collect()) }
     }
 
     fn link(&self, router: &Router) -> Callback<usize, Option<View>> {
@@ -64,9 +64,9 @@ struct Tables {
     own: Files,
     pinned: Files,
     /// A merge report's files are two to a row, so their results have a table of their own.
-    results: Big<Table>,
-    totals: Big<Table>,
-    columns: Big<Table>,
+    results: PtrRc<Table>,
+    totals: PtrRc<Table>,
+    columns: PtrRc<Table>,
 }
 
 impl Tables {
@@ -86,9 +86,9 @@ impl Tables {
         Self {
             own: if is_merge { Files::new(manifest.file_table(), outputs) } else { files(|role| role != Role::Pinned) },
             pinned: files(|role| role == Role::Pinned),
-            results: Big::new(report.filter(|_| is_merge).map(Report::table).unwrap_or_default()),
-            totals: Big::new(manifest.total_table()),
-            columns: Big::new(manifest.column_table()),
+            results: PtrRc::new(report.filter(|_| is_merge).map(Report::table).unwrap_or_default()),
+            totals: PtrRc::new(manifest.total_table()),
+            columns: PtrRc::new(manifest.column_table()),
         }
     }
 }
@@ -96,11 +96,11 @@ impl Tables {
 #[component]
 pub fn Overview(OverviewProps { open, report, verdict, verify, headers }: &OverviewProps) -> Html {
     let (router, subject) = (use_router(), &open.subject);
-    let tables = use_big((subject.clone(), report.clone()), |(subject, report)| {
+    let tables = use_ptr_memo((subject.clone(), report.clone()), |(subject, report)| {
         subject.document().map(|document| Tables::new(&document.manifest, report.as_deref()))
     });
-    let tree = use_big(subject.clone(), |subject| {
-        subject.document().and_then(|document| document.manifest.tree(&document.text)).map(Big::new)
+    let tree = use_ptr_memo(subject.clone(), |subject| {
+        subject.document().and_then(|document| document.manifest.tree(&document.text)).map(PtrRc::new)
     });
     let (Some(manifest), Some(tables)) = (subject.document().map(|document| &document.manifest), &*tables) else {
         return Html::default();

@@ -22,7 +22,7 @@ use super::intake::use_on_page;
 use super::preview::TensorPage;
 use super::received::Sent;
 use crate::app::{Env, use_env};
-use crate::hooks::{Big, use_loaded};
+use crate::hooks::{PtrRc, use_loaded};
 use crate::parts::{Failure, Loading, Share, Structure, title};
 use crate::router::{Link, Router, use_router};
 
@@ -31,7 +31,7 @@ use crate::router::{Link, Router, use_router};
 pub struct Open {
     pub input: Rc<Input>,
     pub placement: Placement,
-    pub subject: Big<Subject>,
+    pub subject: PtrRc<Subject>,
 }
 
 impl Open {
@@ -73,7 +73,7 @@ pub fn SourcePage(SourceProps { input, sent }: &SourceProps) -> Html {
         (env.browser.clone(), input.clone(), placement(input, &router.view, &env)),
         async |(browser, input, placement)| {
             let placement = placement?;
-            let subject = Big::new(Subject::open(&*browser, &input, &placement).await?);
+            let subject = PtrRc::new(Subject::open(&*browser, &input, &placement).await?);
             Ok::<_, SourceError>(Open { input, placement, subject })
         },
     );

@@ -6,7 +6,7 @@ use shardlens_shared::share::Shared;
 use shardlens_shared::view::{Tab, View};
 use yew::prelude::*;
 
-use crate::hooks::Big;
+use crate::hooks::PtrRc;
 use crate::io::page;
 use crate::pages::received::Sent;
 use crate::parts::{JobStatus, ReportView, Shareable, use_job};
@@ -14,26 +14,26 @@ use crate::router::use_router;
 
 /// A job's result comes before the page's own, and that before the one that came with a link.
 pub struct Shown {
-    pub report: Option<Big<Report>>,
+    pub report: Option<PtrRc<Report>>,
     is_claim: bool,
     /// How the job is getting on.
     pub status: Html,
     /// Takes what the page finds out by itself: a verification in the browser, or a diff of headers.
-    pub tell: Callback<Option<Big<Report>>>,
+    pub tell: Callback<Option<PtrRc<Report>>>,
     pub was_told: bool,
 }
 
 #[hook]
-pub fn use_shown(subject: &Big<Subject>, sent: Option<&Sent>) -> Shown {
+pub fn use_shown(subject: &PtrRc<Subject>, sent: Option<&Sent>) -> Shown {
     let view = use_router().view;
-    let belongs = |report: &Big<Report>| view.tab.takes(report.kind());
+    let belongs = |report: &PtrRc<Report>| view.tab.takes(report.kind());
     let followed = use_job(view.followed())
         .filter(|heard| heard.as_ref().map_or(true, |followed| view.tab.takes(followed.job.kind)));
     let of_job = followed.clone().and_then(|followed| followed.ok()?.report);
     let is_stale = *use_memo((of_job.clone(), subject.clone()), |(report, subject)| {
         report.as_ref().is_some_and(|report| !report.is_about(subject))
     });
-    let (verified, compared) = (use_state_eq(|| None::<Big<Report>>), use_state_eq(|| None));
+    let (verified, compared) = (use_state_eq(|| None::<PtrRc<Report>>), use_state_eq(|| None));
     let own = if view.tab == Tab::Diff { compared } else { verified };
     let found = of_job.filter(|_| !is_stale).or((*own).clone().filter(belongs));
     let status = html! {

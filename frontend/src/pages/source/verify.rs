@@ -7,8 +7,8 @@ use shardlens_shared::view::View;
 use yew::prelude::*;
 
 use super::{Open, placement};
-use crate::app::{Reach, use_env};
-use crate::hooks::{Big, use_task};
+use crate::app::{ServerStatus, use_env};
+use crate::hooks::{PtrRc, use_task};
 use crate::io::local_verify;
 use crate::pages::TokenForm;
 use crate::pages::intake::Chooser;
@@ -19,7 +19,7 @@ use crate::router::use_router;
 pub struct VerifyProps {
     pub open: Open,
     /// Hears the report of a verification in the browser, and when it no longer holds.
-    pub tell: Callback<Option<Big<Report>>>,
+    pub tell: Callback<Option<PtrRc<Report>>>,
     /// Whether it has heard one already.
     pub is_done: bool,
 }
@@ -33,14 +33,17 @@ enum InBrowser {
 
 /// Verifies in the browser whenever `request` is a new one, and shows how that goes.
 #[hook]
-fn use_in_browser(request: &UseStateHandle<Option<Big<VerifyRequest>>>, tell: &Callback<Option<Big<Report>>>) -> Html {
+fn use_in_browser(
+    request: &UseStateHandle<Option<PtrRc<VerifyRequest>>>,
+    tell: &Callback<Option<PtrRc<Report>>>,
+) -> Html {
     let inputs = (use_env().browser, (**request).clone(), tell.clone());
     let state = use_task(inputs, async |(browser, request, tell), state: Callback<InBrowser>| {
         let Some(request) = request else { return };
         tell.emit(None);
         match local_verify::verify(&browser, &request, |now| state.emit(InBrowser::Running(now))).await {
             Ok(report) => {
-                tell.emit(Some(Big::new(Report::Verify(report))));
+                tell.emit(Some(PtrRc::new(Report::Verify(report))));
                 state.emit(InBrowser::Done);
             }
             Err(error) => state.emit(InBrowser::Failed(error)),
@@ -61,11 +64,11 @@ pub fn Verify(VerifyProps { open, tell, is_done }: &VerifyProps) -> Html {
     let are_dropped = matches!(open.placement.root, Some(Location::Dropped(_)));
     let own_request = use_state(|| {
         let request = || VerifyRequest { source: open.pinned(), placement: open.placement.clone(), depth: Depth::Hash };
-        (are_dropped && !is_done).then(request).map(Big::new)
+        (are_dropped && !is_done).then(request).map(PtrRc::new)
     });
     let in_browser = use_in_browser(&own_request, tell);
     let chooser = html! { <Chooser label="Choose its files…" /> };
-    if env.reach == Reach::NotAsked && !are_dropped {
+    if env.server == ServerStatus::NotAsked && !are_dropped {
         let onclick = env.connect.reform(|_| None);
         return html! {
             <div class="row"><button type="button" {onclick}>{ "Verify it yourself…" }</button>{ chooser }</div>
@@ -87,7 +90,7 @@ pub fn Verify(VerifyProps { open, tell, is_done }: &VerifyProps) -> Html {
             let mut task = Task::Verify(request.clone());
             match env.backend_for(task.places()) {
                 Some(backend) => start_job(backend, task, &fields, &router, view, refusal.clone()),
-                None => own_request.set(Some(Big::new(request))),
+                None => own_request.set(Some(PtrRc::new(request))),
             }
         })
     };
@@ -95,7 +98,7 @@ pub fn Verify(VerifyProps { open, tell, is_done }: &VerifyProps) -> Html {
     let View { root, map, .. } = &*router.view;
     html! {
         <>
-            if env.reach.needs_token() && !are_dropped { <TokenForm /> }
+            if env.server.needs_token() && !are_dropped { <TokenForm /> }
             <form class="row" {onsubmit}>
                 <button class="primary">{ "Verify" }</button>
                 if open.subject.document().is_some() { { chooser } }
