@@ -1,63 +1,17 @@
-//! The frame of every page, and what all pages share.
+//! The frame of every page.
 
 use shardlens_shared::api::Session;
-use shardlens_shared::source::{Fault, Location};
+use shardlens_shared::source::Fault;
 use shardlens_shared::view::View;
 use yew::prelude::*;
 
+use crate::env::{Env, ServerStatus};
 use crate::hooks::{PtrRc, use_loaded, use_ptr_memo};
 use crate::io::Browser;
 use crate::io::backend::Backend;
 use crate::pages::{self, Intake};
-use crate::parts::Loading;
+use crate::parts::{Loading, short_name};
 use crate::router::{Link, Router, use_address};
-
-/// Whether the page has a server.
-#[derive(Clone, PartialEq)]
-pub enum ServerStatus {
-    /// A link's page asks nothing of any server until its reader does, as by starting a job.
-    NotAsked,
-    Absent,
-    NoToken,
-    WrongToken,
-    Ready(Backend, PtrRc<Session>),
-}
-
-impl ServerStatus {
-    pub fn needs_token(&self) -> bool {
-        matches!(self, Self::NoToken | Self::WrongToken)
-    }
-}
-
-#[derive(Clone, PartialEq)]
-pub struct Env {
-    pub server: ServerStatus,
-    /// A new one after each drop, so that what was read through the old one is read again.
-    pub browser: PtrRc<Browser>,
-    /// Asks the server after all, with this token if one is given.
-    pub connect: Callback<Option<String>>,
-    pub files_changed: Callback<()>,
-}
-
-impl Env {
-    pub fn backend(&self) -> Option<Backend> {
-        if let ServerStatus::Ready(backend, _) = &self.server { Some(backend.clone()) } else { None }
-    }
-
-    pub fn session(&self) -> Option<&Session> {
-        if let ServerStatus::Ready(_, session) = &self.server { Some(session) } else { None }
-    }
-
-    /// The backend, unless one of `places` exists only in this browser.
-    pub fn backend_for<'a>(&self, places: impl IntoIterator<Item = &'a mut Location>) -> Option<Backend> {
-        self.backend().filter(|_| !places.into_iter().any(|at| matches!(at, Location::Dropped(_))))
-    }
-}
-
-#[hook]
-pub fn use_env() -> Env {
-    use_context().expect("the app provides it")
-}
 
 async fn connect_to(backend: Backend) -> ServerStatus {
     match backend.get::<Session>("session").await {
@@ -111,7 +65,7 @@ fn top(env: &Env, view: &View) -> Html {
         .unwrap_or_default();
     let link = |source: &String| {
         html! {
-            <Link to={View::of_source(source)} is_current={*source == view.source}>{ pages::short_name(source) }</Link>
+            <Link to={View::of_source(source)} is_current={*source == view.source}>{ short_name(source) }</Link>
         }
     };
     html! {

@@ -15,7 +15,7 @@ use wasm_bindgen_futures::spawn_local;
 use web_sys::{ClipboardEvent, Element};
 use yew::prelude::*;
 
-use crate::app::{Env, use_env};
+use crate::env::{Env, use_env};
 use crate::hooks::PtrRc;
 use crate::io::dropped::{self, Files};
 use crate::io::page;

@@ -13,8 +13,8 @@ use shardlens_shared::checkpoint::Input;
 use shardlens_shared::source::Location;
 use yew::prelude::*;
 
-use crate::app::{Env, ServerStatus, use_env};
-use crate::parts::{Failure, Fields, field};
+use crate::env::use_env;
+use crate::parts::{Failure, TokenForm};
 use crate::router::use_router;
 
 #[component]
@@ -30,37 +30,5 @@ pub fn Page() -> Html {
         Err(error) if !view.source.is_empty() => html! { <Failure error={error.about(&view.source)} /> },
         _ if !view.job.is_empty() => html! { <received::JobPage /> },
         _ => html! { <start::Start /> },
-    }
-}
-
-/// The view stays in the address meanwhile, so it opens once the token is given.
-#[component]
-pub fn TokenForm() -> Html {
-    let Env { connect, server, .. } = use_env();
-    let onsubmit = Fields::on_submit(move |fields| connect.emit(fields.get("token")));
-    let form = html! {
-        <form class="body stack" {onsubmit}>
-            <p>
-                { "Paste the token, or the whole address, that " }<code>{ "shardlens serve" }</code>
-                { " printed when it started. A new start makes a new token." }
-            </p>
-            if server == ServerStatus::WrongToken {
-                <p role="alert">{ "It does not accept the token that this browser has." }</p>
-            }
-            { field("token", "Access token", "", "") }
-            <div><button class="primary">{ "Continue" }</button></div>
-        </form>
-    };
-    html! {
-        <section class="card"><header><h1>{ "This server wants its access token" }</h1></header>{ form }</section>
-    }
-}
-
-/// The last part of a source's address.
-pub fn short_name(source: &str) -> String {
-    match source.parse::<Location>() {
-        Ok(Location::Hub(path)) if path.path.is_empty() => path.repo,
-        Ok(at) if !at.file_name().is_empty() => at.file_name(),
-        _ => source.to_owned(),
     }
 }

@@ -1,7 +1,5 @@
 //! Results that are opened by themselves: from a link, from the saved reports, or from the history.
 
-use std::rc::Rc;
-
 use shardlens_shared::api::{Task, VerifyRequest};
 use shardlens_shared::check::Report;
 use shardlens_shared::checkpoint::Input;
@@ -11,26 +9,12 @@ use shardlens_shared::view::View;
 use yew::prelude::*;
 
 use super::source::SourcePage;
-use crate::app::{ServerStatus, use_env};
+use crate::env::{ServerStatus, use_env};
 use crate::hooks::{PtrRc, use_loaded};
 use crate::io::backend::Backend;
 use crate::parts::{Failure, JobStatus, Loading, ReportView, Share, Shareable, title, use_job};
 use crate::router::use_router;
-
-/// What was shared, in the pieces that pages take.
-#[derive(Clone, PartialEq)]
-pub struct Sent {
-    pub shared: PtrRc<Shared>,
-    pub report: Option<PtrRc<Report>>,
-    input: Option<Rc<Input>>,
-}
-
-impl Sent {
-    fn new(shared: Shared) -> Self {
-        let input = shared.manifest.clone().map(|text| Rc::new(Input::Text { name: shared.name.clone(), text }));
-        Self { report: shared.report.clone().map(PtrRc::new), input, shared: PtrRc::new(shared) }
-    }
-}
+use crate::store::Sent;
 
 fn heading(report: &Report) -> &'static str {
     match report {

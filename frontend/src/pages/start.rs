@@ -8,10 +8,10 @@ use web_sys::HtmlTextAreaElement;
 use yew::prelude::*;
 
 use super::intake::{Chooser, use_opener};
-use crate::app::use_env;
+use crate::env::use_env;
 use crate::hooks::{PtrRc, act, use_loaded};
 use crate::io::backend::{Backend, with_place};
-use crate::parts::{DataTable, Failure, Fields, Loading, card, cell, text};
+use crate::parts::{DataTable, Failure, Fields, Loading, card, cell, short_name, text};
 use crate::router::{Link, use_router};
 
 const RECENT: usize = 12;
@@ -98,7 +98,7 @@ fn Browse(BrowseProps { backend, folder, roots }: &BrowseProps) -> Html {
             }
             <Link to={View::of_source(folder)} class="button">{ "Open this folder" }</Link>
             { for roots.iter().filter(|root| *root != folder && !is_inside(root)).take(8).map(|root| html! {
-                <Link to={browse(root)} class="button">{ text(&format!("{}/", super::short_name(root))) }</Link>
+                <Link to={browse(root)} class="button">{ text(&format!("{}/", short_name(root))) }</Link>
             }) }
         </div>
     };

@@ -9,7 +9,7 @@ use shardlens_shared::view::View;
 use yew::prelude::*;
 
 use super::{Failure, Fields, field, text, tick};
-use crate::app::use_env;
+use crate::env::use_env;
 use crate::hooks::{PtrRc, act, use_task};
 use crate::io::backend::Backend;
 use crate::router::Router;

@@ -7,6 +7,7 @@ mod report;
 mod rows;
 mod share;
 mod table;
+mod token;
 mod tree;
 mod verdict;
 
@@ -16,10 +17,12 @@ pub use report::ReportView;
 pub use rows::{Rows, Sorting};
 pub use share::{Share, Shareable};
 pub use table::{DataTable, Exports, cell, filter_box};
+pub use token::TokenForm;
 pub use tree::{JsonTree, Structure};
 pub use verdict::{Failure, Verdict};
 
 use shardlens_shared::human::printable;
+use shardlens_shared::source::Location;
 use yew::prelude::*;
 
 use crate::hooks::act;
@@ -34,8 +37,17 @@ pub fn card(title: &str, content: Html) -> Html {
     html! { <section class="card"><header><h2>{ text(title) }</h2></header>{ content }</section> }
 }
 
+/// The last part of a source's address.
+pub fn short_name(source: &str) -> String {
+    match source.parse::<Location>() {
+        Ok(Location::Hub(path)) if path.path.is_empty() => path.repo,
+        Ok(at) if !at.file_name().is_empty() => at.file_name(),
+        _ => source.to_owned(),
+    }
+}
+
 pub fn title(kind: &str, name: &str) -> Html {
-    gloo::utils::document().set_title(&format!("{} · Shardlens", crate::pages::short_name(name)));
+    gloo::utils::document().set_title(&format!("{} · Shardlens", short_name(name)));
     html! { <div class="title"><h1>{ text(kind) }</h1><Copy value={name.to_owned()} /></div> }
 }
 

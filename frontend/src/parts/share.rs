@@ -9,7 +9,7 @@ use url::Url;
 use yew::prelude::*;
 
 use super::{Copy, Failure, card};
-use crate::app::use_env;
+use crate::env::use_env;
 use crate::hooks::{PtrRc, act, use_ptr_memo};
 use crate::io::page;
 use crate::router::use_router;

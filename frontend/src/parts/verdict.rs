@@ -5,8 +5,7 @@ use shardlens_shared::source::{Fault, SourceError};
 use shardlens_shared::table::Tone;
 use yew::prelude::*;
 
-use super::text;
-use crate::pages::TokenForm;
+use super::{TokenForm, text};
 
 const SHOWN_AT_FIRST: usize = 8;
 

@@ -9,7 +9,7 @@ use shardlens_shared::quant::Fetcher;
 use shardlens_shared::source::{Fault, SourceError};
 use shardlens_shared::values::{Address, Preview, PreviewRequest, Subjects};
 
-use crate::app::Env;
+use crate::env::Env;
 use crate::io::Browser;
 
 /// The most that the page decodes by itself.

@@ -15,7 +15,7 @@ use yew::prelude::*;
 
 use self::heatmap::{Heatmap, Layer};
 use self::load::Loader;
-use crate::app::use_env;
+use crate::env::use_env;
 use crate::hooks::{PtrRc, use_ptr_memo, use_task};
 use crate::parts::{Copy, Failure, Loading, card, text};
 use crate::router::{Link, Router, use_router};

@@ -7,12 +7,12 @@ use shardlens_shared::source::SourceError;
 use shardlens_shared::view::{Tab, View};
 use yew::prelude::*;
 
-use super::Open;
-use crate::app::use_env;
+use crate::env::use_env;
 use crate::hooks::{PtrRc, use_loaded};
 use crate::io::{Browser, page};
 use crate::parts::{Failure, Fields, JobOptions, Loading, field, start_job, tick};
 use crate::router::use_router;
+use crate::store::Open;
 
 #[derive(PartialEq, Properties)]
 pub struct CompareProps {

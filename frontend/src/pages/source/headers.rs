@@ -13,7 +13,7 @@ use shardlens_shared::view::View;
 use yew::prelude::*;
 
 use super::list::{Listing, TensorList};
-use crate::app::{ServerStatus, use_env};
+use crate::env::{ServerStatus, use_env};
 use crate::hooks::{PtrRc, use_task};
 use crate::parts::{DataTable, Failure, Verdict, facts, figures, progress, text};
 use crate::router::{Link, use_router};

@@ -9,11 +9,11 @@ use shardlens_shared::table::{Cell, Table, Tone};
 use shardlens_shared::view::{Tab, View};
 use yew::prelude::*;
 
-use super::Open;
 use super::headers::Reading;
 use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::parts::{Copy, DataTable, JsonTree, Verdict, card, facts, figures, text};
 use crate::router::{Link, Router, use_router};
+use crate::store::Open;
 
 /// More of a document would only stall the page.
 const RAW_CHARACTERS: usize = 500_000;

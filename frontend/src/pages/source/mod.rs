@@ -20,26 +20,11 @@ use self::headers::{Headers, Reading, Shard, use_headers};
 use self::shown::{Shown, shareable, use_shown};
 use super::intake::use_on_page;
 use super::preview::TensorPage;
-use super::received::Sent;
-use crate::app::{Env, use_env};
+use crate::env::{Env, use_env};
 use crate::hooks::{PtrRc, use_loaded};
 use crate::parts::{Failure, Loading, Share, Structure, title};
 use crate::router::{Link, Router, use_router};
-
-/// A source, opened.
-#[derive(Clone, PartialEq)]
-pub struct Open {
-    pub input: Rc<Input>,
-    pub placement: Placement,
-    pub subject: PtrRc<Subject>,
-}
-
-impl Open {
-    /// The source for the server, pinned to the commit that the page shows.
-    fn pinned(&self) -> Input {
-        self.subject.at.clone().map_or_else(|| (*self.input).clone(), Input::At)
-    }
-}
+use crate::store::{Open, Sent};
 
 /// The view's places, or else those that the server was started with. A manifest from a link has
 /// its files where it came from.

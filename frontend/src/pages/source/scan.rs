@@ -4,10 +4,10 @@ use shardlens_shared::api::{ScanRequest, Task};
 use shardlens_shared::source::SourceError;
 use yew::prelude::*;
 
-use super::Open;
-use crate::app::use_env;
+use crate::env::use_env;
 use crate::parts::{Failure, Fields, JobOptions, start_job};
 use crate::router::use_router;
+use crate::store::Open;
 
 #[derive(PartialEq, Properties)]
 pub struct ScanProps {

@@ -8,9 +8,9 @@ use yew::prelude::*;
 
 use crate::hooks::PtrRc;
 use crate::io::page;
-use crate::pages::received::Sent;
 use crate::parts::{JobStatus, ReportView, Shareable, use_job};
 use crate::router::use_router;
+use crate::store::Sent;
 
 /// A job's result comes before the page's own, and that before the one that came with a link.
 pub struct Shown {

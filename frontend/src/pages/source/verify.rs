@@ -6,14 +6,14 @@ use shardlens_shared::source::{Location, SourceError};
 use shardlens_shared::view::View;
 use yew::prelude::*;
 
-use super::{Open, placement};
-use crate::app::{ServerStatus, use_env};
+use super::placement;
+use crate::env::{ServerStatus, use_env};
 use crate::hooks::{PtrRc, use_task};
 use crate::io::local_verify;
-use crate::pages::TokenForm;
 use crate::pages::intake::Chooser;
-use crate::parts::{Failure, Fields, JobOptions, field, progress, start_job, tick};
+use crate::parts::{Failure, Fields, JobOptions, TokenForm, field, progress, start_job, tick};
 use crate::router::use_router;
+use crate::store::Open;
 
 #[derive(PartialEq, Properties)]
 pub struct VerifyProps {
