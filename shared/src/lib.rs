@@ -14,6 +14,7 @@ pub mod family;
 pub mod finding;
 pub mod header;
 pub mod human;
+mod lfs;
 pub mod limits;
 pub mod manifest;
 pub mod quant;

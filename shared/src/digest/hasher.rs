@@ -1,32 +1,9 @@
 //! Computing several digests of one stream in one pass.
 
-use serde::{Deserialize, Serialize};
 use sha2::Digest as _;
 use sha2::digest::DynDigest;
 
 use super::{Algorithm, Digests};
-use crate::source::{Location, Reader, Source, SourceError};
-
-/// The digests of a file that was read to its end.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hashed {
-    pub size: u64,
-    pub digests: Digests,
-    /// An earlier run computed them.
-    #[serde(default)]
-    pub reused: bool,
-}
-
-impl Hashed {
-    pub fn new(size: u64, digests: Digests) -> Self {
-        Self { size, digests, reused: false }
-    }
-
-    pub fn sha256(&self) -> Result<&str, SourceError> {
-        let digest = self.digests.get(&Algorithm::Sha256);
-        digest.map(String::as_str).ok_or_else(|| SourceError::other("its SHA-256 was not computed"))
-    }
-}
 
 enum State {
     Classic(Box<dyn DynDigest + Send>),
@@ -66,27 +43,6 @@ impl Hasher {
         };
         self.0.into_iter().map(|(algorithm, state)| (algorithm, value(state))).collect()
     }
-}
-
-/// Hashes a file as it streams, resuming after interruptions. Tells `advance` the length of each piece.
-pub async fn hash_source(
-    source: &dyn Source,
-    at: &Location,
-    algorithms: &[Algorithm],
-    mut advance: impl FnMut(u64),
-) -> Result<Hashed, SourceError> {
-    let mut reader = Reader::new(source, at);
-    let mut piece = reader.next(None).await?;
-    if reader.size().is_none() && algorithms.contains(&Algorithm::GitBlob) {
-        return Err(SourceError::other("the server gives no size, which a git blob id needs"));
-    }
-    let mut hasher = Hasher::new(algorithms, reader.size().unwrap_or(0));
-    while let Some(bytes) = piece {
-        hasher.update(&bytes);
-        advance(bytes.len() as u64);
-        piece = reader.next(None).await?;
-    }
-    Ok(Hashed::new(reader.position(), hasher.finish()))
 }
 
 #[cfg(test)]

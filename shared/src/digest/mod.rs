@@ -10,7 +10,10 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use hasher::{Hashed, Hasher, hash_source};
+pub use hasher::Hasher;
+
+// These were released under this path.
+pub use crate::source::{Hashed, hash_source};
 
 /// An algorithm that Shardlens can compute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -137,7 +140,7 @@ impl Digest {
     pub fn matches(&self, actual: &Digests, size: u64) -> bool {
         let needs = self.needs();
         let as_lfs_pointer = || {
-            let pointer = crate::manifest::lfs::pointer_text(actual.get(&Algorithm::Sha256)?, size);
+            let pointer = crate::lfs::pointer_text(actual.get(&Algorithm::Sha256)?, size);
             let mut hasher = Hasher::new(&[Algorithm::GitBlob], pointer.len() as u64);
             hasher.update(pointer.as_bytes());
             hasher.finish().remove(&Algorithm::GitBlob)

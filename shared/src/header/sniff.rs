@@ -5,8 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::finding::{Code, Finding};
-use crate::human;
-use crate::manifest::lfs;
+use crate::{human, lfs};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -99,7 +98,7 @@ pub(super) fn diagnose(bytes: &[u8], actual: Format, named: Option<Format>) -> O
     let text = || String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]);
     let (code, message) = match actual {
         Format::LfsPointer => {
-            let size = lfs::read(&text()).ok().and_then(|manifest| manifest.files.first()?.size);
+            let size = lfs::Pointer::parse(&text()).map(|pointer| pointer.size);
             let target = size.map_or("the file".to_owned(), |size| human::count(size, "byte"));
             (Code::LfsPointer, format!("this is a Git LFS pointer to {target}, not the content; run `git lfs pull`"))
         }

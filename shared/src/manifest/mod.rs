@@ -14,7 +14,6 @@ pub mod native;
 mod oci;
 mod sigstore;
 pub mod sums;
-mod tables;
 mod tfjs;
 
 use serde_json::Value;
@@ -98,7 +97,7 @@ fn parse(text: &str) -> Result<Syntax, TextError> {
         let as_yaml = || text::parse_yaml(&text).ok().filter(|root| root.is_object() && is_yaml(&text));
         return text::parse_json(&json).or_else(|error| as_yaml().ok_or(error)).map(Syntax::Tree);
     }
-    if lfs::is_pointer(&text) {
+    if crate::lfs::is_pointer(&text) {
         return lfs::read(&text).map(|manifest| Syntax::Lines(manifest.into()));
     }
     let table = text::parse_table(&text);

@@ -1,6 +1,7 @@
 //! Where bytes come from. All logic is written against [`Source`]; the backend and the viewer
 //! each supply one.
 
+mod hashed;
 mod http;
 mod hub;
 mod location;
@@ -16,6 +17,7 @@ use futures::stream::LocalBoxStream;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use hashed::{Hashed, hash_source};
 pub use http::{HEADERS_READ, Remote, Request, Response, Transport};
 pub use hub::{DEFAULT_ENDPOINT, HubPath, RepoKind};
 pub use location::Location;

@@ -1,6 +1,7 @@
 //! Tables, made once and drawn by the terminal, the page and the exports.
 
 mod export;
+mod manifest;
 
 use std::borrow::Cow;
 use std::fmt;

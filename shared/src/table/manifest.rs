@@ -1,8 +1,8 @@
 //! A manifest as tables.
 
-use super::{Claim, Count, CountKind, Detail, Manifest, Merge, Role};
+use super::{Cell, Table, Tone};
 use crate::human;
-use crate::table::{Cell, Table, Tone};
+use crate::manifest::{Claim, Count, CountKind, Detail, Manifest, Merge, Role};
 
 impl Manifest {
     pub fn fact_table(&self) -> Table {
