@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
+// The name under which it was released.
+pub use self::short_list as some;
+
 /// `1234567` as `1,234,567`.
 pub fn number(value: impl Into<u128>) -> String {
     let digits = value.into().to_string();
@@ -99,15 +102,13 @@ pub fn percent(share: f64) -> String {
     }
 }
 
-/// A word that a shell reads back as `text`.
+/// A word that a shell reads back as `text`. No word can hold a zero byte, so that is spelled out.
 pub fn quoted(text: &str) -> Cow<'_, str> {
-    let is_plain =
-        !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-:@+%".contains(&byte));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")).into() }
+    shlex::try_quote(text).unwrap_or_else(|_| quoted(&text.replace('\0', r"\0")).into_owned().into())
 }
 
 /// The first few names and how many more there are: `a, b, c and 45 more`.
-pub fn some<S: AsRef<str>>(names: &[S]) -> String {
+pub fn short_list<S: AsRef<str>>(names: &[S]) -> String {
     const SHOWN: usize = 3;
     let shown: Vec<_> = names.iter().take(SHOWN).map(|name| clip(name.as_ref(), 200)).collect();
     match names.len().saturating_sub(SHOWN) {
@@ -158,6 +159,15 @@ mod tests {
         for (n, a) in names.iter().enumerate() {
             names.iter().enumerate().for_each(|(m, b)| assert_eq!(natural_order(a, b), n.cmp(&m), "{a} {b}"));
         }
+    }
+
+    #[test]
+    fn quoted_words_read_back_unchanged() {
+        for word in ["", "a/b-1.json", "hf://org/repo@main", "it's $HOME; `x` \"y\"\n*"] {
+            assert_eq!(shlex::split(&quoted(word)), Some(vec![word.to_owned()]));
+        }
+        assert_eq!(quoted("hf://org/repo@main"), "hf://org/repo@main");
+        assert!(!quoted("a\0b").contains('\0'));
     }
 
     #[test]
