@@ -1,4 +1,4 @@
-//! The subject of a folder or repository: its files, and all that they claim about one another.
+//! The files that a folder or repository should have, and all that they claim about one another.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::place::is_absolute;
 use super::sets::{self, Numbered, has_weights_name};
-use super::{Content, Document, Entry, IfAbsent, Placement, Subject, hub_cache};
+use super::{Content, Document, Entry, ExpectedFiles, IfAbsent, PathMapping, hub_cache};
 use crate::finding::{Code, Finding};
 use crate::manifest::{Claim, Detail, Index, Manifest, native, sums};
 use crate::source::{Listed, Located, Location, Source, SourceError, split_name};
@@ -50,9 +50,9 @@ pub(super) async fn open(
     source: &dyn Source,
     at: Location,
     files: Vec<Listed>,
-    placement: &Placement,
-) -> Result<Subject, SourceError> {
-    let (root, copy) = match &placement.root {
+    mapping: &PathMapping,
+) -> Result<ExpectedFiles, SourceError> {
+    let (root, copy) = match &mapping.root {
         None => (at.clone(), None),
         Some(root) => match source.locate(root).await.map_err(|error| error.about(root))? {
             Located::Folder { at, files } => (at, Some(files)),
@@ -83,15 +83,15 @@ pub(super) async fn open(
     folder.complete_sets(&indexes)?;
     folder.drop_unneeded();
 
-    let mut subject = Subject::new(at.to_string(), Some(at), Content::Folder);
+    let mut expected = ExpectedFiles::new(at.to_string(), Some(at), Content::Folder);
     for (name, claim) in folder.claims {
         let why = folder.needed.get(&name).map_or("not found; download or copy it again".to_owned(), Clone::clone);
-        subject.entries.push(Entry::new(&name, claim, vec![root.join(&name)], IfAbsent::Fail(why)));
+        expected.entries.push(Entry::new(&name, claim, vec![root.join(&name)], IfAbsent::Fail(why)));
     }
-    subject.entries.sort_by(|a, b| a.name.cmp(&b.name));
-    subject.findings = folder.findings;
-    sets::group(&mut subject, indexes, has_weights_name);
-    Ok(subject)
+    expected.entries.sort_by(|a, b| a.name.cmp(&b.name));
+    expected.findings = folder.findings;
+    sets::group(&mut expected, indexes, has_weights_name);
+    Ok(expected)
 }
 
 /// Unfinished downloads, and folders that could not be looked into.
@@ -217,7 +217,7 @@ impl Folder {
             let message = format!(
                 "the copy is partial: it lacks {}: {}",
                 human::count(left_out.len(), "file"),
-                human::some(&left_out)
+                human::short_list(&left_out)
             );
             self.findings.push(Finding { files: left_out, ..Finding::warning(Code::PartialCopy, message) });
         }

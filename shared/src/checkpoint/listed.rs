@@ -1,7 +1,7 @@
-//! The subject of a manifest, or of one weights file.
+//! The files that a manifest lists, or that one weights file stands for.
 
 use super::sets::{self, Numbered};
-use super::{Content, Document, Entry, IfAbsent, Placement, Subject, hub_cache};
+use super::{Content, Document, Entry, ExpectedFiles, IfAbsent, PathMapping, hub_cache};
 use crate::finding::{Code, Finding};
 use crate::human;
 use crate::manifest::{Claim, Detail, Family, Merge, Role, sums};
@@ -9,57 +9,62 @@ use crate::source::{Listed, Location};
 
 const ABSENT_PIN: &str = "this pinned input is not at its path here";
 
-pub(super) fn of_document(name: &str, at: Option<Location>, document: Document, placement: &Placement) -> Subject {
+pub(super) fn of_document(
+    name: &str,
+    at: Option<Location>,
+    document: Document,
+    mapping: &PathMapping,
+) -> ExpectedFiles {
     let folder = at.as_ref().map(Location::parent);
     let own_name = at.as_ref().map_or_else(|| name.to_owned(), Location::file_name);
     let manifest = &document.manifest;
-    let mut subject = Subject::new(name.to_owned(), at, Content::Weights);
-    subject.findings = manifest.findings.clone();
+    let mut expected = ExpectedFiles::new(name.to_owned(), at, Content::Weights);
+    expected.findings = manifest.findings.clone();
     if let Detail::Merge(merge) = &manifest.detail {
-        subject.entries = merge_sides(merge, folder.as_ref(), placement);
-        subject.findings.extend(MergePlaces::new(merge, folder.as_ref(), placement).advice());
+        expected.entries = merge_sides(merge, folder.as_ref(), mapping);
+        expected.findings.extend(MergePlaces::new(merge, folder.as_ref(), mapping).advice());
     } else {
         let home = folder.as_ref().map(|folder| folder.join("").to_string());
         let is_at_home = home.is_some_and(|home| manifest.files.iter().any(|claim| claim.label().starts_with(&home)));
         // An LFS pointer stands for the file of its own name, and `a.bin.sha256` for `a.bin`.
         let unnamed = sums::summed_by(&own_name).unwrap_or(&own_name);
         let entry = |claim: &Claim| {
-            entry(claim.name.as_deref().unwrap_or(unnamed), claim, folder.as_ref(), placement, is_at_home)
+            entry(claim.name.as_deref().unwrap_or(unnamed), claim, folder.as_ref(), mapping, is_at_home)
         };
-        subject.entries = manifest.files.iter().map(entry).collect();
+        expected.entries = manifest.files.iter().map(entry).collect();
     }
     let indexes = match &manifest.detail {
         Detail::Index(index) => vec![(own_name, index.clone())],
         _ => Vec::new(),
     };
     // OCI blobs have no extensions, and any of them may be the model.
-    sets::group(&mut subject, indexes, |name| manifest.family == Family::Oci || sets::has_weights_name(name));
-    Subject { content: Content::Document(document.into()), ..subject }
+    sets::group(&mut expected, indexes, |name| manifest.family == Family::Oci || sets::has_weights_name(name));
+    ExpectedFiles { content: Content::Document(document.into()), ..expected }
 }
 
-fn entry(name: &str, claim: &Claim, folder: Option<&Location>, placement: &Placement, is_at_home: bool) -> Entry {
+fn entry(name: &str, claim: &Claim, folder: Option<&Location>, mapping: &PathMapping, is_at_home: bool) -> Entry {
     let places: Vec<Location> = if claim.role == Role::Pinned {
-        placement.of_reference(name, folder).into_iter().collect()
+        mapping.of_reference(name, folder).into_iter().collect()
     } else {
         let names = std::iter::once(name).chain(claim.aliases.iter().map(String::as_str));
-        names.flat_map(|name| placement.of_shard(name, folder, is_at_home)).collect()
+        names.flat_map(|name| mapping.of_shard(name, folder, is_at_home)).collect()
     };
     let not_checked = |why: &str| IfAbsent::NotChecked(why.to_owned());
     let if_absent = if claim.role == Role::Pinned {
-        not_checked(&match placement.mapped(name) {
+        not_checked(&match mapping.mapped(name) {
             Some(place) => format!("this pinned input is not at {place}, where --map puts it"),
-            None if placement.maps.is_empty() => format!("{ABSENT_PIN}; point to it with --map OLD=NEW"),
+            None if mapping.maps.is_empty() => format!("{ABSENT_PIN}; point to it with --map OLD=NEW"),
             None => format!("{ABSENT_PIN}, and no --map matches whole folders at the start of that path"),
         })
-    } else if name.contains("://") && placement.mapped(name).is_none() {
+    } else if name.contains("://") && mapping.mapped(name).is_none() {
         not_checked("it is named by a URL and has no local copy; --map URL=PLACE says where to read it")
-    } else if folder.is_none() && placement.root.is_none() && placement.mapped(name).is_none() {
+    } else if folder.is_none() && mapping.root.is_none() && mapping.mapped(name).is_none() {
         not_checked("the manifest has no folder; give the files' place with --root")
     } else {
         IfAbsent::Fail("not found; restore it, or give the files' place with --root or --map".to_owned())
     };
     let other_form =
-        |other: &Claim| Entry { name: name.to_owned(), ..entry(other.label(), other, folder, placement, is_at_home) };
+        |other: &Claim| Entry { name: name.to_owned(), ..entry(other.label(), other, folder, mapping, is_at_home) };
     Entry {
         instead: claim.instead.as_deref().map(other_form).map(Box::new),
         ..Entry::new(name, claim.clone(), places, if_absent)
@@ -75,12 +80,12 @@ pub struct MergePlaces {
 
 impl MergePlaces {
     /// The report lies in `folder`. `--root` is the output's.
-    pub fn new(merge: &Merge, folder: Option<&Location>, placement: &Placement) -> Self {
-        let place = |path: &Option<String>| placement.of_reference(path.as_deref()?, folder);
-        let mapped_out = merge.out.as_deref().and_then(|out| placement.mapped(out));
+    pub fn new(merge: &Merge, folder: Option<&Location>, mapping: &PathMapping) -> Self {
+        let place = |path: &Option<String>| mapping.of_reference(path.as_deref()?, folder);
+        let mapped_out = merge.out.as_deref().and_then(|out| mapping.mapped(out));
         Self {
             base: place(&merge.base),
-            out: mapped_out.or(placement.root.clone()).or_else(|| place(&merge.out)),
+            out: mapped_out.or(mapping.root.clone()).or_else(|| place(&merge.out)),
             adapter: place(&merge.adapter),
         }
     }
@@ -104,8 +109,8 @@ impl MergePlaces {
     }
 }
 
-fn merge_sides(merge: &Merge, folder: Option<&Location>, placement: &Placement) -> Vec<Entry> {
-    let MergePlaces { base, out, .. } = MergePlaces::new(merge, folder, placement);
+fn merge_sides(merge: &Merge, folder: Option<&Location>, mapping: &PathMapping) -> Vec<Entry> {
+    let MergePlaces { base, out, .. } = MergePlaces::new(merge, folder, mapping);
     let entry = |side: &str, folder: &Option<Location>, name: &str, size| {
         let nowhere =
             || IfAbsent::NotChecked(format!("the report gives no usable folder for {side}; use --map OLD=NEW"));
@@ -118,18 +123,18 @@ fn merge_sides(merge: &Merge, folder: Option<&Location>, placement: &Placement) 
     bases.chain(written.map(|shard| entry("out", &out, &shard.name, shard.size_out))).collect()
 }
 
-pub(super) fn of_weights(at: Location, listed: Listed, placement: &Placement) -> Subject {
-    let mut subject = Subject::new(at.to_string(), Some(at.clone()), Content::Weights);
-    let place = placement.root.as_ref().map_or_else(|| at.clone(), |root| root.join(&listed.name));
+pub(super) fn of_weights(at: Location, listed: Listed, mapping: &PathMapping) -> ExpectedFiles {
+    let mut expected = ExpectedFiles::new(at.to_string(), Some(at.clone()), Content::Weights);
+    let place = mapping.root.as_ref().map_or_else(|| at.clone(), |root| root.join(&listed.name));
     let absent = IfAbsent::Fail("not found".to_owned());
-    subject.entries.push(Entry::new(&listed.name, hub_cache::claim_of(&listed), vec![place.clone()], absent));
+    expected.entries.push(Entry::new(&listed.name, hub_cache::claim_of(&listed), vec![place.clone()], absent));
 
     // The first part of a split GGUF file stands for all of them, as it does for llama.cpp.
     let split = Numbered::parse(&listed.name).filter(|part| part.number == 1 && listed.name.ends_with(".gguf"));
     for name in split.iter().flat_map(|first| (2..=first.of).map(|number| first.sibling(number))) {
         let absent = IfAbsent::Fail("not found, but the split file needs this part; download it".to_owned());
-        subject.entries.push(Entry::new(&name, Claim::named(&name), vec![place.parent().join(&name)], absent));
+        expected.entries.push(Entry::new(&name, Claim::named(&name), vec![place.parent().join(&name)], absent));
     }
-    sets::group(&mut subject, Vec::new(), |_| true);
-    subject
+    sets::group(&mut expected, Vec::new(), |_| true);
+    expected
 }

@@ -1,4 +1,4 @@
-//! From a source to the files that should be there ([`Subject`]), and then to what is
+//! From a source to the files that should be there ([`ExpectedFiles`]), and then to what is
 //! there ([`Survey`]).
 
 mod folder;
@@ -15,9 +15,12 @@ use serde::{Deserialize, Serialize};
 
 pub use hub_cache::is_bookkeeping;
 pub use listed::MergePlaces;
-pub use place::{Mapping, Placement};
+pub use place::{Mapping, PathMapping};
 pub(crate) use sets::{is_part_of_set, unsharded};
-pub use survey::{Found, Scope, Sighted, Sighting, Survey};
+pub use survey::{FileLookup, Found, Scope, Sighting, Survey};
+
+// The names under which these were released.
+pub use self::{ExpectedFiles as Subject, FileLookup as Sighted, PathMapping as Placement};
 
 use crate::finding::Finding;
 use crate::header::Format;
@@ -101,9 +104,9 @@ impl Document {
         }
         let text = text::decode(&bytes).map_err(|error| SourceError::other(error.to_string()))?;
         drop(bytes);
-        source.breathe().await;
+        source.yield_now().await;
         let document = Self::parse(text);
-        source.breathe().await;
+        source.yield_now().await;
         document.map(Ok)
     }
 
@@ -142,7 +145,7 @@ pub struct Entry {
     /// Where to look, in order.
     pub places: Vec<Location>,
     pub if_absent: IfAbsent,
-    /// Its position in [`Subject::models`], if it holds weights.
+    /// Its position in [`ExpectedFiles::models`], if it holds weights.
     pub model: Option<usize>,
     /// The likely length of its header.
     pub header_hint: Option<u64>,
@@ -169,7 +172,7 @@ pub struct Model {
 
 /// A source, opened: every file that it should have, and what is claimed about each.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Subject {
+pub struct ExpectedFiles {
     /// The source's address, pinned to a commit on the Hub, or the name of pasted text.
     pub name: String,
     pub at: Option<Location>,
@@ -180,28 +183,28 @@ pub struct Subject {
     pub findings: Vec<Finding>,
 }
 
-impl Subject {
+impl ExpectedFiles {
     /// Opens `input`. The error names it.
-    pub async fn open(source: &dyn Source, input: &Input, placement: &Placement) -> Result<Self, SourceError> {
+    pub async fn open(source: &dyn Source, input: &Input, mapping: &PathMapping) -> Result<Self, SourceError> {
         let opened = match input {
-            Input::At(at) => Self::open_at(source, at, placement).await,
+            Input::At(at) => Self::open_at(source, at, mapping).await,
             Input::Text { name, text } => {
-                Document::parse(text.clone()).map(|document| listed::of_document(name, None, document, placement))
+                Document::parse(text.clone()).map(|document| listed::of_document(name, None, document, mapping))
             }
         };
         opened.map_err(|error| error.about(input.name()))
     }
 
-    async fn open_at(source: &dyn Source, at: &Location, placement: &Placement) -> Result<Self, SourceError> {
+    async fn open_at(source: &dyn Source, at: &Location, mapping: &PathMapping) -> Result<Self, SourceError> {
         match source.locate(at).await? {
-            Located::Folder { at, files } => folder::open(source, at, files, placement).await,
+            Located::Folder { at, files } => folder::open(source, at, files, mapping).await,
             Located::File { at, listed } => {
                 if Format::of_name(&listed.name).is_none()
                     && let Ok(document) = Document::load(source, &at).await?
                 {
-                    return Ok(listed::of_document(&at.to_string(), Some(at), document, placement));
+                    return Ok(listed::of_document(&at.to_string(), Some(at), document, mapping));
                 }
-                Ok(listed::of_weights(at, listed, placement))
+                Ok(listed::of_weights(at, listed, mapping))
             }
         }
     }
@@ -210,7 +213,7 @@ impl Subject {
         Self { name, at, content, entries: Vec::new(), models: Vec::new(), findings: Vec::new() }
     }
 
-    /// The file called `name`, as a subject of its own that keeps what is claimed of it.
+    /// The file called `name`, on its own, with what is claimed of it.
     pub fn only(&self, name: &str) -> Option<Self> {
         let entry = self.entries.iter().find(|entry| entry.name == name)?;
         // Whether a size is that of the file or of its payload shows only among all files.

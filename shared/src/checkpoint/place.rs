@@ -32,15 +32,16 @@ impl fmt::Display for Mapping {
     }
 }
 
-/// Where the user says that the files are.
+/// Where the user says that the files are: `--root` and `--map`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Placement {
+#[schemars(rename = "Placement")]
+pub struct PathMapping {
     pub root: Option<Location>,
     pub maps: Vec<Mapping>,
 }
 
-impl Placement {
+impl PathMapping {
     /// What holds for a second source, whose files are not under this root.
     pub fn without_root(&self) -> Self {
         Self { root: None, maps: self.maps.clone() }
@@ -107,7 +108,7 @@ mod tests {
     use super::*;
 
     fn places(name: &str, maps: &[&str]) -> Vec<String> {
-        let placement = Placement { root: None, maps: maps.iter().map(|map| map.parse().unwrap()).collect() };
+        let placement = PathMapping { root: None, maps: maps.iter().map(|map| map.parse().unwrap()).collect() };
         placement.of_shard(name, Some(&Location::Path("/m".into())), false).iter().map(Location::address).collect()
     }
 

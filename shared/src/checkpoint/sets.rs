@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Model, Subject};
+use super::{ExpectedFiles, Model};
 use crate::header::Format;
 use crate::manifest::Index;
 
@@ -66,24 +66,24 @@ fn set_of(name: &str) -> String {
 
 /// Puts each weights file in a model: that of its index, else that of its set, else its own.
 /// `indexes` are named, and key their shards by entry name.
-pub(super) fn group(subject: &mut Subject, indexes: Vec<(String, Index)>, is_weights: impl Fn(&str) -> bool) {
+pub(super) fn group(expected: &mut ExpectedFiles, indexes: Vec<(String, Index)>, is_weights: impl Fn(&str) -> bool) {
     let mut models = HashMap::new();
     let mut hints = HashMap::new();
     for (name, index) in indexes {
         for (shard, tensors) in &index.shards {
-            models.entry(set_of(shard)).or_insert(subject.models.len());
+            models.entry(set_of(shard)).or_insert(expected.models.len());
             // Beside its name, a tensor's entry in a header takes under 100 bytes.
             hints.insert(shard.clone(), tensors.iter().map(|tensor| tensor.len() as u64 + 100).sum::<u64>() + 4096);
         }
-        subject.models.push(Model { name, index: Some(index) });
+        expected.models.push(Model { name, index: Some(index) });
     }
-    for entry in &mut subject.entries {
+    for entry in &mut expected.entries {
         let hint = hints.get(&entry.name).copied();
         if entry.claim.role == crate::manifest::Role::Shard && (hint.is_some() || is_weights(&entry.name)) {
             entry.header_hint = hint.or(entry.header_hint);
             entry.model = Some(*models.entry(set_of(&entry.name)).or_insert_with_key(|name| {
-                subject.models.push(Model { name: name.clone(), index: None });
-                subject.models.len() - 1
+                expected.models.push(Model { name: name.clone(), index: None });
+                expected.models.len() - 1
             }));
         }
     }

@@ -1,10 +1,10 @@
-//! Looks for each of a subject's files, and reads the header of those that are there.
+//! Looks for each expected file, and reads the header of those that are there.
 
 use std::collections::HashMap;
 
 use futures::StreamExt;
 
-use super::{Entry, IfAbsent, Model, Subject};
+use super::{Entry, ExpectedFiles, IfAbsent, Model};
 use crate::finding::{Code, Finding};
 use crate::header::{self, Format, Inspection};
 use crate::manifest::Role;
@@ -13,7 +13,7 @@ use crate::source::{Cost, Fault, Location, Source, SourceError, Span};
 /// Headers read at once. Latency, not bandwidth, bounds a survey.
 const AT_ONCE: usize = 64;
 
-/// Which of a subject's files to look at.
+/// Which of the expected files to look at.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
     Weights,
@@ -29,18 +29,19 @@ pub struct Found {
 /// A file that was found, or the finding that says why not. That finding does not name it yet.
 pub type Sighting = Result<Found, Finding>;
 
+/// An expected file, after it was looked for.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sighted {
+pub struct FileLookup {
     pub entry: Entry,
     pub sighting: Sighting,
 }
 
-impl Sighted {
+impl FileLookup {
     async fn look(source: &dyn Source, entry: &Entry, hint: Option<u64>) -> Self {
-        let sighting = sight(source, entry, hint).await;
+        let sighting = find(source, entry, hint).await;
         if let Some(other) = &entry.instead
             && sighting.as_ref().is_err_and(|finding| finding.code == Code::MissingFile)
-            && let found @ Ok(_) = sight(source, other, hint).await
+            && let found @ Ok(_) = find(source, other, hint).await
         {
             return Self { entry: (**other).clone(), sighting: found };
         }
@@ -56,46 +57,46 @@ impl Sighted {
     }
 }
 
-/// What is there, in the subject's order.
+/// What is there, in the order of the expected files.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Survey {
-    pub files: Vec<Sighted>,
+    pub files: Vec<FileLookup>,
 }
 
 impl Survey {
-    /// Surveys `subject`, telling `progress` of each file, and how many are done out of how many.
+    /// Surveys `expected`, telling `progress` of each file, and how many are done out of how many.
     pub async fn run(
         source: &dyn Source,
-        subject: &Subject,
+        expected: &ExpectedFiles,
         scope: Scope,
-        mut progress: impl FnMut(&Sighted, usize, usize),
+        mut progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Self {
         let entries: Vec<&Entry> =
-            subject.entries.iter().filter(|entry| scope == Scope::All || entry.model.is_some()).collect();
-        let pilots = pilots(&entries);
-        let mut sightings: Vec<Option<Sighted>> = vec![None; entries.len()];
-        let (later, first): (Vec<usize>, Vec<usize>) = (0..entries.len()).partition(|n| pilots.contains_key(n));
+            expected.entries.iter().filter(|entry| scope == Scope::All || entry.model.is_some()).collect();
+        let header_probes = header_probes(&entries);
+        let mut lookups: Vec<Option<FileLookup>> = vec![None; entries.len()];
+        let (later, first): (Vec<usize>, Vec<usize>) = (0..entries.len()).partition(|n| header_probes.contains_key(n));
         let mut done = 0;
         for round in [first, later] {
             let sibling_length = |n: usize| {
-                let header = sightings[*pilots.get(&n)?].as_ref()?.header()?;
+                let header = lookups[*header_probes.get(&n)?].as_ref()?.header()?;
                 Some(header.data_start + header.data_start / 8 + 4096)
             };
             let looks: Vec<_> = round.into_iter().map(|n| (n, entries[n], sibling_length(n))).collect();
-            let look = async |(n, entry, hint)| (n, Sighted::look(source, entry, hint).await);
+            let look = async |(n, entry, hint)| (n, FileLookup::look(source, entry, hint).await);
             let mut results = futures::stream::iter(looks).map(look).buffer_unordered(AT_ONCE);
             while let Some((n, file)) = results.next().await {
                 done += 1;
-                progress(sightings[n].insert(file), done, entries.len());
-                source.breathe().await;
+                progress(lookups[n].insert(file), done, entries.len());
+                source.yield_now().await;
             }
         }
-        Self { files: sightings.into_iter().flatten().collect() }
+        Self { files: lookups.into_iter().flatten().collect() }
     }
 
-    /// Each model of `subject` that has files here, with those files.
-    pub fn by_model<'a>(&'a self, subject: &'a Subject) -> Vec<(&'a Model, Vec<&'a Sighted>)> {
-        let mut models: Vec<_> = subject.models.iter().map(|model| (model, Vec::new())).collect();
+    /// Each model of `expected` that has files here, with those files.
+    pub fn by_model<'a>(&'a self, expected: &'a ExpectedFiles) -> Vec<(&'a Model, Vec<&'a FileLookup>)> {
+        let mut models: Vec<_> = expected.models.iter().map(|model| (model, Vec::new())).collect();
         for file in &self.files {
             if let Some(model) = file.entry.model {
                 models[model].1.push(file);
@@ -107,31 +108,32 @@ impl Survey {
 
     pub fn cost(&self) -> Cost {
         let mut total = Cost::default();
-        self.files.iter().filter_map(Sighted::inspection).for_each(|inspection| total += inspection.cost);
+        self.files.iter().filter_map(FileLookup::inspection).for_each(|inspection| total += inspection.cost);
         total
     }
 }
 
-/// For shards whose header length nothing hints at, the sibling to read first and learn it from.
-/// That is a middle one: the first and last often hold only embeddings.
-fn pilots(entries: &[&Entry]) -> HashMap<usize, usize> {
-    let mut sets: HashMap<usize, Vec<usize>> = HashMap::new();
-    for (n, entry) in entries.iter().enumerate() {
-        if let (Some(model), None, Some(Format::Safetensors)) =
-            (entry.model, entry.header_hint, Format::of_name(&entry.name))
-        {
-            sets.entry(model).or_default().push(n);
+/// Maps each shard whose header length is unknown to a probe: a sibling that is read first, so that
+/// its header length can size the others' requests. Both are positions in `entries`.
+fn header_probes(entries: &[&Entry]) -> HashMap<usize, usize> {
+    let mut shards_by_model: HashMap<usize, Vec<usize>> = HashMap::new();
+    for (position, entry) in entries.iter().enumerate() {
+        let needs_hint = entry.header_hint.is_none() && Format::of_name(&entry.name) == Some(Format::Safetensors);
+        if let Some(model) = entry.model.filter(|_| needs_hint) {
+            shards_by_model.entry(model).or_default().push(position);
         }
     }
-    let led = sets.into_values().filter(|set| set.len() > 2).flat_map(|mut set| {
-        let pilot = set.remove(set.len() / 2);
-        set.into_iter().map(move |n| (n, pilot))
-    });
-    led.collect()
+    let mut probes = HashMap::new();
+    for mut shards in shards_by_model.into_values().filter(|shards| shards.len() > 2) {
+        // The first and last shards often hold only embeddings, so a middle one is more typical.
+        let probe = shards.remove(shards.len() / 2);
+        probes.extend(shards.into_iter().map(|shard| (shard, probe)));
+    }
+    probes
 }
 
 /// Looks for one file in its places. `hint` is a likely header length, for an entry without one.
-async fn sight(source: &dyn Source, entry: &Entry, hint: Option<u64>) -> Sighting {
+async fn find(source: &dyn Source, entry: &Entry, hint: Option<u64>) -> Sighting {
     let mut obstacle: Option<SourceError> = None;
     for at in &entry.places {
         let result = match entry.claim.role {

@@ -111,7 +111,7 @@ impl Digest {
         let stated = stated.map(named).transpose()?;
         let bytes = decode(body).unwrap_or_default();
         let algorithm = stated.or(Algorithm::guess(bytes.len())).ok_or_else(|| DigestError::Unrecognised(clipped()))?;
-        // Scripts write `hexdigest()[:16]`. Sixteen bytes or more would rather be another algorithm's.
+        // Scripts write `hexdigest()[:16]`, so accept a prefix of 4 to 12 bytes; 16 could be an MD5.
         let is_start = stated.is_some() && (4..=12).contains(&bytes.len()) && body.len() == 2 * bytes.len();
         if bytes.len() != algorithm.width() && !is_start {
             return Err(DigestError::Malformed { text: clipped(), algorithm });

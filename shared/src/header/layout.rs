@@ -84,7 +84,7 @@ pub(super) fn against_size(parsed: &Parsed, size: Option<u64>) -> Option<Finding
             sizes(),
             human::number(cut.len() as u64),
             human::count(header.tensors.len(), "tensor"),
-            human::some(&cut),
+            human::short_list(&cut),
         );
         return Some(Finding::error(Code::Truncated, message).on_tensor(cut.first().unwrap_or(&"")));
     }

@@ -31,7 +31,7 @@ pub(super) fn read(root: &Value) -> Option<Manifest> {
     if !unplaced.is_empty() {
         manifest
             .findings
-            .push(Finding::unusable(format!("weight_map gives no file name for {}", human::some(&unplaced))));
+            .push(Finding::unusable(format!("weight_map gives no file name for {}", human::short_list(&unplaced))));
     }
     Some(manifest)
 }

@@ -126,7 +126,7 @@ pub(super) fn read(text: &str) -> Option<Manifest> {
         let message = format!(
             "{} cannot be read as checksums: line {}",
             human::count(unread.len(), "line"),
-            human::some(&unread)
+            human::short_list(&unread)
         );
         manifest.findings.push(Finding::unusable(message));
     }

@@ -200,7 +200,7 @@ impl<'a> Search<'a> {
 
     pub fn into_manifest(mut self, family: Family) -> Manifest {
         if !self.unread.is_empty() {
-            let message = format!("these stand among its files, but name none: {}", human::some(&self.unread));
+            let message = format!("these stand among its files, but name none: {}", human::short_list(&self.unread));
             self.findings.push(Finding::unusable(message));
         }
         let files = in_their_folders(self.files);
