@@ -1,18 +1,24 @@
-//! What a check found, and the verdict that follows from it.
+//! The findings that readers leave in manifests, headers and weights.
+//!
+//! Those types are released with this closed set of codes in them, so it cannot grow. Checks raise
+//! the open set in [`crate::verdict`], which also has all the behaviour: this module only converts.
 
 use std::fmt;
 
-use indexmap::IndexMap;
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::de::value::{Error, StringDeserializer};
 use serde::{Deserialize, Serialize};
 
-use crate::human;
+use crate::verdict;
+pub use crate::verdict::{Severity, Status};
 
-/// What kind of thing was found. The kebab-case names are a stable interface.
+/// What kind of thing was found. Each alias is a later code that is read as the nearest one here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     TotalMismatch,
+    #[serde(alias = "unused-claim")]
     NotChecked,
     Resharded,
     SizeChanged,
@@ -28,13 +34,16 @@ pub enum Code {
     IndexMissingTensor,
     IndexUnlistedTensor,
     DuplicateTensor,
+    #[serde(alias = "strict", alias = "failed")]
     UnusableInput,
     NoFileList,
     DuplicateEntry,
     GuessedDigest,
     SizeMeaning,
+    #[serde(alias = "assumed-dtype")]
     LayoutMismatch,
     UnknownDtype,
+    #[serde(alias = "ambiguous-model")]
     StaleIndex,
     PartialDownload,
     PartialCopy,
@@ -68,48 +77,18 @@ pub enum Code {
     AdapterUnmatched,
 }
 
-impl Code {
-    /// Completes "12 of 48 files …" when findings of this code fold into one.
-    fn of_many(self) -> &'static str {
-        match self {
-            Self::NotChecked => "were not checked",
-            Self::MissingFile => "are missing",
-            Self::SizeMismatch => "have the wrong size",
-            Self::CountMismatch => "have the wrong number of keys or rows",
-            Self::DigestMismatch => "have the wrong digest",
-            Self::LfsPointer => "are Git LFS pointers; run `git lfs pull`",
-            Self::WrongFormat => "are not what their names say",
-            Self::Truncated => "are truncated",
-            Self::TrailingBytes => "have trailing bytes",
-            Self::InvalidHeader => "have an invalid header",
-            Self::PartialDownload => "are leftovers of unfinished downloads",
-            _ => "have this fault",
-        }
-    }
-}
-
 impl fmt::Display for Code {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(f)
     }
 }
 
-/// How much a finding matters, gravest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    Error,
-    Warning,
-    Note,
+/// The code of the other set that has the same name.
+fn same_code<T: DeserializeOwned>(code: impl fmt::Display) -> T {
+    T::deserialize(StringDeserializer::<Error>::new(code.to_string())).expect("both sets know every code's name")
 }
 
-impl fmt::Display for Severity {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// One cause, with its numbers and, where there is one, its fix.
+/// A [`verdict::Finding`] with one of the readers' codes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub code: Code,
@@ -124,6 +103,23 @@ pub struct Finding {
     /// Every file that a folded finding stands for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<String>,
+}
+
+impl From<Finding> for verdict::Finding {
+    fn from(Finding { code, severity, message, file, tensor, files }: Finding) -> Self {
+        Self { code: same_code(code), severity, message, file, tensor, files }
+    }
+}
+
+impl From<verdict::Finding> for Finding {
+    fn from(verdict::Finding { code, severity, message, file, tensor, files }: verdict::Finding) -> Self {
+        Self { code: same_code(code), severity, message, file, tensor, files }
+    }
+}
+
+/// Findings of one set as findings of the other.
+pub(crate) fn convert<A: Clone + Into<B>, B>(findings: &[A]) -> Vec<B> {
+    findings.iter().cloned().map(Into::into).collect()
 }
 
 impl Finding {
@@ -145,140 +141,54 @@ impl Finding {
 
     /// Something asked for was left undone, which makes the report incomplete.
     pub fn not_checked(message: impl Into<String>) -> Self {
-        Self::warning(Code::NotChecked, message)
+        verdict::Finding::not_checked(message).into()
     }
 
     /// The input could not be used, which makes the report incomplete.
     pub fn unusable(message: impl Into<String>) -> Self {
-        Self::warning(Code::UnusableInput, message)
+        verdict::Finding::unusable(message).into()
     }
 
     /// Names the file, in its field and at the start of the message.
-    pub fn about(mut self, file: &str) -> Self {
-        self.message = format!("{file}: {}", self.message);
-        self.file = Some(file.to_owned());
-        self
+    pub fn about(self, file: &str) -> Self {
+        verdict::Finding::from(self).about(file).into()
     }
 
     /// Names the tensor, in its field and at the start of the message.
     pub fn about_tensor(self, tensor: &str) -> Self {
-        Self { message: format!("{tensor}: {}", self.message), ..self.on_tensor(tensor) }
+        verdict::Finding::from(self).about_tensor(tensor).into()
     }
 
-    pub fn on_tensor(mut self, tensor: &str) -> Self {
-        self.tensor = Some(tensor.to_owned());
-        self
+    pub fn on_tensor(self, tensor: &str) -> Self {
+        verdict::Finding::from(self).on_tensor(tensor).into()
     }
 
     /// The message without the file name that [`Finding::about`] put before it.
     pub fn cause(&self) -> &str {
-        let without_name = |file: &String| self.message.strip_prefix(file.as_str())?.strip_prefix(": ");
-        self.file.as_ref().and_then(without_name).unwrap_or(&self.message)
+        verdict::without_file_name(&self.message, self.file.as_deref())
     }
 
     /// The best verdict that a report with this finding can have.
     pub fn status(&self) -> Status {
-        match (self.severity, self.code) {
-            (Severity::Error, _) => Status::Failed,
-            (Severity::Warning, Code::NotChecked | Code::UnusableInput | Code::NoFileList) => Status::Incomplete,
-            _ => Status::Passed,
-        }
+        verdict::Finding::new(same_code(self.code), self.severity, "").status()
     }
-}
-
-/// The verdict of a report, best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Passed,
-    Incomplete,
-    Failed,
 }
 
 impl Status {
+    /// The best status that `findings` allow. A check's own status is that of its [`verdict::Verdict`].
     pub fn of(findings: &[Finding]) -> Self {
         findings.iter().map(Finding::status).max().unwrap_or(Self::Passed)
     }
-
-    pub fn exit_code(self) -> u8 {
-        match self {
-            Self::Passed => 0,
-            Self::Failed => 1,
-            Self::Incomplete => 2,
-        }
-    }
 }
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// Up to this many like findings are easier to read one by one.
-const KEPT_APART: usize = 3;
 
 /// Folds like findings about `total` files into one each, and puts the gravest first.
 pub fn fold(findings: Vec<Finding>, total: usize) -> Vec<Finding> {
-    let share = |group: &[Finding]| {
-        format!("{} of {}", human::number(group.len() as u64), human::count(total.max(group.len()), "file"))
-    };
-    let same_cause = fold_by(
-        findings,
-        |finding| finding.cause().to_owned(),
-        |group| format!("{} ({}): {}", share(group), human::some(&names(group)), group[0].cause()),
-    );
-    let mut same_code = fold_by(
-        same_cause,
-        |_| String::new(),
-        |group| format!("{} {}. The first is {}", share(group), group[0].code.of_many(), group[0].message),
-    );
-    same_code.sort_by_key(|finding| finding.severity);
-    same_code
+    convert(&verdict::fold_files(convert(&findings), total))
 }
 
 /// Folds like findings about tensors into one each, once there are too many to read.
 pub fn fold_tensors(findings: Vec<Finding>) -> Vec<Finding> {
-    const READABLE: usize = 10;
-    let mut groups: IndexMap<_, Vec<Finding>> = IndexMap::new();
-    findings.into_iter().for_each(|finding| groups.entry((finding.code, finding.severity)).or_default().push(finding));
-    let fold = |mut group: Vec<Finding>| {
-        let kept = if group[0].severity == Severity::Note { KEPT_APART } else { READABLE };
-        if group.len() > kept + 1 {
-            let rest: Vec<String> = group[kept..].iter().filter_map(|finding| finding.tensor.clone()).collect();
-            group.truncate(kept + 1);
-            group[kept].message =
-                format!("likewise for {}: {}", human::count(rest.len(), "more tensor"), human::some(&rest));
-        }
-        group
-    };
-    groups.into_values().flat_map(fold).collect()
-}
-
-fn names(group: &[Finding]) -> Vec<String> {
-    group.iter().filter_map(|finding| finding.file.clone()).collect()
-}
-
-fn fold_by(
-    findings: Vec<Finding>,
-    likeness: impl Fn(&Finding) -> String,
-    message: impl Fn(&[Finding]) -> String,
-) -> Vec<Finding> {
-    let mut groups: IndexMap<_, Vec<Finding>> = IndexMap::new();
-    for finding in findings {
-        let foldable = finding.file.is_some() && finding.files.is_empty();
-        let key = foldable.then(|| (finding.code, finding.severity, likeness(&finding)));
-        groups.entry(key).or_default().push(finding);
-    }
-    let mut folded = Vec::new();
-    for (key, group) in groups {
-        if key.is_none() || group.len() <= KEPT_APART {
-            folded.extend(group);
-        } else {
-            folded.push(Finding { message: message(&group), files: names(&group), ..group[0].clone() });
-        }
-    }
-    folded
+    convert(&verdict::fold_tensors(convert(&findings)))
 }
 
 #[cfg(test)]
@@ -301,5 +211,25 @@ mod tests {
         assert_eq!(Status::of(&[Finding::warning(Code::Resharded, "")]), Status::Passed);
         assert_eq!(Status::of(&[Finding::not_checked("")]), Status::Incomplete);
         assert_eq!(Status::of(&[Finding::not_checked(""), Finding::error(Code::Truncated, "")]), Status::Failed);
+    }
+
+    fn all_codes<T: JsonSchema + DeserializeOwned>() -> Vec<T> {
+        let names = schemars::schema_for!(T).get("enum").unwrap().clone();
+        serde_json::from_value(names).unwrap()
+    }
+
+    #[test]
+    fn every_code_converts_and_keeps_its_status() {
+        for severity in [Severity::Error, Severity::Warning, Severity::Note] {
+            for code in all_codes::<verdict::Code>() {
+                // These two are only ever errors.
+                let is_error_only = matches!(code, verdict::Code::Strict | verdict::Code::Failed);
+                let finding = verdict::Finding::new(code, if is_error_only { Severity::Error } else { severity }, "");
+                assert_eq!(Finding::from(finding.clone()).status(), finding.status(), "{code}");
+            }
+        }
+        for code in all_codes::<Code>() {
+            assert_eq!(same_code::<Code>(same_code::<verdict::Code>(code)), code);
+        }
     }
 }

@@ -9,20 +9,26 @@ pub mod api;
 pub mod catalog;
 pub mod check;
 pub mod checkpoint;
+mod compat;
 pub mod digest;
 pub mod family;
 pub mod finding;
 pub mod header;
 pub mod human;
+mod ids;
 mod lfs;
 pub mod limits;
 pub mod manifest;
 pub mod quant;
+pub mod report;
+mod request;
 pub mod share;
 pub mod source;
 pub mod table;
 pub mod text;
+mod tone;
 pub mod values;
+pub mod verdict;
 pub mod view;
 
 /// The release that produced a report.

@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, Task};
-use crate::check::Report;
-use crate::finding::Status;
 use crate::human;
+use crate::report::Report;
 use crate::table::{Cell, Table, Tone};
+use crate::verdict::Status;
 
 /// How far a job has come.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -93,13 +93,17 @@ impl JobState {
 
 /// A job, as the history lists it and the page follows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Job {
+#[non_exhaustive]
+pub struct JobInfo {
     pub id: String,
     pub kind: Kind,
     pub source: String,
     pub created_at: String,
     #[serde(flatten)]
     pub state: JobState,
+    /// Whether warnings fail it.
+    #[serde(default)]
+    pub strict: bool,
     /// Left out of the history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub report: Option<Report>,
@@ -108,7 +112,12 @@ pub struct Job {
     pub task: Option<Task>,
 }
 
-impl Job {
+impl JobInfo {
+    /// A job as the history lists it, without its report and task.
+    pub fn new(id: String, task: &Task, created_at: String, state: JobState) -> Self {
+        Self { id, kind: task.kind(), source: task.name(), created_at, state, strict: false, report: None, task: None }
+    }
+
     /// Whether `text` has the form of a job's id, and so is safe in a path or a route.
     pub fn is_id(text: &str) -> bool {
         !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')

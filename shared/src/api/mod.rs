@@ -1,17 +1,17 @@
 //! What the viewer and the server say to each other. `docs/server.md` lists the routes.
 
 mod job;
-mod task;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use job::{Job, JobState, Progress};
-pub use task::{DiffRequest, Kind, MergeRequest, Request, ScanRequest, SlurmChoice, Task, VerifyRequest};
+pub use job::{JobInfo, JobState, Progress};
 
 use crate::checkpoint::Placement;
-use crate::finding::Status;
+pub use crate::compat::job::Job;
+pub use crate::request::{DiffRequest, Kind, MergeRequest, Request, ScanRequest, SlurmChoice, Task, VerifyRequest};
 use crate::table::{Cell, Table};
+use crate::verdict::Status;
 
 /// The request header that carries the access token. `Authorization: Bearer` does too.
 pub const TOKEN_HEADER: &str = "x-shardlens-token";

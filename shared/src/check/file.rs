@@ -1,122 +1,12 @@
 //! One file against what is claimed about it.
 
-use std::fmt;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use crate::checkpoint::{Sighted, Subject, Survey};
 use crate::digest::Hashed;
 use crate::finding::{Code, Finding, Severity, Status};
 use crate::header::{Format, Header, Inspection};
 use crate::human;
 use crate::manifest::{Claim, Count, CountKind, Family, Layout};
-use crate::table::{Cell, Tone};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Outcome {
-    Passed,
-    Failed,
-    NotChecked,
-}
-
-impl Outcome {
-    pub fn tone(self) -> Tone {
-        match self {
-            Self::Passed => Tone::Good,
-            Self::Failed => Tone::Bad,
-            Self::NotChecked => Tone::Doubtful,
-        }
-    }
-
-    /// `2 failed, 46 passed`.
-    pub(super) fn tally(all: impl Iterator<Item = Self> + Clone) -> String {
-        let tally = |outcome| {
-            let count = all.clone().filter(|other| *other == outcome).count();
-            (count > 0).then(|| format!("{} {outcome}", human::number(count as u64)))
-        };
-        [Self::Failed, Self::NotChecked, Self::Passed].into_iter().filter_map(tally).collect::<Vec<_>>().join(", ")
-    }
-}
-
-impl From<Status> for Outcome {
-    fn from(status: Status) -> Self {
-        match status {
-            Status::Passed => Self::Passed,
-            Status::Incomplete => Self::NotChecked,
-            Status::Failed => Self::Failed,
-        }
-    }
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Passed => "passed",
-            Self::Failed => "failed",
-            Self::NotChecked => "not checked",
-        })
-    }
-}
-
-/// Something about a file that can be checked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Aspect {
-    Presence,
-    Header,
-    Size,
-    Count,
-    Digest,
-}
-
-impl fmt::Display for Aspect {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// How one file ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct FileResult {
-    pub name: String,
-    pub status: Outcome,
-    /// What was checked and found right.
-    pub passed: Vec<Aspect>,
-    /// Why it failed or was not checked.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
-    /// Where it was found, if that is not where its name says.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub found_at: Option<String>,
-    /// Its digest is from an earlier run.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub reused: bool,
-}
-
-impl FileResult {
-    pub fn verdict(&self) -> Cell {
-        Cell::Verdict(self.status.tone(), self.status.to_string())
-    }
-
-    /// The reason, or else what passed.
-    pub fn detail(&self) -> String {
-        let passed = || self.passed.iter().map(Aspect::to_string).collect::<Vec<_>>().join(", ");
-        let reused = if self.reused { " (digest reused)" } else { "" };
-        let place = self.found_at.as_ref().map(|at| format!(" (at {at})")).unwrap_or_default();
-        format!("{}{reused}{place}", self.reason.clone().unwrap_or_else(passed))
-    }
-}
-
-/// What a manifest's sizes measure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum SizeMeaning {
-    File,
-    /// Tensor data, without the header.
-    Payload,
-}
+use crate::report::{Aspect, FileResult, Outcome, SizeMeaning};
 
 impl SizeMeaning {
     /// The meaning that fits most files, if any size fits at all. One meaning holds for a whole

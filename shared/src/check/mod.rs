@@ -6,18 +6,21 @@ mod merge;
 mod model;
 mod opened;
 mod peek;
-mod report;
 mod scan;
 mod show;
 mod verify;
 mod windows;
 
-pub use diff::{Change, Compared, Counts, DiffPlan, DiffReport, Extent, Form, Metrics, Sides, Sizes};
-pub use file::{Aspect, FileResult, Outcome, SizeMeaning};
+pub use diff::{DiffPlan, Sides};
 pub use merge::{Adapter, MergePlan};
 pub use opened::Opened;
 pub use peek::{FileSummary, ModelSummary, PeekReport};
-pub use report::Report;
-pub use scan::{ScanPlan, ScanReport, Scanned};
+pub use scan::ScanPlan;
 pub use show::ShowReport;
-pub use verify::{Depth, HashTask, Verification, VerifyReport};
+pub use verify::{HashTask, Verification};
+
+pub use crate::compat::reports::{DiffReport, Report, ScanReport, VerifyReport};
+pub use crate::report::{
+    Aspect, Change, Compared, Counts, FileResult, Form, Metrics, Outcome, Scanned, SizeMeaning, Sizes,
+};
+pub use crate::request::{Depth, Extent};

@@ -1,6 +1,6 @@
 //! A source read as far as its weights, which is where every check of values starts.
 
-use super::file::SizeMeaning;
+use super::SizeMeaning;
 use super::verify;
 use crate::checkpoint::{Input, Placement, Scope, Sighted, Subject, Survey};
 use crate::finding::{Code, Finding, Status};

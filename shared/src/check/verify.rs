@@ -1,51 +1,17 @@
 //! The report of `verify`: every file against every claim, to a stated depth.
 
 use std::collections::HashMap;
-use std::fmt;
-use std::str::FromStr;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::file::{self, FileResult, Hashing, Outcome, SizeMeaning};
-use super::{model, windows};
-use crate::api::VerifyRequest;
+use super::file::{self, Hashing};
+use super::{FileResult, SizeMeaning, VerifyReport, model, windows};
 use crate::checkpoint::{Document, Scope, Sighted, Subject, Survey};
 use crate::digest::{Algorithm, Digest, Hashed};
 use crate::finding::{self, Code, Finding, Status};
 use crate::human;
-use crate::manifest::{Claim, Manifest};
+use crate::request::{Depth, VerifyRequest};
 use crate::source::{Location, Source, SourceError};
-use crate::table::{Cell, Table};
-
-/// How far files are checked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Depth {
-    /// Presence, size, header and counts.
-    Headers,
-    /// Those, and the digest of every byte.
-    #[default]
-    Hash,
-}
-
-impl FromStr for Depth {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text {
-            "headers" => Ok(Self::Headers),
-            "hash" => Ok(Self::Hash),
-            _ => Err("the depth is `headers` or `hash`".to_owned()),
-        }
-    }
-}
-
-impl fmt::Display for Depth {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(f)
-    }
-}
 
 /// A file to read whole.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,25 +80,6 @@ fn hash_tasks(survey: &Survey) -> Vec<HashTask> {
     tasks.into_values().collect()
 }
 
-/// Links and job state hold this, so fields may be added, with defaults, but not changed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct VerifyReport {
-    pub status: Status,
-    pub findings: Vec<Finding>,
-    pub source: String,
-    /// Changes when the text of the manifest does.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub manifest_id: Option<String>,
-    pub depth: Depth,
-    /// RFC 3339, in UTC.
-    pub checked_at: String,
-    pub version: String,
-    pub size_meaning: Option<SizeMeaning>,
-    /// Bytes read for digests in this run.
-    pub bytes_hashed: u64,
-    pub files: Vec<FileResult>,
-}
-
 impl VerifyReport {
     fn new(
         subject: &Subject,
@@ -165,35 +112,6 @@ impl VerifyReport {
             size_meaning,
             bytes_hashed: fresh.iter().map(|hashed| hashed.size).sum(),
             files,
-        }
-    }
-
-    /// The result for each file of `manifest`. A name that is listed twice has two.
-    pub fn results_for(&self, manifest: &Manifest) -> Vec<Option<&FileResult>> {
-        let mut by_name: HashMap<&str, Vec<&FileResult>> = HashMap::new();
-        self.files.iter().rev().for_each(|file| by_name.entry(&file.name).or_default().push(file));
-        let result = |claim: &Claim| match &claim.name {
-            Some(name) => by_name.get_mut(name.as_str())?.pop(),
-            None => self.files.first(),
-        };
-        manifest.files.iter().map(result).collect()
-    }
-
-    pub fn table(&self) -> Table {
-        let row = |file: &FileResult| [Cell::of_name(&file.name), file.verdict(), Cell::Text(file.detail())];
-        Table::new(["file", "status", "checked"], self.files.iter().map(row))
-    }
-
-    /// The verdict in a sentence.
-    pub fn summary(&self) -> String {
-        let tallies = Outcome::tally(self.files.iter().map(|file| file.status));
-        let depth = match self.depth {
-            Depth::Hash => format!("{} hashed", human::bytes(self.bytes_hashed)),
-            Depth::Headers => "headers only, content not hashed".to_owned(),
-        };
-        match self.files.len() {
-            0 => "No file was checked.".to_owned(),
-            files => format!("Of {}: {} ({depth}).", human::count(files, "file"), tallies),
         }
     }
 }

@@ -2,17 +2,14 @@
 
 mod export;
 mod manifest;
+mod reports;
 
 use std::borrow::Cow;
-use std::fmt;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 pub use export::Export;
 
-use crate::finding::Status;
 use crate::human;
+pub use crate::tone::Tone;
 
 /// A value that keeps its type, so that it can be shown rounded and exported exactly.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,32 +30,6 @@ pub enum Cell {
     Share(f64),
     /// Near one, where the late digits matter.
     Cosine(f64),
-}
-
-/// From least to most in need of attention.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Tone {
-    Good,
-    Neutral,
-    Doubtful,
-    Bad,
-}
-
-impl fmt::Display for Tone {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl From<Status> for Tone {
-    fn from(status: Status) -> Self {
-        match status {
-            Status::Passed => Self::Good,
-            Status::Incomplete => Self::Doubtful,
-            Status::Failed => Self::Bad,
-        }
-    }
 }
 
 impl Cell {

@@ -2,14 +2,13 @@
 
 pub(super) mod pairing;
 pub(super) mod plan;
-mod report;
 mod sides;
 
-pub use report::{Change, Compared, Counts, DiffReport, Extent, Form, Metrics, Sizes};
 pub use sides::Sides;
 
 use self::pairing::Pair;
 use self::plan::{Plan, Share, total};
+use super::{Change, Compared, DiffReport, Extent};
 use crate::family;
 use crate::finding::{self, Code, Finding, Severity, Status};
 use crate::human;

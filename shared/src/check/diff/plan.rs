@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::pairing::{Pair, Pairing, Side};
-use super::report::{Change, Compared, Counts, DiffReport, Extent, Form};
 use super::sides::Sides;
+use crate::check::{Change, Compared, Counts, DiffReport, Extent, Form};
 use crate::finding::{self, Code, Finding, Status};
 use crate::human;
 use crate::quant::{Axis, Field, Recipe, Values, Weight, Window};

@@ -6,11 +6,11 @@ use futures::StreamExt;
 use serde_json::Value;
 
 use super::pairing::{Pair, Side};
-use super::report::Sizes;
 use crate::check::Opened;
 use crate::checkpoint::{Content, Entry, Input, Placement, Sighted};
 use crate::finding::{Code, Finding, Severity, Status};
 use crate::quant::{Weight, read_json};
+use crate::report::Sizes;
 use crate::source::{Source, SourceError, read_all, split_name};
 use crate::{human, limits};
 

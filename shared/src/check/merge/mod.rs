@@ -11,7 +11,7 @@ use self::judgement::{Judgement, of_targets};
 use self::targets::{Target, Targets};
 use super::diff::pairing::{Pair, Side, is_embedding, is_head};
 use super::diff::plan::{Plan, Share, total};
-use super::diff::{self, Change, Compared, DiffReport, Extent, Sides};
+use super::{Change, Compared, DiffReport, Extent, Sides, diff};
 use crate::finding::{Code, Finding, Status};
 use crate::human;
 use crate::quant::{Weight, Window};

@@ -5,9 +5,7 @@ mod report;
 
 use std::ops::Range;
 
-pub use report::{ScanReport, Scanned};
-
-use super::Opened;
+use super::{Opened, ScanReport, Scanned};
 use crate::finding::{self, Code, Finding, Severity, Status};
 use crate::quant::Recipe;
 use crate::values::{Measure, Stats, UNIT_ELEMENTS};

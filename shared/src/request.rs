@@ -1,13 +1,63 @@
 //! What a job is asked to do.
 
 use std::fmt;
+use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::check::{Depth, Extent};
 use crate::checkpoint::{Input, Placement};
 use crate::source::Location;
+
+/// How far files are checked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Depth {
+    /// Presence, size, header and counts.
+    Headers,
+    /// Those, and the digest of every byte.
+    #[default]
+    Hash,
+}
+
+impl FromStr for Depth {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "headers" => Ok(Self::Headers),
+            "hash" => Ok(Self::Hash),
+            _ => Err("the depth is `headers` or `hash`".to_owned()),
+        }
+    }
+}
+
+impl fmt::Display for Depth {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// How much of the values is compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Extent {
+    Headers,
+    /// Can prove a difference, but never identity.
+    Sample,
+    #[default]
+    Full,
+}
+
+impl fmt::Display for Extent {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Headers => "headers only",
+            Self::Sample => "values sampled",
+            Self::Full => "values in full",
+        })
+    }
+}
 
 /// How to spread a job over a cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,0 +1,7 @@
+//! Released items that the product itself no longer uses.
+//!
+//! Their types could not grow, so each has a successor. Everything here converts and calls that
+//! successor. Nothing imports this folder but the `pub use` lines that keep the released paths.
+
+pub mod job;
+pub mod reports;

@@ -1,0 +1,119 @@
+//! The result of any job: a verdict, and a row for each file or weight.
+
+mod diff;
+mod scan;
+mod verify;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use diff::{Change, Compared, Counts, DiffDetails, Form, Metrics, Sizes};
+pub use scan::{ScanDetails, Scanned};
+pub(crate) use verify::results_for;
+pub use verify::{Aspect, FileResult, Outcome, SizeMeaning, VerifyDetails};
+
+use crate::checkpoint::{Document, Subject};
+use crate::request::Kind;
+use crate::verdict::{CheckDepth, Code, Finding, Status, Verdict};
+
+/// Links, saved reports and job state hold this as JSON, so fields may be added but not changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Report {
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    /// RFC 3339, in UTC.
+    pub checked_at: String,
+    /// The release that made it.
+    pub version: String,
+    #[serde(flatten)]
+    pub details: Details,
+}
+
+/// What only one kind of report has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Details {
+    Verify(VerifyDetails),
+    Scan(ScanDetails),
+    Diff(DiffDetails),
+    CheckMerge(DiffDetails),
+}
+
+impl Report {
+    pub(crate) fn new(verdict: Verdict, details: Details, checked_at: String) -> Self {
+        Self { verdict, checked_at, version: crate::VERSION.to_owned(), details }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.details {
+            Details::Verify(_) => Kind::Verify,
+            Details::Scan(_) => Kind::Scan,
+            Details::Diff(_) => Kind::Diff,
+            Details::CheckMerge(_) => Kind::CheckMerge,
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        self.verdict.status()
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        self.verdict.findings()
+    }
+
+    /// The source that was checked; in a comparison, its base.
+    fn source(&self) -> &str {
+        match &self.details {
+            Details::Verify(VerifyDetails { source, .. }) | Details::Scan(ScanDetails { source, .. }) => source,
+            Details::Diff(details) | Details::CheckMerge(details) => &details.base,
+        }
+    }
+
+    /// What it is about.
+    pub fn name(&self) -> String {
+        match &self.details {
+            Details::Diff(details) | Details::CheckMerge(details) => format!("{} → {}", details.base, details.other),
+            Details::Verify(_) | Details::Scan(_) => self.source().to_owned(),
+        }
+    }
+
+    /// Whether it is of `subject`, and of its manifest as that is now.
+    pub fn is_about(&self, subject: &Subject) -> bool {
+        if let Details::Verify(details) = &self.details
+            && details.manifest_id != subject.document().map(Document::id)
+        {
+            return false;
+        }
+        // The server makes a relative path absolute, so only the ends of the two can be compared.
+        let relative = subject.name.trim_start_matches("./").trim_end_matches(['/', '.']);
+        self.source().trim_end_matches('/').ends_with(relative)
+    }
+
+    /// Whether its job has work left that resuming would try again.
+    pub fn is_unfinished(&self) -> bool {
+        self.findings().iter().any(|finding| finding.code == Code::Unfinished)
+    }
+
+    /// The verdict in a sentence.
+    pub fn summary(&self) -> String {
+        match &self.details {
+            Details::Verify(details) => details.summary(),
+            Details::Scan(details) => details.summary(),
+            Details::Diff(details) | Details::CheckMerge(details) => details.summary.clone(),
+        }
+    }
+
+    /// When, by which release and to what depth it was checked.
+    pub fn provenance(&self) -> String {
+        let depth = match (self.verdict.coverage(), &self.details) {
+            (Some(coverage), _) => coverage.depth.to_string(),
+            // Version 1 reports have only the depth that was asked for.
+            (None, Details::Verify(details)) => format!("depth: {}", details.depth),
+            (None, Details::Scan(_)) => CheckDepth::Values.to_string(),
+            (None, Details::Diff(details) | Details::CheckMerge(details)) => details.depth.to_string(),
+        };
+        format!("Checked {} by Shardlens {} ({depth}).", self.checked_at, self.version)
+    }
+}

@@ -1,0 +1,47 @@
+//! What `scan` found, weight by weight.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Outcome;
+use crate::human;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ScanDetails {
+    pub source: String,
+    pub device: String,
+    /// Values that were read.
+    pub values: u64,
+    pub tensors: Vec<Scanned>,
+}
+
+impl ScanDetails {
+    pub(super) fn summary(&self) -> String {
+        if self.tensors.is_empty() {
+            return "No tensor was scanned.".to_owned();
+        }
+        let tensors = human::count(self.tensors.len(), "tensor");
+        let outcomes = Outcome::tally(self.tensors.iter().map(|tensor| tensor.status));
+        format!("Of {tensors}: {outcomes} ({} read on {}).", human::count(self.values, "value"), self.device)
+    }
+}
+
+/// The extremes and moments are those of the finite values, and null if there are none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Scanned {
+    pub name: String,
+    pub format: String,
+    pub shape: Vec<u64>,
+    pub status: Outcome,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+    pub mean: Option<f64>,
+    pub std: Option<f64>,
+    pub zeros: Option<u64>,
+    pub nan: Option<u64>,
+    pub inf: Option<u64>,
+    /// The gravest thing found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remark: Option<String>,
+}

@@ -1,0 +1,150 @@
+//! The tables and layer maps of reports.
+
+use super::{Cell, Table, Tone};
+use crate::family::{self, Map};
+use crate::human;
+use crate::report::{Change, Compared, Counts, Details, FileResult, Metrics, Outcome, Report, Scanned};
+
+impl Report {
+    /// A row for each file or tensor.
+    pub fn table(&self) -> Table {
+        match &self.details {
+            Details::Verify(details) => verified_files(&details.files),
+            Details::Scan(details) => scanned_tensors(&details.tensors),
+            Details::Diff(details) | Details::CheckMerge(details) => compared_tensors(&details.tensors),
+        }
+    }
+
+    /// For reports on tensors, a row for each family, and their map by layer.
+    pub fn families(&self) -> Option<(Table, Map)> {
+        match &self.details {
+            Details::Verify(_) => None,
+            Details::Scan(details) => Some((scanned_families(&details.tensors), scan_map(&details.tensors))),
+            Details::Diff(details) | Details::CheckMerge(details) => {
+                Some((compared_families(&details.tensors), error_map(&details.tensors)))
+            }
+        }
+    }
+}
+
+impl FileResult {
+    pub fn verdict(&self) -> Cell {
+        Cell::Verdict(self.status.tone(), self.status.to_string())
+    }
+}
+
+fn verified_files(files: &[FileResult]) -> Table {
+    let row = |file: &FileResult| [Cell::of_name(&file.name), file.verdict(), Cell::Text(file.detail())];
+    Table::new(["file", "status", "checked"], files.iter().map(row))
+}
+
+impl Scanned {
+    pub fn verdict(&self) -> Cell {
+        let has_warning = self.status == Outcome::Passed && self.remark.is_some();
+        let tone = if has_warning { Tone::Doubtful } else { self.status.tone() };
+        Cell::Verdict(tone, self.remark.clone().unwrap_or(self.status.to_string()))
+    }
+}
+
+fn real(value: Option<f64>) -> Cell {
+    value.map(Cell::Real).into()
+}
+
+fn scanned_tensors(tensors: &[Scanned]) -> Table {
+    let row = |tensor: &Scanned| {
+        [
+            Cell::of_name(&tensor.name),
+            tensor.verdict(),
+            Cell::of_text(&tensor.format),
+            Cell::Text(human::shape(&tensor.shape)),
+            real(tensor.min),
+            real(tensor.max),
+            real(tensor.mean),
+            real(tensor.std),
+            tensor.nan.map(Cell::Number).into(),
+            tensor.inf.map(Cell::Number).into(),
+        ]
+    };
+    let titles = ["tensor", "status", "format", "shape", "min", "max", "mean", "std", "NaN", "inf"];
+    Table::new(titles, tensors.iter().map(row))
+}
+
+fn scanned_families(tensors: &[Scanned]) -> Table {
+    let row = |(family, members): (String, Vec<&Scanned>)| {
+        [
+            Cell::Name(family),
+            Cell::Number(members.len() as u64),
+            Cell::of_text(&members[0].format),
+            real(members.iter().filter_map(|tensor| tensor.min).reduce(f64::min)),
+            real(members.iter().filter_map(|tensor| tensor.max).reduce(f64::max)),
+            real(members.iter().filter_map(|tensor| tensor.std).reduce(f64::max)),
+            members.iter().map(|tensor| tensor.verdict()).max_by_key(Cell::tone).into(),
+        ]
+    };
+    let families = family::by_family(tensors, |tensor| &tensor.name);
+    Table::new(["family", "tensors", "format", "min", "max", "largest std", "worst"], families.into_iter().map(row))
+}
+
+/// Of each tensor's deviation.
+fn scan_map(tensors: &[Scanned]) -> Map {
+    Map::new(tensors.iter().map(|tensor| (tensor.name.as_str(), tensor.verdict().tone(), tensor.std.unwrap_or(0.0))))
+}
+
+fn formats(tensor: &Compared) -> Cell {
+    match tensor.format_change() {
+        Some((base, other)) => Cell::Text(format!("{base} → {other}")),
+        None => tensor.base.as_ref().or(tensor.other.as_ref()).map(|form| Cell::of_text(&form.format)).into(),
+    }
+}
+
+fn compared_tensors(tensors: &[Compared]) -> Table {
+    let row = |tensor: &Compared| {
+        let metrics = tensor.metrics;
+        [
+            Cell::of_name(&tensor.name),
+            Cell::Verdict(tensor.tone, tensor.change.to_string()),
+            formats(tensor),
+            metrics.map(|metrics| Cell::Share(metrics.changed_share)).into(),
+            real(metrics.and_then(|metrics| metrics.max_abs)),
+            real(metrics.and_then(|metrics| metrics.relative_l2)),
+            metrics.and_then(|metrics| metrics.cosine).map(Cell::Cosine).into(),
+            tensor.remark.as_ref().map(Cell::of_text).into(),
+        ]
+    };
+    let titles = ["tensor", "result", "format", "changed", "largest", "relative L2", "cosine", "remark"];
+    Table::new(titles, tensors.iter().map(row))
+}
+
+fn compared_families(tensors: &[Compared]) -> Table {
+    let row = |(family, members): (String, Vec<&Compared>)| {
+        let worst = members.iter().max_by_key(|tensor| (tensor.tone, tensor.format_change().is_some()));
+        let worst = worst.expect("a family has a member");
+        let changed = members.iter().filter(|tensor| tensor.change == Change::Changed);
+        let metrics: Vec<Metrics> = changed.filter_map(|tensor| tensor.metrics).collect();
+        [
+            Cell::Name(family),
+            Cell::Verdict(worst.tone, family_result(&members)),
+            formats(worst),
+            real(metrics.iter().filter_map(|metrics| metrics.max_abs).reduce(f64::max)),
+            real(metrics.iter().filter_map(|metrics| metrics.relative_l2).reduce(f64::max)),
+            metrics.iter().filter_map(|metrics| metrics.cosine).reduce(f64::min).map(Cell::Cosine).into(),
+        ]
+    };
+    let families = family::by_family(tensors, |tensor| &tensor.name);
+    let titles = ["family", "result", "format", "largest", "worst relative L2", "worst cosine"];
+    Table::new(titles, families.into_iter().map(row))
+}
+
+/// `2 of 32 changed`. Identical members are mentioned only if all are.
+fn family_result(members: &[&Compared]) -> String {
+    let counts = Counts::of(members.iter().copied()).listed();
+    let telling = counts.filter(|&(count, change)| change != Change::Identical || count == members.len());
+    let parts: Vec<String> = telling.map(|(count, change)| format!("{count} of {} {change}", members.len())).collect();
+    parts.join(", ")
+}
+
+/// Of each tensor's relative error.
+fn error_map(tensors: &[Compared]) -> Map {
+    let error = |tensor: &Compared| tensor.metrics.and_then(|metrics| metrics.relative_l2).unwrap_or(0.0);
+    Map::new(tensors.iter().map(|tensor| (tensor.name.as_str(), tensor.tone, error(tensor))))
+}
