@@ -7,7 +7,13 @@ use crate::{human, limits};
 /// Headers hold the tokenizer, so they are rarely smaller.
 pub(super) const FIRST_READ: u64 = 1_000_000;
 
-/// Items of a metadata array that are shown; a vocabulary has hundreds of thousands.
+/// The type id of a metadata array.
+pub(super) const ARRAY: u64 = 9;
+
+/// Metadata arrays up to this length, such as a setting for each layer, are kept whole.
+const LONGEST_WHOLE: u64 = 256;
+
+/// Items that are kept of a longer array; a vocabulary has hundreds of thousands.
 const ITEMS_SHOWN: u64 = 8;
 
 /// A tensor type's id and name, and the values and bytes in one of its blocks.
@@ -28,13 +34,27 @@ pub fn block(name: &str) -> Option<(u64, u64)> {
     TYPES.iter().find(|(_, known, ..)| *known == name).map(|&(.., values, bytes)| (values, bytes))
 }
 
-struct Cursor<'a> {
+pub(super) struct Cursor<'a> {
     bytes: &'a [u8],
     position: u64,
     big_endian: bool,
 }
 
 impl<'a> Cursor<'a> {
+    /// A cursor at the first key, with the number of tensors and the number of keys.
+    pub fn at_metadata(bytes: &'a [u8]) -> Result<(Self, u64, u64), Stop> {
+        let mut cursor = Cursor { bytes, position: 4, big_endian: false };
+        match cursor.take(4)? {
+            [2 | 3, 0, 0, 0] => {}
+            [0, 0, 0, 3] => cursor.big_endian = true,
+            other => return Err(Stop::Invalid(format!("GGUF version {} is not 2 or 3", little_endian(other)))),
+        }
+        let (tensor_count, key_count) = (cursor.integer(8)?, cursor.integer(8)?);
+        cursor.expect(tensor_count, 24)?;
+        cursor.expect(key_count, 13)?;
+        Ok((cursor, tensor_count, key_count))
+    }
+
     /// Refuses at once if `count` items of at least `each` bytes cannot fit in any header.
     fn expect(&self, count: u64, each: u64) -> Result<u64, Stop> {
         match self.position.saturating_add(count.saturating_mul(each)) {
@@ -50,18 +70,18 @@ impl<'a> Cursor<'a> {
         Ok(taken)
     }
 
-    fn integer(&mut self, width: u64) -> Result<u64, Stop> {
+    pub fn integer(&mut self, width: u64) -> Result<u64, Stop> {
         let value = little_endian(self.take(width)?);
         Ok(if self.big_endian { value.swap_bytes() >> (64 - 8 * width) } else { value })
     }
 
-    fn text(&mut self) -> Result<std::borrow::Cow<'a, str>, Stop> {
+    pub fn text(&mut self) -> Result<std::borrow::Cow<'a, str>, Stop> {
         let length = self.integer(8)?;
         Ok(String::from_utf8_lossy(self.take(length)?))
     }
 
     /// A metadata value of type `kind`, as text.
-    fn value(&mut self, kind: u64, depth: usize) -> Result<String, Stop> {
+    pub fn value(&mut self, kind: u64, depth: usize) -> Result<String, Stop> {
         Ok(match kind {
             0 => self.integer(1)?.to_string(),
             1 => (self.integer(1)? as i8).to_string(),
@@ -72,8 +92,8 @@ impl<'a> Cursor<'a> {
             6 => f32::from_bits(self.integer(4)? as u32).to_string(),
             7 => (self.integer(1)? != 0).to_string(),
             8 => self.text()?.into_owned(),
-            9 if depth < limits::NESTING => self.array(depth + 1)?,
-            9 => return Err(Stop::Invalid(format!("metadata is nested deeper than {} levels", limits::NESTING))),
+            ARRAY if depth < limits::NESTING => self.array(depth + 1)?,
+            ARRAY => return Err(Stop::Invalid(format!("metadata is nested deeper than {} levels", limits::NESTING))),
             10 => self.integer(8)?.to_string(),
             11 => (self.integer(8)? as i64).to_string(),
             12 => f64::from_bits(self.integer(8)?).to_string(),
@@ -90,11 +110,13 @@ impl<'a> Cursor<'a> {
         let mut shown = Vec::new();
         for position in 0..length {
             let item = self.value(kind, depth)?;
-            if position < ITEMS_SHOWN {
+            if length <= LONGEST_WHOLE {
+                shown.push(item);
+            } else if position < ITEMS_SHOWN {
                 shown.push(human::clip(&item, 80).into_owned());
             }
         }
-        if length > ITEMS_SHOWN {
+        if length > LONGEST_WHOLE {
             shown.push(format!("… {} in all", human::number(length)));
         }
         Ok(format!("[{}]", shown.join(", ")))
@@ -102,16 +124,7 @@ impl<'a> Cursor<'a> {
 }
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Parsed, Stop> {
-    let mut cursor = Cursor { bytes, position: 4, big_endian: false };
-    match cursor.take(4)? {
-        [2 | 3, 0, 0, 0] => {}
-        [0, 0, 0, 3] => cursor.big_endian = true,
-        other => return Err(Stop::Invalid(format!("GGUF version {} is not 2 or 3", little_endian(other)))),
-    }
-    let (tensor_count, key_count) = (cursor.integer(8)?, cursor.integer(8)?);
-    cursor.expect(tensor_count, 24)?;
-    cursor.expect(key_count, 13)?;
-
+    let (mut cursor, tensor_count, key_count) = Cursor::at_metadata(bytes)?;
     let mut header = Header { is_big_endian: cursor.big_endian, ..Header::default() };
     for _ in 0..key_count {
         let (key, kind) = (cursor.text()?, cursor.integer(4)?);

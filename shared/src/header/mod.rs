@@ -1,6 +1,7 @@
 //! What a weights file says about itself, and what is wrong with it, from its first bytes alone.
 
 mod gguf;
+mod gguf_arrays;
 mod layout;
 mod npy;
 mod safetensors;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::safetensors::dtype_bits;
 pub(crate) use gguf::block as gguf_block;
+pub(crate) use gguf_arrays::{cut_array_length, read_cut_arrays};
 pub use npy::write as npy_header;
 pub use sniff::Format;
 

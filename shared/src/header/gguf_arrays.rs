@@ -1,0 +1,41 @@
+//! The long arrays of GGUF metadata, such as a vocabulary. A [`Header`] keeps only their first
+//! items, so that `peek` stays quick and small; the rest is read when someone asks for it.
+
+use super::gguf::{ARRAY, Cursor};
+use super::{Header, Stop};
+use crate::source::{Location, Source, SourceError};
+
+/// The length of the array whose start `value` shows, if `value` is such a start.
+pub(crate) fn cut_array_length(value: &str) -> Option<u64> {
+    let (_, length) = value.strip_prefix('[')?.strip_suffix(" in all]")?.rsplit_once("… ")?;
+    length.replace(',', "").parse().ok()
+}
+
+/// The items of each array that `header` has cut, with its key. `header` is that of the file at `at`.
+pub(crate) async fn read_cut_arrays(
+    source: &dyn Source,
+    at: &Location,
+    header: &Header,
+) -> Result<Vec<(String, Vec<String>)>, SourceError> {
+    // A file without tensors may end before the padding that would precede their data.
+    let mut bytes = Vec::new();
+    crate::source::Reader::new(source, at).fill(&mut bytes, header.data_start).await?;
+    let is_cut = |key: &str| header.metadata.iter().any(|(own, value)| own == key && cut_array_length(value).is_some());
+    arrays(&bytes, is_cut).map_err(|_| SourceError::other("the file has changed since its header was read"))
+}
+
+fn arrays(bytes: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, Vec<String>)>, Stop> {
+    let (mut cursor, _, key_count) = Cursor::at_metadata(bytes)?;
+    let mut arrays = Vec::new();
+    for _ in 0..key_count {
+        let (key, kind) = (cursor.text()?, cursor.integer(4)?);
+        if kind == ARRAY && is_wanted(&key) {
+            let (item_kind, length) = (cursor.integer(4)?, cursor.integer(8)?);
+            let items = (0..length).map(|_| cursor.value(item_kind, 1)).collect::<Result<_, _>>()?;
+            arrays.push((key.into_owned(), items));
+        } else {
+            cursor.value(kind, 0)?;
+        }
+    }
+    Ok(arrays)
+}
