@@ -19,6 +19,7 @@ mod ids;
 mod lfs;
 pub mod limits;
 pub mod manifest;
+pub mod profile;
 pub mod quant;
 pub mod report;
 mod request;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
-use crate::family::is_number;
+use super::families::{number_of, ranges};
 
 /// Tensors by the segments of their names. All numbers at one place share a branch.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,7 +40,7 @@ impl Tree {
             let mut branch = &mut root;
             branch.count(name, bytes, parameters);
             for segment in name.splitn(crate::limits::NESTING, '.').filter(|segment| !segment.is_empty()) {
-                let number = segment.parse::<u64>().ok().filter(|_| is_number(segment));
+                let number = number_of(segment);
                 let key = if number.is_some() { "" } else { segment };
                 // Few branches have many children, and looking along a few beats hashing.
                 let known = branch.children.keys().take(8).position(|known| *known == key);
@@ -82,14 +82,6 @@ impl<'a> Branch<'a> {
         let parameters = (!self.has_unknown).then_some(self.parameters);
         Tree { label, example: self.example.to_owned(), tensors: self.tensors, bytes: self.bytes, parameters, children }
     }
-}
-
-/// `7`, or `[0-3,5]`.
-fn ranges(numbers: &BTreeSet<u64>) -> String {
-    let numbers = Vec::from_iter(numbers.iter().copied());
-    let run = |run: &[u64]| if let [first, .., last] = run { format!("{first}-{last}") } else { run[0].to_string() };
-    let runs: Vec<String> = numbers.chunk_by(|a, b| a + 1 == *b).map(run).collect();
-    if numbers.len() == 1 { runs.concat() } else { format!("[{}]", crate::human::clip(&runs.join(","), 40)) }
 }
 
 /// Left, top, width and height.

@@ -3,5 +3,6 @@
 //! Their types could not grow, so each has a successor. Everything here converts and calls that
 //! successor. Nothing imports this folder but the `pub use` lines that keep the released paths.
 
+pub mod catalog;
 pub mod job;
 pub mod reports;

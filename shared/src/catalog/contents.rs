@@ -1,0 +1,122 @@
+//! All that a source's headers and configs show, as plain data that a link can carry.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Item, Listing, MetadataEntry, family_table};
+use crate::check::{FileResult, Opened, PeekReport};
+use crate::profile::{Configs, FormatShare, ModelProfile, Totals};
+use crate::source::Source;
+use crate::table::{Cell, Table};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Contents {
+    /// The main one first.
+    pub models: Vec<ModelProfile>,
+    /// Of all files together.
+    pub totals: Totals,
+    pub files: Vec<FileRow>,
+    pub metadata: Vec<MetadataEntry>,
+    pub stored: Listing,
+    /// `None` if every weight is stored as just itself.
+    pub logical: Option<Listing>,
+}
+
+/// A weights file, and how its header fared.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FileRow {
+    pub result: FileResult,
+    pub format: Option<String>,
+    pub tensors: Option<u64>,
+    pub size: Option<u64>,
+}
+
+impl Contents {
+    /// Reads the configs of `opened`, and nothing else.
+    pub async fn read(source: &dyn Source, opened: &Opened) -> Self {
+        let Opened { subject, survey, weights } = opened;
+        let configs = Configs::read(source, subject).await;
+        let files = FileRow::all(&PeekReport::new(opened));
+        source.yield_now().await;
+        let stored = Listing::of_stored_tensors(opened);
+        source.yield_now().await;
+        let is_packed = weights.all.iter().any(|weight| !weight.stored.is_empty());
+        let logical = is_packed.then(|| Listing::logical(&weights.all));
+        source.yield_now().await;
+        Self {
+            models: ModelProfile::all(opened, &configs),
+            totals: Totals::of(&Vec::from_iter(&survey.files), &weights.all),
+            files,
+            metadata: MetadataEntry::all(survey, &configs),
+            stored,
+            logical,
+        }
+    }
+
+    /// The logical weights, which for a plain checkpoint are its stored tensors.
+    pub fn weights(&self) -> &Listing {
+        self.logical.as_ref().unwrap_or(&self.stored)
+    }
+
+    /// What is known of one of its files. That is no model, and may hold only parts of weights.
+    pub fn only(&self, file: &str) -> Self {
+        let stored = self.stored.only(file);
+        let files: Vec<FileRow> = self.files.iter().filter(|row| row.result.name == file).cloned().collect();
+        let formats = FormatShare::all(stored.items().map(|item| (item.format, item.count, item.bytes)));
+        let bytes = formats.iter().map(|share| share.bytes).fold(0, u64::saturating_add);
+        let totals =
+            Totals { files: files.len() as u64, tensors: stored.len() as u64, parameters: None, bytes, formats };
+        let metadata = self.metadata.iter().filter(|entry| entry.origin == file).cloned().collect();
+        Self { models: Vec::new(), totals, files, metadata, stored, logical: None }
+    }
+
+    /// Each part but the files, under its title, for a document. Tables without rows are left out.
+    pub fn tables(&self) -> Vec<(&'static str, Table)> {
+        let weights = self.weights();
+        let tables = [
+            ("Model", self.models.first().map(ModelProfile::fact_table).unwrap_or_default()),
+            ("Models", if self.models.len() > 1 { ModelProfile::table(&self.models) } else { Table::default() }),
+            ("Formats", self.totals.format_table()),
+            ("Families", family_table(weights.items())),
+            ("Tensors", Table::new(Item::titles(weights.is_logical()), weights.items().map(|item| item.cells()))),
+            ("Metadata", MetadataEntry::table(&self.metadata)),
+        ];
+        tables.into_iter().filter(|(_, table)| !table.rows.is_empty()).collect()
+    }
+}
+
+impl Listing {
+    /// Named as their weights are, so that two models' tensors of one name stay apart.
+    pub fn of_stored_tensors(opened: &Opened) -> Self {
+        let models = opened.survey.by_model(&opened.subject).into_iter().zip(&opened.weights.models);
+        Self::stored(models.flat_map(|((_, files), (prefix, _))| files.into_iter().map(|file| (prefix.as_str(), file))))
+    }
+}
+
+impl FileRow {
+    pub fn all(report: &PeekReport) -> Vec<Self> {
+        let rows = report.files.iter().map(|file| Self {
+            result: file.result.clone(),
+            format: file.format.map(|format| format.to_string()),
+            tensors: file.tensor_count.map(|count| count as u64),
+            size: file.size,
+        });
+        rows.collect()
+    }
+
+    pub fn table(files: &[Self]) -> Table {
+        let cells = |file: &Self| {
+            [
+                Cell::of_name(&file.result.name),
+                file.format.as_ref().map(Cell::of_text).into(),
+                file.tensors.map(Cell::Number).into(),
+                file.size.map(Cell::Bytes).into(),
+                file.result.verdict(),
+                file.result.reason.as_ref().map(Cell::of_text).into(),
+            ]
+        };
+        Table::new(["file", "format", "tensors", "size", "header", "reason"], files.iter().map(cells))
+    }
+}

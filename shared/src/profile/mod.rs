@@ -1,0 +1,163 @@
+//! What a model is: its name, architecture, dimensions, formats and size.
+//!
+//! The dimensions come from GGUF metadata, else from `config.json`, else from the tensors. A profile
+//! leaves out whatever is in doubt, and never affects a verdict.
+
+mod config;
+mod configs;
+mod dimensions;
+mod gguf;
+mod name;
+mod tensors;
+mod totals;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use configs::Configs;
+pub(crate) use totals::bits_per_weight;
+pub use totals::{FormatShare, Totals};
+
+use self::tensors::Shapes;
+use crate::check::Opened;
+use crate::checkpoint::{FileLookup, is_part_of_set};
+use crate::header::Format;
+use crate::human;
+use crate::quant::Weight;
+use crate::table::{Cell, Table};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ModelProfile {
+    pub name: String,
+    pub architecture: Option<String>,
+    /// Layers, widths, experts and the like, each as a label and a value.
+    pub facts: Vec<(String, String)>,
+    /// Where the architecture and the facts are from.
+    pub basis: String,
+    pub totals: Totals,
+    /// Some of its files were not read, so `totals` covers only the others.
+    pub is_partial: bool,
+}
+
+/// What one kind of evidence says of a model.
+#[derive(Debug, Default, PartialEq)]
+struct Description {
+    name: Option<String>,
+    architecture: Option<String>,
+    facts: Vec<(String, String)>,
+}
+
+impl ModelProfile {
+    /// Every model of which a header was read, the main one first. Arrays of data are no models.
+    pub fn all(opened: &Opened, configs: &Configs) -> Vec<Self> {
+        let Opened { subject, survey, weights } = opened;
+        let mut profiles = Vec::new();
+        for ((model, files), (prefix, range)) in survey.by_model(subject).into_iter().zip(&weights.models) {
+            let Some(format) =
+                files.iter().find_map(|file| file.header().and(file.inspection())).map(|found| found.format)
+            else {
+                continue;
+            };
+            if format == Format::Npy {
+                continue;
+            }
+            let is_lone_shard = files.len() == 1 && model.index.is_none() && is_part_of_set(&files[0].entry.name);
+            let is_partial = is_lone_shard || files.iter().any(|file| file.header().is_none());
+            let own_weights = &weights.all[range.clone()];
+            let (description, basis) = describe(format, &files, own_weights, is_partial, configs);
+            let name = match prefix.trim_end_matches([':', '/']) {
+                "" => description.name.unwrap_or_else(|| name::of_source(subject, files[0])),
+                part => part.to_owned(),
+            };
+            let Description { architecture, facts, .. } = description;
+            let profile =
+                Self { name, architecture, facts, basis, totals: Totals::of(&files, own_weights), is_partial };
+            profiles.push((prefix.is_empty(), profile));
+        }
+        // The model that a library would load leads; where there is none, the largest does.
+        let main = (0..profiles.len()).max_by_key(|&n| (profiles[n].0, profiles[n].1.totals.bytes));
+        if let Some(main) = main {
+            profiles[..=main].rotate_right(1);
+        }
+        profiles.into_iter().map(|(_, profile)| profile).collect()
+    }
+
+    /// All that is known of it, as labels and values.
+    pub fn summary(&self) -> Vec<(String, String)> {
+        let Totals { files, tensors, parameters, bytes, formats } = &self.totals;
+        let scope = if self.is_partial { ", of the files that were read" } else { "" };
+        let mut size = format!(
+            "{} in {}, {}",
+            human::bytes(*bytes),
+            human::count(*tensors, "tensor"),
+            human::count(*files, "file")
+        );
+        if let Some(bits) = self.totals.bits_per_weight().filter(|_| formats.len() > 1) {
+            size += &format!(", {bits:.2} bits per weight");
+        }
+        let parameters =
+            parameters.zip(self.totals.rounded_parameters()).map(|(exact, rounded)| match human::number(exact) {
+                exact if exact == rounded => exact + scope,
+                exact => format!("{rounded} ({exact}){scope}"),
+            });
+        let labelled = |label: &str, value: Option<String>| Some((label.to_owned(), value?));
+        let first = [labelled("Name", Some(self.name.clone())), labelled("Architecture", self.architecture.clone())];
+        let last = [labelled("Parameters", parameters), labelled("Size", Some(size + scope))];
+        first.into_iter().flatten().chain(self.facts.clone()).chain(last.into_iter().flatten()).collect()
+    }
+
+    pub fn fact_table(&self) -> Table {
+        Table::new(
+            ["model", "value"],
+            self.summary().into_iter().map(|(label, value)| [Cell::Text(label), Cell::Text(value)]),
+        )
+    }
+
+    /// A row for each of several models.
+    pub fn table(models: &[Self]) -> Table {
+        let cells = |Self { name, architecture, totals, .. }: &Self| {
+            let formats: Vec<&str> = totals.formats.iter().map(|share| share.format.as_str()).collect();
+            [
+                Cell::of_name(name),
+                architecture.as_ref().map(Cell::of_text).into(),
+                Cell::Number(totals.files),
+                Cell::Number(totals.tensors),
+                totals.parameters.map(Cell::Number).into(),
+                Cell::Text(human::short_list(&formats)),
+                totals.bits_per_weight().map(Cell::Real).into(),
+                Cell::Bytes(totals.bytes),
+            ]
+        };
+        let titles = ["model", "architecture", "files", "tensors", "parameters", "formats", "bits per weight", "size"];
+        Table::new(titles, models.iter().map(cells))
+    }
+}
+
+/// The best description of one model, and what it rests on.
+fn describe(
+    format: Format,
+    files: &[&FileLookup],
+    weights: &[Weight],
+    is_partial: bool,
+    configs: &Configs,
+) -> (Description, String) {
+    let shapes = Shapes::new(weights.iter().map(|weight| (weight.name.as_str(), weight.shape.as_slice())), is_partial);
+    let stated = match format {
+        Format::Gguf => {
+            let metadata = files.iter().filter_map(|file| file.header()).flat_map(|header| &header.metadata);
+            gguf::describe(&Vec::from_iter(metadata)).map(|description| (description, "GGUF metadata"))
+        }
+        _ => configs
+            .beside(files[0])
+            .and_then(|(name, config)| Some((config::describe(config, &shapes, name::is_generic(files[0]))?, name))),
+    };
+    let (description, basis) = match stated {
+        Some((description, basis)) if !description.facts.is_empty() => (description, basis.to_owned()),
+        Some((description, basis)) => {
+            (Description { facts: shapes.facts(), ..description }, format!("{basis} and the tensors"))
+        }
+        None => (shapes.describe(), "the tensors' names and shapes".to_owned()),
+    };
+    (description, basis)
+}
