@@ -6,6 +6,7 @@ mod hash;
 mod headers;
 mod jobs;
 mod manifests;
+mod model_pages;
 mod quant;
 mod remote;
 mod samples;

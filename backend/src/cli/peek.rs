@@ -1,71 +1,102 @@
 //! `shardlens peek`.
 
 use anyhow::Result;
+use shardlens_engine::source::{Access, Machine};
 use shardlens_shared::api::Progress;
-use shardlens_shared::catalog::{Filter, Item};
+use shardlens_shared::catalog::{FileRow, Filter, Item, Listing, LongArrays, MetadataEntry, family_table};
 use shardlens_shared::check::{Opened, PeekReport};
-use shardlens_shared::checkpoint::Sighted;
+use shardlens_shared::checkpoint::{ExpectedFiles, FileLookup};
 use shardlens_shared::finding::Status;
 use shardlens_shared::human;
-use shardlens_shared::source::Location;
-use shardlens_shared::table::Table;
+use shardlens_shared::profile::{Configs, ModelProfile, Totals};
+use shardlens_shared::source::{Location, Source};
+use shardlens_shared::table::{Cell, Table};
 
 use super::Output;
 use super::input::{self, Places};
 use super::progress::Meter;
 use super::share::TableFile;
-use crate::source::{Access, Machine};
 
-const LISTED_TENSORS: usize = 100;
+/// Unless all are asked for, a table has at most this many rows.
+const MOST_ROWS: usize = 100;
+
+/// A longer value of metadata is cut, unless `--metadata` asks for it.
+const LONGEST_VALUE: usize = 100;
 
 const EXAMPLES: &str = "\
 Examples:
   shardlens peek hf://distilbert/distilgpt2
-  shardlens peek ./model --filter 'layers.3 BF16'";
+  shardlens peek ./model --filter 'layers.3 bf16'
+  shardlens peek ./model --filter 'layers.[0-3].*.weight'
+  shardlens peek model.gguf --metadata=chat_template";
 
-/// List tensors from shard headers alone, and diagnose damage
+/// Describe a model from its headers and config alone, and diagnose damage
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Peek {
     source: Location,
     #[command(flatten)]
     places: Places,
-    /// In the table, list only tensors whose name or dtype has each of these words
+    #[command(flatten)]
+    selection: Selection,
+    /// Print metadata and config settings in full, in place of the tables: all, or those whose name has these words
+    #[arg(long, value_name = "WORDS", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    metadata: Option<String>,
+    #[command(flatten)]
+    table: TableFile,
+}
+
+/// Which tensors the table lists.
+#[derive(clap::Args)]
+struct Selection {
+    /// In the table, list only tensors whose name or dtype has each of these words or globs, in any letter case
     #[arg(long, value_name = "WORDS", default_value = "", hide_default_value = true)]
     filter: String,
-    /// List every tensor, not only the first 100
+    /// List every tensor, not only each family
     #[arg(long)]
     all: bool,
     /// List tensors as they are stored, not as the weights that they stand for
     #[arg(long)]
     stored: bool,
-    #[command(flatten)]
-    table: TableFile,
+}
+
+#[derive(serde::Serialize)]
+struct Answer<'a, R> {
+    #[serde(flatten)]
+    report: &'a R,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metadata: Option<Vec<MetadataEntry>>,
 }
 
 impl Peek {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let Self { source, places, filter, all, stored, table } = self;
+        let Self { source, places, selection, metadata, table } = self;
         let (machine, mut meter) = (Machine::new(Access::Everything)?, Meter::new());
-        let progress = move |_: &Sighted, done, total| meter.show(&Progress::of_headers(done, total));
-        let opened = Opened::read(&*machine, &input::read(source)?, &places.into(), progress).await?;
-        let (report, filter) = (PeekReport::new(&opened), Filter::new(&filter));
-        let are_logical = report.is_quantized() && !stored;
-        let items = || report.items(are_logical).filter(|item| filter.matches(item.name, item.format));
-        let list = |most| {
-            let mut table = Table::new(Item::titles(are_logical), items().take(most).map(|item| item.cells()));
-            if report.files.len() == 1 && most < usize::MAX {
-                // Every row would end in the same file.
-                table.columns.pop();
-                table.rows.iter_mut().for_each(|row| _ = row.pop());
+        let progress = move |_: &FileLookup, done, total| meter.show(&Progress::of_headers(done, total));
+        let expected = ExpectedFiles::open(&*machine, &input::read(source)?, &places.into()).await?;
+        let read_configs = async {
+            if out.is_json && metadata.is_none() {
+                Configs::default()
+            } else {
+                Configs::read(&*machine, &expected).await
             }
-            table
         };
-        table.write(|| list(usize::MAX))?;
+        let (opened, configs) = futures::join!(Opened::of(&*machine, expected.clone(), progress), read_configs);
+        let report = PeekReport::new(&opened);
+        table.write(|| selection.every_tensor(&opened))?;
+        let metadata = match metadata {
+            Some(words) => Some(whole_metadata(&*machine, &opened, &configs, &words).await?),
+            None => None,
+        };
         if out.is_json {
-            out.json(&report);
+            out.json(&Answer { report: &report, metadata });
         } else {
-            print(out, &report, list(if all { usize::MAX } else { LISTED_TENSORS }), items().count());
+            out.line(report.source);
+            match metadata {
+                Some(entries) => print_whole_metadata(out, &entries),
+                None => print_model(out, &opened, &configs, &selection, &FileRow::all(&report)),
+            }
+            out.verdict(&report.findings, &report.summary());
         }
         let status = report.status;
         // The process is about to end, and freeing a million names takes a while.
@@ -74,14 +105,112 @@ impl Peek {
     }
 }
 
-fn print(out: &mut Output, report: &PeekReport, tensors: Table, count: usize) {
-    out.line(report.source);
-    out.table(&tensors);
-    if let more @ 1.. = count - tensors.rows.len() {
-        out.line(format!("… and {} more; see them with --all or --filter", human::number(more as u64)));
+impl Selection {
+    /// Calls `make` with the chosen tensors in natural order, and the titles of their columns.
+    fn with_items<T>(&self, opened: &Opened, make: impl FnOnce(Vec<Item>, [&str; 7]) -> T) -> T {
+        let filter = Filter::new(&self.filter);
+        let passes = |item: &Item| filter.matches(item.name, item.format);
+        let is_packed = opened.weights.all.iter().any(|weight| !weight.stored.is_empty());
+        if is_packed && !self.stored {
+            make(opened.weights.all.iter().map(Item::logical).filter(passes).collect(), Item::titles(true))
+        } else {
+            make(Listing::of_stored_tensors(opened).items().filter(passes).collect(), Item::titles(false))
+        }
     }
-    for table in [report.metadata_table(), report.file_table(), report.format_table(), report.model_table()] {
-        out.table(&table);
+
+    fn every_tensor(&self, opened: &Opened) -> Table {
+        self.with_items(opened, |items, titles| Table::new(titles, items.iter().map(Item::cells)))
     }
-    out.verdict(&report.findings, &report.summary());
+
+    /// Families, unless each tensor is asked for or a filter leaves few.
+    fn print(&self, out: &mut Output, opened: &Opened) {
+        self.with_items(opened, |items, titles| {
+            if items.is_empty() && !self.filter.is_empty() {
+                out.line("");
+                out.line("No tensor matches the filter.");
+            } else if self.all || !self.filter.is_empty() && items.len() <= MOST_ROWS {
+                let mut table = Table::new(titles, items.iter().map(Item::cells));
+                if opened.survey.files.len() == 1 {
+                    // Every row would end in the same file.
+                    table.columns.pop();
+                    table.rows.iter_mut().for_each(|row| _ = row.pop());
+                }
+                out.table(&table);
+            } else {
+                print_start(out, family_table(items), "see them with --all or --filter");
+            }
+        });
+    }
+}
+
+fn print_model(out: &mut Output, opened: &Opened, configs: &Configs, selection: &Selection, files: &[FileRow]) {
+    let models = ModelProfile::all(opened, configs);
+    if let Some(main) = models.first() {
+        let summary = main.summary();
+        let width = summary.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0).min(30);
+        out.line("");
+        for (label, value) in summary {
+            out.line(format!("{:width$}  {}", human::clip(&label, 100), human::clip(&value, 300)));
+        }
+    }
+    if models.len() > 1 {
+        out.table(&ModelProfile::table(&models));
+    }
+    out.table(&Totals::of(&Vec::from_iter(&opened.survey.files), &opened.weights.all).format_table());
+    selection.print(out, opened);
+
+    let metadata = MetadataEntry::all(&opened.survey, &Configs::default());
+    let is_cut = |entry: &MetadataEntry| entry.cut_from.is_some() || entry.value.chars().nth(LONGEST_VALUE).is_some();
+    let cells =
+        |entry: &MetadataEntry| [Cell::of_name(&entry.name), Cell::of_text(human::clip(&entry.value, LONGEST_VALUE))];
+    print_start(out, Table::new(["metadata", "value"], metadata.iter().map(cells)), "see them with --metadata");
+    if metadata.iter().any(is_cut) {
+        out.line("Long values are cut; see them with --metadata, or one with --metadata=NAME");
+    }
+    out.table(&FileRow::table(files));
+}
+
+/// Prints the first rows of `table`, and `advice` on the others.
+fn print_start(out: &mut Output, mut table: Table, advice: &str) {
+    let more = table.rows.len().saturating_sub(MOST_ROWS);
+    table.rows.truncate(MOST_ROWS);
+    out.table(&table);
+    if more > 0 {
+        out.line(format!("… and {} more; {advice}", human::number(more as u64)));
+    }
+}
+
+/// The entries whose names have the `words`, with nothing cut.
+async fn whole_metadata(
+    source: &dyn Source,
+    opened: &Opened,
+    configs: &Configs,
+    words: &str,
+) -> Result<Vec<MetadataEntry>> {
+    let filter = Filter::new(words);
+    let mut entries = MetadataEntry::all(&opened.survey, configs);
+    entries.retain(|entry| filter.matches(&entry.name, ""));
+    let arrays = LongArrays::read(source, &opened.survey, &entries).await?;
+    for entry in &mut entries {
+        entry.value = entry.whole_value(&arrays);
+        entry.cut_from = None;
+    }
+    Ok(entries)
+}
+
+fn print_whole_metadata(out: &mut Output, entries: &[MetadataEntry]) {
+    if entries.is_empty() {
+        out.line("");
+        out.line("There is no such metadata.");
+    }
+    for of_file in entries.chunk_by(|a, b| a.origin == b.origin) {
+        out.line("");
+        out.line(format!("{}:", of_file[0].origin));
+        for MetadataEntry { name, value, .. } in of_file {
+            // A chat template keeps its lines. They are indented, so that none can pass for a line of ours.
+            let mut lines = value.lines();
+            out.line(format!("  {name} = {}", lines.next().unwrap_or_default()));
+            lines.for_each(|line| out.line(format!("    {line}")));
+        }
+    }
 }
