@@ -11,6 +11,7 @@ pub mod check;
 pub mod checkpoint;
 mod compat;
 pub mod digest;
+mod dtype;
 pub mod family;
 pub mod finding;
 pub mod header;

@@ -11,6 +11,7 @@ use super::group::{Assumptions, group, may_hold_codes, plain};
 use super::module::{Context, Stored};
 use super::{Values, Weight, formats};
 use crate::checkpoint::{Document, Model, Sighted, Subject, Survey, is_part_of_set, unsharded};
+use crate::dtype::DType;
 use crate::finding::{self, Code, Finding};
 use crate::header::{self, Format, Header, Tensor};
 use crate::manifest::Detail;
@@ -115,6 +116,7 @@ impl Weights {
         let stored = files.iter().flat_map(|(file, at, header, size)| {
             header.tensors.iter().map(move |tensor| Stored {
                 tensor,
+                dtype: DType::named(&tensor.dtype),
                 file,
                 header,
                 at,

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use super::module::{Context, Decodable, Module, Recognised, Refusal, Stored, missing};
 use super::{Axis, Levels, Recipe, UNKNOWN, Values, Weight, formats, matrix};
+use crate::dtype::DType;
 use crate::finding::{Code, Finding};
 use crate::source::Source;
 
@@ -31,11 +32,11 @@ const BETWEEN_BREATHS: usize = 8192;
 
 /// Whether a tensor could be the codes of a quantized weight.
 pub fn may_hold_codes(stored: &Stored) -> bool {
-    let is_narrow =
-        matches!(&*stored.dtype, "U8" | "I8" | "I16" | "U16" | "I32" | "U32" | "F4") || stored.dtype.starts_with("F8");
+    let is_matrix = stored.shape.len() > 1 && !stored.shape.contains(&0);
+    let is_narrow_matrix = stored.dtype.may_hold_codes() && is_matrix && !stored.role().contains("scale");
     // bitsandbytes may store its bytes under any dtype, as one column.
-    is_narrow && stored.shape.len() > 1 && !stored.shape.contains(&0) && !stored.role().contains("scale")
-        || matches!(stored.shape[..], [(2..), 1]) && stored.role() == "weight"
+    let is_one_column = matches!(stored.shape[..], [(2..), 1]) && stored.role() == "weight";
+    is_narrow_matrix || is_one_column
 }
 
 /// What is taken for granted about a model.
@@ -85,7 +86,7 @@ pub async fn group(source: &dyn Source, context: &Context<'_>, assumptions: Assu
 fn unrecognised(module: &Module, others_are_scaled: bool) -> Option<Recognised> {
     let codes = module.codes;
     let is_packed = matches!(codes.role(), "weight_packed" | "qweight" | "W_q" | "trellis");
-    if codes.dtype.starts_with(['B', 'F']) && !codes.dtype.starts_with("F8") && !codes.is("F4") {
+    if !codes.dtype.may_hold_codes() {
         return None;
     }
     let signs = SIGNS_OF_PACKING.iter().filter(|role| module.take(role).is_some()).count();
@@ -105,7 +106,7 @@ fn unrecognised(module: &Module, others_are_scaled: bool) -> Option<Recognised> 
 
 fn quantized(
     module: &Module,
-    Recognised { format, name, verdict }: Recognised,
+    Recognised { format, name, reading }: Recognised,
     assumptions: Assumptions,
 ) -> Vec<Weight> {
     let scale = |role: &str| {
@@ -114,7 +115,7 @@ fn quantized(
     };
     let activation_scales = ACTIVATION_SCALES.into_iter().filter_map(scale).collect();
     let parts: Vec<&Stored> = module.claimed.borrow().iter().map(|&n| &module.context.stored[n]).collect();
-    let (shape, parameters, mut values) = match verdict {
+    let (shape, parameters, mut values) = match reading {
         Ok(Decodable { shape, recipe }) => (shape, Some(recipe.size[0] * recipe.size[1]), Values::Decodable(recipe)),
         Err(Refusal::Unknown(why)) => {
             let opaque = |stored: &Stored| Values::Opaque(stored.part(), format!("its packing is unknown: {why}"));
@@ -154,7 +155,7 @@ fn damage(stored: &Stored) -> Option<Values> {
 fn single(stored: &Stored, values: Values) -> Weight {
     Weight {
         name: stored.name.clone(),
-        format: stored.dtype.clone(),
+        format: stored.tensor.dtype.clone(),
         shape: stored.shape.clone(),
         parameters: stored.elements(),
         bytes: stored.bytes(),
@@ -167,14 +168,14 @@ fn single(stored: &Stored, values: Values) -> Weight {
 
 pub fn plain(stored: &Stored, assumptions: Assumptions) -> Weight {
     let opaque = |why: String| Values::Opaque(stored.part(), why);
-    let holds_bf16 = assumptions.u16_is_bf16 && stored.is("U16");
+    let holds_bf16 = assumptions.u16_is_bf16 && stored.is(DType::U16);
     let size = matrix(&stored.shape);
     let recipe = match stored.damage {
         Some(_) => None,
         None => stored.values(size).ok().or_else(|| formats::gguf::recipe(stored)),
     };
     let values = match recipe {
-        None => opaque(format!("the dtype {} is not decoded", stored.dtype)),
+        None => opaque(format!("the dtype {} is not decoded", stored.tensor.dtype)),
         Some(_) if stored.header.is_big_endian => opaque("big-endian data is not decoded".to_owned()),
         Some(_) if stored.header.is_column_major && stored.shape.len() > 2 => {
             opaque("Fortran order is decoded only for matrices".to_owned())

@@ -4,6 +4,7 @@ use half::f16;
 use serde::{Deserialize, Serialize};
 
 use super::Recipe;
+use crate::dtype::DType;
 
 const E2M1: [f32; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
 
@@ -31,22 +32,31 @@ pub enum Levels {
 impl Levels {
     /// The levels and bits of a safetensors dtype.
     pub fn of_dtype(dtype: &str) -> Option<(Self, u8)> {
-        let levels = match dtype {
-            "BOOL" | "U8" | "U16" | "U32" | "U64" => Self::Unsigned(0),
-            "I8" | "I16" | "I32" | "I64" => Self::Signed,
-            "F4" => Self::E2M1,
-            "F8_E4M3" => Self::E4M3,
-            "F8_E4M3FNUZ" => Self::E4M3Fnuz,
-            "F8_E5M2" => Self::E5M2,
-            "F8_E5M2FNUZ" => Self::E5M2Fnuz,
-            "F8_E8M0" => Self::E8M0,
-            "F16" => Self::F16,
-            "BF16" => Self::BF16,
-            "F32" => Self::F32,
-            "F64" => Self::F64,
-            _ => return None,
-        };
-        Some((levels, crate::header::dtype_bits(dtype)? as u8))
+        Self::of(&DType::named(dtype))
+    }
+
+    pub(crate) fn of(dtype: &DType) -> Option<(Self, u8)> {
+        Some(match dtype {
+            DType::Bool | DType::U8 => (Self::Unsigned(0), 8),
+            DType::U16 => (Self::Unsigned(0), 16),
+            DType::U32 => (Self::Unsigned(0), 32),
+            DType::U64 => (Self::Unsigned(0), 64),
+            DType::I8 => (Self::Signed, 8),
+            DType::I16 => (Self::Signed, 16),
+            DType::I32 => (Self::Signed, 32),
+            DType::I64 => (Self::Signed, 64),
+            DType::F4 => (Self::E2M1, 4),
+            DType::F8E4M3 => (Self::E4M3, 8),
+            DType::F8E4M3Fnuz => (Self::E4M3Fnuz, 8),
+            DType::F8E5M2 => (Self::E5M2, 8),
+            DType::F8E5M2Fnuz => (Self::E5M2Fnuz, 8),
+            DType::F8E8M0 => (Self::E8M0, 8),
+            DType::F16 => (Self::F16, 16),
+            DType::BF16 => (Self::BF16, 16),
+            DType::F32 => (Self::F32, 32),
+            DType::F64 => (Self::F64, 64),
+            DType::Other(_) => return None,
+        })
     }
 
     /// The value of a `code` of `bits` bits. A stored table has none until it is read.

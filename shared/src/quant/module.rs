@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::config::Config;
 use super::{Groups, Layout, Levels, Part, Recipe, matrix};
+use crate::dtype::DType;
 use crate::finding::{Code, Finding};
 use crate::header::{Header, Tensor};
 use crate::human;
@@ -16,6 +17,7 @@ use crate::source::Location;
 /// A tensor in its file.
 pub struct Stored<'a> {
     pub tensor: &'a Tensor,
+    pub dtype: DType,
     pub file: &'a Arc<str>,
     pub header: &'a Header,
     pub at: &'a Arc<Location>,
@@ -39,7 +41,8 @@ pub enum Refusal {
     Unknown(String),
 }
 
-pub type Verdict<T> = Result<T, Refusal>;
+/// What a format made of some stored tensors, or why it could not.
+pub type Reading<T> = Result<T, Refusal>;
 
 pub fn misfit(message: impl Into<String>) -> Refusal {
     Refusal::Broken(Finding::error(Code::ScaleShape, message))
@@ -50,7 +53,7 @@ impl Stored<'_> {
         Part { at: self.at.clone(), offset: self.header.data_start.saturating_add(self.start), bytes: self.bytes() }
     }
 
-    pub fn is(&self, dtype: &str) -> bool {
+    pub fn is(&self, dtype: DType) -> bool {
         self.dtype == dtype
     }
 
@@ -64,10 +67,10 @@ impl Stored<'_> {
     }
 
     /// Its own values, as a matrix of `size`, which has as many.
-    pub fn values(&self, size: [u64; 2]) -> Verdict<Recipe> {
+    pub fn values(&self, size: [u64; 2]) -> Reading<Recipe> {
         let unknown =
-            || Refusal::Unknown(format!("{} has the dtype {}, which is not decoded", self.role(), self.dtype));
-        let (levels, bits) = Levels::of_dtype(&self.dtype).ok_or_else(unknown)?;
+            || Refusal::Unknown(format!("{} has the dtype {}, which is not decoded", self.role(), self.tensor.dtype));
+        let (levels, bits) = Levels::of(&self.dtype).ok_or_else(unknown)?;
         Ok(Recipe::new(size, self.part(), Layout::in_rows(bits, size[1] * u64::from(bits)), levels))
     }
 
@@ -78,8 +81,8 @@ impl Stored<'_> {
     }
 
     /// Its shape, with the last dimension counted in codes of `bits`.
-    pub fn unpacked(&self, bits: u8) -> Verdict<Vec<u64>> {
-        let width = crate::header::dtype_bits(&self.dtype).unwrap_or(8);
+    pub fn unpacked(&self, bits: u8) -> Reading<Vec<u64>> {
+        let width = crate::header::dtype_bits(&self.tensor.dtype).unwrap_or(8);
         match self.shape.split_last() {
             Some((last, leading @ ([_] | [_, _]))) if (last * width).is_multiple_of(bits.into()) => {
                 Ok([leading, &[last * width / u64::from(bits)]].concat())
@@ -92,7 +95,7 @@ impl Stored<'_> {
         }
     }
 
-    pub fn expect_shape(&self, needed: &[u64]) -> Verdict<()> {
+    pub fn expect_shape(&self, needed: &[u64]) -> Reading<()> {
         if self.shape == needed { Ok(()) } else { Err(self.wrong_shape(&human::shape(needed))) }
     }
 
@@ -105,7 +108,7 @@ impl Stored<'_> {
     }
 
     /// As one value for each run of `length` in the rows of a weight of this `shape`.
-    pub fn per_run(&self, shape: &[u64], length: u64) -> Verdict<(Groups, Recipe)> {
+    pub fn per_run(&self, shape: &[u64], length: u64) -> Reading<(Groups, Recipe)> {
         let mut needed = shape.to_vec();
         needed.last_mut().into_iter().for_each(|columns| *columns = columns.div_ceil(length));
         self.expect_shape(&needed)?;
@@ -113,7 +116,7 @@ impl Stored<'_> {
     }
 
     /// As one value for a whole matrix of `size`, or for each of its stacked `slices`.
-    pub fn per_slice(&self, size: [u64; 2], slices: u64) -> Verdict<(Groups, Recipe)> {
+    pub fn per_slice(&self, size: [u64; 2], slices: u64) -> Reading<(Groups, Recipe)> {
         let count = self.count();
         if count != 1 && count != slices {
             return Err(self.wrong_shape("a single value"));
@@ -191,7 +194,7 @@ impl<'a> Module<'a> {
     }
 
     /// Claims all of `roles` that are there, and refuses if any is not.
-    pub fn need<const N: usize>(&self, roles: [&str; N]) -> Verdict<[&'a Stored<'a>; N]> {
+    pub fn need<const N: usize>(&self, roles: [&str; N]) -> Reading<[&'a Stored<'a>; N]> {
         let found = roles.map(|role| self.take(role));
         let absent: Vec<&str> =
             roles.into_iter().zip(found).filter(|(_, stored)| stored.is_none()).map(|(role, _)| role).collect();
@@ -199,7 +202,7 @@ impl<'a> Module<'a> {
     }
 
     /// The data of a neighbour that holds a shape.
-    pub fn data(&self, stored: &Stored) -> Verdict<&'a [u8]> {
+    pub fn data(&self, stored: &Stored) -> Reading<&'a [u8]> {
         let data = self.context.data.get(&stored.name);
         data.map(|bytes| &bytes[..]).ok_or_else(|| Refusal::Unknown(format!("its {} cannot be read", stored.role())))
     }
@@ -222,14 +225,14 @@ pub struct Decodable {
 pub struct Recognised {
     pub format: &'static str,
     pub name: String,
-    pub verdict: Verdict<Decodable>,
+    pub reading: Reading<Decodable>,
 }
 
 impl Module<'_> {
     /// Claims the module for `format`, under the name that its weight has when it is not packed.
-    pub fn is(&self, format: &'static str, decode: impl FnOnce() -> Verdict<Decodable>) -> Option<Recognised> {
+    pub fn is(&self, format: &'static str, decode: impl FnOnce() -> Reading<Decodable>) -> Option<Recognised> {
         let is_renamed = matches!(self.codes.role(), "weight_packed" | "qweight");
         let name = if is_renamed { self.sibling("weight") } else { self.codes.name.clone() };
-        Some(Recognised { format, name, verdict: decode() })
+        Some(Recognised { format, name, reading: decode() })
     }
 }

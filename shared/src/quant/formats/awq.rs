@@ -1,7 +1,8 @@
 //! AWQ's GEMM form: the transpose is stored, with codes packed along the outputs and interleaved.
 
 use super::gptq::group_count;
-use crate::quant::module::{Decodable, Module, Recognised, Refusal, Stored, Verdict, misfit};
+use crate::dtype::DType;
+use crate::quant::module::{Decodable, Module, Reading, Recognised, Refusal, Stored, misfit};
 use crate::quant::{Axis, Field, Groups, Layout, Levels, Recipe, Scaling};
 
 /// The nibble of a word that holds each of its eight outputs.
@@ -16,10 +17,10 @@ pub fn recognise(module: &Module) -> Option<Recognised> {
         .config()
         .text("quant_method")
         .map_or(is_narrow, |method| method == "awq" || is_narrow && method != "gptq");
-    (codes.role() == "qweight" && codes.is("I32") && is_awq).then(|| module.is("AWQ", || decode(module)))?
+    (codes.role() == "qweight" && codes.is(DType::I32) && is_awq).then(|| module.is("AWQ", || decode(module)))?
 }
 
-fn decode(module: &Module) -> Verdict<Decodable> {
+fn decode(module: &Module) -> Reading<Decodable> {
     if let Some(version) = module.config().text("version").filter(|version| !version.ends_with("gemm")) {
         return Err(Refusal::Unknown(format!("it is in AWQ's {version} layout")));
     }

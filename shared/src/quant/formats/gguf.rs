@@ -76,11 +76,11 @@ fn negated(count: u8) -> Levels {
 pub fn recipe(stored: &Stored) -> Option<Recipe> {
     let [_, columns] = matrix(&stored.shape);
     let is_whole = |&(values, _): &(u64, u64)| columns > 0 && columns.is_multiple_of(values);
-    let (values, bytes) = crate::header::gguf_block(&stored.dtype).filter(is_whole)?;
+    let (values, bytes) = crate::header::gguf_block(&stored.tensor.dtype).filter(is_whole)?;
     let blocks = Blocks { stored, values: values as u32, bytes: bytes as u32 };
     let (unsigned, non_linear) = (Levels::Unsigned, || Levels::Listed(IQ4_LEVELS.map(f32::from).into()));
     let five_bits = |start: u32| move |n| joined(planar(start + 4, 16, 4, n), field(start, n, 1));
-    Some(match &*stored.dtype {
+    Some(match &*stored.tensor.dtype {
         "Q8_0" => blocks.weights(Levels::Signed, |n| field(2 + n, 0, 8), blocks.half(0), None),
         "Q4_0" => blocks.weights(unsigned(-8), |n| planar(2, 16, 4, n), blocks.half(0), None),
         "Q4_1" => blocks.weights(unsigned(0), |n| planar(4, 16, 4, n), blocks.half(0), Some(blocks.half(2))),

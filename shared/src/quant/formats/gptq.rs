@@ -1,16 +1,17 @@
 //! GPTQ: the transpose is stored, with codes packed along the inputs.
 
-use crate::quant::module::{Decodable, Module, Recognised, Refusal, Stored, Verdict, misfit};
+use crate::dtype::DType;
+use crate::quant::module::{Decodable, Module, Reading, Recognised, Refusal, Stored, misfit};
 use crate::quant::{Axis, Groups, Layout, Levels, Recipe, Scaling};
 
 pub fn recognise(module: &Module) -> Option<Recognised> {
     let is_other =
         module.config().text("quant_method").is_some_and(|method| !matches!(&*method, "gptq" | "auto-round"));
-    (module.codes.role() == "qweight" && module.codes.is("I32") && !is_other)
+    (module.codes.role() == "qweight" && module.codes.is(DType::I32) && !is_other)
         .then(|| module.is("GPTQ", || decode(module)))?
 }
 
-fn decode(module: &Module) -> Verdict<Decodable> {
+fn decode(module: &Module) -> Reading<Decodable> {
     let (config, index) = (module.config(), module.take("g_idx"));
     let [scales, zeros] = module.need(["scales", "qzeros"])?;
     // Version 1 stores each zero point less one.
@@ -50,7 +51,7 @@ fn decode(module: &Module) -> Verdict<Decodable> {
 }
 
 /// How many groups there are along `columns` inputs, and how long each is.
-pub(super) fn group_count(module: &Module, scales: &Stored, columns: u64, is_indexed: bool) -> Verdict<(u64, u64)> {
+pub(super) fn group_count(module: &Module, scales: &Stored, columns: u64, is_indexed: bool) -> Reading<(u64, u64)> {
     let stored = scales.shape.first().copied().unwrap_or(1);
     match module.config().number("", "group_size") {
         Some(length) if !module.config().varies_by_module() => Ok((columns.div_ceil(length), length)),

@@ -1,15 +1,16 @@
 //! MLX's affine format: unsigned codes, with a scale and a bias for each group.
 
-use crate::quant::module::{Decodable, Module, Recognised, Refusal, Verdict};
+use crate::dtype::DType;
+use crate::quant::module::{Decodable, Module, Reading, Recognised, Refusal};
 use crate::quant::{Bias, Levels, Scaling};
 
 pub fn recognise(module: &Module) -> Option<Recognised> {
-    let is_affine = module.has("biases").is_some() || module.has("scales").is_some_and(|scales| !scales.is("U8"));
-    (module.codes.role() == "weight" && module.codes.is("U32") && is_affine)
+    let is_affine = module.has("biases").is_some() || module.has("scales").is_some_and(|scales| !scales.is(DType::U8));
+    (module.codes.role() == "weight" && module.codes.is(DType::U32) && is_affine)
         .then(|| module.is("MLX affine", || decode(module)))?
 }
 
-fn decode(module: &Module) -> Verdict<Decodable> {
+fn decode(module: &Module) -> Reading<Decodable> {
     let [scales, biases] = module.need(["scales", "biases"])?;
     let setting = |key| module.config().number(module.name(), key);
     // The shapes give only the product of these two.

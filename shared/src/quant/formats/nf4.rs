@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::quant::module::{Decodable, Module, Recognised, Stored, Verdict, misfit, missing};
+use crate::quant::module::{Decodable, Module, Reading, Recognised, Stored, misfit, missing};
 use crate::quant::{Bias, Groups, Layout, Levels, Recipe, Scaling, matrix};
 
 /// With `nf4` or `fp4` after it, this names the tensor that holds [`State`] as JSON.
@@ -29,7 +29,7 @@ fn decode(
     module: &Module,
     state: Option<&Stored>,
     [absmax, map, nested_absmax, nested_map]: [Option<&Stored>; 4],
-) -> Verdict<Decodable> {
+) -> Reading<Decodable> {
     let list = |stored: Option<&Stored>, role, length| {
         let stored = stored.ok_or_else(|| missing(role))?;
         stored.expect_shape(&[length]).and_then(|()| stored.values([1, length]))

@@ -1,7 +1,8 @@
 //! compressed-tensors' integers, packed along the rows into 32-bit words.
 
+use crate::dtype::DType;
 use crate::human;
-use crate::quant::module::{Decodable, Module, Recognised, Refusal, Stored, Verdict, misfit, missing};
+use crate::quant::module::{Decodable, Module, Reading, Recognised, Refusal, Stored, misfit, missing};
 use crate::quant::{Axis, Groups, Layout, Levels, Recipe, Scaling};
 
 const NAMES: [&str; 8] = [
@@ -16,13 +17,13 @@ const NAMES: [&str; 8] = [
 ];
 
 pub fn recognise(module: &Module) -> Option<Recognised> {
-    let verdict = (module.codes.role() == "weight_packed" && module.codes.is("I32")).then(|| decode(module))?;
+    let reading = (module.codes.role() == "weight_packed" && module.codes.is(DType::I32)).then(|| decode(module))?;
     let format =
-        verdict.as_ref().map_or("INT (compressed-tensors)", |weight| NAMES[usize::from(weight.recipe.layout.bits) - 1]);
-    module.is(format, || verdict)
+        reading.as_ref().map_or("INT (compressed-tensors)", |weight| NAMES[usize::from(weight.recipe.layout.bits) - 1]);
+    module.is(format, || reading)
 }
 
-fn decode(module: &Module) -> Verdict<Decodable> {
+fn decode(module: &Module) -> Reading<Decodable> {
     let (zero, index) = (module.take("weight_zero_point"), module.take("weight_g_idx"));
     let [scale, shape] = module.need(["weight_scale", "weight_shape"])?;
     let [rows, columns] = stated_shape(shape, module.data(shape)?)?;
@@ -50,7 +51,7 @@ fn decode(module: &Module) -> Verdict<Decodable> {
     })
 }
 
-fn stated_shape(stored: &Stored, data: &[u8]) -> Verdict<[u64; 2]> {
+fn stated_shape(stored: &Stored, data: &[u8]) -> Reading<[u64; 2]> {
     let numbers = data.chunks((data.len() / 2).max(1)).map(crate::header::little_endian);
     match numbers.collect::<Vec<u64>>()[..] {
         [rows @ 1..=0xffff_ffff, columns @ 1..=0xffff_ffff] if stored.shape == [2] => Ok([rows, columns]),
@@ -58,7 +59,7 @@ fn stated_shape(stored: &Stored, data: &[u8]) -> Verdict<[u64; 2]> {
     }
 }
 
-fn bits(module: &Module, [rows, columns]: [u64; 2]) -> Verdict<u8> {
+fn bits(module: &Module, [rows, columns]: [u64; 2]) -> Reading<u8> {
     let mut choices = module.config().choices("num_bits");
     if choices.is_empty() {
         choices = vec![4, 8];
@@ -89,8 +90,8 @@ fn group_size(module: &Module, columns: u64, count: u64) -> u64 {
 }
 
 /// These are packed down the rows.
-fn zero_points(zero: &Stored, [rows, groups]: [u64; 2], bits: u8) -> Verdict<Recipe> {
-    let down = Axis::in_words(bits, groups * 32).filter(|_| bits.is_power_of_two() && zero.is("I32"));
+fn zero_points(zero: &Stored, [rows, groups]: [u64; 2], bits: u8) -> Reading<Recipe> {
+    let down = Axis::in_words(bits, groups * 32).filter(|_| bits.is_power_of_two() && zero.is(DType::I32));
     let down = down.ok_or_else(|| Refusal::Unknown("its zero points are packed in an unknown way".to_owned()))?;
     zero.expect_shape(&[(rows * u64::from(bits)).div_ceil(32), groups])?;
     Ok(Recipe::new([rows, groups], zero.part(), Layout::new(bits, down, Axis::every(32)), Levels::Unsigned(0)))

@@ -1,7 +1,8 @@
 //! FP8 and INT8: a byte to a weight, with a scale for the tensor, each channel, each run or each tile.
 
+use crate::dtype::DType;
 use crate::human;
-use crate::quant::module::{Decodable, Module, Recognised, Refusal, Stored, Verdict, missing, slices};
+use crate::quant::module::{Decodable, Module, Reading, Recognised, Refusal, Stored, missing, slices};
 use crate::quant::{Groups, Levels, Scaling, matrix};
 
 /// Despite its name, the first multiplies too.
@@ -11,17 +12,17 @@ const SCALES: [&str; 4] = ["weight_scale_inv", "weight_scale", "scale", "scale_w
 const USUAL_TILE: [u64; 2] = [128, 128];
 
 pub fn recognise(module: &Module) -> Option<Recognised> {
-    let is_float = module.codes.dtype.starts_with("F8_E4M3") || module.codes.dtype.starts_with("F8_E5M2");
+    let is_float = module.codes.dtype.is_fp8();
     let roles = if is_float {
         &SCALES[..]
-    } else if module.codes.is("I8") {
+    } else if module.codes.is(DType::I8) {
         &SCALES[1..2]
     } else {
         return None;
     };
     let scale = roles.iter().find_map(|role| module.take(role))?;
-    let verdict = decode(module, scale);
-    let grid = verdict
+    let reading = decode(module, scale);
+    let grid = reading
         .as_ref()
         .ok()
         .and_then(|weight| Some((weight.recipe.size[0], weight.recipe.scaling.as_ref()?.scale.size)));
@@ -32,10 +33,10 @@ pub fn recognise(module: &Module) -> Option<Recognised> {
         Some(_) => "FP8 (tile)",
         None => "FP8",
     };
-    module.is(format, || verdict)
+    module.is(format, || reading)
 }
 
-fn decode(module: &Module, scale: &Stored) -> Verdict<Decodable> {
+fn decode(module: &Module, scale: &Stored) -> Reading<Decodable> {
     let zero = module.take("weight_zero_point");
     if zero.is_none() && module.config().is_asymmetric() {
         return Err(missing("weight_zero_point"));
@@ -50,7 +51,7 @@ fn decode(module: &Module, scale: &Stored) -> Verdict<Decodable> {
     let size = [rows / slice * slice.div_ceil(height), columns.div_ceil(width)];
     let zero = zero.map(|zero| zero.expect_shape(&scale.shape).and_then(|()| zero.values(size))).transpose()?;
     let mut values = scale.values(size)?;
-    if scale.is("U8") {
+    if scale.is(DType::U8) {
         values.levels = Levels::E8M0;
     }
     Ok(Decodable {
@@ -60,7 +61,7 @@ fn decode(module: &Module, scale: &Stored) -> Verdict<Decodable> {
 }
 
 /// What one scale covers in each of the `stacked` matrices of this `size`; `None` if it covers them all.
-fn tile(module: &Module, scale: &Stored, stacked: u64, size: [u64; 2]) -> Verdict<Option<[u64; 2]>> {
+fn tile(module: &Module, scale: &Stored, stacked: u64, size: [u64; 2]) -> Reading<Option<[u64; 2]>> {
     let is_stack = module.codes.shape.len() == 3;
     let grid = match &scale.shape[..] {
         [first, rest @ ..] if is_stack && *first == stacked => rest,
