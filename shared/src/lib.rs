@@ -27,6 +27,7 @@ mod request;
 pub mod share;
 pub mod source;
 pub mod table;
+pub mod tensor;
 pub mod text;
 mod tone;
 pub mod values;

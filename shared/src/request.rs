@@ -49,6 +49,9 @@ pub enum Extent {
     Full,
 }
 
+/// How much of the values a comparison reads.
+pub type DiffDepth = Extent;
+
 impl fmt::Display for Extent {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {

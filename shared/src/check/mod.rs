@@ -23,4 +23,4 @@ pub use crate::compat::reports::{DiffReport, Report, ScanReport, VerifyReport};
 pub use crate::report::{
     Aspect, Change, Compared, Counts, FileResult, Form, Metrics, Outcome, Scanned, SizeMeaning, Sizes,
 };
-pub use crate::request::{Depth, Extent};
+pub use crate::request::{Depth, DiffDepth, Extent};

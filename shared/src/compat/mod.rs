@@ -5,4 +5,5 @@
 
 pub mod catalog;
 pub mod job;
+mod names;
 pub mod reports;

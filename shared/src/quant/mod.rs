@@ -29,6 +29,15 @@ pub use window::{Window, index_of, matrix};
 
 use crate::finding::Finding;
 
+/// The bytes of a stored tensor, or of a whole file.
+pub type ByteRange = Part;
+
+/// What number each code stands for.
+pub type Codebook = Levels;
+
+/// The weights that may be in shards that could not be read.
+pub type UnreadTensors = Hidden;
+
 /// The format of tensors that are packed in a way that is not known.
 pub const UNKNOWN: &str = "unknown packing";
 

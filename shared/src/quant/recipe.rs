@@ -213,8 +213,14 @@ impl Recipe {
         self.scaling.is_none() && self.layout.bits >= 32 && self.levels != Levels::F32
     }
 
-    /// This recipe, and all that it draws on.
-    pub fn family(&self) -> Vec<&Self> {
+    /// Whether the codes of a `window` that is not empty lie close enough to be read at once.
+    pub(crate) fn is_one_read(&self, window: &Window) -> bool {
+        let cover = self.layout.cover(window);
+        cover.end - cover.start <= COVER_BITS / 8
+    }
+
+    /// This recipe, and those of the scales and tables that it draws on.
+    pub fn with_dependencies(&self) -> Vec<&Self> {
         let mut inner: Vec<&Self> = Vec::new();
         if let Levels::Stored(table) = &self.levels {
             inner.push(table);
@@ -228,7 +234,7 @@ impl Recipe {
                 inner.push(index);
             }
         }
-        [self].into_iter().chain(inner.into_iter().flat_map(Self::family)).collect()
+        [self].into_iter().chain(inner.into_iter().flat_map(Self::with_dependencies)).collect()
     }
 
     /// About how many bytes `window` takes to read.

@@ -63,6 +63,12 @@ impl<'a> Tile<'a> {
         Self { recipe, window, bytes, table, operands, shift, fields: OnceCell::new(), pairs: OnceCell::new() }
     }
 
+    /// Values that were gathered into `bytes`, row by row. The recipe's rows are as long as the window's.
+    pub(crate) fn of_gathered(recipe: &'a Recipe, window: Window, bytes: Bytes) -> Self {
+        let first_byte = recipe.layout.cover(&window).start;
+        Self::new(recipe, window, bytes, first_byte, &[], Operands::default())
+    }
+
     /// The bit in `bytes` from which the [`Tile::fields`] of `row` count.
     pub fn row_address(&self, row: u64) -> u32 {
         self.recipe.layout.row_address(row).wrapping_add(self.shift) as u32

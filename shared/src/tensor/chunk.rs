@@ -1,0 +1,128 @@
+//! The part of a view that one stored matrix holds, and where in that matrix each element is.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::quant::Recipe;
+
+/// A distance in a stored matrix: rows, then columns.
+pub type Offset = [u64; 2];
+
+pub fn add(a: Offset, b: Offset) -> Offset {
+    [a[0] + b[0], a[1] + b[1]]
+}
+
+/// How many of a tensor's first axes make up the rows of its [`crate::quant::matrix`].
+pub fn row_axes(rank: usize) -> usize {
+    if rank > 3 { 1 } else { rank.saturating_sub(1) }
+}
+
+/// An element lies at `origin` plus, for each axis, the offset of its index along that axis.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Chunk {
+    pub recipe: Arc<Recipe>,
+    pub origin: Offset,
+    pub axes: Vec<AxisMap>,
+    /// Added to each value, in this order.
+    pub added: Vec<f32>,
+}
+
+/// The indices along one axis that a chunk holds, in rising order, with their offsets.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AxisMap(Vec<Run>);
+
+/// Neighbouring indices whose offsets are evenly spaced.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Run {
+    indices: Range<u64>,
+    first: Offset,
+    step: Offset,
+}
+
+impl Run {
+    /// Where `index` is, or would be if the run went on that far.
+    fn offset(&self, index: u64) -> Offset {
+        add(self.first, self.step.map(|step| step * (index - self.indices.start)))
+    }
+}
+
+impl AxisMap {
+    /// `None` if the chunk does not hold `index`.
+    pub fn offset(&self, index: u64) -> Option<Offset> {
+        let run = self.0.get(self.0.partition_point(|run| run.indices.end <= index))?;
+        run.indices.contains(&index).then(|| run.offset(index))
+    }
+
+    /// Every `step`th index of `range`, numbered from zero.
+    pub fn sliced(&self, range: &Range<u64>, step: u64) -> Self {
+        // The new number of the first kept index that is at least `index`.
+        let renumber = |index: u64| (index.clamp(range.start, range.end) - range.start).div_ceil(step);
+        let slice = |run: &Run| {
+            let indices = renumber(run.indices.start)..renumber(run.indices.end);
+            (!indices.is_empty()).then(|| Run {
+                first: run.offset(range.start + indices.start * step),
+                step: run.step.map(|own| own.saturating_mul(step)),
+                indices,
+            })
+        };
+        Self(self.0.iter().filter_map(slice).collect())
+    }
+
+    /// The axis whose index `n` is this one's `order[n]`.
+    pub fn permuted(&self, order: &[u64]) -> Self {
+        let single =
+            |(new, &old): (u64, &u64)| Some(Run { indices: new..new + 1, first: self.offset(old)?, step: [0, 0] });
+        Self((0..).zip(order).filter_map(single).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether neighbours along it are far apart in storage, as those of a transposed matrix are.
+    pub fn is_scattered(&self) -> bool {
+        self.0.iter().any(|run| run.indices.end - run.indices.start > 1 && run.step != [0, 1])
+    }
+}
+
+impl Chunk {
+    /// `axes` gives the size of each axis, and the step between its neighbours.
+    pub fn new(recipe: Recipe, origin: Offset, axes: impl Iterator<Item = (u64, Offset)>) -> Self {
+        let axes = axes.map(|(size, step)| AxisMap(vec![Run { indices: 0..size, first: [0, 0], step }])).collect();
+        Self { recipe: Arc::new(recipe), origin, axes, added: Vec::new() }
+    }
+
+    /// All of a tensor of this `shape`, whose matrix `recipe` decodes.
+    pub fn of_whole(recipe: Recipe, shape: &[u64]) -> Self {
+        let split = row_axes(shape.len());
+        let product = |sizes: &[u64]| sizes.iter().fold(1u64, |product, &size| product.saturating_mul(size));
+        let step = |axis: usize| match axis < split {
+            true => [product(&shape[axis + 1..split]), 0],
+            false => [0, product(&shape[axis + 1..])],
+        };
+        Self::new(recipe, [0, 0], (0..shape.len()).map(|axis| (shape[axis], step(axis))))
+    }
+
+    /// The same chunk in a larger view, in which its first element has the index `offsets`.
+    pub fn moved(mut self, offsets: &[u64]) -> Self {
+        for (axis, offset) in self.axes.iter_mut().zip(offsets) {
+            for run in &mut axis.0 {
+                run.indices = run.indices.start + offset..run.indices.end + offset;
+            }
+        }
+        self
+    }
+
+    /// Its first element and the step along each axis, if those describe it fully.
+    pub fn even_steps(&self) -> Option<(Offset, Vec<Offset>)> {
+        let (mut first, mut steps) = (self.origin, Vec::new());
+        for axis in &self.axes {
+            let [run] = &axis.0[..] else { return None };
+            first = add(first, run.first);
+            steps.push(run.step);
+        }
+        self.added.is_empty().then_some((first, steps))
+    }
+}

@@ -1,0 +1,219 @@
+//! A tensor as checks see it, however it is stored.
+//!
+//! A [`Recipe`] decodes one stored matrix. A [`TensorView`] stands above it: its values may lie at
+//! any strides, or in chunks in several files, and a [`Step`] slices, transposes or permutes it
+//! without reading anything. Scan, diff, merge and preview all read a view a window at a time, so
+//! memory never grows with the tensor.
+
+mod chunk;
+mod pieces;
+mod reader;
+mod step;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use reader::ViewReader;
+pub(crate) use reader::common_tiles;
+pub use step::Step;
+
+use self::chunk::Chunk;
+use crate::human;
+use crate::quant::{Part, Recipe, Window, matrix};
+use crate::source::Location;
+
+/// Why some stored data is no tensor of the shape that was asked for.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct ViewError(String);
+
+/// Cheap to clone, and plain data, so that a piece of work can carry it to another machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TensorView(Arc<Inner>);
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Inner {
+    shape: Vec<u64>,
+    content: Content,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+enum Content {
+    /// The view's matrix is this very matrix, so tiles are decoded straight from their codes.
+    Stored(Recipe),
+    /// Each value is in exactly one of these, and has to be gathered from there.
+    Gathered(Vec<Chunk>),
+}
+
+impl TensorView {
+    fn new(shape: Vec<u64>, content: Content) -> Self {
+        Self(Arc::new(Inner { shape, content }))
+    }
+
+    /// The tensor of this `shape` whose [`matrix`] is decoded by `recipe`.
+    pub fn stored(shape: &[u64], recipe: Recipe) -> Result<Self, ViewError> {
+        if matrix(shape) != recipe.size {
+            let (stored, shape) = (human::shape(&recipe.size), human::shape(shape));
+            return Err(ViewError(format!("a stored matrix of {stored} is no tensor of {shape}")));
+        }
+        Ok(Self::new(shape.to_vec(), Content::Stored(recipe)))
+    }
+
+    /// The matrix that `recipe` decodes.
+    pub(crate) fn of_matrix(recipe: Recipe) -> Self {
+        Self::new(recipe.size.to_vec(), Content::Stored(recipe))
+    }
+
+    /// The bytes of `part`, as numbers.
+    pub(crate) fn of_bytes(part: Part) -> Self {
+        Self::of_matrix(Recipe::of_bytes(part))
+    }
+
+    /// A tensor within `storage`, which is one row of values. Its first element is at `offset`, and
+    /// a step along each axis moves by that axis's stride. All are counted in elements.
+    pub fn strided(storage: Recipe, offset: u64, shape: &[u64], strides: &[u64]) -> Result<Self, ViewError> {
+        let [rows, length] = storage.size;
+        if rows != 1 || shape.len() != strides.len() || element_count(shape).is_none() {
+            let (shape, strides) = (human::shape(shape), human::shape(strides));
+            return Err(ViewError(format!("the shape {shape} and strides {strides} describe no tensor in one row")));
+        }
+        let reach =
+            |last: u64, (size, stride): (&u64, &u64)| last.checked_add(size.saturating_sub(1).checked_mul(*stride)?);
+        let last = shape.iter().zip(strides).try_fold(offset, reach);
+        if !shape.contains(&0) && last.is_none_or(|last| last >= length) {
+            return Err(ViewError(format!("it reaches past the {} of its storage", human::count(length, "element"))));
+        }
+        let steps = strides.iter().map(|&stride| [0, stride]);
+        let chunk = Chunk::new(storage, [0, offset], shape.iter().copied().zip(steps));
+        Ok(Self::new(shape.to_vec(), Content::Gathered(vec![chunk])))
+    }
+
+    /// The tensor that is made of `parts`, each with the index of its first element. They must
+    /// fill `shape` with no gap and no overlap.
+    pub fn assemble(shape: &[u64], parts: &[(Vec<u64>, Self)]) -> Result<Self, ViewError> {
+        check_tiling(shape, parts)?;
+        let placed =
+            parts.iter().flat_map(|(offsets, part)| part.chunks().into_iter().map(|chunk| chunk.moved(offsets)));
+        let view = Self::new(shape.to_vec(), Content::Gathered(placed.collect()));
+        // Values that `f32` would round are gathered as their codes, which must then mean the same.
+        let recipes = view.recipes();
+        let is_like_first =
+            |recipe: &&Recipe| (&recipe.levels, recipe.layout.bits) == (&recipes[0].levels, recipes[0].layout.bits);
+        if view.exceeds_f32() && !recipes.iter().all(is_like_first) {
+            return Err(ViewError("its chunks differ in dtype".to_owned()));
+        }
+        Ok(view)
+    }
+
+    pub fn shape(&self) -> &[u64] {
+        &self.0.shape
+    }
+
+    /// All of its [`matrix`], in which windows are counted.
+    pub fn whole(&self) -> Window {
+        match &self.0.content {
+            Content::Stored(recipe) => recipe.whole(),
+            Content::Gathered(_) => Window::whole(matrix(self.shape())),
+        }
+    }
+
+    /// The one recipe that decodes it, if it is stored just as it is seen.
+    pub fn recipe(&self) -> Option<&Recipe> {
+        match &self.0.content {
+            Content::Stored(recipe) => Some(recipe),
+            Content::Gathered(_) => None,
+        }
+    }
+
+    /// Those of all the stored matrices that hold its values.
+    pub(crate) fn recipes(&self) -> Vec<&Recipe> {
+        match &self.0.content {
+            Content::Stored(recipe) => vec![recipe],
+            Content::Gathered(chunks) => chunks.iter().map(|chunk| &*chunk.recipe).collect(),
+        }
+    }
+
+    /// The files that its values and their scales are in, each once.
+    pub fn files(&self) -> Vec<&Location> {
+        files_of([self])
+    }
+
+    /// Whether `f32` would round some of its values.
+    pub fn exceeds_f32(&self) -> bool {
+        self.recipes().iter().any(|recipe| recipe.exceeds_f32())
+    }
+
+    /// The bits that each value takes in one of its tiles.
+    pub fn bits_per_value(&self) -> u8 {
+        match self.recipe() {
+            Some(recipe) => recipe.layout.bits,
+            None => self.recipes().iter().map(|recipe| recipe.layout.bits).fold(32, u8::max),
+        }
+    }
+
+    /// About how many stored bytes `window` takes to read.
+    pub fn bytes_in(&self, window: &Window) -> u64 {
+        self.recipes().first().map_or(0, |recipe| recipe.bytes_in(window))
+    }
+
+    fn chunks(&self) -> Vec<Chunk> {
+        match &self.0.content {
+            Content::Stored(recipe) => vec![Chunk::of_whole(recipe.clone(), self.shape())],
+            Content::Gathered(chunks) => chunks.clone(),
+        }
+    }
+
+    /// If it lies at even steps in one stored matrix: that matrix, the row and column of its first
+    /// element, and the rows and columns that a step along each axis moves.
+    pub(crate) fn even_steps(&self) -> Option<(&Recipe, [u64; 2], Vec<[u64; 2]>)> {
+        let Content::Gathered(chunks) = &self.0.content else { return None };
+        let [chunk] = &chunks[..] else { return None };
+        let (first, steps) = chunk.even_steps()?;
+        Some((&chunk.recipe, first, steps))
+    }
+}
+
+/// The files that `views` draw on, each once.
+pub(crate) fn files_of<'a>(views: impl IntoIterator<Item = &'a TensorView>) -> Vec<&'a Location> {
+    let recipes = views.into_iter().flat_map(TensorView::recipes).flat_map(Recipe::with_dependencies);
+    let files: indexmap::IndexSet<&Location> = recipes.map(|recipe| &*recipe.part.at).collect();
+    files.into_iter().collect()
+}
+
+/// `None` if the product overflows.
+fn element_count(shape: &[u64]) -> Option<u64> {
+    shape.iter().try_fold(1u64, |product, &size| product.checked_mul(size))
+}
+
+/// Parts that lie inside the shape, do not overlap and have as many elements as it, fill it.
+fn check_tiling(shape: &[u64], parts: &[(Vec<u64>, TensorView)]) -> Result<(), ViewError> {
+    let mut boxes: Vec<Vec<std::ops::Range<u64>>> = Vec::new();
+    let mut filled = 0u64;
+    for (offsets, part) in parts {
+        let ranges = offsets.iter().zip(part.shape()).map(|(&start, &size)| start..start.saturating_add(size));
+        let ranges: Vec<_> = ranges.collect();
+        let has_rank = offsets.len() == shape.len() && part.shape().len() == shape.len();
+        if !has_rank || ranges.iter().zip(shape).any(|(range, &size)| range.end > size) {
+            return Err(ViewError(format!("its chunk at {} lies outside it", human::shape(offsets))));
+        }
+        let overlaps = |earlier: &Vec<std::ops::Range<u64>>| {
+            earlier.iter().zip(&ranges).all(|(a, b)| a.start.max(b.start) < a.end.min(b.end))
+        };
+        if boxes.iter().any(overlaps) {
+            return Err(ViewError(format!("its chunk at {} overlaps another", human::shape(offsets))));
+        }
+        filled = filled.saturating_add(element_count(part.shape()).unwrap_or(u64::MAX));
+        boxes.push(ranges);
+    }
+    match element_count(shape) {
+        Some(needed) if needed == filled => Ok(()),
+        _ => Err(ViewError(format!(
+            "its chunks hold {}, too few for the shape {}",
+            human::count(filled, "element"),
+            human::shape(shape)
+        ))),
+    }
+}

@@ -1,0 +1,131 @@
+//! Reads a view tile by tile.
+
+use super::chunk::Chunk;
+use super::pieces::pieces;
+use super::{Content, TensorView};
+use crate::quant::{self, Fetcher, Layout, Levels, Recipe, Tile, Window};
+use crate::source::SourceError;
+
+/// Gathering keeps a table entry for each row and column of a tile, so neither may be too many.
+const LONGEST_SIDE: u64 = 1 << 16;
+
+/// A transposed view is read in squares of this side. Its long rows would each cross the whole
+/// stored matrix.
+const SQUARE_SIDE: u64 = 2048;
+
+/// Gives the tiles of one view.
+pub struct ViewReader<'a> {
+    view: &'a TensorView,
+    /// Describes the values that were gathered last, for the tile that holds them.
+    gathered: Option<Recipe>,
+}
+
+impl TensorView {
+    pub fn reader(&self) -> ViewReader<'_> {
+        ViewReader { view: self, gathered: None }
+    }
+
+    /// Cuts `window` into tiles that suit the CPU.
+    pub fn tiles(&self, window: &Window) -> impl Iterator<Item = Window> + Send + use<> {
+        common_tiles(&[self], window)
+    }
+
+    /// Cuts `window` into tiles of at most `elements`.
+    pub fn tiles_of(&self, window: &Window, elements: u64) -> impl Iterator<Item = Window> + Send + use<> {
+        cut(&[self], window, elements)
+    }
+
+    /// The values of a `window` that fits in memory, row by row.
+    pub async fn read(&self, fetcher: &mut Fetcher<'_>, window: &Window) -> Result<Vec<f32>, SourceError> {
+        let (mut values, mut decoded) = (vec![0.0; window.elements() as usize], Vec::new());
+        let mut reader = self.reader();
+        for tile in self.tiles_of(window, window.elements()) {
+            reader.tile(fetcher, tile.clone()).await?.decode(tile.rows.clone(), &mut decoded);
+            for (row, decoded) in tile.rows.clone().zip(decoded.chunks(tile.width() as usize)) {
+                let start = (row - window.rows.start) * window.width() + tile.columns.start - window.columns.start;
+                values[start as usize..][..decoded.len()].copy_from_slice(decoded);
+            }
+        }
+        Ok(values)
+    }
+
+    fn is_transposed(&self) -> bool {
+        let is_scattered = |chunk: &Chunk| chunk.axes.last().is_some_and(|columns| columns.is_scattered());
+        matches!(&self.0.content, Content::Gathered(chunks) if chunks.iter().any(is_scattered))
+    }
+}
+
+/// Cuts `window` into tiles that suit the CPU for all of `views`, which have one size.
+pub fn common_tiles(views: &[&TensorView], window: &Window) -> impl Iterator<Item = Window> + Send + use<> {
+    let recipes: Vec<&Recipe> = views.iter().flat_map(|view| view.recipes()).collect();
+    let is_transposed = views.iter().any(|view| view.is_transposed());
+    cut(views, window, if is_transposed { SQUARE_SIDE * SQUARE_SIDE } else { quant::tile_elements(&recipes) })
+}
+
+fn cut(views: &[&TensorView], window: &Window, elements: u64) -> impl Iterator<Item = Window> + Send + use<> {
+    let stored: Vec<&Recipe> = views.iter().filter_map(|view| view.recipe()).collect();
+    let mut largest = Window::whole([window.height(), window.width()]);
+    if stored.len() < views.len() {
+        let widest = if views.iter().any(|view| view.is_transposed()) { SQUARE_SIDE } else { LONGEST_SIDE };
+        largest = Window::whole([window.height().min(LONGEST_SIDE), window.width().min(widest)]);
+    }
+    let tile = quant::tiles(&stored, &largest, elements).next().unwrap_or_default();
+    window.cut(tile.height(), tile.width())
+}
+
+impl ViewReader<'_> {
+    /// One of the view's tiles. It holds stored codes where the view is stored as it is seen, and
+    /// gathered values otherwise.
+    pub async fn tile(&mut self, fetcher: &mut Fetcher<'_>, window: Window) -> Result<Tile<'_>, SourceError> {
+        let chunks = match &self.view.0.content {
+            Content::Stored(recipe) => return fetcher.tile(recipe, window).await,
+            Content::Gathered(chunks) => chunks,
+        };
+        let whole = self.view.whole();
+        let is_inside = window.rows.end <= whole.rows.end && window.columns.end <= whole.columns.end;
+        let Some(first) = chunks.first().filter(|_| is_inside && window.elements() > 0) else {
+            return Err(SourceError::other("the window lies outside the tensor"));
+        };
+        let (bits, shape) = (self.view.bits_per_value(), self.view.shape());
+        let (levels, bytes) = if self.view.exceeds_f32() {
+            let codes = gather(fetcher, chunks, shape, &window, codes_of).await?;
+            let bytes = codes.into_iter().flat_map(|code| code.to_le_bytes().into_iter().take(usize::from(bits / 8)));
+            (first.recipe.levels.clone(), bytes.collect::<Vec<u8>>())
+        } else {
+            let values = gather(fetcher, chunks, shape, &window, values_of).await?;
+            (Levels::F32, values.into_iter().flat_map(f32::to_le_bytes).collect())
+        };
+        let layout = Layout::in_rows(bits, window.width() * u64::from(bits));
+        let recipe = Recipe::new([whole.height(), whole.width()], first.recipe.part.clone(), layout, levels);
+        Ok(Tile::of_gathered(self.gathered.insert(recipe), window, bytes.into()))
+    }
+}
+
+/// Fills `window` with what `decode` makes of the stored tiles that it draws on.
+async fn gather<T: Copy + Default>(
+    fetcher: &mut Fetcher<'_>,
+    chunks: &[Chunk],
+    shape: &[u64],
+    window: &Window,
+    decode: fn(&Tile, &Chunk) -> Vec<T>,
+) -> Result<Vec<T>, SourceError> {
+    let mut gathered = vec![T::default(); window.elements() as usize];
+    for piece in chunks.iter().flat_map(|chunk| pieces(chunk, shape, window)) {
+        let tile = fetcher.tile(&piece.chunk.recipe, piece.stored.clone()).await?;
+        piece.land(&decode(&tile, piece.chunk), &mut gathered, window.width() as usize);
+    }
+    Ok(gathered)
+}
+
+fn values_of(tile: &Tile, chunk: &Chunk) -> Vec<f32> {
+    let mut values = Vec::new();
+    tile.decode(tile.window.rows.clone(), &mut values);
+    for constant in &chunk.added {
+        values.iter_mut().for_each(|value| *value += constant);
+    }
+    values
+}
+
+fn codes_of(tile: &Tile, _: &Chunk) -> Vec<u64> {
+    tile.window.rows.clone().flat_map(|row| tile.codes(row)).collect()
+}

@@ -1,0 +1,185 @@
+//! Views against the plainest statement of what they mean: a list of values and index arithmetic.
+
+use futures::executor::block_on;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::quant::{Fetcher, Groups, Layout, Levels, Scaling};
+use crate::source::memory::Memory;
+
+#[derive(Clone, Debug)]
+struct Dense {
+    shape: Vec<u64>,
+    values: Vec<f32>,
+}
+
+fn indices(shape: &[u64]) -> Vec<Vec<u64>> {
+    let extend = |all: Vec<Vec<u64>>, &size: &u64| {
+        all.iter().flat_map(|index| (0..size).map(move |n| [&index[..], &[n]].concat())).collect()
+    };
+    shape.iter().fold(vec![Vec::new()], extend)
+}
+
+impl Dense {
+    fn counting(shape: &[u64]) -> Self {
+        Self { shape: shape.to_vec(), values: (0..shape.iter().product::<u64>()).map(|n| n as f32).collect() }
+    }
+
+    fn at(&self, index: &[u64]) -> f32 {
+        self.values[index.iter().zip(&self.shape).fold(0, |flat, (n, size)| flat * size + n) as usize]
+    }
+
+    fn after(&self, step: &Step) -> Self {
+        let shape = step.reshape(&self.shape).unwrap();
+        let value = |mut index: Vec<u64>| {
+            match step {
+                Step::Slice { axis, range, step } => index[*axis] = range.start + index[*axis] * step,
+                Step::Select { axis, index: chosen } => index.insert(*axis, *chosen),
+                Step::Transpose(a, b) => index.swap(*a, *b),
+                Step::Permute { axis, order } => index[*axis] = order[index[*axis] as usize],
+                Step::Add(constant) => return self.at(&index) + constant,
+            }
+            self.at(&index)
+        };
+        Self { values: indices(&shape).into_iter().map(value).collect(), shape }
+    }
+}
+
+/// Puts `bytes` in a new file of `files`, as a matrix of `size`.
+fn store(files: &mut Memory, bytes: Vec<u8>, size: [u64; 2], levels: Levels, bits: u8) -> Recipe {
+    let name = format!("file-{}", files.0.len());
+    let part = Part { at: Arc::new(Location::Dropped(name.clone())), offset: 0, bytes: bytes.len() as u64 };
+    files.0.insert(name, bytes.into());
+    Recipe::new(size, part, Layout::in_rows(bits, size[1] * u64::from(bits)), levels)
+}
+
+fn store_floats(files: &mut Memory, values: &[f32], size: [u64; 2]) -> Recipe {
+    store(files, values.iter().flat_map(|value| value.to_le_bytes()).collect(), size, Levels::F32, 32)
+}
+
+fn in_c_order(files: &mut Memory, dense: &Dense) -> TensorView {
+    TensorView::stored(&dense.shape, store_floats(files, &dense.values, matrix(&dense.shape))).unwrap()
+}
+
+/// Stored with its first axis fastest, after three other values.
+fn in_fortran_order(files: &mut Memory, dense: &Dense) -> TensorView {
+    let reversed: Vec<u64> = dense.shape.iter().rev().copied().collect();
+    let value = |index: Vec<u64>| dense.at(&index.into_iter().rev().collect::<Vec<_>>());
+    let values: Vec<f32> = [-1.0; 3].into_iter().chain(indices(&reversed).into_iter().map(value)).collect();
+    let strides: Vec<u64> = (0..dense.shape.len()).map(|axis| dense.shape[..axis].iter().product()).collect();
+    TensorView::strided(store_floats(files, &values, [1, values.len() as u64]), 3, &dense.shape, &strides).unwrap()
+}
+
+/// Cut in two along `axis`, with each half in a file and an order of its own.
+fn in_chunks(files: &mut Memory, dense: &Dense, axis: usize) -> TensorView {
+    let (middle, mut offsets) = (dense.shape[axis] / 2, vec![0; dense.shape.len()]);
+    let first = (offsets.clone(), in_c_order(files, &dense.after(&Step::slice(axis, 0..middle))));
+    offsets[axis] = middle;
+    let second = in_fortran_order(files, &dense.after(&Step::slice(axis, middle..dense.shape[axis])));
+    TensorView::assemble(&dense.shape, &[(offsets, second), first]).unwrap()
+}
+
+fn step_for(shape: &[u64], [kind, a, b]: [u64; 3]) -> Step {
+    let Some(axis) = (a as usize).checked_rem(shape.len()) else { return Step::Add(0.5) };
+    let size = shape[axis];
+    match kind % 5 {
+        0 => Step::Slice { axis, range: b % size..size - a % (size - b % size), step: 1 + b % 3 },
+        1 => Step::Select { axis, index: b % size },
+        2 => Step::Transpose(axis, b as usize % shape.len()),
+        3 => Step::Permute { axis, order: (0..size).rev().map(|n| (n + b) % size).collect() },
+        _ => Step::Add(0.25),
+    }
+}
+
+fn read(files: &Memory, view: &TensorView, window: &Window) -> Vec<f32> {
+    block_on(view.read(&mut Fetcher::new(files), window)).unwrap()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn any_steps_on_any_storage_give_the_values_that_indexing_gives(
+        shape in prop::collection::vec(2..5u64, 1..5),
+        storage in 0..6usize,
+        choices in prop::collection::vec(prop::array::uniform3(0..60u64), 0..5),
+        tile_elements in 1..40u64,
+    ) {
+        let (mut files, mut dense) = (Memory::default(), Dense::counting(&shape));
+        let mut view = match storage {
+            0 => in_c_order(&mut files, &dense),
+            1 => in_fortran_order(&mut files, &dense),
+            axis => in_chunks(&mut files, &dense, axis % shape.len()),
+        };
+        for choice in choices {
+            let step = step_for(&dense.shape, choice);
+            (view, dense) = (view.apply(&step).unwrap(), dense.after(&step));
+        }
+        // A Slurm task gets its views as JSON.
+        let view: TensorView = serde_json::from_str(&serde_json::to_string(&view).unwrap()).unwrap();
+        prop_assert_eq!(view.shape(), &dense.shape[..]);
+        prop_assert_eq!(&read(&files, &view, &view.whole()), &dense.values);
+        for tile in view.tiles_of(&view.whole(), tile_elements) {
+            let row = |row| tile.columns.clone().map(move |column| (row, column));
+            let value = |(row, column)| dense.values[(row * view.whole().width() + column) as usize];
+            prop_assert!(tile.elements() <= tile_elements);
+            prop_assert_eq!(read(&files, &view, &tile), tile.rows.clone().flat_map(row).map(value).collect::<Vec<_>>());
+        }
+    }
+}
+
+#[test]
+fn a_transposed_quantized_matrix_keeps_each_value_with_its_scale() {
+    let mut files = Memory::default();
+    let scale_for_each_row = Scaling::new(Groups::in_rows(3), store_floats(&mut files, &[1.0, 10.0], [2, 1]));
+    let codes = store(&mut files, vec![1, 2, 3, 4, 5, 6], [2, 3], Levels::Signed, 8).scaled(scale_for_each_row);
+    let view = TensorView::of_matrix(codes).apply(&Step::Transpose(0, 1)).unwrap();
+    assert_eq!(read(&files, &view, &view.whole()), [1.0, 40.0, 2.0, 50.0, 3.0, 60.0]);
+    assert_eq!(view.files().len(), 2);
+}
+
+#[test]
+fn wide_integers_are_gathered_without_rounding() {
+    let (mut files, codes) = (Memory::default(), [1, 2, 3, 4].map(|n| (1u64 << 60) + n));
+    let recipe =
+        store(&mut files, codes.iter().flat_map(|code| code.to_le_bytes()).collect(), [2, 2], Levels::Signed, 64);
+    let view = TensorView::of_matrix(recipe).apply(&Step::Transpose(0, 1)).unwrap();
+    let mut reader = view.reader();
+    let tile = block_on(reader.tile(&mut Fetcher::new(&files), view.whole())).unwrap();
+    assert_eq!(tile.codes(1).collect::<Vec<_>>(), [codes[1], codes[3]]);
+    assert!(view.apply(&Step::Add(1.0)).is_err());
+}
+
+#[test]
+fn a_window_of_a_huge_transposed_tensor_is_read_in_bounded_pieces() {
+    let size = [100_000, 50_000];
+    let recipe = store(&mut Memory::default(), Vec::new(), size, Levels::BF16, 16);
+    let view = TensorView::of_matrix(recipe).apply(&Step::Transpose(0, 1)).unwrap();
+    let tile = view.tiles(&view.whole()).nth(3).unwrap();
+    let chunks = view.chunks();
+    let pieces = pieces::pieces(&chunks[0], view.shape(), &tile);
+    assert_eq!(pieces.iter().map(|piece| piece.stored.elements()).sum::<u64>(), tile.elements());
+    assert!(pieces.iter().all(|piece| piece.stored.height() * size[1] * 2 <= 32 << 20));
+}
+
+#[test]
+fn what_is_no_tensor_is_refused_with_its_cause() {
+    let mut files = Memory::default();
+    let half = in_c_order(&mut files, &Dense::counting(&[2, 2]));
+    let assemble = |offsets: &[[u64; 2]]| {
+        let parts: Vec<_> = offsets.iter().map(|offsets| (offsets.to_vec(), half.clone())).collect();
+        TensorView::assemble(&[4, 2], &parts).unwrap_err().to_string()
+    };
+    assert_eq!(assemble(&[[0, 0]]), "its chunks hold 4 elements, too few for the shape [4, 2]");
+    assert_eq!(assemble(&[[0, 0], [1, 0]]), "its chunk at [1, 0] overlaps another");
+    assert_eq!(assemble(&[[0, 0], [3, 0]]), "its chunk at [3, 0] lies outside it");
+
+    let storage = store_floats(&mut files, &[0.0; 6], [1, 6]);
+    assert!(TensorView::strided(storage.clone(), 0, &[2, 3], &[3, 1]).is_ok());
+    assert!(TensorView::strided(storage.clone(), 1, &[2, 3], &[3, 1]).is_err());
+    assert!(TensorView::strided(storage, 0, &[3, 3], &[u64::MAX, 1]).is_err());
+    for step in [Step::slice(0, 1..3), Step::Transpose(0, 2), Step::Permute { axis: 0, order: vec![1, 1] }] {
+        assert!(half.apply(&step).is_err(), "{step:?}");
+    }
+}
