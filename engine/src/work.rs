@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use crate::env;
 use crate::hash::Kernel;
-use crate::values::Choice;
+use crate::values::DeviceChoice;
 
 /// Login nodes are shared, so outside an allocation only this many threads work.
 const POLITE_THREADS: usize = 8;
@@ -28,7 +28,7 @@ pub struct Options {
     #[arg(value_parser = EnumValueParser::<Kernel>::new().try_map(if_supported))]
     pub kernel: Option<Kernel>,
     #[arg(skip)]
-    pub device: Choice,
+    pub device: DeviceChoice,
 }
 
 fn if_supported(kernel: Kernel) -> Result<Kernel, &'static str> {
@@ -67,23 +67,23 @@ pub struct Done<T> {
 pub type Outcome<T> = Result<Done<T>, SourceError>;
 
 /// The workers' end.
-pub struct Outbox<T> {
+pub struct ResultSender<T> {
     results: mpsc::UnboundedSender<(usize, Outcome<T>)>,
     bytes: Arc<AtomicU64>,
 }
 
 /// The waiting end. Dropping it cancels what is left.
-pub struct Working<T> {
+pub struct ResultReceiver<T> {
     results: mpsc::UnboundedReceiver<(usize, Outcome<T>)>,
     bytes: Arc<AtomicU64>,
 }
 
-pub fn channel<T>() -> (Arc<Outbox<T>>, Working<T>) {
+pub fn channel<T>() -> (Arc<ResultSender<T>>, ResultReceiver<T>) {
     let ((sender, results), bytes) = (mpsc::unbounded_channel(), Arc::<AtomicU64>::default());
-    (Arc::new(Outbox { results: sender, bytes: bytes.clone() }), Working { results, bytes })
+    (Arc::new(ResultSender { results: sender, bytes: bytes.clone() }), ResultReceiver { results, bytes })
 }
 
-impl<T: Send + 'static> Outbox<T> {
+impl<T: Send + 'static> ResultSender<T> {
     pub fn deliver(&self, number: usize, outcome: Outcome<T>) {
         _ = self.results.send((number, outcome));
     }
@@ -106,19 +106,19 @@ impl<T: Send + 'static> Outbox<T> {
         let threads = threads.min(items.len());
         let queue = Arc::new(Mutex::new(items));
         for _ in 0..threads {
-            let (queue, outbox, work) = (queue.clone(), self.clone(), work.clone());
+            let (queue, sender, work) = (queue.clone(), self.clone(), work.clone());
             let runtime = tokio::runtime::Handle::current();
             detach(move || {
-                let next = || queue.lock().expect("no holder panics").pop().filter(|_| !outbox.is_abandoned());
+                let next = || queue.lock().expect("no holder panics").pop().filter(|_| !sender.is_abandoned());
                 let all = async {
                     while let Some((number, item)) = next() {
-                        outbox.deliver(number, work(item, &outbox).await);
+                        sender.deliver(number, work(item, &sender).await);
                     }
                 };
                 runtime.block_on(async {
                     tokio::select! {
                         () = all => {}
-                        () = outbox.results.closed() => {}
+                        () = sender.results.closed() => {}
                     }
                 });
             });
@@ -126,7 +126,7 @@ impl<T: Send + 'static> Outbox<T> {
     }
 }
 
-impl<T> Working<T> {
+impl<T> ResultReceiver<T> {
     /// The next piece to end, or `None` after the last.
     pub async fn next(&mut self) -> Option<(usize, Outcome<T>)> {
         self.results.recv().await

@@ -12,7 +12,7 @@ use super::Output;
 use super::progress::Meter;
 use super::share::{Addresses, Sharing};
 use crate::jobs::{JobFolder, Run, Spec, Stop, slurm};
-use crate::source::{Access, Machine};
+use crate::source::{Access, NativeSource};
 use crate::work::Options;
 
 #[derive(clap::Args)]
@@ -115,7 +115,7 @@ impl JobOptions {
     /// Runs or resumes the job, and prints its result.
     pub async fn run(self, out: &mut Output, arguments: impl Arguments) -> Result<Status> {
         let (folder, spec) = self.choose(arguments)?;
-        let (machine, task) = (Machine::new(Access::Everything)?, spec.request.task.clone());
+        let (machine, task) = (NativeSource::new(Access::Everything)?, spec.request.task.clone());
         let run = Run::begin(machine.clone(), folder.clone(), spec, self.engine)?;
         let mut report = watch(run).await.map_err(|stop| self.explain(stop, &folder, task.kind()))?;
         let shared = async { Shared::of_job(&*machine, &task, report.clone()).await };

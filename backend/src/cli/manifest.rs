@@ -18,7 +18,7 @@ use shardlens_shared::source::{Listed, Located, Location, Source};
 use super::Output;
 use super::progress::Meter;
 use crate::hash::{self, Job};
-use crate::source::{Access, Machine};
+use crate::source::{Access, NativeSource};
 use crate::work::Options;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -52,7 +52,7 @@ pub struct Manifest {
 
 impl Manifest {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let machine = Machine::new(Access::Everything)?;
+        let machine = NativeSource::new(Access::Everything)?;
         let Located::Folder { at, files } = machine.locate(&self.dir).await.context(self.dir.to_string())? else {
             bail!("{} is not a folder; `shardlens hash` takes single files", self.dir);
         };
@@ -99,7 +99,7 @@ fn sum_line(file: &native::File) -> Vec<u8> {
 
 /// A manifest that silently lacked a file would be worse than none, so any failure ends it.
 async fn hash_all(
-    machine: &Arc<Machine>,
+    machine: &Arc<NativeSource>,
     folder: &Location,
     listed: Vec<Listed>,
     options: Options,

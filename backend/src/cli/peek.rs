@@ -1,7 +1,7 @@
 //! `shardlens peek`.
 
 use anyhow::Result;
-use shardlens_engine::source::{Access, Machine};
+use shardlens_engine::source::{Access, NativeSource};
 use shardlens_shared::api::Progress;
 use shardlens_shared::catalog::{FileRow, Filter, Item, Listing, LongArrays, MetadataEntry, family_table};
 use shardlens_shared::check::{Opened, PeekReport};
@@ -71,7 +71,7 @@ struct Answer<'a, R> {
 impl Peek {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
         let Self { source, places, selection, metadata, table } = self;
-        let (machine, mut meter) = (Machine::new(Access::Everything)?, Meter::new());
+        let (machine, mut meter) = (NativeSource::new(Access::Everything)?, Meter::new());
         let progress = move |_: &FileLookup, done, total| meter.show(&Progress::of_headers(done, total));
         let expected = ExpectedFiles::open(&*machine, &input::read(source)?, &places.into()).await?;
         let read_configs = async {

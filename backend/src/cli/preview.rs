@@ -14,8 +14,8 @@ use shardlens_shared::view::parse_range;
 use super::destination::Destination;
 use super::input::{self, Places};
 use super::{Output, png};
-use crate::source::{Access, Machine};
-use crate::values::{self, Choice};
+use crate::source::{Access, NativeSource};
+use crate::values::{self, DeviceChoice};
 use crate::work::Options;
 
 const EXAMPLES: &str = "\
@@ -39,7 +39,7 @@ pub struct Preview {
     npy: Option<PathBuf>,
     /// Where to decode
     #[arg(long, value_enum, default_value_t)]
-    device: Choice,
+    device: DeviceChoice,
     /// Only this one of its stacked experts
     #[arg(long, value_name = "N")]
     slice: Option<u64>,
@@ -65,7 +65,7 @@ impl Preview {
         let of = Address { source: input::read(source)?, placement: places.into(), tensor };
         let png = png.as_deref().map(Destination::new).transpose()?;
         let npy = npy.as_deref().map(Destination::new).transpose()?;
-        let machine = Machine::new(Access::Everything)?;
+        let machine = NativeSource::new(Access::Everything)?;
         let opened = values::open(&machine, &of.source, &of.placement).await?;
         let weight = opened.find(&of.tensor)?;
         if let Values::Broken(fault) = &weight.values

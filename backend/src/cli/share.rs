@@ -16,7 +16,7 @@ use super::Output;
 use super::destination::Destination;
 use crate::jobs::JobFolder;
 use crate::reports;
-use crate::source::{Access, Machine};
+use crate::source::{Access, NativeSource};
 
 /// `--table`.
 #[derive(clap::Args)]
@@ -134,7 +134,7 @@ impl Share {
         ensure!(folder.has_report(), "job {} has no result: it is {}", self.job, folder.state().label());
         self.sharing.link |= !self.sharing.is_wanted() && self.sharing.table.table.is_none();
         let (task, report, machine) =
-            (folder.spec()?.request.task, folder.report()?, Machine::new(Access::Everything)?);
+            (folder.spec()?.request.task, folder.report()?, NativeSource::new(Access::Everything)?);
         let (addresses, failures) =
             self.sharing.share(|| report.table(), Shared::of_job(&*machine, &task, report.clone())).await;
         if out.is_json {

@@ -11,7 +11,7 @@ use shardlens_shared::source::{Located, Location, Source, SourceError};
 
 use super::share::{Addresses, Sharing};
 use super::{Output, input};
-use crate::source::{Access, Machine};
+use crate::source::{Access, NativeSource};
 
 const TREE_LINES: usize = 100;
 
@@ -39,7 +39,7 @@ impl Show {
         let name = input.name();
         let document = match input {
             Input::Text { text, .. } => Document::parse(text),
-            Input::At(at) => read(&*Machine::new(Access::Everything)?, &at).await,
+            Input::At(at) => read(&*NativeSource::new(Access::Everything)?, &at).await,
         };
         let Document { text, mut manifest } = document.context(name.clone())?;
         let shared = async { Shared::of_manifest(name.clone(), text.clone(), crate::state::now()) };
@@ -57,7 +57,7 @@ impl Show {
     }
 }
 
-async fn read(machine: &Machine, at: &Location) -> Result<Document, SourceError> {
+async fn read(machine: &NativeSource, at: &Location) -> Result<Document, SourceError> {
     match machine.locate(at).await? {
         Located::File { at, .. } => Document::read(machine, &at).await,
         Located::Folder { .. } => Err(SourceError::other("it is a folder, not a manifest; try `peek` or `verify`")),

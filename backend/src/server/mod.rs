@@ -26,10 +26,10 @@ pub use previews::Previews;
 pub use queue::Queue;
 
 use self::error::ApiError;
-use crate::source::Machine;
+use crate::source::NativeSource;
 
 pub struct Server {
-    pub machine: Arc<Machine>,
+    pub machine: Arc<NativeSource>,
     pub session: Session,
     pub guard: Guard,
     pub queue: Arc<Queue>,

@@ -13,7 +13,7 @@ use shardlens_shared::values::{Address, Preview, PreviewRequest, Subjects};
 use tokio::sync::Semaphore;
 
 use super::{ApiError, Shared, aside};
-use crate::source::Machine;
+use crate::source::NativeSource;
 use crate::values;
 use crate::work::Options;
 
@@ -40,7 +40,7 @@ impl Previews {
         Self { options, turns: Semaphore::new(AT_ONCE).into(), kept: Mutex::default() }
     }
 
-    async fn open(&self, machine: &Machine, address: &Address) -> Result<Arc<Opened>, SourceError> {
+    async fn open(&self, machine: &NativeSource, address: &Address) -> Result<Arc<Opened>, SourceError> {
         let Address { source, placement, .. } = address;
         let key = (source.clone(), placement.clone());
         let kept = || self.kept.lock().expect("no holder panics");

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::ApiError;
 use crate::jobs::{self, JobFolder, Run, Spec, Stop};
-use crate::source::Machine;
+use crate::source::NativeSource;
 use crate::work::{self, Options};
 
 /// Jobs that may wait or run at once.
@@ -35,7 +35,7 @@ impl Own {
 }
 
 pub struct Queue {
-    machine: Arc<Machine>,
+    machine: Arc<NativeSource>,
     options: Options,
     sbatch: Vec<String>,
     turn: Semaphore,
@@ -44,7 +44,7 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(machine: Arc<Machine>, options: Options, sbatch: Vec<String>) -> Arc<Self> {
+    pub fn new(machine: Arc<NativeSource>, options: Options, sbatch: Vec<String>) -> Arc<Self> {
         let (turn, closing) = (Semaphore::new(1), CancellationToken::new());
         Arc::new(Self { machine, options, sbatch, turn, own: Mutex::default(), closing })
     }

@@ -14,10 +14,10 @@ use shardlens_shared::digest::Hashed;
 
 use super::Job;
 use super::kernel::{Kernel, Lane};
-use super::schedule::{self, Pace};
+use super::schedule::{self, KernelSpeeds};
 use super::stream::Stream;
 use crate::source::Access;
-use crate::work::{self, Options, Outbox};
+use crate::work::{self, Options, ResultSender};
 
 /// Shared by the read-ahead buffers of all open files.
 const BUFFER_BYTES: usize = 128 << 20;
@@ -25,10 +25,10 @@ const LARGEST_PIECE: usize = 32 << 20;
 
 type Queue = VecDeque<Job<PathBuf>>;
 
-struct Crew {
+struct HashWorkers {
     access: Arc<Access>,
-    outbox: Arc<Outbox<Hashed>>,
-    pace: Pace,
+    sender: Arc<ResultSender<Hashed>>,
+    speeds: KernelSpeeds,
     /// The files that each thread has yet to open, largest first.
     queues: Vec<Mutex<Queue>>,
     /// The most files that one thread may hold open.
@@ -38,35 +38,35 @@ struct Crew {
     working: AtomicUsize,
 }
 
-pub(super) fn start(access: Arc<Access>, jobs: Vec<Job<PathBuf>>, options: Options, outbox: Arc<Outbox<Hashed>>) {
+pub(super) fn start(access: Arc<Access>, jobs: Vec<Job<PathBuf>>, options: Options, sender: Arc<ResultSender<Hashed>>) {
     // The rest of the descriptors are left to sockets, and to other jobs in the same server.
     let descriptors = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| (limit as usize / 4).max(1));
     let sizes: Vec<u64> = jobs.iter().map(|job| job.size).collect();
     let bins = schedule::balance(&sizes, options.threads().min(descriptors));
     let Some(longest) = bins.iter().map(Vec::len).max() else { return };
-    let pace = match options.kernel {
-        Some(kernel) => Pace::only(kernel),
-        None if longest == 1 => Pace::only(Kernel::Single),
-        None => Pace::measure(),
+    let speeds = match options.kernel {
+        Some(kernel) => KernelSpeeds::only(kernel),
+        None if longest == 1 => KernelSpeeds::only(Kernel::Single),
+        None => KernelSpeeds::measure(),
     };
     let (threads, open_files) = (bins.len(), descriptors / bins.len());
-    let most_open = (threads * most_streams(pace.best(longest)).min(open_files)).min(jobs.len());
+    let most_open = (threads * most_streams(speeds.best(longest)).min(open_files)).min(jobs.len());
     let mut jobs: Vec<Option<Job<PathBuf>>> = jobs.into_iter().map(Some).collect();
-    let crew = Arc::new(Crew {
+    let workers = Arc::new(HashWorkers {
         access,
-        outbox,
-        pace,
+        sender,
+        speeds,
         queues: bins.iter().map(|bin| Mutex::new(bin.iter().filter_map(|&n| jobs[n].take()).collect())).collect(),
         open_files,
         largest_piece: (BUFFER_BYTES / 2 / most_open).min(LARGEST_PIECE),
         cores: work::cores().min(options.threads()),
         working: AtomicUsize::new(threads),
     });
-    for seat in 0..threads {
-        let crew = crew.clone();
+    for index in 0..threads {
+        let workers = workers.clone();
         work::detach(move || {
-            Worker { crew: &crew, seat, open: Vec::new() }.run();
-            crew.working.fetch_sub(1, Relaxed);
+            Worker { workers: &workers, index, open: Vec::new() }.run();
+            workers.working.fetch_sub(1, Relaxed);
         });
     }
 }
@@ -82,18 +82,18 @@ fn most_streams(kernel: Kernel) -> usize {
 }
 
 struct Worker<'a> {
-    crew: &'a Crew,
-    seat: usize,
+    workers: &'a HashWorkers,
+    index: usize,
     open: Vec<(usize, Stream)>,
 }
 
 impl Worker<'_> {
     fn run(mut self) {
-        while !self.crew.outbox.is_abandoned() {
+        while !self.workers.sender.is_abandoned() {
             while let Some(job) = self.next_job() {
-                match Stream::open(&self.crew.access, &job.at, &job.algorithms, self.crew.largest_piece) {
+                match Stream::open(&self.workers.access, &job.at, &job.algorithms, self.workers.largest_piece) {
                     Ok(stream) => self.open.push((job.number, stream)),
-                    Err(error) => self.crew.outbox.deliver(job.number, Err(error)),
+                    Err(error) => self.workers.sender.deliver(job.number, Err(error)),
                 }
             }
             if self.open.is_empty() {
@@ -103,27 +103,27 @@ impl Worker<'_> {
         }
     }
 
-    fn queue(&self, seat: usize) -> MutexGuard<'_, Queue> {
-        self.crew.queues[seat].lock().expect("no holder panics")
+    fn queue(&self, index: usize) -> MutexGuard<'_, Queue> {
+        self.workers.queues[index].lock().expect("no holder panics")
     }
 
     fn next_job(&self) -> Option<Job<PathBuf>> {
-        let mut own = self.queue(self.seat);
+        let mut own = self.queue(self.index);
         let files = self.open.len() + own.len();
         if files == 0 {
             drop(own);
-            return (0..self.crew.queues.len()).find_map(|seat| self.queue(seat).pop_back());
+            return (0..self.workers.queues.len()).find_map(|index| self.queue(index).pop_back());
         }
-        let wanted = streams_for(self.crew.pace.best(files.min(self.crew.open_files)), files);
-        own.pop_front_if(|_| self.open.len() < wanted.min(self.crew.open_files))
+        let wanted = streams_for(self.workers.speeds.best(files.min(self.workers.open_files)), files);
+        own.pop_front_if(|_| self.open.len() < wanted.min(self.workers.open_files))
     }
 
     /// Advances the streams that have most left by the blocks that all of them have ready.
     fn step(&mut self) {
-        let kernel = self.crew.pace.best(self.open.len());
+        let kernel = self.workers.speeds.best(self.open.len());
         let width = kernel.lanes().min(self.open.len());
         self.open.sort_by_key(|(_, stream)| Reverse(stream.bytes_left()));
-        let has_idle_core = self.open.len() <= 2 && self.crew.working.load(Relaxed) * 2 <= self.crew.cores;
+        let has_idle_core = self.open.len() <= 2 && self.workers.working.load(Relaxed) * 2 <= self.workers.cores;
         for lane in 0..width {
             let (_, stream) = &mut self.open[lane];
             if stream.blocks_ready() > 0 {
@@ -131,11 +131,11 @@ impl Worker<'_> {
             }
             if stream.is_at_end() {
                 let (number, stream) = self.open.swap_remove(lane);
-                return self.crew.outbox.deliver(number, stream.finish());
+                return self.workers.sender.deliver(number, stream.finish());
             }
             match stream.refill(has_idle_core) {
-                Ok(bytes) => self.crew.outbox.advance(bytes),
-                Err(error) => return self.crew.outbox.deliver(self.open.swap_remove(lane).0, Err(error)),
+                Ok(bytes) => self.workers.sender.advance(bytes),
+                Err(error) => return self.workers.sender.deliver(self.open.swap_remove(lane).0, Err(error)),
             }
         }
         let streams = &mut self.open[..width];

@@ -1,8 +1,8 @@
 //! Hashes many files at once: local ones in the lanes of each core, remote ones as they stream.
 
-mod feed;
 mod kernel;
 mod local;
+mod read_ahead;
 mod schedule;
 mod stream;
 
@@ -15,8 +15,8 @@ use shardlens_shared::source::Location;
 pub use kernel::Kernel;
 pub use schedule::balance;
 
-use crate::source::Machine;
-use crate::work::{self, Done, Options, Working};
+use crate::source::NativeSource;
+use crate::work::{self, Done, Options, ResultReceiver};
 
 /// Unlike a [`Location`], this holds any file name.
 pub enum Target {
@@ -53,8 +53,8 @@ pub struct Job<At = Target> {
 }
 
 /// Starts hashing `jobs`.
-pub fn start(machine: &Arc<Machine>, jobs: Vec<Job>, options: Options) -> Working<Hashed> {
-    let (outbox, working) = work::channel();
+pub fn start(machine: &Arc<NativeSource>, jobs: Vec<Job>, options: Options) -> ResultReceiver<Hashed> {
+    let (sender, working) = work::channel();
     let (mut locals, mut remotes) = (Vec::new(), Vec::new());
     for Job { number, at, size, algorithms } in jobs {
         match at {
@@ -62,13 +62,13 @@ pub fn start(machine: &Arc<Machine>, jobs: Vec<Job>, options: Options) -> Workin
             Target::Remote(at) => remotes.push((number, Job { number, at, size, algorithms })),
         }
     }
-    local::start(machine.access().clone(), locals, options, outbox.clone());
+    local::start(machine.access().clone(), locals, options, sender.clone());
     remotes.sort_by_key(|(_, job)| job.size);
     let machine = machine.clone();
-    outbox.spread(remotes, options.threads(), async move |job, outbox| {
+    sender.spread(remotes, options.threads(), async move |job, sender| {
         // Taken first, so that a file replaced meanwhile is never mistaken for the one that was read.
         let version = machine.version(&job.at).await.ok().flatten();
-        let output = hash_source(&*machine, &job.at, &job.algorithms, |bytes| outbox.advance(bytes)).await?;
+        let output = hash_source(&*machine, &job.at, &job.algorithms, |bytes| sender.advance(bytes)).await?;
         Ok(Done { output, version })
     });
     working

@@ -26,9 +26,9 @@ pub fn balance(sizes: &[u64], bins: usize) -> Vec<Vec<usize>> {
 }
 
 /// The kernels to choose from, with the seconds that each takes for a step of all its lanes.
-pub struct Pace(Vec<(Kernel, f64)>);
+pub struct KernelSpeeds(Vec<(Kernel, f64)>);
 
-impl Pace {
+impl KernelSpeeds {
     pub fn only(kernel: Kernel) -> Self {
         Self(vec![(kernel, 1.0)])
     }
@@ -71,7 +71,7 @@ mod tests {
 
     #[test]
     fn lanes_are_used_only_when_enough_of_them_are_full() {
-        let ice_lake = Pace(vec![(Kernel::Single, 1.0), (Kernel::ShaNiPair, 2.2), (Kernel::Avx512, 6.3)]);
+        let ice_lake = KernelSpeeds(vec![(Kernel::Single, 1.0), (Kernel::ShaNiPair, 2.2), (Kernel::Avx512, 6.3)]);
         let chosen = [1, 2, 6, 7, 40].map(|streams| ice_lake.best(streams));
         assert_eq!(chosen, [Kernel::Single, Kernel::Single, Kernel::Single, Kernel::Avx512, Kernel::Avx512]);
     }

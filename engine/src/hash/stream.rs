@@ -8,15 +8,15 @@ use std::sync::Arc;
 use shardlens_shared::digest::{Algorithm, Hashed, Hasher};
 use shardlens_shared::source::SourceError;
 
-use super::feed::{Feed, Piece};
 use super::kernel::{self, Lane, State};
-use crate::source::{Access, Stamp, io_error, open_regular};
+use super::read_ahead::{FileReader, Piece};
+use crate::source::{Access, FileIdentity, io_error, open_regular};
 use crate::work::{Done, Outcome};
 
 pub struct Stream {
     file: Arc<File>,
     before: Metadata,
-    feed: Feed,
+    reader: FileReader,
     piece: Piece,
     /// Bytes of the piece that are hashed.
     used: usize,
@@ -37,7 +37,7 @@ impl Stream {
         let file = Arc::new(file);
         let others: Vec<Algorithm> = algorithms.iter().copied().filter(|&other| other != Algorithm::Sha256).collect();
         Ok(Self {
-            feed: Feed::new(file.clone(), before.len(), largest_piece),
+            reader: FileReader::new(file.clone(), before.len(), largest_piece),
             piece: Piece::default(),
             used: 0,
             read: 0,
@@ -63,7 +63,7 @@ impl Stream {
 
     /// Reads on, and returns how many bytes came. No blocks may be ready.
     pub fn refill(&mut self, has_idle_core: bool) -> Result<u64, SourceError> {
-        self.feed.next(&mut self.piece, has_idle_core).map_err(io_error)?;
+        self.reader.next(&mut self.piece, has_idle_core).map_err(io_error)?;
         let bytes = self.piece.bytes();
         self.others.update(bytes);
         self.used = if self.sha256.is_some() { 0 } else { bytes.len() };
@@ -91,12 +91,12 @@ impl Stream {
         let mut digests = self.others.finish();
         let tail = &self.piece.bytes()[self.used..];
         digests.extend(self.sha256.map(|state| (Algorithm::Sha256, kernel::finish(state, tail, self.read))));
-        let version = Some(Stamp::of(&self.before).to_string());
+        let version = Some(FileIdentity::of(&self.before).to_string());
         Ok(Done { output: Hashed::new(self.read, digests), version })
     }
 
     fn check_unchanged(&self) -> Result<(), SourceError> {
         let now = self.file.metadata().map_err(io_error)?;
-        if Stamp::of(&now) == Stamp::of(&self.before) { Ok(()) } else { Err(SourceError::changed()) }
+        if FileIdentity::of(&now) == FileIdentity::of(&self.before) { Ok(()) } else { Err(SourceError::changed()) }
     }
 }

@@ -10,9 +10,9 @@ use shardlens_shared::source::Location;
 use shardlens_shared::values::{Compare, Difference};
 
 use super::{Run, Unit, places_of, spread};
-use crate::source::Machine;
+use crate::source::NativeSource;
 use crate::state;
-use crate::work::{Options, Working};
+use crate::work::{Options, ResultReceiver};
 
 pub async fn diff(run: &Run, request: &DiffRequest) -> Result<DiffReport> {
     let sides = open(run, &request.base, &request.other, &request.placement).await?;
@@ -51,7 +51,7 @@ impl Unit for Compare {
         self.base.bytes_in(&self.window) + self.other.bytes_in(&self.window)
     }
 
-    fn start(machine: &Arc<Machine>, units: &[Self], options: Options) -> Working<Difference> {
+    fn start(machine: &Arc<NativeSource>, units: &[Self], options: Options) -> ResultReceiver<Difference> {
         spread(machine, units, options, async |unit: &Self, fetcher, advance| unit.run(fetcher, advance).await)
     }
 }

@@ -5,11 +5,11 @@
 
 mod compare;
 mod folder;
-mod ledger;
+mod outcomes;
+mod results;
 mod run;
 mod scan;
 pub mod slurm;
-mod tally;
 mod verify;
 
 use std::sync::{Arc, LazyLock};
@@ -22,8 +22,8 @@ use shardlens_shared::source::{Location, SourceError};
 pub use folder::{JobFolder, Spec};
 pub use run::{Run, Stop, final_state};
 
-use crate::source::{Direct, Machine};
-use crate::work::{self, Done, Options, Working};
+use crate::source::{NativeSource, WorkerSource};
+use crate::work::{self, Done, Options, ResultReceiver};
 
 /// A piece of a job that can be done anywhere, in any order, and twice.
 pub trait Unit: Clone + Serialize + DeserializeOwned + Send + 'static {
@@ -42,7 +42,7 @@ pub trait Unit: Clone + Serialize + DeserializeOwned + Send + 'static {
     fn size(&self) -> u64;
 
     /// Starts on `units`, whose results come back under their positions.
-    fn start(machine: &Arc<Machine>, units: &[Self], options: Options) -> Working<Self::Output>;
+    fn start(machine: &Arc<NativeSource>, units: &[Self], options: Options) -> ResultReceiver<Self::Output>;
 
     /// Marks a result as one from an earlier run, if its report tells of those one by one.
     fn mark_reused(_: &mut Self::Output) {}
@@ -68,23 +68,23 @@ fn places_of<'a>(recipes: impl IntoIterator<Item = &'a Recipe>) -> Vec<&'a Locat
 /// Starts units that decode values, the largest first. `work` is handed what reads for it, and
 /// what it tells its progress to, which answers whether to go on.
 fn spread<U: Unit>(
-    machine: &Arc<Machine>,
+    machine: &Arc<NativeSource>,
     units: &[U],
     options: Options,
     work: impl AsyncFn(&U, &mut Fetcher, &dyn Fn(u64) -> bool) -> Result<U::Output, SourceError> + Clone + Send + 'static,
-) -> Working<U::Output> {
-    let (machine, (outbox, working)) = (machine.clone(), work::channel());
+) -> ResultReceiver<U::Output> {
+    let (machine, (sender, working)) = (machine.clone(), work::channel());
     let mut units: Vec<(usize, U)> = units.iter().cloned().enumerate().collect();
     units.sort_by_key(|(_, unit)| unit.size());
-    outbox.spread(units, options.threads(), async move |unit, outbox| {
-        let direct = Direct::new(&machine);
+    sender.spread(units, options.threads(), async move |unit, sender| {
+        let worker_source = WorkerSource::new(&machine);
         let advance = |bytes| {
-            outbox.advance(bytes);
-            !outbox.is_abandoned()
+            sender.advance(bytes);
+            !sender.is_abandoned()
         };
-        let output = work(&unit, &mut Fetcher::new(&direct), &advance).await?;
-        direct.ensure_unchanged()?;
-        Ok(Done { output, version: joint_version(unit.places().iter().map(|at| direct.version(at)).collect()) })
+        let output = work(&unit, &mut Fetcher::new(&worker_source), &advance).await?;
+        worker_source.ensure_unchanged()?;
+        Ok(Done { output, version: joint_version(unit.places().iter().map(|at| worker_source.version(at)).collect()) })
     });
     working
 }

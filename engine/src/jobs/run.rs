@@ -13,10 +13,10 @@ use shardlens_shared::finding::{Code, Finding};
 use shardlens_shared::human;
 use tokio::sync::{Mutex, watch};
 
-use super::ledger::{self, Ledger};
-use super::tally::Tally;
+use super::outcomes::Outcomes;
+use super::results::{self, ResultLog};
 use super::{JobFolder, Spec, Unit, compare, scan, slurm, verify};
-use crate::source::Machine;
+use crate::source::NativeSource;
 use crate::work::Options;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -41,7 +41,7 @@ pub fn final_state(ending: &Result<Report, Stop>) -> JobState {
 }
 
 pub struct Run {
-    pub(super) machine: Arc<Machine>,
+    pub(super) machine: Arc<NativeSource>,
     pub(super) folder: JobFolder,
     pub(super) spec: Spec,
     pub(super) options: Options,
@@ -56,7 +56,7 @@ pub struct Run {
 
 impl Run {
     /// Records the job in `folder`, which may hold an earlier run of it.
-    pub fn begin(machine: Arc<Machine>, folder: JobFolder, spec: Spec, options: Options) -> Result<Self> {
+    pub fn begin(machine: Arc<NativeSource>, folder: JobFolder, spec: Spec, options: Options) -> Result<Self> {
         let state = watch::Sender::new(JobState::Queued);
         let run = Self {
             machine,
@@ -156,16 +156,16 @@ impl Run {
         units: &[U],
         headers: &[&Opened],
     ) -> Result<Vec<Result<U::Output, String>>> {
-        let mut tally = Tally::new(units, self.reusable(units).await);
+        let mut outcomes = Outcomes::new(units, self.reusable(units).await);
         match &self.spec.request.slurm {
-            Some(choice) => slurm::complete(self, choice, &mut tally).await?,
+            Some(choice) => slurm::complete(self, choice, &mut outcomes).await?,
             None => {
-                let ledger = Ledger::new(self.folder.results(), "");
+                let log = ResultLog::new(self.folder.results(), "");
                 let report = |progress| self.report(progress);
-                tally.work_here(&self.machine, self.options, ledger, report, |written| self.record(|| written)).await;
+                outcomes.work_here(&self.machine, self.options, log, report, |written| self.record(|| written)).await;
             }
         }
-        let (mut results, mut changed) = (tally.into_results(), HashMap::new());
+        let (mut results, mut changed) = (outcomes.into_results(), HashMap::new());
         for opened in headers.iter().filter(|_| !units.is_empty()) {
             changed.extend(self.machine.changed_files(&opened.survey).await);
         }
@@ -190,7 +190,7 @@ impl Run {
         if self.spec.request.reuse {
             folders.extend(JobFolder::history().map(|job| job.results()));
         }
-        let mut earlier = ledger::reusable(&self.machine, units, &folders, "").await;
+        let mut earlier = results::reusable(&self.machine, units, &folders, "").await;
         earlier.iter_mut().flatten().for_each(U::mark_reused);
         let reused = earlier.iter().flatten().count();
         // A verification tells of this file by file.

@@ -13,10 +13,10 @@ use shardlens_shared::values::{CPU, Measure, Stats};
 use tokio::sync::OnceCell;
 
 use super::{Run, Unit, places_of, spread};
-use crate::source::Machine;
+use crate::source::NativeSource;
 use crate::state;
-use crate::values::{Choice, Device};
-use crate::work::{Options, Working};
+use crate::values::{Device, DeviceChoice};
+use crate::work::{Options, ResultReceiver};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Measured {
@@ -29,8 +29,8 @@ pub async fn run(run: &Run, request: &ScanRequest) -> Result<ScanReport> {
     let opened = run.open(&request.source, &request.placement).await?;
     let plan = ScanPlan::new(&opened);
     // One clear refusal is better than the same one for every tensor.
-    if let (Some(unit), Choice::Gpu, None) = (plan.units.first(), run.options.device, &run.spec.request.slurm) {
-        Device::choose(Choice::Gpu, &mut Fetcher::new(&*run.machine), &unit.recipe, 0, 1).await?;
+    if let (Some(unit), DeviceChoice::Gpu, None) = (plan.units.first(), run.options.device, &run.spec.request.slurm) {
+        Device::choose(DeviceChoice::Gpu, &mut Fetcher::new(&*run.machine), &unit.recipe, 0, 1).await?;
     }
     let results = run.complete(&plan.units, &[&opened]).await?;
     let devices: BTreeSet<&str> =
@@ -55,7 +55,7 @@ impl Unit for Measure {
         self.recipe.bytes_in(&self.window)
     }
 
-    fn start(machine: &Arc<Machine>, units: &[Self], options: Options) -> Working<Measured> {
+    fn start(machine: &Arc<NativeSource>, units: &[Self], options: Options) -> ResultReceiver<Measured> {
         let (elements, device) = (units.iter().map(|unit| unit.window.elements()).sum(), Arc::new(OnceCell::new()));
         spread(machine, units, options, async move |unit: &Self, fetcher, advance| {
             // Units start largest first, so the choice is made on one that matters.

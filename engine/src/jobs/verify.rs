@@ -10,9 +10,9 @@ use shardlens_shared::source::Location;
 
 use super::{Run, Unit};
 use crate::hash::{self, Job};
-use crate::source::Machine;
+use crate::source::NativeSource;
 use crate::state;
-use crate::work::{Options, Working};
+use crate::work::{Options, ResultReceiver};
 
 pub async fn run(run: &Run, request: &VerifyRequest) -> Result<VerifyReport> {
     let verification = Verification::prepare(&*run.machine, request, run.headers_read()).await?;
@@ -36,7 +36,7 @@ impl Unit for HashTask {
         self.size
     }
 
-    fn start(machine: &Arc<Machine>, units: &[Self], options: Options) -> Working<Hashed> {
+    fn start(machine: &Arc<NativeSource>, units: &[Self], options: Options) -> ResultReceiver<Hashed> {
         let job = |(number, Self { at, size, algorithms })| Job { number, at: at.into(), size, algorithms };
         hash::start(machine, units.iter().cloned().enumerate().map(job).collect(), options)
     }

@@ -21,14 +21,14 @@ const PIECE: u64 = 1 << 20;
 /// What must stay the same for a file's content to be taken as unchanged. The device is left
 /// out, as each node numbers a shared file system in its own way.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stamp {
+pub struct FileIdentity {
     size: u64,
     modified: (i64, i64),
     changed: (i64, i64),
     inode: u64,
 }
 
-impl Stamp {
+impl FileIdentity {
     pub fn of(metadata: &Metadata) -> Self {
         Self {
             size: metadata.len(),
@@ -40,7 +40,7 @@ impl Stamp {
 }
 
 /// Job state holds this text.
-impl fmt::Display for Stamp {
+impl fmt::Display for FileIdentity {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { size, modified, changed, inode } = self;
         write!(f, "{size}/{}.{:09}/{}.{:09}/{inode}", modified.0, modified.1, changed.0, changed.1)
@@ -98,7 +98,7 @@ pub async fn open(access: Arc<Access>, path: PathBuf, span: Span) -> Result<Read
     Ok(Reading {
         start: span.start,
         size: Some(metadata.len()),
-        version: Some(Stamp::of(&metadata).to_string()),
+        version: Some(FileIdentity::of(&metadata).to_string()),
         requests: 1,
         body: stream::iter(pieces).buffered(1).boxed_local(),
     })

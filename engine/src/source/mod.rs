@@ -1,11 +1,11 @@
 //! The [`Source`] of a real machine: its disks, the web, the Hub and S3.
 
 mod access;
-mod direct;
 mod http;
 mod hub;
 mod local;
 mod s3;
+mod worker;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,20 +17,20 @@ use shardlens_shared::source::{Located, Location, Reading, Remote, Source, Sourc
 use url::Url;
 
 pub use access::{Access, Confinement};
-pub use direct::Direct;
-pub use local::{Stamp, children, io_error, open_regular};
+pub use local::{FileIdentity, children, io_error, open_regular};
+pub use worker::WorkerSource;
 
 /// How long a connection may stay silent, unless `SHARDLENS_TIMEOUT` gives other seconds.
 const SILENCE: Duration = Duration::from_secs(20);
 
-pub struct Machine {
+pub struct NativeSource {
     access: Arc<Access>,
     hub: hub::Settings,
     web: Remote<http::Client>,
     buckets: s3::Buckets,
 }
 
-impl Machine {
+impl NativeSource {
     /// Takes the Hub's, S3's and the proxy's settings from the environment.
     pub fn new(access: Access) -> anyhow::Result<Arc<Self>> {
         let (access, hub) = (Arc::new(access), hub::Settings::from_env()?);
@@ -79,7 +79,7 @@ impl Machine {
 }
 
 #[async_trait(?Send)]
-impl Source for Machine {
+impl Source for NativeSource {
     async fn locate(&self, at: &Location) -> Result<Located, SourceError> {
         match at {
             Location::Path(path) => local::locate(self.access.clone(), path.clone()).await,

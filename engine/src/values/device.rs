@@ -8,8 +8,8 @@ use shardlens_shared::quant::{self, Fetcher, Recipe, Window};
 use shardlens_shared::source::SourceError;
 use shardlens_shared::values::{CPU, Reduction, Stats, Subjects};
 
-use super::crew::{Crew, Share};
 use super::gpu::{Gpu, GpuError};
+use super::workers::{Share, TileWorkers};
 
 /// With fewer values than this, the CPU is done before a GPU has started.
 const WORTH_STARTING: u64 = 1 << 28;
@@ -17,7 +17,7 @@ const TRIAL_ELEMENTS: u64 = 1 << 22;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Choice {
+pub enum DeviceChoice {
     /// A hardware GPU where a trial shows it to be faster, and else the CPU
     #[default]
     Auto,
@@ -56,22 +56,22 @@ impl Device {
 
     /// For decoding `elements` values like those of `recipe`, with `threads` to do it on the CPU.
     pub async fn choose(
-        choice: Choice,
+        choice: DeviceChoice,
         fetcher: &mut Fetcher<'_>,
         recipe: &Recipe,
         elements: u64,
         threads: usize,
     ) -> Result<Self, SourceError> {
         let gpu = match choice {
-            Choice::Cpu => None,
-            Choice::Auto if elements < WORTH_STARTING => None,
-            Choice::Auto => match Gpu::shared().ok().filter(|gpu| gpu.is_hardware) {
+            DeviceChoice::Cpu => None,
+            DeviceChoice::Auto if elements < WORTH_STARTING => None,
+            DeviceChoice::Auto => match Gpu::shared().ok().filter(|gpu| gpu.is_hardware) {
                 Some(gpu) => wins_trial(&gpu, fetcher, recipe, threads).await.unwrap_or(false).then_some(gpu),
                 None => None,
             },
-            Choice::Gpu => Some(Gpu::shared().map_err(|error| SourceError::other(error.to_string()))?),
+            DeviceChoice::Gpu => Some(Gpu::shared().map_err(|error| SourceError::other(error.to_string()))?),
         };
-        Ok(Self { gpu, may_fall_back: choice == Choice::Auto })
+        Ok(Self { gpu, may_fall_back: choice == DeviceChoice::Auto })
     }
 
     /// Runs `work` on the GPU, and returns its result with the adapter's name. `None` leaves the
@@ -97,7 +97,7 @@ impl Device {
     /// The reduction of the whole window, and the name of the device that did it.
     pub(super) async fn reduce(
         &self,
-        crew: Crew<'_>,
+        workers: TileWorkers<'_>,
         fetcher: &mut Fetcher<'_>,
         subjects: &Subjects<'_>,
     ) -> Result<(Reduction, &str), SourceError> {
@@ -106,13 +106,13 @@ impl Device {
             let work = async |fetcher: &mut Fetcher, share: Share| {
                 reduce_on(gpu, fetcher, recipe, share, subjects.reduction()).await
             };
-            crew.reduce(fetcher, gpu.tiles(recipe, window), work).await
+            workers.reduce(fetcher, gpu.tiles(recipe, window), work).await
         });
         if let Some(done) = on_gpu.await? {
             return Ok(done);
         }
         let work = async |fetcher: &mut Fetcher, share: Share| subjects.reduce_tiles(fetcher, share).await;
-        Ok((crew.reduce(fetcher, subjects.tiles(), work).await?, CPU))
+        Ok((workers.reduce(fetcher, subjects.tiles(), work).await?, CPU))
     }
 
     /// The values of a `window` of whole rows, or of part of one row.

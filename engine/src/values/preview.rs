@@ -8,51 +8,51 @@ use shardlens_shared::quant::Fetcher;
 use shardlens_shared::source::SourceError;
 use shardlens_shared::values::{Preview, Subjects};
 
-use super::crew::Crew;
-use super::{Choice, Device};
-use crate::source::{Direct, Machine};
+use super::workers::TileWorkers;
+use super::{Device, DeviceChoice};
+use crate::source::{NativeSource, WorkerSource};
 
 /// Values that are written at once.
 const PIECE: u64 = 1 << 22;
 
-pub async fn open(machine: &Machine, source: &Input, placement: &Placement) -> Result<Opened, SourceError> {
+pub async fn open(machine: &NativeSource, source: &Input, placement: &Placement) -> Result<Opened, SourceError> {
     Opened::read(machine, source, placement, |_, _, _| ()).await
 }
 
 /// Blocks its thread.
 pub async fn preview(
-    machine: &Machine,
+    machine: &NativeSource,
     subjects: &Subjects<'_>,
-    choice: Choice,
+    choice: DeviceChoice,
     threads: usize,
 ) -> Result<Preview, SourceError> {
-    let direct = Direct::new(machine);
-    let fetcher = &mut Fetcher::new(&direct);
+    let worker_source = WorkerSource::new(machine);
+    let fetcher = &mut Fetcher::new(&worker_source);
     let Subjects { recipe, window, .. } = subjects;
     let device = match subjects.minus {
         Some(_) => Device::CPU,
         None => Device::choose(choice, fetcher, recipe, window.elements(), threads).await?,
     };
-    let crew = Crew { machine, threads };
-    let (reduction, name) = device.reduce(crew, fetcher, subjects).await?;
+    let workers = TileWorkers { machine, threads };
+    let (reduction, name) = device.reduce(workers, fetcher, subjects).await?;
     let scales = match subjects.scales() {
-        Some(scales) => Some(Device::CPU.reduce(crew, fetcher, &scales).await?.0),
+        Some(scales) => Some(Device::CPU.reduce(workers, fetcher, &scales).await?.0),
         None => None,
     };
     let preview = subjects.finish_with(fetcher, reduction, scales, name).await?;
-    direct.ensure_unchanged().map(|()| preview)
+    worker_source.ensure_unchanged().map(|()| preview)
 }
 
 /// Hands `write` an npy file of float32: of the whole weight in its own shape, or of the window.
 pub async fn write_values(
-    machine: &Machine,
+    machine: &NativeSource,
     subjects: &Subjects<'_>,
-    choice: Choice,
+    choice: DeviceChoice,
     mut write: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
     let Subjects { weight, recipe, window, .. } = subjects;
-    let direct = Direct::new(machine);
-    let fetcher = &mut Fetcher::new(&direct);
+    let worker_source = WorkerSource::new(machine);
+    let fetcher = &mut Fetcher::new(&worker_source);
     // Reading values back costs more than decoding them, so `auto` gains nothing from a GPU.
     let device = Device::choose(choice, fetcher, recipe, 0, 1).await?;
     let shape = if *window == recipe.whole() { weight.shape.clone() } else { vec![window.height(), window.width()] };
@@ -62,5 +62,5 @@ pub async fn write_values(
         let values = device.decode(fetcher, recipe, &piece).await?;
         write(&values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>())?;
     }
-    Ok(direct.ensure_unchanged()?)
+    Ok(worker_source.ensure_unchanged()?)
 }

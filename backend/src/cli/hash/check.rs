@@ -12,7 +12,7 @@ use shardlens_shared::source::Fault;
 
 use super::Log;
 use super::ordered::{self, Ordered};
-use crate::source::{Machine, io_error};
+use crate::source::{NativeSource, io_error};
 use crate::work::Options;
 
 #[derive(clap::Args)]
@@ -61,7 +61,7 @@ fn lines<'a>(bytes: &'a [u8], list: &OsStr) -> Vec<(usize, Option<Line<'a>>)> {
 }
 
 impl Checking {
-    pub(super) async fn run(&self, machine: &Arc<Machine>, options: Options, list: &OsStr, log: &mut Log<'_>) {
+    pub(super) async fn run(&self, machine: &Arc<NativeSource>, options: Options, list: &OsStr, log: &mut Log<'_>) {
         let list_name = if list == "-" { b"'standard input'" } else { list.as_bytes() };
         let bytes = match read(list) {
             Ok(bytes) => bytes,

@@ -14,7 +14,7 @@ use shardlens_shared::manifest::sums::Line;
 
 use self::ordered::Ordered;
 use super::Output;
-use crate::source::{Access, Machine};
+use crate::source::{Access, NativeSource};
 use crate::work::Options;
 
 /// Print or check SHA-256 digests as sha256sum does, many files at once
@@ -97,7 +97,7 @@ impl Log<'_> {
 
 impl Hash {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let machine = Machine::new(Access::Everything)?;
+        let machine = NativeSource::new(Access::Everything)?;
         let mut log =
             Log { out, is_terminal: std::io::stdout().is_terminal(), files: Vec::new(), findings: Vec::new() };
         if self.check {

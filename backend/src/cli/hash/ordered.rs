@@ -12,8 +12,8 @@ use shardlens_shared::source::{Fault, Located, Location, Source, SourceError};
 
 use crate::cli::Output;
 use crate::hash::{self, Job, Target};
-use crate::source::{Machine, io_error};
-use crate::work::{Options, Working};
+use crate::source::{NativeSource, io_error};
+use crate::work::{Options, ResultReceiver};
 
 enum Step {
     /// A pipe or device, which is read when its turn comes.
@@ -22,13 +22,13 @@ enum Step {
 }
 
 pub struct Ordered {
-    working: Working<Hashed>,
+    working: ResultReceiver<Hashed>,
     steps: HashMap<usize, Step>,
     turn: usize,
 }
 
 impl Ordered {
-    pub async fn start(machine: &Arc<Machine>, names: Vec<OsString>, options: Options) -> Self {
+    pub async fn start(machine: &Arc<NativeSource>, names: Vec<OsString>, options: Options) -> Self {
         let (mut jobs, mut steps) = (Vec::new(), HashMap::new());
         for (number, name) in names.into_iter().enumerate() {
             let job = |at, size| Job { number, at, size, algorithms: vec![Algorithm::Sha256] };

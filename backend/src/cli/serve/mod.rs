@@ -23,8 +23,8 @@ pub use offer::Offer;
 use super::Output;
 use super::input::Places;
 use crate::server::{Guard, Logging, Previews, Queue, Server};
-use crate::source::{Access, Machine, io_error};
-use crate::values::Choice;
+use crate::source::{Access, NativeSource, io_error};
+use crate::values::DeviceChoice;
 use crate::work::Options;
 use crate::{env, state};
 
@@ -90,7 +90,7 @@ pub struct ServerOptions {
     engine: Options,
     /// Where previews and scans decode
     #[arg(long, value_enum, default_value_t)]
-    device: Choice,
+    device: DeviceChoice,
     #[command(flatten)]
     logging: Logging,
 }
@@ -119,7 +119,7 @@ impl ServerOptions {
     }
 
     fn server(&self, offer: Offer, guard: Guard) -> Result<Server> {
-        let machine = Machine::new(Access::Confined(offer.confinement(&self.allow_host)?))?;
+        let machine = NativeSource::new(Access::Confined(offer.confinement(&self.allow_host)?))?;
         let session = Session {
             version: VERSION.to_owned(),
             sources: offer.sources.iter().map(Location::address).collect(),

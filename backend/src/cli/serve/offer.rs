@@ -7,7 +7,7 @@ use shardlens_shared::checkpoint::{Content, Input, Placement, Subject};
 use shardlens_shared::quant::CONFIG_FILES;
 use shardlens_shared::source::Location;
 
-use crate::source::{Access, Confinement, Machine, io_error, make_absolute};
+use crate::source::{Access, Confinement, NativeSource, io_error, make_absolute};
 
 /// Its paths are absolute.
 pub struct Offer {
@@ -53,7 +53,7 @@ async fn brought_by(source: &Location) -> Result<Vec<Location>> {
     } else if !matches!(source, Location::S3 { .. }) {
         return Ok(vec![source.clone()]);
     }
-    let machine = Machine::new(Access::Everything)?;
+    let machine = NativeSource::new(Access::Everything)?;
     Ok(match Subject::open(&*machine, &Input::At(source.clone()), &Placement::default()).await {
         Ok(Subject { content: Content::Weights, entries, .. }) => entries
             .into_iter()

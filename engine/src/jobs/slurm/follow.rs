@@ -9,8 +9,8 @@ use shardlens_shared::api::Progress;
 
 use super::queue::Queue;
 use super::{Attempt, grace};
-use crate::jobs::ledger::{self, Record};
-use crate::jobs::tally::Tally;
+use crate::jobs::outcomes::Outcomes;
+use crate::jobs::results::{self, Record};
 use crate::jobs::{Run, Unit};
 use crate::state;
 
@@ -20,7 +20,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 pub(super) struct Follower<'a, 't, U: Unit> {
     run: &'a Run,
     attempt: &'a Attempt,
-    tally: &'a mut Tally<'t, U>,
+    outcomes: &'a mut Outcomes<'t, U>,
     /// The positions of the units that are waited for, by key. Equal units, such as a tied weight's
     /// two comparisons, share one result.
     awaited: HashMap<String, Vec<usize>>,
@@ -29,10 +29,10 @@ pub(super) struct Follower<'a, 't, U: Unit> {
 }
 
 impl<'a, 't, U: Unit> Follower<'a, 't, U> {
-    pub fn new(run: &'a Run, attempt: &'a Attempt, tally: &'a mut Tally<'t, U>) -> Self {
+    pub fn new(run: &'a Run, attempt: &'a Attempt, outcomes: &'a mut Outcomes<'t, U>) -> Self {
         let mut awaited: HashMap<String, Vec<usize>> = HashMap::new();
-        tally.open().into_iter().for_each(|n| awaited.entry(tally.units[n].key()).or_default().push(n));
-        Self { run, attempt, tally, awaited, seen: HashSet::new() }
+        outcomes.open().into_iter().for_each(|n| awaited.entry(outcomes.units[n].key()).or_default().push(n));
+        Self { run, attempt, outcomes, awaited, seen: HashSet::new() }
     }
 
     /// A unit that is open although the array has recorded it failed, or its file has changed since.
@@ -44,7 +44,7 @@ impl<'a, 't, U: Unit> Follower<'a, 't, U> {
 
     /// Gives an outcome to each awaited unit that the array has a task for.
     pub async fn follow(mut self) -> Result<()> {
-        let (mut queue, grace, start) = (Queue::new(self.attempt), grace()?, self.tally.progress());
+        let (mut queue, grace, start) = (Queue::new(self.attempt), grace()?, self.outcomes.progress());
         let (mut working_since, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
             for Record { key, outcome, .. } in self.new_records() {
@@ -54,7 +54,7 @@ impl<'a, 't, U: Unit> Follower<'a, 't, U> {
                 break;
             }
             queue.refresh().await?;
-            let now = self.tally.progress();
+            let now = self.outcomes.progress();
             let bytes_done = self.bytes_reported().max(start.bytes - now.bytes).min(start.bytes);
             if bytes_done == 0 {
                 working_since = Instant::now();
@@ -76,12 +76,12 @@ impl<'a, 't, U: Unit> Follower<'a, 't, U> {
     }
 
     fn new_records(&mut self) -> Vec<Record<U::Output>> {
-        ledger::read::<U>(&self.run.folder.results(), &self.attempt.id, &mut self.seen)
+        results::read::<U>(&self.run.folder.results(), &self.attempt.id, &mut self.seen)
     }
 
     fn settle(&mut self, key: &str, outcome: &Result<U::Output, String>) {
         for n in self.awaited.remove(key).unwrap_or_default() {
-            self.tally.outcomes[n] = Some(outcome.clone());
+            self.outcomes.by_unit[n] = Some(outcome.clone());
         }
     }
 

@@ -16,7 +16,7 @@ use shardlens_shared::api::SlurmChoice;
 pub use task::run_task;
 
 use self::follow::Follower;
-use super::tally::Tally;
+use super::outcomes::Outcomes;
 use super::{JobFolder, Run, Unit};
 use crate::{env, state};
 
@@ -71,15 +71,15 @@ pub async fn cancel(job: &JobFolder) -> Result<()> {
 }
 
 /// Follows the array of an earlier run if it is still at work, and submits what that leaves open.
-pub(super) async fn complete<U: Unit>(run: &Run, choice: &SlurmChoice, tally: &mut Tally<'_, U>) -> Result<()> {
-    if let Some(earlier) = Attempt::latest(&run.folder).filter(|_| !tally.open().is_empty())
+pub(super) async fn complete<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes: &mut Outcomes<'_, U>) -> Result<()> {
+    if let Some(earlier) = Attempt::latest(&run.folder).filter(|_| !outcomes.open().is_empty())
         && earlier.array.tasks().await?.values().any(|task| !task.has_ended())
     {
-        Follower::new(run, &earlier, tally).without_stale_results().follow().await?;
+        Follower::new(run, &earlier, outcomes).without_stale_results().follow().await?;
     }
-    if !tally.open().is_empty() {
-        let attempt = submit::submit(run, choice, tally).await?;
-        Follower::new(run, &attempt, tally).follow().await?;
+    if !outcomes.open().is_empty() {
+        let attempt = submit::submit(run, choice, outcomes).await?;
+        Follower::new(run, &attempt, outcomes).follow().await?;
     }
     Attempt::forget(&run.folder);
     Ok(())

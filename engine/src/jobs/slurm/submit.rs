@@ -6,7 +6,7 @@ use shardlens_shared::source::Location;
 
 use super::task::Plan;
 use super::{Attempt, commands, grace};
-use crate::jobs::tally::Tally;
+use crate::jobs::outcomes::Outcomes;
 use crate::jobs::{Run, Unit};
 use crate::{hash, state};
 
@@ -14,8 +14,8 @@ use crate::{hash, state};
 const BYTES_PER_TASK: u64 = 8_000_000_000;
 const USUAL_TASKS: u64 = 64;
 
-pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, tally: &Tally<'_, U>) -> Result<Attempt> {
-    let shares = deal(choice, tally)?;
+pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes: &Outcomes<'_, U>) -> Result<Attempt> {
+    let shares = deal(choice, outcomes)?;
     let id = state::new_id();
     let folder = Attempt::folder(&run.folder, &id);
     for (n, units) in shares.iter().enumerate() {
@@ -52,10 +52,10 @@ pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, tally: &Tal
 }
 
 /// The units of each task, in about equal bytes.
-fn deal<'a, U: Unit>(choice: &SlurmChoice, tally: &Tally<'a, U>) -> Result<Vec<Vec<&'a U>>> {
+fn deal<'a, U: Unit>(choice: &SlurmChoice, outcomes: &Outcomes<'a, U>) -> Result<Vec<Vec<&'a U>>> {
     ensure!(choice.tasks != Some(0), "a job array needs at least one task");
-    let usual = tally.progress().bytes.div_ceil(BYTES_PER_TASK).clamp(1, USUAL_TASKS) as usize;
-    let units: Vec<&U> = tally.open().into_iter().map(|n| &tally.units[n]).collect();
+    let usual = outcomes.progress().bytes.div_ceil(BYTES_PER_TASK).clamp(1, USUAL_TASKS) as usize;
+    let units: Vec<&U> = outcomes.open().into_iter().map(|n| &outcomes.units[n]).collect();
     let sizes: Vec<u64> = units.iter().map(|unit| unit.size()).collect();
     let bins = hash::balance(&sizes, choice.tasks.unwrap_or(usual));
     Ok(bins.iter().map(|bin| bin.iter().map(|&n| units[n]).collect()).collect())

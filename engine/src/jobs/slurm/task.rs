@@ -13,9 +13,9 @@ use shardlens_shared::source::Fault;
 use shardlens_shared::values::{Compare, Measure};
 
 use crate::jobs::Unit;
-use crate::jobs::ledger::{self, Ledger, Record};
-use crate::jobs::tally::Tally;
-use crate::source::{Access, Machine};
+use crate::jobs::outcomes::Outcomes;
+use crate::jobs::results::{self, Record, ResultLog};
+use crate::source::{Access, NativeSource};
 use crate::work::Options;
 use crate::{env, state};
 
@@ -45,13 +45,13 @@ pub async fn run_task(plan: &Path) -> Result<()> {
 
 async fn perform<U: Unit>(plan: Plan<U>) -> Result<()> {
     let Plan { units, access, options, results, prefix, progress, .. } = plan;
-    let machine = Machine::new(access)?;
-    let mut tally =
-        Tally::new(&units, ledger::reusable(&machine, &units, std::slice::from_ref(&results), &prefix).await);
-    let mut ledger = Ledger::new(results, &prefix);
-    fail_unseen(&machine, &mut tally, &mut ledger).await?;
+    let machine = NativeSource::new(access)?;
+    let mut outcomes =
+        Outcomes::new(&units, results::reusable(&machine, &units, std::slice::from_ref(&results), &prefix).await);
+    let mut log = ResultLog::new(results, &prefix);
+    fail_unseen(&machine, &mut outcomes, &mut log).await?;
 
-    let done_before = units.iter().map(U::size).sum::<u64>() - tally.progress().bytes;
+    let done_before = units.iter().map(U::size).sum::<u64>() - outcomes.progress().bytes;
     let (mut reported_at, mut failure) = (Instant::now(), None);
     let report = |now: Progress| {
         if reported_at.elapsed() > PROGRESS_EVERY {
@@ -60,14 +60,18 @@ async fn perform<U: Unit>(plan: Plan<U>) -> Result<()> {
         }
     };
     let recorded = |written: Result<()>| failure = failure.take().or(written.err());
-    tally.work_here(&machine, options.on_this_processor(), ledger, report, recorded).await;
+    outcomes.work_here(&machine, options.on_this_processor(), log, report, recorded).await;
     failure.map_or(Ok(()), Err)
 }
 
 /// The submitter saw these files, so one that is absent here is on a disk that is not shared.
-async fn fail_unseen<U: Unit>(machine: &Machine, tally: &mut Tally<'_, U>, ledger: &mut Ledger) -> Result<()> {
-    let (units, mut is_absent) = (tally.units, HashMap::new());
-    for n in tally.open() {
+async fn fail_unseen<U: Unit>(
+    machine: &NativeSource,
+    outcomes: &mut Outcomes<'_, U>,
+    log: &mut ResultLog,
+) -> Result<()> {
+    let (units, mut is_absent) = (outcomes.units, HashMap::new());
+    for n in outcomes.open() {
         for at in units[n].places() {
             if !is_absent.contains_key(at) {
                 is_absent.insert(at, machine.version(at).await.is_err_and(|error| error.fault == Fault::Missing));
@@ -76,8 +80,8 @@ async fn fail_unseen<U: Unit>(machine: &Machine, tally: &mut Tally<'_, U>, ledge
                 let node = env::host_name();
                 let outcome =
                     Err(format!("node {node} cannot see {at}; it must be on a file system that the nodes share"));
-                ledger.add(&Record { key: units[n].key(), version: None, outcome: outcome.clone() })?;
-                tally.outcomes[n] = Some(outcome);
+                log.add(&Record { key: units[n].key(), version: None, outcome: outcome.clone() })?;
+                outcomes.by_unit[n] = Some(outcome);
             }
         }
     }

@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use shardlens_shared::source::{Located, Location, Reading, Source, SourceError, Span, read_range};
 
-use super::{Machine, Stamp, io_error, local, open_regular};
+use super::{FileIdentity, NativeSource, io_error, local, open_regular};
 
 /// A file as it was when it was first read.
 struct Seen {
@@ -21,13 +21,13 @@ struct Seen {
     file: Option<File>,
 }
 
-pub struct Direct<'a> {
-    machine: &'a Machine,
+pub struct WorkerSource<'a> {
+    machine: &'a NativeSource,
     seen: RefCell<HashMap<Location, Seen>>,
 }
 
-impl<'a> Direct<'a> {
-    pub fn new(machine: &'a Machine) -> Self {
+impl<'a> WorkerSource<'a> {
+    pub fn new(machine: &'a NativeSource) -> Self {
         Self { machine, seen: RefCell::default() }
     }
 
@@ -35,7 +35,7 @@ impl<'a> Direct<'a> {
     pub fn ensure_unchanged(&self) -> Result<(), SourceError> {
         for Seen { version, file } in self.seen.borrow().values() {
             let now = file.as_ref().map(File::metadata).transpose().map_err(io_error)?;
-            if now.is_some_and(|now| Some(Stamp::of(&now).to_string()) != *version) {
+            if now.is_some_and(|now| Some(FileIdentity::of(&now).to_string()) != *version) {
                 return Err(SourceError::changed());
             }
         }
@@ -49,7 +49,7 @@ impl<'a> Direct<'a> {
 }
 
 #[async_trait(?Send)]
-impl Source for Direct<'_> {
+impl Source for WorkerSource<'_> {
     async fn locate(&self, at: &Location) -> Result<Located, SourceError> {
         self.machine.locate(at).await
     }
@@ -72,7 +72,7 @@ impl Source for Direct<'_> {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 let (file, metadata) = open_regular(self.machine.access(), path.as_ref())?;
-                new.insert(Seen { version: Some(Stamp::of(&metadata).to_string()), file: Some(file) })
+                new.insert(Seen { version: Some(FileIdentity::of(&metadata).to_string()), file: Some(file) })
             }
         };
         local::read_at(file.as_ref().ok_or_else(SourceError::changed)?, range)

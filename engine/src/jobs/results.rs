@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use shardlens_shared::source::Location;
 
 use super::Unit;
-use crate::source::Machine;
+use crate::source::NativeSource;
 use crate::state;
 use crate::work::Outcome;
 
@@ -35,14 +35,14 @@ impl<T> Record<T> {
 }
 
 /// Writes records to files whose names start alike.
-pub struct Ledger {
+pub struct ResultLog {
     folder: PathBuf,
     prefix: String,
     unwritten: Vec<serde_json::Value>,
     written_at: Option<Instant>,
 }
 
-impl Ledger {
+impl ResultLog {
     pub fn new(folder: PathBuf, prefix: &str) -> Self {
         Self { folder, prefix: prefix.to_owned(), unwritten: Vec::new(), written_at: None }
     }
@@ -63,7 +63,7 @@ impl Ledger {
     }
 }
 
-impl Drop for Ledger {
+impl Drop for ResultLog {
     fn drop(&mut self) {
         _ = self.flush();
     }
@@ -86,7 +86,7 @@ pub fn read<U: Unit>(folder: &Path, prefix: &str, seen: &mut HashSet<String>) ->
 
 /// For each of `units`, a result recorded in one of `folders` from files that have not changed since.
 pub async fn reusable<U: Unit>(
-    machine: &Machine,
+    machine: &NativeSource,
     units: &[U],
     folders: &[PathBuf],
     prefix: &str,

@@ -7,27 +7,27 @@ use anyhow::Result;
 use shardlens_shared::api::Progress;
 
 use super::Unit;
-use super::ledger::{Ledger, Record};
-use crate::source::Machine;
+use super::results::{Record, ResultLog};
+use crate::source::NativeSource;
 use crate::work::Options;
 
 const TICK: Duration = Duration::from_millis(200);
 
 /// The outcome of each unit that has one.
-pub struct Tally<'a, U: Unit> {
+pub struct Outcomes<'a, U: Unit> {
     pub units: &'a [U],
-    pub outcomes: Vec<Option<Result<U::Output, String>>>,
+    pub by_unit: Vec<Option<Result<U::Output, String>>>,
 }
 
-impl<'a, U: Unit> Tally<'a, U> {
+impl<'a, U: Unit> Outcomes<'a, U> {
     /// `earlier` has the results that need not be computed again.
     pub fn new(units: &'a [U], earlier: Vec<Option<U::Output>>) -> Self {
-        Self { units, outcomes: earlier.into_iter().map(|output| output.map(Ok)).collect() }
+        Self { units, by_unit: earlier.into_iter().map(|output| output.map(Ok)).collect() }
     }
 
     /// The positions of the units that have no outcome yet.
     pub fn open(&self) -> Vec<usize> {
-        (0..self.units.len()).filter(|&n| self.outcomes[n].is_none()).collect()
+        (0..self.units.len()).filter(|&n| self.by_unit[n].is_none()).collect()
     }
 
     /// Progress at the start of work on the open units.
@@ -37,12 +37,12 @@ impl<'a, U: Unit> Tally<'a, U> {
         Progress { done: self.units.len() - open.len(), bytes, ..Progress::new(U::STAGE, U::NOUN, self.units.len()) }
     }
 
-    /// Does the open units on this machine. `recorded` hears how each write to `ledger` went.
+    /// Does the open units on this machine. `recorded` hears how each write to `log` went.
     pub async fn work_here(
         &mut self,
-        machine: &Arc<Machine>,
+        machine: &Arc<NativeSource>,
         options: Options,
-        mut ledger: Ledger,
+        mut log: ResultLog,
         mut report: impl FnMut(Progress),
         mut recorded: impl FnMut(Result<()>),
     ) {
@@ -53,14 +53,14 @@ impl<'a, U: Unit> Tally<'a, U> {
         loop {
             tokio::select! {
                 ended = working.next() => {
-                    let Some((n, outcome)) = ended else { return recorded(ledger.flush()) };
+                    let Some((n, outcome)) = ended else { return recorded(log.flush()) };
                     let record = Record::new(units[n].key(), outcome);
-                    recorded(ledger.add(&record));
-                    self.outcomes[open[n]] = Some(record.outcome);
+                    recorded(log.add(&record));
+                    self.by_unit[open[n]] = Some(record.outcome);
                     progress.done += 1;
                 }
                 _ = ticks.tick() => {
-                    recorded(ledger.flush());
+                    recorded(log.flush());
                     progress.bytes_done = working.bytes_read();
                     progress.seconds = started.elapsed().as_secs_f64();
                     report(progress.clone());
@@ -71,6 +71,6 @@ impl<'a, U: Unit> Tally<'a, U> {
 
     pub fn into_results(self) -> Vec<Result<U::Output, String>> {
         let lost = || Err("the thread that worked on it ended".to_owned());
-        self.outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(lost)).collect()
+        self.by_unit.into_iter().map(|outcome| outcome.unwrap_or_else(lost)).collect()
     }
 }

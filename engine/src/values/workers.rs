@@ -6,18 +6,18 @@ use shardlens_shared::quant::{Fetcher, Window};
 use shardlens_shared::source::{Cost, SourceError};
 use shardlens_shared::values::Reduction;
 
-use crate::source::{Direct, Machine};
+use crate::source::{NativeSource, WorkerSource};
 
 /// The tiles that fall to one thread.
 pub type Share<'a> = &'a mut dyn Iterator<Item = Window>;
 
 #[derive(Clone, Copy)]
-pub struct Crew<'a> {
-    pub machine: &'a Machine,
+pub struct TileWorkers<'a> {
+    pub machine: &'a NativeSource,
     pub threads: usize,
 }
 
-impl Crew<'_> {
+impl TileWorkers<'_> {
     /// Merges what `work` makes of each share, and charges the reads to `fetcher`. Blocks its thread.
     pub async fn reduce<E: From<SourceError> + Send>(
         self,
@@ -33,11 +33,11 @@ impl Crew<'_> {
         }
         let (tiles, runtime) = (Mutex::new(tiles), tokio::runtime::Handle::current());
         let do_share = async || -> Result<(Reduction, Cost), E> {
-            let direct = Direct::new(self.machine);
-            let mut fetcher = Fetcher::new(&direct);
+            let worker_source = WorkerSource::new(self.machine);
+            let mut fetcher = Fetcher::new(&worker_source);
             let mut share = std::iter::from_fn(|| tiles.lock().expect("no holder panics").next());
             let reduction = work(&mut fetcher, &mut share).await?;
-            direct.ensure_unchanged()?;
+            worker_source.ensure_unchanged()?;
             Ok((reduction, fetcher.cost))
         };
         std::thread::scope(|scope| {

@@ -68,12 +68,12 @@ enum Mode {
     Ahead { empty: mpsc::Sender<Piece>, full: mpsc::Receiver<io::Result<Piece>> },
 }
 
-pub struct Feed {
+pub struct FileReader {
     mode: Mode,
     largest_piece: usize,
 }
 
-impl Feed {
+impl FileReader {
     pub fn new(file: Arc<File>, size: u64, largest_piece: usize) -> Self {
         let largest_piece = (largest_piece / INLINE_PIECE).max(1) * INLINE_PIECE;
         Self { mode: Mode::Inline { cursor: Cursor { file, left: size }, lag: 0.0 }, largest_piece }
