@@ -3,6 +3,7 @@
 #![allow(clippy::new_without_default)]
 
 pub mod env;
+pub mod error;
 pub mod hash;
 pub mod jobs;
 pub mod reports;

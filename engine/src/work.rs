@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 
 use clap::builder::{EnumValueParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
-use shardlens_shared::source::SourceError;
 use tokio::sync::mpsc;
 
 use crate::env;
+use crate::error::Result;
 use crate::hash::Kernel;
 use crate::values::DeviceChoice;
 
@@ -64,7 +64,7 @@ pub struct Done<T> {
     pub version: Option<String>,
 }
 
-pub type Outcome<T> = Result<Done<T>, SourceError>;
+pub type Outcome<T> = Result<Done<T>>;
 
 /// The workers' end.
 pub struct ResultSender<T> {

@@ -126,7 +126,7 @@ async fn hash_all(
     while files.len() < listed.len() {
         if let Ok(ended) = tokio::time::timeout(Duration::from_millis(200), working.next()).await {
             let (number, outcome) = ended.context("hashing ended early")?;
-            let hashed = outcome.map_err(|error| failure(&listed[number], &error.message))?.output;
+            let hashed = outcome.map_err(|error| failure(&listed[number], &error.to_string()))?.output;
             let sha256 = hashed.sha256()?.to_owned();
             files.push(native::File { path: listed[number].name.clone(), size: hashed.size, sha256 });
         }

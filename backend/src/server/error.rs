@@ -29,6 +29,12 @@ impl From<SourceError> for ApiError {
     }
 }
 
+impl From<shardlens_engine::error::Error> for ApiError {
+    fn from(error: shardlens_engine::error::Error) -> Self {
+        SourceError::from(error).into()
+    }
+}
+
 impl From<anyhow::Error> for ApiError {
     fn from(error: anyhow::Error) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))

@@ -93,7 +93,7 @@ impl Worker<'_> {
             while let Some(job) = self.next_job() {
                 match Stream::open(&self.workers.access, &job.at, &job.algorithms, self.workers.largest_piece) {
                     Ok(stream) => self.open.push((job.number, stream)),
-                    Err(error) => self.workers.sender.deliver(job.number, Err(error)),
+                    Err(error) => self.workers.sender.deliver(job.number, Err(error.into())),
                 }
             }
             if self.open.is_empty() {
@@ -135,7 +135,7 @@ impl Worker<'_> {
             }
             match stream.refill(has_idle_core) {
                 Ok(bytes) => self.workers.sender.advance(bytes),
-                Err(error) => return self.workers.sender.deliver(self.open.swap_remove(lane).0, Err(error)),
+                Err(error) => return self.workers.sender.deliver(self.open.swap_remove(lane).0, Err(error.into())),
             }
         }
         let streams = &mut self.open[..width];

@@ -86,7 +86,7 @@ impl Stream {
         self.check_unchanged()?;
         // Files in /proc and /sys have no blocks, and sizes that mean nothing.
         if self.read != self.before.len() && self.before.blocks() > 0 {
-            return Err(SourceError::changed());
+            return Err(SourceError::changed().into());
         }
         let mut digests = self.others.finish();
         let tail = &self.piece.bytes()[self.used..];

@@ -12,6 +12,8 @@ use shardlens_shared::values::{Compare, Difference};
 use super::{Run, Unit, places_of, spread};
 use crate::source::NativeSource;
 use crate::state;
+use crate::values::device::{self, Operation, Workload};
+use crate::values::{self, Matrix};
 use crate::work::{Options, ResultReceiver};
 
 pub async fn diff(run: &Run, request: &DiffRequest) -> Result<DiffReport> {
@@ -52,6 +54,12 @@ impl Unit for Compare {
     }
 
     fn start(machine: &Arc<NativeSource>, units: &[Self], options: Options) -> ResultReceiver<Difference> {
-        spread(machine, units, options, async |unit: &Self, fetcher, advance| unit.run(fetcher, advance).await)
+        spread(machine, units, options, async move |unit: &Self, fetcher, on_progress| {
+            let (elements, threads) = (unit.window.elements(), options.threads());
+            let sample = (Matrix::of(&unit.other), &unit.window);
+            let work = Workload { operation: Operation::Compare, elements, threads, sample };
+            let device = device::choose(options.device, work, fetcher).await?;
+            values::compare(&*device, unit, fetcher, on_progress).await
+        })
     }
 }

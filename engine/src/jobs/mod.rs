@@ -17,12 +17,14 @@ use std::sync::{Arc, LazyLock};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use shardlens_shared::quant::{Fetcher, Recipe};
-use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::source::Location;
 
 pub use folder::{JobFolder, Spec};
 pub use run::{Run, Stop, final_state};
 
+use crate::error::Result;
 use crate::source::{NativeSource, WorkerSource};
+use crate::values::OnProgress;
 use crate::work::{self, Done, Options, ResultReceiver};
 
 /// A piece of a job that can be done anywhere, in any order, and twice.
@@ -71,7 +73,7 @@ fn spread<U: Unit>(
     machine: &Arc<NativeSource>,
     units: &[U],
     options: Options,
-    work: impl AsyncFn(&U, &mut Fetcher, &dyn Fn(u64) -> bool) -> Result<U::Output, SourceError> + Clone + Send + 'static,
+    work: impl AsyncFn(&U, &mut Fetcher, OnProgress) -> Result<U::Output> + Clone + Send + 'static,
 ) -> ResultReceiver<U::Output> {
     let (machine, (sender, working)) = (machine.clone(), work::channel());
     let mut units: Vec<(usize, U)> = units.iter().cloned().enumerate().collect();

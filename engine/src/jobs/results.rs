@@ -29,7 +29,7 @@ impl<T> Record<T> {
     pub fn new(key: String, outcome: Outcome<T>) -> Self {
         match outcome {
             Ok(done) => Self { key, version: done.version, outcome: Ok(done.output) },
-            Err(error) => Self { key, version: None, outcome: Err(error.message) },
+            Err(error) => Self { key, version: None, outcome: Err(error.to_string()) },
         }
     }
 }

@@ -7,7 +7,6 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shardlens_shared::api::ScanRequest;
 use shardlens_shared::check::{ScanPlan, ScanReport};
-use shardlens_shared::quant::Fetcher;
 use shardlens_shared::source::Location;
 use shardlens_shared::values::{CPU, Measure, Stats};
 use tokio::sync::OnceCell;
@@ -15,26 +14,25 @@ use tokio::sync::OnceCell;
 use super::{Run, Unit, places_of, spread};
 use crate::source::NativeSource;
 use crate::state;
-use crate::values::{Device, DeviceChoice};
+use crate::values::device::{self, Operation, Workload};
+use crate::values::{self, DeviceChoice, Matrix};
 use crate::work::{Options, ResultReceiver};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Measured {
     stats: Stats,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    adapter: Option<String>,
+    device: String,
 }
 
 pub async fn run(run: &Run, request: &ScanRequest) -> Result<ScanReport> {
     let opened = run.open(&request.source, &request.placement).await?;
     let plan = ScanPlan::new(&opened);
     // One clear refusal is better than the same one for every tensor.
-    if let (Some(unit), DeviceChoice::Gpu, None) = (plan.units.first(), run.options.device, &run.spec.request.slurm) {
-        Device::choose(DeviceChoice::Gpu, &mut Fetcher::new(&*run.machine), &unit.recipe, 0, 1).await?;
+    if run.options.device == DeviceChoice::Gpu && run.spec.request.slurm.is_none() && !plan.units.is_empty() {
+        device::ensure_gpu()?;
     }
     let results = run.complete(&plan.units, &[&opened]).await?;
-    let devices: BTreeSet<&str> =
-        results.iter().flatten().map(|measured| measured.adapter.as_deref().unwrap_or(CPU)).collect();
+    let devices: BTreeSet<&str> = results.iter().flatten().map(|measured| measured.device.as_str()).collect();
     let device = if devices.is_empty() { CPU.to_owned() } else { Vec::from_iter(devices).join(" and ") };
     let stats: Vec<_> = results.into_iter().map(|result| result.map(|measured| measured.stats)).collect();
     Ok(plan.report(&stats, device, state::now()))
@@ -56,14 +54,15 @@ impl Unit for Measure {
     }
 
     fn start(machine: &Arc<NativeSource>, units: &[Self], options: Options) -> ResultReceiver<Measured> {
-        let (elements, device) = (units.iter().map(|unit| unit.window.elements()).sum(), Arc::new(OnceCell::new()));
-        spread(machine, units, options, async move |unit: &Self, fetcher, advance| {
-            // Units start largest first, so the choice is made on one that matters.
-            let device = device
-                .get_or_init(|| Device::choose(options.device, fetcher, &unit.recipe, elements, options.threads()))
-                .await;
-            let (stats, adapter) = device.clone()?.measure(fetcher, &unit.recipe, &unit.window, advance).await?;
-            Ok(Measured { stats, adapter })
+        let elements = units.iter().map(|unit| unit.window.elements()).sum();
+        let chosen = Arc::new(OnceCell::new());
+        spread(machine, units, options, async move |unit: &Self, fetcher, on_progress| {
+            // The device is chosen once. Units start largest first, so its trial runs on one that matters.
+            let sample = (Matrix::of(&unit.recipe), &unit.window);
+            let work = Workload { operation: Operation::Measure, elements, threads: options.threads(), sample };
+            let device = chosen.get_or_init(|| device::choose(options.device, work, fetcher)).await.clone()?;
+            let reduced = values::measure(&*device, unit, fetcher, on_progress).await?;
+            Ok(Measured { stats: reduced.reduction.stats, device: reduced.device })
         })
     }
 }

@@ -1,57 +1,67 @@
-//! Threads that share out the tiles of a window, each with a reader of its own.
+//! Threads that share out the tiles of one window, each with a reader of its own.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use shardlens_shared::quant::{Fetcher, Window};
-use shardlens_shared::source::{Cost, SourceError};
+use shardlens_shared::source::Cost;
 use shardlens_shared::values::Reduction;
 
+use super::device::{Device, Operation, Reduced};
+use super::tiles::{Matrix, TileStream};
+use crate::error::{Error, Result};
 use crate::source::{NativeSource, WorkerSource};
-
-/// The tiles that fall to one thread.
-pub type Share<'a> = &'a mut dyn Iterator<Item = Window>;
 
 #[derive(Clone, Copy)]
 pub struct TileWorkers<'a> {
-    pub machine: &'a NativeSource,
+    pub source: &'a NativeSource,
     pub threads: usize,
 }
 
 impl TileWorkers<'_> {
-    /// Merges what `work` makes of each share, and charges the reads to `fetcher`. Blocks its thread.
-    pub async fn reduce<E: From<SourceError> + Send>(
+    /// Reduces `window` on `device`, and adds the cost of all reads to `fetcher`. Blocks its thread.
+    pub async fn reduce(
         self,
+        device: &dyn Device,
+        matrix: Matrix<'_>,
+        window: &Window,
+        new_reduction: &(dyn Fn() -> Reduction + Sync),
         fetcher: &mut Fetcher<'_>,
-        mut tiles: impl Iterator<Item = Window> + Send,
-        work: impl AsyncFn(&mut Fetcher, Share) -> Result<Reduction, E> + Sync,
-    ) -> Result<Reduction, E> {
-        let first: Vec<Window> = tiles.by_ref().take(self.threads).collect();
-        let (threads, mut tiles) = (first.len(), first.into_iter().chain(tiles));
+    ) -> Result<Reduced> {
+        let mut windows = matrix.cut(window, device.tile_size(Operation::Plot, matrix));
+        // No more threads are started than there are tiles.
+        let first_windows: Vec<Window> = windows.by_ref().take(self.threads).collect();
+        let threads = first_windows.len();
+        let mut windows = first_windows.into_iter().chain(windows);
         if threads <= 1 {
-            // The caller's reader keeps the bytes, for the scale map and the single values.
-            return work(fetcher, &mut tiles).await;
+            // The caller's reader keeps the bytes, which it needs again for the scale map and single values.
+            return device.reduce(&mut TileStream::new(matrix, fetcher, &mut windows), new_reduction).await;
         }
-        let (tiles, runtime) = (Mutex::new(tiles), tokio::runtime::Handle::current());
-        let do_share = async || -> Result<(Reduction, Cost), E> {
-            let worker_source = WorkerSource::new(self.machine);
-            let mut fetcher = Fetcher::new(&worker_source);
-            let mut share = std::iter::from_fn(|| tiles.lock().expect("no holder panics").next());
-            let reduction = work(&mut fetcher, &mut share).await?;
-            worker_source.ensure_unchanged()?;
-            Ok((reduction, fetcher.cost))
+
+        let windows = Mutex::new(windows);
+        let reduce_share = async || -> Result<(Reduced, Cost)> {
+            let source = WorkerSource::new(self.source);
+            let mut fetcher = Fetcher::new(&source);
+            let mut share = std::iter::from_fn(|| windows.lock().expect("no holder panics").next());
+            let reduced = device.reduce(&mut TileStream::new(matrix, &mut fetcher, &mut share), new_reduction).await?;
+            source.ensure_unchanged()?;
+            Ok((reduced, fetcher.cost))
         };
+        let runtime = tokio::runtime::Handle::current();
         std::thread::scope(|scope| {
-            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(|| runtime.block_on(do_share()))).collect();
+            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(|| runtime.block_on(reduce_share()))).collect();
             let mut whole: Option<Reduction> = None;
+            let mut devices = BTreeSet::new();
             for worker in workers {
-                let (reduction, cost) = worker.join().map_err(|_| SourceError::other("a thread failed"))??;
+                let (share, cost) = worker.join().map_err(|_| Error::Internal("a thread failed".to_owned()))??;
                 fetcher.cost += cost;
+                devices.insert(share.device);
                 match &mut whole {
-                    Some(whole) => whole.merge(reduction),
-                    None => whole = Some(reduction),
+                    Some(whole) => whole.merge(share.reduction),
+                    None => whole = Some(share.reduction),
                 }
             }
-            Ok(whole.unwrap_or_default())
+            Ok(Reduced { reduction: whole.unwrap_or_default(), device: Vec::from_iter(devices).join(" and ") })
         })
     }
 }

@@ -70,7 +70,7 @@ impl Ordered {
                 }
             };
             let (number, outcome) = ended.ok_or_else(|| SourceError::other("hashing ended early"))?;
-            self.steps.insert(number, Step::Ready(outcome.map(|done| done.output)));
+            self.steps.insert(number, Step::Ready(outcome.map(|done| done.output).map_err(Into::into)));
         };
         Ok((hashed.size, hashed.sha256()?.to_owned()))
     }

@@ -3,8 +3,9 @@
 use shardlens_shared::quant::{Tile, Window};
 use shardlens_shared::values::{Reduction, Stats};
 
+use super::Gpu;
 use super::upload::{Output, Upload};
-use super::{Gpu, GpuError};
+use crate::error::Result;
 
 const WORKGROUP: u64 = 64;
 const MOST_WORKGROUPS: u64 = 1024;
@@ -22,7 +23,7 @@ pub struct Pass<'a> {
 }
 
 impl Gpu {
-    pub fn pass<'a>(&'a self, reduction: &'a mut Reduction) -> Result<Pass<'a>, GpuError> {
+    pub fn pass<'a>(&'a self, reduction: &'a mut Reduction) -> Result<Pass<'a>> {
         self.check()?;
         Ok(Pass { gpu: self, counters: self.counters(reduction), reduction, counted: 0 })
     }
@@ -40,7 +41,7 @@ impl Gpu {
         summaries
     }
 
-    pub fn decode(&self, tile: &Tile) -> Result<Vec<f32>, GpuError> {
+    pub fn values_of(&self, tile: &Tile) -> Result<Vec<f32>> {
         let values = self.zeroed(tile.window.elements() as usize);
         self.run(tile, Output::Values, &self.zeroed(0), &values);
         Ok(self.read(&values)?.into_iter().map(f32::from_bits).collect())
@@ -48,7 +49,7 @@ impl Gpu {
 }
 
 impl Pass<'_> {
-    pub fn add(&mut self, tile: &Tile) -> Result<(), GpuError> {
+    pub fn add(&mut self, tile: &Tile) -> Result<()> {
         if self.counted + tile.window.elements() > u32::MAX.into() {
             self.collect()?;
         }
@@ -61,7 +62,7 @@ impl Pass<'_> {
     }
 
     /// Empties the counters, before any of them can overflow.
-    fn collect(&mut self) -> Result<(), GpuError> {
+    fn collect(&mut self) -> Result<()> {
         if let Some(plot) = &mut self.reduction.plot {
             let mut counts = self.gpu.read(&self.counters)?.into_iter();
             plot.codes
@@ -75,7 +76,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<(), GpuError> {
+    pub fn finish(mut self) -> Result<()> {
         self.collect()
     }
 }

@@ -7,8 +7,13 @@ mod upload;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 
-use shardlens_shared::quant::{self, Recipe, Window};
+use async_trait::async_trait;
+use shardlens_shared::quant::Tile;
 use wgpu::{BufferUsages, DeviceType};
+
+use super::{Device, NewReduction, Operation, Reduced};
+use crate::error::{Error, Result};
+use crate::values::tiles::{Matrix, TileSize, TileStream};
 
 /// The tables of a tile grow with its height and width.
 const LONGEST_SIDE: u64 = 1 << 19;
@@ -21,16 +26,8 @@ const NVIDIA_ADVICE: &str = "An NVIDIA card is here, but not its Vulkan driver. 
     (nvidia-vulkan-icd on Debian, libnvidia-gl-<version> on Ubuntu) and libvulkan1; in a container, set \
     NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility";
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum GpuError {
-    #[error("no GPU adapter was found. {}; or use --device cpu", if *.has_nvidia { NVIDIA_ADVICE } else { USUAL_ADVICE })]
-    Absent { has_nvidia: bool },
-    #[error("the GPU failed: {0}")]
-    Failed(String),
-}
-
-fn failed(error: impl ToString) -> GpuError {
-    GpuError::Failed(error.to_string().split_whitespace().collect::<Vec<_>>().join(" "))
+fn failed(error: impl ToString) -> Error {
+    Error::GpuLost(error.to_string().split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
 pub struct Gpu {
@@ -40,12 +37,12 @@ pub struct Gpu {
     queue: wgpu::Queue,
     pipeline: wgpu::ComputePipeline,
     /// The first error, after which the device is not trusted.
-    failure: Arc<OnceLock<GpuError>>,
+    failure: Arc<OnceLock<Error>>,
 }
 
 impl Gpu {
     /// The best adapter, opened once for the process and again after a failure.
-    pub fn shared() -> Result<Arc<Self>, GpuError> {
+    pub fn shared() -> Result<Arc<Self>> {
         static SHARED: Mutex<Option<Arc<Gpu>>> = Mutex::new(None);
         let mut shared = SHARED.lock().expect("no holder panics");
         match shared.as_ref().filter(|gpu| !gpu.has_failed()) {
@@ -54,7 +51,7 @@ impl Gpu {
         }
     }
 
-    pub fn open() -> Result<Self, GpuError> {
+    pub fn open() -> Result<Self> {
         let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
             flags: wgpu::InstanceFlags::empty(),
             ..wgpu::InstanceDescriptor::new_without_display_handle()
@@ -71,7 +68,8 @@ impl Gpu {
             .into_iter()
             .min_by_key(|adapter| ranking.iter().position(|kind| *kind == adapter.get_info().device_type));
         let has_nvidia = ["/dev/nvidiactl", "/proc/driver/nvidia"].iter().any(|path| Path::new(path).exists());
-        let adapter = best.ok_or(GpuError::Absent { has_nvidia })?;
+        let advice = if has_nvidia { NVIDIA_ADVICE } else { USUAL_ADVICE };
+        let adapter = best.ok_or_else(|| Error::NoGpu(advice.to_owned()))?;
         let info = adapter.get_info();
         let is_hardware = info.device_type != DeviceType::Cpu;
         if has_nvidia && !is_hardware {
@@ -79,7 +77,7 @@ impl Gpu {
         }
         let request = wgpu::DeviceDescriptor { required_limits: adapter.limits(), ..Default::default() };
         let (device, queue) = futures::executor::block_on(adapter.request_device(&request)).map_err(failed)?;
-        let failure = Arc::<OnceLock<GpuError>>::default();
+        let failure = Arc::<OnceLock<Error>>::default();
         let (on_error, on_loss) = (failure.clone(), failure.clone());
         device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(failed(error))));
         device.set_device_lost_callback(move |_, why| _ = on_loss.set(failed(format!("the device was lost {why}"))));
@@ -100,7 +98,7 @@ impl Gpu {
         gpu.check().map(|()| gpu)
     }
 
-    fn check(&self) -> Result<(), GpuError> {
+    fn check(&self) -> Result<()> {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
@@ -108,12 +106,9 @@ impl Gpu {
         self.check().is_err()
     }
 
-    /// Tiles that fit the adapter's buffers even with three operands to each value.
-    pub fn tiles(&self, recipe: &Recipe, window: &Window) -> impl Iterator<Item = Window> + use<> {
-        let limits = self.device.limits();
-        let fitting = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size) / 16;
-        let elements = fitting.min(TILE_BYTES * 8 / u64::from(recipe.layout.bits.max(4)));
-        quant::tiles(&[recipe], window, elements).flat_map(|tile| tile.cut(LONGEST_SIDE, LONGEST_SIDE))
+    /// Known without opening an adapter, so that work for the CPU never waits for one.
+    pub fn has_shader_for(operation: Operation) -> bool {
+        operation != Operation::Compare
     }
 
     /// A buffer that holds `bytes`, and a spare word after them.
@@ -156,7 +151,7 @@ impl Gpu {
     }
 
     /// Waits for all work, and reads `buffer` back.
-    fn read(&self, buffer: &wgpu::Buffer) -> Result<Vec<u32>, GpuError> {
+    fn read(&self, buffer: &wgpu::Buffer) -> Result<Vec<u32>> {
         let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
         let copy = self.device.create_buffer(&wgpu::BufferDescriptor {
             label: None,
@@ -185,5 +180,37 @@ impl Gpu {
     #[cfg(test)]
     pub fn destroy(&self) {
         self.device.destroy();
+    }
+}
+
+#[async_trait(?Send)]
+impl Device for Gpu {
+    fn supports(&self, operation: Operation, matrix: Matrix) -> bool {
+        // The shader sums in `f32`, which is enough for a picture but not for exact statistics.
+        let loses_precision = operation == Operation::Measure && matrix.exceeds_f32();
+        Self::has_shader_for(operation) && !loses_precision
+    }
+
+    fn tile_size(&self, _: Operation, matrix: Matrix) -> TileSize {
+        let limits = self.device.limits();
+        // A value takes at most four words: itself, its scale, its zero point and its bias.
+        let fits_buffers = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size) / 16;
+        let fits_memory = TILE_BYTES * 8 / u64::from(matrix.bits_per_code().max(4));
+        TileSize { elements: fits_buffers.min(fits_memory), longest_side: LONGEST_SIDE }
+    }
+
+    fn decode(&self, tile: &Tile) -> Result<Vec<f32>> {
+        self.check()?;
+        self.values_of(tile)
+    }
+
+    async fn reduce(&self, tiles: &mut TileStream<'_, '_>, new_reduction: NewReduction<'_>) -> Result<Reduced> {
+        let mut reduction = new_reduction();
+        let mut pass = self.pass(&mut reduction)?;
+        while let Some(fetched) = tiles.next().await? {
+            pass.add(&fetched.tile)?;
+        }
+        pass.finish()?;
+        Ok(Reduced { reduction, device: self.name.clone() })
     }
 }

@@ -1,0 +1,60 @@
+//! Where tiles are decoded: on the CPU, on a GPU, or on a GPU for as long as it works.
+
+mod choose;
+mod cpu;
+mod fallback;
+mod gpu;
+
+use async_trait::async_trait;
+use shardlens_shared::quant::{Fetcher, Tile};
+use shardlens_shared::values::{Compare, Difference, Reduction};
+
+pub use choose::{DeviceChoice, Workload, choose, ensure_gpu};
+pub use cpu::Cpu;
+
+use super::tiles::{Matrix, OnProgress, TileSize, TileStream};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Operation {
+    /// Turn codes into values.
+    Decode,
+    /// Compute exact statistics.
+    Measure,
+    /// Compute a picture and a histogram, along with statistics.
+    Plot,
+    /// Anything that reads two weights.
+    Compare,
+}
+
+pub struct Reduced {
+    pub reduction: Reduction,
+    /// The name of the device that did the work.
+    pub device: String,
+}
+
+/// Makes the empty reduction that tiles are added to.
+pub type NewReduction<'a> = &'a dyn Fn() -> Reduction;
+
+#[async_trait(?Send)]
+pub trait Device: Send + Sync {
+    fn supports(&self, operation: Operation, matrix: Matrix) -> bool;
+
+    fn tile_size(&self, operation: Operation, matrix: Matrix) -> TileSize;
+
+    /// The values of a tile, row by row.
+    fn decode(&self, tile: &Tile) -> Result<Vec<f32>>;
+
+    /// Adds all of `tiles` to a new reduction.
+    async fn reduce(&self, tiles: &mut TileStream<'_, '_>, new_reduction: NewReduction<'_>) -> Result<Reduced>;
+
+    /// Only a device that supports [`Operation::Compare`] implements this.
+    async fn compare(&self, _: &Compare, _: &mut Fetcher<'_>, _: OnProgress<'_>) -> Result<Difference> {
+        Err(Error::Internal("this device cannot compare weights".to_owned()))
+    }
+}
+
+/// `device` if it can do this work, and else the CPU, which can do any.
+pub fn or_cpu<'a>(device: &'a dyn Device, operation: Operation, matrix: Matrix) -> &'a dyn Device {
+    if device.supports(operation, matrix) { device } else { &Cpu }
+}
