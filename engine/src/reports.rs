@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
 use shardlens_shared::api::Saved;
 use shardlens_shared::human;
 use shardlens_shared::share::Shared;
 
-use crate::state;
+use crate::error::{Error, Result};
+use crate::{state, system};
 
 const MOST_REPORTS: usize = 1000;
 const MOST_BYTES: u64 = 2_000_000_000;
@@ -16,62 +16,77 @@ const ID_BYTES: usize = 16;
 /// A small file beside each report describes it, so that listing need not read them all.
 const LABEL: &str = ".label.json";
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "the saved reports have reached their limit of {} or {}; revoke some",
-    human::count(MOST_REPORTS, "report"),
-    human::bytes(MOST_BYTES)
-)]
-pub struct Full;
-
-fn folder() -> PathBuf {
-    state::folder().join("reports")
+/// The saved reports in an engine's state folder.
+pub struct SavedReports {
+    folder: PathBuf,
 }
 
-/// Those of a report's content and label, if `id` has the form of one.
-fn paths(id: &str) -> Option<[PathBuf; 2]> {
-    let is_id = id.len() == 2 * ID_BYTES && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    is_id.then(|| [".json", LABEL].map(|ending| folder().join(format!("{id}{ending}"))))
+struct Files {
+    content: PathBuf,
+    label: PathBuf,
 }
 
-pub fn save(shared: &Shared) -> Result<Saved> {
-    let names = state::names(&folder());
-    let bytes: u64 = names.iter().filter_map(|name| Some(folder().join(name).metadata().ok()?.len())).sum();
-    if names.iter().filter(|name| name.ends_with(LABEL)).count() >= MOST_REPORTS || bytes >= MOST_BYTES {
-        return Err(Full.into());
+impl SavedReports {
+    pub(crate) fn in_folder(folder: PathBuf) -> Self {
+        Self { folder }
     }
-    let saved = Saved {
-        id: state::random::<ID_BYTES>(),
-        name: human::clip(&shared.name, 300).into_owned(),
-        saved_at: state::now(),
-        status: shared.status(),
-    };
-    let [content, label] = paths(&saved.id).context("a new id is valid")?;
-    // The label comes last, so that all that is listed is whole.
-    state::write(&content, shared)?;
-    state::write(&label, &saved).inspect_err(|_| _ = std::fs::remove_file(&content))?;
-    Ok(saved)
-}
 
-pub fn open(id: &str) -> Result<Option<Shared>> {
-    paths(id).filter(|[_, label]| label.exists()).map(|[content, _]| state::read(&content)).transpose()
-}
+    /// Keeps `shared` under a new id.
+    pub fn save(&self, shared: &Shared) -> Result<Saved> {
+        self.ensure_room()?;
+        let saved = Saved {
+            id: system::random_hex::<ID_BYTES>(),
+            name: human::clip(&shared.name, 300).into_owned(),
+            saved_at: system::now(),
+            status: shared.status(),
+        };
+        let Files { content, label } = self.files(&saved.id);
+        // The label comes last, so that all that is listed is whole.
+        state::write(&content, shared)?;
+        state::write(&label, &saved).inspect_err(|_| _ = std::fs::remove_file(&content))?;
+        Ok(saved)
+    }
 
-/// Newest first.
-pub fn list() -> Vec<Saved> {
-    let labels = state::names(&folder()).into_iter().filter(|name| name.ends_with(LABEL));
-    let mut all: Vec<Saved> = labels.filter_map(|name| state::read(&folder().join(name)).ok()).collect();
-    all.sort_by(|a, b| b.saved_at.cmp(&a.saved_at));
-    all
-}
+    /// `None` if there is no such report.
+    pub fn open(&self, id: &str) -> Result<Option<Shared>> {
+        self.find(id).map(|files| state::read(&files.content)).transpose()
+    }
 
-/// `None` if there is no such report.
-pub fn revoke(id: &str) -> Result<Option<()>> {
-    let Some([content, label]) = paths(id).filter(|[_, label]| label.exists()) else { return Ok(None) };
-    [label, content]
-        .iter()
-        .try_for_each(|path| {
-            std::fs::remove_file(path).with_context(|| format!("{} cannot be deleted", path.display()))
-        })
-        .map(Some)
+    /// Newest first.
+    pub fn list(&self) -> Vec<Saved> {
+        let labels = state::names(&self.folder).into_iter().filter(|name| name.ends_with(LABEL));
+        let mut all: Vec<Saved> = labels.filter_map(|name| state::read(&self.folder.join(name)).ok()).collect();
+        all.sort_by(|a, b| b.saved_at.cmp(&a.saved_at));
+        all
+    }
+
+    /// Deletes a report. `None` if there is no such report.
+    pub fn revoke(&self, id: &str) -> Result<Option<()>> {
+        let Some(Files { content, label }) = self.find(id) else { return Ok(None) };
+        for path in [label, content] {
+            std::fs::remove_file(&path).map_err(|cause| Error::state(&path, "deleted", cause))?;
+        }
+        Ok(Some(()))
+    }
+
+    fn files(&self, id: &str) -> Files {
+        Files { content: self.folder.join(format!("{id}.json")), label: self.folder.join(format!("{id}{LABEL}")) }
+    }
+
+    /// Anyone may send an `id`, so it becomes part of a path only if it has the form of one.
+    fn find(&self, id: &str) -> Option<Files> {
+        let is_id = id.len() == 2 * ID_BYTES && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_id.then(|| self.files(id)).filter(|files| files.label.exists())
+    }
+
+    fn ensure_room(&self) -> Result<()> {
+        let names = state::names(&self.folder);
+        let reports = names.iter().filter(|name| name.ends_with(LABEL)).count();
+        let bytes: u64 = names.iter().filter_map(|name| Some(self.folder.join(name).metadata().ok()?.len())).sum();
+        if reports < MOST_REPORTS && bytes < MOST_BYTES {
+            return Ok(());
+        }
+        let (reports, bytes) = (human::count(MOST_REPORTS, "report"), human::bytes(MOST_BYTES));
+        Err(Error::Limit(format!("the saved reports have reached their limit of {reports} or {bytes}; revoke some")))
+    }
 }

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use shardlens_engine::Config;
 use shardlens_shared::checkpoint::Placement;
 use shardlens_shared::finding::Status;
 use shardlens_shared::source::Location;
 
 use super::Output;
 use super::serve::{Offer, ServerOptions};
-use crate::{demo, state};
+use crate::demo;
 
 /// Write small example checkpoints, one of them damaged, and open them in the viewer
 #[derive(clap::Args)]
@@ -27,7 +28,10 @@ pub struct Demo {
 
 impl Demo {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let folder = self.dir.unwrap_or_else(|| state::folder().join("demo"));
+        let folder = match self.dir {
+            Some(dir) => dir,
+            None => std::path::absolute(Config::from_env()?.state_dir)?.join("demo"),
+        };
         let manifests = demo::write(&folder)?;
         let place = |path: &Path| Location::Path(path.to_string_lossy().into_owned());
         let sources: Vec<Location> = manifests.iter().map(|path| place(path)).collect();

@@ -6,9 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use shardlens_engine::system::io_error;
 use tempfile::NamedTempFile;
-
-use crate::source::io_error;
 
 enum Sink {
     /// Made at the first write, so that a command that is stopped earlier leaves nothing behind.

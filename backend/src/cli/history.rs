@@ -1,12 +1,12 @@
 //! `shardlens jobs` and `shardlens cancel`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
-use shardlens_shared::api::Job;
+use shardlens_engine::{Engine, Job};
+use shardlens_shared::api;
 use shardlens_shared::finding::Status;
 
 use super::Output;
-use crate::jobs::{self, JobFolder, slurm};
 
 /// List the latest jobs, of commands and servers alike
 #[derive(clap::Args)]
@@ -15,14 +15,13 @@ pub struct Jobs {}
 
 impl Jobs {
     pub fn run(self, out: &mut Output) -> Result<Status> {
-        let job = |folder: JobFolder| Some(folder.spec().ok()?.job(&folder.id, folder.state()));
-        let jobs: Vec<Job> = JobFolder::history().filter_map(job).collect();
+        let jobs: Vec<api::Job> = super::engine()?.jobs().iter().map(Job::info).collect();
         if out.is_json {
             out.answer(&[], json!({ "jobs": jobs }));
         } else if jobs.is_empty() {
             out.line("There are no jobs yet.");
         } else {
-            out.table(&Job::table(&jobs));
+            out.table(&api::Job::table(&jobs));
         }
         Ok(Status::Passed)
     }
@@ -37,11 +36,9 @@ pub struct Cancel {
 }
 
 impl Cancel {
-    pub async fn run(self, out: &mut Output) -> Result<Status> {
+    pub fn run(self, out: &mut Output) -> Result<Status> {
         let Self { job } = self;
-        let folder = JobFolder::named_by_user(&job)?;
-        let cancelled = folder.state().is_active() || slurm::array_of(&folder).is_some();
-        jobs::cancel(&folder).await?;
+        let cancelled = find_job(&super::engine()?, &job)?.cancel()?;
         if out.is_json {
             out.answer(&[], json!({ "job": job, "cancelled": cancelled }));
         } else {
@@ -49,4 +46,9 @@ impl Cancel {
         }
         Ok(Status::Passed)
     }
+}
+
+/// The job whose id the user gave.
+pub fn find_job(engine: &Engine, id: &str) -> Result<Job> {
+    engine.job(id)?.with_context(|| format!("there is no job {id}; `shardlens jobs` lists them"))
 }

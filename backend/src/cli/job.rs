@@ -1,19 +1,22 @@
 //! Running a job in the foreground: what every long check has in common.
 
+use std::time::Duration;
+
 use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
-use shardlens_shared::api::{JobState, Kind, Request, SlurmChoice, Task};
+use shardlens_engine::{Engine, Error, Job, JobRequest};
+use shardlens_shared::api::{JobState, Kind, SlurmChoice, Task};
 use shardlens_shared::check::Report;
 use shardlens_shared::finding::Status;
 use shardlens_shared::share::Shared;
 use shardlens_shared::source::Location;
 
 use super::Output;
+use super::engine::EngineOptions;
 use super::progress::Meter;
 use super::share::{Addresses, Sharing};
-use crate::jobs::{JobFolder, Run, Spec, Stop, slurm};
-use crate::source::{Access, NativeSource};
-use crate::work::Options;
+
+const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct JobOptions {
@@ -27,7 +30,7 @@ pub struct JobOptions {
     #[arg(long)]
     all: bool,
     #[command(flatten)]
-    pub engine: Options,
+    pub engine: EngineOptions,
     #[command(flatten)]
     sharing: Sharing,
     #[command(flatten)]
@@ -80,49 +83,29 @@ pub trait Arguments {
 }
 
 impl JobOptions {
-    fn spec(&self, task: Task) -> Spec {
-        let Cluster { slurm, partition, account, time, tasks, sbatch } = self.cluster.clone();
-        let slurm = slurm.then_some(SlurmChoice { partition, account, time, tasks });
-        Spec::new(Request { task, reuse: self.reuse, slurm }, sbatch)
-    }
-
-    /// A job goes on where it ran before, unless Slurm is asked for anew.
-    fn resumed(&self, folder: JobFolder) -> Result<(JobFolder, Spec)> {
-        let (id, mut earlier) = (&folder.id, folder.spec()?);
-        ensure!(!folder.state().is_active(), "job {id} is still running; `shardlens cancel {id}` stops it");
-        earlier.request.reuse |= self.reuse;
-        Ok((folder, if self.cluster.slurm { self.spec(earlier.request.task) } else { earlier }))
-    }
-
-    fn choose<A: Arguments>(&self, arguments: A) -> Result<(JobFolder, Spec)> {
-        if let Some(folder) = JobFolder::find(&arguments.first().to_string()).filter(|_| self.resume) {
-            let (id, kind) = (&folder.id, folder.spec()?.request.task.kind());
-            ensure!(kind == A::KIND, "job {id} is a {kind}; resume it with `shardlens {kind} --resume {id}`");
-            ensure!(!arguments.say_more(), "job {id} has its sources and depth already; give only its id");
-            return self.resumed(folder);
-        }
-        let spec = self.spec(arguments.into_task()?);
-        if self.resume {
-            let is_same = |job: &JobFolder| job.spec().is_ok_and(|earlier| earlier.request.task == spec.request.task);
-            match JobFolder::history().find(is_same) {
-                Some(folder) => return self.resumed(folder),
-                None => crate::say("there is no such job to resume, so a new one starts"),
-            }
-        }
-        Ok((JobFolder::new(), spec))
-    }
-
     /// Runs or resumes the job, and prints its result.
     pub async fn run(self, out: &mut Output, arguments: impl Arguments) -> Result<Status> {
-        let (folder, spec) = self.choose(arguments)?;
-        let (machine, task) = (NativeSource::new(Access::Everything)?, spec.request.task.clone());
-        let run = Run::begin(machine.clone(), folder.clone(), spec, self.engine)?;
-        let mut report = watch(run).await.map_err(|stop| self.explain(stop, &folder, task.kind()))?;
-        let shared = async { Shared::of_job(&*machine, &task, report.clone()).await };
+        let engine = self.engine.start()?;
+        let plan = self.plan(&engine, arguments)?;
+        // From here on, Ctrl-C stops the job and not the process, so that we can say how to resume it.
+        let interrupted = crate::interrupted();
+        let job = match plan {
+            Plan::Start(task) => engine.start(self.request(task))?,
+            Plan::Resume(earlier) => self.resume(&earlier)?,
+        };
+        let to_interrupt = job.clone();
+        tokio::spawn(async move {
+            interrupted.await;
+            to_interrupt.interrupt();
+        });
+        let mut report = follow(&job).map_err(|error| self.explain(error, &job))?;
+
+        let task = &job.request().task;
+        let shared = async { Shared::of_job(engine.source(), task, report.clone()).await };
         let (addresses, failures) = self.sharing.share(|| report.table(), shared).await;
         report.add(failures);
         if out.is_json {
-            out.json(&Answer { report: &report, job: &folder.id, addresses: &addresses });
+            out.json(&Answer { report: &report, job: job.id(), addresses: &addresses });
         } else {
             out.line(task.name());
             let families = report.families().filter(|_| !self.all);
@@ -133,43 +116,78 @@ impl JobOptions {
         Ok(report.status())
     }
 
-    /// Why there is no report, and how to go on.
-    fn explain(&self, stop: Stop, folder: &JobFolder, kind: Kind) -> anyhow::Error {
-        let id = &folder.id;
-        let resume = format!("`shardlens {kind} --resume {id}`");
-        match (stop, slurm::array_of(folder)) {
-            (stop, Some(array)) => {
-                anyhow!(
-                    "{stop}; Slurm job {array} goes on. \
-                     Follow it with {resume}, or stop it with `shardlens cancel {id}`"
-                )
-            }
-            (Stop::Unusable(error), None) => {
-                if !self.resume {
-                    folder.discard_if_fruitless();
-                }
-                error
-            }
-            (stop, None) => anyhow!("{stop}; {resume} does the rest"),
+    /// With `--resume`, looks for the job by its id, and then by what it was asked to do.
+    fn plan<A: Arguments>(&self, engine: &Engine, arguments: A) -> Result<Plan> {
+        if !self.resume {
+            return Ok(Plan::Start(arguments.into_task()?));
         }
+        if let Some(job) = engine.job(&arguments.first().to_string())? {
+            let (id, kind) = (job.id(), job.request().task.kind());
+            ensure!(kind == A::KIND, "job {id} is a {kind}; resume it with `shardlens {kind} --resume {id}`");
+            ensure!(!arguments.say_more(), "job {id} has its sources and depth already; give only its id");
+            return Ok(Plan::Resume(job));
+        }
+        // A request has absolute paths, as recorded jobs do.
+        let task = JobRequest::new(arguments.into_task()?).task;
+        if let Some(job) = engine.jobs().into_iter().find(|job| job.request().task == task) {
+            return Ok(Plan::Resume(job));
+        }
+        crate::say("there is no such job to resume, so a new one starts");
+        Ok(Plan::Start(task))
+    }
+
+    fn request(&self, task: Task) -> JobRequest {
+        let Cluster { slurm, partition, account, time, tasks, sbatch } = self.cluster.clone();
+        let mut request = JobRequest::new(task);
+        request.reuse = self.reuse;
+        request.slurm = slurm.then_some(SlurmChoice { partition, account, time, tasks });
+        request.sbatch_options = sbatch;
+        request
+    }
+
+    /// A job goes on where it ran before, unless Slurm is asked for anew.
+    fn resume(&self, job: &Job) -> Result<Job> {
+        let earlier = job.request();
+        let mut request = if self.cluster.slurm { self.request(earlier.task.clone()) } else { earlier.clone() };
+        request.reuse |= self.reuse;
+        job.resume(request).map_err(|error| match &error {
+            Error::JobActive(id) => anyhow!("{error}; `shardlens cancel {id}` stops it"),
+            _ => error.into(),
+        })
+    }
+
+    /// Why there is no report, and how to go on.
+    fn explain(&self, error: Error, job: &Job) -> anyhow::Error {
+        let (id, kind) = (job.id(), job.request().task.kind());
+        let resume = format!("`shardlens {kind} --resume {id}`");
+        if let Some(array) = job.slurm_array() {
+            let cancel = format!("`shardlens cancel {id}`");
+            return anyhow!("{error}; Slurm job {array} goes on. Follow it with {resume}, or stop it with {cancel}");
+        }
+        if matches!(error, Error::Cancelled | Error::Interrupted) {
+            return anyhow!("{error}; {resume} does the rest");
+        }
+        if !self.resume {
+            job.discard_if_empty();
+        }
+        error.into()
     }
 }
 
-async fn watch(run: Run) -> Result<Report, Stop> {
-    let (mut state, mut meter) = (run.watch(), Meter::new());
-    let stop = async move {
-        let show = async {
-            while state.changed().await.is_ok() {
-                if let JobState::Running { progress } = &*state.borrow() {
-                    meter.show(progress);
-                }
-            }
-        };
-        tokio::select! {
-            () = crate::interrupted() => {}
-            () = show => {}
+enum Plan {
+    Start(Task),
+    Resume(Job),
+}
+
+/// Shows the job's progress until it ends.
+fn follow(job: &Job) -> Result<Report, Error> {
+    let mut meter = Meter::new();
+    loop {
+        if let Some(ending) = job.wait_for(PROGRESS_EVERY) {
+            return ending;
         }
-        Stop::Interrupted
-    };
-    run.finish(async {}, stop).await
+        if let JobState::Running { progress } = job.state() {
+            meter.show(&progress);
+        }
+    }
 }

@@ -2,24 +2,21 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
+use shardlens_engine::{Engine, HashInput};
 use shardlens_shared::api::Progress;
 use shardlens_shared::checkpoint::is_bookkeeping;
-use shardlens_shared::digest::Algorithm;
 use shardlens_shared::finding::Status;
 use shardlens_shared::human;
 use shardlens_shared::manifest::{native, sums};
-use shardlens_shared::source::{Listed, Located, Location, Source};
+use shardlens_shared::source::{Listed, Located, Location};
 
 use super::Output;
+use super::engine::EngineOptions;
 use super::progress::Meter;
-use crate::hash::{self, Job};
-use crate::source::{Access, NativeSource};
-use crate::work::Options;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -47,13 +44,14 @@ pub struct Manifest {
     #[arg(long)]
     format: Option<Format>,
     #[command(flatten)]
-    engine: Options,
+    engine: EngineOptions,
 }
 
 impl Manifest {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let machine = NativeSource::new(Access::Everything)?;
-        let Located::Folder { at, files } = machine.locate(&self.dir).await.context(self.dir.to_string())? else {
+        let engine = self.engine.start()?;
+        let Located::Folder { at, files } = engine.source().locate(&self.dir).await.context(self.dir.to_string())?
+        else {
             bail!("{} is not a folder; `shardlens hash` takes single files", self.dir);
         };
         // First, so that an output that cannot be written is told before hours of hashing.
@@ -65,7 +63,7 @@ impl Manifest {
         let listed: Vec<Listed> =
             files.into_iter().filter(|file| !is_bookkeeping(&file.name) && !is_own(file)).collect();
         ensure!(!listed.is_empty(), "{at} has no files to list");
-        let files = hash_all(&machine, &at, listed, self.engine).await?;
+        let files = hash_all(&engine, &at, &listed).await?;
 
         let is_named_sums = self.output.as_ref().is_some_and(|path| path.ends_with("SHA256SUMS"));
         let text = match self.format.unwrap_or(if is_named_sums { Format::Sha256sums } else { Format::Json }) {
@@ -98,40 +96,33 @@ fn sum_line(file: &native::File) -> Vec<u8> {
 }
 
 /// A manifest that silently lacked a file would be worse than none, so any failure ends it.
-async fn hash_all(
-    machine: &Arc<NativeSource>,
-    folder: &Location,
-    listed: Vec<Listed>,
-    options: Options,
-) -> Result<Vec<native::File>> {
+async fn hash_all(engine: &Engine, folder: &Location, listed: &[Listed]) -> Result<Vec<native::File>> {
     let failure =
         |file: &Listed, cause: &str| anyhow::anyhow!("{}: {cause}; no manifest was written", folder.join(&file.name));
-    let mut jobs = Vec::new();
-    for (number, file) in listed.iter().enumerate() {
+    for file in listed {
         if let Some(cause) = &file.unreadable {
             return Err(failure(file, cause));
         }
-        let at = hash::Target::from(folder.join(&file.name));
-        jobs.push(Job {
-            number,
-            size: file.size.unwrap_or_else(|| at.size()),
-            at,
-            algorithms: vec![Algorithm::Sha256],
-        });
     }
-    let mut progress =
-        Progress { bytes: jobs.iter().map(|job| job.size).sum(), ..Progress::new("hashing", "file", jobs.len()) };
-    let (mut working, mut meter, started) = (hash::start(machine, jobs, options), Meter::new(), Instant::now());
+    let mut hashing =
+        engine.hash(listed.iter().map(|file| HashInput::at(folder.join(&file.name), file.size)).collect());
+    let mut progress = Progress { bytes: hashing.bytes(), ..Progress::new("hashing", "file", listed.len()) };
+    let (mut meter, started) = (Meter::new(), Instant::now());
     let mut files = Vec::new();
     while files.len() < listed.len() {
-        if let Ok(ended) = tokio::time::timeout(Duration::from_millis(200), working.next()).await {
-            let (number, outcome) = ended.context("hashing ended early")?;
-            let hashed = outcome.map_err(|error| failure(&listed[number], &error.to_string()))?.output;
-            let sha256 = hashed.sha256()?.to_owned();
-            files.push(native::File { path: listed[number].name.clone(), size: hashed.size, sha256 });
+        if let Ok(ended) = tokio::time::timeout(Duration::from_millis(200), hashing.next()).await {
+            let (position, outcome) = ended.context("hashing ended early")?;
+            let file = &listed[position];
+            let hashed = outcome.map_err(|error| failure(file, &error.to_string()))?;
+            files.push(native::File {
+                path: file.name.clone(),
+                size: hashed.size,
+                sha256: hashed.sha256()?.to_owned(),
+            });
         }
-        (progress.done, progress.bytes_done, progress.seconds) =
-            (files.len(), working.bytes_read(), started.elapsed().as_secs_f64());
+        progress.done = files.len();
+        progress.bytes_done = hashing.bytes_read();
+        progress.seconds = started.elapsed().as_secs_f64();
         meter.show(&progress);
     }
     files.sort_by(|a, b| a.path.cmp(&b.path));

@@ -3,6 +3,7 @@
 mod demo;
 mod destination;
 mod diff;
+mod engine;
 mod hash;
 mod history;
 mod input;
@@ -20,11 +21,13 @@ mod show;
 mod site;
 mod verify;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use shardlens_shared::finding::Status;
 
+use self::engine::engine;
 use self::output::Output;
 
 const SOURCES: &str = "\
@@ -103,6 +106,9 @@ impl Cli {
     pub async fn run(self) -> u8 {
         let out = &mut Output::new(self.json);
         let is_hash = matches!(self.command, Command::Hash(_));
+        if !matches!(self.command, Command::Serve(_) | Command::Demo(_)) {
+            engine::print_warnings();
+        }
         let result = match self.command {
             Command::Demo(command) => command.run(out).await,
             Command::Serve(command) => command.run(out).await,
@@ -120,13 +126,18 @@ impl Cli {
             Command::Site(command) => command.run(out),
             Command::Completions { shell } => Ok(completions(shell, out)),
             Command::Jobs(command) => command.run(out),
-            Command::Cancel(command) => command.run(out).await,
-            Command::SlurmTask { plan } => crate::jobs::slurm::run_task(&plan).await.map(|()| Status::Passed),
+            Command::Cancel(command) => command.run(out),
+            Command::SlurmTask { plan } => slurm_task(&plan),
         };
         let status = result.unwrap_or_else(|error| out.failure(&format!("{error:#}")));
         let status = status.max(out.finish());
         if is_hash { status.exit_code().min(1) } else { status.exit_code() }
     }
+}
+
+fn slurm_task(plan: &Path) -> Result<Status> {
+    engine()?.run_slurm_task(plan)?;
+    Ok(Status::Passed)
 }
 
 fn completions(shell: clap_complete::Shell, out: &mut Output) -> Status {

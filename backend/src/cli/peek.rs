@@ -1,7 +1,6 @@
 //! `shardlens peek`.
 
 use anyhow::Result;
-use shardlens_engine::source::{Access, NativeSource};
 use shardlens_shared::api::Progress;
 use shardlens_shared::catalog::{FileRow, Filter, Item, Listing, LongArrays, MetadataEntry, family_table};
 use shardlens_shared::check::{Opened, PeekReport};
@@ -71,21 +70,21 @@ struct Answer<'a, R> {
 impl Peek {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
         let Self { source, places, selection, metadata, table } = self;
-        let (machine, mut meter) = (NativeSource::new(Access::Everything)?, Meter::new());
+        let (engine, mut meter) = (super::engine()?, Meter::new());
         let progress = move |_: &FileLookup, done, total| meter.show(&Progress::of_headers(done, total));
-        let expected = ExpectedFiles::open(&*machine, &input::read(source)?, &places.into()).await?;
+        let expected = ExpectedFiles::open(engine.source(), &input::read(source)?, &places.into()).await?;
         let read_configs = async {
             if out.is_json && metadata.is_none() {
                 Configs::default()
             } else {
-                Configs::read(&*machine, &expected).await
+                Configs::read(engine.source(), &expected).await
             }
         };
-        let (opened, configs) = futures::join!(Opened::of(&*machine, expected.clone(), progress), read_configs);
+        let (opened, configs) = futures::join!(Opened::of(engine.source(), expected.clone(), progress), read_configs);
         let report = PeekReport::new(&opened);
         table.write(|| selection.every_tensor(&opened))?;
         let metadata = match metadata {
-            Some(words) => Some(whole_metadata(&*machine, &opened, &configs, &words).await?),
+            Some(words) => Some(whole_metadata(engine.source(), &opened, &configs, &words).await?),
             None => None,
         };
         if out.is_json {

@@ -3,20 +3,20 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde_json::json;
+use shardlens_engine::Engine;
 use shardlens_shared::finding::Status;
+use shardlens_shared::header::npy_header;
 use shardlens_shared::quant::Values;
 use shardlens_shared::source::Location;
 use shardlens_shared::values::{Address, PreviewRequest, Subjects};
 use shardlens_shared::view::parse_range;
 
 use super::destination::Destination;
+use super::engine::{Device, EngineOptions};
 use super::input::{self, Places};
 use super::{Output, png};
-use crate::source::{Access, NativeSource};
-use crate::values::{self, DeviceChoice};
-use crate::work::Options;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,7 +39,7 @@ pub struct Preview {
     npy: Option<PathBuf>,
     /// Where to decode
     #[arg(long, value_enum, default_value_t)]
-    device: DeviceChoice,
+    device: Device,
     /// Only this one of its stacked experts
     #[arg(long, value_name = "N")]
     slice: Option<u64>,
@@ -52,7 +52,7 @@ pub struct Preview {
     #[command(flatten)]
     places: Places,
     #[command(flatten)]
-    engine: Options,
+    engine: EngineOptions,
 }
 
 fn range(text: &str) -> Result<Range<u64>, &'static str> {
@@ -61,12 +61,13 @@ fn range(text: &str) -> Result<Range<u64>, &'static str> {
 
 impl Preview {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let Self { source, tensor, png, npy, device, slice, rows, columns, places, engine } = self;
+        let Self { source, tensor, png, npy, device, slice, rows, columns, places, mut engine } = self;
+        engine.device = device;
         let of = Address { source: input::read(source)?, placement: places.into(), tensor };
         let png = png.as_deref().map(Destination::new).transpose()?;
         let npy = npy.as_deref().map(Destination::new).transpose()?;
-        let machine = NativeSource::new(Access::Everything)?;
-        let opened = values::open(&machine, &of.source, &of.placement).await?;
+        let engine = engine.start()?;
+        let opened = engine.open(&of.source, &of.placement)?;
         let weight = opened.find(&of.tensor)?;
         if let Values::Broken(fault) = &weight.values
             && fault.status() == Status::Failed
@@ -75,15 +76,12 @@ impl Preview {
         }
         let request = PreviewRequest { of, minus: None, slice, rows, columns, pixels: Some(png::PIXELS) };
         let subjects = Subjects::new(&request, &opened, None)?;
-        let preview = values::preview(&machine, &subjects, device, engine.threads())
-            .await
-            .map_err(|error| anyhow!(error.about(&weight.name)))?;
+        let preview = engine.preview(&subjects).map_err(|error| error.about(&weight.name))?;
         if let Some(png) = png {
             png.write(&png::encode(&preview)?)?;
         }
-        if let Some(mut npy) = npy {
-            values::write_values(&machine, &subjects, device, |bytes| npy.append(bytes)).await?;
-            npy.write(&[])?;
+        if let Some(npy) = npy {
+            write_npy(&engine, &subjects, npy)?;
         }
         if !out.is_json {
             out.line(&preview.tensor);
@@ -91,4 +89,16 @@ impl Preview {
         }
         Ok(out.conclude(&preview.findings(), &preview.caption(), preview.summary()))
     }
+}
+
+/// Writes float32 values: the whole weight in its own shape, or the window as a matrix.
+fn write_npy(engine: &Engine, target: &Subjects, mut file: Destination) -> Result<()> {
+    let Subjects { weight, recipe, window, .. } = target;
+    let shape = if *window == recipe.whole() { weight.shape.clone() } else { vec![window.height(), window.width()] };
+    file.append(&npy_header("<f4", &shape))?;
+    engine.read(recipe, window, |values| {
+        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        file.append(&bytes)
+    })?;
+    file.write(&[])
 }

@@ -6,9 +6,9 @@ use shardlens_shared::finding::Status;
 use shardlens_shared::source::Location;
 
 use super::Output;
+use super::engine::Device;
 use super::input::{self, Places};
 use super::job::{Arguments, JobOptions};
-use crate::values::DeviceChoice;
 
 /// Read every weight, and report its statistics and health
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub struct Scan {
     what: What,
     /// Where to decode
     #[arg(long, value_enum, default_value_t)]
-    device: DeviceChoice,
+    device: Device,
     #[command(flatten)]
     job: JobOptions,
 }

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
 use serde_json::json;
+use shardlens_engine::system;
 use shardlens_shared::api::Saved;
 use shardlens_shared::finding::{Finding, Status};
 use shardlens_shared::share::Shared;
@@ -14,9 +15,7 @@ use url::Url;
 
 use super::Output;
 use super::destination::Destination;
-use crate::jobs::JobFolder;
-use crate::reports;
-use crate::source::{Access, NativeSource};
+use super::history::find_job;
 
 /// `--table`.
 #[derive(clap::Args)]
@@ -100,9 +99,9 @@ impl Sharing {
                     .push(packed.map(|packed| addresses.link = Some(View { packed, ..View::default() }.at(&viewer))));
             }
             if self.save {
+                let saved = super::engine().and_then(|engine| Ok(engine.saved_reports().save(&shared)?));
                 results.push(
-                    reports::save(&shared)
-                        .map(|saved| addresses.saved = Some(View { saved: saved.id, ..View::default() }.at(&viewer))),
+                    saved.map(|saved| addresses.saved = Some(View { saved: saved.id, ..View::default() }.at(&viewer))),
                 );
             }
             results.extend(self.html.iter().map(|path| Destination::new(path)?.write(shared.html().as_bytes())));
@@ -112,7 +111,7 @@ impl Sharing {
     }
 
     fn viewer(&self) -> Url {
-        let of_environment = || crate::env::text("SHARDLENS_VIEWER_URL")?.parse().ok();
+        let of_environment = || system::variable("SHARDLENS_VIEWER_URL")?.parse().ok();
         let usual = || format!("http://127.0.0.1:{}/", super::serve::USUAL_PORT).parse().expect("the address is valid");
         self.viewer_url.clone().or_else(of_environment).unwrap_or_else(usual)
     }
@@ -130,13 +129,15 @@ pub struct Share {
 
 impl Share {
     pub async fn run(mut self, out: &mut Output) -> Result<Status> {
-        let folder = JobFolder::named_by_user(&self.job)?;
-        ensure!(folder.has_report(), "job {} has no result: it is {}", self.job, folder.state().label());
+        let engine = super::engine()?;
+        let job = find_job(&engine, &self.job)?;
+        let report =
+            job.report()?.with_context(|| format!("job {} has no result: it is {}", self.job, job.state().label()))?;
         self.sharing.link |= !self.sharing.is_wanted() && self.sharing.table.table.is_none();
-        let (task, report, machine) =
-            (folder.spec()?.request.task, folder.report()?, NativeSource::new(Access::Everything)?);
-        let (addresses, failures) =
-            self.sharing.share(|| report.table(), Shared::of_job(&*machine, &task, report.clone())).await;
+        let (addresses, failures) = self
+            .sharing
+            .share(|| report.table(), Shared::of_job(engine.source(), &job.request().task, report.clone()))
+            .await;
         if out.is_json {
             out.answer(&failures, addresses);
         } else {
@@ -158,10 +159,11 @@ pub struct Reports {
 
 impl Reports {
     pub fn run(self, out: &mut Output) -> Result<Status> {
+        let reports = super::engine()?.saved_reports();
         if let Some(id) = &self.revoke {
-            reports::revoke(id)?.with_context(|| format!("there is no saved report {id}"))?;
+            reports.revoke(id)?.with_context(|| format!("there is no saved report {id}"))?;
         }
-        let all = reports::list();
+        let all = reports.list();
         if out.is_json {
             out.answer(&[], json!({ "reports": all }));
         } else if all.is_empty() {

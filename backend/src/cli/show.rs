@@ -1,6 +1,7 @@
 //! `shardlens show`.
 
 use anyhow::{Context, Result};
+use shardlens_engine::system;
 use shardlens_shared::check::ShowReport;
 use shardlens_shared::checkpoint::{Document, Input};
 use shardlens_shared::finding::Status;
@@ -11,7 +12,6 @@ use shardlens_shared::source::{Located, Location, Source, SourceError};
 
 use super::share::{Addresses, Sharing};
 use super::{Output, input};
-use crate::source::{Access, NativeSource};
 
 const TREE_LINES: usize = 100;
 
@@ -39,10 +39,10 @@ impl Show {
         let name = input.name();
         let document = match input {
             Input::Text { text, .. } => Document::parse(text),
-            Input::At(at) => read(&*NativeSource::new(Access::Everything)?, &at).await,
+            Input::At(at) => read(super::engine()?.source(), &at).await,
         };
         let Document { text, mut manifest } = document.context(name.clone())?;
-        let shared = async { Shared::of_manifest(name.clone(), text.clone(), crate::state::now()) };
+        let shared = async { Shared::of_manifest(name.clone(), text.clone(), system::now()) };
         let (addresses, failures) = self.sharing.share(|| manifest.file_table(), shared).await;
         let summary = manifest.summary();
         manifest.findings.extend(failures);
@@ -57,9 +57,9 @@ impl Show {
     }
 }
 
-async fn read(machine: &NativeSource, at: &Location) -> Result<Document, SourceError> {
-    match machine.locate(at).await? {
-        Located::File { at, .. } => Document::read(machine, &at).await,
+async fn read(source: &dyn Source, at: &Location) -> Result<Document, SourceError> {
+    match source.locate(at).await? {
+        Located::File { at, .. } => Document::read(source, &at).await,
         Located::Folder { .. } => Err(SourceError::other("it is a folder, not a manifest; try `peek` or `verify`")),
     }
 }

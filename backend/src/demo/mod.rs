@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-
-use crate::state;
+use shardlens_engine::system;
 
 /// Writes the examples under `folder`, and returns the paths of their manifests.
 pub fn write(folder: &Path) -> Result<Vec<PathBuf>> {
@@ -26,7 +25,7 @@ pub fn write(folder: &Path) -> Result<Vec<PathBuf>> {
 /// Leaves a file alone that is already right, as another server may be reading it.
 fn put(path: PathBuf, content: &[u8]) -> Result<PathBuf> {
     if std::fs::read(&path).ok().as_deref() != Some(content) {
-        state::write_with(&path, |file| file.write_all(content)).context("the examples cannot be written")?;
+        system::write_private_file(&path, |file| file.write_all(content)).context("the examples cannot be written")?;
     }
     Ok(path)
 }

@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use shardlens_engine::Error;
 use shardlens_shared::source::{Fault, SourceError};
 
 pub struct ApiError(StatusCode, SourceError);
@@ -29,9 +30,15 @@ impl From<SourceError> for ApiError {
     }
 }
 
-impl From<shardlens_engine::error::Error> for ApiError {
-    fn from(error: shardlens_engine::error::Error) -> Self {
-        SourceError::from(error).into()
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::Input(error) => return error.into(),
+            Error::NoGpu(_) | Error::GpuLost(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::JobActive(_) => StatusCode::CONFLICT,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error.to_string())
     }
 }
 

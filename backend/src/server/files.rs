@@ -1,4 +1,4 @@
-//! The machine's [`Source`], offered to the viewer.
+//! The files that the engine may read, offered to the viewer.
 
 use axum::Json;
 use axum::body::Body;
@@ -10,11 +10,11 @@ use futures::StreamExt;
 use futures::channel::{mpsc, oneshot};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use shardlens_engine::system;
 use shardlens_shared::api::{Child, read_headers};
-use shardlens_shared::source::{Located, Location, Reading, Source, Span};
+use shardlens_shared::source::{Located, Location, Reading, Span};
 
-use super::{ApiError, Shared, aside};
-use crate::source::children;
+use super::{ApiError, ServerState, on_own_thread};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Place {
@@ -29,28 +29,34 @@ pub struct Stretch {
     end: Option<u64>,
 }
 
-pub async fn locate(server: Shared, place: Result<Query<Place>, QueryRejection>) -> Result<Json<Located>, ApiError> {
+pub async fn locate(
+    server: ServerState,
+    place: Result<Query<Place>, QueryRejection>,
+) -> Result<Json<Located>, ApiError> {
     let Query(Place { at }) = place?;
-    aside(async move || Ok(Json(server.machine.locate(&at).await?))).await
+    on_own_thread(async move || Ok(Json(server.engine.source().locate(&at).await?))).await
 }
 
-pub async fn browse(server: Shared, place: Result<Query<Place>, QueryRejection>) -> Result<Json<Vec<Child>>, ApiError> {
+pub async fn browse(
+    server: ServerState,
+    place: Result<Query<Place>, QueryRejection>,
+) -> Result<Json<Vec<Child>>, ApiError> {
     let Query(Place { at }) = place?;
-    aside(async move || Ok(Json(children(server.machine.access(), at.to_string().as_ref())?))).await
+    on_own_thread(async move || Ok(Json(server.engine.browse(at.to_string().as_ref())?))).await
 }
 
 /// A response that the OpenAPI document knows to be bytes.
 type Bytes = aide::UseApi<Response, Vec<u8>>;
 
-pub async fn read(server: Shared, stretch: Result<Query<Stretch>, QueryRejection>) -> Result<Bytes, ApiError> {
+pub async fn read(server: ServerState, stretch: Result<Query<Stretch>, QueryRejection>) -> Result<Bytes, ApiError> {
     let Query(Stretch { at, start, end }) = stretch?;
     let span = Span { start, end: end.map(|end| end.max(start.saturating_add(1))) };
     let (answer, answered) = oneshot::channel();
-    // A body cannot leave its thread, so its pieces do, no faster than the client takes them.
+    // The stream is not `Send`, so pass its chunks through a bounded channel.
     let runtime = tokio::runtime::Handle::current();
-    crate::work::detach(move || {
+    system::detach(move || {
         runtime.block_on(async {
-            match server.machine.open(&at, span).await {
+            match server.engine.source().open(&at, span).await {
                 Ok(reading) => {
                     let (pieces, body) = mpsc::channel(0);
                     _ = answer.send(respond(&reading, Body::from_stream(body)));
@@ -59,7 +65,7 @@ pub async fn read(server: Shared, stretch: Result<Query<Stretch>, QueryRejection
                 Err(error) => _ = answer.send(Err(error.into())),
             }
         });
-    });
+    })?;
     answered.await.map_err(anyhow::Error::from)?.map(Into::into)
 }
 

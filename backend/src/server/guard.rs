@@ -8,7 +8,7 @@ use shardlens_shared::source::{Fault, SourceError};
 use subtle::ConstantTimeEq;
 use url::{Host, Url};
 
-use super::{ApiError, Shared};
+use super::{ApiError, ServerState};
 
 /// The page runs only its own code, and may fetch shard headers from anywhere.
 const POLICY: &str = "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; worker-src 'self'; style-src 'self'; \
@@ -54,7 +54,7 @@ fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-pub async fn site(server: Shared, request: Request, next: Next) -> Response {
+pub async fn site(server: ServerState, request: Request, next: Next) -> Response {
     let mut response = match server.guard.check_site(request.headers()) {
         Ok(()) => next.run(request).await,
         Err(refusal) => ApiError::new(StatusCode::FORBIDDEN, refusal).into_response(),
@@ -70,7 +70,7 @@ pub async fn site(server: Shared, request: Request, next: Next) -> Response {
     response
 }
 
-pub async fn token(server: Shared, request: Request, next: Next) -> Result<Response, ApiError> {
+pub async fn token(server: ServerState, request: Request, next: Next) -> Result<Response, ApiError> {
     let headers = request.headers();
     let bearer = text(headers, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
     // Some proxies keep `Authorization` for their own sign-in.

@@ -1,29 +1,96 @@
 //! The routes of jobs.
 
+use std::sync::Mutex;
+
 use axum::Json;
 use axum::extract::Path;
 use axum::extract::rejection::JsonRejection;
-use shardlens_shared::api::{Job, Request};
+use axum::http::StatusCode;
+use shardlens_engine::{Job, JobRequest};
+use shardlens_shared::api::{self, JobState, Request};
 
-use super::{ApiError, Id, Shared, aside};
+use super::{ApiError, Id, Server, ServerState, on_own_thread};
 
-pub async fn history(server: Shared) -> Result<Json<Vec<Job>>, ApiError> {
-    aside(async move || Ok(Json(server.queue.history()))).await
+/// Jobs that may wait or run at once.
+const CAPACITY: usize = 16;
+
+/// How the server starts jobs.
+pub struct JobSettings {
+    /// From the command line only: a client must not choose what `sbatch` is told.
+    sbatch_options: Vec<String>,
+    /// Held from counting the active jobs until a new one is among them.
+    admitting: Mutex<()>,
 }
 
-pub async fn submit(server: Shared, request: Result<Json<Request>, JsonRejection>) -> Result<Json<Job>, ApiError> {
-    let Json(request) = request?;
-    aside(async move || server.queue.submit(request).map(Json)).await
+impl JobSettings {
+    pub fn new(sbatch_options: Vec<String>) -> Self {
+        Self { sbatch_options, admitting: Mutex::default() }
+    }
 }
 
-pub async fn show(server: Shared, Path(Id { id }): Path<Id>) -> Result<Json<Job>, ApiError> {
-    aside(async move || server.queue.show(&id).map(Json)).await
+pub async fn history(server: ServerState) -> Result<Json<Vec<api::Job>>, ApiError> {
+    on_own_thread(async move || Ok(Json(server.engine.jobs().iter().map(Job::info).collect()))).await
 }
 
-pub async fn cancel(server: Shared, Path(Id { id }): Path<Id>) -> Result<Json<Job>, ApiError> {
-    aside(async move || server.queue.cancel(&id).await.map(Json)).await
+pub async fn submit(
+    server: ServerState,
+    request: Result<Json<Request>, JsonRejection>,
+) -> Result<Json<api::Job>, ApiError> {
+    let Json(Request { task, reuse, slurm }) = request?;
+    let mut request = JobRequest::new(task);
+    request.reuse = reuse;
+    request.slurm = slurm;
+    request.sbatch_options = server.jobs.sbatch_options.clone();
+    on_own_thread(async move || admit(&server, || server.engine.start(request))).await
 }
 
-pub async fn resume(server: Shared, Path(Id { id }): Path<Id>) -> Result<Json<Job>, ApiError> {
-    aside(async move || server.queue.resume(&id).map(Json)).await
+pub async fn resume(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<api::Job>, ApiError> {
+    on_own_thread(async move || {
+        let job = find(&server, &id)?;
+        admit(&server, || job.resume(job.request().clone()))
+    })
+    .await
+}
+
+pub async fn show(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<api::Job>, ApiError> {
+    on_own_thread(async move || in_full(&find(&server, &id)?)).await
+}
+
+pub async fn cancel(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<api::Job>, ApiError> {
+    on_own_thread(async move || {
+        let job = find(&server, &id)?;
+        job.cancel()?;
+        in_full(&job)
+    })
+    .await
+}
+
+fn find(server: &Server, id: &str) -> Result<Job, ApiError> {
+    server.engine.job(id)?.ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "this server has no such job"))
+}
+
+/// Calls `start` if there is room for another job.
+fn admit(server: &Server, start: impl FnOnce() -> shardlens_engine::Result<Job>) -> Result<Json<api::Job>, ApiError> {
+    let _admitting = server.jobs.admitting.lock().expect("no holder panics");
+    if server.engine.active_jobs().len() >= CAPACITY {
+        let message = format!("{CAPACITY} jobs are waiting or running already; wait for one, or cancel one");
+        return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message));
+    }
+    let mut info = start()?.info();
+    // Even if it has ended already, the client learns that, with the report, by asking after it.
+    info.state = JobState::Queued;
+    Ok(Json(info))
+}
+
+/// The job with its task and report, once it has ended.
+fn in_full(job: &Job) -> Result<Json<api::Job>, ApiError> {
+    let mut info = job.info();
+    // A pasted manifest may be large, and a running job is asked after often.
+    if !info.state.is_active() {
+        info.task = Some(job.request().task.clone());
+    }
+    if matches!(info.state, JobState::Finished { .. }) {
+        info.report = job.report()?;
+    }
+    Ok(Json(info))
 }

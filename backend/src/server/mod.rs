@@ -7,7 +7,6 @@ mod guard;
 mod jobs;
 mod log;
 mod previews;
-mod queue;
 mod reports;
 mod routes;
 
@@ -17,28 +16,28 @@ use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Router, routing};
+use shardlens_engine::{Engine, system};
 use shardlens_shared::api::Session;
 
 pub use assets::FILES as VIEWER_FILES;
 pub use guard::Guard;
+pub use jobs::JobSettings;
 pub use log::Logging;
 pub use previews::Previews;
-pub use queue::Queue;
 
 use self::error::ApiError;
-use crate::source::NativeSource;
 
 pub struct Server {
-    pub machine: Arc<NativeSource>,
+    pub engine: Engine,
     pub session: Session,
     pub guard: Guard,
-    pub queue: Arc<Queue>,
+    pub jobs: JobSettings,
     pub previews: Previews,
     /// Empty, or the path under which a proxy shows the server, with a slash before it only.
     pub base_path: String,
 }
 
-type Shared = State<Arc<Server>>;
+type ServerState = State<Arc<Server>>;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Id {
@@ -58,7 +57,7 @@ impl Server {
 
 /// Some proxies pass the base path on and others take it off, so both are served. The page's own
 /// addresses are all relative.
-async fn strip_base_path(server: Shared, mut request: Request, next: Next) -> Response {
+async fn strip_base_path(server: ServerState, mut request: Request, next: Next) -> Response {
     let target = request.uri().path_and_query().map_or("", |target| target.as_str());
     match target.strip_prefix(server.base_path.as_str()).filter(|_| !server.base_path.is_empty()) {
         Some(rest) if rest.starts_with('/') => *request.uri_mut() = rest.parse().unwrap_or_default(),
@@ -71,11 +70,11 @@ async fn strip_base_path(server: Shared, mut request: Request, next: Next) -> Re
 }
 
 /// Runs work that blocks, or whose future must stay on one thread, as those of `shared` do.
-async fn aside<T: Send + 'static>(
+async fn on_own_thread<T: Send + 'static>(
     work: impl AsyncFnOnce() -> Result<T, ApiError> + Send + 'static,
 ) -> Result<T, ApiError> {
     let (runtime, (answer, answered)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
     // Not a thread of the runtime's pool: the work waits for reads that need those.
-    crate::work::detach(move || _ = answer.send(runtime.block_on(work())));
+    system::detach(move || _ = answer.send(runtime.block_on(work())))?;
     answered.await.map_err(anyhow::Error::from)?
 }

@@ -4,34 +4,39 @@ use axum::Json;
 use axum::extract::Path;
 use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
+use shardlens_engine::Error;
 use shardlens_shared::api::Saved;
 use shardlens_shared::share::Shared;
 
-use super::{ApiError, Id, aside};
-use crate::reports;
+use super::{ApiError, Id, ServerState, on_own_thread};
 
 fn unknown() -> ApiError {
     ApiError::new(StatusCode::NOT_FOUND, "this server has no such report; it may have been revoked")
 }
 
-pub async fn list() -> Result<Json<Vec<Saved>>, ApiError> {
-    aside(async || Ok(Json(reports::list()))).await
+pub async fn list(server: ServerState) -> Result<Json<Vec<Saved>>, ApiError> {
+    on_own_thread(async move || Ok(Json(server.engine.saved_reports().list()))).await
 }
 
-pub async fn save(shared: Result<Json<Shared>, JsonRejection>) -> Result<Json<Saved>, ApiError> {
+pub async fn save(server: ServerState, shared: Result<Json<Shared>, JsonRejection>) -> Result<Json<Saved>, ApiError> {
     let Json(shared) = shared?;
-    let refusal = |error: anyhow::Error| ApiError::new(StatusCode::INSUFFICIENT_STORAGE, format!("{error:#}"));
-    aside(async move || reports::save(&shared.redacted(false)).map(Json).map_err(refusal)).await
+    let refusal = |error: Error| ApiError::new(StatusCode::INSUFFICIENT_STORAGE, error.to_string());
+    on_own_thread(async move || server.engine.saved_reports().save(&shared.redacted(false)).map(Json).map_err(refusal))
+        .await
 }
 
 /// This needs no token, so a failure tells nothing of the server's folders.
-pub async fn open(Path(Id { id }): Path<Id>) -> Result<Json<Shared>, ApiError> {
-    let unreadable = |error: anyhow::Error| {
-        ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the report cannot be read: {}", error.root_cause()))
+pub async fn open(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<Shared>, ApiError> {
+    let unreadable = |error| {
+        let cause = if let Error::State { cause, .. } = error { cause } else { error.to_string() };
+        ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the report cannot be read: {cause}"))
     };
-    aside(async move || reports::open(&id).map_err(unreadable)?.map(Json).ok_or_else(unknown)).await
+    on_own_thread(async move || {
+        server.engine.saved_reports().open(&id).map_err(unreadable)?.map(Json).ok_or_else(unknown)
+    })
+    .await
 }
 
-pub async fn revoke(Path(Id { id }): Path<Id>) -> Result<Json<()>, ApiError> {
-    aside(async move || reports::revoke(&id)?.map(Json).ok_or_else(unknown)).await
+pub async fn revoke(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<()>, ApiError> {
+    on_own_thread(async move || server.engine.saved_reports().revoke(&id)?.map(Json).ok_or_else(unknown)).await
 }

@@ -11,7 +11,7 @@ use axum::{Json, Router, middleware, routing};
 use shardlens_shared::api::Session;
 use shardlens_shared::{VERSION, limits};
 
-use super::{Server, Shared, files, guard, jobs, previews, reports};
+use super::{Server, ServerState, files, guard, jobs, previews, reports};
 
 #[derive(serde::Serialize, schemars::JsonSchema)]
 struct Health {
@@ -66,7 +66,7 @@ pub fn api(server: &Arc<Server>) -> Router<Arc<Server>> {
         .layer(DefaultBodyLimit::max(limits::REQUEST_BYTES))
 }
 
-async fn session(server: Shared) -> Json<Session> {
+async fn session(server: ServerState) -> Json<Session> {
     Json(server.session.clone())
 }
 

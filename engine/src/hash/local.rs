@@ -10,20 +10,30 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustix::process::{Resource, getrlimit};
-use shardlens_shared::digest::Hashed;
+use shardlens_shared::digest::Algorithm;
+use shardlens_shared::source::Hashed;
 
-use super::Job;
 use super::kernel::{Kernel, Lane};
 use super::schedule::{self, KernelSpeeds};
 use super::stream::Stream;
 use crate::source::Access;
-use crate::work::{self, Options, ResultSender};
+use crate::system;
+use crate::work::{self, ResultSender};
 
 /// Shared by the read-ahead buffers of all open files.
 const BUFFER_BYTES: usize = 128 << 20;
 const LARGEST_PIECE: usize = 32 << 20;
 
-type Queue = VecDeque<Job<PathBuf>>;
+/// A file to hash. Its result comes back under `number`.
+pub struct LocalFile {
+    pub number: usize,
+    pub path: PathBuf,
+    /// Serves for scheduling only.
+    pub size: u64,
+    pub algorithms: Vec<Algorithm>,
+}
+
+type Queue = VecDeque<LocalFile>;
 
 struct HashWorkers {
     access: Arc<Access>,
@@ -38,33 +48,40 @@ struct HashWorkers {
     working: AtomicUsize,
 }
 
-pub(super) fn start(access: Arc<Access>, jobs: Vec<Job<PathBuf>>, options: Options, sender: Arc<ResultSender<Hashed>>) {
-    // The rest of the descriptors are left to sockets, and to other jobs in the same server.
+pub(super) fn start(
+    access: Arc<Access>,
+    files: Vec<LocalFile>,
+    threads: usize,
+    kernel: Option<Kernel>,
+    sender: Arc<ResultSender<Hashed>>,
+) {
+    // The rest of the descriptors are left to sockets, and to other work in the same server.
     let descriptors = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| (limit as usize / 4).max(1));
-    let sizes: Vec<u64> = jobs.iter().map(|job| job.size).collect();
-    let bins = schedule::balance(&sizes, options.threads().min(descriptors));
+    let sizes: Vec<u64> = files.iter().map(|file| file.size).collect();
+    let bins = schedule::balance(&sizes, threads.min(descriptors));
     let Some(longest) = bins.iter().map(Vec::len).max() else { return };
-    let speeds = match options.kernel {
+    let speeds = match kernel {
         Some(kernel) => KernelSpeeds::only(kernel),
         None if longest == 1 => KernelSpeeds::only(Kernel::Single),
         None => KernelSpeeds::measure(),
     };
+    let cores = system::cores().min(threads);
     let (threads, open_files) = (bins.len(), descriptors / bins.len());
-    let most_open = (threads * most_streams(speeds.best(longest)).min(open_files)).min(jobs.len());
-    let mut jobs: Vec<Option<Job<PathBuf>>> = jobs.into_iter().map(Some).collect();
+    let most_open = (threads * most_streams(speeds.best(longest)).min(open_files)).min(files.len());
+    let mut files: Vec<Option<LocalFile>> = files.into_iter().map(Some).collect();
     let workers = Arc::new(HashWorkers {
         access,
         sender,
         speeds,
-        queues: bins.iter().map(|bin| Mutex::new(bin.iter().filter_map(|&n| jobs[n].take()).collect())).collect(),
+        queues: bins.iter().map(|bin| Mutex::new(bin.iter().filter_map(|&n| files[n].take()).collect())).collect(),
         open_files,
         largest_piece: (BUFFER_BYTES / 2 / most_open).min(LARGEST_PIECE),
-        cores: work::cores().min(options.threads()),
+        cores,
         working: AtomicUsize::new(threads),
     });
     for index in 0..threads {
         let workers = workers.clone();
-        work::detach(move || {
+        work::start_worker(move || {
             Worker { workers: &workers, index, open: Vec::new() }.run();
             workers.working.fetch_sub(1, Relaxed);
         });
@@ -90,10 +107,10 @@ struct Worker<'a> {
 impl Worker<'_> {
     fn run(mut self) {
         while !self.workers.sender.is_abandoned() {
-            while let Some(job) = self.next_job() {
-                match Stream::open(&self.workers.access, &job.at, &job.algorithms, self.workers.largest_piece) {
-                    Ok(stream) => self.open.push((job.number, stream)),
-                    Err(error) => self.workers.sender.deliver(job.number, Err(error.into())),
+            while let Some(file) = self.next_file() {
+                match Stream::open(&self.workers.access, &file.path, &file.algorithms, self.workers.largest_piece) {
+                    Ok(stream) => self.open.push((file.number, stream)),
+                    Err(error) => self.workers.sender.deliver(file.number, Err(error.into())),
                 }
             }
             if self.open.is_empty() {
@@ -107,7 +124,7 @@ impl Worker<'_> {
         self.workers.queues[index].lock().expect("no holder panics")
     }
 
-    fn next_job(&self) -> Option<Job<PathBuf>> {
+    fn next_file(&self) -> Option<LocalFile> {
         let mut own = self.queue(self.index);
         let files = self.open.len() + own.len();
         if files == 0 {
@@ -134,7 +151,7 @@ impl Worker<'_> {
                 return self.workers.sender.deliver(number, stream.finish());
             }
             match stream.refill(has_idle_core) {
-                Ok(bytes) => self.workers.sender.advance(bytes),
+                Ok(bytes) => self.workers.sender.count_bytes(bytes),
                 Err(error) => return self.workers.sender.deliver(self.open.swap_remove(lane).0, Err(error.into())),
             }
         }

@@ -9,67 +9,120 @@ mod stream;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use shardlens_shared::digest::{Algorithm, Hashed, hash_source};
-use shardlens_shared::source::Location;
+use shardlens_shared::digest::Algorithm;
+use shardlens_shared::source::{Hashed, Location, hash_source};
 
 pub use kernel::Kernel;
 pub use schedule::balance;
 
+use self::local::LocalFile;
+use crate::error::Result;
 use crate::source::NativeSource;
-use crate::work::{self, Done, Options, ResultReceiver};
+use crate::work::{self, Done, ResultReceiver};
 
-/// Unlike a [`Location`], this holds any file name.
-pub enum Target {
+/// A file to hash, by default with SHA-256.
+pub struct HashInput {
+    place: Place,
+    /// Serves for scheduling and progress only.
+    size: u64,
+    algorithms: Vec<Algorithm>,
+}
+
+enum Place {
     Local(PathBuf),
     Remote(Location),
 }
 
-impl Target {
-    /// Zero if unknown.
-    pub fn size(&self) -> u64 {
-        match self {
-            Self::Local(path) => path.metadata().map_or(0, |file| file.len()),
-            Self::Remote(_) => 0,
-        }
+impl HashInput {
+    /// A local file of about this size. Unlike a [`Location`], a path need not be UTF-8.
+    pub fn local(path: PathBuf, size: u64) -> Self {
+        Self { place: Place::Local(path), size, algorithms: vec![Algorithm::Sha256] }
     }
-}
 
-impl From<Location> for Target {
-    fn from(at: Location) -> Self {
+    /// A file anywhere, with its size if that is known.
+    pub fn at(at: Location, size: Option<u64>) -> Self {
         match at {
-            Location::Path(path) => Self::Local(path.into()),
-            remote => Self::Remote(remote),
+            Location::Path(path) => {
+                let size = size.or_else(|| Some(std::fs::metadata(&path).ok()?.len()));
+                Self::local(path.into(), size.unwrap_or(0))
+            }
+            remote => {
+                Self { place: Place::Remote(remote), size: size.unwrap_or(0), algorithms: vec![Algorithm::Sha256] }
+            }
         }
+    }
+
+    pub(crate) fn with_algorithms(self, algorithms: Vec<Algorithm>) -> Self {
+        Self { algorithms, ..self }
     }
 }
 
-/// A file to hash. Its result comes back under `number`.
-pub struct Job<At = Target> {
-    pub number: usize,
-    pub at: At,
-    /// Serves for scheduling only.
-    pub size: u64,
-    pub algorithms: Vec<Algorithm>,
+/// Files that are being hashed. Dropping it stops the work.
+pub struct Hashing {
+    results: ResultReceiver<Hashed>,
+    bytes: u64,
 }
 
-/// Starts hashing `jobs`.
-pub fn start(machine: &Arc<NativeSource>, jobs: Vec<Job>, options: Options) -> ResultReceiver<Hashed> {
-    let (sender, working) = work::channel();
-    let (mut locals, mut remotes) = (Vec::new(), Vec::new());
-    for Job { number, at, size, algorithms } in jobs {
-        match at {
-            Target::Local(at) => locals.push(Job { number, at, size, algorithms }),
-            Target::Remote(at) => remotes.push((number, Job { number, at, size, algorithms })),
+impl Hashing {
+    pub(crate) fn start(
+        source: &Arc<NativeSource>,
+        files: Vec<HashInput>,
+        threads: usize,
+        kernel: Option<Kernel>,
+    ) -> Self {
+        let bytes = files.iter().map(|file| file.size).fold(0, u64::saturating_add);
+        Self { results: start(source, files, threads, kernel), bytes }
+    }
+
+    /// Waits for the next file to end, and gives its position among the inputs with its digests.
+    /// `None` after the last.
+    pub async fn next(&mut self) -> Option<(usize, Result<Hashed>)> {
+        let (position, outcome) = self.results.next().await?;
+        Some((position, outcome.map(|done| done.output)))
+    }
+
+    /// The bytes read so far.
+    pub fn bytes_read(&self) -> u64 {
+        self.results.bytes_read()
+    }
+
+    /// The bytes of all the files, as far as they are known.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+}
+
+/// Starts hashing `files`, whose results come back under their positions.
+pub fn start(
+    source: &Arc<NativeSource>,
+    files: Vec<HashInput>,
+    threads: usize,
+    kernel: Option<Kernel>,
+) -> ResultReceiver<Hashed> {
+    let (sender, receiver) = work::channel();
+    let (mut local_files, mut remote_files) = (Vec::new(), Vec::new());
+    for (number, HashInput { place, size, algorithms }) in files.into_iter().enumerate() {
+        match place {
+            Place::Local(path) => local_files.push(LocalFile { number, path, size, algorithms }),
+            Place::Remote(at) => remote_files.push((number, RemoteFile { at, size, algorithms })),
         }
     }
-    local::start(machine.access().clone(), locals, options, sender.clone());
-    remotes.sort_by_key(|(_, job)| job.size);
-    let machine = machine.clone();
-    sender.spread(remotes, options.threads(), async move |job, sender| {
+    local::start(source.access().clone(), local_files, threads, kernel, sender.clone());
+
+    // The largest are at the end, and so start first.
+    remote_files.sort_by_key(|(_, file)| file.size);
+    let source = source.clone();
+    sender.work_through(remote_files, threads, async move |file: RemoteFile, sender| {
         // Taken first, so that a file replaced meanwhile is never mistaken for the one that was read.
-        let version = machine.version(&job.at).await.ok().flatten();
-        let output = hash_source(&*machine, &job.at, &job.algorithms, |bytes| sender.advance(bytes)).await?;
+        let version = source.version(&file.at).await.ok().flatten();
+        let output = hash_source(&*source, &file.at, &file.algorithms, |bytes| sender.count_bytes(bytes)).await?;
         Ok(Done { output, version })
     });
-    working
+    receiver
+}
+
+struct RemoteFile {
+    at: Location,
+    size: u64,
+    algorithms: Vec<Algorithm>,
 }

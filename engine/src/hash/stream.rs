@@ -10,7 +10,8 @@ use shardlens_shared::source::SourceError;
 
 use super::kernel::{self, Lane, State};
 use super::read_ahead::{FileReader, Piece};
-use crate::source::{Access, FileIdentity, io_error, open_regular};
+use crate::source::{Access, FileIdentity, open_regular};
+use crate::system::io_error;
 use crate::work::{Done, Outcome};
 
 pub struct Stream {

@@ -2,14 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
-use shardlens_shared::api::{Job, JobState, Request};
+use shardlens_shared::api::{JobInfo, JobState, Request, SlurmChoice, Task};
 use shardlens_shared::check::Report;
 
-use crate::source::make_absolute;
-use crate::{env, state};
+use crate::error::Result;
+use crate::{state, system};
 
 /// How many of the latest jobs are listed, and searched for results to reuse.
 const HISTORY: usize = 200;
@@ -17,26 +16,58 @@ const HISTORY: usize = 200;
 /// A job whose owner has been silent for this many seconds is taken as killed.
 const SILENCE: i64 = 60;
 
-/// What was asked. Its paths are absolute.
+/// What a job is to find out, and how to go about it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct JobRequest {
+    /// The check and its sources.
+    pub task: Task,
+    /// Take results from earlier jobs for files that have not changed.
+    pub reuse: bool,
+    /// Do the work in a Slurm job array, and not on this machine.
+    pub slurm: Option<SlurmChoice>,
+    /// Further options for `sbatch`.
+    pub sbatch_options: Vec<String>,
+}
+
+impl JobRequest {
+    /// Makes the task's paths absolute, so that the job can be resumed from any working folder.
+    pub fn new(mut task: Task) -> Self {
+        task.places().into_iter().for_each(system::make_absolute);
+        Self { task, reuse: false, slurm: None, sbatch_options: Vec::new() }
+    }
+}
+
+/// What was asked, when, and by whom.
 #[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "StoredSpec", into = "StoredSpec")]
 pub struct Spec {
     pub created_at: String,
-    pub request: Request,
-    /// Further options for `sbatch`.
-    pub sbatch: Vec<String>,
-    /// The [`super::process_id`] of whoever made it.
+    pub request: JobRequest,
+    /// The random id of the engine that last started it.
     pub made_by: String,
 }
 
-impl Spec {
-    pub fn new(mut request: Request, sbatch: Vec<String>) -> Self {
-        request.task.places().into_iter().for_each(make_absolute);
-        Self { created_at: state::now(), request, sbatch, made_by: super::process_id().to_owned() }
-    }
+/// The layout of `job.json`.
+#[derive(Serialize, Deserialize)]
+struct StoredSpec {
+    created_at: String,
+    request: Request,
+    sbatch: Vec<String>,
+    made_by: String,
+}
 
-    pub fn job(&self, id: &str, state: JobState) -> Job {
-        let (kind, source) = (self.request.task.kind(), self.request.task.name());
-        Job { id: id.to_owned(), kind, source, created_at: self.created_at.clone(), state, report: None, task: None }
+impl From<StoredSpec> for Spec {
+    fn from(StoredSpec { created_at, request, sbatch, made_by }: StoredSpec) -> Self {
+        let Request { task, reuse, slurm } = request;
+        Self { created_at, request: JobRequest { task, reuse, slurm, sbatch_options: sbatch }, made_by }
+    }
+}
+
+impl From<Spec> for StoredSpec {
+    fn from(Spec { created_at, request, made_by }: Spec) -> Self {
+        let JobRequest { task, reuse, slurm, sbatch_options } = request;
+        Self { created_at, request: Request { task, reuse, slurm }, sbatch: sbatch_options, made_by }
     }
 }
 
@@ -45,14 +76,17 @@ impl Spec {
 struct Heartbeat {
     host: String,
     pid: i32,
+    /// In seconds since 1970.
     at: i64,
     state: JobState,
 }
 
 impl Heartbeat {
     fn is_alive(&self) -> bool {
-        let exists = Pid::from_raw(self.pid).is_some_and(|pid| test_kill_process(pid).is_ok());
-        jiff::Timestamp::now().as_second() - self.at < SILENCE && (exists || self.host != env::host_name())
+        let is_recent = jiff::Timestamp::now().as_second() - self.at < SILENCE;
+        let process_exists = Pid::from_raw(self.pid).is_some_and(|pid| test_kill_process(pid).is_ok());
+        // A process on another machine cannot be looked for.
+        is_recent && (process_exists || self.host != system::host_name())
     }
 }
 
@@ -63,29 +97,28 @@ pub struct JobFolder {
 }
 
 impl JobFolder {
-    fn all() -> PathBuf {
-        state::folder().join("jobs")
+    /// The folder that holds those of all jobs.
+    pub fn parent(state_dir: &Path) -> PathBuf {
+        state_dir.join("jobs")
     }
 
-    fn named(id: String) -> Self {
-        Self { path: Self::all().join(&id), id }
+    fn named(state_dir: &Path, id: String) -> Self {
+        Self { path: Self::parent(state_dir).join(&id), id }
     }
 
-    pub fn new() -> Self {
-        Self::named(state::new_id())
+    pub fn new(state_dir: &Path) -> Self {
+        Self::named(state_dir, state::new_id())
     }
 
-    pub fn find(id: &str) -> Option<Self> {
-        Some(Self::named(id.to_owned())).filter(|job| Job::is_id(id) && job.path.join("job.json").is_file())
-    }
-
-    pub fn named_by_user(id: &str) -> Result<Self> {
-        Self::find(id).with_context(|| format!("there is no job {id}; `shardlens jobs` lists them"))
+    pub fn find(state_dir: &Path, id: &str) -> Option<Self> {
+        let folder = Self::named(state_dir, id.to_owned());
+        (JobInfo::is_id(id) && folder.path.join("job.json").is_file()).then_some(folder)
     }
 
     /// The latest jobs, newest first.
-    pub fn history() -> impl Iterator<Item = Self> {
-        state::names(&Self::all()).into_iter().rev().take(HISTORY).map(Self::named)
+    pub fn history(state_dir: &Path) -> impl Iterator<Item = Self> {
+        let ids = state::names(&Self::parent(state_dir));
+        ids.into_iter().rev().take(HISTORY).map(|id| Self::named(state_dir, id))
     }
 
     pub fn path(&self) -> &Path {
@@ -105,9 +138,8 @@ impl JobFolder {
         self.set_state(JobState::Queued)
     }
 
-    /// Keeps a job that never got anywhere, such as one with a mistyped path, out of the history.
-    pub fn discard_if_fruitless(&self) {
-        if state::names(&self.results()).is_empty() {
+    pub fn remove_if_empty(&self) {
+        if state::names(&self.results()).is_empty() && !self.has_report() {
             _ = std::fs::remove_dir_all(&self.path);
         }
     }
@@ -118,7 +150,7 @@ impl JobFolder {
 
     pub fn set_state(&self, state: JobState) -> Result<()> {
         let (pid, at) = (rustix::process::getpid().as_raw_pid(), jiff::Timestamp::now().as_second());
-        state::write(&self.path.join("state.json"), &Heartbeat { host: env::host_name(), pid, at, state })
+        state::write(&self.path.join("state.json"), &Heartbeat { host: system::host_name(), pid, at, state })
     }
 
     pub fn state(&self) -> JobState {
@@ -141,8 +173,8 @@ impl JobFolder {
     }
 
     /// Asks whichever process runs the job to stop.
-    pub(super) fn ask_to_cancel(&self) -> Result<()> {
-        state::write(&self.path.join("cancel"), &state::now())
+    pub fn ask_to_cancel(&self) -> Result<()> {
+        state::write(&self.path.join("cancel"), &system::now())
     }
 
     pub fn is_cancelled(&self) -> bool {

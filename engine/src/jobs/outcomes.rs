@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
 use shardlens_shared::api::Progress;
 
-use super::Unit;
 use super::results::{Record, ResultLog};
+use super::unit::Unit;
+use crate::config::Config;
+use crate::error::Result;
 use crate::source::NativeSource;
-use crate::work::Options;
 
 const TICK: Duration = Duration::from_millis(200);
 
@@ -37,33 +37,33 @@ impl<'a, U: Unit> Outcomes<'a, U> {
         Progress { done: self.units.len() - open.len(), bytes, ..Progress::new(U::STAGE, U::NOUN, self.units.len()) }
     }
 
-    /// Does the open units on this machine. `recorded` hears how each write to `log` went.
+    /// Does the open units on this machine. `on_write` hears how each write to `log` went.
     pub async fn work_here(
         &mut self,
-        machine: &Arc<NativeSource>,
-        options: Options,
+        source: &Arc<NativeSource>,
+        config: &Config,
         mut log: ResultLog,
-        mut report: impl FnMut(Progress),
-        mut recorded: impl FnMut(Result<()>),
+        mut on_progress: impl FnMut(Progress),
+        mut on_write: impl FnMut(Result<()>),
     ) {
         let (open, mut progress, started) = (self.open(), self.progress(), Instant::now());
         let units: Vec<U> = open.iter().map(|&n| self.units[n].clone()).collect();
-        let mut working = U::start(machine, &units, options);
+        let mut results = U::start(source, &units, config);
         let mut ticks = tokio::time::interval(TICK);
         loop {
             tokio::select! {
-                ended = working.next() => {
-                    let Some((n, outcome)) = ended else { return recorded(log.flush()) };
+                ended = results.next() => {
+                    let Some((n, outcome)) = ended else { return on_write(log.flush()) };
                     let record = Record::new(units[n].key(), outcome);
-                    recorded(log.add(&record));
+                    on_write(log.add(&record));
                     self.by_unit[open[n]] = Some(record.outcome);
                     progress.done += 1;
                 }
                 _ = ticks.tick() => {
-                    recorded(log.flush());
-                    progress.bytes_done = working.bytes_read();
+                    on_write(log.flush());
+                    progress.bytes_done = results.bytes_read();
                     progress.seconds = started.elapsed().as_secs_f64();
-                    report(progress.clone());
+                    on_progress(progress.clone());
                 }
             }
         }

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shardlens_shared::source::Location;
 
-use super::Unit;
+use super::unit::{Unit, joint_version};
+use crate::error::Result;
 use crate::source::NativeSource;
 use crate::state;
 use crate::work::Outcome;
@@ -48,7 +48,7 @@ impl ResultLog {
     }
 
     pub fn add<T: Serialize>(&mut self, record: &Record<T>) -> Result<()> {
-        self.unwritten.push(serde_json::to_value(record)?);
+        self.unwritten.push(serde_json::to_value(record).expect("plain data serialises"));
         if self.written_at.is_some_and(|at| at.elapsed() < BATCH) { Ok(()) } else { self.flush() }
     }
 
@@ -86,7 +86,7 @@ pub fn read<U: Unit>(folder: &Path, prefix: &str, seen: &mut HashSet<String>) ->
 
 /// For each of `units`, a result recorded in one of `folders` from files that have not changed since.
 pub async fn reusable<U: Unit>(
-    machine: &NativeSource,
+    source: &NativeSource,
     units: &[U],
     folders: &[PathBuf],
     prefix: &str,
@@ -105,11 +105,11 @@ pub async fn reusable<U: Unit>(
         let (known, mut now) = (&recorded[key.as_str()], Vec::new());
         for at in unit.places().into_iter().filter(|_| !known.is_empty()) {
             if !versions.contains_key(at) {
-                versions.insert(at, machine.version(at).await.ok().flatten());
+                versions.insert(at, source.version(at).await.ok().flatten());
             }
             now.push(versions[at].clone());
         }
-        let now = super::joint_version(now);
+        let now = joint_version(now);
         found.push(known.iter().find(|(version, _)| now.as_ref() == Some(version)).map(|(_, output)| output.clone()));
     }
     found

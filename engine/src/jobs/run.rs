@@ -2,172 +2,197 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use shardlens_shared::api::{JobState, Kind, Progress, Task};
 use shardlens_shared::check::{Opened, Report};
-use shardlens_shared::checkpoint::{Input, Placement, Sighted};
+use shardlens_shared::checkpoint::FileLookup;
 use shardlens_shared::finding::{Code, Finding};
 use shardlens_shared::human;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, Semaphore, SetOnce, watch};
 
+use super::folder::{JobFolder, JobRequest, Spec};
 use super::outcomes::Outcomes;
 use super::results::{self, ResultLog};
-use super::{JobFolder, Spec, Unit, compare, scan, slurm, verify};
+use super::unit::Unit;
+use super::{compare, scan, slurm, verify};
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::runtime;
 use crate::source::NativeSource;
-use crate::work::Options;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
-/// Why a run has no report.
-#[derive(Debug, thiserror::Error)]
-pub enum Stop {
-    #[error("cancelled")]
-    Cancelled,
-    /// Slurm tasks, if any, go on.
-    #[error("interrupted")]
-    Interrupted,
-    #[error("{0:#}")]
-    Unusable(anyhow::Error),
+/// What a run shares with those who follow it from other threads.
+pub struct Control {
+    state: watch::Sender<JobState>,
+    /// Why it is to stop early.
+    stop: SetOnce<Error>,
+    ending: SetOnce<Result<Report>>,
 }
 
-pub fn final_state(ending: &Result<Report, Stop>) -> JobState {
+impl Control {
+    fn new() -> Self {
+        Self { state: watch::Sender::new(JobState::Queued), stop: SetOnce::new(), ending: SetOnce::new() }
+    }
+
+    pub fn state(&self) -> JobState {
+        self.ending.get().map_or_else(|| self.state.borrow().clone(), final_state)
+    }
+
+    /// Only the first reason counts.
+    pub fn stop(&self, reason: Error) {
+        _ = self.stop.set(reason);
+    }
+
+    pub fn end(&self, ending: Result<Report>) {
+        _ = self.ending.set(ending);
+    }
+
+    pub fn ending(&self) -> Option<Result<Report>> {
+        self.ending.get().cloned()
+    }
+
+    pub async fn ended(&self) -> Result<Report> {
+        self.ending.wait().await.clone()
+    }
+}
+
+pub fn final_state(ending: &Result<Report>) -> JobState {
     match ending {
         Ok(report) => JobState::Finished { status: report.status() },
-        Err(stop) => JobState::Stopped { reason: stop.to_string() },
+        Err(error) => JobState::Stopped { reason: error.to_string() },
     }
 }
 
 pub struct Run {
-    pub(super) machine: Arc<NativeSource>,
-    pub(super) folder: JobFolder,
-    pub(super) spec: Spec,
-    pub(super) options: Options,
-    state: watch::Sender<JobState>,
-    /// Whether the user has been told that the state folder cannot be written.
-    unrecorded: Cell<bool>,
-    /// What the report is to say of the run itself.
-    notes: RefCell<Vec<Finding>>,
+    pub source: Arc<NativeSource>,
+    pub config: Arc<Config>,
+    pub folder: JobFolder,
+    pub control: Arc<Control>,
     /// Held while `sbatch` runs. To stop then would leave an array that nobody knows of.
-    pub(super) submitting: Arc<Mutex<()>>,
+    pub submitting: Arc<Mutex<()>>,
+    spec: Arc<Spec>,
+    /// Whether the user has been told that the state folder cannot be written.
+    has_warned: Cell<bool>,
+    /// What the report is to say of the run itself.
+    findings: RefCell<Vec<Finding>>,
 }
 
 impl Run {
     /// Records the job in `folder`, which may hold an earlier run of it.
-    pub fn begin(machine: Arc<NativeSource>, folder: JobFolder, spec: Spec, options: Options) -> Result<Self> {
-        let state = watch::Sender::new(JobState::Queued);
+    pub fn begin(source: Arc<NativeSource>, config: Arc<Config>, folder: JobFolder, spec: Arc<Spec>) -> Result<Self> {
         let run = Self {
-            machine,
+            source,
+            config,
             folder,
-            spec,
-            options,
-            state,
-            unrecorded: Cell::default(),
-            notes: RefCell::default(),
+            control: Arc::new(Control::new()),
             submitting: Arc::default(),
+            spec,
+            has_warned: Cell::default(),
+            findings: RefCell::default(),
         };
-        let begun = run.folder.begin(&run.spec);
-        match run.spec.request.slurm {
-            Some(_) => begun.context("Slurm tasks need a state folder; set SHARDLENS_STATE_DIR")?,
-            None => run.record(|| begun),
+        match run.folder.begin(&run.spec) {
+            Err(error) if run.request().slurm.is_some() => {
+                return Err(Error::Slurm(format!("Slurm tasks need a state folder; set SHARDLENS_STATE_DIR: {error}")));
+            }
+            written => run.warn_if_unrecorded(written),
         }
         Ok(run)
     }
 
-    pub fn watch(&self) -> watch::Receiver<JobState> {
-        self.state.subscribe()
+    pub fn request(&self) -> &JobRequest {
+        &self.spec.request
     }
 
-    /// Waits for `turn`, and runs until the report is ready or `stop` says why not.
-    pub async fn finish<T>(
-        self,
-        turn: impl Future<Output = T>,
-        stop: impl Future<Output = Stop>,
-    ) -> Result<Report, Stop> {
-        let work = async {
-            let _turn = turn.await;
-            self.report(Progress::new("opening", "file", 0));
-            self.perform().await.map_err(Stop::Unusable)
-        };
-        let ending = tokio::select! {
-            ending = work => ending,
-            stop = stop => Err(stop),
-            () = self.beat_until_cancelled() => Err(Stop::Cancelled),
-        };
-        drop(self.submitting.lock().await);
+    /// Blocks until the job ends, and records how. Work on this machine waits for a permit of `turn`.
+    pub fn finish(self, turn: &Semaphore) -> Result<Report> {
+        // Even a fault of our own must end the job, or those who wait for it would wait for ever.
+        let ending = catch_unwind(AssertUnwindSafe(|| runtime::block_on(self.run_until_stopped(turn))))
+            .unwrap_or_else(|_| Err(Error::Internal("an internal fault; see the log".to_owned())));
         if let Ok(report) = &ending {
-            self.record(|| self.folder.set_report(report));
+            self.warn_if_unrecorded(self.folder.set_report(report));
         }
-        if matches!(ending, Err(Stop::Cancelled))
-            && let Err(error) = slurm::cancel(&self.folder).await
-        {
-            crate::say(format!("{error:#}"));
-        }
-        self.record(|| self.folder.set_state(final_state(&ending)));
+        self.warn_if_unrecorded(self.folder.set_state(final_state(&ending)));
         ending
     }
 
-    async fn perform(&self) -> Result<Report> {
-        let mut report = match &self.spec.request.task {
+    async fn run_until_stopped(&self, turn: &Semaphore) -> Result<Report> {
+        let work = async {
+            let _permit = if self.request().slurm.is_none() { turn.acquire().await.ok() } else { None };
+            self.set_progress(Progress::new("opening", "file", 0));
+            self.check().await
+        };
+        let ending = tokio::select! {
+            ending = work => ending,
+            reason = self.control.stop.wait() => Err(reason.clone()),
+            () = self.beat_until_cancelled() => Err(Error::Cancelled),
+        };
+        // Waits for an `sbatch` that is under way, so that its array is known and can be cancelled.
+        drop(self.submitting.lock().await);
+        if matches!(ending, Err(Error::Cancelled))
+            && let Err(error) = slurm::cancel(&self.folder).await
+        {
+            tracing::warn!("{error}");
+        }
+        ending
+    }
+
+    async fn check(&self) -> Result<Report> {
+        let mut report = match &self.request().task {
             Task::Verify(request) => Report::Verify(verify::run(self, request).await?),
             Task::Scan(request) => Report::Scan(scan::run(self, request).await?),
             Task::Diff(request) => Report::Diff(compare::diff(self, request).await?),
             Task::CheckMerge(request) => Report::CheckMerge(compare::check_merge(self, request).await?),
         };
-        report.add(self.notes.take());
+        report.add(self.findings.take());
         Ok(report)
     }
 
+    /// Shows other processes that the job is alive, until one of them cancels it.
     async fn beat_until_cancelled(&self) {
         while !self.folder.is_cancelled() {
             tokio::time::sleep(HEARTBEAT).await;
-            self.record(|| self.folder.set_state(self.state.borrow().clone()));
+            self.warn_if_unrecorded(self.folder.set_state(self.control.state()));
         }
     }
 
     /// A check goes on without its record; it only cannot be resumed.
-    fn record(&self, write: impl FnOnce() -> Result<()>) {
-        if let Err(error) = write()
-            && !self.unrecorded.replace(true)
+    fn warn_if_unrecorded(&self, written: Result<()>) {
+        if let Err(error) = written
+            && !self.has_warned.replace(true)
         {
-            crate::say(format!("{error:#}; the check goes on, but is not recorded and cannot be resumed"));
+            tracing::warn!("{error}; the check goes on, but is not recorded and cannot be resumed");
         }
     }
 
-    pub(super) fn report(&self, progress: Progress) {
-        self.state.send_replace(JobState::Running { progress });
+    pub fn set_progress(&self, progress: Progress) {
+        self.control.state.send_replace(JobState::Running { progress });
     }
 
     /// What a survey tells its progress to.
-    pub(super) fn headers_read(&self) -> impl Fn(&Sighted, usize, usize) {
-        |_, done, total| self.report(Progress::of_headers(done, total))
-    }
-
-    pub(super) async fn open(&self, input: &Input, placement: &Placement) -> Result<Opened> {
-        Ok(Opened::read(&*self.machine, input, placement, self.headers_read()).await?)
+    pub fn on_header(&self) -> impl Fn(&FileLookup, usize, usize) {
+        |_, done, total| self.set_progress(Progress::of_headers(done, total))
     }
 
     /// The outcome of each of `units`, which were planned from the `headers`. A file that was
     /// replaced since would give rubbish, so its units fail.
-    pub(super) async fn complete<U: Unit>(
-        &self,
-        units: &[U],
-        headers: &[&Opened],
-    ) -> Result<Vec<Result<U::Output, String>>> {
+    pub async fn complete<U: Unit>(&self, units: &[U], headers: &[&Opened]) -> Result<Vec<Result<U::Output, String>>> {
         let mut outcomes = Outcomes::new(units, self.reusable(units).await);
-        match &self.spec.request.slurm {
+        match &self.request().slurm {
             Some(choice) => slurm::complete(self, choice, &mut outcomes).await?,
             None => {
                 let log = ResultLog::new(self.folder.results(), "");
-                let report = |progress| self.report(progress);
-                outcomes.work_here(&self.machine, self.options, log, report, |written| self.record(|| written)).await;
+                let on_progress = |progress| self.set_progress(progress);
+                let on_write = |written| self.warn_if_unrecorded(written);
+                outcomes.work_here(&self.source, &self.config, log, on_progress, on_write).await;
             }
         }
         let (mut results, mut changed) = (outcomes.into_results(), HashMap::new());
         for opened in headers.iter().filter(|_| !units.is_empty()) {
-            changed.extend(self.machine.changed_files(&opened.survey).await);
+            changed.extend(self.source.changed_files(&opened.survey).await);
         }
         for (unit, result) in units.iter().zip(&mut results) {
             if let Some((at, why)) = unit.places().into_iter().find_map(|at| changed.get_key_value(at)) {
@@ -175,7 +200,7 @@ impl Run {
             }
         }
         if let failed @ 1.. = results.iter().filter(|result| result.is_err()).count() {
-            let (failed, kind, id) = (human::count(failed, U::NOUN), self.spec.request.task.kind(), &self.folder.id);
+            let (failed, kind, id) = (human::count(failed, U::NOUN), self.request().task.kind(), &self.folder.id);
             self.note(
                 Code::Unfinished,
                 format!("{failed} left undone; `shardlens {kind} --resume {id}` does only those"),
@@ -187,14 +212,14 @@ impl Run {
     /// The results that this job, or on request any other, has recorded and that still hold.
     async fn reusable<U: Unit>(&self, units: &[U]) -> Vec<Option<U::Output>> {
         let mut folders = vec![self.folder.results()];
-        if self.spec.request.reuse {
-            folders.extend(JobFolder::history().map(|job| job.results()));
+        if self.request().reuse {
+            folders.extend(JobFolder::history(&self.config.state_dir).map(|job| job.results()));
         }
-        let mut earlier = results::reusable(&self.machine, units, &folders, "").await;
+        let mut earlier = results::reusable(&self.source, units, &folders, "").await;
         earlier.iter_mut().flatten().for_each(U::mark_reused);
         let reused = earlier.iter().flatten().count();
         // A verification tells of this file by file.
-        if reused > 0 && self.spec.request.task.kind() != Kind::Verify {
+        if reused > 0 && self.request().task.kind() != Kind::Verify {
             let reused = human::count(reused, U::NOUN);
             self.note(
                 Code::Reused,
@@ -205,6 +230,6 @@ impl Run {
     }
 
     fn note(&self, code: Code, message: String) {
-        self.notes.borrow_mut().push(Finding::note(code, message));
+        self.findings.borrow_mut().push(Finding::note(code, message));
     }
 }

@@ -2,23 +2,25 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use shardlens_shared::api::VerifyRequest;
 use shardlens_shared::check::{HashTask, Verification, VerifyReport};
 use shardlens_shared::digest::Hashed;
 use shardlens_shared::source::Location;
 
-use super::{Run, Unit};
-use crate::hash::{self, Job};
+use super::run::Run;
+use super::unit::Unit;
+use crate::config::Config;
+use crate::error::Result;
+use crate::hash::{self, HashInput};
 use crate::source::NativeSource;
-use crate::state;
-use crate::work::{Options, ResultReceiver};
+use crate::system;
+use crate::work::ResultReceiver;
 
 pub async fn run(run: &Run, request: &VerifyRequest) -> Result<VerifyReport> {
-    let verification = Verification::prepare(&*run.machine, request, run.headers_read()).await?;
+    let verification = Verification::prepare(&*run.source, request, run.on_header()).await?;
     let tasks = verification.tasks();
     let outcomes = run.complete(&tasks, &[]).await?;
-    Ok(verification.report(&tasks.into_iter().map(|task| task.at).zip(outcomes).collect(), state::now()))
+    Ok(verification.report(&tasks.into_iter().map(|task| task.at).zip(outcomes).collect(), system::now()))
 }
 
 impl Unit for HashTask {
@@ -36,9 +38,10 @@ impl Unit for HashTask {
         self.size
     }
 
-    fn start(machine: &Arc<NativeSource>, units: &[Self], options: Options) -> ResultReceiver<Hashed> {
-        let job = |(number, Self { at, size, algorithms })| Job { number, at: at.into(), size, algorithms };
-        hash::start(machine, units.iter().cloned().enumerate().map(job).collect(), options)
+    fn start(source: &Arc<NativeSource>, units: &[Self], config: &Config) -> ResultReceiver<Hashed> {
+        let input =
+            |unit: &Self| HashInput::at(unit.at.clone(), Some(unit.size)).with_algorithms(unit.algorithms.clone());
+        hash::start(source, units.iter().map(input).collect(), config.thread_count(), config.kernel)
     }
 
     fn mark_reused(output: &mut Hashed) {

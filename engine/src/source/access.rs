@@ -9,18 +9,24 @@ use serde::{Deserialize, Serialize};
 use shardlens_shared::source::{Fault, Location, SourceError};
 use url::Url;
 
-use super::{hub, io_error};
+use super::hub;
+use crate::system::io_error;
 
 /// Opening a FIFO would otherwise wait for a writer.
 const NONBLOCK: i32 = rustix::fs::OFlags::NONBLOCK.bits() as i32;
 
+/// What an engine may read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Access {
+    /// Whatever its user can.
     Everything,
+    /// The Hub, and the places that were allowed.
     Confined(Confinement),
 }
 
+/// A list of allowed places, which starts empty.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Confinement {
     /// Folders and single files, without symbolic links.
@@ -48,6 +54,7 @@ impl Confinement {
         Ok(())
     }
 
+    /// Allows every URL of `host`, which may have a `:port`.
     pub fn allow_host(&mut self, host: &str) {
         self.hosts.push(host.to_ascii_lowercase());
     }
@@ -72,7 +79,7 @@ fn outside() -> SourceError {
 }
 
 impl Access {
-    pub fn check_path(&self, path: &Path) -> Result<(), SourceError> {
+    pub(crate) fn check_path(&self, path: &Path) -> Result<(), SourceError> {
         match self {
             Self::Everything => Ok(()),
             Self::Confined(confinement) => confinement.resolve(path).map(drop),
@@ -80,7 +87,7 @@ impl Access {
     }
 
     /// Opens for reading. A link that is swapped in after the check still cannot lead outside.
-    pub fn open(&self, path: &Path) -> Result<File, SourceError> {
+    pub(crate) fn open(&self, path: &Path) -> Result<File, SourceError> {
         let plainly = |path: &Path| File::options().read(true).custom_flags(NONBLOCK).open(path);
         let Self::Confined(confinement) = self else { return plainly(path).map_err(io_error) };
         let (allowed, real) = confinement.resolve(path)?;
@@ -95,7 +102,7 @@ impl Access {
     }
 
     /// For a URL that is not the Hub's.
-    pub fn check_url(&self, url: &Url) -> Result<(), SourceError> {
+    pub(crate) fn check_url(&self, url: &Url) -> Result<(), SourceError> {
         let Self::Confined(Confinement { origins, hosts, .. }) = self else { return Ok(()) };
         let host = url.host_str().unwrap_or_default();
         let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
@@ -107,7 +114,7 @@ impl Access {
         Err(SourceError::new(Fault::Outside, message))
     }
 
-    pub fn check_object(&self, bucket: &str, key: &str) -> Result<(), SourceError> {
+    pub(crate) fn check_object(&self, bucket: &str, key: &str) -> Result<(), SourceError> {
         let Self::Confined(Confinement { prefixes, .. }) = self else { return Ok(()) };
         let holds = |(allowed, prefix): &(String, String)| allowed == bucket && Path::new(key).starts_with(prefix);
         if prefixes.iter().any(holds) && !key.split('/').any(|part| part == "..") {

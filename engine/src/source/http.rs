@@ -10,27 +10,27 @@ use shardlens_shared::source::{Fault, HEADERS_READ, Request, Response, SourceErr
 use shardlens_shared::{VERSION, human};
 use url::Url;
 
-use super::{Access, hub, root_cause};
+use super::{Access, HubSettings, root_cause};
 
 const REDIRECTS: u32 = 10;
 
 pub struct Client {
     access: Arc<Access>,
-    hub: hub::Settings,
-    silence: Duration,
+    hub: HubSettings,
+    timeout: Duration,
     /// Built on first use: loading the system's certificates costs more than a local check does.
     inner: OnceLock<Result<reqwest::Client, SourceError>>,
 }
 
 impl Client {
-    pub fn new(access: Arc<Access>, hub: hub::Settings, silence: Duration) -> Self {
-        Self { access, hub, silence, inner: OnceLock::new() }
+    pub fn new(access: Arc<Access>, hub: HubSettings, timeout: Duration) -> Self {
+        Self { access, hub, timeout, inner: OnceLock::new() }
     }
 
     fn inner(&self) -> Result<&reqwest::Client, SourceError> {
         let build = || {
             let builder = reqwest::Client::builder().user_agent(format!("shardlens/{VERSION}"));
-            let builder = builder.connect_timeout(self.silence).read_timeout(self.silence);
+            let builder = builder.connect_timeout(self.timeout).read_timeout(self.timeout);
             let built = builder.redirect(reqwest::redirect::Policy::none()).build();
             built.map_err(|error| SourceError::other(format!("HTTP cannot be set up: {}", root_cause(&error))))
         };
@@ -40,7 +40,7 @@ impl Client {
     async fn ask(&self, url: &Url, request: &Request<'_>, with_token: bool) -> Result<reqwest::Response, SourceError> {
         if !self.hub.owns(url) {
             self.access.check_url(url)?;
-        } else if self.hub.offline {
+        } else if self.hub.offline_cache.is_some() {
             return Err(SourceError::other("HF_HUB_OFFLINE is set, so the Hub is not asked"));
         }
         let method = if request.head { Method::HEAD } else { Method::GET };
@@ -51,7 +51,7 @@ impl Client {
         if let Some(token) = self.hub.token.as_ref().filter(|_| with_token) {
             builder = builder.bearer_auth(token);
         }
-        builder.send().await.map_err(|error| failure(error, self.silence))
+        builder.send().await.map_err(|error| failure(error, self.timeout))
     }
 }
 
@@ -69,12 +69,12 @@ impl Transport for Client {
                 url = url.join(&next).map_err(|error| SourceError::other(format!("a redirect is no URL: {error}")))?;
                 continue;
             }
-            let silence = self.silence;
+            let timeout = self.timeout;
             return Ok(Response {
                 status: answer.status().as_u16(),
                 headers: HEADERS_READ.into_iter().filter_map(|name| Some((name, text(name)?))).collect(),
                 redirects,
-                body: answer.bytes_stream().map_err(move |error| failure(error, silence)).boxed_local(),
+                body: answer.bytes_stream().map_err(move |error| failure(error, timeout)).boxed_local(),
             });
         }
         Err(SourceError::other(format!("it redirects more than {REDIRECTS} times")))
@@ -82,19 +82,19 @@ impl Transport for Client {
 
     async fn pause(&self, duration: Duration) {
         if duration > Duration::from_secs(5) {
-            crate::say(format!("the server asks for a pause of {}", human::duration(duration.as_secs_f64())));
+            tracing::warn!("the server asks for a pause of {}", human::duration(duration.as_secs_f64()));
         }
         tokio::time::sleep(duration).await;
     }
 }
 
 /// Leaves the URL out, as it may be signed.
-fn failure(error: reqwest::Error, silence: Duration) -> SourceError {
+fn failure(error: reqwest::Error, timeout: Duration) -> SourceError {
     let error = error.without_url();
     let cause = root_cause(&error);
     if error.is_timeout() {
-        let silence = human::duration(silence.as_secs_f64());
-        SourceError::new(Fault::Interrupted, format!("the connection stalled: nothing came for {silence}"))
+        let timeout = human::duration(timeout.as_secs_f64());
+        SourceError::new(Fault::Interrupted, format!("the connection stalled: nothing came for {timeout}"))
     } else if error.is_connect() || error.is_builder() {
         SourceError::other(format!("cannot connect: {cause}"))
     } else {

@@ -2,39 +2,24 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
 use shardlens_shared::source::{DEFAULT_ENDPOINT, HubPath, SourceError};
 use url::Url;
 
-use crate::env;
-
 #[derive(Clone)]
-pub struct Settings {
+pub struct HubSettings {
     pub endpoint: Url,
     pub token: Option<String>,
-    pub offline: bool,
-    cache: PathBuf,
+    /// The cache to read instead, if the Hub is not to be asked.
+    pub offline_cache: Option<PathBuf>,
 }
 
-impl Settings {
-    pub fn from_env() -> anyhow::Result<Self> {
-        let endpoint = env::text("HF_ENDPOINT").unwrap_or(DEFAULT_ENDPOINT.to_owned());
-        let endpoint = Url::parse(&endpoint).with_context(|| format!("HF_ENDPOINT is {endpoint:?}, not a URL"))?;
-        let caches = || env::path("XDG_CACHE_HOME").unwrap_or(std::env::home_dir().unwrap_or_default().join(".cache"));
-        let home = env::path("HF_HOME").unwrap_or_else(|| caches().join("huggingface"));
-        let stored = || {
-            let token = std::fs::read_to_string(env::path("HF_TOKEN_PATH").unwrap_or(home.join("token"))).ok()?;
-            Some(token.trim().to_owned()).filter(|token| !token.is_empty())
-        };
-        let token = env::text("HF_TOKEN").or_else(|| env::text("HUGGING_FACE_HUB_TOKEN")).or_else(stored);
-        Ok(Self {
-            endpoint,
-            token: token.filter(|_| !env::flag("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
-            offline: env::flag("HF_HUB_OFFLINE") || env::flag("TRANSFORMERS_OFFLINE"),
-            cache: env::path("HF_HUB_CACHE").or(env::path("HUGGINGFACE_HUB_CACHE")).unwrap_or(home.join("hub")),
-        })
+impl Default for HubSettings {
+    fn default() -> Self {
+        Self { endpoint: DEFAULT_ENDPOINT.parse().expect("the default is a URL"), token: None, offline_cache: None }
     }
+}
 
+impl HubSettings {
     /// Whether `url` is the Hub's, or that of the storage behind the public Hub.
     pub fn owns(&self, url: &Url) -> bool {
         let is_storage = |host: &str| [".hf.co", ".huggingface.co"].iter().any(|domain| host.ends_with(domain));
@@ -42,15 +27,15 @@ impl Settings {
         url.origin() == self.endpoint.origin()
             || is_public && url.scheme() == "https" && url.domain().is_some_and(is_storage)
     }
+}
 
-    /// Where the cache has `path`.
-    pub fn cached(&self, path: &HubPath) -> Result<PathBuf, SourceError> {
-        let repository = self.cache.join(format!("{}--{}", path.kind.plural(), path.repo.replace('/', "--")));
-        let snapshot = snapshot(&repository, &path.revision).ok_or_else(|| {
-            SourceError::other(format!("HF_HUB_OFFLINE is set, and the cache in {} lacks it", self.cache.display()))
-        })?;
-        Ok(if path.path.is_empty() { snapshot } else { snapshot.join(&path.path) })
-    }
+/// Where `cache` has `path`.
+pub fn find_in_cache(cache: &Path, path: &HubPath) -> Result<PathBuf, SourceError> {
+    let repository = cache.join(format!("{}--{}", path.kind.plural(), path.repo.replace('/', "--")));
+    let snapshot = snapshot(&repository, &path.revision).ok_or_else(|| {
+        SourceError::other(format!("HF_HUB_OFFLINE is set, and the cache in {} lacks it", cache.display()))
+    })?;
+    Ok(if path.path.is_empty() { snapshot } else { snapshot.join(&path.path) })
 }
 
 fn is_repository(folder: &Path) -> bool {

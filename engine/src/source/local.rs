@@ -1,20 +1,21 @@
 //! Files and folders on this machine. Every call runs on a thread that may block, as a network
 //! file system can take long over any of them.
 
+use std::fmt;
 use std::fs::{self, File, Metadata};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, io};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use shardlens_shared::api::Child;
-use shardlens_shared::source::{Fault, Listed, Located, Location, Reading, SourceError, Span};
+use shardlens_shared::source::{Listed, Located, Location, Reading, SourceError, Span};
 use shardlens_shared::{human, limits};
 
 use super::{Access, hub};
+use crate::system::io_error;
 
 const PIECE: u64 = 1 << 20;
 
@@ -45,16 +46,6 @@ impl fmt::Display for FileIdentity {
         let Self { size, modified, changed, inode } = self;
         write!(f, "{size}/{}.{:09}/{}.{:09}/{inode}", modified.0, modified.1, changed.0, changed.1)
     }
-}
-
-/// The system's own words for `error`, without its number.
-pub fn io_error(error: io::Error) -> SourceError {
-    let fault = match error.kind() {
-        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Fault::Missing,
-        _ => Fault::Other,
-    };
-    let message = error.to_string();
-    SourceError::new(fault, message.split(" (os error").next().unwrap_or(&message))
 }
 
 pub fn open_regular(access: &Access, path: &Path) -> Result<(File, Metadata), SourceError> {

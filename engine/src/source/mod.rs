@@ -7,45 +7,66 @@ mod local;
 mod s3;
 mod worker;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::StreamExt;
+use object_store::aws::AmazonS3Builder;
+use shardlens_shared::api::Child;
 use shardlens_shared::checkpoint::{Found, Survey};
 use shardlens_shared::source::{Located, Location, Reading, Remote, Source, SourceError, Span};
-use url::Url;
 
 pub use access::{Access, Confinement};
-pub use local::{FileIdentity, children, io_error, open_regular};
+pub use hub::HubSettings;
+pub use local::{FileIdentity, open_regular};
 pub use worker::WorkerSource;
 
-/// How long a connection may stay silent, unless `SHARDLENS_TIMEOUT` gives other seconds.
-const SILENCE: Duration = Duration::from_secs(20);
+#[derive(Clone)]
+pub struct NetworkSettings {
+    /// How long a connection may stay silent.
+    pub timeout: Duration,
+    pub hub: HubSettings,
+    /// The endpoint, region and credentials of every bucket.
+    pub s3: AmazonS3Builder,
+    /// Whether S3 credentials may come from the role of a cloud instance.
+    pub may_use_instance_role: bool,
+}
+
+impl Default for NetworkSettings {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_secs(20),
+            hub: HubSettings::default(),
+            s3: AmazonS3Builder::new(),
+            may_use_instance_role: false,
+        }
+    }
+}
 
 pub struct NativeSource {
     access: Arc<Access>,
-    hub: hub::Settings,
+    hub: HubSettings,
     web: Remote<http::Client>,
     buckets: s3::Buckets,
 }
 
 impl NativeSource {
-    /// Takes the Hub's, S3's and the proxy's settings from the environment.
-    pub fn new(access: Access) -> anyhow::Result<Arc<Self>> {
-        let (access, hub) = (Arc::new(access), hub::Settings::from_env()?);
-        let silence = crate::env::seconds("SHARDLENS_TIMEOUT")?.unwrap_or(SILENCE);
-        let transport = http::Client::new(access.clone(), hub.clone(), silence);
+    pub fn new(access: Access, network: &NetworkSettings) -> Self {
+        let (access, hub) = (Arc::new(access), network.hub.clone());
+        let transport = http::Client::new(access.clone(), hub.clone(), network.timeout);
         let web = Remote { transport, endpoint: hub.endpoint.clone() };
-        Ok(Arc::new(Self { access, hub, web, buckets: s3::Buckets::new(silence) }))
+        Self { access, hub, web, buckets: s3::Buckets::new(network.clone()) }
     }
 
     pub fn access(&self) -> &Arc<Access> {
         &self.access
     }
 
-    pub fn hub_endpoint(&self) -> &Url {
-        &self.hub.endpoint
+    /// What lies directly in a local folder, folders first.
+    pub fn children(&self, folder: &Path) -> Result<Vec<Child>, SourceError> {
+        local::children(&self.access, folder)
     }
 
     /// Whether `at` may be read, and so whether results about it may be shown.
@@ -83,8 +104,8 @@ impl Source for NativeSource {
     async fn locate(&self, at: &Location) -> Result<Located, SourceError> {
         match at {
             Location::Path(path) => local::locate(self.access.clone(), path.clone()).await,
-            Location::Hub(path) if self.hub.offline => {
-                let cached = self.hub.cached(path)?;
+            Location::Hub(path) if let Some(cache) = &self.hub.offline_cache => {
+                let cached = hub::find_in_cache(cache, path)?;
                 local::locate(self.access.clone(), cached.to_string_lossy().into_owned()).await
             }
             Location::Hub(_) | Location::Url(_) => self.web.locate(at).await,
@@ -121,15 +142,6 @@ fn pinned(at: &Location) -> Option<String> {
         Some(path.revision.clone())
     } else {
         None
-    }
-}
-
-/// Makes a path mean the same from any working folder.
-pub fn make_absolute(at: &mut Location) {
-    if let Location::Path(path) = at
-        && let Ok(absolute) = std::path::absolute(&path)
-    {
-        *path = absolute.components().as_path().to_string_lossy().into_owned();
     }
 }
 

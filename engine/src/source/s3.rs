@@ -1,8 +1,7 @@
-//! S3-compatible storage, configured by the `AWS_*` variables.
+//! S3-compatible storage.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
@@ -11,17 +10,16 @@ use object_store::{ClientConfigKey, Error, GetOptions, GetRange, ObjectStore, Ob
 use shardlens_shared::limits;
 use shardlens_shared::source::{Fault, Listed, Located, Location, Reading, SourceError, Span};
 
-use super::root_cause;
-use crate::env;
+use super::{NetworkSettings, root_cause};
 
 pub struct Buckets {
-    silence: Duration,
+    network: NetworkSettings,
     clients: Mutex<HashMap<String, Arc<AmazonS3>>>,
 }
 
 impl Buckets {
-    pub fn new(silence: Duration) -> Self {
-        Self { silence, clients: Mutex::default() }
+    pub fn new(network: NetworkSettings) -> Self {
+        Self { network, clients: Mutex::default() }
     }
 
     fn client(&self, bucket: &str) -> Result<Arc<AmazonS3>, SourceError> {
@@ -33,7 +31,7 @@ impl Buckets {
     }
 
     fn builder(&self, bucket: &str) -> AmazonS3Builder {
-        let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
+        let builder = self.network.s3.clone().with_bucket_name(bucket);
         let credentials = [
             Key::AccessKeyId,
             Key::WebIdentityTokenFile,
@@ -42,8 +40,8 @@ impl Buckets {
         ];
         // Off the cloud, asking for an instance's role ends only in a long wait, so it is opt-in.
         let is_anonymous = credentials.iter().all(|key| builder.get_config_value(key).is_none())
-            && !env::flag("SHARDLENS_S3_INSTANCE_ROLE");
-        let silence = format!("{}ms", self.silence.as_millis());
+            && !self.network.may_use_instance_role;
+        let silence = format!("{}ms", self.network.timeout.as_millis());
         let builder = builder
             .with_allow_http(true)
             .with_retry(RetryConfig { max_retries: 3, ..RetryConfig::default() })

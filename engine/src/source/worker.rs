@@ -12,7 +12,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use shardlens_shared::source::{Located, Location, Reading, Source, SourceError, Span, read_range};
 
-use super::{FileIdentity, NativeSource, io_error, local, open_regular};
+use super::{FileIdentity, NativeSource, local, open_regular};
+use crate::system::io_error;
 
 /// A file as it was when it was first read.
 struct Seen {
@@ -22,13 +23,13 @@ struct Seen {
 }
 
 pub struct WorkerSource<'a> {
-    machine: &'a NativeSource,
+    source: &'a NativeSource,
     seen: RefCell<HashMap<Location, Seen>>,
 }
 
 impl<'a> WorkerSource<'a> {
-    pub fn new(machine: &'a NativeSource) -> Self {
-        Self { machine, seen: RefCell::default() }
+    pub fn new(source: &'a NativeSource) -> Self {
+        Self { source, seen: RefCell::default() }
     }
 
     /// Fails if a local file has changed since it was first read. Remote ones are checked at each read.
@@ -51,18 +52,18 @@ impl<'a> WorkerSource<'a> {
 #[async_trait(?Send)]
 impl Source for WorkerSource<'_> {
     async fn locate(&self, at: &Location) -> Result<Located, SourceError> {
-        self.machine.locate(at).await
+        self.source.locate(at).await
     }
 
     async fn open(&self, at: &Location, span: Span) -> Result<Reading, SourceError> {
-        let reading = self.machine.open(at, span).await?;
+        let reading = self.source.open(at, span).await?;
         let mut seen = self.seen.borrow_mut();
         let first = seen.entry(at.clone()).or_insert(Seen { version: reading.version.clone(), file: None });
         if first.version == reading.version { Ok(reading) } else { Err(SourceError::changed()) }
     }
 
     async fn pause(&self, duration: Duration) {
-        self.machine.pause(duration).await;
+        self.source.pause(duration).await;
     }
 
     async fn read(&self, at: &Location, range: Range<u64>) -> Result<Bytes, SourceError> {
@@ -71,7 +72,7 @@ impl Source for WorkerSource<'_> {
         let Seen { file, .. } = match seen.entry(at.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let (file, metadata) = open_regular(self.machine.access(), path.as_ref())?;
+                let (file, metadata) = open_regular(self.source.access(), path.as_ref())?;
                 new.insert(Seen { version: Some(FileIdentity::of(&metadata).to_string()), file: Some(file) })
             }
         };

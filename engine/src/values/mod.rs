@@ -5,6 +5,7 @@
 
 pub mod device;
 mod preview;
+mod read;
 mod tiles;
 mod workers;
 
@@ -12,7 +13,8 @@ use shardlens_shared::quant::Fetcher;
 use shardlens_shared::values::{Compare, Difference, Measure, Reduction};
 
 pub use device::{Device, DeviceChoice};
-pub use preview::{open, preview, write_values};
+pub use preview::preview;
+pub use read::read;
 pub use tiles::{Matrix, OnProgress};
 
 use self::device::{Operation, Reduced};

@@ -10,6 +10,7 @@ use shardlens_shared::values::Reduction;
 use super::device::{Device, Operation, Reduced};
 use super::tiles::{Matrix, TileStream};
 use crate::error::{Error, Result};
+use crate::runtime;
 use crate::source::{NativeSource, WorkerSource};
 
 #[derive(Clone, Copy)]
@@ -47,9 +48,8 @@ impl TileWorkers<'_> {
             source.ensure_unchanged()?;
             Ok((reduced, fetcher.cost))
         };
-        let runtime = tokio::runtime::Handle::current();
         std::thread::scope(|scope| {
-            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(|| runtime.block_on(reduce_share()))).collect();
+            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(|| runtime::block_on(reduce_share()))).collect();
             let mut whole: Option<Reduction> = None;
             let mut devices = BTreeSet::new();
             for worker in workers {

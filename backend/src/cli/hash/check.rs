@@ -3,8 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::sync::Arc;
 
+use shardlens_engine::Engine;
+use shardlens_engine::system::io_error;
 use shardlens_shared::finding::Code;
 use shardlens_shared::limits;
 use shardlens_shared::manifest::sums::{self, Line};
@@ -12,8 +13,6 @@ use shardlens_shared::source::Fault;
 
 use super::Log;
 use super::ordered::{self, Ordered};
-use crate::source::{NativeSource, io_error};
-use crate::work::Options;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "With --check")]
@@ -61,7 +60,7 @@ fn lines<'a>(bytes: &'a [u8], list: &OsStr) -> Vec<(usize, Option<Line<'a>>)> {
 }
 
 impl Checking {
-    pub(super) async fn run(&self, machine: &Arc<NativeSource>, options: Options, list: &OsStr, log: &mut Log<'_>) {
+    pub(super) async fn run(&self, engine: &Engine, list: &OsStr, log: &mut Log<'_>) {
         let list_name = if list == "-" { b"'standard input'" } else { list.as_bytes() };
         let bytes = match read(list) {
             Ok(bytes) => bytes,
@@ -69,7 +68,7 @@ impl Checking {
         };
         let lines = lines(&bytes, list);
         let names = lines.iter().filter_map(|(_, line)| Some(OsString::from_vec(line.as_ref()?.name.to_vec())));
-        let mut results = Ordered::start(machine, names.collect(), options).await;
+        let mut results = Ordered::start(engine, names.collect()).await;
         let mut counts = Counts::default();
         for (number, line) in &lines {
             let Some(Line { name, value, .. }) = line else {

@@ -14,8 +14,7 @@ use shardlens_shared::manifest::sums::Line;
 
 use self::ordered::Ordered;
 use super::Output;
-use crate::source::{Access, NativeSource};
-use crate::work::Options;
+use super::engine::EngineOptions;
 
 /// Print or check SHA-256 digests as sha256sum does, many files at once
 #[derive(clap::Args)]
@@ -43,7 +42,7 @@ pub struct Hash {
     #[arg(short, long)]
     zero: bool,
     #[command(flatten)]
-    engine: Options,
+    engine: EngineOptions,
     #[command(flatten)]
     checking: check::Checking,
 }
@@ -97,15 +96,15 @@ impl Log<'_> {
 
 impl Hash {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let machine = NativeSource::new(Access::Everything)?;
+        let engine = self.engine.start()?;
         let mut log =
             Log { out, is_terminal: std::io::stdout().is_terminal(), files: Vec::new(), findings: Vec::new() };
         if self.check {
             for list in &self.paths {
-                self.checking.run(&machine, self.engine, list, &mut log).await;
+                self.checking.run(&engine, list, &mut log).await;
             }
         } else {
-            let mut results = Ordered::start(&machine, self.paths.clone(), self.engine).await;
+            let mut results = Ordered::start(&engine, self.paths.clone()).await;
             for name in self.paths.iter().map(|path| path.as_bytes()) {
                 match results.next(log.out).await {
                     _ if log.out.is_closed() => break,

@@ -3,17 +3,15 @@
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
-use std::sync::Arc;
 
 use futures::FutureExt;
+use shardlens_engine::system::io_error;
+use shardlens_engine::{Engine, HashInput, Hashing};
 use shardlens_shared::digest::{Algorithm, Hashed, Hasher};
 use shardlens_shared::finding::Code;
-use shardlens_shared::source::{Fault, Located, Location, Source, SourceError};
+use shardlens_shared::source::{Fault, Located, Location, SourceError};
 
 use crate::cli::Output;
-use crate::hash::{self, Job, Target};
-use crate::source::{NativeSource, io_error};
-use crate::work::{Options, ResultReceiver};
 
 enum Step {
     /// A pipe or device, which is read when its turn comes.
@@ -22,31 +20,27 @@ enum Step {
 }
 
 pub struct Ordered {
-    working: ResultReceiver<Hashed>,
+    hashing: Hashing,
+    /// For each file that the engine hashes, its position among all names.
+    turns: Vec<usize>,
+    /// By position among all names. A file that is still being hashed has none.
     steps: HashMap<usize, Step>,
     turn: usize,
 }
 
 impl Ordered {
-    pub async fn start(machine: &Arc<NativeSource>, names: Vec<OsString>, options: Options) -> Self {
-        let (mut jobs, mut steps) = (Vec::new(), HashMap::new());
-        for (number, name) in names.into_iter().enumerate() {
-            let job = |at, size| Job { number, at, size, algorithms: vec![Algorithm::Sha256] };
-            match (std::fs::metadata(&name), remote(&name)) {
-                (Ok(file), _) if file.is_file() && name != "-" => {
-                    jobs.push(job(Target::Local(name.into()), file.len()))
+    pub async fn start(engine: &Engine, names: Vec<OsString>) -> Self {
+        let (mut files, mut turns, mut steps) = (Vec::new(), Vec::new(), HashMap::new());
+        for (turn, name) in names.into_iter().enumerate() {
+            match file_or_step(engine, name).await {
+                Ok(file) => {
+                    files.push(file);
+                    turns.push(turn);
                 }
-                (Err(_), Some(at)) => match machine.locate(&at).await {
-                    Ok(Located::File { at, listed }) => jobs.push(job(at.into(), listed.size.unwrap_or(0))),
-                    Ok(Located::Folder { .. }) => {
-                        _ = steps.insert(number, Step::Ready(Err(SourceError::other("Is a directory"))))
-                    }
-                    Err(error) => _ = steps.insert(number, Step::Ready(Err(error))),
-                },
-                _ => _ = steps.insert(number, Step::Stream(name)),
+                Err(step) => _ = steps.insert(turn, step),
             }
         }
-        Self { working: hash::start(machine, jobs, options), steps, turn: 0 }
+        Self { hashing: engine.hash(files), turns, steps, turn: 0 }
     }
 
     /// The next file's size and digest. What is printed so far is flushed before any wait.
@@ -62,17 +56,30 @@ impl Ordered {
                 }
                 None => {}
             }
-            let ended = match self.working.next().now_or_never() {
+            let ended = match self.hashing.next().now_or_never() {
                 Some(ended) => ended,
                 None => {
                     out.flush();
-                    self.working.next().await
+                    self.hashing.next().await
                 }
             };
-            let (number, outcome) = ended.ok_or_else(|| SourceError::other("hashing ended early"))?;
-            self.steps.insert(number, Step::Ready(outcome.map(|done| done.output).map_err(Into::into)));
+            let (position, outcome) = ended.ok_or_else(|| SourceError::other("hashing ended early"))?;
+            self.steps.insert(self.turns[position], Step::Ready(outcome.map_err(Into::into)));
         };
         Ok((hashed.size, hashed.sha256()?.to_owned()))
+    }
+}
+
+/// The regular file that `name` stands for, or else what to do when its turn comes.
+async fn file_or_step(engine: &Engine, name: OsString) -> Result<HashInput, Step> {
+    match (std::fs::metadata(&name), remote(&name)) {
+        (Ok(file), _) if file.is_file() && name != "-" => Ok(HashInput::local(name.into(), file.len())),
+        (Err(_), Some(at)) => match engine.source().locate(&at).await {
+            Ok(Located::File { at, listed }) => Ok(HashInput::at(at, listed.size)),
+            Ok(Located::Folder { .. }) => Err(Step::Ready(Err(SourceError::other("Is a directory")))),
+            Err(error) => Err(Step::Ready(Err(error))),
+        },
+        _ => Err(Step::Stream(name)),
     }
 }
 

@@ -5,11 +5,14 @@ mod visit;
 
 use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use axum::serve::ListenerExt;
 use futures::FutureExt;
+use shardlens_engine::system::{self, io_error};
+use shardlens_engine::{Access, Engine, Job};
 use shardlens_shared::VERSION;
 use shardlens_shared::api::Session;
 use shardlens_shared::finding::Status;
@@ -21,12 +24,9 @@ use url::Url;
 pub use offer::Offer;
 
 use super::Output;
+use super::engine::{Device, EngineOptions};
 use super::input::Places;
-use crate::server::{Guard, Logging, Previews, Queue, Server};
-use crate::source::{Access, NativeSource, io_error};
-use crate::values::DeviceChoice;
-use crate::work::Options;
-use crate::{env, state};
+use crate::server::{Guard, JobSettings, Logging, Previews, Server};
 
 pub const USUAL_PORT: u16 = 7420;
 
@@ -87,10 +87,10 @@ pub struct ServerOptions {
     #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
     sbatch: Vec<String>,
     #[command(flatten)]
-    engine: Options,
+    engine: EngineOptions,
     /// Where previews and scans decode
     #[arg(long, value_enum, default_value_t)]
-    device: DeviceChoice,
+    device: Device,
     #[command(flatten)]
     logging: Logging,
 }
@@ -104,39 +104,39 @@ impl ServerOptions {
         let (listener, guard) = (self.listen().await?, self.guard()?);
         let url = self.url(listener.local_addr()?, &guard.token, offer.sources.first())?;
         let server = self.server(offer, guard)?;
-        let queue = server.queue.clone();
+        let engine = server.engine.clone();
         self.logging.start();
 
         let stopped = crate::interrupted().shared();
-        // Polled once now, so that a signal sent as soon as the address is out is already handled.
-        _ = stopped.clone().now_or_never();
-        self.announce(out, &url);
+        self.announce(out, &url, &engine.config().state_dir);
         let serving = axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), server.router());
         let serving = tokio::spawn(serving.with_graceful_shutdown(stopped.clone()).into_future());
         stopped.await;
-        _ = tokio::time::timeout(CLOSING, async { tokio::join!(serving, queue.close()) }).await;
+        let stopping = tokio::task::spawn_blocking(move || interrupt_jobs(&engine));
+        _ = tokio::time::timeout(CLOSING, async { tokio::join!(serving, stopping) }).await;
         Ok(Status::Passed)
     }
 
     fn server(&self, offer: Offer, guard: Guard) -> Result<Server> {
-        let machine = NativeSource::new(Access::Confined(offer.confinement(&self.allow_host)?))?;
+        let mut options = self.engine;
+        options.device = self.device;
+        let mut config = options.config()?;
+        config.access = Access::Confined(offer.confinement(&self.allow_host)?);
         let session = Session {
             version: VERSION.to_owned(),
             sources: offer.sources.iter().map(Location::address).collect(),
             folders: offer.folders(),
             placement: offer.placement,
-            hub_endpoint: machine.hub_endpoint().to_string(),
+            hub_endpoint: config.hub_endpoint().to_string(),
             viewer_url: self.viewer_url.as_ref().map(Url::to_string),
-            slurm: env::has_program("sbatch"),
+            slurm: which::which("sbatch").is_ok(),
         };
-        let options = Options { device: self.device, ..self.engine };
-        let queue = Queue::new(machine.clone(), options, self.sbatch.clone());
         Ok(Server {
-            machine,
+            engine: Engine::new(config)?,
             session,
             guard,
-            queue,
-            previews: Previews::new(options),
+            jobs: JobSettings::new(self.sbatch.clone()),
+            previews: Previews::new(),
             base_path: self.base_path.clone(),
         })
     }
@@ -151,16 +151,16 @@ impl ServerOptions {
     }
 
     fn guard(&self) -> Result<Guard> {
-        let token = env::text("SHARDLENS_TOKEN").unwrap_or_else(state::random::<24>);
+        let token = system::variable("SHARDLENS_TOKEN").unwrap_or_else(system::random_hex::<24>);
         ensure!(token.len() >= 16, "SHARDLENS_TOKEN must have at least 16 characters");
         let is_public = !self.host.is_loopback();
-        let names = self.public_host.iter().cloned().chain(is_public.then(env::host_name)).collect();
+        let names = self.public_host.iter().cloned().chain(is_public.then(system::host_name)).collect();
         Ok(Guard { token, names, is_public })
     }
 
     fn url(&self, address: SocketAddr, token: &str, first: Option<&Location>) -> Result<Url> {
         let authority = if self.host.is_unspecified() {
-            format!("{}:{}", env::host_name(), address.port())
+            format!("{}:{}", system::host_name(), address.port())
         } else {
             address.to_string()
         };
@@ -171,7 +171,7 @@ impl ServerOptions {
         Ok(url)
     }
 
-    fn announce(&self, out: &mut Output, url: &Url) {
+    fn announce(&self, out: &mut Output, url: &Url, state_dir: &Path) {
         if out.is_json {
             out.answer(&[], serde_json::json!({ "url": url.as_str() }));
         } else {
@@ -183,9 +183,18 @@ impl ServerOptions {
             self.logging.tell(&format!("to reach it from your own machine, run there: {tunnel}"));
         }
         if !self.no_open
-            && let Err(error) = visit::open_browser(url)
+            && let Err(error) = visit::open_browser(url, state_dir)
         {
             self.logging.tell(&format!("no browser was opened: {error:#}"));
         }
+    }
+}
+
+/// Stops every job so that it can be resumed, and waits until each has recorded that.
+fn interrupt_jobs(engine: &Engine) {
+    let jobs = engine.active_jobs();
+    jobs.iter().for_each(Job::interrupt);
+    for job in jobs {
+        _ = job.wait();
     }
 }

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use shardlens_engine::Confinement;
+use shardlens_engine::system::{io_error, make_absolute};
 use shardlens_shared::checkpoint::{Content, Input, Placement, Subject};
 use shardlens_shared::quant::CONFIG_FILES;
 use shardlens_shared::source::Location;
-
-use crate::source::{Access, Confinement, NativeSource, io_error, make_absolute};
 
 /// Its paths are absolute.
 pub struct Offer {
@@ -53,8 +53,8 @@ async fn brought_by(source: &Location) -> Result<Vec<Location>> {
     } else if !matches!(source, Location::S3 { .. }) {
         return Ok(vec![source.clone()]);
     }
-    let machine = NativeSource::new(Access::Everything)?;
-    Ok(match Subject::open(&*machine, &Input::At(source.clone()), &Placement::default()).await {
+    let engine = crate::cli::engine()?;
+    Ok(match Subject::open(engine.source(), &Input::At(source.clone()), &Placement::default()).await {
         Ok(Subject { content: Content::Weights, entries, .. }) => entries
             .into_iter()
             .flat_map(|entry| entry.places)

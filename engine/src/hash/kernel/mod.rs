@@ -6,8 +6,6 @@ mod avx512;
 #[cfg(target_arch = "x86_64")]
 mod sha_ni;
 
-use std::fmt;
-
 use sha2::block_api::compress256;
 
 pub type State = [u32; 8];
@@ -43,15 +41,16 @@ pub const INITIAL: State = root_fractions(2);
 #[cfg(target_arch = "x86_64")]
 const ROUND_CONSTANTS: [u32; 64] = root_fractions(3);
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+/// A way to compute SHA-256. All give the same digests.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Kernel {
-    /// One stream at a time, through the `sha2` crate
+    /// One stream at a time, through the `sha2` crate.
     Single,
-    /// Two interleaved streams on the SHA extensions
-    #[value(name = "sha-ni-x2")]
+    /// Two interleaved streams on the SHA extensions.
     ShaNiPair,
-    /// Sixteen streams in the lanes of AVX-512
+    /// Sixteen streams in the lanes of AVX-512.
     Avx512,
 }
 
@@ -59,10 +58,11 @@ pub enum Kernel {
 pub type Lane<'a> = (&'a mut State, &'a [Block]);
 
 impl Kernel {
-    pub fn supported() -> impl Iterator<Item = Self> {
+    pub(crate) fn supported() -> impl Iterator<Item = Self> {
         [Self::Single, Self::ShaNiPair, Self::Avx512].into_iter().filter(|kernel| kernel.is_supported())
     }
 
+    /// Whether this processor has the instructions for it.
     pub fn is_supported(self) -> bool {
         match self {
             Self::Single => true,
@@ -75,7 +75,7 @@ impl Kernel {
         }
     }
 
-    pub fn lanes(self) -> usize {
+    pub(crate) fn lanes(self) -> usize {
         match self {
             Self::Single => 1,
             Self::ShaNiPair => 2,
@@ -84,7 +84,7 @@ impl Kernel {
     }
 
     /// Takes from one lane up to [`Kernel::lanes`], each with as many blocks as the first.
-    pub fn compress(self, lanes: &mut [Lane]) {
+    pub(crate) fn compress(self, lanes: &mut [Lane]) {
         match self {
             #[cfg(target_arch = "x86_64")]
             Self::ShaNiPair => fill_lanes(lanes, sha_ni::compress),
@@ -92,12 +92,6 @@ impl Kernel {
             Self::Avx512 => fill_lanes(lanes, avx512::compress),
             _ => lanes.iter_mut().for_each(|(state, blocks)| compress256(state, blocks)),
         }
-    }
-}
-
-impl fmt::Display for Kernel {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(clap::ValueEnum::to_possible_value(self).unwrap_or_default().get_name())
     }
 }
 
@@ -138,7 +132,7 @@ mod tests {
                 expected.iter_mut().zip(&streams).for_each(|(state, stream)| compress256(state, &stream[..blocks]));
                 let mut lanes: Vec<Lane> = states.iter_mut().zip(streams.iter().map(|all| &all[..blocks])).collect();
                 kernel.compress(&mut lanes);
-                assert_eq!(states, expected, "{kernel} with {width} lanes");
+                assert_eq!(states, expected, "{kernel:?} with {width} lanes");
             }
         }
     }

@@ -5,9 +5,10 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Stdio;
 
-use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
+
+use crate::error::{Error, Result};
 
 /// The states that a task does not leave by itself. Any other word counts as unfinished.
 const ENDED: [&str; 9] =
@@ -44,9 +45,11 @@ impl Seen {
 async fn output(command: &mut Command) -> Result<String> {
     let program = command.as_std().get_program().to_string_lossy().into_owned();
     let output = command.stdin(Stdio::null()).output().await;
-    let output = output.with_context(|| format!("{program} cannot be run; is this a Slurm login node?"))?;
+    let output = output
+        .map_err(|error| Error::Slurm(format!("{program} cannot be run; is this a Slurm login node?: {error}")))?;
     if !output.status.success() {
-        bail!("{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim().replace('\n', "; "));
+        let said = String::from_utf8_lossy(&output.stderr).trim().replace('\n', "; ");
+        return Err(Error::Slurm(format!("{program} failed: {said}")));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
@@ -73,7 +76,7 @@ pub async fn submit(mut sbatch: Command) -> Result<Array> {
     let line = printed.lines().last().unwrap_or_default().trim();
     let (id, cluster) = line.split_once(';').map_or((line, None), |(id, cluster)| (id, Some(cluster.to_owned())));
     if id.parse::<u64>().is_err() {
-        bail!("sbatch printed {line:?}, not a job id");
+        return Err(Error::Slurm(format!("sbatch printed {line:?}, not a job id")));
     }
     Ok(Array { id: id.to_owned(), cluster })
 }

@@ -4,14 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
 use shardlens_shared::api::Progress;
 
+use super::Attempt;
 use super::queue::Queue;
-use super::{Attempt, grace};
+use crate::error::Result;
 use crate::jobs::outcomes::Outcomes;
 use crate::jobs::results::{self, Record};
-use crate::jobs::{Run, Unit};
+use crate::jobs::run::Run;
+use crate::jobs::unit::Unit;
 use crate::state;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -44,7 +45,8 @@ impl<'a, 't, U: Unit> Follower<'a, 't, U> {
 
     /// Gives an outcome to each awaited unit that the array has a task for.
     pub async fn follow(mut self) -> Result<()> {
-        let (mut queue, grace, start) = (Queue::new(self.attempt), grace()?, self.outcomes.progress());
+        let (mut queue, grace, start) =
+            (Queue::new(self.attempt), self.run.config.slurm_grace, self.outcomes.progress());
         let (mut working_since, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
             for Record { key, outcome, .. } in self.new_records() {
@@ -60,12 +62,12 @@ impl<'a, 't, U: Unit> Follower<'a, 't, U> {
                 working_since = Instant::now();
             }
             let seconds = working_since.elapsed().as_secs_f64();
-            self.run.report(Progress { stage: queue.stage(), bytes: start.bytes, bytes_done, seconds, ..now });
+            self.run.set_progress(Progress { stage: queue.stage(), bytes: start.bytes, bytes_done, seconds, ..now });
             tokio::time::sleep(pause).await;
             pause = pause.mul_f64(1.1).min(LONGEST_PAUSE);
         }
         for task in self.owing_tasks() {
-            let outcome = Err(queue.cause(task, &self.folder()));
+            let outcome = Err(queue.cause(task, &self.folder(), &self.run.config.state_dir));
             self.attempt.tasks[task].iter().for_each(|key| self.settle(key, &outcome));
         }
         Ok(())

@@ -7,21 +7,19 @@ mod submit;
 mod task;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shardlens_shared::api::SlurmChoice;
 
 pub use task::run_task;
 
 use self::follow::Follower;
+use super::folder::JobFolder;
 use super::outcomes::Outcomes;
-use super::{JobFolder, Run, Unit};
-use crate::{env, state};
-
-/// How long NFS may take to show a file, unless `SHARDLENS_SLURM_GRACE` gives other seconds.
-const GRACE: Duration = Duration::from_secs(60);
+use super::run::Run;
+use super::unit::Unit;
+use crate::error::Result;
+use crate::state;
 
 /// One submission of a job.
 #[derive(Serialize, Deserialize)]
@@ -51,10 +49,6 @@ impl Attempt {
     fn forget(job: &JobFolder) {
         _ = std::fs::remove_file(Self::record(job));
     }
-}
-
-fn grace() -> Result<Duration> {
-    Ok(env::seconds("SHARDLENS_SLURM_GRACE")?.unwrap_or(GRACE))
 }
 
 /// The id of the job's array, if it may still be in the queue.

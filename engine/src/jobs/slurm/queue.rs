@@ -5,12 +5,11 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
 use shardlens_shared::human;
 
 use super::Attempt;
 use super::commands::Seen;
-use crate::state;
+use crate::error::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -63,7 +62,9 @@ impl<'a> Queue<'a> {
                 self.failures = 0;
             }
             Err(_) if self.failures < QUEUE_FAILURES => self.failures += 1,
-            Err(error) => return Err(error).context("the tasks may still be running; resume the job later"),
+            Err(error) => {
+                return Err(Error::Slurm(format!("the tasks may still be running; resume the job later: {error}")));
+            }
         }
         (self.asked_at, self.pause) = (Instant::now(), self.pause.mul_f64(1.5).min(LONGEST_PAUSE));
         Ok(())
@@ -85,14 +86,14 @@ impl<'a> Queue<'a> {
     }
 
     /// Why task `n` left units undone.
-    pub fn cause(&self, n: usize, folder: &Path) -> String {
+    pub fn cause(&self, n: usize, folder: &Path, state_dir: &Path) -> String {
         let name = format!("Slurm task {}_{n}", self.attempt.array.id);
         let shared = "it must be on a file system that the nodes share";
         match self.tasks.get(&n) {
             Some(Seen { exit: Some(NO_STATE), node, .. }) => {
                 format!(
                     "{name} on node {node} cannot see the state folder {}; {shared} (SHARDLENS_STATE_DIR)",
-                    state::folder().display()
+                    state_dir.display()
                 )
             }
             Some(Seen { exit: Some(exit), node, .. }) if NO_BINARY.contains(exit) => {

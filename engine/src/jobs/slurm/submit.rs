@@ -1,14 +1,15 @@
 //! Deals a job's open units into plans, and submits an array with a task for each.
 
-use anyhow::{Context, Result, ensure};
 use shardlens_shared::api::SlurmChoice;
 use shardlens_shared::source::Location;
 
-use super::task::Plan;
-use super::{Attempt, commands, grace};
+use super::task::{Plan, TaskOptions};
+use super::{Attempt, commands};
+use crate::error::{Error, Result};
 use crate::jobs::outcomes::Outcomes;
-use crate::jobs::{Run, Unit};
-use crate::{hash, state};
+use crate::jobs::run::Run;
+use crate::jobs::unit::Unit;
+use crate::{hash, state, system};
 
 /// Without `--tasks`, there is one task for this many bytes, up to `USUAL_TASKS`.
 const BYTES_PER_TASK: u64 = 8_000_000_000;
@@ -22,8 +23,8 @@ pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes: &
         let plan = Plan {
             kind: U::KIND.to_owned(),
             units: units.clone(),
-            access: (**run.machine.access()).clone(),
-            options: run.options,
+            access: run.config.access.clone(),
+            options: TaskOptions { jobs: run.config.threads, kernel: run.config.kernel, device: run.config.device },
             results: run.folder.results(),
             prefix: format!("{id}-{n}-"),
             progress: folder.join(format!("progress-{n}.json")),
@@ -31,10 +32,11 @@ pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes: &
         state::write(&folder.join(format!("plan-{n}.json")), &plan)?;
     }
     let script = folder.join("task.sh");
-    state::write_with(&script, |file| file.write_all(include_bytes!("task.sh")))?;
+    system::write_private_file(&script, |file| file.write_all(include_bytes!("task.sh")))?;
 
-    let binary = std::env::current_exe().context("the path of this binary is unknown")?;
-    let patience = grace()?.as_secs().to_string();
+    let binary = run.config.slurm_binary.clone().map_or_else(std::env::current_exe, Ok);
+    let binary = binary.map_err(|error| Error::Slurm(format!("the path of this binary is unknown: {error}")))?;
+    let patience = run.config.slurm_grace.as_secs().to_string();
     let arguments = [binary.as_ref(), folder.as_ref(), patience.as_ref()];
     let places = shares.iter().flatten().flat_map(|unit| unit.places());
     let needed: Vec<&str> = places.flat_map(secrets_for).copied().collect();
@@ -48,12 +50,14 @@ pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes: &
         let attempt = Attempt { id, array: commands::submit(sbatch).await?, binary, tasks };
         state::write(&record, &attempt).map(|()| attempt)
     });
-    submitted.await?
+    submitted.await.map_err(|error| Error::Internal(error.to_string()))?
 }
 
 /// The units of each task, in about equal bytes.
 fn deal<'a, U: Unit>(choice: &SlurmChoice, outcomes: &Outcomes<'a, U>) -> Result<Vec<Vec<&'a U>>> {
-    ensure!(choice.tasks != Some(0), "a job array needs at least one task");
+    if choice.tasks == Some(0) {
+        return Err(Error::Slurm("a job array needs at least one task".to_owned()));
+    }
     let usual = outcomes.progress().bytes.div_ceil(BYTES_PER_TASK).clamp(1, USUAL_TASKS) as usize;
     let units: Vec<&U> = outcomes.open().into_iter().map(|n| &outcomes.units[n]).collect();
     let sizes: Vec<u64> = units.iter().map(|unit| unit.size()).collect();
@@ -64,8 +68,8 @@ fn deal<'a, U: Unit>(choice: &SlurmChoice, outcomes: &Outcomes<'a, U>) -> Result
 /// Later options override earlier ones.
 fn options(run: &Run, choice: &SlurmChoice, tasks: usize) -> Vec<String> {
     let mut options = Vec::from(["--job-name=shardlens", "--output=/dev/null", "--chdir=/"].map(str::to_owned));
-    options.extend(run.options.jobs.map(|jobs| format!("--cpus-per-task={jobs}")));
-    options.extend_from_slice(&run.spec.sbatch);
+    options.extend(run.config.threads.map(|threads| format!("--cpus-per-task={threads}")));
+    options.extend_from_slice(&run.request().sbatch_options);
     for (name, value) in [("partition", &choice.partition), ("account", &choice.account), ("time", &choice.time)] {
         options.extend(value.as_ref().map(|value| format!("--{name}={value}")));
     }

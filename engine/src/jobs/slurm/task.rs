@@ -1,10 +1,11 @@
 //! What a compute node does: the units of its plan that are not recorded yet.
 
 use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use shardlens_shared::api::Progress;
@@ -12,12 +13,15 @@ use shardlens_shared::check::HashTask;
 use shardlens_shared::source::Fault;
 use shardlens_shared::values::{Compare, Measure};
 
-use crate::jobs::Unit;
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::hash::Kernel;
 use crate::jobs::outcomes::Outcomes;
 use crate::jobs::results::{self, Record, ResultLog};
+use crate::jobs::unit::Unit;
 use crate::source::{Access, NativeSource};
-use crate::work::Options;
-use crate::{env, state};
+use crate::values::DeviceChoice;
+use crate::{state, system};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(3);
 
@@ -27,46 +31,64 @@ pub struct Plan<U> {
     pub units: Vec<U>,
     /// A task may read no more than whoever submitted it.
     pub access: Access,
-    pub options: Options,
+    pub options: TaskOptions,
     pub results: PathBuf,
     /// Starts the names of this task's result files.
     pub prefix: String,
     pub progress: PathBuf,
 }
 
-pub async fn run_task(plan: &Path) -> Result<()> {
+/// The submitter's choices that hold for its tasks too.
+#[derive(Serialize, Deserialize)]
+pub struct TaskOptions {
+    pub jobs: Option<NonZeroUsize>,
+    pub kernel: Option<Kernel>,
+    pub device: DeviceChoice,
+}
+
+/// `config` is that of the compute node.
+pub async fn run_task(config: &Config, plan: &Path) -> Result<()> {
     match state::read::<Plan<IgnoredAny>>(plan)?.kind.as_str() {
-        HashTask::KIND => perform::<HashTask>(state::read(plan)?).await,
-        Measure::KIND => perform::<Measure>(state::read(plan)?).await,
-        Compare::KIND => perform::<Compare>(state::read(plan)?).await,
-        other => bail!("the plan is for {other:?}, which needs a newer Shardlens"),
+        HashTask::KIND => perform::<HashTask>(config, state::read(plan)?).await,
+        Measure::KIND => perform::<Measure>(config, state::read(plan)?).await,
+        Compare::KIND => perform::<Compare>(config, state::read(plan)?).await,
+        other => Err(Error::Slurm(format!("the plan is for {other:?}, which needs another release of Shardlens"))),
     }
 }
 
-async fn perform<U: Unit>(plan: Plan<U>) -> Result<()> {
-    let Plan { units, access, options, results, prefix, progress, .. } = plan;
-    let machine = NativeSource::new(access)?;
-    let mut outcomes =
-        Outcomes::new(&units, results::reusable(&machine, &units, std::slice::from_ref(&results), &prefix).await);
+async fn perform<U: Unit>(config: &Config, plan: Plan<U>) -> Result<()> {
+    let Plan { units, access, options, results, prefix, progress: progress_file, .. } = plan;
+    let config = Config {
+        threads: options.jobs,
+        // A compute node may lack a kernel that the login node has.
+        kernel: options.kernel.filter(|kernel| kernel.is_supported()),
+        device: options.device,
+        ..config.clone()
+    };
+    let source = Arc::new(NativeSource::new(access, &config.network));
+    // A task that was requeued finds what it did before.
+    let earlier = results::reusable(&source, &units, std::slice::from_ref(&results), &prefix).await;
+    let mut outcomes = Outcomes::new(&units, earlier);
     let mut log = ResultLog::new(results, &prefix);
-    fail_unseen(&machine, &mut outcomes, &mut log).await?;
+    fail_unseen(&source, &mut outcomes, &mut log).await?;
 
-    let done_before = units.iter().map(U::size).sum::<u64>() - outcomes.progress().bytes;
-    let (mut reported_at, mut failure) = (Instant::now(), None);
-    let report = |now: Progress| {
+    let bytes_before = units.iter().map(U::size).sum::<u64>() - outcomes.progress().bytes;
+    let mut reported_at = Instant::now();
+    let on_progress = |progress: Progress| {
         if reported_at.elapsed() > PROGRESS_EVERY {
-            _ = state::write(&progress, &(done_before + now.bytes_done));
+            _ = state::write(&progress_file, &(bytes_before + progress.bytes_done));
             reported_at = Instant::now();
         }
     };
-    let recorded = |written: Result<()>| failure = failure.take().or(written.err());
-    outcomes.work_here(&machine, options.on_this_processor(), log, report, recorded).await;
-    failure.map_or(Ok(()), Err)
+    let mut first_failure = None;
+    let on_write = |written: Result<()>| first_failure = first_failure.take().or(written.err());
+    outcomes.work_here(&source, &config, log, on_progress, on_write).await;
+    first_failure.map_or(Ok(()), Err)
 }
 
 /// The submitter saw these files, so one that is absent here is on a disk that is not shared.
 async fn fail_unseen<U: Unit>(
-    machine: &NativeSource,
+    source: &NativeSource,
     outcomes: &mut Outcomes<'_, U>,
     log: &mut ResultLog,
 ) -> Result<()> {
@@ -74,10 +96,10 @@ async fn fail_unseen<U: Unit>(
     for n in outcomes.open() {
         for at in units[n].places() {
             if !is_absent.contains_key(at) {
-                is_absent.insert(at, machine.version(at).await.is_err_and(|error| error.fault == Fault::Missing));
+                is_absent.insert(at, source.version(at).await.is_err_and(|error| error.fault == Fault::Missing));
             }
             if is_absent[at] {
-                let node = env::host_name();
+                let node = system::host_name();
                 let outcome =
                     Err(format!("node {node} cannot see {at}; it must be on a file system that the nodes share"));
                 log.add(&Record { key: units[n].key(), version: None, outcome: outcome.clone() })?;

@@ -17,14 +17,18 @@ use crate::values::tiles::{Matrix, TileSize, TileStream};
 const WORTH_STARTING: u64 = 1 << 28;
 const TRIAL_ELEMENTS: u64 = 1 << 22;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+/// Where values are decoded. Comparisons always run on the CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum DeviceChoice {
-    /// A hardware GPU where a trial shows it to be faster, and else the CPU
+    /// A hardware GPU where a trial shows it to be faster, and else the CPU, which also takes over
+    /// if the GPU fails.
     #[default]
     Auto,
+    /// The processor's cores.
     Cpu,
-    /// Any adapter, software ones included
+    /// Any adapter, software ones included. It is an error if there is none, or if it fails.
     Gpu,
 }
 

@@ -73,7 +73,7 @@ impl Gpu {
         let info = adapter.get_info();
         let is_hardware = info.device_type != DeviceType::Cpu;
         if has_nvidia && !is_hardware {
-            crate::say(NVIDIA_ADVICE);
+            tracing::warn!("{NVIDIA_ADVICE}");
         }
         let request = wgpu::DeviceDescriptor { required_limits: adapter.limits(), ..Default::default() };
         let (device, queue) = futures::executor::block_on(adapter.request_device(&request)).map_err(failed)?;
