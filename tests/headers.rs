@@ -114,6 +114,33 @@ fn a_gguf_tensor_may_have_less_than_a_block() {
     assert_eq!(peek("m.gguf", &gguf).named("tensors", "Q4_1.weight")["shape"], json!([1, 0]));
 }
 
+/// A GGUF file with a tensor of 64 values for each of `types`, 64 bytes apart, and `data` bytes of data.
+fn gguf_of_types(types: &[u32], data: usize) -> Vec<u8> {
+    let mut bytes = [&b"GGUF\x03\0\0\0"[..], &(types.len() as u64).to_le_bytes(), &[0; 8]].concat();
+    for (position, kind) in (0u64..).zip(types) {
+        let (name, rank) = ([b'a' + position as u8], 1u32.to_le_bytes());
+        let [name_length, values, start] = [1, 64, 64 * position].map(u64::to_le_bytes);
+        bytes.extend([&name_length[..], &name, &rank, &values, &kind.to_le_bytes(), &start].concat());
+    }
+    bytes.resize(bytes.len().next_multiple_of(32) + data, 0);
+    bytes
+}
+
+#[test]
+fn no_gguf_type_lets_a_cut_file_pass() {
+    let (q2_0, f8_e4m3, unknown) = (42, 43, 900);
+    for (types, length) in [(&[q2_0][..], 18), (&[f8_e4m3], 64), (&[unknown, q2_0], 64 + 18)] {
+        peek("m.gguf", gguf_of_types(types, length)).is("passed");
+        peek("m.gguf", gguf_of_types(types, length - 1)).is("failed").finds("truncated", "1 byte");
+    }
+    let open_ended = peek("m.gguf", gguf_of_types(&[unknown, unknown], 70));
+    assert_eq!(
+        open_ended.is("incomplete").finds("not-checked", "truncation").column("tensors", "bytes"),
+        json!([64, 6])
+    );
+    peek("m.gguf", gguf_of_types(&[unknown, unknown], 60)).is("failed").finds("truncated", "");
+}
+
 #[test]
 fn npy_gguf_and_pickles() {
     let text = "{'descr': '<f2', 'fortran_order': False, 'shape': (3, 2), }\n";

@@ -18,7 +18,7 @@ const ITEMS_SHOWN: u64 = 8;
 
 /// A tensor type's id and name, and the values and bytes in one of its blocks.
 #[rustfmt::skip]
-const TYPES: [(u64, &str, u64, u64); 34] = [
+const TYPES: [(u64, &str, u64, u64); 36] = [
     (0, "F32", 1, 4), (1, "F16", 1, 2), (2, "Q4_0", 32, 18), (3, "Q4_1", 32, 20), (6, "Q5_0", 32, 22),
     (7, "Q5_1", 32, 24), (8, "Q8_0", 32, 34), (9, "Q8_1", 32, 36), (10, "Q2_K", 256, 84),
     (11, "Q3_K", 256, 110), (12, "Q4_K", 256, 144), (13, "Q5_K", 256, 176), (14, "Q6_K", 256, 210),
@@ -27,6 +27,7 @@ const TYPES: [(u64, &str, u64, u64); 34] = [
     (23, "IQ4_XS", 256, 136), (24, "I8", 1, 1), (25, "I16", 1, 2), (26, "I32", 1, 4), (27, "I64", 1, 8),
     (28, "F64", 1, 8), (29, "IQ1_M", 256, 56), (30, "BF16", 1, 2), (34, "TQ1_0", 256, 54),
     (35, "TQ2_0", 256, 66), (39, "MXFP4", 32, 17), (40, "NVFP4", 64, 36), (41, "Q1_0", 128, 18),
+    (42, "Q2_0", 64, 18), (43, "F8_E4M3", 1, 1),
 ];
 
 /// The values and bytes in a block of the type called `name`.
@@ -140,7 +141,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Parsed, Stop> {
     };
 
     let (mut unknown, mut misfits) = (Faults::default(), Faults::default());
-    let mut padding = Some(u64::from(alignment) - 1);
+    let mut of_unknown_length = Vec::new();
     for _ in 0..tensor_count {
         let (mut tensor, type_id) = tensor(&mut cursor)?;
         if let Some(&(_, name, values, bytes)) = TYPES.iter().find(|(id, ..)| *id == type_id) {
@@ -153,20 +154,38 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Parsed, Stop> {
                     misfits.add(&tensor, || {
                         format!("has the shape {}, which {name} cannot hold", human::shape(&tensor.shape))
                     });
-                    padding = None;
+                    of_unknown_length.push(header.tensors.len());
                 }
             }
         } else {
             tensor.dtype = format!("type {type_id}").into();
             unknown.add(&tensor, || format!("has the unknown GGUF type {type_id}"));
-            padding = None;
+            of_unknown_length.push(header.tensors.len());
         }
         header.tensors.push(tensor);
     }
     header.data_start = cursor.position.next_multiple_of(alignment.into());
-    let mut findings = layout::arrange(&mut header.tensors, padding);
+    let has_known_end = end_at_next_tensor(&mut header.tensors, &of_unknown_length);
+    let padding = u64::from(alignment) - 1;
+    let mut findings = layout::arrange(&mut header.tensors, Some(padding));
     findings.extend(misfits.invalid().into_iter().chain(unknown.unknown_dtype()));
-    Ok(Parsed { header, findings, padding })
+    Ok(Parsed { header, findings, padding: has_known_end.then_some(padding) })
+}
+
+/// Lets each of the tensors at `positions` end where the next begins. False if one of them is last.
+fn end_at_next_tensor(tensors: &mut [Tensor], positions: &[usize]) -> bool {
+    let mut starts: Vec<u64> = tensors.iter().map(|tensor| tensor.start).collect();
+    starts.sort_unstable();
+    let mut has_known_end = true;
+    for &position in positions {
+        let tensor = &mut tensors[position];
+        match starts.get(starts.partition_point(|&start| start <= tensor.start)) {
+            _ if tensor.elements() == Some(0) => {}
+            Some(&next_start) => tensor.end = next_start,
+            None => has_known_end = false,
+        }
+    }
+    has_known_end
 }
 
 /// An entry of the tensor table, still without dtype or end, and its type's id.

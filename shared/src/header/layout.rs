@@ -88,7 +88,10 @@ pub(super) fn against_size(parsed: &Parsed, size: Option<u64>) -> Option<Finding
         );
         return Some(Finding::error(Code::Truncated, message).on_tensor(cut.first().unwrap_or(&"")));
     }
-    (size - expected > parsed.padding?).then(|| {
+    let Some(padding) = parsed.padding else {
+        return Some(Finding::not_checked("the length of its last tensor is unknown, so truncation cannot be judged"));
+    };
+    (size - expected > padding).then(|| {
         let message = format!(
             "{} follow the last tensor ({}); a download may have been resumed onto a whole file, so fetch it again",
             human::count(size - expected, "byte"),
@@ -96,4 +99,12 @@ pub(super) fn against_size(parsed: &Parsed, size: Option<u64>) -> Option<Finding
         );
         Finding::error(Code::TrailingBytes, message)
     })
+}
+
+/// Gives a last tensor of unknown length the rest of the file, so that its bytes can be compared.
+pub(super) fn extend_open_end(parsed: &mut Parsed, size: Option<u64>) {
+    let Parsed { header, padding: None, .. } = parsed else { return };
+    if let (Some(last), Some(size)) = (header.tensors.last_mut(), size) {
+        last.end = last.end.max(size.saturating_sub(header.data_start));
+    }
 }

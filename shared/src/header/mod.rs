@@ -18,6 +18,7 @@ pub(crate) use gguf::block as gguf_block;
 pub(crate) use gguf_arrays::{cut_array_length, read_cut_arrays};
 pub use npy::write as npy_header;
 pub use sniff::Format;
+pub(crate) use sniff::is_first_piece;
 
 use crate::finding::{Code, Finding};
 use crate::human;
@@ -72,7 +73,7 @@ impl Header {
 struct Parsed {
     header: Header,
     findings: Vec<Finding>,
-    /// Bytes that may follow the last tensor; `None` if the data's length is unknown.
+    /// Bytes that may follow the last tensor; `None` if it is unknown where that tensor ends.
     padding: Option<u64>,
 }
 
@@ -99,7 +100,7 @@ pub struct Inspection {
 }
 
 /// Enough to recognise any format, and to hold a whole LFS pointer or a usual npy header.
-const SNIFF_BYTES: u64 = 1024;
+pub(crate) const SNIFF_BYTES: u64 = 1024;
 
 /// Reads the header of the file at `at`, which is called `name`. `hint` is its likely length:
 /// a good one saves a request.
@@ -121,8 +122,8 @@ pub async fn inspect(
 
     let format = Format::of_content(&bytes, named);
     let mut findings = Vec::from_iter(sniff::diagnose(&bytes, format, named));
-    if let (true, Some(size)) = (bytes.starts_with(b"PK\x03\x04") && named.is_some(), reader.size()) {
-        findings.extend(zip::check_end(source, at, size).await?);
+    if bytes.starts_with(zip::MAGIC) && !is_first_piece(name) {
+        findings.extend(zip::check_end(source, at, reader.size()).await?);
     }
     let mut header = None;
     if let Some(parse) = parser(format) {
@@ -142,6 +143,7 @@ pub async fn inspect(
             Ok(mut parsed) => {
                 findings.append(&mut parsed.findings);
                 findings.extend(layout::against_size(&parsed, reader.size()));
+                layout::extend_open_end(&mut parsed, reader.size());
                 header = Some(parsed.header.into());
             }
             Err(finding) => findings.push(finding),

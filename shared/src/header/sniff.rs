@@ -7,6 +7,13 @@ use serde::{Deserialize, Serialize};
 use crate::finding::{Code, Finding};
 use crate::{human, lfs};
 
+/// Extensions of weights that Shardlens can only hash, or that several formats share.
+#[rustfmt::skip]
+const BINARY_EXTENSIONS: &[&str] = &[
+    "bin", "ckpt", "distcp", "h5", "hdf5", "keras", "pb", "tflite", "msgpack", "onnx_data", "ot", "pte", "mar", "t7",
+    "pkl", "pickle", "joblib", "mlmodel", "nemo", "engine", "plan", "pdparams", "caffemodel", "ggml",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Format {
@@ -28,15 +35,20 @@ pub enum Format {
 impl Format {
     /// The weights format that the extension of `name` promises.
     pub fn of_name(name: &str) -> Option<Self> {
-        Some(match name.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
+        let (stem, extension) = name.rsplit_once('.')?;
+        Some(match extension.to_ascii_lowercase().as_str() {
             "safetensors" | "sft" => Self::Safetensors,
             "npy" => Self::Npy,
             "gguf" => Self::Gguf,
             "pt" | "pth" => Self::Pytorch,
+            // PyTorch's tutorials save checkpoints as `.pth.tar`, though they are no tar archives.
+            "tar" if stem.ends_with(".pth") || stem.ends_with(".pt") => Self::Pytorch,
             "npz" | "zip" => Self::Zip,
             "onnx" => Self::Onnx,
             "bin" if ["pytorch_model", "adapter_model"].iter().any(|stem| name.contains(stem)) => Self::Pytorch,
-            "bin" | "ckpt" | "h5" | "msgpack" | "tflite" | "onnx_data" | "distcp" => Self::Binary,
+            other if BINARY_EXTENSIONS.contains(&other) => Self::Binary,
+            // TensorFlow's `variables.data-00000-of-00001`.
+            other if other.starts_with("data-") && other.contains("-of-") => Self::Binary,
             _ => return None,
         })
     }
@@ -68,6 +80,14 @@ impl Format {
         }
     }
 
+    /// Whether a file that starts with `bytes` may hold weights, whatever its name.
+    pub(crate) fn starts_weights(bytes: &[u8]) -> bool {
+        // Any pickle counts as PyTorch's under a weights name, but here it needs `torch.save`'s magic number.
+        const TORCH_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+        let is_torch_pickle = bytes.windows(TORCH_MAGIC.len()).take(16).any(|window| window == TORCH_MAGIC);
+        Self::of_content(bytes, None).has_header() || bytes.starts_with(super::zip::MAGIC) || is_torch_pickle
+    }
+
     /// Whether Shardlens reads a table of tensors from this format.
     pub fn has_header(self) -> bool {
         matches!(self, Self::Safetensors | Self::Npy | Self::Gguf)
@@ -89,6 +109,15 @@ impl fmt::Display for Format {
             Self::Text => "text",
         })
     }
+}
+
+/// Whether `name` is that of the first piece of a file that `split` or an archiver cut up. It starts
+/// as the whole file does, and is not expected to end so.
+pub(crate) fn is_first_piece(name: &str) -> bool {
+    let ending = name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
+    matches!(ending.as_str(), "aa" | "00" | "000" | "001" | "z01")
+        || ending.starts_with("part")
+        || ending.starts_with("split")
 }
 
 /// What is wrong with a file of `actual` format under a name that promises `named`.
