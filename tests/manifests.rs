@@ -74,7 +74,7 @@ fn files_are_found_however_a_script_lays_them_out() {
         ),
         (
             json!({ "model_relpath": "m.gguf", "model_sha256": a, "config": "c.json", "config_sha256": a, "files": [file("t.json")] }),
-            json!([digested("m.gguf"), whole("t.json")]),
+            json!([digested("m.gguf"), digested("c.json"), whole("t.json")]),
         ),
         (
             json!({ "model": "m.pt", "model_sha256": a, "config_path": "c.yaml", "config_sha256": a }),

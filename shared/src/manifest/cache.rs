@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::generic::{names, spelling};
 use super::{Claim, Column, Count, CountKind, Detail, Family, Layout, Manifest, Role, Total, generic, whole_number};
 use crate::finding::{Code, Finding};
 use crate::{human, limits};
@@ -47,15 +48,13 @@ impl Cache {
 
 pub(super) fn read(root: &Value) -> Option<Manifest> {
     let (fields, shards) = (root.as_object()?, root["shards"].as_array()?);
-    let is_pattern =
-        |key: &str, text: &str| (key.ends_with("pattern") || key.ends_with("template")) && text.contains('{');
+    let is_pattern = |key: &str, text: &str| {
+        let stem = key.strip_suffix("pattern").or(key.strip_suffix("template"));
+        stem.is_some_and(|stem| text.contains('{') && !names::is_log(stem, text))
+    };
     let patterns: Vec<(String, String)> = (fields.iter())
         .filter_map(|(key, value)| Some((key.clone(), value.as_str().filter(|text| is_pattern(key, text))?.to_owned())))
         .collect();
-    let has_own_name = |shard: &Value| {
-        let mut values = shard.as_object().into_iter().flat_map(Map::values);
-        values.any(|value| value.as_str().is_some_and(generic::looks_like_file))
-    };
     if patterns.is_empty() || shards.iter().any(has_own_name) {
         return None;
     }
@@ -65,7 +64,7 @@ pub(super) fn read(root: &Value) -> Option<Manifest> {
         if let Some((_, pattern)) = patterns.iter().find(|(field, _)| field == key) {
             manifest.columns.push(Column::new(key, "names of the shards"));
             add_shards(&mut manifest, root, shards, key, pattern, patterns.len() == 1);
-        } else if let Some(object) = value.as_object() {
+        } else if let Some(object) = value.as_object().filter(|_| !spelling::is_about_logs(key)) {
             add_inputs(&mut manifest, key, object);
         }
     }
@@ -99,13 +98,24 @@ fn add_shards(manifest: &mut Manifest, root: &Value, shards: &[Value], field: &s
         if claim.count.is_none() && !shard["rows"].is_null() {
             claim.unusable.push(format!("its rows, {}, are not a number", human::clip(&shard["rows"].to_string(), 60)));
         }
-        // With several files to a shard, it is unknown which of them a digest is of.
+        // With several files to a shard, only a prefix such as `mu_` tells which of them a digest is of.
         if only {
-            generic::add_size(&mut claim, shard.get("bytes").unwrap_or(&shard["size"]));
-            generic::add_digests(&mut claim, &shard["sha256"], Some("sha256"));
+            claim = generic::with_facts(claim, shard);
+        } else if let Some(record) = shard.as_object() {
+            claim = generic::with_prefixed_facts(claim, field, record);
         }
         manifest.files.push(claim);
     }
+}
+
+/// Whether a shard's record names its file, and not only a log, a script or an input.
+fn has_own_name(shard: &Value) -> bool {
+    let is_own_name = |key: &str, text: &str| {
+        let is_mention = names::is_log(key, text) || names::is_script(text) || spelling::is_about_input(key);
+        names::looks_like_file(text) && !is_mention
+    };
+    let mut fields = shard.as_object().into_iter().flatten();
+    fields.any(|(key, value)| value.as_str().is_some_and(|text| is_own_name(key, text)))
 }
 
 /// A pinned input is `{path, sha256}`. Any other object may name files beside the manifest.
@@ -118,7 +128,7 @@ fn add_inputs(manifest: &mut Manifest, key: &str, object: &Map<String, Value>) {
         return;
     }
     for (field, name) in object.iter().filter_map(|(field, value)| Some((field, value.as_str()?))) {
-        if generic::looks_like_file(name) {
+        if names::looks_like_file(name) && !names::is_log(field, name) {
             manifest.files.push(Claim { role: Role::Companion, ..Claim::named(name) });
             manifest.columns.push(Column::new(format!("{key}.{field}"), "file beside the manifest"));
         }

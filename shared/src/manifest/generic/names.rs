@@ -1,10 +1,8 @@
-//! What looks like a file's name, and which of a record's fields is its own.
+//! What looks like a file's name, and what kind of file it names.
 
 use serde_json::{Map, Value};
 
-use super::flat;
-use super::record::Field;
-use super::spelling::{self, Meaning};
+use super::spelling;
 
 /// Those of weights and data, most telling first.
 #[rustfmt::skip]
@@ -26,13 +24,12 @@ const TENSOR_ENDINGS: &[&str] = &[
     "zeros",
 ];
 
-pub(super) fn extension(name: &str) -> Option<String> {
-    let path = if name.contains("://") { name.split(['?', '#']).next().unwrap_or(name) } else { name };
-    Some(path.rsplit(['/', '\\']).next()?.rsplit_once('.')?.1.to_ascii_lowercase())
+pub fn extension(name: &str) -> Option<String> {
+    Some(base_name(name).rsplit_once('.')?.1.to_ascii_lowercase())
 }
 
 /// Whether `name` ends as file names do, unlike tensor names, model ids and versions.
-pub(crate) fn looks_like_file(name: &str) -> bool {
+pub fn looks_like_file(name: &str) -> bool {
     let Some(extension) = extension(name) else { return false };
     let extension = extension.as_str();
     let is_short = extension.len() <= 5
@@ -45,66 +42,36 @@ pub(crate) fn looks_like_file(name: &str) -> bool {
         || extension.starts_with("data-")
 }
 
-fn data_rank(name: &str) -> Option<usize> {
+/// The position of the extension of `name` among those of weights and data.
+pub fn data_rank(name: &str) -> Option<usize> {
     let extension = extension(name)?;
     DATA_EXTENSIONS.iter().position(|known| *known == extension)
 }
 
 /// Whether `name` is plainly that of weights or data, so that it counts under any key.
-pub(super) fn is_data(name: &str) -> bool {
+pub fn is_data(name: &str) -> bool {
     data_rank(name).is_some()
 }
 
-/// Why a text is taken for a record's name, best first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Ground {
-    FileField(usize),
-    Key,
-    Label(usize),
-    /// It is the name of data, in an object with a digest or a size.
-    Extension(usize),
-    /// It may be what the record's file was made from.
-    Input,
+/// Whether `name` is that of source code.
+pub fn is_script(name: &str) -> bool {
+    const SCRIPTS: &[&str] = &["py", "sh", "ipynb", "js", "ts", "rs", "c", "cpp", "cu", "wgsl", "sbatch", "slurm"];
+    extension(name).is_some_and(|extension| SCRIPTS.contains(&extension.as_str()))
 }
 
-pub(super) struct Name<'a, 'k> {
-    pub text: &'k str,
-    /// Empty for the record's key in a map.
-    pub field: &'a str,
-    /// Whether that field says it names a file.
-    pub says_file: bool,
+/// Whether the field `key` gives `name` as that of a log.
+pub fn is_log(key: &str, name: &str) -> bool {
+    spelling::is_about_logs(key) || extension(name).is_some_and(|extension| extension == "log")
 }
 
-/// The name of `object`, whose `key` it is in a map and whose `known` fields have a meaning.
-pub(super) fn of<'a: 'k, 'k>(
-    key: Option<&'k str>,
-    object: &'a Map<String, Value>,
-    known: &[Field<'a>],
-) -> Option<Name<'a, 'k>> {
-    let has_facts = known.iter().any(|(.., meaning)| matches!(meaning, Meaning::Digest(_) | Meaning::Size(_)));
-    let fields = object.iter().filter_map(|(field, value)| {
-        let text = value.as_str().filter(|text| !text.trim().is_empty())?;
-        let ground = match known.iter().find(|(key, ..)| key == field).map(|(.., meaning)| meaning) {
-            Some(Meaning::FileName(rank)) => Ground::FileField(*rank),
-            Some(Meaning::Label(_)) if spelling::is_about_input(field) => Ground::Input,
-            Some(Meaning::Label(rank)) => Ground::Label(*rank),
-            None if has_facts => {
-                let is_free = |_: &usize| !spelling::is_about_input(field) && flat::facts_of(field, object).is_empty();
-                Ground::Extension(data_rank(text).filter(is_free)?)
-            }
-            _ => return None,
-        };
-        Some((ground, text, field.as_str()))
-    });
-    // `path` may be the folder that `filename` lies in, and `name` a title.
-    let candidates = fields.chain(key.map(|key| (Ground::Key, key, "")));
-    let (ground, text, field) =
-        candidates.min_by_key(|&(ground, text, _)| (!looks_like_file(text), text.contains("://"), ground))?;
-    Some(Name { text, field, says_file: matches!(ground, Ground::FileField(_)) })
+/// The last part of a path or URL.
+pub fn base_name(name: &str) -> &str {
+    let path = if name.contains("://") { name.split(['?', '#']).next().unwrap_or(name) } else { name };
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
 /// The folder that a field of `object`, other than `except`, puts its files in.
-pub(super) fn folder_in<'a>(object: &'a Map<String, Value>, except: &str) -> Option<&'a str> {
+pub fn folder_in<'a>(object: &'a Map<String, Value>, except: &str) -> Option<&'a str> {
     let keys = ["path", "dir", "directory", "folder", "subfolder", "filename"].into_iter().filter(|key| *key != except);
     keys.filter_map(|key| object.get(key)?.as_str()).find(|folder| !folder.is_empty() && !looks_like_file(folder))
 }

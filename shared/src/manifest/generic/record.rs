@@ -2,14 +2,15 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::facts::{add_digests, add_size};
-use super::flat;
-use super::names::{self, is_data, looks_like_file};
+use super::fields::Field;
+use super::names::{is_data, looks_like_file};
 use super::spelling::{self, Meaning};
+use super::{dotted, object};
 use crate::digest::{Algorithm, Digest};
-use crate::manifest::{Claim, Count, whole_number};
+use crate::manifest::{Claim, Count, Role, whole_number};
 
 /// How surely a record describes a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,24 +22,26 @@ pub(super) enum Evidence {
     Sure,
 }
 
-pub(super) struct Record<'a> {
+pub(super) struct Record {
     pub claim: Claim,
     pub evidence: Evidence,
     /// The fields used, with their meanings. An empty field is the member itself.
-    pub fields: Vec<(&'a str, String)>,
+    pub fields: Vec<(String, String)>,
     /// The first of each kind. The claim has the first of all.
     pub counts: Vec<Count>,
     /// Whether the field of its name says that it names a file.
     pub says_file: bool,
-    has_shape: bool,
-    has_offset: bool,
+    pub has_shape: bool,
+    pub has_offset: bool,
+    /// Further files that the same record speaks of.
+    pub others: Vec<Record>,
 }
 
-impl<'a> Record<'a> {
+impl Record {
     /// Reads a member of the collection called `collection`; `key` is its key, in a map.
-    pub fn read(key: Option<&str>, value: &'a Value, collection: &str, algorithm: Option<&str>) -> Option<Self> {
+    pub fn read(key: Option<&str>, value: &Value, collection: &str, algorithm: Option<&str>) -> Option<Self> {
         match (key, value) {
-            (_, Value::Object(fields)) => Self::of_object(key, fields, algorithm),
+            (_, Value::Object(fields)) => object::read(key, fields, algorithm),
             (None, Value::String(name)) if looks_like_file(name) || spelling::holds_files(collection) => {
                 Some(Self::new(Claim::named(name), Evidence::NameOnly, "", "name"))
             }
@@ -47,6 +50,11 @@ impl<'a> Record<'a> {
                 if spelling::holds_files(collection) && looks_like_file(name) && !looks_like_file(role) =>
             {
                 Some(Self::new(Claim::named(name), Evidence::NameOnly, "", "name"))
+            }
+            (Some(digest), Value::String(name)) if looks_like_file(name) && is_sha256(digest) => {
+                let mut claim = Claim::named(name);
+                claim.add_digest(digest, algorithm);
+                Some(Self::new(claim, Evidence::Sure, "", "digest (the key) and name"))
             }
             (Some(key), Value::String(text)) if spelling::meaning(key).is_none() => {
                 // Base64 is not enough here: too many other strings decode.
@@ -64,7 +72,7 @@ impl<'a> Record<'a> {
                 let evidence = if sure { Evidence::Sure } else { Evidence::Weak };
                 Some(Self::new(claim, evidence, "", &format!("name (the key) and {meaning}")))
             }
-            (Some(key), Value::Number(_)) if looks_like_file(key) && is_about_sizes(collection) => {
+            (Some(key), Value::Number(_)) if looks_like_file(key) && spelling::is_about_sizes(collection) => {
                 let claim = Claim { size: Some(whole_number(value)?), ..Claim::named(key) };
                 Some(Self::new(claim, Evidence::Sure, "", "name (the key) and size"))
             }
@@ -91,93 +99,84 @@ impl<'a> Record<'a> {
             .then(|| Self::new(claim, Evidence::Sure, "", "name, digest and any size"))
     }
 
-    fn new(claim: Claim, evidence: Evidence, field: &'a str, meaning: &str) -> Self {
+    fn new(claim: Claim, evidence: Evidence, field: &str, meaning: &str) -> Self {
         Self {
             claim,
             evidence,
-            fields: vec![(field, meaning.to_owned())],
+            fields: vec![(field.to_owned(), meaning.to_owned())],
             counts: Vec::new(),
             says_file: false,
             has_shape: false,
             has_offset: false,
+            others: Vec::new(),
         }
     }
 
-    /// A file that `field` names, and of which the `facts` are.
-    pub fn of_fields(claim: Claim, field: &'a str, facts: &[Field<'a>], algorithm: Option<&str>) -> Self {
-        let mut record = Self::new(claim, Evidence::Sure, field, "name");
-        record.read_facts(facts, algorithm);
+    /// The file that `field` names, with the `facts` about it. An empty `field` is the record's key in a map.
+    pub fn of_fields(claim: Claim, field: &str, facts: &[Field], algorithm: Option<&str>) -> Self {
+        let meaning = if field.is_empty() { "name (the key)" } else { "name" };
+        let mut record = Self::new(claim, Evidence::Sure, field, meaning);
+        record.read_size(facts);
+        record.read_counts(facts);
+        record.read_digests(facts, algorithm);
         record
     }
 
-    fn of_object(key: Option<&str>, object: &'a Map<String, Value>, algorithm: Option<&str>) -> Option<Self> {
-        let mut known: Vec<Field> =
-            object.iter().filter_map(|(key, value)| Some((key.as_str(), value, spelling::meaning(key)?))).collect();
-        let names::Name { text: name, field, says_file } = names::of(key, object, &known)?;
-        let meaning = if field.is_empty() { "name (the key)" } else { "name" };
-        let mut record = Self::new(Claim::named(name), Evidence::NameOnly, field, meaning);
-        record.claim.aliases.extend(names::folder_in(object, field).map(|folder| format!("{folder}/{name}")));
-        record.says_file = says_file;
-        record.has_shape = object.get("shape").is_some_and(Value::is_array);
-        record.has_offset = object.keys().any(|key| key.to_ascii_lowercase().contains("offset"));
-        if let Some(lfs) = object.get("lfs").filter(|lfs| lfs.is_object()) {
-            known.push(("lfs", lfs.get("sha256").unwrap_or(&lfs["oid"]), Meaning::Digest(Some("sha256".to_owned()))));
-        }
-        if !known.iter().any(|(.., meaning)| matches!(meaning, Meaning::Digest(_)))
-            && flat::facts_of(field, object).is_empty()
-        {
-            known.extend(facts_by_kind(name, object));
-        }
-        record.read_facts(&known, spelling::stated_algorithm(object).or(algorithm));
-
-        record.evidence = match (record.fields.len() > 1, looks_like_file(name)) {
-            (true, true) => Evidence::Sure,
-            (true, false) if says_file && !record.claim.digests.is_empty() => Evidence::Sure,
-            (true, false) => Evidence::Weak,
-            (false, false) if !says_file => return None,
-            (false, _) => Evidence::NameOnly,
-        };
-        Some(record)
-    }
-
-    fn read_facts(&mut self, known: &[Field<'a>], algorithm: Option<&str>) {
-        let scalar = |value: &Value| value.is_number() || value.is_string();
-        let sizes = known.iter().filter_map(|(key, value, meaning)| match meaning {
-            Meaning::Size(rank) if scalar(value) => Some((whole_number(value).is_none(), rank, *key, *value)),
+    /// Takes the exact size with the best-known key, or else a rounded one.
+    fn read_size(&mut self, facts: &[Field]) {
+        let sizes = facts.iter().filter_map(|fact| match fact.meaning {
+            Meaning::Size(rank) if fact.value.is_number() || fact.value.is_string() => Some((rank, fact)),
             _ => None,
         });
-        if let Some((_, _, key, value)) = sizes.min_by_key(|&(inexact, rank, ..)| (inexact, rank)) {
-            let meaning = if add_size(&mut self.claim, value) { "size" } else { "rounded size, not checked" };
-            self.fields.push((key, meaning.to_owned()));
+        if let Some((_, best)) = sizes.min_by_key(|(rank, fact)| (whole_number(fact.value).is_none(), *rank)) {
+            let meaning = if add_size(&mut self.claim, best.value) { "size" } else { "rounded size, not checked" };
+            self.fields.push((best.key.clone(), meaning.to_owned()));
         }
-        for (key, value, meaning) in known {
-            if let (&Meaning::Count(kind), Some(value)) = (meaning, whole_number(value))
+    }
+
+    fn read_counts(&mut self, facts: &[Field]) {
+        for fact in facts {
+            if let (&Meaning::Count(kind), Some(value)) = (&fact.meaning, whole_number(fact.value))
                 && self.counts.iter().all(|count| count.kind != kind)
             {
                 self.counts.push(Count { kind, value });
-                self.fields.push((key, format!("number of {}s", kind.noun())));
+                self.fields.push((fact.key.clone(), format!("number of {}s", kind.noun())));
             }
         }
         self.claim.count = self.counts.first().copied();
-        let mut digests: Vec<(&str, &Value, Option<&str>)> = (known.iter())
-            .filter_map(|(key, value, meaning)| match meaning {
-                Meaning::Digest(named) => Some((*key, *value, named.as_deref().or(algorithm))),
-                _ => None,
-            })
-            .collect();
-        // Digests that we can compute go first, as they excuse those that we cannot.
-        digests.sort_by_key(|(.., named)| named.is_some_and(|name| Algorithm::named(name).is_none()));
-        for (key, value, algorithm) in digests {
-            let mut alone = Claim::default();
-            add_digests(&mut alone, value, algorithm);
-            add_digests(&mut self.claim, value, algorithm);
-            let labels: Vec<String> = alone.digests.iter().map(Digest::label).collect();
-            match (labels.is_empty(), alone.unusable.is_empty()) {
-                (false, _) => self.fields.push((key, labels.join(", "))),
-                (true, false) => self.fields.push((key, "digest, not checked".to_owned())),
-                (true, true) => {}
+    }
+
+    fn read_digests(&mut self, facts: &[Field], algorithm: Option<&str>) {
+        let mut digests = Vec::new();
+        for fact in facts {
+            if let Meaning::Digest(named) = &fact.meaning {
+                digests.push((fact, named.as_deref().or(algorithm)));
             }
         }
+        // Digests that we can compute go first, as they excuse those that we cannot.
+        digests.sort_by_key(|(_, algorithm)| algorithm.is_some_and(|name| Algorithm::named(name).is_none()));
+        for (fact, algorithm) in digests {
+            add_digests(&mut self.claim, fact.value, algorithm);
+            // Read it once more on its own, to tell how this one field was understood.
+            let mut alone = Claim::default();
+            add_digests(&mut alone, fact.value, algorithm);
+            let labels: Vec<String> = alone.digests.iter().map(Digest::label).collect();
+            if !labels.is_empty() {
+                self.fields.push((fact.key.clone(), labels.join(", ")));
+            } else if !alone.unusable.is_empty() {
+                self.fields.push((fact.key.clone(), "digest, not checked".to_owned()));
+            }
+        }
+    }
+
+    /// This record as a pinned input, which the field `parent` of another record holds.
+    pub fn pinned_below(mut self, parent: &str) -> Self {
+        self.claim.role = Role::Pinned;
+        let parent = if looks_like_file(parent) { "*" } else { parent };
+        for (field, _) in &mut self.fields {
+            *field = dotted(parent, field);
+        }
+        self
     }
 
     pub fn is_named_like_a_file(&self) -> bool {
@@ -185,17 +184,8 @@ impl<'a> Record<'a> {
     }
 }
 
-/// Facts that are keyed by the kind of file, as `onnx_sha256` is, if `name` is the object's only file.
-fn facts_by_kind<'a>(name: &str, object: &'a Map<String, Value>) -> Vec<Field<'a>> {
-    if !is_data(name) || object.values().filter_map(Value::as_str).any(|other| other != name && is_data(other)) {
-        return Vec::new();
-    }
-    let is_weights = crate::header::Format::of_name(name).is_some();
-    let of_weights = ["model", "weights", "checkpoint"].into_iter().filter(|_| is_weights).map(str::to_owned);
-    let kinds = names::extension(name).into_iter().chain(of_weights);
-    let facts = kinds.flat_map(|kind| flat::facts_after(&[kind], object));
-    // `model_size` counts parameters as often as bytes.
-    facts.filter(|(.., meaning)| matches!(meaning, Meaning::Digest(_))).collect()
+fn is_sha256(text: &str) -> bool {
+    Digest::parse(text, None).is_ok_and(|digest| digest.algorithm == Algorithm::Sha256 && text.ends_with(&digest.value))
 }
 
 pub(super) fn states_digest(value: &Value) -> bool {
@@ -203,9 +193,6 @@ pub(super) fn states_digest(value: &Value) -> bool {
         .as_object()
         .is_some_and(|fields| fields.keys().any(|key| matches!(spelling::meaning(key), Some(Meaning::Digest(_)))))
 }
-
-/// A key, its value, and what the key means.
-pub(super) type Field<'a> = (&'a str, &'a Value, Meaning);
 
 /// Whether `key` could be a file without an extension, unlike `source_revision` or `config_hash`.
 fn may_be_path(key: &str) -> bool {
@@ -215,17 +202,19 @@ fn may_be_path(key: &str) -> bool {
     !named_digest && !spelling::words(key).iter().any(|word| NOT_FILES.contains(&word.as_str()))
 }
 
-fn is_about_sizes(collection: &str) -> bool {
-    spelling::words(collection).iter().any(|word| matches!(word.as_str(), "size" | "sizes" | "bytes"))
-}
-
 /// Whether the records of the collection `key` are parts of files or of a dataset, and not files.
 pub(super) fn are_parts(records: &[Option<Record>], key: &str) -> bool {
     let says_so = spelling::words(key)
         .last()
         .is_some_and(|last| matches!(last.as_str(), "tensors" | "splits" | "layers" | "modules"));
     let is_file = |record: &Record| record.says_file || is_data(record.claim.label());
-    says_so && !records.iter().flatten().any(is_file) || are_tensors(records)
+    says_so && !records.iter().flatten().any(is_file) || are_tensors(records) || are_ranges(records)
+}
+
+/// Whether the records are ranges of files: they have offsets, and several name the same file.
+fn are_ranges(records: &[Option<Record>]) -> bool {
+    let mut names = HashSet::new();
+    records.iter().flatten().any(|record| record.has_offset && !names.insert(record.claim.label()))
 }
 
 /// Whether the records place tensors inside files: they have shapes, and offsets or shared files.

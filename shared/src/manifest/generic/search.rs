@@ -93,32 +93,30 @@ impl<'a> Search<'a> {
         if let Some(object) = object {
             self.add_flat(object, &place);
         }
-        let records = members.iter().map(|&(key, value)| Record::read(key, value, place.key, place.algorithm));
-        let records = self.accept(records.collect(), place.key);
+        let read = |&(key, value): &(Option<&str>, &Value)| {
+            let record = Record::read(key, value, place.key, place.algorithm)?;
+            let is_log = is_key_of_log(place.key) || key.is_some_and(is_key_of_log);
+            if is_log { as_log(record) } else { Some(record) }
+        };
+        let records = self.accept(members.iter().map(read).collect(), place.key);
 
         let members_path = if collection.is_array() { format!("{}[]", place.path) } else { dotted(&place.path, "*") };
         let sure = records.iter().flatten().filter(|record| record.evidence == Evidence::Sure).count();
         let (is_file_list, mut files) = (sure * 2 >= records.len(), Vec::new());
-        for (n, ((key, value), record)) in members.into_iter().zip(records).enumerate() {
+        for (n, ((key, value), mut record)) in members.into_iter().zip(records).enumerate() {
             let before = self.files.len();
             let is_leaf = record.as_ref().is_some_and(Record::is_named_like_a_file) && !has_file_list(value);
-            if value.is_object() || value.is_array() {
+            if !is_leaf && (value.is_object() || value.is_array()) {
                 let path = key.map_or_else(|| members_path.clone(), |key| dotted(&place.path, key));
-                let inner = Place {
-                    key: key.unwrap_or(place.key),
-                    path,
-                    parent: object,
-                    parent_path: place.path.clone(),
-                    ..place
-                };
-                match value.as_object() {
-                    Some(object) if is_leaf => self.add_flat(object, &inner),
-                    _ if is_leaf => {}
-                    _ => self.visit(value, inner),
-                }
+                let key = key.unwrap_or(place.key);
+                self.visit(value, Place { key, path, parent: object, parent_path: place.path.clone(), ..place });
             }
-            let since = if is_leaf { self.files.len() } else { before };
-            files.extend(self.settle(record, value, since, &members_path, place.folder));
+            // In a record that is visited, the visit finds the other files.
+            let others = record.as_mut().filter(|_| is_leaf).map(|record| std::mem::take(&mut record.others));
+            files.extend(self.settle(record, value, before, &members_path, place.folder));
+            for other in others.into_iter().flatten() {
+                self.keep(other, &members_path, place.folder, self.files.len());
+            }
             if is_file_list && key.is_none() && self.files.len() == before && record::states_digest(value) {
                 self.unread.push(format!("{}[{n}]", place.path));
             }
@@ -152,7 +150,7 @@ impl<'a> Search<'a> {
     }
 
     fn add_flat(&mut self, object: &'a Map<String, Value>, place: &Place<'a>) {
-        for record in flat::prefixed(object, place.algorithm, self.reach != Reach::Listed) {
+        for record in flat::prefixed(object, place.algorithm, self.reach == Reach::Listed) {
             self.keep(record, &place.path, place.folder, self.files.len());
         }
         match flat::parallel(object, place.algorithm) {
@@ -170,15 +168,18 @@ impl<'a> Search<'a> {
     }
 
     /// Clears the records of one collection that are not files after all.
-    fn accept(&self, mut records: Vec<Option<Record<'a>>>, key: &str) -> Vec<Option<Record<'a>>> {
+    fn accept(&self, mut records: Vec<Option<Record>>, key: &str) -> Vec<Option<Record>> {
         let with = |evidence| records.iter().flatten().filter(|record| record.evidence == evidence).count();
         let (sure, weak) = (with(Evidence::Sure), with(Evidence::Weak));
         let is_plain = |record: &Record| key.is_empty() || record.says_file && names::is_data(record.claim.label());
+        let is_named_file =
+            |record: &Option<Record>| record.as_ref().is_some_and(|record| names::is_data(record.claim.label()));
         let weakest = if self.reach == Reach::Named { Evidence::NameOnly } else { Evidence::Weak };
         let least = match weakest {
             _ if record::are_parts(&records, key) => return records.iter().map(|_| None).collect(),
             // Among files, one about which nothing is said is still a file.
             _ if sure > 0 && sure >= weak && sure * 2 >= records.len() => Evidence::NameOnly,
+            _ if spelling::holds_own_files(key) && records.iter().all(is_named_file) => Evidence::NameOnly,
             _ if spelling::holds_files(key) => weakest,
             _ if sure > 0 && sure >= weak => Evidence::Weak,
             Evidence::NameOnly if records.iter().all(|record| record.as_ref().is_some_and(is_plain)) => {
@@ -193,7 +194,7 @@ impl<'a> Search<'a> {
     }
 
     fn keep(&mut self, record: Record, path: &str, folder: Option<&'a str>, position: usize) {
-        let column = |(field, meaning): (&str, String)| Column::new(dotted(path, field), meaning);
+        let column = |(field, meaning): (String, String)| Column::new(dotted(path, &field), meaning);
         self.columns.extend(record.fields.into_iter().map(column));
         self.files.insert(position, (record.claim, folder));
     }
@@ -210,6 +211,17 @@ impl<'a> Search<'a> {
             ..Manifest::new(family, files, &[])
         }
     }
+}
+
+/// Whether a key in a map is like `log`. The key `train.log` is instead the name of a listed file.
+fn is_key_of_log(key: &str) -> bool {
+    !names::looks_like_file(key) && spelling::is_about_logs(key)
+}
+
+/// A log is no part of the checkpoint, so it counts only if the document pins its content.
+fn as_log(mut record: Record) -> Option<Record> {
+    record.claim.role = Role::Pinned;
+    (!record.claim.digests.is_empty()).then_some(record)
 }
 
 /// Whether `value` has a field that says it lists files.

@@ -34,7 +34,7 @@ const FILLER: &[&str] = &[
 ];
 
 /// The lower-case words of a snake, kebab or camel case key.
-pub(super) fn words(key: &str) -> Vec<String> {
+pub fn words(key: &str) -> Vec<String> {
     let mut spaced = String::with_capacity(key.len() + 4);
     let mut after_lower = false;
     for c in key.chars() {
@@ -47,9 +47,19 @@ pub(super) fn words(key: &str) -> Vec<String> {
     spaced.split_whitespace().map(str::to_owned).collect()
 }
 
+/// Words that end the key of a file's name.
+const NAME_ENDINGS: &[&str] = &["path", "relpath", "file", "filename", "name", "url"];
+
+/// The words of `key` that the keys of its file's facts start with: `model` for `model_path`.
+pub fn stem(key: &str) -> Vec<String> {
+    let mut words = words(key);
+    words.pop_if(|last| NAME_ENDINGS.contains(&last.as_str()));
+    words
+}
+
 /// What a field means in a record, if anything.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Meaning {
+pub enum Meaning {
     /// With its rank: lower is better.
     FileName(usize),
     Label(usize),
@@ -66,7 +76,7 @@ impl Meaning {
     }
 }
 
-pub(super) fn meaning(key: &str) -> Option<Meaning> {
+pub fn meaning(key: &str) -> Option<Meaning> {
     let words = words(key);
     let joined = words.concat();
     let rank = |list: &[&str]| list.iter().position(|known| *known == joined);
@@ -81,7 +91,7 @@ pub(super) fn meaning(key: &str) -> Option<Meaning> {
 }
 
 /// Reads `rows`, `num_rows`, `nsamples`, `tensor_count` and the like.
-pub(super) fn count_kind(joined: &str) -> Option<CountKind> {
+pub fn count_kind(joined: &str) -> Option<CountKind> {
     let stems = [Some(joined), joined.strip_prefix("num"), joined.strip_prefix('n'), joined.strip_suffix("count")];
     stems.into_iter().flatten().find_map(|stem| match stem.strip_suffix('s').unwrap_or(stem) {
         _ if stem == joined && !stem.ends_with('s') => None,
@@ -106,7 +116,7 @@ fn digest(words: &[String]) -> Option<Option<String>> {
 }
 
 /// The algorithm in a collection's key, as in `"sha256": {"a.bin": "…"}`.
-pub(super) fn algorithm_in(key: &str) -> Option<&'static str> {
+pub fn algorithm_in(key: &str) -> Option<&'static str> {
     let key = key.to_ascii_lowercase().replace(['-', '_'], "");
     if key == "downloadchecksums" {
         // Hugging Face's `datasets` writes no others there.
@@ -116,7 +126,7 @@ pub(super) fn algorithm_in(key: &str) -> Option<&'static str> {
 }
 
 /// The algorithm that a field of `object` names for the digests in and below it.
-pub(super) fn stated_algorithm(object: &Map<String, Value>) -> Option<&str> {
+pub fn stated_algorithm(object: &Map<String, Value>) -> Option<&str> {
     object.iter().find_map(|(key, value)| {
         let name = value.as_str().filter(|name| (2..=16).contains(&name.len()))?;
         let words = words(key);
@@ -130,7 +140,7 @@ pub(super) fn stated_algorithm(object: &Map<String, Value>) -> Option<&str> {
 }
 
 /// Whether a collection's key says that it lists files.
-pub(super) fn holds_files(key: &str) -> bool {
+pub fn holds_files(key: &str) -> bool {
     const NOUNS: &[&str] = &[
         "files",
         "shards",
@@ -147,8 +157,60 @@ pub(super) fn holds_files(key: &str) -> bool {
     words(key).last().is_some_and(|last| NOUNS.contains(&last.as_str()))
 }
 
+/// Whether a collection's key says that it lists the checkpoint's own files, unlike `source_files`.
+pub fn holds_own_files(key: &str) -> bool {
+    const QUALIFIERS: &[&str] = &["output", "model", "weight", "weights", "shard", "extra", "required", "train", "val"];
+    let mut words = words(key);
+    let noun = words.pop().unwrap_or_default();
+    matches!(noun.as_str(), "files" | "shards") && words.iter().all(|word| QUALIFIERS.contains(&word.as_str()))
+}
+
+/// Whether the object under `key` only holds more fields of the record around it.
+pub fn holds_details(key: &str) -> bool {
+    #[rustfmt::skip]
+    const DETAILS: &[&str] = &[
+        "metadata", "meta", "info", "details", "attributes", "attrs", "properties", "props", "stat", "stats", "extra",
+        "verification", "verify", "expected", "download", "storage", "artifact", "blob", "content", "file", "data",
+    ];
+    words(key).iter().all(|word| DETAILS.contains(&word.as_str()))
+}
+
+/// Whether `key` is like `tokens_path`, which says which of a record's files it names.
+pub fn is_qualified_path(key: &str) -> bool {
+    matches!(meaning(key), Some(Meaning::Label(rank)) if rank >= LABELS.len())
+}
+
+/// Whether any word of `key` speaks of a digest, of whatever thing.
+pub fn mentions_digest(key: &str) -> bool {
+    let is_algorithm = |word: &String| digest(std::slice::from_ref(word)).is_some();
+    algorithm_in(key).is_some() || words(key).iter().any(is_algorithm)
+}
+
+pub fn is_about_sizes(key: &str) -> bool {
+    words(key).iter().any(|word| matches!(word.as_str(), "size" | "sizes" | "bytes"))
+}
+
+pub fn is_about_settings(key: &str) -> bool {
+    const SETTINGS: &[&str] = &["config", "configuration", "cfg", "settings", "args", "options", "hparams", "recipe"];
+    words(key).iter().any(|word| SETTINGS.contains(&word.as_str()))
+}
+
+/// Whether `key` is like `log_path` or `train_logs`. `log_probs_path` is not.
+pub fn is_about_logs(key: &str) -> bool {
+    let mut words = stem(key);
+    words.pop_if(|last| matches!(last.as_str(), "files" | "paths"));
+    words
+        .last()
+        .is_some_and(|last| matches!(last.as_str(), "log" | "logs" | "logfile" | "logging" | "stdout" | "stderr"))
+}
+
+/// Whether a record says where inside a file its subject lies.
+pub fn has_offset(record: &Map<String, Value>) -> bool {
+    record.keys().any(|key| key.to_ascii_lowercase().contains("offset"))
+}
+
 /// Whether a key says that its file is one that the rest was made from.
-pub(super) fn is_about_input(key: &str) -> bool {
+pub fn is_about_input(key: &str) -> bool {
     const INPUTS: &[&str] = &["source", "src", "input", "base", "original", "parent", "teacher", "upstream"];
     words(key).first().is_some_and(|first| INPUTS.contains(&first.as_str()))
 }
