@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use indexmap::IndexMap;
-use serde::de::{MapAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::{Claim, Detail, Family, Manifest, whole_number};
+use super::{Claim, Detail, Family, Manifest, parts, whole_number};
 use crate::finding::Finding;
 use crate::human;
 
@@ -52,7 +52,22 @@ pub(super) fn read_strict(text: &str) -> Option<Manifest> {
     let mut seen = HashSet::default();
     let is_each_once =
         weight_map.is_sorted_by(|a, b| a.0 < b.0) || weight_map.iter().all(|(tensor, _)| seen.insert(*tensor));
-    is_each_once.then(|| of_pairs(weight_map.into_iter(), &metadata))
+    let mut manifest = is_each_once.then(|| of_pairs(weight_map.into_iter(), &metadata))?;
+    // Some writers keep the shards' digests in the metadata.
+    parts::join(&mut manifest, parts::read_rest(&serde_json::json!({ "metadata": metadata })), false);
+    Some(manifest)
+}
+
+/// An index in strict JSON, less its weight map, which is skipped without building a tree.
+pub(super) fn without_weight_map(text: &str) -> Option<Value> {
+    #[derive(Deserialize)]
+    struct Parts {
+        #[serde(rename = "weight_map")]
+        _skipped: IgnoredAny,
+        #[serde(flatten)]
+        rest: serde_json::Map<String, Value>,
+    }
+    serde_json::from_str(text).ok().map(|parts: Parts| parts.rest.into())
 }
 
 fn pairs<'de, D: Deserializer<'de>>(map: D) -> Result<Vec<(&'de str, &'de str)>, D::Error> {

@@ -12,6 +12,7 @@ mod merge;
 mod model;
 pub mod native;
 mod oci;
+mod parts;
 mod sigstore;
 pub mod sums;
 mod tfjs;
@@ -28,21 +29,6 @@ use crate::header::Format;
 use crate::text::{self, TITLE_LINES, TextError};
 use crate::{human, limits};
 
-/// Readers that recognise their own documents. The first to answer wins.
-const FAMILIES: [fn(&Value) -> Option<Manifest>; 11] = [
-    native::read,
-    index::read,
-    merge::read,
-    cache::read,
-    conversion::read,
-    sigstore::read,
-    oci::read,
-    croissant::read,
-    mds::read,
-    tfjs::read,
-    dvc::read,
-];
-
 /// A document's content, before it is understood.
 enum Syntax {
     Tree(Value),
@@ -52,15 +38,14 @@ enum Syntax {
 
 /// Reads a manifest, as saved or pasted, and checks it against itself.
 pub fn read(text: &str) -> Result<Manifest, TextError> {
-    let manifest =
-        match index::read_strict(text).map_or_else(|| parse(text), |index| Ok(Syntax::Lines(index.into())))? {
-            Syntax::Lines(manifest) => *manifest,
-            Syntax::Tree(root) => {
-                let mut manifest = FAMILIES.iter().find_map(|read| read(&root)).unwrap_or_else(|| generic::read(&root));
-                manifest.facts = facts(&root);
-                manifest
-            }
-        };
+    let syntax = match index::read_strict(text) {
+        Some(index) => Syntax::Lines(index.into()),
+        None => parse(text)?,
+    };
+    let manifest = match syntax {
+        Syntax::Lines(manifest) => *manifest,
+        Syntax::Tree(root) => Manifest { facts: facts(&root), ..parts::read(&root) },
+    };
     if manifest.files.len() > limits::FILES {
         return Err(TextError::whole(format!(
             "it lists more than the limit of {}",

@@ -4,8 +4,11 @@ use serde_json::Value;
 
 use super::{Claim, Family, Manifest, generic};
 
+/// The fields that hold descriptors: `config` has one, and the others have lists.
+pub(super) const FIELDS: [&str; 4] = ["config", "layers", "blobs", "manifests"];
+
 pub(super) fn read(root: &Value) -> Option<Manifest> {
-    let listed = ["layers", "blobs", "manifests"].iter().filter_map(|key| root[key].as_array()).flatten();
+    let listed = FIELDS.iter().filter_map(|key| root[key].as_array()).flatten();
     let descriptors: Vec<&Value> = root.get("config").into_iter().chain(listed).collect();
     descriptors.iter().find_map(|descriptor| descriptor.get("mediaType"))?;
     let files: Vec<Claim> = descriptors.into_iter().filter_map(blob).collect();

@@ -7,15 +7,37 @@ use serde_json::Value;
 use super::{Claim, Family, Manifest, generic};
 use crate::finding::{Code, Finding};
 
+pub(super) fn owns(key: &str, _: &Value) -> bool {
+    matches!(key, "dsseEnvelope" | "verificationMaterial" | "payload" | "payloadType" | "signatures")
+}
+
+fn envelope(root: &Value) -> Option<&Value> {
+    root.get("dsseEnvelope").or(root.get("payloadType").map(|_| root))
+}
+
+fn statement(envelope: &Value) -> Option<Value> {
+    let payload = STANDARD.decode(envelope["payload"].as_str()?).ok()?;
+    serde_json::from_slice(&payload).ok()
+}
+
+/// The bundle with its statement, decoded, in place of the envelope and the signature.
+pub(super) fn opened(mut root: Value) -> Value {
+    let statement = envelope(&root).and_then(statement);
+    if let Some(fields) = root.as_object_mut() {
+        fields.retain(|key, value| !owns(key, value));
+        fields.insert("payload".to_owned(), statement.into());
+    }
+    root
+}
+
 pub(super) fn read(root: &Value) -> Option<Manifest> {
-    let envelope = root.get("dsseEnvelope").or(root.get("payloadType").map(|_| root))?;
+    let envelope = envelope(root)?;
     let columns = [("payload: resources[].name", "name"), ("payload: resources[].digest", "digest")];
     let mut manifest = Manifest::new(Family::Sigstore, Vec::new(), &columns);
     let message = "the signature is not checked: matching files show what the bundle lists, not who made it";
     manifest.findings.push(Finding::note(Code::NotChecked, message));
 
-    let payload = envelope["payload"].as_str().and_then(|payload| STANDARD.decode(payload).ok());
-    let Some(statement) = payload.and_then(|payload| serde_json::from_slice::<Value>(&payload).ok()) else {
+    let Some(statement) = statement(envelope) else {
         manifest.findings.push(Finding::unusable("the envelope's payload is not JSON in base64"));
         return Some(manifest);
     };
