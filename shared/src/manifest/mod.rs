@@ -1,6 +1,7 @@
 //! Text to [`Manifest`]: one reader per family that needs its own, and one general reader.
 
 mod cache;
+mod columns;
 mod conversion;
 mod croissant;
 mod dvc;
@@ -86,7 +87,13 @@ fn parse(text: &str) -> Result<Syntax, TextError> {
         return lfs::read(&text).map(|manifest| Syntax::Lines(manifest.into()));
     }
     let table = text::parse_table(&text);
-    if let Some(manifest) = sums::read(&text).filter(|_| !matches!(table, Some(Ok(_)))) {
+    let checksums = match table {
+        Some(Ok(_)) => None,
+        // What looked like headings may be the title of a list, but loose columns would misread a bad table.
+        Some(Err(_)) => sums::read(&text, sums::Forms::Standard),
+        None => sums::read(&text, sums::Forms::Any),
+    };
+    if let Some(manifest) = checksums {
         return Ok(Syntax::Lines(manifest.into()));
     }
     if Format::of_content(text.as_bytes(), None) == Format::WebPage {

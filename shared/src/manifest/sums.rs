@@ -1,8 +1,9 @@
-//! Checksum lists, in the GNU form (`digest  name`) and the BSD form (`SHA256 (name) = digest`).
+//! Checksum lists, in the GNU form (`digest  name`), the BSD form (`SHA256 (name) = digest`), or
+//! as a script's columns in any order.
 
 use std::borrow::Cow;
 
-use super::{Claim, Column, Family, Manifest};
+use super::{Claim, Column, Family, Manifest, columns};
 use crate::digest::{Algorithm, Digest};
 use crate::finding::Finding;
 use crate::human;
@@ -90,12 +91,21 @@ pub(crate) fn summed_by(name: &str) -> Option<&str> {
     name.rsplit_once('.').filter(|(_, extension)| Algorithm::named(extension).is_some()).map(|(summed, _)| summed)
 }
 
+/// The forms of line that a list may have.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Forms {
+    /// GNU and BSD.
+    Standard,
+    /// Those, and a script's [`columns`].
+    Any,
+}
+
 /// `None` unless checksums are at least half of the lines.
-pub(super) fn read(text: &str) -> Option<Manifest> {
-    let is_hex = |text: &&str| text.bytes().all(|byte| byte.is_ascii_hexdigit());
+pub(super) fn read(text: &str, forms: Forms) -> Option<Manifest> {
     // `sha256sum <file` prints a dash for the name.
-    if let Some(Ok(digest)) =
-        Some(text.trim().trim_end_matches([' ', '*', '-'])).filter(is_hex).map(|hex| Digest::parse(hex, None))
+    if let Some(Ok(digest)) = Some(text.trim().trim_end_matches([' ', '*', '-']))
+        .filter(|text| is_hex(text))
+        .map(|hex| Digest::parse(hex, None))
     {
         let columns = [("the only line", &*digest.label())];
         return Some(Manifest::new(
@@ -106,8 +116,12 @@ pub(super) fn read(text: &str) -> Option<Manifest> {
     }
     let mut manifest = Manifest::new(Family::ChecksumList, Vec::new(), &[]);
     let mut unread = Vec::new();
+    // In the GNU form, a size after the digest would be taken for the start of the name.
+    let has_sizes = content(text).filter(|(_, line)| has_digest(line)).all(|(_, line)| has_size_column(line));
+    let counted = content(text).next().and_then(|(_, title)| columns::counted_in(title));
     for (number, line) in content(text) {
-        match claim(line) {
+        let as_columns = || columns::claim(line, counted).filter(|_| forms == Forms::Any);
+        match if has_sizes { as_columns() } else { claim(line).or_else(as_columns) } {
             Some((claim, column)) => {
                 if !manifest.columns.contains(&column) && manifest.columns.len() < 20 {
                     manifest.columns.push(column);
@@ -134,7 +148,7 @@ pub(super) fn read(text: &str) -> Option<Manifest> {
 }
 
 /// The numbered lines that should be checksums: not comments, timestamps or PGP armour.
-fn content(text: &str) -> impl Iterator<Item = (usize, &str)> {
+pub(super) fn content(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let signed = (1..).zip(text.lines()).take_while(|(_, line)| !line.starts_with("-----BEGIN PGP SIGNATURE"));
     signed.filter(|(_, line)| {
         let line = line.trim();
@@ -143,9 +157,21 @@ fn content(text: &str) -> impl Iterator<Item = (usize, &str)> {
     })
 }
 
+fn has_size_column(line: &str) -> bool {
+    // `digest  2024 report.pdf` is what `sha256sum` prints for a name that starts with a number.
+    let is_gnu_form = line.split_once("  ").is_some_and(|(digest, name)| {
+        !digest.contains(char::is_whitespace) && !name.contains("  ") && !name.contains('\t') && !name.starts_with(' ')
+    });
+    !is_gnu_form && columns::claim(line, None).is_some_and(|(claim, _)| claim.size.is_some())
+}
+
+fn is_hex(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 fn has_digest(line: &str) -> bool {
-    let is_hex = |word: &str| word.len() >= 8 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-    line.split_whitespace().next().is_some_and(is_hex) || line.bytes().filter(u8::is_ascii_hexdigit).count() >= 24
+    let starts_with_hex = line.split_whitespace().next().is_some_and(|word| word.len() >= 8 && is_hex(word));
+    starts_with_hex || line.bytes().filter(u8::is_ascii_hexdigit).count() >= 24
 }
 
 fn claim(line: &str) -> Option<(Claim, Column)> {
@@ -159,6 +185,8 @@ fn claim(line: &str) -> Option<(Claim, Column)> {
         Some("SIZE") => claim.size = Some(value.trim_end_matches(" bytes").parse().ok()?),
         Some(_) if value.len() < 8 => return None,
         Some(tag) => claim.add_digest(value, Some(tag)),
+        // A name may happen to be valid base64, so a digest in hex elsewhere on the line is preferred.
+        None if !is_hex(value) && columns::claim(line, None).is_some() => return None,
         None => claim.add(Digest::parse(value, None).ok()?),
     }
     let meaning = if claim.size.is_some() {
