@@ -1,5 +1,6 @@
 //! Text to [`Manifest`]: one reader per family that needs its own, and one general reader.
 
+mod audit;
 mod cache;
 mod columns;
 mod conversion;
@@ -20,8 +21,10 @@ mod tfjs;
 
 use serde_json::Value;
 
+pub(crate) use audit::UnusedClaim;
 pub use cache::Cache;
 pub use conversion::Conversion;
+pub(crate) use generic::names::looks_like_file;
 pub use index::Index;
 pub use merge::{Merge, MergeShard, Windows};
 pub use model::{Claim, Column, Count, CountKind, Detail, Family, Layout, Manifest, Role, Total};
