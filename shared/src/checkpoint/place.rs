@@ -19,7 +19,7 @@ impl FromStr for Mapping {
     type Err = SourceError;
 
     fn from_str(text: &str) -> Result<Self, SourceError> {
-        match text.split_once('=') {
+        match text.split_once('=').map(|(old, new)| (old.trim(), new.trim())) {
             Some((old, new)) if !old.is_empty() => Ok(Self { old: old.to_owned(), new: new.parse()? }),
             _ => Err(SourceError::other(format!("{text:?} is not of the form OLD=NEW"))),
         }
@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn the_longest_whole_prefix_is_mapped() {
-        let maps = ["/a=/x", "/a/b/=/y", r"C:\w=/z"];
+        let maps = ["/a = /x", "/a/b/=/y", r"C:\w=/z"];
         assert_eq!(places("/a/b/f", &maps), ["/y/f"]);
         assert_eq!(places("/a/bb/f", &maps), ["/x/bb/f"]);
         assert_eq!(places(r"C:\w\d\f", &maps), ["/z/d/f"]);
