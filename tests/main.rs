@@ -1,7 +1,9 @@
 //! End to end: the real binary, against real files, servers, a browser and Slurm.
 //! `scripts/test` installs what these need.
 
+mod claims;
 mod diff;
+mod folders;
 mod hash;
 mod headers;
 mod jobs;

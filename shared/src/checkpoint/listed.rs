@@ -1,11 +1,13 @@
 //! The files that a manifest lists, or that one weights file stands for.
 
+use std::collections::HashSet;
+
 use super::sets::{self, Numbered};
 use super::{Content, Document, Entry, ExpectedFiles, IfAbsent, PathMapping, hub_cache};
 use crate::finding::{Code, Finding};
-use crate::human;
-use crate::manifest::{Claim, Detail, Family, Merge, Role, sums};
+use crate::manifest::{Claim, Detail, Family, Index, Manifest, Merge, Role, sums};
 use crate::source::{Listed, Location};
+use crate::{human, limits};
 
 const ABSENT_PIN: &str = "this pinned input is not at its path here";
 
@@ -20,26 +22,46 @@ pub(super) fn of_document(
     let manifest = &document.manifest;
     let mut expected = ExpectedFiles::new(name.to_owned(), at, Content::Weights);
     expected.findings = manifest.findings.clone();
-    if let Detail::Merge(merge) = &manifest.detail {
-        expected.entries = merge_sides(merge, folder.as_ref(), mapping);
-        expected.findings.extend(MergePlaces::new(merge, folder.as_ref(), mapping).advice());
-    } else {
-        let home = folder.as_ref().map(|folder| folder.join("").to_string());
-        let is_at_home = home.is_some_and(|home| manifest.files.iter().any(|claim| claim.label().starts_with(&home)));
-        // An LFS pointer stands for the file of its own name, and `a.bin.sha256` for `a.bin`.
-        let unnamed = sums::summed_by(&own_name).unwrap_or(&own_name);
-        let entry = |claim: &Claim| {
-            entry(claim.name.as_deref().unwrap_or(unnamed), claim, folder.as_ref(), mapping, is_at_home)
-        };
-        expected.entries = manifest.files.iter().map(entry).collect();
+
+    let home = folder.as_ref().map(|folder| folder.join("").to_string());
+    let is_at_home = home.is_some_and(|home| manifest.files.iter().any(|claim| claim.label().starts_with(&home)));
+    // An LFS pointer stands for the file of its own name, and `a.bin.sha256` for `a.bin`.
+    let unnamed = sums::summed_by(&own_name).unwrap_or(&own_name);
+    let entry_of =
+        |claim: &Claim| entry(claim.name.as_deref().unwrap_or(unnamed), claim, folder.as_ref(), mapping, is_at_home);
+    let mut indexes = Vec::new();
+    match &manifest.detail {
+        Detail::Merge(merge) => {
+            expected.entries = merge_sides(merge, folder.as_ref(), mapping);
+            expected.entries.extend(claims_beside_windows(manifest, merge).map(entry_of));
+            expected.findings.extend(MergePlaces::new(merge, folder.as_ref(), mapping).advice());
+        }
+        Detail::Index(index) => {
+            expected.entries = manifest.files.iter().chain(&shards_left_out(index)).map(entry_of).collect();
+            indexes.push((own_name.clone(), index.clone()));
+        }
+        _ => expected.entries = manifest.files.iter().map(entry_of).collect(),
     }
-    let indexes = match &manifest.detail {
-        Detail::Index(index) => vec![(own_name, index.clone())],
-        _ => Vec::new(),
-    };
     // OCI blobs have no extensions, and any of them may be the model.
     sets::group(&mut expected, indexes, |name| manifest.family == Family::Oci || sets::has_weights_name(name));
     ExpectedFiles { content: Content::Document(document.into()), ..expected }
+}
+
+/// What a merge report claims in lists other than that of its windows.
+fn claims_beside_windows<'a>(manifest: &'a Manifest, merge: &'a Merge) -> impl Iterator<Item = &'a Claim> {
+    let with_windows: HashSet<&str> = merge.shards.iter().map(|shard| shard.name.as_str()).collect();
+    let has_facts = |claim: &Claim| claim.size.is_some() || !claim.digests.is_empty();
+    manifest.files.iter().filter(move |claim| has_facts(claim) || !with_windows.contains(claim.label()))
+}
+
+/// The members of the index's N-of-M sets that it does not list. It may have been rebuilt from
+/// the shards that were left.
+fn shards_left_out(index: &Index) -> Vec<Claim> {
+    let is_listed = |name: &str| index.shards.contains_key(name);
+    let mut done = HashSet::new();
+    let sets = index.shards.keys().filter_map(|shard| Numbered::parse(shard)).filter(|set| done.insert(set.set()));
+    let members = sets.flat_map(|set| set.members(is_listed).collect::<Vec<_>>());
+    members.filter(|member| !is_listed(member)).take(limits::FILES).map(Claim::named).collect()
 }
 
 fn entry(name: &str, claim: &Claim, folder: Option<&Location>, mapping: &PathMapping, is_at_home: bool) -> Entry {

@@ -1,6 +1,7 @@
 //! From a source to the files that should be there ([`ExpectedFiles`]), and then to what is
 //! there ([`Survey`]).
 
+mod disguised;
 mod folder;
 mod hub_cache;
 mod listed;
@@ -24,8 +25,8 @@ pub use self::{ExpectedFiles as Subject, FileLookup as Sighted, PathMapping as P
 
 use crate::finding::Finding;
 use crate::header::Format;
-use crate::manifest::{self, Claim, Manifest};
-use crate::source::{Located, Location, Reader, Source, SourceError, split_name};
+use crate::manifest::{self, Claim, Manifest, UnusedClaim};
+use crate::source::{Listed, Located, Location, Reader, Source, SourceError, split_name};
 use crate::{human, limits, text};
 
 /// What the user asked to open.
@@ -78,6 +79,11 @@ impl Document {
     pub fn parse(text: String) -> Result<Self, SourceError> {
         let manifest = manifest::read(&text).map_err(|error| SourceError::other(error.to_string()))?;
         Ok(Self { text, manifest })
+    }
+
+    /// The digests and sizes in it that are checked against no file.
+    pub(crate) fn unused_claims(&self) -> Vec<UnusedClaim> {
+        self.manifest.unused_claims(&self.text)
     }
 
     /// The start of the SHA-256 of its text.
@@ -186,27 +192,54 @@ pub struct ExpectedFiles {
 impl ExpectedFiles {
     /// Opens `input`. The error names it.
     pub async fn open(source: &dyn Source, input: &Input, mapping: &PathMapping) -> Result<Self, SourceError> {
-        let opened = match input {
-            Input::At(at) => Self::open_at(source, at, mapping).await,
-            Input::Text { name, text } => {
-                Document::parse(text.clone()).map(|document| listed::of_document(name, None, document, mapping))
-            }
-        };
-        opened.map_err(|error| error.about(input.name()))
+        Ok(Self::open_input(source, input, mapping).await?.0)
     }
 
-    async fn open_at(source: &dyn Source, at: &Location, mapping: &PathMapping) -> Result<Self, SourceError> {
-        match source.locate(at).await? {
-            Located::Folder { at, files } => folder::open(source, at, files, mapping).await,
-            Located::File { at, listed } => {
-                if Format::of_name(&listed.name).is_none()
-                    && let Ok(document) = Document::load(source, &at).await?
-                {
-                    return Ok(listed::of_document(&at.to_string(), Some(at), document, mapping));
+    /// Opens `input`, and also finds the unused claims of its manifest, or of the lists in its folder.
+    pub(crate) async fn open_audited(
+        source: &dyn Source,
+        input: &Input,
+        mapping: &PathMapping,
+    ) -> Result<(Self, Vec<UnusedClaim>), SourceError> {
+        let (expected, mut unused) = Self::open_input(source, input, mapping).await?;
+        unused.extend(expected.document().into_iter().flat_map(Document::unused_claims));
+        Ok((expected, unused))
+    }
+
+    /// Only a folder comes with unused claims here, as its lists are not kept.
+    async fn open_input(
+        source: &dyn Source,
+        input: &Input,
+        mapping: &PathMapping,
+    ) -> Result<(Self, Vec<UnusedClaim>), SourceError> {
+        let opened = match input {
+            Input::Text { name, text } => Document::parse(text.clone())
+                .map(|document| (listed::of_document(name, None, document, mapping), Vec::new())),
+            Input::At(at) => match source.locate(at).await {
+                Ok(Located::Folder { at, files }) => folder::open(source, at, files, mapping).await,
+                Ok(Located::File { at, listed }) => {
+                    Self::open_file(source, at, listed, mapping).await.map(|expected| (expected, Vec::new()))
                 }
-                Ok(listed::of_weights(at, listed, mapping))
-            }
+                Err(error) => Err(error),
+            },
+        };
+        let (mut expected, unused) = opened.map_err(|error| error.about(input.name()))?;
+        disguised::add_to_models(source, &mut expected).await;
+        Ok((expected, unused))
+    }
+
+    async fn open_file(
+        source: &dyn Source,
+        at: Location,
+        listed: Listed,
+        mapping: &PathMapping,
+    ) -> Result<Self, SourceError> {
+        if Format::of_name(&listed.name).is_none()
+            && let Ok(document) = Document::load(source, &at).await?
+        {
+            return Ok(listed::of_document(&at.to_string(), Some(at), document, mapping));
         }
+        Ok(listed::of_weights(at, listed, mapping))
     }
 
     fn new(name: String, at: Option<Location>, content: Content) -> Self {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use super::{ExpectedFiles, Model};
 use crate::header::Format;
-use crate::manifest::Index;
+use crate::manifest::{Index, Role};
+use crate::source::split_name;
 
 /// More shards than this in a name are a date or an id.
 const MOST_SHARDS: u32 = 100_000;
@@ -79,7 +80,7 @@ pub(super) fn group(expected: &mut ExpectedFiles, indexes: Vec<(String, Index)>,
     }
     for entry in &mut expected.entries {
         let hint = hints.get(&entry.name).copied();
-        if entry.claim.role == crate::manifest::Role::Shard && (hint.is_some() || is_weights(&entry.name)) {
+        if entry.claim.role == Role::Shard && (hint.is_some() || is_weights(&entry.name)) {
             entry.header_hint = hint.or(entry.header_hint);
             entry.model = Some(*models.entry(set_of(&entry.name)).or_insert_with_key(|name| {
                 expected.models.push(Model { name: name.clone(), index: None });
@@ -89,8 +90,28 @@ pub(super) fn group(expected: &mut ExpectedFiles, indexes: Vec<(String, Index)>,
     }
 }
 
+/// Puts the entries at `positions` in new models, one for each set.
+pub(super) fn add_models(expected: &mut ExpectedFiles, positions: Vec<usize>) {
+    let mut models = HashMap::new();
+    for position in positions {
+        let entry = &mut expected.entries[position];
+        entry.model = Some(*models.entry(set_of(&entry.name)).or_insert_with_key(|name| {
+            expected.models.push(Model { name: name.clone(), index: None });
+            expected.models.len() - 1
+        }));
+    }
+}
+
 pub(super) fn has_weights_name(name: &str) -> bool {
     Format::of_name(name).is_some()
+}
+
+/// Whether `name` is that of a model's weights, and not of a trainer's state or a small side file.
+pub(super) fn holds_model(name: &str) -> bool {
+    const TRAINER_STATE: [&str; 5] = ["training_args", "optimizer", "scheduler", "rng_state", "scaler"];
+    const SIDE_FILES: [&str; 4] = [".pkl", ".pickle", ".npy", ".zip"];
+    let is_trainer_state = TRAINER_STATE.iter().any(|start| split_name(name).1.starts_with(start));
+    has_weights_name(name) && !is_trainer_state && !SIDE_FILES.iter().any(|ending| name.ends_with(ending))
 }
 
 #[cfg(test)]

@@ -1,0 +1,146 @@
+//! The files that a folder or repository should have, and all that they claim about one another.
+//!
+//! Claims come from the listing and the Hub's cache first. Then indexes and numbered names
+//! ([`shards`]) and lists of digests ([`digests`]) add to them, and [`download`] decides what it
+//! means that some files are absent.
+
+mod digests;
+mod download;
+mod shards;
+
+use std::collections::{BTreeSet, HashMap};
+
+use futures::StreamExt;
+use indexmap::IndexMap;
+
+use super::sets::{self, has_weights_name};
+use super::{Content, Document, Entry, ExpectedFiles, IfAbsent, PathMapping, hub_cache};
+use crate::finding::{Code, Finding};
+use crate::manifest::{Claim, Detail, Index, Manifest, UnusedClaim};
+use crate::source::{Listed, Located, Location, Source, SourceError, split_name};
+
+/// What is known about a folder so far.
+struct Folder {
+    claims: IndexMap<String, Claim>,
+    /// The files that are there: those of the copy, when `--root` names one.
+    present: BTreeSet<String>,
+    /// Absent files that something needs, with what their absence means.
+    needed: HashMap<String, IfAbsent>,
+    findings: Vec<Finding>,
+    unused: Vec<UnusedClaim>,
+}
+
+pub(super) async fn open(
+    source: &dyn Source,
+    at: Location,
+    files: Vec<Listed>,
+    mapping: &PathMapping,
+) -> Result<(ExpectedFiles, Vec<UnusedClaim>), SourceError> {
+    let (root, copy) = match &mapping.root {
+        None => (at.clone(), None),
+        Some(root) => match source.locate(root).await.map_err(|error| error.about(root))? {
+            Located::Folder { at, files } => (at, Some(files)),
+            Located::File { .. } => return Err(SourceError::other(format!("the root {root} is not a folder"))),
+        },
+    };
+    let mut folder = Folder::new(&files, copy.as_deref());
+    // Only what the source has can be read, and the cache's listing is about to add what it lacks.
+    let documents: Vec<String> =
+        folder.claims.keys().filter(|name| shards::is_index(name) || digests::is_list(name)).cloned().collect();
+    let cache = hub_cache::add_claims(source, &at, &files, &mut folder.claims).await;
+    folder.findings.extend(cache.findings);
+
+    let indexes = folder.read_documents(source, &at, documents).await;
+    folder.complete_sets(&indexes)?;
+    folder.add_unfinished(&hub_cache::blobs(source, &root).await);
+    folder.settle_absent_files(cache.is_unlisted_download);
+
+    let mut expected = ExpectedFiles::new(at.to_string(), Some(at), Content::Folder);
+    for (name, claim) in folder.claims {
+        let fail = || IfAbsent::Fail("not found; download or copy it again".to_owned());
+        let if_absent = folder.needed.remove(&name).unwrap_or_else(fail);
+        expected.entries.push(Entry::new(&name, claim, vec![root.join(&name)], if_absent));
+    }
+    expected.entries.sort_by(|a, b| a.name.cmp(&b.name));
+    expected.findings = folder.findings;
+    sets::group(&mut expected, indexes, has_weights_name);
+    Ok((expected, folder.unused))
+}
+
+/// The name, in the whole folder, of what the document `by` calls `name`.
+fn beside(by: &str, name: &str) -> String {
+    format!("{}{}", split_name(by).0, name.trim_start_matches("./"))
+}
+
+impl Folder {
+    /// The source has `files`, and those that are checked are in `copy`, if there is one.
+    fn new(files: &[Listed], copy: Option<&[Listed]>) -> Self {
+        let is_content = |file: &&Listed| {
+            file.unreadable.is_none() && !hub_cache::is_bookkeeping(&file.name) && !download::is_unfinished(&file.name)
+        };
+        let unreadable = |file: &Listed| Some(Finding::not_checked(file.unreadable.as_ref()?).about(&file.name));
+        Self {
+            claims: files
+                .iter()
+                .filter(is_content)
+                .map(|file| (file.name.clone(), hub_cache::claim_of(file)))
+                .collect(),
+            present: copy.unwrap_or(files).iter().map(|file| file.name.clone()).collect(),
+            needed: HashMap::new(),
+            findings: files.iter().chain(copy.unwrap_or_default()).filter_map(unreadable).collect(),
+            unused: Vec::new(),
+        }
+    }
+
+    /// Reads the indexes and digest lists called `names`, and returns the indexes that are in use.
+    async fn read_documents(&mut self, source: &dyn Source, at: &Location, names: Vec<String>) -> Vec<(String, Index)> {
+        let read = async |name: String| (Document::read(source, &at.join(&name)).await, name);
+        let mut documents = futures::stream::iter(names).map(read).buffered(8);
+        let mut indexes = Vec::new();
+        while let Some((result, name)) = documents.next().await {
+            match result {
+                Err(error) if digests::is_list(&name) => self.add_unreadable_list(&name, error),
+                Err(error) => self.findings.push(Finding::unusable(error.message).about(&name)),
+                Ok(document) if digests::is_list(&name) => self.add_digest_list(&name, document),
+                Ok(document) => indexes.extend(self.add_index_document(&name, document).map(|index| (name, index))),
+            }
+        }
+        indexes
+    }
+
+    fn add_index_document(&mut self, name: &str, mut document: Document) -> Option<Index> {
+        let unused = document.unused_claims();
+        let Detail::Index(index) = std::mem::take(&mut document.manifest.detail) else {
+            if shards::is_weight_index(name) {
+                let message = "it has no weight_map, so no loader can use it; write or download it again";
+                self.findings.push(Finding::unusable(message).about(name));
+            }
+            return None;
+        };
+        let index = self.add_index(name, index)?;
+        self.add_claims(name, document.manifest, unused);
+        Some(index)
+    }
+
+    /// Takes in what the document called `by` claims, shows about itself, and leaves `unused`.
+    fn add_claims(&mut self, by: &str, manifest: Manifest, unused: Vec<UnusedClaim>) {
+        let faults = manifest.findings.into_iter().filter(|finding| finding.code != Code::GuessedDigest);
+        self.findings.extend(faults.map(|finding| if finding.file.is_some() { finding } else { finding.about(by) }));
+        unused.into_iter().for_each(|claim| self.add_unused(by, claim));
+        manifest.files.into_iter().for_each(|claim| self.add_claim(by, claim));
+    }
+
+    fn add_unused(&mut self, by: &str, mut claim: UnusedClaim) {
+        claim.list = Some(by.to_owned());
+        self.unused.push(claim);
+    }
+
+    /// Expects the file `name`, which fails if it is absent, because `by` needs it.
+    fn need(&mut self, name: &str, by: &str) {
+        self.claims.entry(name.to_owned()).or_insert_with(|| Claim::named(name));
+        if !self.present.contains(name) {
+            let why = || IfAbsent::Fail(format!("not found, but {by} needs it; download or copy it again"));
+            self.needed.entry(name.to_owned()).or_insert_with(why);
+        }
+    }
+}
