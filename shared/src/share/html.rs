@@ -22,7 +22,7 @@ td, th { padding: .2rem .7rem; text-align: left; border-bottom: 1px solid #8884 
 "#;
 
 fn escape(text: &str) -> String {
-    crate::human::printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    html_escape::encode_text(&crate::human::printable(text)).into_owned()
 }
 
 fn section(title: &str, table: &Table) -> String {

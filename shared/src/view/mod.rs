@@ -3,10 +3,7 @@
 mod field;
 mod intake;
 
-use std::fmt::Write;
 use std::ops::Range;
-
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 pub use field::{Sort, Tab, parse_range};
 pub use intake::{Dropped, Pasted};
@@ -15,8 +12,8 @@ use self::field::Field;
 use crate::checkpoint::Placement;
 use crate::source::{Location, SourceError};
 
-const ESCAPED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'/').remove(b':').remove(b'@');
+/// Where a fragment differs from a form: `+` is not a space, and paths and URLs stay readable.
+const RESPELLED: [(&str, &str); 4] = [("+", "%20"), ("%2F", "/"), ("%3A", ":"), ("%40", "@")];
 
 /// Empty fields are left out of the address.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -144,15 +141,29 @@ impl View {
         self
     }
 
-    /// Reads a fragment, with or without its `#`.
-    pub fn parse(fragment: &str) -> Self {
+    /// The name and text of each field that is not empty.
+    pub(crate) fn pairs(&self) -> Vec<(&'static str, String)> {
+        let pairs = self.clone().fields().map(|(key, field)| (key, field.text()));
+        pairs.into_iter().filter(|(_, text)| !text.is_empty()).collect()
+    }
+
+    /// Unknown names are ignored, since they may come from a later release.
+    pub(crate) fn from_pairs(pairs: &[(String, String)]) -> Self {
         let mut view = Self::default();
-        for (key, value) in fragment.trim_start_matches('#').split('&').filter_map(|pair| pair.split_once('=')) {
-            if let Some((_, field)) = view.fields().into_iter().find(|(name, _)| *name == key) {
-                field.set(&percent_decode_str(value).decode_utf8_lossy());
+        for (key, field) in view.fields() {
+            if let Some((_, text)) = pairs.iter().rfind(|(name, _)| name == key) {
+                field.set(text);
             }
         }
         view
+    }
+
+    /// Reads a fragment, with or without its `#`.
+    pub fn parse(fragment: &str) -> Self {
+        // A form spells a space as `+`, but here it is itself, as in `#source=/data/c++`.
+        let query = fragment.trim_start_matches('#').replace('+', "%2B");
+        let pairs: Vec<(String, String)> = serde_urlencoded::from_str(&query).unwrap_or_default();
+        Self::from_pairs(&pairs)
     }
 
     /// The address of this view in the viewer at `viewer`, whose query may hold a token and is dropped.
@@ -162,13 +173,11 @@ impl View {
 
     /// The fragment, with its `#`.
     pub fn fragment(&self) -> String {
-        let mut fragment = "#".to_owned();
-        let texts = self.clone().fields().map(|(key, field)| (key, field.text()));
-        for (key, value) in texts.iter().filter(|(_, value)| !value.is_empty()) {
-            let separator = if fragment.len() > 1 { "&" } else { "" };
-            _ = write!(fragment, "{separator}{key}={}", utf8_percent_encode(value, ESCAPED));
+        let mut query = serde_urlencoded::to_string(self.pairs()).expect("pairs of text serialise");
+        for (in_form, in_fragment) in RESPELLED {
+            query = query.replace(in_form, in_fragment);
         }
-        fragment
+        format!("#{query}")
     }
 }
 
@@ -182,6 +191,13 @@ mod tests {
             View { shard: "a&b=c#d %é+".into(), filter: "layers.0 F32".into(), ..View::of_source("hf://o/r@v") };
         assert!(view.fragment().starts_with("#source=hf://o/r@v&shard=a%26b"));
         assert_eq!(View::parse(&view.fragment()), view);
+    }
+
+    #[test]
+    fn a_plus_is_never_a_space() {
+        let view = View::parse("#source=/data/c++/a%20b%2Bc%252F");
+        assert_eq!(view.source, "/data/c++/a b+c%2F");
+        assert_eq!(view.fragment(), "#source=/data/c%2B%2B/a%20b%2Bc%252F");
     }
 
     /// Users keep such addresses.
