@@ -22,6 +22,7 @@ pub mod limits;
 pub mod manifest;
 pub mod profile;
 pub mod quant;
+pub mod redact;
 pub mod report;
 mod request;
 pub mod share;

@@ -69,6 +69,11 @@ impl Manifest {
     }
 }
 
+/// The content of `text`, if it is JSON, YAML or a table.
+pub(crate) fn tree_of(text: &str) -> Option<Value> {
+    if let Ok(Syntax::Tree(root)) = parse(text) { Some(root) } else { None }
+}
+
 /// Finds out what syntax `text` is in, and parses it.
 fn parse(text: &str) -> Result<Syntax, TextError> {
     if text.len() as u64 > limits::MANIFEST_BYTES {

@@ -2,18 +2,17 @@
 
 mod html;
 mod link;
-mod redact;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use link::LinkError;
-pub(crate) use redact::remove_secrets;
 
 use crate::api::{Task, VerifyRequest};
 use crate::check::Report;
 use crate::checkpoint::Document;
 use crate::finding::Status;
+use crate::redact::Redactor;
 use crate::source::Source;
 
 /// What is shared. Links and saved reports hold this, so fields may be added but not changed.
@@ -50,6 +49,15 @@ impl Shared {
             _ => None,
         };
         Self::of_report(report, document.as_ref())
+    }
+
+    /// Without secrets. With `strip_paths`, each absolute path keeps only its last part.
+    pub fn redacted(&self, strip_paths: bool) -> Self {
+        let mut redactor = Redactor::new(strip_paths);
+        let mut value = serde_json::to_value(Self { manifest: None, ..self.clone() }).expect("plain data serialises");
+        redactor.value(&mut value);
+        let manifest = self.manifest.as_ref().map(|text| redactor.document(text));
+        Self { manifest, ..serde_json::from_value(value).expect("only free text was changed") }
     }
 
     pub fn status(&self) -> Status {

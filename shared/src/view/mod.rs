@@ -10,6 +10,7 @@ pub use intake::{Dropped, Pasted};
 
 use self::field::Field;
 use crate::checkpoint::Placement;
+use crate::redact::Redactor;
 use crate::source::{Location, SourceError};
 
 /// Where a fragment differs from a form: `+` is not a space, and paths and URLs stay readable.
@@ -20,7 +21,7 @@ const RESPELLED: [(&str, &str); 4] = [("+", "%20"), ("%2F", "/"), ("%3A", ":"), 
 pub struct View {
     /// The address of what is open.
     pub source: String,
-    /// Or a packed [`crate::share::Shared`].
+    /// Or a packed [`crate::share::Bundle`].
     pub packed: String,
     /// Or the id of a saved report.
     pub saved: String,
@@ -135,7 +136,7 @@ impl View {
     pub fn without_secrets(mut self) -> Self {
         for (_, field) in self.fields() {
             let mut text = field.text();
-            crate::share::remove_secrets(&mut text);
+            Redactor::new(false).text(&mut text);
             field.set(&text);
         }
         self

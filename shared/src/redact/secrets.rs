@@ -1,0 +1,176 @@
+//! What counts as a secret: a value under a telling name, or text of a telling shape.
+
+use std::sync::LazyLock;
+
+use regex_lite::{Captures, Regex};
+
+use super::{Removed, regex};
+use crate::header::Format;
+
+pub(super) const REDACTED: &str = "REDACTED";
+
+/// A name that ends in one of these always names a secret.
+const SECRET_ENDINGS: [&str; 11] = [
+    "secret",
+    "secrets",
+    "password",
+    "passwords",
+    "passwd",
+    "passphrase",
+    "authorization",
+    "credential",
+    "credentials",
+    "apikey",
+    "cookie",
+];
+
+/// After these words, `token` is a tokenizer's or a model's.
+const HARMLESS_TOKENS: [&str; 16] = [
+    "bos", "eos", "pad", "unk", "sep", "cls", "mask", "class", "dist", "image", "video", "audio", "start", "end",
+    "special", "per",
+];
+
+/// After these words, `key` names an object, a column or a tensor.
+const HARMLESS_KEYS: [&str; 22] = [
+    "s3", "object", "file", "path", "shard", "tensor", "weight", "state", "dict", "sort", "primary", "public", "text",
+    "image", "caption", "label", "input", "output", "column", "first", "last", "per",
+];
+
+/// The lower-case words of `wandbApiKey`, `--hub-token` or `DB_PASSWORD_2`, without numbers.
+fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::with_capacity(name.len());
+    let mut previous = ' ';
+    for letter in name.chars() {
+        if letter.is_ascii_uppercase() && previous.is_ascii_lowercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if letter.is_ascii_alphanumeric() { letter.to_ascii_lowercase() } else { ' ' });
+        previous = letter;
+    }
+    let has_letters = |word: &&str| word.contains(char::is_alphabetic);
+    spaced.split(' ').filter(has_letters).map(str::to_owned).collect()
+}
+
+/// How much a name says about what is stored under it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Secrecy {
+    None,
+    /// Text is secret, but a small number is a count, as under `max_token`.
+    OfText,
+    /// Numbers are secret too, since a password may be all digits.
+    OfAll,
+}
+
+impl Secrecy {
+    pub fn of(name: &str) -> Self {
+        let words = words(name);
+        let (qualifier, last) = match &words[..] {
+            [] => return Self::None,
+            [last] => ("", last.as_str()),
+            [.., qualifier, last] => (qualifier.as_str(), last.trim_end_matches(char::is_numeric)),
+        };
+        if SECRET_ENDINGS.iter().any(|ending| last.ends_with(ending)) {
+            return Self::OfAll;
+        }
+        let is_secret = match last {
+            // A field called just `key` is how buckets list their files; an option `--key` is not.
+            "key" if qualifier.is_empty() => name.starts_with('-'),
+            "key" => !HARMLESS_KEYS.contains(&qualifier),
+            "keys" | "tokens" => ["api", "access", "secret"].contains(&qualifier),
+            "token" => !HARMLESS_TOKENS.contains(&qualifier),
+            _ => ["token", "accesskey", "secretkey", "privatekey"].iter().any(|ending| last.ends_with(ending)),
+        };
+        if is_secret { Self::OfText } else { Self::None }
+    }
+
+    /// Whether `value` is a secret under such a name.
+    pub fn covers(self, value: &str) -> bool {
+        if self == Self::None {
+            return false;
+        }
+        let is_count = self == Self::OfText && value.parse::<f64>().is_ok_and(|number| number.abs() < 1e6);
+        // An index maps tensors such as `register_token` to the shards that hold them.
+        let is_shard = Format::of_name(value).is_some();
+        let is_special_token = value.starts_with('<') && value.ends_with('>');
+        let says_nothing = ["", "true", "false", "null", "None", REDACTED].contains(&value);
+        !(is_count || is_shard || is_special_token || says_nothing)
+    }
+}
+
+pub(super) fn is_secret(name: &str, value: &str) -> bool {
+    Secrecy::of(name).covers(value)
+}
+
+/// Secrets that show by their shape: the pattern, what takes its place, and what it was.
+/// JSON may spell a slash as `\/`.
+const SHAPES: [(&str, &str, &str); 4] = [
+    (r#"(\w:(?:\\?/){2})[^\s"'/@:]*:[^\s"'/@]*@|(https?:(?:\\?/){2})[^\s"'/@]+@"#, "$1$2", "the credentials in a URL"),
+    (r#"(\w:(?:\\?/){2}[^\s"'?]+)\?(?:[^\s"'\\]|\\u0026|\\/)*"#, "$1", "the query of a URL"),
+    (r"\b(hf_[A-Za-z0-9]{30,}|(?:AKIA|ASIA)[A-Z0-9]{16})\b", REDACTED, "a Hub token or AWS key"),
+    (r"\b(Bearer )[\w.~+/=-]+", "${1}REDACTED", "a bearer token"),
+];
+
+/// Any name that may be a secret's. [`Secrecy::of`] has the last word.
+const NAME: &str = r"[\w.-]*(?i:token|secret|password|passwd|passphrase|authorization|credential|key|cookie)s?[_\d]*";
+
+/// The ways in which text gives a name a value. The groups are: all before the value, the name,
+/// and the value.
+static ASSIGNMENTS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+    [
+        format!(r#"("({NAME})"\s*:\s*")((?:[^"\\]|\\.)*)"#),
+        format!(r#"('?({NAME})(?:'\s*:\s*|\s*=\s*)')([^'"\\]*)"#),
+        format!(r#"(\b({NAME})\s*=\s*\\?")([^"\\\s,:\]}}][^"\\\n]*)"#),
+        format!(r#"((--{NAME})(?: +\\?["']?|['"], ?['"]))([^\s"'\\,-][^\s"'\\]*)"#),
+        format!(r#"(({NAME})=)([^\s"'\\]+)"#),
+    ]
+    .map(|pattern| regex(&pattern))
+});
+
+fn blank_values(pattern: &Regex, text: &str, removed: &mut Removed) -> String {
+    let blank = |found: &Captures| {
+        if !is_secret(&found[2], &found[3]) {
+            return found[0].to_owned();
+        }
+        removed.value_of(&found[2]);
+        format!("{}{REDACTED}", &found[1])
+    };
+    pattern.replace_all(text, blank).into_owned()
+}
+
+/// `text` without the secrets in its URLs, commands and assignments.
+pub(super) fn from_text(text: &str, removed: &mut Removed) -> String {
+    static PATTERNS: LazyLock<[Regex; SHAPES.len()]> = LazyLock::new(|| SHAPES.map(|(pattern, ..)| regex(pattern)));
+    let mut text = text.to_owned();
+    for (pattern, (_, replacement, what)) in PATTERNS.iter().zip(SHAPES) {
+        let cleaned = pattern.replace_all(&text, replacement).into_owned();
+        if cleaned != text {
+            removed.note(what.to_owned());
+            text = cleaned;
+        }
+    }
+    ASSIGNMENTS.iter().fold(text, |text, pattern| blank_values(pattern, &text, removed))
+}
+
+/// `document` without the secrets in lines such as `password: x`, in comments too. This is not for
+/// all text, since a finding about a tensor starts in the same way.
+pub(super) fn from_lines(document: &str, removed: &mut Removed) -> String {
+    static LINE: LazyLock<Regex> = LazyLock::new(|| regex(&format!(r"(?m)^([ #-]*({NAME}): +)([^\s|>][^\r\n]*)")));
+    blank_values(&LINE, document, removed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_judged_by_their_last_words() {
+        for name in ["wandb_key", "--hub-token", "DB_PASSWORD_2", "secretKey", "HFTOKEN", "api_keys", "token", "--key"]
+        {
+            assert!(is_secret(name, "x"), "{name}");
+        }
+        for name in ["key", "s3_key", "keys", "eos_token", "tokens", "tokenizer", "bos_token_id", "secret.bin", ""] {
+            assert!(!is_secret(name, "x"), "{name}");
+        }
+        assert!(!is_secret("vit.register_token", "model-00001-of-00002.safetensors"));
+    }
+}
