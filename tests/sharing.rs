@@ -1,14 +1,19 @@
 //! Links, saved reports, HTML files and exports, and the stored formats that must open for ever.
 
 use serde_json::{Value, json};
-use shardlens_shared::share::{LinkError, Shared};
+use shardlens_shared::share::{Bundle, LinkError, Shared};
 use shardlens_shared::view::View;
 
 use crate::support::server::http;
+use crate::support::tensors::{shard_name, weight};
 use crate::support::{Sandbox, fixture, read_json, sha256};
 
-pub fn unpack(link: &Value) -> Shared {
-    Shared::unpack(&View::parse(link.as_str().unwrap().split_once('#').unwrap().1).packed).unwrap()
+pub fn unpack(link: &Value) -> Bundle {
+    Bundle::unpack(&packed(link)).unwrap()
+}
+
+fn packed(link: &Value) -> String {
+    View::parse(link.as_str().unwrap().split_once('#').unwrap().1).packed
 }
 
 pub const RESULTS: [&str; 5] = [
@@ -19,32 +24,41 @@ pub const RESULTS: [&str; 5] = [
     "check-merge merge/base merge/merged --adapter merge/adapter",
 ];
 
+const LOOKS: [&str; 3] = [
+    "peek merge/base",
+    "peek conversion/nvfp4/conversion-report.json",
+    "preview conversion/nvfp4 layers.0.attn.wq.weight",
+];
+
 #[test]
 fn every_result_travels_three_ways_without_its_paths() {
     let sandbox = Sandbox::with_demo();
     let server = sandbox.serve("");
-    for command in RESULTS {
+    for command in RESULTS.into_iter().chain(LOOKS) {
         let answer = sandbox
             .json(&format!(
                 "{command} --link --save --html r.html --strip-paths --viewer-url https://viewer.test/x/?token=secret"
             ))
             .0;
-        assert!(answer["link"].as_str().unwrap().starts_with("https://viewer.test/x/#r=1."));
+        assert!(answer["link"].as_str().unwrap().starts_with("https://viewer.test/x/#r=2."));
         let (shared, id) = (unpack(&answer["link"]), answer["saved"].as_str().unwrap().rsplit('=').next().unwrap());
         let saved = http("GET", &server.at(&format!("api/saved/{id}")), &[], "").2;
-        assert_eq!(
-            (json!(shared.status()), serde_json::from_slice::<Shared>(&saved).unwrap()),
-            (answer["status"].clone(), shared)
-        );
+        assert_eq!(json!(shared.status()), answer["status"], "{command}");
+        assert_eq!(serde_json::from_slice::<Bundle>(&saved).unwrap().pack(), shared.pack(), "{command}");
         let html = String::from_utf8(sandbox.read("r.html")).unwrap();
-        assert!(html.contains("by Shardlens") && html.contains(&answer["status"].as_str().unwrap().to_uppercase()));
+        assert!(html.contains("by Shardlens") && html.contains(&shared.overall().badge().1.to_uppercase()));
+        assert!(html.contains("Covered: ") && html.contains("data:image/bmp") == command.starts_with("preview"));
         assert!(
             [html, String::from_utf8(saved).unwrap()].iter().all(|text| !text.contains(&sandbox.path(""))),
             "{command}"
         );
     }
     assert_eq!(
-        unpack(&sandbox.json(&format!("share {}", sandbox.latest_job())).0["link"]).report.unwrap().findings()[0]
+        unpack(&sandbox.json(&format!("share {}", sandbox.latest_job())).0["link"])
+            .reports()
+            .next()
+            .unwrap()
+            .findings()[0]
             .code
             .to_string(),
         "tensor-removed"
@@ -97,7 +111,7 @@ fn a_result_is_never_shared_beside_a_manifest_that_has_changed_since() {
     let sandbox = Sandbox::new();
     sandbox.run(&format!("verify {}", sandbox.summed("m", &[("a", 1)]))).exits(0);
     let has_manifest =
-        || unpack(&sandbox.json(&format!("share {}", sandbox.latest_job())).0["link"]).manifest.is_some();
+        || unpack(&sandbox.json(&format!("share {}", sandbox.latest_job())).0["link"]).manifest().is_some();
     assert!(has_manifest());
     sandbox.summed("m", &[("a", 2)]);
     assert!(!has_manifest());
@@ -117,7 +131,7 @@ fn links_are_short_and_refuse_what_is_too_large_or_damaged() {
     let sandbox = Sandbox::new();
     sandbox.write("r.json", conversion_report(48));
     let link = sandbox.json("verify r.json --link").0["link"].take();
-    assert!(link.as_str().unwrap().len() < 4000 && unpack(&link).manifest == Some(conversion_report(48)));
+    assert!(link.as_str().unwrap().len() < 4000 && unpack(&link).manifest() == Some(&conversion_report(48)));
     sandbox.write("r.json", conversion_report(25_000));
     sandbox
         .json("show r.json --link")
@@ -130,8 +144,8 @@ fn links_are_short_and_refuse_what_is_too_large_or_damaged() {
 
     let packed = unpack(&link).pack().unwrap();
     assert_eq!(
-        [&packed[..packed.len() - 9], &format!("2{}", &packed[1..])].map(Shared::unpack),
-        [Err(LinkError::Damaged), Err(LinkError::Newer(2))]
+        [&packed[..packed.len() - 9], &format!("3{}", &packed[1..])].map(Bundle::unpack),
+        [Err(LinkError::Damaged), Err(LinkError::Newer(3))]
     );
 }
 
@@ -143,6 +157,74 @@ fn tables_export_with_names_as_text() {
     assert_eq!(sandbox.read("t.csv"), b"\"file\",\"size\"\r\n\"'=1+1<script>.bin\",1234\r\n");
     assert_eq!(read_json(sandbox.path("t.json")), json!([{ "file": "=1+1<script>.bin", "size": 1234 }]));
     assert!(["t.md", "m.html"].iter().all(|name| !String::from_utf8(sandbox.read(name)).unwrap().contains("<script>")));
+}
+
+#[test]
+fn a_peek_travels_with_its_tensors_its_filter_and_its_failure() {
+    let sandbox = Sandbox::new();
+    sandbox.three_shards("m");
+    std::fs::remove_file(sandbox.path(&format!("m/{}", shard_name(2, 3)))).unwrap();
+    let link = sandbox
+        .json("peek m/model.safetensors.index.json --filter layers.2 --link --html p.html")
+        .is("failed")
+        .0["link"]
+        .take();
+    let bundle = unpack(&link);
+    assert_eq!((bundle.status().to_string(), bundle.view().filter), ("failed".to_owned(), "layers.2".to_owned()));
+    assert_eq!(bundle.contents().unwrap().stored.len(), 2);
+    let html = String::from_utf8(sandbox.read("p.html")).unwrap();
+    assert!(html.contains("FAILED") && html.contains("Tensors that match “layers.2”"), "{html}");
+    // The released type has no room for headers, so it must not open this as a sound manifest.
+    assert_eq!(Shared::unpack(&packed(&link)), Err(LinkError::Newer(2)));
+}
+
+#[test]
+fn the_released_type_still_packs_version_1_and_opens_a_later_report() {
+    let sandbox = Sandbox::with_demo();
+    let shared = Shared::unpack(&packed(&sandbox.json(&format!("{} --link", RESULTS[1])).0["link"])).unwrap();
+    assert!(shared.manifest.is_some() && shared.html().contains("FAILED"));
+    let packed = shared.pack().unwrap();
+    assert_eq!((&packed[..2], Shared::unpack(&packed)), ("1.", Ok(shared)));
+}
+
+#[test]
+fn a_large_picture_is_made_small_enough_for_a_link_but_saved_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.model("m", &[weight("w", &[512, 1024], 0)]);
+    let answer = sandbox.json("preview m w --link --save").is("passed").0;
+    let id = answer["saved"].as_str().unwrap().rsplit('=').next().unwrap();
+    let saved: Bundle = serde_json::from_str(&sandbox.serve("").get(&format!("saved/{id}")).1).unwrap();
+    let linked = unpack(&answer["link"]);
+    let (whole, small) = (&saved.previews()[0], &linked.previews()[0]);
+    assert!(small.picture.values.len() <= 1 << 15 && whole.picture.values.len() > 1 << 15);
+    assert_eq!((&small.picture.window, &small.stats), (&whole.picture.window, &whole.stats));
+}
+
+#[test]
+fn the_sender_is_told_what_was_removed_and_who_can_open_the_link() {
+    let sandbox = Sandbox::new();
+    let manifest = json!({
+        "argv": ["--hub-token", "S3CRET"], "wandb_key": "S3CRET", "env": [{ "name": "DB_PASSWORD", "value": "S3CRET" }],
+        "cwd": "/home/S3CRET", "files": [{ "path": "a.bin", "size": 1 }],
+    });
+    sandbox.write("m.json", manifest.to_string());
+    let ran = sandbox.run("show m.json --link --html m.html --strip-paths").exits(0).says("only on this machine");
+    let ran = ran.says("the value of --hub-token").says("the value of wandb_key").says("the value of DB_PASSWORD");
+    let bundle = unpack(&json!(ran.stdout.lines().last().unwrap()));
+    assert!(bundle.manifest().unwrap().contains("a.bin") && !json!(bundle).to_string().contains("S3CRET"));
+    assert!(!String::from_utf8(sandbox.read("m.html")).unwrap().contains("S3CRET"));
+    sandbox.run("show m.json --viewer-url https://viewer.test/").says("Anyone who has it and can reach viewer.test");
+}
+
+#[test]
+fn a_peek_is_cleaned_in_its_table_and_its_metadata() {
+    let (sandbox, token) = (Sandbox::new(), format!("hf_{}", "a".repeat(34)));
+    sandbox.model("m", &[weight(&token, &[1], 0)]);
+    sandbox.write("m/config.json", json!({ "wandb_key": "S3CRET", "bos_token_id": 1 }).to_string());
+    let answer = sandbox.json("peek m --table t.csv --link").0;
+    let shared = json!(unpack(&answer["link"])).to_string() + &String::from_utf8(sandbox.read("t.csv")).unwrap();
+    assert!(shared.contains("bos_token_id") && !shared.contains("S3CRET") && !shared.contains(&token), "{shared}");
+    assert_eq!(answer["redacted"], json!(["a Hub token or AWS key", "the value of wandb_key"]));
 }
 
 /// These files are never changed: users hold others like them.
@@ -165,7 +247,7 @@ fn what_format_version_1_stored_still_opens_whole() {
     assert_eq!(jobs.column("jobs", "kind"), json!(["check-merge", "diff", "scan", "verify"]));
     for id in jobs.list("jobs").iter().map(|job| job["id"].as_str().unwrap()) {
         let stored = &read_json(fixture(&format!("stored/v1/state/jobs/{id}/report.json")))["content"];
-        assert!(holds(&json!(unpack(&sandbox.json(&format!("share {id}")).0["link"]).report), stored), "{id}");
+        assert!(holds(&json!(unpack(&sandbox.json(&format!("share {id}")).0["link"]))["report"], stored), "{id}");
     }
     sandbox.write("a.txt", "a");
     sandbox.json(&format!("verify {} --root .", fixture("stored/v1/shardlens-manifest.json"))).is("passed");

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use shardlens_shared::api::Saved;
 use shardlens_shared::human;
-use shardlens_shared::share::Shared;
+use shardlens_shared::share::Bundle;
 
 use crate::error::{Error, Result};
 use crate::{state, system};
@@ -12,6 +12,9 @@ use crate::{state, system};
 const MOST_REPORTS: usize = 1000;
 const MOST_BYTES: u64 = 2_000_000_000;
 const ID_BYTES: usize = 16;
+
+/// The verdict of a version 2 report may rest on fields that a reader of version 1 would skip.
+const FORMAT: u32 = 2;
 
 /// A small file beside each report describes it, so that listing need not read them all.
 const LABEL: &str = ".label.json";
@@ -31,25 +34,25 @@ impl SavedReports {
         Self { folder }
     }
 
-    /// Keeps `shared` under a new id.
-    pub fn save(&self, shared: &Shared) -> Result<Saved> {
+    /// Keeps `bundle` under a new id.
+    pub fn save(&self, bundle: &Bundle) -> Result<Saved> {
         self.ensure_room()?;
         let saved = Saved {
             id: system::random_hex::<ID_BYTES>(),
-            name: human::clip(&shared.name, 300).into_owned(),
+            name: human::clip(bundle.name(), 300).into_owned(),
             saved_at: system::now(),
-            status: shared.status(),
+            status: bundle.status(),
         };
         let Files { content, label } = self.files(&saved.id);
         // The label comes last, so that all that is listed is whole.
-        state::write(&content, shared)?;
+        state::write_as(FORMAT, &content, bundle)?;
         state::write(&label, &saved).inspect_err(|_| _ = std::fs::remove_file(&content))?;
         Ok(saved)
     }
 
     /// `None` if there is no such report.
-    pub fn open(&self, id: &str) -> Result<Option<Shared>> {
-        self.find(id).map(|files| state::read(&files.content)).transpose()
+    pub fn open(&self, id: &str) -> Result<Option<Bundle>> {
+        self.find(id).map(|files| state::read_up_to(FORMAT, &files.content)).transpose()
     }
 
     /// Newest first.

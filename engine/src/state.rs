@@ -21,14 +21,23 @@ struct Stored<T> {
 }
 
 pub fn write<T: Serialize>(path: &Path, content: &T) -> Result<()> {
-    system::write_private_file(path, |file| Ok(serde_json::to_writer(file, &Stored { format: FORMAT, content })?))
+    write_as(FORMAT, path, content)
+}
+
+/// For a kind of file whose format has a later version than the others.
+pub fn write_as<T: Serialize>(format: u32, path: &Path, content: &T) -> Result<()> {
+    system::write_private_file(path, |file| Ok(serde_json::to_writer(file, &Stored { format, content })?))
 }
 
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    read_up_to(FORMAT, path)
+}
+
+pub fn read_up_to<T: DeserializeOwned>(latest_format: u32, path: &Path) -> Result<T> {
     let read = || -> Result<T, Box<dyn std::error::Error>> {
         let bytes = fs::read(path)?;
         match serde_json::from_slice::<Stored<IgnoredAny>>(&bytes)?.format {
-            FORMAT => Ok(serde_json::from_slice::<Stored<T>>(&bytes)?.content),
+            format if format <= latest_format => Ok(serde_json::from_slice::<Stored<T>>(&bytes)?.content),
             newer => Err(format!("it has format version {newer}, which needs a newer Shardlens").into()),
         }
     };

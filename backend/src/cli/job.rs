@@ -8,7 +8,7 @@ use shardlens_engine::{Engine, Error, Job, JobRequest};
 use shardlens_shared::api::{JobState, Kind, SlurmChoice, Task};
 use shardlens_shared::check::Report;
 use shardlens_shared::finding::Status;
-use shardlens_shared::share::Shared;
+use shardlens_shared::share::Bundle;
 use shardlens_shared::source::Location;
 
 use super::Output;
@@ -101,7 +101,7 @@ impl JobOptions {
         let mut report = follow(&job).map_err(|error| self.explain(error, &job))?;
 
         let task = &job.request().task;
-        let shared = async { Shared::of_job(engine.source(), task, report.clone()).await };
+        let shared = async { Bundle::of_job(engine.source(), task, report.clone().into()).await };
         let (addresses, failures) = self.sharing.share(|| report.table(), shared).await;
         report.add(failures);
         if out.is_json {

@@ -2,19 +2,21 @@
 
 use anyhow::Result;
 use shardlens_shared::api::Progress;
-use shardlens_shared::catalog::{FileRow, Filter, Item, Listing, LongArrays, MetadataEntry, family_table};
+use shardlens_shared::catalog::{Contents, FileRow, Filter, Item, Listing, LongArrays, MetadataEntry, family_table};
 use shardlens_shared::check::{Opened, PeekReport};
 use shardlens_shared::checkpoint::{ExpectedFiles, FileLookup};
 use shardlens_shared::finding::Status;
 use shardlens_shared::human;
 use shardlens_shared::profile::{Configs, ModelProfile, Totals};
+use shardlens_shared::share::{Bundle, Check};
 use shardlens_shared::source::{Location, Source};
 use shardlens_shared::table::{Cell, Table};
+use shardlens_shared::view::{Tab, View};
 
 use super::Output;
 use super::input::{self, Places};
 use super::progress::Meter;
-use super::share::TableFile;
+use super::share::{Addresses, Sharing};
 
 /// Unless all are asked for, a table has at most this many rows.
 const MOST_ROWS: usize = 100;
@@ -42,7 +44,7 @@ pub struct Peek {
     #[arg(long, value_name = "WORDS", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     metadata: Option<String>,
     #[command(flatten)]
-    table: TableFile,
+    sharing: Sharing,
 }
 
 /// Which tensors the table lists.
@@ -65,11 +67,13 @@ struct Answer<'a, R> {
     report: &'a R,
     #[serde(skip_serializing_if = "Option::is_none")]
     metadata: Option<Vec<MetadataEntry>>,
+    #[serde(flatten)]
+    addresses: &'a Addresses,
 }
 
 impl Peek {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let Self { source, places, selection, metadata, table } = self;
+        let Self { source, places, selection, metadata, sharing } = self;
         let (engine, mut meter) = (super::engine()?, Meter::new());
         let progress = move |_: &FileLookup, done, total| meter.show(&Progress::of_headers(done, total));
         let expected = ExpectedFiles::open(engine.source(), &input::read(source)?, &places.into()).await?;
@@ -81,14 +85,17 @@ impl Peek {
             }
         };
         let (opened, configs) = futures::join!(Opened::of(engine.source(), expected.clone(), progress), read_configs);
-        let report = PeekReport::new(&opened);
-        table.write(|| selection.every_tensor(&opened))?;
+        let mut report = PeekReport::new(&opened);
+        let bundle = selection.bundle(engine.source(), &opened, &report);
+        let (addresses, failures) = sharing.share(|| selection.every_tensor(&opened), bundle).await;
+        report.findings.extend(failures);
+        report.status = Status::of(&report.findings);
         let metadata = match metadata {
             Some(words) => Some(whole_metadata(engine.source(), &opened, &configs, &words).await?),
             None => None,
         };
         if out.is_json {
-            out.json(&Answer { report: &report, metadata });
+            out.json(&Answer { report: &report, metadata, addresses: &addresses });
         } else {
             out.line(report.source);
             match metadata {
@@ -96,6 +103,7 @@ impl Peek {
                 None => print_model(out, &opened, &configs, &selection, &FileRow::all(&report)),
             }
             out.verdict(&report.findings, &report.summary());
+            addresses.print(out);
         }
         let status = report.status;
         // The process is about to end, and freeing a million names takes a while.
@@ -115,6 +123,22 @@ impl Selection {
         } else {
             make(Listing::of_stored_tensors(opened).items().filter(passes).collect(), Item::titles(false))
         }
+    }
+
+    /// The peek as it is shared. It opens on the tensors that were chosen.
+    async fn bundle(&self, source: &dyn Source, opened: &Opened, report: &PeekReport<'_>) -> Bundle {
+        let now = shardlens_engine::system::now();
+        let mut bundle = Bundle::of_source(&opened.subject, now.clone());
+        bundle.add_check(Check::of_headers(report, now));
+        bundle.set_contents(Some(Contents::read(source, opened).await.into()));
+        let tab = if bundle.manifest().is_some() { Tab::Tensors } else { Tab::Overview };
+        bundle.set_view(&View {
+            tab,
+            filter: self.filter.clone(),
+            stored: self.stored.then_some(true),
+            ..View::default()
+        });
+        bundle
     }
 
     fn every_tensor(&self, opened: &Opened) -> Table {

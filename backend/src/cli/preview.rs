@@ -6,16 +6,20 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 use shardlens_engine::Engine;
-use shardlens_shared::finding::Status;
+use shardlens_engine::system::now;
+use shardlens_shared::finding::{Finding, Status};
 use shardlens_shared::header::npy_header;
 use shardlens_shared::quant::Values;
+use shardlens_shared::share::{Bundle, Check};
 use shardlens_shared::source::Location;
+use shardlens_shared::table::Table;
 use shardlens_shared::values::{Address, PreviewRequest, Subjects};
 use shardlens_shared::view::parse_range;
 
 use super::destination::Destination;
 use super::engine::{Device, EngineOptions};
 use super::input::{self, Places};
+use super::share::{Addresses, Sharing};
 use super::{Output, png};
 
 const EXAMPLES: &str = "\
@@ -53,6 +57,8 @@ pub struct Preview {
     places: Places,
     #[command(flatten)]
     engine: EngineOptions,
+    #[command(flatten)]
+    sharing: Sharing,
 }
 
 fn range(text: &str) -> Result<Range<u64>, &'static str> {
@@ -61,7 +67,7 @@ fn range(text: &str) -> Result<Range<u64>, &'static str> {
 
 impl Preview {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let Self { source, tensor, png, npy, device, slice, rows, columns, places, mut engine } = self;
+        let Self { source, tensor, png, npy, device, slice, rows, columns, places, mut engine, sharing } = self;
         engine.device = device;
         let of = Address { source: input::read(source)?, placement: places.into(), tensor };
         let png = png.as_deref().map(Destination::new).transpose()?;
@@ -72,7 +78,11 @@ impl Preview {
         if let Values::Broken(fault) = &weight.values
             && fault.status() == Status::Failed
         {
-            return Ok(out.conclude(&[weight.blame((**fault).clone())], "It cannot be decoded.", json!({})));
+            let fault = weight.blame((**fault).clone());
+            let mut bundle = Bundle::new(&opened.subject.name);
+            bundle.add_check(Check::of_undecodable(&weight.name, fault.clone().into(), now()));
+            let shared = sharing.share(Table::default, async { bundle }).await;
+            return Ok(conclude(out, vec![fault], "It cannot be decoded.", json!({}), shared));
         }
         let request = PreviewRequest { of, minus: None, slice, rows, columns, pixels: Some(png::PIXELS) };
         let subjects = Subjects::new(&request, &opened, None)?;
@@ -87,7 +97,9 @@ impl Preview {
             out.line(&preview.tensor);
             out.table(&preview.table());
         }
-        Ok(out.conclude(&preview.findings(), &preview.caption(), preview.summary()))
+        let bundle = async { Bundle::of_preview(&opened.subject.name, &request, preview.clone(), now()) };
+        let shared = sharing.share(|| preview.table(), bundle).await;
+        Ok(conclude(out, preview.findings(), &preview.caption(), preview.summary(), shared))
     }
 }
 
@@ -101,4 +113,26 @@ fn write_npy(engine: &Engine, target: &Subjects, mut file: Destination) -> Resul
         file.append(&bytes)
     })?;
     file.write(&[])
+}
+
+/// Ends the command, with what came of sharing its result.
+fn conclude(
+    out: &mut Output,
+    findings: Vec<Finding>,
+    summary: &str,
+    answer: serde_json::Value,
+    (addresses, failures): (Addresses, Vec<Finding>),
+) -> Status {
+    #[derive(serde::Serialize)]
+    struct Answer<'a> {
+        #[serde(flatten)]
+        answer: serde_json::Value,
+        #[serde(flatten)]
+        addresses: &'a Addresses,
+    }
+    let status = out.conclude(&[findings, failures].concat(), summary, Answer { answer, addresses: &addresses });
+    if !out.is_json {
+        addresses.print(out);
+    }
+    status
 }

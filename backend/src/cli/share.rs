@@ -1,6 +1,6 @@
 //! The ways in which a result leaves a command, and the commands `share` and `reports`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
@@ -8,7 +8,9 @@ use serde_json::json;
 use shardlens_engine::system;
 use shardlens_shared::api::Saved;
 use shardlens_shared::finding::{Finding, Status};
-use shardlens_shared::share::Shared;
+use shardlens_shared::human;
+use shardlens_shared::redact::Redactor;
+use shardlens_shared::share::{Bundle, who_can_open};
 use shardlens_shared::table::{Export, Table};
 use shardlens_shared::view::View;
 use url::Url;
@@ -17,24 +19,8 @@ use super::Output;
 use super::destination::Destination;
 use super::history::find_job;
 
-/// `--table`.
-#[derive(clap::Args)]
-pub struct TableFile {
-    /// Write the whole table to a .csv, .json or .md file
-    #[arg(long, value_name = "FILE", value_parser = table_file)]
-    table: Option<(PathBuf, Export)>,
-}
-
 fn table_file(path: &str) -> Result<(PathBuf, Export), &'static str> {
     Ok((path.into(), path.rsplit('.').next().unwrap_or_default().parse()?))
-}
-
-impl TableFile {
-    pub fn write(&self, table: impl FnOnce() -> Table) -> Result<()> {
-        self.table
-            .as_ref()
-            .map_or(Ok(()), |(path, kind)| Destination::new(path)?.write(table().export(*kind).as_bytes()))
-    }
 }
 
 #[derive(clap::Args)]
@@ -55,22 +41,38 @@ pub struct Sharing {
     /// The viewer that addresses point to; alone, it implies --link [default: http://127.0.0.1:7420/]
     #[arg(long, value_name = "URL")]
     viewer_url: Option<Url>,
-    #[command(flatten)]
-    table: TableFile,
+    /// Write the whole table to a .csv, .json or .md file
+    #[arg(long, value_name = "FILE", value_parser = table_file)]
+    table: Option<(PathBuf, Export)>,
 }
 
-/// The addresses under which a result was shared.
+/// The addresses under which a result was shared, and what was taken out of it first.
 #[derive(Default, Serialize)]
 pub struct Addresses {
     #[serde(skip_serializing_if = "Option::is_none")]
     link: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     saved: Option<String>,
+    /// Who can open them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    audience: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    redacted: Vec<String>,
 }
 
 impl Addresses {
+    /// The remarks go to standard error, so that the addresses stay the last lines of the output.
     pub fn print(&self, out: &mut Output) {
+        const MOST_LISTED: usize = 20;
         self.link.iter().chain(&self.saved).for_each(|address| out.line(address));
+        out.flush();
+        self.audience.iter().for_each(|audience| crate::say(audience));
+        for what in self.redacted.iter().take(MOST_LISTED) {
+            crate::say(&format!("removed before sharing: {what}"));
+        }
+        if let more @ 1.. = self.redacted.len().saturating_sub(MOST_LISTED) {
+            crate::say(&format!("and {}; --json lists them all", human::count(more, "more thing")));
+        }
     }
 }
 
@@ -87,27 +89,39 @@ impl Sharing {
     pub async fn share(
         &self,
         table: impl FnOnce() -> Table,
-        shared: impl Future<Output = Shared>,
+        bundle: impl Future<Output = Bundle>,
     ) -> (Addresses, Vec<Finding>) {
-        let mut addresses = Addresses::default();
-        let mut results = vec![self.table.write(|| table().redacted(self.strip_paths))];
+        let (mut addresses, mut redactor) = (Addresses::default(), Redactor::new(self.strip_paths));
+        let mut results = Vec::new();
+        if let Some((path, kind)) = &self.table {
+            results.push(write(path, &redactor.table(table()).export(*kind)));
+        }
         if self.is_wanted() {
-            let (shared, viewer) = (shared.await.redacted(self.strip_paths), self.viewer());
+            let bundle = bundle.await.redacted(&mut redactor);
             if self.wants_link() {
-                let packed = shared.pack().map_err(|error| anyhow!("{error}; use --save or --html FILE instead"));
-                results
-                    .push(packed.map(|packed| addresses.link = Some(View { packed, ..View::default() }.at(&viewer))));
+                results.push(self.link_to(&bundle).map(|link| addresses.link = Some(link)));
             }
             if self.save {
-                let saved = super::engine().and_then(|engine| Ok(engine.saved_reports().save(&shared)?));
-                results.push(
-                    saved.map(|saved| addresses.saved = Some(View { saved: saved.id, ..View::default() }.at(&viewer))),
-                );
+                results.push(self.save(&bundle).map(|address| addresses.saved = Some(address)));
             }
-            results.extend(self.html.iter().map(|path| Destination::new(path)?.write(shared.html().as_bytes())));
+            results.extend(self.html.iter().map(|path| write(path, &bundle.html())));
         }
+        if addresses.link.is_some() || addresses.saved.is_some() {
+            addresses.audience = Some(format!("{} --viewer-url sets where it points.", who_can_open(&self.viewer())));
+        }
+        addresses.redacted = redactor.removed();
         let failures = results.into_iter().filter_map(Result::err);
         (addresses, failures.map(|error| Finding::unusable(format!("{error:#}"))).collect())
+    }
+
+    fn link_to(&self, bundle: &Bundle) -> Result<String> {
+        let packed = bundle.pack().map_err(|error| anyhow!("{error}; use --save or --html FILE instead"))?;
+        Ok(View { packed, ..View::default() }.at(&self.viewer()))
+    }
+
+    fn save(&self, bundle: &Bundle) -> Result<String> {
+        let saved = super::engine()?.saved_reports().save(bundle)?;
+        Ok(View { saved: saved.id, ..View::default() }.at(&self.viewer()))
     }
 
     fn viewer(&self) -> Url {
@@ -115,6 +129,10 @@ impl Sharing {
         let usual = || format!("http://127.0.0.1:{}/", super::serve::USUAL_PORT).parse().expect("the address is valid");
         self.viewer_url.clone().or_else(of_environment).unwrap_or_else(usual)
     }
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    Destination::new(path)?.write(text.as_bytes())
 }
 
 /// Share the result of a finished job
@@ -133,10 +151,10 @@ impl Share {
         let job = find_job(&engine, &self.job)?;
         let report =
             job.report()?.with_context(|| format!("job {} has no result: it is {}", self.job, job.state().label()))?;
-        self.sharing.link |= !self.sharing.is_wanted() && self.sharing.table.table.is_none();
+        self.sharing.link |= !self.sharing.is_wanted() && self.sharing.table.is_none();
         let (addresses, failures) = self
             .sharing
-            .share(|| report.table(), Shared::of_job(engine.source(), &job.request().task, report.clone()))
+            .share(|| report.table(), Bundle::of_job(engine.source(), &job.request().task, report.clone().into()))
             .await;
         if out.is_json {
             out.answer(&failures, addresses);

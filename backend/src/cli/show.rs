@@ -7,7 +7,7 @@ use shardlens_shared::checkpoint::{Document, Input};
 use shardlens_shared::finding::Status;
 use shardlens_shared::human;
 use shardlens_shared::manifest::Manifest;
-use shardlens_shared::share::Shared;
+use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Located, Location, Source, SourceError};
 
 use super::share::{Addresses, Sharing};
@@ -41,9 +41,10 @@ impl Show {
             Input::Text { text, .. } => Document::parse(text),
             Input::At(at) => read(super::engine()?.source(), &at).await,
         };
-        let Document { text, mut manifest } = document.context(name.clone())?;
-        let shared = async { Shared::of_manifest(name.clone(), text.clone(), system::now()) };
-        let (addresses, failures) = self.sharing.share(|| manifest.file_table(), shared).await;
+        let document = document.context(name.clone())?;
+        let shared = async { Bundle::of_manifest(&name, &document, system::now()) };
+        let (addresses, failures) = self.sharing.share(|| document.manifest.file_table(), shared).await;
+        let Document { text, mut manifest } = document;
         let summary = manifest.summary();
         manifest.findings.extend(failures);
         if out.is_json {

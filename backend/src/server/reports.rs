@@ -6,7 +6,8 @@ use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
 use shardlens_engine::Error;
 use shardlens_shared::api::Saved;
-use shardlens_shared::share::Shared;
+use shardlens_shared::redact::Redactor;
+use shardlens_shared::share::Bundle;
 
 use super::{ApiError, Id, ServerState, on_own_thread};
 
@@ -18,15 +19,18 @@ pub async fn list(server: ServerState) -> Result<Json<Vec<Saved>>, ApiError> {
     on_own_thread(async move || Ok(Json(server.engine.saved_reports().list()))).await
 }
 
-pub async fn save(server: ServerState, shared: Result<Json<Shared>, JsonRejection>) -> Result<Json<Saved>, ApiError> {
-    let Json(shared) = shared?;
+pub async fn save(server: ServerState, bundle: Result<Json<Bundle>, JsonRejection>) -> Result<Json<Saved>, ApiError> {
+    let Json(bundle) = bundle?;
     let refusal = |error: Error| ApiError::new(StatusCode::INSUFFICIENT_STORAGE, error.to_string());
-    on_own_thread(async move || server.engine.saved_reports().save(&shared.redacted(false)).map(Json).map_err(refusal))
-        .await
+    on_own_thread(async move || {
+        let bundle = bundle.redacted(&mut Redactor::new(false));
+        server.engine.saved_reports().save(&bundle).map(Json).map_err(refusal)
+    })
+    .await
 }
 
 /// This needs no token, so a failure tells nothing of the server's folders.
-pub async fn open(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<Shared>, ApiError> {
+pub async fn open(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<Bundle>, ApiError> {
     let unreadable = |error| {
         let cause = if let Error::State { cause, .. } = error { cause } else { error.to_string() };
         ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the report cannot be read: {cause}"))

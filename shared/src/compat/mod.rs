@@ -7,3 +7,4 @@ pub mod catalog;
 pub mod job;
 mod names;
 pub mod reports;
+pub mod shared;

@@ -76,14 +76,8 @@ impl Redactor {
 
     /// Free text, such as a message, an address or a command.
     pub(crate) fn text(&mut self, text: &mut String) {
-        // Most strings are tensor names, which this cheap test rules out.
-        let may_hold_any = text.contains(['/', '\\', '=', ':'])
-            || ["hf_", "IA", "Bearer", "--"].iter().any(|sign| text.contains(sign));
-        if !may_hold_any {
-            return;
-        }
-        *text = secrets::from_text(text, &mut self.removed);
-        if let Some(folders) = &mut self.folders {
+        secrets::from_text(text, &mut self.removed);
+        if let Some(folders) = self.folders.as_mut().filter(|_| text.contains(['/', '\\'])) {
             *text = folders.strip(text, &mut self.removed);
         }
     }
@@ -96,8 +90,12 @@ impl Redactor {
         tree.iter_mut().for_each(|tree| self.value(tree));
         let replaced = std::mem::replace(&mut self.replaced, outer);
 
-        let mut edited = secrets::from_lines(document, &mut self.removed);
-        self.text(&mut edited);
+        let mut edited = String::with_capacity(document.len());
+        for mut line in document.split_inclusive('\n').map(str::to_owned) {
+            secrets::from_line(&mut line, &mut self.removed);
+            self.text(&mut line);
+            edited += &line;
+        }
         let is_as_cleaned = |edited: &str| manifest::tree_of(edited) == tree;
         if tree.is_none() || is_as_cleaned(&edited) {
             return edited;

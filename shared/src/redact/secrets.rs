@@ -63,6 +63,12 @@ pub(super) enum Secrecy {
 
 impl Secrecy {
     pub fn of(name: &str) -> Self {
+        // Most names are ruled out by their last letters, without being split into words.
+        let ending = name.trim_end_matches(|letter: char| !letter.is_alphabetic()).to_ascii_lowercase();
+        let mut endings = SECRET_ENDINGS.iter().chain(&["key", "keys", "token", "tokens"]);
+        if !endings.any(|telling| ending.ends_with(telling)) {
+            return Self::None;
+        }
         let words = words(name);
         let (qualifier, last) = match &words[..] {
             [] => return Self::None,
@@ -101,13 +107,41 @@ pub(super) fn is_secret(name: &str, value: &str) -> bool {
     Secrecy::of(name).covers(value)
 }
 
-/// Secrets that show by their shape: the pattern, what takes its place, and what it was.
+/// A secret that shows by its shape.
+struct Shape {
+    /// Only text with one of these is searched, since patterns are slow.
+    signs: &'static [&'static str],
+    pattern: &'static str,
+    replacement: &'static str,
+    what: &'static str,
+}
+
 /// JSON may spell a slash as `\/`.
-const SHAPES: [(&str, &str, &str); 4] = [
-    (r#"(\w:(?:\\?/){2})[^\s"'/@:]*:[^\s"'/@]*@|(https?:(?:\\?/){2})[^\s"'/@]+@"#, "$1$2", "the credentials in a URL"),
-    (r#"(\w:(?:\\?/){2}[^\s"'?]+)\?(?:[^\s"'\\]|\\u0026|\\/)*"#, "$1", "the query of a URL"),
-    (r"\b(hf_[A-Za-z0-9]{30,}|(?:AKIA|ASIA)[A-Z0-9]{16})\b", REDACTED, "a Hub token or AWS key"),
-    (r"\b(Bearer )[\w.~+/=-]+", "${1}REDACTED", "a bearer token"),
+const SHAPES: [Shape; 4] = [
+    Shape {
+        signs: &["@"],
+        pattern: r#"(\w:(?:\\?/){2})[^\s"'/@:]*:[^\s"'/@]*@|(https?:(?:\\?/){2})[^\s"'/@]+@"#,
+        replacement: "$1$2",
+        what: "the credentials in a URL",
+    },
+    Shape {
+        signs: &["?"],
+        pattern: r#"(\w:(?:\\?/){2}[^\s"'?]+)\?(?:[^\s"'\\]|\\u0026|\\/)*"#,
+        replacement: "$1",
+        what: "the query of a URL",
+    },
+    Shape {
+        signs: &["hf_", "AKIA", "ASIA"],
+        pattern: r"\b(hf_[A-Za-z0-9]{30,}|(?:AKIA|ASIA)[A-Z0-9]{16})\b",
+        replacement: REDACTED,
+        what: "a Hub token or AWS key",
+    },
+    Shape {
+        signs: &["Bearer "],
+        pattern: r"\b(Bearer )[\w.~+/=-]+",
+        replacement: "${1}REDACTED",
+        what: "a bearer token",
+    },
 ];
 
 /// Any name that may be a secret's. [`Secrecy::of`] has the last word.
@@ -137,25 +171,38 @@ fn blank_values(pattern: &Regex, text: &str, removed: &mut Removed) -> String {
     pattern.replace_all(text, blank).into_owned()
 }
 
-/// `text` without the secrets in its URLs, commands and assignments.
-pub(super) fn from_text(text: &str, removed: &mut Removed) -> String {
-    static PATTERNS: LazyLock<[Regex; SHAPES.len()]> = LazyLock::new(|| SHAPES.map(|(pattern, ..)| regex(pattern)));
-    let mut text = text.to_owned();
-    for (pattern, (_, replacement, what)) in PATTERNS.iter().zip(SHAPES) {
-        let cleaned = pattern.replace_all(&text, replacement).into_owned();
-        if cleaned != text {
-            removed.note(what.to_owned());
-            text = cleaned;
-        }
-    }
-    ASSIGNMENTS.iter().fold(text, |text, pattern| blank_values(pattern, &text, removed))
+/// A quick test that spares most text the slow patterns.
+fn has_secret_name(text: &str) -> bool {
+    let gives_values = text.contains([':', '=']) || text.contains("--");
+    let mut names = text.split(|letter: char| !letter.is_ascii_alphanumeric() && !"_.-".contains(letter));
+    gives_values && names.any(|name| !name.is_empty() && Secrecy::of(name) != Secrecy::None)
 }
 
-/// `document` without the secrets in lines such as `password: x`, in comments too. This is not for
-/// all text, since a finding about a tensor starts in the same way.
-pub(super) fn from_lines(document: &str, removed: &mut Removed) -> String {
-    static LINE: LazyLock<Regex> = LazyLock::new(|| regex(&format!(r"(?m)^([ #-]*({NAME}): +)([^\s|>][^\r\n]*)")));
-    blank_values(&LINE, document, removed)
+/// Takes the secrets out of the URLs, commands and assignments in `text`.
+pub(super) fn from_text(text: &mut String, removed: &mut Removed) {
+    static PATTERNS: LazyLock<[Regex; SHAPES.len()]> = LazyLock::new(|| SHAPES.map(|shape| regex(shape.pattern)));
+    for (n, shape) in SHAPES.iter().enumerate() {
+        if !shape.signs.iter().any(|sign| text.contains(sign)) {
+            continue;
+        }
+        let cleaned = PATTERNS[n].replace_all(text, shape.replacement).into_owned();
+        if cleaned != *text {
+            removed.note(shape.what.to_owned());
+            *text = cleaned;
+        }
+    }
+    if has_secret_name(text) {
+        ASSIGNMENTS.iter().for_each(|pattern| *text = blank_values(pattern, text, removed));
+    }
+}
+
+/// Takes the secret out of a document's `line` such as `password: x`, in a comment too. This is
+/// not for all text, since a finding about a tensor starts in the same way.
+pub(super) fn from_line(line: &mut String, removed: &mut Removed) {
+    static LINE: LazyLock<Regex> = LazyLock::new(|| regex(&format!(r"^([ #-]*({NAME}): +)([^\s|>][^\r\n]*)")));
+    if has_secret_name(line) {
+        *line = blank_values(&LINE, line, removed);
+    }
 }
 
 #[cfg(test)]

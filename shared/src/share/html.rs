@@ -1,90 +1,176 @@
-//! A result as one HTML file, which has no script and loads nothing.
+//! A source's results as one HTML file, which has no script and loads nothing.
 
-use super::Shared;
-use crate::finding::{Finding, Status};
-use crate::manifest;
-use crate::table::{Table, Tone};
+use std::fmt::Write;
+
+use super::{Bundle, CheckKind, Overall, picture};
+use crate::catalog::Filter;
+use crate::human;
+use crate::manifest::{self, Family};
+use crate::report::Report;
+use crate::table::{Cell, Table};
+use crate::values::Preview;
+use crate::values::paint::Palette;
+use crate::view::{Tab, View};
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <style>
 :root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
 body { max-width: 75rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h1 { font-size: 1.2rem } h2 { font-size: 1rem; margin-top: 2rem }
 div { overflow-x: auto } table { border-collapse: collapse; white-space: nowrap; font-size: .9rem }
 td, th { padding: .2rem .7rem; text-align: left; border-bottom: 1px solid #8884 } .number { text-align: right }
+img { width: 100%; height: 22rem; image-rendering: pixelated; outline: 1px solid #8884 }
 .good { color: light-dark(#11703a, #62d394) } .doubtful { color: light-dark(#8a5a00, #f0c05a) }
 .bad { color: light-dark(#b4232c, #ff9494) }
 </style>
 "#;
 
+const PIXELS_IN_FILE: usize = 1 << 17;
+
 fn escape(text: &str) -> String {
-    html_escape::encode_text(&crate::human::printable(text)).into_owned()
+    html_escape::encode_text(&human::printable(text)).into_owned()
 }
 
-fn section(title: &str, table: &Table) -> String {
-    if table.rows.is_empty() {
-        return String::new();
+/// A table, and the tab that shows it in the viewer.
+struct Section {
+    tab: Tab,
+    title: String,
+    table: Table,
+}
+
+impl Section {
+    fn new(tab: Tab, title: impl Into<String>, table: Table) -> Self {
+        Self { tab, title: title.into(), table }
     }
-    let class = |n: usize| if table.columns[n].is_numeric { "number" } else { "" };
-    let head: String = table
-        .columns
-        .iter()
-        .enumerate()
-        .map(|(n, column)| format!(r#"<th class="{}">{}"#, class(n), escape(&column.title)))
-        .collect();
-    let rows = table.rows.iter().map(|row| {
-        let cells = row
-            .iter()
-            .enumerate()
-            .map(|(n, cell)| format!(r#"<td class="{} {}">{}"#, class(n), cell.tone(), escape(&cell.in_full())));
-        format!("<tr>{}\n", cells.collect::<String>())
-    });
-    format!("<h2>{title}</h2>\n<div><table>\n<tr>{head}\n{}</table></div>\n", rows.collect::<String>())
+
+    /// The rows that the filter of `view` lets through, if it has one.
+    fn filtered(&self, view: &View) -> Option<Self> {
+        let filter = (!view.filter.is_empty()).then(|| Filter::new(&view.filter))?;
+        let passes = |row: &&Vec<Cell>| {
+            let text = |column: usize| row.get(column).map(Cell::text).unwrap_or_default();
+            filter.matches(&text(0), &text(1))
+        };
+        let rows = self.table.rows.iter().filter(passes).cloned().collect();
+        let title = format!("{} that match “{}”", self.title, view.filter);
+        Some(Self::new(self.tab, title, Table { columns: self.table.columns.clone(), rows }))
+    }
+
+    fn html(&self) -> String {
+        if self.table.rows.is_empty() { String::new() } else { heading(&self.title) + &table(&self.table) }
+    }
 }
 
-fn verdict(findings: &[Finding], summary: &str) -> String {
-    let status = Status::of(findings);
-    let item = |finding: &Finding| {
-        format!("<li><b>{} [{}]</b> {}\n", finding.severity, finding.code, escape(&finding.message))
-    };
-    let word = status.to_string().to_uppercase();
+fn heading(title: &str) -> String {
+    format!("<h2>{}</h2>\n", escape(title))
+}
+
+fn table(table: &Table) -> String {
+    let class = |n: usize| if table.columns[n].is_numeric { "number" } else { "" };
+    let mut html = "<div><table>\n<tr>".to_owned();
+    for (n, column) in table.columns.iter().enumerate() {
+        _ = write!(html, r#"<th class="{}">{}"#, class(n), escape(&column.title));
+    }
+    for row in &table.rows {
+        html += "\n<tr>";
+        for (n, cell) in row.iter().enumerate() {
+            _ = write!(html, r#"<td class="{} {}">{}"#, class(n), cell.tone(), escape(&cell.in_full()));
+        }
+    }
+    html + "\n</table></div>\n"
+}
+
+fn verdict(overall: &Overall) -> String {
+    let (tone, word) = overall.badge();
+    let caveat = overall.caveat().unwrap_or_default();
+    let mut html =
+        format!("<p><b class=\"{tone}\">{}</b> {caveat} This file is its sender's claim.\n", word.to_uppercase());
+    for check in overall.checks() {
+        let (tone, word) = check.badge();
+        let (label, summary, provenance) = (check.kind.label(), escape(&check.summary), escape(&check.provenance()));
+        _ = writeln!(html, "<p><b>{label}: <span class=\"{tone}\">{word}</span>.</b> {summary}<br>{provenance}");
+    }
+    html += "<ul>\n";
+    for (_, finding) in overall.findings() {
+        _ = writeln!(html, "<li><b>{} [{}]</b> {}", finding.severity, finding.code, escape(&finding.message));
+    }
+    html + "</ul>\n"
+}
+
+fn preview(title: &str, preview: &Preview) -> String {
+    let preview = picture::shrunk(preview, PIXELS_IN_FILE);
+    let palette = Palette::of(&preview.picture);
+    let limit = human::real(palette.limit.into());
     format!(
-        "<p><b class=\"{}\">{word}</b> {}\n<ul>\n{}</ul>\n",
-        Tone::from(status),
-        escape(summary),
-        findings.iter().map(item).collect::<String>()
+        "{}<img alt=\"Heatmap of the values\" src=\"{}\">\n\
+         <p>{}. From blue at -{limit} to red at {limit}; black is beyond, green NaN and magenta infinite.\n{}",
+        heading(&format!("{title}{}", preview.tensor)),
+        picture::data_url(&preview.picture, palette),
+        escape(&preview.caption()),
+        table(&preview.table()),
     )
 }
 
-impl Shared {
-    pub fn html(&self) -> String {
-        let manifest = self.manifest.as_ref().and_then(|text| manifest::read(text).ok());
-        let name = escape(&self.name);
-        let provenance = escape(&self.provenance().unwrap_or_default());
-        let mut page = format!(
-            "{HEAD}<title>{name} · Shardlens</title>\n<h1>{name}</h1>\n\
-             <p>{provenance} This file is its sender's claim.\n"
-        );
-        match (&self.report, &manifest) {
-            (Some(report), _) => {
-                page += &verdict(report.findings(), &report.summary());
-                page.extend(report.families().map(|(table, _)| section("Families", &table)));
-                page += &section("Results", &report.table());
+/// A verification has none, since its rows are in the table of files.
+fn report_sections(report: &Report) -> Vec<Section> {
+    let Some((families, _)) = report.families() else { return Vec::new() };
+    let kind = CheckKind::from(report.kind());
+    let (tab, label) = (if kind.is_comparison() { Tab::Diff } else { Tab::Scan }, kind.label());
+    vec![
+        Section::new(tab, format!("{label}: families"), families),
+        Section::new(tab, format!("{label}: tensors"), report.table()),
+    ]
+}
+
+impl Bundle {
+    fn sections(&self) -> Vec<Section> {
+        let mut sections = Vec::new();
+        let mut add = |title: &str, table| sections.push(Section::new(Tab::Overview, title, table));
+        match self.manifest().and_then(|text| manifest::read(text).ok()) {
+            Some(manifest) => {
+                // A merge report has two files to a row, so their results have a table of their own.
+                if manifest.family == Family::Merge {
+                    add(&manifest.family.to_string(), manifest.file_table());
+                    add("Files", self.file_table());
+                } else {
+                    add(&manifest.family.to_string(), self.claim_table(&manifest, |_| true));
+                }
+                add("Totals", manifest.total_table());
+                add("Facts", manifest.fact_table());
             }
-            (None, Some(manifest)) => page += &verdict(&manifest.findings, &manifest.summary()),
-            (None, None) => {}
+            None => add("Files", self.file_table()),
         }
-        if let (Some(manifest), Some(text)) = (&manifest, &self.manifest) {
-            page += &section(&manifest.family.to_string(), &manifest.file_table());
-            page += &section("Totals", &manifest.total_table());
-            page += &section("Facts", &manifest.fact_table());
+        let of_headers = self.contents().map(|contents| contents.tables()).unwrap_or_default();
+        let tab = if self.manifest().is_some() { Tab::Tensors } else { Tab::Overview };
+        let of_headers = of_headers.into_iter().map(|(title, table)| Section::new(tab, title, table));
+        // Without a manifest, the model leads, as on its page.
+        let place = if self.manifest().is_some() { sections.len() } else { 0 };
+        sections.splice(place..place, of_headers);
+        sections.extend(self.reports().flat_map(|report| report_sections(report)));
+        sections
+    }
+
+    /// All its results. What the sender had open comes first, after the verdict.
+    pub fn html(&self) -> String {
+        let (name, view) = (escape(self.name()), self.view());
+        let mut page =
+            format!("{HEAD}<title>{name} · Shardlens</title>\n<h1>{name}</h1>\n{}", verdict(&self.overall()));
+        let titles = if self.previews().len() == 3 { ["Base: ", "Other: ", "Difference: "] } else { [""; 3] };
+        page.extend(titles.iter().zip(self.previews()).map(|(title, own)| preview(title, own)));
+
+        let (open, others): (Vec<Section>, Vec<Section>) =
+            self.sections().into_iter().partition(|section| section.tab == view.tab);
+        let filtered: Vec<Section> = open.iter().filter_map(|section| section.filtered(&view)).collect();
+        page.extend(filtered.iter().chain(&open).chain(&others).map(Section::html));
+        if let Some(text) = self.manifest() {
             let lines: Vec<String> = text.lines().map(escape).collect();
-            page += &format!(
-                "<h2>Document</h2>\n<details><summary>As written</summary><div><pre>{}</pre></div></details>\n",
+            page += &heading("Document");
+            _ = writeln!(
+                page,
+                "<details><summary>As written</summary><div><pre>{}</pre></div></details>",
                 lines.join("\n")
             );
         }

@@ -1,11 +1,14 @@
-//! Self-contained links: a manifest and its results, packed to fit in a URL fragment.
+//! Self-contained links: a source's results, packed to fit in a URL fragment.
 //!
-//! Version 1 is `1.` and then, in URL-safe base64 without padding: the length of the compressed
-//! text as four little-endian bytes, that text, the digests lifted out of it, and the first two
-//! bytes of their SHA-256. The text is
-//! the JSON of a [`Shared`], compressed with zlib. Each run of 32 lower-case hex digits that does
-//! not repeat an earlier one is replaced by the byte 1 and stored as 16 bytes: deflate cannot
-//! shrink hex that far, and digests are most of a manifest.
+//! A link is its format version, a dot and then, in URL-safe base64 without padding: the length of
+//! the compressed text as four little-endian bytes, that text, the digests lifted out of it, and
+//! the first two bytes of their SHA-256. The text is the JSON of a [`super::Bundle`], compressed
+//! with zlib. Each run of 32 lower-case hex digits that does not repeat an earlier one is replaced
+//! by the byte 1 and stored as 16 bytes: deflate cannot shrink hex that far, and digests are most
+//! of a manifest.
+//!
+//! Versions 1 and 2 are packed alike. Version 2 has more fields, and its verdict may rest on them,
+//! so a release that knows only version 1 must refuse it.
 
 use std::collections::HashSet;
 
@@ -13,8 +16,9 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use miniz_oxide::inflate::TINFLStatus;
 
-use super::Shared;
 use crate::{human, limits};
+
+pub(crate) const VERSION: u32 = 2;
 
 /// JSON escapes this byte, so it cannot occur in the text.
 const LIFTED: u8 = 1;
@@ -32,36 +36,34 @@ pub enum LinkError {
     Oversized,
 }
 
-impl Shared {
-    pub fn pack(&self) -> Result<String, LinkError> {
-        let json = serde_json::to_vec(self).expect("plain data serialises");
-        if json.len() > limits::LINK_CONTENT_BYTES {
-            return Err(LinkError::TooLarge);
-        }
-        let (text, digests) = lift_digests(&json);
-        // The checksum at the end of the zlib stream does not cover the digests, so one follows them.
-        let compressed = miniz_oxide::deflate::compress_to_vec_zlib(&text, 10);
-        let length = (compressed.len() as u32).to_le_bytes();
-        let packed = URL_SAFE_NO_PAD.encode([&length, &compressed[..], &digests, &checksum(&digests)].concat());
-        if packed.len() > limits::LINK_CHARS { Err(LinkError::TooLarge) } else { Ok(format!("1.{packed}")) }
+pub(crate) fn pack(version: u32, json: &[u8]) -> Result<String, LinkError> {
+    if json.len() > limits::LINK_CONTENT_BYTES {
+        return Err(LinkError::TooLarge);
     }
+    let (text, digests) = lift_digests(json);
+    // The checksum at the end of the zlib stream does not cover the digests, so one follows them.
+    let compressed = miniz_oxide::deflate::compress_to_vec_zlib(&text, 9);
+    let length = (compressed.len() as u32).to_le_bytes();
+    let packed = URL_SAFE_NO_PAD.encode([&length, &compressed[..], &digests, &checksum(&digests)].concat());
+    if packed.len() > limits::LINK_CHARS { Err(LinkError::TooLarge) } else { Ok(format!("{version}.{packed}")) }
+}
 
-    pub fn unpack(packed: &str) -> Result<Self, LinkError> {
-        let (version, data) = packed.split_once('.').ok_or(LinkError::Damaged)?;
-        match version.parse() {
-            Ok(1) => {}
-            Ok(newer @ 2..) => return Err(LinkError::Newer(newer)),
-            _ => return Err(LinkError::Damaged),
-        }
-        let bytes = URL_SAFE_NO_PAD.decode(data).map_err(|_| LinkError::Damaged)?;
-        let (compressed, digests) = split(&bytes).ok_or(LinkError::Damaged)?;
-        let text = miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(compressed, limits::LINK_CONTENT_BYTES)
-            .map_err(|error| {
-                if error.status == TINFLStatus::HasMoreOutput { LinkError::Oversized } else { LinkError::Damaged }
-            })?;
-        serde_json::from_slice(&restore_digests(&text, digests).ok_or(LinkError::Damaged)?)
-            .map_err(|_| LinkError::Damaged)
+/// The JSON in `packed`.
+pub(super) fn unpack(packed: &str) -> Result<Vec<u8>, LinkError> {
+    let (version, data) = packed.split_once('.').ok_or(LinkError::Damaged)?;
+    match version.parse() {
+        Ok(1..=VERSION) => {}
+        Ok(0) | Err(_) => return Err(LinkError::Damaged),
+        Ok(newer) => return Err(LinkError::Newer(newer)),
     }
+    let bytes = URL_SAFE_NO_PAD.decode(data).map_err(|_| LinkError::Damaged)?;
+    let (compressed, digests) = split(&bytes).ok_or(LinkError::Damaged)?;
+    let text = match miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(compressed, limits::LINK_CONTENT_BYTES) {
+        Ok(text) => text,
+        Err(error) if error.status == TINFLStatus::HasMoreOutput => return Err(LinkError::Oversized),
+        Err(_) => return Err(LinkError::Damaged),
+    };
+    restore_digests(&text, digests).ok_or(LinkError::Damaged)
 }
 
 fn checksum(digests: &[u8]) -> [u8; 2] {
@@ -112,6 +114,6 @@ mod tests {
     fn a_link_that_unpacks_without_end_is_refused() {
         let compressed = miniz_oxide::deflate::compress_to_vec_zlib(&vec![b' '; limits::LINK_CONTENT_BYTES + 1], 1);
         let bytes = [&(compressed.len() as u32).to_le_bytes(), &compressed[..], &checksum(&[])].concat();
-        assert_eq!(Shared::unpack(&format!("1.{}", URL_SAFE_NO_PAD.encode(bytes))), Err(LinkError::Oversized));
+        assert_eq!(unpack(&format!("1.{}", URL_SAFE_NO_PAD.encode(bytes))), Err(LinkError::Oversized));
     }
 }

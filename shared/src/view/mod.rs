@@ -127,6 +127,12 @@ impl View {
         Self { job: String::new(), scan_job: String::new(), diff_job: String::new(), ..self }
     }
 
+    /// Looks at the same thing, in the source that `other` has open and with its places and jobs.
+    pub fn within(self, other: &Self) -> Self {
+        let Self { source, packed, saved, root, map, folder, job, scan_job, diff_job, .. } = other.clone();
+        Self { source, packed, saved, root, map, folder, job, scan_job, diff_job, ..self }
+    }
+
     /// The view from which its weight was opened.
     pub fn without_tensor(self) -> Self {
         Self { tensor: String::new(), renamed: String::new(), slice: None, rows: None, columns: None, ..self }

@@ -1,0 +1,223 @@
+//! All of one source's results. A page shows this, and a link, saved report or HTML file holds it.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Check, CheckKind, LinkError, Overall, link, picture};
+use crate::catalog::Contents;
+use crate::checkpoint::{Document, ExpectedFiles};
+use crate::redact::Redactor;
+use crate::report::{Details, Report, VerifyDetails};
+use crate::request::{Kind, Task};
+use crate::source::Source;
+use crate::values::{Preview, PreviewRequest};
+use crate::verdict::Status;
+use crate::view::View;
+
+/// The pixels that a picture keeps in a link, where each takes up to five characters.
+const PIXELS_IN_LINK: usize = 1 << 15;
+
+/// Cloning is cheap. Links and saved reports hold this as JSON, so fields may be added but not
+/// changed. Format version 1 had only the first four.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Bundle {
+    name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    manifest: Option<Arc<str>>,
+    /// The first report.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    report: Option<Arc<Report>>,
+    /// When, and by which release, the manifest was read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    read: Option<(String, String)>,
+    /// Each of another kind.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    more_reports: Vec<Arc<Report>>,
+    /// The checks that have no report: of the manifest, of headers and of a preview.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    checks: Vec<Check>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    contents: Option<Arc<Contents>>,
+    /// One, or those of a base, the other side and their difference.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "picture::sound_previews")]
+    previews: Vec<Arc<Preview>>,
+    /// The fields of the view that the sender had open.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    view: Vec<(String, String)>,
+}
+
+impl Bundle {
+    /// With no results yet. `name` is the source's.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub fn of_manifest(name: impl Into<String>, document: &Document, now: String) -> Self {
+        Self {
+            manifest: Some(document.text.as_str().into()),
+            read: Some((now.clone(), crate::VERSION.to_owned())),
+            checks: vec![Check::of_manifest(document, now)],
+            ..Self::new(name)
+        }
+    }
+
+    /// What is known of an opened source before any listed file is read.
+    pub fn of_source(files: &ExpectedFiles, now: String) -> Self {
+        match files.document() {
+            Some(document) => Self::of_manifest(&files.name, document, now),
+            None => Self::new(&files.name),
+        }
+    }
+
+    /// A verification reads best beside its manifest, unless `document` is no longer that one.
+    pub fn of_report(report: Report, document: Option<&Document>) -> Self {
+        let mut bundle = Self::new(report.name());
+        bundle.add_report(report.into());
+        let verified_id = bundle.verification().and_then(|details| details.manifest_id.clone());
+        let own_document = document.filter(|document| Some(document.id()) == verified_id);
+        Self { manifest: own_document.map(|document| document.text.as_str().into()), ..bundle }
+    }
+
+    /// It opens on the picture.
+    pub fn of_preview(name: impl Into<String>, request: &PreviewRequest, preview: Preview, now: String) -> Self {
+        let PreviewRequest { slice, rows, columns, .. } = request.clone();
+        let mut bundle = Self::new(name);
+        bundle.set_view(&View { tensor: preview.tensor.clone(), slice, rows, columns, ..View::default() });
+        bundle.add_check(Check::of_preview(&preview, now));
+        bundle.set_previews(vec![preview.into()]);
+        bundle
+    }
+
+    pub async fn of_job(source: &dyn Source, task: &Task, report: Report) -> Self {
+        let document = match task {
+            Task::Verify(request) => request.source.document(source).await,
+            _ => None,
+        };
+        Self::of_report(report, document.as_ref())
+    }
+
+    /// It takes the place of an earlier report of its kind. A source has one comparison at a time.
+    pub fn add_report(&mut self, report: Arc<Report>) {
+        let slot = |report: &Report| if report.kind() == Kind::CheckMerge { Kind::Diff } else { report.kind() };
+        let others = self.reports().filter(|other| slot(other) != slot(&report));
+        let mut reports: Vec<Arc<Report>> = others.cloned().chain([report.clone()]).collect();
+        self.report = Some(reports.remove(0));
+        self.more_reports = reports;
+    }
+
+    /// It takes the place of an earlier check of its kind.
+    pub fn add_check(&mut self, check: Check) {
+        self.checks.retain(|other| other.kind != check.kind);
+        self.checks.push(check);
+    }
+
+    pub fn set_contents(&mut self, contents: Option<Arc<Contents>>) {
+        self.contents = contents;
+    }
+
+    pub fn set_previews(&mut self, previews: Vec<Arc<Preview>>) {
+        self.previews = previews;
+    }
+
+    /// Keeps what `view` looks at, but not where it finds the source, which differs for a reader.
+    pub fn set_view(&mut self, view: &View) {
+        let pairs = view.clone().within(&View::default()).pairs();
+        self.view = pairs.into_iter().map(|(name, text)| (name.to_owned(), text)).collect();
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The manifest's text.
+    pub fn manifest(&self) -> Option<&str> {
+        self.manifest.as_deref()
+    }
+
+    pub(crate) fn manifest_read(&self) -> Option<&(String, String)> {
+        self.read.as_ref()
+    }
+
+    pub fn reports(&self) -> impl Iterator<Item = &Arc<Report>> {
+        self.report.iter().chain(&self.more_reports)
+    }
+
+    pub(super) fn verification(&self) -> Option<&VerifyDetails> {
+        self.reports().find_map(|report| match &report.details {
+            Details::Verify(details) => Some(details),
+            _ => None,
+        })
+    }
+
+    pub fn contents(&self) -> Option<&Arc<Contents>> {
+        self.contents.as_ref()
+    }
+
+    pub fn previews(&self) -> &[Arc<Preview>] {
+        &self.previews
+    }
+
+    /// The view that the sender had open.
+    pub fn view(&self) -> View {
+        View::from_pairs(&self.view).within(&View::default())
+    }
+
+    /// Whether it says anything about files, beyond what its manifest says.
+    pub fn has_results(&self) -> bool {
+        let has_other_checks = self.checks.iter().any(|check| check.kind != CheckKind::Manifest);
+        self.report.is_some() || self.contents.is_some() || has_other_checks
+    }
+
+    /// The one verdict on all its results.
+    pub fn overall(&self) -> Overall {
+        let mut checks: Vec<Check> = self.reports().map(|report| Check::of_report(report)).collect();
+        checks.extend(self.checks.iter().cloned());
+        let judges_manifest = |check: &Check| matches!(check.kind, CheckKind::Manifest | CheckKind::Verify);
+        if !checks.iter().any(judges_manifest) {
+            checks.extend(self.judge_manifest());
+        }
+        Overall::of(checks)
+    }
+
+    /// Format version 1 holds a manifest without its verdict.
+    fn judge_manifest(&self) -> Option<Check> {
+        let document = Document::parse(self.manifest()?.to_owned()).ok()?;
+        let (checked_at, version) = self.read.clone().unwrap_or_default();
+        Some(Check { version, ..Check::of_manifest(&document, checked_at) })
+    }
+
+    pub fn status(&self) -> Status {
+        self.overall().status()
+    }
+
+    /// As it may leave. `redactor` keeps a list of what it took out.
+    pub fn redacted(&self, redactor: &mut Redactor) -> Self {
+        // The manifest is cleaned as a document, and pictures hold no text. Going through bytes
+        // reuses the reader of links, which keeps the viewer small.
+        let rest = Self { manifest: None, previews: Vec::new(), ..self.clone() };
+        let mut tree: serde_json::Value = serde_json::from_slice(&to_json(&rest)).expect("it is JSON");
+        redactor.value(&mut tree);
+        Self {
+            manifest: self.manifest().map(|text| redactor.document(text).into()),
+            previews: self.previews.clone(),
+            ..serde_json::from_slice(&to_json(&tree)).expect("only free text was changed")
+        }
+    }
+
+    /// The text that goes in a link. Large pictures lose detail.
+    pub fn pack(&self) -> Result<String, LinkError> {
+        let previews = self.previews.iter().map(|preview| picture::shrunk(preview, PIXELS_IN_LINK).into());
+        link::pack(link::VERSION, &to_json(&Self { previews: previews.collect(), ..self.clone() }))
+    }
+
+    /// Reads the text of a link of any format version so far.
+    pub fn unpack(packed: &str) -> Result<Self, LinkError> {
+        serde_json::from_slice(&link::unpack(packed)?).map_err(|_| LinkError::Damaged)
+    }
+}
+
+fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_string(value).expect("plain data serialises").into_bytes()
+}

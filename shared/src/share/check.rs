@@ -1,0 +1,163 @@
+//! The outcome of one check, without its tables.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::checkpoint::Document;
+use crate::ids::{Side, TensorId};
+use crate::report::{Details, Report};
+use crate::request::{Depth, Extent, Kind};
+use crate::tone::Tone;
+use crate::values::Preview;
+use crate::verdict::{CheckDepth, Finding, Inventory, Severity, State, Status, Verdict};
+
+/// In the order in which checks are listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum CheckKind {
+    Verify,
+    Scan,
+    Diff,
+    CheckMerge,
+    Preview,
+    Headers,
+    Manifest,
+}
+
+impl CheckKind {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Verify => "Verification",
+            Self::Scan => "Scan",
+            Self::Diff => "Comparison",
+            Self::CheckMerge => "Merge check",
+            Self::Preview => "Preview",
+            Self::Headers => "Headers",
+            Self::Manifest => "Manifest",
+        }
+    }
+
+    pub fn is_comparison(self) -> bool {
+        matches!(self, Self::Diff | Self::CheckMerge)
+    }
+}
+
+impl From<Kind> for CheckKind {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Verify => Self::Verify,
+            Kind::Scan => Self::Scan,
+            Kind::Diff => Self::Diff,
+            Kind::CheckMerge => Self::CheckMerge,
+        }
+    }
+}
+
+/// Links and saved reports hold this as JSON, so fields may be added but not changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Check {
+    pub kind: CheckKind,
+    pub verdict: Verdict,
+    /// The verdict in a sentence.
+    pub summary: String,
+    pub depth: CheckDepth,
+    /// RFC 3339, in UTC. Empty if a version 1 link did not say.
+    pub checked_at: String,
+    /// The release that made it.
+    pub version: String,
+}
+
+impl Check {
+    fn new(kind: CheckKind, depth: CheckDepth, verdict: Verdict, summary: String, checked_at: String) -> Self {
+        Self { kind, verdict, summary, depth, checked_at, version: crate::VERSION.to_owned() }
+    }
+
+    /// A manifest against itself.
+    pub(super) fn of_manifest(document: &Document, now: String) -> Self {
+        let verdict = Verdict::of_version_1(crate::finding::convert(&document.manifest.findings));
+        Self::new(CheckKind::Manifest, CheckDepth::Manifest, verdict, document.manifest.summary(), now)
+    }
+
+    pub fn of_headers(peek: &crate::check::PeekReport, now: String) -> Self {
+        let verdict = Verdict::of_version_1(crate::finding::convert(&peek.findings));
+        Self::new(CheckKind::Headers, CheckDepth::Headers, verdict, peek.summary(), now)
+    }
+
+    pub(super) fn of_preview(preview: &Preview, now: String) -> Self {
+        let elements = preview.shape.iter().copied().fold(1, u64::saturating_mul);
+        let is_whole = preview.picture.window.elements() == elements;
+        let depth = if is_whole { CheckDepth::Values } else { CheckDepth::SampledValues };
+        let findings = preview.findings().into_iter().map(Into::into).collect();
+        let summary = format!("{}: {}.", preview.tensor, preview.caption());
+        Self::of_one_weight(&preview.tensor, depth, findings, summary, now)
+    }
+
+    /// The preview of a weight that `fault` keeps from being decoded.
+    pub fn of_undecodable(tensor: &str, fault: Finding, now: String) -> Self {
+        Self::of_one_weight(tensor, CheckDepth::Headers, vec![fault], format!("{tensor} cannot be decoded."), now)
+    }
+
+    fn of_one_weight(name: &str, depth: CheckDepth, findings: Vec<Finding>, summary: String, now: String) -> Self {
+        let mut inventory = Inventory::default();
+        inventory.list_tensors(Side::Base, [name].into_iter());
+        inventory.record(TensorId { side: Side::Base, index: 0 }, State::after(&findings));
+        Self::new(CheckKind::Preview, depth, inventory.finish(depth, findings), summary, now)
+    }
+
+    pub(super) fn of_report(report: &Report) -> Self {
+        // A version 1 report has no coverage, but says which depth was asked for.
+        let asked_for = match &report.details {
+            Details::Verify(details) if details.depth == Depth::Hash => CheckDepth::Digests,
+            Details::Verify(_) => CheckDepth::Headers,
+            Details::Scan(_) => CheckDepth::Values,
+            Details::Diff(details) | Details::CheckMerge(details) => match details.depth {
+                Extent::Headers => CheckDepth::Headers,
+                Extent::Sample => CheckDepth::SampledValues,
+                Extent::Full => CheckDepth::Values,
+            },
+        };
+        Self {
+            kind: report.kind().into(),
+            verdict: report.verdict.clone(),
+            summary: report.summary(),
+            depth: report.verdict.coverage().map_or(asked_for, |coverage| coverage.depth),
+            checked_at: report.checked_at.clone(),
+            version: report.version.clone(),
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        self.verdict.status()
+    }
+
+    /// Whether it read all the bytes in its scope, as only a job does.
+    pub(super) fn is_thorough(&self) -> bool {
+        self.kind != CheckKind::Preview && self.depth >= CheckDepth::Bytes
+    }
+
+    pub(super) fn has_warnings(&self) -> bool {
+        self.verdict.findings().iter().any(|finding| finding.severity == Severity::Warning)
+    }
+
+    /// Its status in a word or two. A look at a manifest or at headers is too little for a pass.
+    pub fn badge(&self) -> (Tone, &'static str) {
+        match self.status() {
+            Status::Failed => (Tone::Bad, "failed"),
+            Status::Incomplete => (Tone::Doubtful, "incomplete"),
+            Status::Passed if self.has_warnings() => (Tone::Doubtful, "warnings"),
+            Status::Passed if self.is_thorough() => (Tone::Good, "passed"),
+            Status::Passed => (Tone::Neutral, "no faults"),
+        }
+    }
+
+    /// What it covered and to what depth, when, and by which release.
+    pub fn provenance(&self) -> String {
+        let covered = self.verdict.coverage().map_or_else(|| self.depth.to_string(), ToString::to_string);
+        match self.checked_at.as_str() {
+            "" => format!("Covered: {covered}."),
+            at => format!("Covered: {covered}. Checked {at} by Shardlens {}.", self.version),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The one verdict on a source, which every tab, link and export shows.
+
+use std::collections::HashSet;
+
+use super::{Check, CheckKind};
+use crate::tone::Tone;
+use crate::verdict::{Finding, Status};
+
+/// The verdict of all of a source's checks together.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Overall {
+    checks: Vec<Check>,
+}
+
+impl Overall {
+    pub(super) fn of(mut checks: Vec<Check>) -> Self {
+        if checks.iter().any(|check| check.kind == CheckKind::Verify) {
+            // A verification judges the manifest too, and also the files whose headers could not
+            // be listed. Faults that only the headers show, such as a missing scale, still count.
+            checks.retain(|check| match check.kind {
+                CheckKind::Manifest => false,
+                CheckKind::Headers => check.status() != Status::Incomplete,
+                _ => true,
+            });
+        }
+        checks.sort_by_key(|check| check.kind);
+        Self { checks }
+    }
+
+    /// Those that it rests on, the most thorough kinds first.
+    pub fn checks(&self) -> &[Check] {
+        &self.checks
+    }
+
+    /// The worst of its checks. With none, nothing has earned a pass.
+    pub fn status(&self) -> Status {
+        self.checks.iter().map(Check::status).max().unwrap_or(Status::Incomplete)
+    }
+
+    fn is_verified(&self) -> bool {
+        self.checks.iter().any(|check| check.kind == CheckKind::Verify && check.is_thorough())
+    }
+
+    /// The verdict in a word or two. It is good only once the files were hashed and found right.
+    pub fn badge(&self) -> (Tone, &'static str) {
+        let has_warnings = self.checks.iter().any(Check::has_warnings);
+        match self.status() {
+            _ if self.checks.is_empty() => (Tone::Neutral, "not checked yet"),
+            Status::Failed => (Tone::Bad, "failed"),
+            Status::Incomplete => (Tone::Doubtful, "incomplete"),
+            Status::Passed => match (self.is_verified(), has_warnings) {
+                (true, false) => (Tone::Good, "passed"),
+                (true, true) => (Tone::Doubtful, "passed with warnings"),
+                (false, false) => (Tone::Neutral, "no faults so far"),
+                (false, true) => (Tone::Doubtful, "warnings so far"),
+            },
+        }
+    }
+
+    /// What a reader might wrongly take for proven.
+    pub fn caveat(&self) -> Option<&'static str> {
+        let may_mislead = self.status() == Status::Passed && !self.is_verified();
+        may_mislead.then_some("Not verified: no file has been checked against a digest.")
+    }
+
+    /// The gravest first, each with the check that raised it. What several checks found is listed once.
+    pub fn findings(&self) -> Vec<(CheckKind, &Finding)> {
+        let mut seen = HashSet::new();
+        let mut findings = Vec::new();
+        for check in &self.checks {
+            let new = check.verdict.findings().iter().filter(|finding| seen.insert(&finding.message));
+            findings.extend(new.map(|finding| (check.kind, finding)));
+        }
+        findings.sort_by_key(|(_, finding)| finding.severity);
+        findings
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::CheckKind::{Diff, Headers, Manifest, Scan, Verify};
+    use super::*;
+    use crate::verdict::{CheckDepth, Code, Verdict};
+
+    fn check(kind: CheckKind, depth: CheckDepth, findings: &[Finding]) -> Check {
+        let verdict = Verdict::of_version_1(findings.to_vec());
+        Check { kind, verdict, depth, summary: String::new(), checked_at: String::new(), version: String::new() }
+    }
+
+    fn badge(checks: &[&Check]) -> (Tone, &'static str) {
+        Overall::of(checks.iter().copied().cloned().collect()).badge()
+    }
+
+    #[test]
+    fn only_a_verification_of_content_is_green() {
+        assert_eq!(badge(&[]), (Tone::Neutral, "not checked yet"));
+        let others = [
+            check(Manifest, CheckDepth::Manifest, &[]),
+            check(Headers, CheckDepth::Headers, &[]),
+            check(Verify, CheckDepth::Headers, &[]),
+            check(Scan, CheckDepth::Values, &[]),
+            check(Diff, CheckDepth::Values, &[]),
+        ];
+        assert_eq!(badge(&others.each_ref()), (Tone::Neutral, "no faults so far"));
+        assert_eq!(badge(&[&others[1], &check(Verify, CheckDepth::Digests, &[])]), (Tone::Good, "passed"));
+    }
+
+    #[test]
+    fn no_pass_hides_a_failure_of_another_check() {
+        let fault = [Finding::error(Code::ScaleMissing, "w has no scale")];
+        let verified = check(Verify, CheckDepth::Digests, &[]);
+        for kind in [Headers, Scan, Diff] {
+            assert_eq!(badge(&[&verified, &check(kind, CheckDepth::Headers, &fault)]), (Tone::Bad, "failed"));
+        }
+        let both =
+            Overall::of(vec![check(Headers, CheckDepth::Headers, &fault), check(Scan, CheckDepth::Values, &fault)]);
+        assert_eq!(both.findings(), [(Scan, &fault[0])]);
+    }
+
+    #[test]
+    fn a_verification_covers_files_that_have_no_header_to_list() {
+        let headers = check(Headers, CheckDepth::Headers, &[Finding::not_checked("a.bin is never loaded")]);
+        assert_eq!(badge(&[&headers]), (Tone::Doubtful, "incomplete"));
+        assert_eq!(badge(&[&headers, &check(Verify, CheckDepth::Digests, &[])]), (Tone::Good, "passed"));
+    }
+}
