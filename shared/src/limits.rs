@@ -6,6 +6,10 @@ pub const MANIFEST_BYTES: u64 = 256_000_000;
 /// Nesting of a manifest, or of arrays in GGUF metadata.
 pub const NESTING: usize = 100;
 
+/// Bytes of memory that the copies made for a YAML document's anchors and aliases may take. A few
+/// lines of aliases can otherwise stand for more values than any machine holds.
+pub(crate) const YAML_COPY_BYTES: usize = 256_000_000;
+
 /// Files in one manifest, folder or repository.
 pub const FILES: usize = 1_000_000;
 
