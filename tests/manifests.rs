@@ -111,6 +111,10 @@ fn files_are_found_however_a_script_lays_them_out() {
     for text in [
         format!("\"path\",bytes,sha256\r\n\"a,b.bin\",7,{a}\r\n"),
         format!("sep=;\nOur shards;;\n;;\nfile;size;sha256\na,b.bin;7;{a}\nTotal;7;\n"),
+        format!("note,path,bytes,sha256\n\"two\nlines\",\"a,b.bin\",7,{a}\n"),
+        format!(
+            "common: &common\n  size: 7\nfiles:\n- <<: *common\n  path: a,b.bin\n  sha256: &sum {a}\nlatest: *sum\n"
+        ),
         format!("sha256\tfile\tsize\n{a}\ta,b.bin\t7\n"),
         format!("| File | Size | SHA-256 |\n| --- | --: | --- |\n| `a,b.bin` | 7 | {a} |\n"),
         format!("name: x\nshape:\n  [1, 2]\nfiles:\n- path: a,b.bin\n  size: 7\n  sha256: {a}\n"),

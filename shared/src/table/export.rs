@@ -50,15 +50,8 @@ impl Cell {
     fn csv(&self) -> String {
         match self.value() {
             Value::Null => String::new(),
-            Value::String(text) => {
-                // A spreadsheet takes a cell that starts like this for a formula.
-                let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']) {
-                    "'"
-                } else {
-                    ""
-                };
-                format!("\"{guard}{}\"", text.replace('"', "\"\""))
-            }
+            Value::String(text) if looks_like_formula(&text) => format!("'{text}"),
+            Value::String(text) => text,
             number => number.to_string(),
         }
     }
@@ -69,34 +62,51 @@ impl Cell {
     }
 }
 
+/// Whether a spreadsheet would run a cell with this text.
+fn looks_like_formula(text: &str) -> bool {
+    text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r'])
+}
+
 impl Table {
     pub fn export(&self, kind: Export) -> String {
-        let titles: Vec<Cell> = self.columns.iter().map(|column| Cell::of_text(&column.title)).collect();
-        let line =
-            |row: &[Cell], cell: fn(&Cell) -> String, between| row.iter().map(cell).collect::<Vec<_>>().join(between);
         match kind {
-            Export::Csv => {
-                [&titles].into_iter().chain(&self.rows).map(|row| line(row, Cell::csv, ",") + "\r\n").collect()
-            }
-            Export::Json => {
-                let object = |row: &Vec<Cell>| {
-                    Value::from_iter(self.columns.iter().zip(row).map(|(column, cell)| (&column.title, cell.value())))
-                };
-                format!("{:#}\n", Value::from_iter(self.rows.iter().map(object)))
-            }
-            Export::Markdown => {
-                let rule: Vec<Cell> = self
-                    .columns
-                    .iter()
-                    .map(|column| Cell::of_text(if column.is_numeric { "---:" } else { "---" }))
-                    .collect();
-                [&titles, &rule]
-                    .into_iter()
-                    .chain(&self.rows)
-                    .map(|row| format!("| {} |\n", line(row, Cell::markdown, " | ")))
-                    .collect()
-            }
+            Export::Csv => self.to_csv(),
+            Export::Json => self.to_json(),
+            Export::Markdown => self.to_markdown(),
         }
+    }
+
+    fn titles(&self) -> Vec<Cell> {
+        self.columns.iter().map(|column| Cell::of_text(&column.title)).collect()
+    }
+
+    fn to_csv(&self) -> String {
+        // All text is quoted, so that a spreadsheet which splits at semicolons finds no formula after one.
+        let mut writer = csv::WriterBuilder::new()
+            .quote_style(csv::QuoteStyle::NonNumeric)
+            .terminator(csv::Terminator::CRLF)
+            .flexible(true)
+            .from_writer(Vec::new());
+        for row in [&self.titles()].into_iter().chain(&self.rows) {
+            writer.write_record(row.iter().map(Cell::csv)).expect("writing to memory cannot fail");
+        }
+        let bytes = writer.into_inner().expect("writing to memory cannot fail");
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    fn to_json(&self) -> String {
+        let object = |row: &Vec<Cell>| {
+            Value::from_iter(self.columns.iter().zip(row).map(|(column, cell)| (&column.title, cell.value())))
+        };
+        format!("{:#}\n", Value::from_iter(self.rows.iter().map(object)))
+    }
+
+    fn to_markdown(&self) -> String {
+        let alignments = self.columns.iter().map(|column| if column.is_numeric { "---:" } else { "---" });
+        let rule: Vec<Cell> = alignments.map(Cell::of_text).collect();
+        let line =
+            |row: &Vec<Cell>| format!("| {} |\n", row.iter().map(Cell::markdown).collect::<Vec<_>>().join(" | "));
+        [&self.titles(), &rule].into_iter().chain(&self.rows).map(line).collect()
     }
 }
 
