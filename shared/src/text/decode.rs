@@ -1,4 +1,7 @@
 //! Character encodings: UTF-8 and UTF-16, with or without a byte order mark.
+//!
+//! The standard library decodes both. `encoding_rs` would add its tables of all other encodings to
+//! the viewer, which come to 99 kB after compression.
 
 use super::TextError;
 
@@ -31,6 +34,7 @@ fn utf8(bytes: &[u8]) -> Result<String, TextError> {
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, TextError> {
     let (pairs, odd) = bytes.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.ok().filter(|_| odd.is_empty()).ok_or_else(|| TextError::whole("it is damaged or cut-off UTF-16 text"))
+    let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+    let text = String::from_utf16(&units).ok().filter(|_| odd.is_empty());
+    text.ok_or_else(|| TextError::whole("it is damaged or cut-off UTF-16 text"))
 }
