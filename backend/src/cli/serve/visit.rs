@@ -1,9 +1,8 @@
 //! Getting the user to the viewer: by a tunnel, or in a browser here.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use shardlens_engine::system::{self, variable};
 use url::Url;
 
@@ -24,11 +23,9 @@ pub fn open_browser(url: &Url, state_dir: &Path) -> Result<()> {
         return Ok(());
     }
     let page = state_dir.join(format!("open-{}.html", url.port().unwrap_or_default()));
-    let target = url.as_str().replace('&', "&amp;").replace('"', "&quot;");
+    let target = html_escape::encode_double_quoted_attribute(url.as_str());
     system::write_private_file(&page, |file| {
         write!(file, r#"<!doctype html><meta http-equiv="refresh" content="0;url={target}">"#)
     })?;
-    let mut opener = Command::new("xdg-open");
-    opener.arg(page).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    opener.spawn().map(drop).context("xdg-open")
+    Ok(opener::open(page)?)
 }
