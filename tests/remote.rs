@@ -74,13 +74,13 @@ fn passing_faults_are_ridden_out() {
 fn lasting_faults_are_named_without_the_signature() {
     let (sandbox, hub) = hub();
     let url = format!("{}?signature=secret", hub.file(&shard_name(1, 3)));
-    hub.behave(|hub| hub.expiries = 1);
+    hub.behave(|hub| hub.expiries = u32::MAX);
     assert!(!sandbox.run(&format!("peek {url}")).exits(2).says("may have expired").stdout.contains("secret"));
     sandbox.write(
         "repo/long.safetensors",
         tensors::file(&(0..2000).map(|n| weight(&format!("tensor.{n}"), &[1], 0)).collect::<Vec<_>>()),
     );
-    hub.behave(|hub| hub.changes_etag = true);
+    hub.behave(|hub| (hub.expiries, hub.changes_etag) = (0, true));
     sandbox.json(&format!("peek {}", hub.file("long.safetensors"))).is("incomplete").finds("not-checked", "replaced");
 
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
