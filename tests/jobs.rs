@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, eventually};
+use crate::support::{Sandbox, eventually, read_json, sha256};
 
 /// A folder in which hashing hangs at the last file, and the name of its list.
 fn stuck() -> (Sandbox, String) {
@@ -43,6 +43,29 @@ fn digests_are_reused_only_on_request_and_only_for_untouched_files() {
         sandbox.json(&format!("verify {sums} --reuse")).finds("digest-mismatch", "b").column("files", "reused"),
         json!([true, null])
     );
+}
+
+#[test]
+fn results_that_another_build_recorded_are_never_served() {
+    let sandbox = Sandbox::new();
+    let sums = sandbox.summed("m", &[("a", 10)]);
+    sandbox.json(&format!("verify {sums}")).is("passed");
+    let id = sandbox.latest_job();
+    let path = sandbox.shell(&format!("ls state/jobs/{id}/results/*")).stdout.trim().to_owned();
+
+    // A build that hashed wrongly would have recorded this, and it is believed under our own key.
+    let digest = sha256(sandbox.read("m/a"));
+    let mut wrong: Value =
+        serde_json::from_str(&read_json(sandbox.path(&path)).to_string().replace(&digest, &sha256("other"))).unwrap();
+    sandbox.write(&path, wrong.to_string());
+    sandbox.json(&format!("verify --resume {id}")).is("failed").finds("reused", "1 file");
+
+    // The first release's key was a digest of the work alone.
+    let work = json!({ "at": sandbox.path("m/a"), "size": 10, "algorithms": ["sha256"] });
+    wrong["content"][0]["key"] = json!(sha256(work.to_string())[..32]);
+    sandbox.write(&path, wrong.to_string());
+    sandbox.json(&format!("verify {sums} --reuse")).is("passed").lacks("reused");
+    sandbox.json(&format!("verify --resume {id}")).is("passed").lacks("reused");
 }
 
 #[test]

@@ -14,6 +14,9 @@ use crate::source::{NativeSource, WorkerSource};
 use crate::values::OnProgress;
 use crate::work::{self, Done, ResultReceiver};
 
+/// Changes with the source code, so that no result from before a fix is reused. `build.rs` computes it.
+const RESULTS_VERSION: &str = env!("RESULTS_VERSION");
+
 /// A piece of a job that can be done anywhere, in any order, and twice. That is all that resuming
 /// and Slurm need to know of it.
 pub trait Unit: Clone + Serialize + DeserializeOwned + Send + 'static {
@@ -38,10 +41,11 @@ pub trait Unit: Clone + Serialize + DeserializeOwned + Send + 'static {
     /// Marks a result as one from an earlier run, if its report tells of those one by one.
     fn mark_reused(_: &mut Self::Output) {}
 
-    /// Equal for units that have the same result on the same files.
+    /// Equal for units that have the same result on the same files, in builds from the same source code.
     fn key(&self) -> String {
         let json = serde_json::to_vec(self).expect("plain data serialises");
-        hex::encode(&Sha256::digest(json)[..16])
+        let digest = Sha256::new().chain_update(RESULTS_VERSION).chain_update(json).finalize();
+        hex::encode(&digest[..16])
     }
 }
 
