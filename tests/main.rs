@@ -11,6 +11,7 @@ mod manifests;
 mod model_pages;
 mod quant;
 mod remote;
+mod rewrites;
 mod samples;
 mod scan;
 mod server;

@@ -193,6 +193,42 @@ fn a_file_that_changes_while_nobody_follows_is_hashed_again() {
 }
 
 #[test]
+fn a_file_that_is_rewritten_after_its_task_has_ended_does_not_pass() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    let sandbox = sandbox.with_faulty_disk();
+    let sums = sandbox.summed("m", &[("slow", 900_000), ("a", 2000)]);
+    let running = sandbox.spawn(&format!("verify {sums} --slurm --tasks 2 --json"));
+    sandbox.await_hung_read();
+    running_task(&sandbox);
+    sandbox.write("m/a", [0; 2000]);
+    sandbox.open_gate();
+    let answer = running.wait().answer().is("incomplete").finds("not-checked", "changed during the job");
+    assert_eq!(answer.column("files", "status"), json!(["passed", "not-checked"]));
+}
+
+#[test]
+fn a_late_result_from_before_a_rewrite_is_not_believed() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    let sandbox = sandbox.with_faulty_disk();
+    let sums = sandbox.summed("m", &[("slow", 900_000), ("a", 2000)]);
+    let running = sandbox.spawn(&format!("verify {sums} --slurm --tasks 2"));
+    sandbox.await_hung_read();
+    running_task(&sandbox);
+    running.signal(Signal::INT);
+    running.wait().exits(2);
+
+    // A network file system shows the result for `a` only after the job is resumed.
+    let results = format!("state/jobs/{}/results", sandbox.latest_job());
+    sandbox.shell(&format!("mkdir late; mv {results}/* late")).exits(0);
+    sandbox.write("m/a", [0; 2000]);
+    let following = sandbox.spawn(&format!("verify {sums} --resume --json"));
+    await_stage(&sandbox, "Slurm job");
+    sandbox.shell(&format!("mv late/* {results}")).exits(0);
+    sandbox.open_gate();
+    assert_eq!(following.wait().answer().column("files", "status"), json!(["passed", "failed"]));
+}
+
+#[test]
 fn a_shard_that_is_replaced_during_a_scan_costs_only_its_tensors() {
     let Cluster { _daemons, sandbox } = Cluster::start();
     sandbox.three_shards("m");

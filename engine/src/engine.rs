@@ -72,7 +72,7 @@ impl Engine {
 
     /// Whether the weight files of `checkpoint` are still as they were when it was opened.
     pub fn is_current(&self, checkpoint: &Opened) -> bool {
-        self.block_on(self.source.changed_files(&checkpoint.survey)).is_empty()
+        self.block_on(self.source.is_unchanged(&checkpoint.survey))
     }
 
     /// Decodes a window of a weight, and hands `take` its values row by row, a few million at a time.

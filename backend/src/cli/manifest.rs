@@ -50,20 +50,13 @@ pub struct Manifest {
 impl Manifest {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
         let engine = self.engine.start()?;
-        let Located::Folder { at, files } = engine.source().locate(&self.dir).await.context(self.dir.to_string())?
-        else {
-            bail!("{} is not a folder; `shardlens hash` takes single files", self.dir);
-        };
         // First, so that an output that cannot be written is told before hours of hashing.
         let output = self.output.as_deref().map(super::destination::Destination::new).transpose()?;
-        let own = identity(self.output.as_deref().unwrap_or("/dev/stdout".as_ref()));
-        let is_own = |file: &Listed| {
-            own.is_some() && matches!(at.join(&file.name), Location::Path(path) if identity(path.as_ref()) == own)
-        };
-        let listed: Vec<Listed> =
-            files.into_iter().filter(|file| !is_bookkeeping(&file.name) && !is_own(file)).collect();
+        let (at, listed) = self.list(&engine, &self.dir).await?;
         ensure!(!listed.is_empty(), "{at} has no files to list");
         let files = hash_all(&engine, &at, &listed).await?;
+        let (_, listed_now) = self.list(&engine, &at).await?;
+        ensure!(listed_now == listed, "files came or went in {at} while it was hashed; no manifest was written");
 
         let is_named_sums = self.output.as_ref().is_some_and(|path| path.ends_with("SHA256SUMS"));
         let text = match self.format.unwrap_or(if is_named_sums { Format::Sha256sums } else { Format::Json }) {
@@ -83,6 +76,20 @@ impl Manifest {
             crate::say(format!("{} lists {}", path.display(), human::count(files.len(), "file")));
         }
         Ok(Status::Passed)
+    }
+
+    /// The address of `folder`, pinned to a commit on the Hub, and the files that its manifest lists.
+    async fn list(&self, engine: &Engine, folder: &Location) -> Result<(Location, Vec<Listed>)> {
+        let Located::Folder { at, mut files } = engine.source().locate(folder).await.context(folder.to_string())?
+        else {
+            bail!("{folder} is not a folder; `shardlens hash` takes single files");
+        };
+        let output = identity(self.output.as_deref().unwrap_or("/dev/stdout".as_ref()));
+        let is_output = |file: &Listed| {
+            output.is_some() && matches!(at.join(&file.name), Location::Path(path) if identity(path.as_ref()) == output)
+        };
+        files.retain(|file| !is_bookkeeping(&file.name) && !is_output(file));
+        Ok((at, files))
     }
 }
 
@@ -125,6 +132,7 @@ async fn hash_all(engine: &Engine, folder: &Location, listed: &[Listed]) -> Resu
         progress.seconds = started.elapsed().as_secs_f64();
         meter.show(&progress);
     }
+    hashing.ensure_unchanged().map_err(|error| anyhow::anyhow!("{error}; no manifest was written"))?;
     files.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(files)
 }

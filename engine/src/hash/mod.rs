@@ -9,15 +9,17 @@ mod stream;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures::{StreamExt, TryStreamExt};
 use shardlens_shared::digest::Algorithm;
-use shardlens_shared::source::{Hashed, Location, hash_source};
+use shardlens_shared::source::{Hashed, Location, SourceError, hash_source};
 
 pub use kernel::Kernel;
 pub use schedule::balance;
 
 use self::local::LocalFile;
 use crate::error::Result;
-use crate::source::NativeSource;
+use crate::runtime;
+use crate::source::{AT_ONCE, FileIdentity, NativeSource, open_regular};
 use crate::work::{self, Done, ResultReceiver};
 
 /// A file to hash, by default with SHA-256.
@@ -28,9 +30,30 @@ pub struct HashInput {
     algorithms: Vec<Algorithm>,
 }
 
+#[derive(Clone)]
 enum Place {
     Local(PathBuf),
     Remote(Location),
+}
+
+impl Place {
+    async fn version(&self, source: &NativeSource) -> Result<Option<String>, SourceError> {
+        match self {
+            Self::Local(path) => {
+                let (_, metadata) = open_regular(source.access(), path)?;
+                Ok(Some(FileIdentity::of(&metadata).to_string()))
+            }
+            Self::Remote(at) => source.version(at).await,
+        }
+    }
+
+    /// Names the file in `error`.
+    fn blame(&self, error: SourceError) -> SourceError {
+        match self {
+            Self::Local(path) => error.about(path.display()),
+            Self::Remote(at) => error.about(at),
+        }
+    }
 }
 
 impl HashInput {
@@ -61,6 +84,9 @@ impl HashInput {
 pub struct Hashing {
     results: ResultReceiver<Hashed>,
     bytes: u64,
+    source: Arc<NativeSource>,
+    /// Each file, with the version that its digests are of once it has them.
+    files: Vec<(Place, Option<String>)>,
 }
 
 impl Hashing {
@@ -71,14 +97,31 @@ impl Hashing {
         kernel: Option<Kernel>,
     ) -> Self {
         let bytes = files.iter().map(|file| file.size).fold(0, u64::saturating_add);
-        Self { results: start(source, files, threads, kernel), bytes }
+        let places = files.iter().map(|file| (file.place.clone(), None)).collect();
+        Self { results: start(source, files, threads, kernel), bytes, source: source.clone(), files: places }
     }
 
     /// Waits for the next file to end, and gives its position among the inputs with its digests.
     /// `None` after the last.
     pub async fn next(&mut self) -> Option<(usize, Result<Hashed>)> {
         let (position, outcome) = self.results.next().await?;
-        Some((position, outcome.map(|done| done.output)))
+        let digests = outcome.map(|Done { output, version }| {
+            self.files[position].1 = version;
+            output
+        });
+        Some((position, digests))
+    }
+
+    /// Looks again at the files that have been hashed, and fails for the first that has changed since.
+    pub fn ensure_unchanged(&self) -> Result<()> {
+        let hashed = self.files.iter().filter(|(_, version)| version.is_some());
+        let look_again = async |(place, hashed_version): &(Place, Option<String>)| {
+            let version = place.version(&self.source).await.map_err(|error| place.blame(error))?;
+            let has_changed = version != *hashed_version;
+            if has_changed { Err(place.blame(SourceError::other("it changed after it was hashed"))) } else { Ok(()) }
+        };
+        let looks = futures::stream::iter(hashed).map(look_again).buffered(AT_ONCE);
+        Ok(runtime::block_on(looks.try_collect())?)
     }
 
     /// The bytes read so far.

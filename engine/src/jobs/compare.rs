@@ -21,21 +21,21 @@ use crate::work::ResultReceiver;
 pub async fn diff(run: &Run, request: &DiffRequest) -> Result<DiffReport> {
     let sides = open(run, &request.base, &request.other, &request.placement).await?;
     let plan = DiffPlan::new(&sides, request.depth);
-    let results = run.complete(plan.units(), &[&sides.base, &sides.other]).await?;
+    let results = run.complete(plan.units()).await?;
     Ok(plan.report(&results, &request.only_changed, system::now()))
 }
 
 pub async fn check_merge(run: &Run, request: &MergeRequest) -> Result<DiffReport> {
-    let adapter = Adapter::read(&*run.source, &request.adapter).await?;
+    let adapter = Adapter::read(&run.files, &request.adapter).await?;
     let sides = open(run, &request.base, &request.merged, &request.placement).await?;
     let plan = MergePlan::new(&sides, &adapter);
-    let results = run.complete(plan.units(), &[&sides.base, &sides.other, &adapter.opened]).await?;
+    let results = run.complete(plan.units()).await?;
     Ok(plan.report(&results, system::now()))
 }
 
 async fn open(run: &Run, base: &Location, other: &Location, placement: &Placement) -> Result<Sides> {
     let [base, other] = [base, other].map(|at| Input::At(at.clone()));
-    Ok(Sides::open(&*run.source, &base, &other, placement, run.on_header()).await?)
+    Ok(Sides::open(&run.files, &base, &other, placement, run.on_header()).await?)
 }
 
 impl Unit for Compare {

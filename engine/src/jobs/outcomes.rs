@@ -17,12 +17,15 @@ const TICK: Duration = Duration::from_millis(200);
 pub struct Outcomes<'a, U: Unit> {
     pub units: &'a [U],
     pub by_unit: Vec<Option<Result<U::Output, String>>>,
+    /// For each unit that was done on this machine, the version of the files that it read.
+    versions: Vec<Option<String>>,
 }
 
 impl<'a, U: Unit> Outcomes<'a, U> {
     /// `earlier` has the results that need not be computed again.
     pub fn new(units: &'a [U], earlier: Vec<Option<U::Output>>) -> Self {
-        Self { units, by_unit: earlier.into_iter().map(|output| output.map(Ok)).collect() }
+        let by_unit = earlier.into_iter().map(|output| output.map(Ok)).collect();
+        Self { units, by_unit, versions: vec![None; units.len()] }
     }
 
     /// The positions of the units that have no outcome yet.
@@ -57,6 +60,7 @@ impl<'a, U: Unit> Outcomes<'a, U> {
                     let record = Record::new(units[n].key(), outcome);
                     on_write(log.add(&record));
                     self.by_unit[open[n]] = Some(record.outcome);
+                    self.versions[open[n]] = record.version;
                     progress.done += 1;
                 }
                 _ = ticks.tick() => {
@@ -69,8 +73,10 @@ impl<'a, U: Unit> Outcomes<'a, U> {
         }
     }
 
-    pub fn into_results(self) -> Vec<Result<U::Output, String>> {
+    /// Each unit with its result, and with the version of its files if it was done on this machine.
+    pub fn into_results(self) -> impl Iterator<Item = (&'a U, Result<U::Output, String>, Option<String>)> {
         let lost = || Err("the thread that worked on it ended".to_owned());
-        self.by_unit.into_iter().map(|outcome| outcome.unwrap_or_else(lost)).collect()
+        let results = self.by_unit.into_iter().map(move |outcome| outcome.unwrap_or_else(lost));
+        self.units.iter().zip(results).zip(self.versions).map(|((unit, result), version)| (unit, result, version))
     }
 }

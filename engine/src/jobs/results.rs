@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use shardlens_shared::source::Location;
 
-use super::unit::{Unit, joint_version};
+use super::unit::Unit;
 use crate::error::Result;
-use crate::source::NativeSource;
+use crate::source::{NativeSource, joint_version};
 use crate::state;
 use crate::work::Outcome;
 

@@ -1,13 +1,13 @@
 //! One run of a job, from its request to its report.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use shardlens_shared::api::{JobState, Kind, Progress, Task};
-use shardlens_shared::check::{Opened, Report};
+use shardlens_shared::check::Report;
 use shardlens_shared::checkpoint::FileLookup;
 use shardlens_shared::finding::{Code, Finding};
 use shardlens_shared::human;
@@ -21,7 +21,7 @@ use super::{compare, scan, slurm, verify};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::runtime;
-use crate::source::NativeSource;
+use crate::source::{CHANGED, ChangedFiles, NativeSource, WatchedSource};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
@@ -68,7 +68,9 @@ pub fn final_state(ending: &Result<Report>) -> JobState {
 }
 
 pub struct Run {
-    pub source: Arc<NativeSource>,
+    /// Checks read through this, so that every file they open is looked at again at the end.
+    pub files: WatchedSource,
+    source: Arc<NativeSource>,
     pub config: Arc<Config>,
     pub folder: JobFolder,
     pub control: Arc<Control>,
@@ -85,6 +87,7 @@ impl Run {
     /// Records the job in `folder`, which may hold an earlier run of it.
     pub fn begin(source: Arc<NativeSource>, config: Arc<Config>, folder: JobFolder, spec: Arc<Spec>) -> Result<Self> {
         let run = Self {
+            files: WatchedSource::new(source.clone(), JobFolder::parent(&config.state_dir)),
             source,
             config,
             folder,
@@ -177,9 +180,9 @@ impl Run {
         |_, done, total| self.set_progress(Progress::of_headers(done, total))
     }
 
-    /// The outcome of each of `units`, which were planned from the `headers`. A file that was
-    /// replaced since would give rubbish, so its units fail.
-    pub async fn complete<U: Unit>(&self, units: &[U], headers: &[&Opened]) -> Result<Vec<Result<U::Output, String>>> {
+    /// Does `units`, here or under Slurm. Their results count only once they are [`Run::confirm`]ed.
+    pub async fn compute<'a, U: Unit>(&self, units: &'a [U]) -> Result<Outcomes<'a, U>> {
+        self.files.watch(units.iter().flat_map(U::places)).await;
         let mut outcomes = Outcomes::new(units, self.reusable(units).await);
         match &self.request().slurm {
             Some(choice) => slurm::complete(self, choice, &mut outcomes).await?,
@@ -190,23 +193,49 @@ impl Run {
                 outcomes.work_here(&self.source, &self.config, log, on_progress, on_write).await;
             }
         }
-        let (mut results, mut changed) = (outcomes.into_results(), HashMap::new());
-        for opened in headers.iter().filter(|_| !units.is_empty()) {
-            changed.extend(self.source.changed_files(&opened.survey).await);
+        Ok(outcomes)
+    }
+
+    /// Looks again at every file that the job has read. This must come after its last read. A file
+    /// that has changed leaves the report incomplete, be it weights, a config or the manifest.
+    pub async fn changed_files(&self) -> ChangedFiles {
+        let changed = self.files.changed_files().await;
+        let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for (at, reason) in &changed {
+            by_reason.entry(reason).or_default().push(at.to_string());
         }
-        for (unit, result) in units.iter().zip(&mut results) {
-            if let Some((at, why)) = unit.places().into_iter().find_map(|at| changed.get_key_value(at)) {
-                *result = Err(format!("{}: {why}", at.file_name()));
-            }
+        for (reason, mut files) in by_reason {
+            files.sort();
+            self.findings.borrow_mut().push(Finding::not_checked(format!("{}: {reason}", human::short_list(&files))));
         }
-        if let failed @ 1.. = results.iter().filter(|result| result.is_err()).count() {
-            let (failed, kind, id) = (human::count(failed, U::NOUN), self.request().task.kind(), &self.folder.id);
-            self.note(
-                Code::Unfinished,
-                format!("{failed} left undone; `shardlens {kind} --resume {id}` does only those"),
-            );
+        changed
+    }
+
+    /// The result of each unit, less those that are not about the files as they are now.
+    pub fn confirm<U: Unit>(&self, outcomes: Outcomes<U>, changed: &ChangedFiles) -> Vec<Result<U::Output, String>> {
+        let mut results = Vec::new();
+        for (unit, result, version) in outcomes.into_results() {
+            let files = unit.places();
+            results.push(match files.iter().find_map(|&at| changed.get_key_value(at)) {
+                Some((at, reason)) if result.is_ok() => Err(format!("{}: {reason}", at.file_name())),
+                // A link or folder was swapped for another while the unit read through it, and then put back.
+                _ if self.files.contradicts(&files, &version) => Err(CHANGED.to_owned()),
+                _ => result,
+            });
         }
-        Ok(results)
+        let undone = results.iter().filter(|result| result.is_err()).count();
+        if undone > 0 {
+            let (undone, kind, id) = (human::count(undone, U::NOUN), self.request().task.kind(), &self.folder.id);
+            let advice = format!("{undone} left undone; `shardlens {kind} --resume {id}` does only those");
+            self.note(Code::Unfinished, advice);
+        }
+        results
+    }
+
+    /// All three steps, for a check that has one kind of unit.
+    pub async fn complete<U: Unit>(&self, units: &[U]) -> Result<Vec<Result<U::Output, String>>> {
+        let outcomes = self.compute(units).await?;
+        Ok(self.confirm(outcomes, &self.changed_files().await))
     }
 
     /// The results that this job, or on request any other, has recorded and that still hold.

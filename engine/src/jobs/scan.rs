@@ -27,13 +27,13 @@ pub struct Measured {
 }
 
 pub async fn run(run: &Run, request: &ScanRequest) -> Result<ScanReport> {
-    let opened = Opened::read(&*run.source, &request.source, &request.placement, run.on_header()).await?;
+    let opened = Opened::read(&run.files, &request.source, &request.placement, run.on_header()).await?;
     let plan = ScanPlan::new(&opened);
     // One clear refusal is better than the same one for every tensor.
     if run.config.device == DeviceChoice::Gpu && run.request().slurm.is_none() && !plan.units.is_empty() {
         device::ensure_gpu()?;
     }
-    let results = run.complete(&plan.units, &[&opened]).await?;
+    let results = run.complete(&plan.units).await?;
     let devices: BTreeSet<&str> = results.iter().flatten().map(|measured| measured.device.as_str()).collect();
     let device = if devices.is_empty() { CPU.to_owned() } else { Vec::from_iter(devices).join(" and ") };
     let stats: Vec<_> = results.into_iter().map(|result| result.map(|measured| measured.stats)).collect();

@@ -10,7 +10,7 @@ use shardlens_shared::source::Location;
 
 use crate::config::Config;
 use crate::error::Result;
-use crate::source::{NativeSource, WorkerSource};
+use crate::source::{NativeSource, WorkerSource, joint_version};
 use crate::values::OnProgress;
 use crate::work::{self, Done, ResultReceiver};
 
@@ -83,10 +83,4 @@ pub fn start_decoding<U: Unit>(
         Ok(Done { output, version: joint_version(versions) })
     });
     receiver
-}
-
-/// The version of several files together, if each has one.
-pub fn joint_version(versions: Vec<Option<String>>) -> Option<String> {
-    let versions: Option<Vec<String>> = versions.into_iter().collect();
-    Some(versions?.join(" "))
 }

@@ -17,9 +17,9 @@ use crate::system;
 use crate::work::ResultReceiver;
 
 pub async fn run(run: &Run, request: &VerifyRequest) -> Result<VerifyReport> {
-    let verification = Verification::prepare(&*run.source, request, run.on_header()).await?;
+    let verification = Verification::prepare(&run.files, request, run.on_header()).await?;
     let tasks = verification.tasks();
-    let outcomes = run.complete(&tasks, &[]).await?;
+    let outcomes = run.complete(&tasks).await?;
     Ok(verification.report(&tasks.into_iter().map(|task| task.at).zip(outcomes).collect(), system::now()))
 }
 

@@ -5,6 +5,7 @@ mod http;
 mod hub;
 mod local;
 mod s3;
+mod watched;
 mod worker;
 
 use std::path::Path;
@@ -21,7 +22,11 @@ use shardlens_shared::source::{Located, Location, Reading, Remote, Source, Sourc
 pub use access::{Access, Confinement};
 pub use hub::HubSettings;
 pub use local::{FileIdentity, open_regular};
+pub use watched::{CHANGED, ChangedFiles, WatchedSource};
 pub use worker::WorkerSource;
+
+/// Files whose versions are asked for at once. Latency, not bandwidth, bounds that.
+pub const AT_ONCE: usize = 32;
 
 #[derive(Clone)]
 pub struct NetworkSettings {
@@ -87,15 +92,12 @@ impl NativeSource {
         }
     }
 
-    /// The files that are not known to be still as `survey` saw them, each with the reason.
-    pub async fn changed_files<'a>(&self, survey: &'a Survey) -> Vec<(&'a Location, SourceError)> {
+    /// Whether the files that `survey` found are known to be still as it saw them.
+    pub async fn is_unchanged(&self, survey: &Survey) -> bool {
         let found = survey.files.iter().filter_map(|file| file.sighting.as_ref().ok());
-        let check = async |Found { at, inspection }: &'a Found| match self.version(at).await {
-            Ok(now) => (now != inspection.version).then(|| (at, SourceError::changed())),
-            Err(error) => Some((at, error)),
-        };
-        let checks = futures::stream::iter(found.filter(|found| pinned(&found.at).is_none())).map(check);
-        checks.buffered(32).filter_map(std::future::ready).collect().await
+        let may_change = found.filter(|found| pinned(&found.at).is_none());
+        let is_same = async |found: &Found| self.version(&found.at).await.as_ref() == Ok(&found.inspection.version);
+        futures::stream::iter(may_change).map(is_same).buffer_unordered(AT_ONCE).all(std::future::ready).await
     }
 }
 
@@ -143,6 +145,12 @@ fn pinned(at: &Location) -> Option<String> {
     } else {
         None
     }
+}
+
+/// The version of several files together, if each has one.
+pub fn joint_version(versions: Vec<Option<String>>) -> Option<String> {
+    let versions: Option<Vec<String>> = versions.into_iter().collect();
+    Some(versions?.join(" "))
 }
 
 fn only_in_browser() -> SourceError {

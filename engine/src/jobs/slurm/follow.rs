@@ -27,20 +27,24 @@ pub(super) struct Follower<'a, 't, U: Unit> {
     awaited: HashMap<String, Vec<usize>>,
     /// The result files that were read.
     seen: HashSet<String>,
+    /// Whether an earlier run submitted the array, so that its tasks may have read older files.
+    is_inherited: bool,
 }
 
 impl<'a, 't, U: Unit> Follower<'a, 't, U> {
     pub fn new(run: &'a Run, attempt: &'a Attempt, outcomes: &'a mut Outcomes<'t, U>) -> Self {
         let mut awaited: HashMap<String, Vec<usize>> = HashMap::new();
         outcomes.open().into_iter().for_each(|n| awaited.entry(outcomes.units[n].key()).or_default().push(n));
-        Self { run, attempt, outcomes, awaited, seen: HashSet::new() }
+        Self { run, attempt, outcomes, awaited, seen: HashSet::new(), is_inherited: false }
     }
 
-    /// A unit that is open although the array has recorded it failed, or its file has changed since.
-    /// It stays open.
-    pub fn without_stale_results(mut self) -> Self {
-        self.new_records().iter().for_each(|record| _ = self.awaited.remove(&record.key));
-        self
+    /// For the array of an earlier run. What it has recorded so far for a unit that is still open is
+    /// a failure, or is about a file that has changed since. Such a unit stays open, to be submitted anew.
+    pub fn inherited(mut self) -> Self {
+        for record in self.new_records() {
+            self.awaited.remove(&record.key);
+        }
+        Self { is_inherited: true, ..self }
     }
 
     /// Gives an outcome to each awaited unit that the array has a task for.
@@ -49,8 +53,12 @@ impl<'a, 't, U: Unit> Follower<'a, 't, U> {
             (Queue::new(self.attempt), self.run.config.slurm_grace, self.outcomes.progress());
         let (mut working_since, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
-            for Record { key, outcome, .. } in self.new_records() {
-                self.settle(&key, &outcome);
+            for record in self.new_records() {
+                if self.is_stale(&record) {
+                    self.awaited.remove(&record.key);
+                } else {
+                    self.settle(&record.key, &record.outcome);
+                }
             }
             if self.owing_tasks().iter().all(|&task| queue.never_started(task)) || queue.is_idle_for(grace) {
                 break;
@@ -79,6 +87,13 @@ impl<'a, 't, U: Unit> Follower<'a, 't, U> {
 
     fn new_records(&mut self) -> Vec<Record<U::Output>> {
         results::read::<U>(&self.run.folder.results(), &self.attempt.id, &mut self.seen)
+    }
+
+    /// Whether a result that arrives late was computed before its file was rewritten. This run's own
+    /// tasks read after it has seen the files, so the check at its end covers them.
+    fn is_stale(&self, record: &Record<U::Output>) -> bool {
+        let Some(&[position, ..]) = self.awaited.get(&record.key).map(Vec::as_slice) else { return false };
+        self.is_inherited && self.run.files.contradicts(&self.outcomes.units[position].places(), &record.version)
     }
 
     fn settle(&mut self, key: &str, outcome: &Result<U::Output, String>) {

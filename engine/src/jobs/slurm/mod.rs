@@ -69,7 +69,7 @@ pub(super) async fn complete<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes:
     if let Some(earlier) = Attempt::latest(&run.folder).filter(|_| !outcomes.open().is_empty())
         && earlier.array.tasks().await?.values().any(|task| !task.has_ended())
     {
-        Follower::new(run, &earlier, outcomes).without_stale_results().follow().await?;
+        Follower::new(run, &earlier, outcomes).inherited().follow().await?;
     }
     if !outcomes.open().is_empty() {
         let attempt = submit::submit(run, choice, outcomes).await?;

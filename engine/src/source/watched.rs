@@ -1,0 +1,119 @@
+//! A source that remembers each file as it first saw it, to tell at the end which ones have changed.
+//!
+//! A job may take hours. Its verdict is about the files as they are when it ends, so it must not
+//! pass one that was rewritten after it was read.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::{StreamExt, stream};
+use shardlens_shared::source::{Fault, Located, Location, Reader, Reading, Source, SourceError, Span};
+
+use super::{AT_ONCE, NativeSource, joint_version, pinned};
+
+/// What tells one content of a file from another. A web server may give neither.
+#[derive(Clone)]
+struct Marks {
+    version: Option<String>,
+    size: Option<u64>,
+}
+
+impl Marks {
+    fn contradict(&self, other: &Self) -> bool {
+        are_known_to_differ(&self.version, &other.version) || are_known_to_differ(&self.size, &other.size)
+    }
+}
+
+fn are_known_to_differ<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
+    a.is_some() && b.is_some() && a != b
+}
+
+pub struct WatchedSource {
+    source: Arc<NativeSource>,
+    /// A folder that the job itself writes to, which may lie inside the one that is checked.
+    own_folder: PathBuf,
+    first_seen: RefCell<HashMap<Location, Marks>>,
+}
+
+/// The files that are not known to be still as they were read, each with the reason.
+pub type ChangedFiles = HashMap<Location, String>;
+
+pub const CHANGED: &str = "it changed during the job; run the check again once it is at rest";
+
+impl WatchedSource {
+    pub fn new(source: Arc<NativeSource>, own_folder: PathBuf) -> Self {
+        Self { source, own_folder, first_seen: RefCell::default() }
+    }
+
+    /// Also watches these files, which other threads or machines are about to read.
+    pub async fn watch(&self, files: impl Iterator<Item = &Location>) {
+        let is_new = |at: &&Location| pinned(at).is_none() && !self.first_seen.borrow().contains_key(at);
+        let new_files: HashSet<&Location> = files.filter(is_new).collect();
+        // Whoever reads a file that cannot be opened will report that.
+        let open = async |at| _ = self.open(at, Span { start: 0, end: Some(1) }).await;
+        stream::iter(new_files).for_each_concurrent(AT_ONCE, open).await;
+    }
+
+    /// Whether a result of this `version` was computed from other contents of `files` than were first seen.
+    pub fn contradicts(&self, files: &[&Location], version: &Option<String>) -> bool {
+        let first_seen = self.first_seen.borrow();
+        let first_version = |at: &&Location| pinned(at).or_else(|| first_seen.get(at)?.version.clone());
+        are_known_to_differ(&joint_version(files.iter().map(first_version).collect()), version)
+    }
+
+    /// Looks at every file again.
+    pub async fn changed_files(&self) -> ChangedFiles {
+        let first_seen = self.first_seen.borrow().clone();
+        let look_again = async |(at, before): (Location, Marks)| {
+            let reason = match self.marks_now(&at).await {
+                Ok(now) if now.contradict(&before) => CHANGED.to_owned(),
+                Ok(_) => return None,
+                Err(error) if error.fault == Fault::Missing => "it was removed during the job".to_owned(),
+                Err(error) => format!("it may have changed during the job, as it can no longer be opened: {error}"),
+            };
+            Some((at, reason))
+        };
+        let looks = stream::iter(first_seen).map(look_again).buffer_unordered(AT_ONCE);
+        looks.filter_map(std::future::ready).collect().await
+    }
+
+    async fn marks_now(&self, at: &Location) -> Result<Marks, SourceError> {
+        if let Location::Path(_) = at {
+            let Reading { version, size, .. } = self.source.open(at, Span { start: 0, end: Some(1) }).await?;
+            return Ok(Marks { version, size });
+        }
+        // A reader tries again if the connection breaks, so one hiccup does not undo hours of work.
+        let mut reader = Reader::new(&*self.source, at);
+        reader.next(Some(1)).await?;
+        Ok(Marks { version: reader.version().map(str::to_owned), size: reader.size() })
+    }
+
+    fn needs_watching(&self, at: &Location) -> bool {
+        let is_own = matches!(at, Location::Path(path) if Path::new(path).starts_with(&self.own_folder));
+        !is_own && pinned(at).is_none()
+    }
+}
+
+#[async_trait(?Send)]
+impl Source for WatchedSource {
+    async fn locate(&self, at: &Location) -> Result<Located, SourceError> {
+        self.source.locate(at).await
+    }
+
+    async fn open(&self, at: &Location, span: Span) -> Result<Reading, SourceError> {
+        let reading = self.source.open(at, span).await?;
+        if self.needs_watching(at) {
+            let marks = Marks { version: reading.version.clone(), size: reading.size };
+            self.first_seen.borrow_mut().entry(at.clone()).or_insert(marks);
+        }
+        Ok(reading)
+    }
+
+    async fn pause(&self, duration: Duration) {
+        self.source.pause(duration).await;
+    }
+}
