@@ -17,6 +17,7 @@ mod scan;
 mod server;
 mod sharing;
 mod slurm;
+mod strict;
 mod support;
 mod verify;
 mod viewer;

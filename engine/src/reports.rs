@@ -13,9 +13,6 @@ const MOST_REPORTS: usize = 1000;
 const MOST_BYTES: u64 = 2_000_000_000;
 const ID_BYTES: usize = 16;
 
-/// The verdict of a version 2 report may rest on fields that a reader of version 1 would skip.
-const FORMAT: u32 = 2;
-
 /// A small file beside each report describes it, so that listing need not read them all.
 const LABEL: &str = ".label.json";
 
@@ -45,14 +42,14 @@ impl SavedReports {
         };
         let Files { content, label } = self.files(&saved.id);
         // The label comes last, so that all that is listed is whole.
-        state::write_as(FORMAT, &content, bundle)?;
+        state::write(&content, bundle)?;
         state::write(&label, &saved).inspect_err(|_| _ = std::fs::remove_file(&content))?;
         Ok(saved)
     }
 
     /// `None` if there is no such report.
     pub fn open(&self, id: &str) -> Result<Option<Bundle>> {
-        self.find(id).map(|files| state::read_up_to(FORMAT, &files.content)).transpose()
+        self.find(id).map(|files| state::read(&files.content)).transpose()
     }
 
     /// Newest first.

@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::system;
 
-const FORMAT: u32 = 1;
+/// Version 2 added what a reader of version 1 would skip, and so get a verdict wrong: a report's
+/// coverage, and a job's strictness. Both have defaults, so the same types read both versions.
+const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
@@ -21,23 +23,14 @@ struct Stored<T> {
 }
 
 pub fn write<T: Serialize>(path: &Path, content: &T) -> Result<()> {
-    write_as(FORMAT, path, content)
-}
-
-/// For a kind of file whose format has a later version than the others.
-pub fn write_as<T: Serialize>(format: u32, path: &Path, content: &T) -> Result<()> {
-    system::write_private_file(path, |file| Ok(serde_json::to_writer(file, &Stored { format, content })?))
+    system::write_private_file(path, |file| Ok(serde_json::to_writer(file, &Stored { format: FORMAT, content })?))
 }
 
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    read_up_to(FORMAT, path)
-}
-
-pub fn read_up_to<T: DeserializeOwned>(latest_format: u32, path: &Path) -> Result<T> {
     let read = || -> Result<T, Box<dyn std::error::Error>> {
         let bytes = fs::read(path)?;
         match serde_json::from_slice::<Stored<IgnoredAny>>(&bytes)?.format {
-            format if format <= latest_format => Ok(serde_json::from_slice::<Stored<T>>(&bytes)?.content),
+            ..=FORMAT => Ok(serde_json::from_slice::<Stored<T>>(&bytes)?.content),
             newer => Err(format!("it has format version {newer}, which needs a newer Shardlens").into()),
         }
     };

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::json;
 use shardlens_engine::{Engine, Job};
-use shardlens_shared::api;
+use shardlens_shared::api::JobInfo;
 use shardlens_shared::finding::Status;
 
 use super::Output;
@@ -15,13 +15,13 @@ pub struct Jobs {}
 
 impl Jobs {
     pub fn run(self, out: &mut Output) -> Result<Status> {
-        let jobs: Vec<api::Job> = super::engine()?.jobs().iter().map(Job::info).collect();
+        let jobs: Vec<JobInfo> = super::engine()?.jobs().iter().map(Job::info).collect();
         if out.is_json {
             out.answer(&[], json!({ "jobs": jobs }));
         } else if jobs.is_empty() {
             out.line("There are no jobs yet.");
         } else {
-            out.table(&api::Job::table(&jobs));
+            out.table(&JobInfo::table(&jobs));
         }
         Ok(Status::Passed)
     }

@@ -6,8 +6,8 @@ use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 use shardlens_engine::{Engine, Error, Job, JobRequest};
 use shardlens_shared::api::{JobState, Kind, SlurmChoice, Task};
-use shardlens_shared::check::Report;
 use shardlens_shared::finding::Status;
+use shardlens_shared::report::Report;
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::Location;
 
@@ -15,6 +15,7 @@ use super::Output;
 use super::engine::EngineOptions;
 use super::progress::Meter;
 use super::share::{Addresses, Sharing};
+use super::strict::Strictness;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
@@ -29,6 +30,8 @@ pub struct JobOptions {
     /// List every tensor, not only each family
     #[arg(long)]
     all: bool,
+    #[command(flatten)]
+    strictness: Strictness,
     #[command(flatten)]
     pub engine: EngineOptions,
     #[command(flatten)]
@@ -101,16 +104,16 @@ impl JobOptions {
         let mut report = follow(&job).map_err(|error| self.explain(error, &job))?;
 
         let task = &job.request().task;
-        let shared = async { Bundle::of_job(engine.source(), task, report.clone().into()).await };
+        let shared = async { Bundle::of_job(engine.source(), task, report.clone()).await };
         let (addresses, failures) = self.sharing.share(|| report.table(), shared).await;
-        report.add(failures);
+        report.verdict.add(failures.into_iter().map(Into::into));
         if out.is_json {
             out.json(&Answer { report: &report, job: job.id(), addresses: &addresses });
         } else {
             out.line(task.name());
             let families = report.families().filter(|_| !self.all);
             out.table(&families.map_or_else(|| report.table(), |(families, _)| families));
-            out.verdict(report.findings(), &report.summary());
+            out.conclusion(&report.verdict, &report.summary());
             addresses.print(out);
         }
         Ok(report.status())
@@ -139,16 +142,18 @@ impl JobOptions {
     fn request(&self, task: Task) -> JobRequest {
         let Cluster { slurm, partition, account, time, tasks, sbatch } = self.cluster.clone();
         let mut request = JobRequest::new(task);
+        request.strict = self.strictness.strict;
         request.reuse = self.reuse;
         request.slurm = slurm.then_some(SlurmChoice { partition, account, time, tasks });
         request.sbatch_options = sbatch;
         request
     }
 
-    /// A job goes on where it ran before, unless Slurm is asked for anew.
+    /// A job goes on where it ran before, unless Slurm is asked for anew. A strict job stays strict.
     fn resume(&self, job: &Job) -> Result<Job> {
         let earlier = job.request();
         let mut request = if self.cluster.slurm { self.request(earlier.task.clone()) } else { earlier.clone() };
+        request.strict = earlier.strict || self.strictness.strict;
         request.reuse |= self.reuse;
         job.resume(request).map_err(|error| match &error {
             Error::JobActive(id) => anyhow!("{error}; `shardlens cancel {id}` stops it"),

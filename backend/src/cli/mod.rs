@@ -19,6 +19,7 @@ mod serve;
 mod share;
 mod show;
 mod site;
+mod strict;
 mod verify;
 
 use std::path::{Path, PathBuf};

@@ -8,6 +8,7 @@ use serde::Serialize;
 use shardlens_shared::finding::{Finding, Severity, Status};
 use shardlens_shared::human::{self, printable};
 use shardlens_shared::table;
+use shardlens_shared::verdict::{self, Verdict};
 
 pub struct Output {
     pub is_json: bool,
@@ -104,8 +105,22 @@ impl Output {
         self.attempt(|stdout| writeln!(stdout, "\n{}", table.trim_fmt()));
     }
 
-    /// The findings, and last of all, where a terminal leaves it in view, the verdict.
+    /// For the checks that give no [`Verdict`] yet.
     pub fn verdict(&mut self, findings: &[Finding], summary: &str) {
+        self.findings(&Vec::from_iter(findings.iter().cloned().map(Into::into)));
+        self.status(Status::of(findings), summary);
+    }
+
+    /// The findings, what was covered, and last of all, where a terminal leaves it in view, the status.
+    pub fn conclusion(&mut self, verdict: &Verdict, summary: &str) {
+        self.findings(verdict.findings());
+        if let Some(coverage) = verdict.coverage() {
+            self.line(format!("Covered: {coverage}."));
+        }
+        self.status(verdict.status(), summary);
+    }
+
+    fn findings(&mut self, findings: &[verdict::Finding]) {
         self.line("");
         for finding in findings {
             let label = style(format!("{}[{}]", finding.severity, finding.code));
@@ -116,7 +131,9 @@ impl Output {
             };
             self.attempt(|stdout| writeln!(stdout, "{label}: {}", printable(&finding.message)));
         }
-        let status = Status::of(findings);
+    }
+
+    fn status(&mut self, status: Status, summary: &str) {
         let word = style(status.to_string().to_uppercase()).bold();
         let word = match status {
             Status::Passed => word.green(),

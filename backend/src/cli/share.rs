@@ -154,7 +154,7 @@ impl Share {
         self.sharing.link |= !self.sharing.is_wanted() && self.sharing.table.is_none();
         let (addresses, failures) = self
             .sharing
-            .share(|| report.table(), Bundle::of_job(engine.source(), &job.request().task, report.clone().into()))
+            .share(|| report.table(), Bundle::of_job(engine.source(), &job.request().task, report.clone()))
             .await;
         if out.is_json {
             out.answer(&failures, addresses);

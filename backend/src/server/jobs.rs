@@ -7,7 +7,7 @@ use axum::extract::Path;
 use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
 use shardlens_engine::{Job, JobRequest};
-use shardlens_shared::api::{self, JobState, Request};
+use shardlens_shared::api::{JobInfo, JobState, Request};
 
 use super::{ApiError, Id, Server, ServerState, on_own_thread};
 
@@ -28,23 +28,33 @@ impl JobSettings {
     }
 }
 
-pub async fn history(server: ServerState) -> Result<Json<Vec<api::Job>>, ApiError> {
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+pub struct NewJob {
+    #[serde(flatten)]
+    request: Request,
+    /// Fail on warnings too.
+    #[serde(default)]
+    strict: bool,
+}
+
+pub async fn history(server: ServerState) -> Result<Json<Vec<JobInfo>>, ApiError> {
     on_own_thread(async move || Ok(Json(server.engine.jobs().iter().map(Job::info).collect()))).await
 }
 
 pub async fn submit(
     server: ServerState,
-    request: Result<Json<Request>, JsonRejection>,
-) -> Result<Json<api::Job>, ApiError> {
-    let Json(Request { task, reuse, slurm }) = request?;
+    request: Result<Json<NewJob>, JsonRejection>,
+) -> Result<Json<JobInfo>, ApiError> {
+    let Json(NewJob { request: Request { task, reuse, slurm }, strict }) = request?;
     let mut request = JobRequest::new(task);
+    request.strict = strict;
     request.reuse = reuse;
     request.slurm = slurm;
     request.sbatch_options = server.jobs.sbatch_options.clone();
     on_own_thread(async move || admit(&server, || server.engine.start(request))).await
 }
 
-pub async fn resume(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<api::Job>, ApiError> {
+pub async fn resume(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<JobInfo>, ApiError> {
     on_own_thread(async move || {
         let job = find(&server, &id)?;
         admit(&server, || job.resume(job.request().clone()))
@@ -52,11 +62,11 @@ pub async fn resume(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Js
     .await
 }
 
-pub async fn show(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<api::Job>, ApiError> {
+pub async fn show(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<JobInfo>, ApiError> {
     on_own_thread(async move || in_full(&find(&server, &id)?)).await
 }
 
-pub async fn cancel(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<api::Job>, ApiError> {
+pub async fn cancel(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<JobInfo>, ApiError> {
     on_own_thread(async move || {
         let job = find(&server, &id)?;
         job.cancel()?;
@@ -70,7 +80,7 @@ fn find(server: &Server, id: &str) -> Result<Job, ApiError> {
 }
 
 /// Calls `start` if there is room for another job.
-fn admit(server: &Server, start: impl FnOnce() -> shardlens_engine::Result<Job>) -> Result<Json<api::Job>, ApiError> {
+fn admit(server: &Server, start: impl FnOnce() -> shardlens_engine::Result<Job>) -> Result<Json<JobInfo>, ApiError> {
     let _admitting = server.jobs.admitting.lock().expect("no holder panics");
     if server.engine.active_jobs().len() >= CAPACITY {
         let message = format!("{CAPACITY} jobs are waiting or running already; wait for one, or cancel one");
@@ -83,7 +93,7 @@ fn admit(server: &Server, start: impl FnOnce() -> shardlens_engine::Result<Job>)
 }
 
 /// The job with its task and report, once it has ended.
-fn in_full(job: &Job) -> Result<Json<api::Job>, ApiError> {
+fn in_full(job: &Job) -> Result<Json<JobInfo>, ApiError> {
     let mut info = job.info();
     // A pasted manifest may be large, and a running job is asked after often.
     if !info.state.is_active() {

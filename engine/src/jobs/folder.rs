@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 use shardlens_shared::api::{JobInfo, JobState, Request, SlurmChoice, Task};
-use shardlens_shared::check::Report;
+use shardlens_shared::report::Report;
 
 use crate::error::Result;
 use crate::{state, system};
@@ -22,6 +22,8 @@ const SILENCE: i64 = 60;
 pub struct JobRequest {
     /// The check and its sources.
     pub task: Task,
+    /// Fail on warnings too.
+    pub strict: bool,
     /// Take results from earlier jobs for files that have not changed.
     pub reuse: bool,
     /// Do the work in a Slurm job array, and not on this machine.
@@ -34,7 +36,7 @@ impl JobRequest {
     /// Makes the task's paths absolute, so that the job can be resumed from any working folder.
     pub fn new(mut task: Task) -> Self {
         task.places().into_iter().for_each(system::make_absolute);
-        Self { task, reuse: false, slurm: None, sbatch_options: Vec::new() }
+        Self { task, strict: false, reuse: false, slurm: None, sbatch_options: Vec::new() }
     }
 }
 
@@ -53,21 +55,23 @@ pub struct Spec {
 struct StoredSpec {
     created_at: String,
     request: Request,
+    #[serde(default)]
+    strict: bool,
     sbatch: Vec<String>,
     made_by: String,
 }
 
 impl From<StoredSpec> for Spec {
-    fn from(StoredSpec { created_at, request, sbatch, made_by }: StoredSpec) -> Self {
+    fn from(StoredSpec { created_at, request, strict, sbatch, made_by }: StoredSpec) -> Self {
         let Request { task, reuse, slurm } = request;
-        Self { created_at, request: JobRequest { task, reuse, slurm, sbatch_options: sbatch }, made_by }
+        Self { created_at, request: JobRequest { task, strict, reuse, slurm, sbatch_options: sbatch }, made_by }
     }
 }
 
 impl From<Spec> for StoredSpec {
     fn from(Spec { created_at, request, made_by }: Spec) -> Self {
-        let JobRequest { task, reuse, slurm, sbatch_options } = request;
-        Self { created_at, request: Request { task, reuse, slurm }, sbatch: sbatch_options, made_by }
+        let JobRequest { task, strict, reuse, slurm, sbatch_options } = request;
+        Self { created_at, request: Request { task, reuse, slurm }, strict, sbatch: sbatch_options, made_by }
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use shardlens_shared::api::{self, JobState};
-use shardlens_shared::check::Report;
+use shardlens_shared::api::{JobInfo, JobState};
+use shardlens_shared::report::Report;
 use tokio::sync::Semaphore;
 
 use super::folder::{JobFolder, JobRequest, Spec};
@@ -162,17 +162,11 @@ impl Job {
     }
 
     /// The job as a history lists it, without its task and report.
-    pub fn info(&self) -> api::Job {
-        let Spec { created_at, request: JobRequest { task, .. }, .. } = &*self.record.spec;
-        api::Job {
-            id: self.id().to_owned(),
-            kind: task.kind(),
-            source: task.name(),
-            created_at: created_at.clone(),
-            state: self.state(),
-            report: None,
-            task: None,
-        }
+    pub fn info(&self) -> JobInfo {
+        let Spec { created_at, request, .. } = &*self.record.spec;
+        let mut info = JobInfo::new(self.id().to_owned(), &request.task, created_at.clone(), self.state());
+        info.strict = request.strict;
+        info
     }
 
     /// `None` unless it has finished.

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shardlens_shared::api::{JobState, Kind, Progress, Task};
-use shardlens_shared::check::Report;
 use shardlens_shared::checkpoint::FileLookup;
-use shardlens_shared::finding::{Code, Finding};
 use shardlens_shared::human;
+use shardlens_shared::report::Report;
+use shardlens_shared::verdict::{Code, Finding};
 use tokio::sync::{Mutex, Semaphore, SetOnce, watch};
 
 use super::folder::{JobFolder, JobRequest, Spec};
@@ -144,13 +144,19 @@ impl Run {
     }
 
     async fn check(&self) -> Result<Report> {
-        let mut report = match &self.request().task {
-            Task::Verify(request) => Report::Verify(verify::run(self, request).await?),
-            Task::Scan(request) => Report::Scan(scan::run(self, request).await?),
-            Task::Diff(request) => Report::Diff(compare::diff(self, request).await?),
-            Task::CheckMerge(request) => Report::CheckMerge(compare::check_merge(self, request).await?),
+        let report = match &self.request().task {
+            Task::Verify(request) => shardlens_shared::check::Report::Verify(verify::run(self, request).await?),
+            Task::Scan(request) => shardlens_shared::check::Report::Scan(scan::run(self, request).await?),
+            Task::Diff(request) => shardlens_shared::check::Report::Diff(compare::diff(self, request).await?),
+            Task::CheckMerge(request) => {
+                shardlens_shared::check::Report::CheckMerge(compare::check_merge(self, request).await?)
+            }
         };
-        report.add(self.findings.take());
+        let mut report = Report::from(report);
+        report.verdict.add(self.findings.take());
+        if self.request().strict {
+            report.verdict.strict();
+        }
         Ok(report)
     }
 
