@@ -1,7 +1,8 @@
 //! The threads that hash local files.
 //!
-//! Files are dealt out by size beforehand, as they would be without lanes, and a thread uses lanes
-//! only for steps in which they beat a single stream. So no mix of files loses to the simple way.
+//! Each thread gets an equal share of the bytes. At every step it picks the kernel that is fastest for
+//! the number of files it has open, which for few files is the plain one. So hashing several files in
+//! the lanes of one core is never slower than hashing them one after another.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -88,8 +89,8 @@ pub(super) fn start(
     }
 }
 
-/// How many of its `files` a thread opens. The last few take turns in the lanes, so that they end
-/// together and no lane runs empty.
+/// How many of its `files` a thread opens: one for each lane. Near the end it opens all that are
+/// left, so that they take turns in the lanes, end together, and leave no lane empty.
 fn streams_for(kernel: Kernel, files: usize) -> usize {
     if files <= most_streams(kernel) { files } else { kernel.lanes() }
 }
@@ -128,6 +129,7 @@ impl Worker<'_> {
         let mut own = self.queue(self.index);
         let files = self.open.len() + own.len();
         if files == 0 {
+            // With nothing left of its own, it takes the smallest file that another thread has not opened.
             drop(own);
             return (0..self.workers.queues.len()).find_map(|index| self.queue(index).pop_back());
         }
@@ -135,7 +137,8 @@ impl Worker<'_> {
         own.pop_front_if(|_| self.open.len() < wanted.min(self.workers.open_files))
     }
 
-    /// Advances the streams that have most left by the blocks that all of them have ready.
+    /// Fills the lanes with the files that have most bytes left, and hashes as many blocks as all of
+    /// those have ready. A file that ends or fails is delivered instead, which ends the step.
     fn step(&mut self) {
         let kernel = self.workers.speeds.best(self.open.len());
         let width = kernel.lanes().min(self.open.len());

@@ -1,4 +1,4 @@
-//! Who hashes what, and with which kernel.
+//! Shares files out among threads, and picks the kernel for them.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -10,19 +10,19 @@ use super::kernel::{self, Block, Kernel, Lane};
 /// Opening a file costs about as much as hashing this many bytes.
 const OPENING_BYTES: u64 = 32 << 10;
 
-/// Deals the positions of `sizes` into `bins` of about equal bytes, each with its largest first.
+/// Splits the positions of `sizes` into `bins` of about equal bytes, each with its largest first.
 pub fn balance(sizes: &[u64], bins: usize) -> Vec<Vec<usize>> {
     let mut order: Vec<usize> = (0..sizes.len()).collect();
     order.sort_by_key(|&n| Reverse(sizes[n]));
-    let mut dealt = vec![Vec::new(); bins.min(sizes.len())];
-    let mut loads: BinaryHeap<_> = (0..dealt.len()).map(|bin| Reverse((0u64, bin))).collect();
+    let mut shares = vec![Vec::new(); bins.min(sizes.len())];
+    let mut loads: BinaryHeap<_> = (0..shares.len()).map(|bin| Reverse((0u64, bin))).collect();
     for n in order {
         let Some(mut lightest) = loads.peek_mut() else { break };
         let Reverse((load, bin)) = &mut *lightest;
         *load = load.saturating_add(sizes[n]).saturating_add(OPENING_BYTES);
-        dealt[*bin].push(n);
+        shares[*bin].push(n);
     }
-    dealt
+    shares
 }
 
 /// The kernels to choose from, with the seconds that each takes for a step of all its lanes.

@@ -29,18 +29,18 @@ impl<'a, U: Unit> Outcomes<'a, U> {
     }
 
     /// The positions of the units that have no outcome yet.
-    pub fn open(&self) -> Vec<usize> {
+    pub fn pending(&self) -> Vec<usize> {
         (0..self.units.len()).filter(|&n| self.by_unit[n].is_none()).collect()
     }
 
-    /// Progress at the start of work on the open units.
+    /// Progress at the start of work on the pending units.
     pub fn progress(&self) -> Progress {
-        let open = self.open();
-        let bytes = open.iter().map(|&n| self.units[n].size()).fold(0, u64::saturating_add);
-        Progress { done: self.units.len() - open.len(), bytes, ..Progress::new(U::STAGE, U::NOUN, self.units.len()) }
+        let pending = self.pending();
+        let bytes = pending.iter().map(|&n| self.units[n].size()).fold(0, u64::saturating_add);
+        Progress { done: self.units.len() - pending.len(), bytes, ..Progress::new(U::STAGE, U::NOUN, self.units.len()) }
     }
 
-    /// Does the open units on this machine. `on_write` hears how each write to `log` went.
+    /// Does the pending units on this machine. `on_write` hears how each write to `log` went.
     pub async fn work_here(
         &mut self,
         source: &Arc<NativeSource>,
@@ -49,8 +49,8 @@ impl<'a, U: Unit> Outcomes<'a, U> {
         mut on_progress: impl FnMut(Progress),
         mut on_write: impl FnMut(Result<()>),
     ) {
-        let (open, mut progress, started) = (self.open(), self.progress(), Instant::now());
-        let units: Vec<U> = open.iter().map(|&n| self.units[n].clone()).collect();
+        let (pending, mut progress, started) = (self.pending(), self.progress(), Instant::now());
+        let units: Vec<U> = pending.iter().map(|&n| self.units[n].clone()).collect();
         let mut results = U::start(source, &units, config);
         let mut ticks = tokio::time::interval(TICK);
         loop {
@@ -59,8 +59,8 @@ impl<'a, U: Unit> Outcomes<'a, U> {
                     let Some((n, outcome)) = ended else { return on_write(log.flush()) };
                     let record = Record::new(units[n].key(), outcome);
                     on_write(log.add(&record));
-                    self.by_unit[open[n]] = Some(record.outcome);
-                    self.versions[open[n]] = record.version;
+                    self.by_unit[pending[n]] = Some(record.outcome);
+                    self.versions[pending[n]] = record.version;
                     progress.done += 1;
                 }
                 _ = ticks.tick() => {

@@ -20,7 +20,7 @@ const BATCH: Duration = Duration::from_millis(250);
 pub struct Record<T> {
     /// The [`Unit::key`] of what was done.
     pub key: String,
-    /// Of its files, when they were read.
+    /// The version that its files had when they were read.
     pub version: Option<String>,
     pub outcome: Result<T, String>,
 }
@@ -34,7 +34,7 @@ impl<T> Record<T> {
     }
 }
 
-/// Writes records to files whose names start alike.
+/// Writes records in batches, to files whose names start with `prefix`.
 pub struct ResultLog {
     folder: PathBuf,
     prefix: String,
@@ -92,25 +92,43 @@ pub async fn reusable<U: Unit>(
     prefix: &str,
 ) -> Vec<Option<U::Output>> {
     let keys: Vec<String> = units.iter().map(U::key).collect();
-    let mut recorded: HashMap<&str, Vec<(String, U::Output)>> =
-        keys.iter().map(|key| (key.as_str(), Vec::new())).collect();
+    let mut by_key: HashMap<&str, Vec<Record<U::Output>>> = keys.iter().map(|key| (key.as_str(), Vec::new())).collect();
     for record in folders.iter().flat_map(|folder| read::<U>(folder, prefix, &mut HashSet::new())) {
-        if let Some(known) = recorded.get_mut(record.key.as_str()) {
-            known.extend(record.version.zip(record.outcome.ok()));
+        // A failure is tried again, and without a version nothing shows that a file is unchanged.
+        if let Some(records) = by_key.get_mut(record.key.as_str())
+            && record.outcome.is_ok()
+            && record.version.is_some()
+        {
+            records.push(record);
         }
     }
-    let mut versions: HashMap<&Location, Option<String>> = HashMap::new();
-    let mut found = Vec::with_capacity(units.len());
+
+    let mut versions = CurrentVersions { source, known: HashMap::new() };
+    let mut outputs = Vec::with_capacity(units.len());
     for (unit, key) in units.iter().zip(&keys) {
-        let (known, mut now) = (&recorded[key.as_str()], Vec::new());
-        for at in unit.places().into_iter().filter(|_| !known.is_empty()) {
-            if !versions.contains_key(at) {
-                versions.insert(at, source.version(at).await.ok().flatten());
-            }
-            now.push(versions[at].clone());
-        }
-        let now = joint_version(now);
-        found.push(known.iter().find(|(version, _)| now.as_ref() == Some(version)).map(|(_, output)| output.clone()));
+        let records = &by_key[key.as_str()];
+        let version = if records.is_empty() { None } else { versions.of(unit.places()).await };
+        let current = records.iter().find(|record| record.version == version);
+        outputs.push(current.and_then(|record| record.outcome.clone().ok()));
     }
-    found
+    outputs
+}
+
+/// Asks for each file's version once, since many units may share a file.
+struct CurrentVersions<'a> {
+    source: &'a NativeSource,
+    known: HashMap<&'a Location, Option<String>>,
+}
+
+impl<'a> CurrentVersions<'a> {
+    async fn of(&mut self, files: Vec<&'a Location>) -> Option<String> {
+        let mut versions = Vec::new();
+        for at in files {
+            if !self.known.contains_key(at) {
+                self.known.insert(at, self.source.version(at).await.ok().flatten());
+            }
+            versions.push(self.known[at].clone());
+        }
+        joint_version(versions)
+    }
 }

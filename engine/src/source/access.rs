@@ -44,7 +44,7 @@ impl Confinement {
         match at {
             Location::Path(path) => {
                 let path = soft_canonicalize::soft_canonicalize(path).map_err(|error| io_error(error).about(at))?;
-                self.paths.extend(hub::behind_snapshot(&path));
+                self.paths.extend(hub::snapshot_dependencies(&path));
                 self.paths.push(path);
             }
             Location::Url(url) => self.origins.push(url.origin().ascii_serialization()),

@@ -1,4 +1,4 @@
-//! The HTTP client. It follows redirects itself, to check each host and to keep the token at home.
+//! The HTTP client. It follows redirects itself, to check each host and to send the token to the Hub alone.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;

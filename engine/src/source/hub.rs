@@ -20,7 +20,7 @@ impl Default for HubSettings {
 }
 
 impl HubSettings {
-    /// Whether `url` is the Hub's, or that of the storage behind the public Hub.
+    /// Whether `url` is the Hub's, or that of the storage of_snapshot the public Hub.
     pub fn owns(&self, url: &Url) -> bool {
         let is_storage = |host: &str| [".hf.co", ".huggingface.co"].iter().any(|domain| host.ends_with(domain));
         let is_public = self.endpoint.as_str().trim_end_matches('/') == DEFAULT_ENDPOINT;
@@ -61,12 +61,12 @@ pub fn current_snapshot(folder: &Path) -> Option<PathBuf> {
     })
 }
 
-/// The blob folder and the listing that belong to the snapshot which `path` is in, if any.
-pub fn behind_snapshot(path: &Path) -> Vec<PathBuf> {
-    let behind = |snapshot: &Path| {
+/// If `path` is in a snapshot: the blob folder that its links point to, and the cached listing of its files.
+pub fn snapshot_dependencies(path: &Path) -> Vec<PathBuf> {
+    let of_snapshot = |snapshot: &Path| {
         let repository = snapshot.parent().filter(|all| all.ends_with("snapshots"))?.parent()?;
         let listing = repository.join("trees").join(snapshot.file_name()?).with_added_extension("json");
         is_repository(repository).then(|| vec![repository.join("blobs"), listing])
     };
-    path.ancestors().find_map(behind).unwrap_or_default()
+    path.ancestors().find_map(of_snapshot).unwrap_or_default()
 }

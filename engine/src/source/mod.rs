@@ -86,7 +86,7 @@ impl NativeSource {
 
     /// A mark that changes whenever the file does, if its place gives one.
     pub async fn version(&self, at: &Location) -> Result<Option<String>, SourceError> {
-        match pinned(at) {
+        match pinned_commit(at) {
             None => Ok(self.open(at, Span { start: 0, end: Some(1) }).await?.version),
             commit => Ok(commit),
         }
@@ -95,7 +95,7 @@ impl NativeSource {
     /// Whether the files that `survey` found are known to be still as it saw them.
     pub async fn is_unchanged(&self, survey: &Survey) -> bool {
         let found = survey.files.iter().filter_map(|file| file.sighting.as_ref().ok());
-        let may_change = found.filter(|found| pinned(&found.at).is_none());
+        let may_change = found.filter(|found| pinned_commit(&found.at).is_none());
         let is_same = async |found: &Found| self.version(&found.at).await.as_ref() == Ok(&found.inspection.version);
         futures::stream::iter(may_change).map(is_same).buffer_unordered(AT_ONCE).all(std::future::ready).await
     }
@@ -137,7 +137,7 @@ impl Source for NativeSource {
 }
 
 /// The commit of a file on the Hub, which fixes its content.
-fn pinned(at: &Location) -> Option<String> {
+fn pinned_commit(at: &Location) -> Option<String> {
     if let Location::Hub(path) = at
         && path.is_pinned()
     {

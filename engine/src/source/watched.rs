@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use shardlens_shared::source::{Fault, Located, Location, Reader, Reading, Source, SourceError, Span};
 
-use super::{AT_ONCE, NativeSource, joint_version, pinned};
+use super::{AT_ONCE, NativeSource, joint_version, pinned_commit};
 
 /// What tells one content of a file from another. A web server may give neither.
 #[derive(Clone)]
@@ -51,7 +51,7 @@ impl WatchedSource {
 
     /// Also watches these files, which other threads or machines are about to read.
     pub async fn watch(&self, files: impl Iterator<Item = &Location>) {
-        let is_new = |at: &&Location| pinned(at).is_none() && !self.first_seen.borrow().contains_key(at);
+        let is_new = |at: &&Location| pinned_commit(at).is_none() && !self.first_seen.borrow().contains_key(at);
         let new_files: HashSet<&Location> = files.filter(is_new).collect();
         // Whoever reads a file that cannot be opened will report that.
         let open = async |at| _ = self.open(at, Span { start: 0, end: Some(1) }).await;
@@ -61,7 +61,7 @@ impl WatchedSource {
     /// Whether a result of this `version` was computed from other contents of `files` than were first seen.
     pub fn contradicts(&self, files: &[&Location], version: &Option<String>) -> bool {
         let first_seen = self.first_seen.borrow();
-        let first_version = |at: &&Location| pinned(at).or_else(|| first_seen.get(at)?.version.clone());
+        let first_version = |at: &&Location| pinned_commit(at).or_else(|| first_seen.get(at)?.version.clone());
         are_known_to_differ(&joint_version(files.iter().map(first_version).collect()), version)
     }
 
@@ -94,7 +94,7 @@ impl WatchedSource {
 
     fn needs_watching(&self, at: &Location) -> bool {
         let is_own = matches!(at, Location::Path(path) if Path::new(path).starts_with(&self.own_folder));
-        !is_own && pinned(at).is_none()
+        !is_own && pinned_commit(at).is_none()
     }
 }
 

@@ -18,7 +18,7 @@ use crate::system::io_error;
 /// A file as it was when it was first read.
 struct Seen {
     version: Option<String>,
-    /// If it is local.
+    /// Kept open if it is local, so that later reads need no new open.
     file: Option<File>,
 }
 
@@ -45,7 +45,7 @@ impl<'a> WorkerSource<'a> {
 
     /// The version in which the file was read.
     pub fn version(&self, at: &Location) -> Option<String> {
-        super::pinned(at).or_else(|| self.seen.borrow().get(at)?.version.clone())
+        super::pinned_commit(at).or_else(|| self.seen.borrow().get(at)?.version.clone())
     }
 }
 

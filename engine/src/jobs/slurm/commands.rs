@@ -25,14 +25,14 @@ pub struct Array {
 
 /// A task, as the queue shows it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Seen {
-    /// Slurm has many words for it, and adds more.
+pub struct TaskStatus {
+    /// Such as `RUNNING`. It stays text, since new releases of Slurm add states.
     pub state: String,
     pub exit: Option<u32>,
     pub node: String,
 }
 
-impl Seen {
+impl TaskStatus {
     pub fn is_running(&self) -> bool {
         self.state == "RUNNING"
     }
@@ -46,7 +46,7 @@ async fn output(command: &mut Command) -> Result<String> {
     let program = command.as_std().get_program().to_string_lossy().into_owned();
     let output = command.stdin(Stdio::null()).output().await;
     let output = output
-        .map_err(|error| Error::Slurm(format!("{program} cannot be run; is this a Slurm login node?: {error}")))?;
+        .map_err(|error| Error::Slurm(format!("{program} cannot be run: {error}; is this a Slurm login node?")))?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr).trim().replace('\n', "; ");
         return Err(Error::Slurm(format!("{program} failed: {said}")));
@@ -61,12 +61,14 @@ pub fn sbatch(options: &[String], script: &Path, arguments: &[&OsStr], needed: &
         let text = name.to_string_lossy().to_ascii_uppercase();
         let is_secret =
             SECRETS.iter().any(|part| text.contains(part)) && !needed.iter().any(|start| text.starts_with(start));
-        // The second is of the allocation that we are in, and would mislead the tasks.
-        if is_secret || text == "SLURM_CPUS_PER_TASK" {
+        // This describes the allocation that we are in, and would mislead the tasks.
+        let is_ours = text == "SLURM_CPUS_PER_TASK";
+        if is_secret || is_ours {
             sbatch.env_remove(name);
         }
     }
-    // In a group of its own, Ctrl-C cannot end it between submitting and saying so.
+    // It gets its own process group, so that Ctrl-C cannot kill it after it has submitted the array
+    // but before it has printed the id.
     sbatch.args(options).arg("--parsable").arg(script).args(arguments).process_group(0);
     sbatch
 }
@@ -85,18 +87,18 @@ impl Array {
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.args(self.cluster.iter().map(|cluster| format!("--clusters={cluster}")));
-        // These would narrow the command to other jobs than ours.
-        let filters = std::env::vars_os().map(|(name, _)| name);
-        for name in
-            filters.filter(|name| ["SQUEUE_", "SCANCEL_"].iter().any(|start| name.to_string_lossy().starts_with(start)))
-        {
-            command.env_remove(name);
+        // The user's defaults for these programs could filter our own array out.
+        for (name, _) in std::env::vars_os() {
+            let text = name.to_string_lossy();
+            if text.starts_with("SQUEUE_") || text.starts_with("SCANCEL_") {
+                command.env_remove(name);
+            }
         }
         command
     }
 
     /// The tasks that the controller still knows, by index.
-    pub async fn tasks(&self) -> Result<HashMap<usize, Seen>> {
+    pub async fn tasks(&self) -> Result<HashMap<usize, TaskStatus>> {
         let mut squeue = self.command("squeue");
         squeue.args([
             "--noheader",
@@ -116,7 +118,7 @@ impl Array {
     }
 }
 
-fn parse(line: &str) -> Option<(usize, Seen)> {
+fn parse(line: &str) -> Option<(usize, TaskStatus)> {
     let mut fields = line.split_whitespace();
     let (index, state, exit) = (fields.next()?.parse().ok()?, fields.next()?.to_owned(), fields.next()?);
     // Newer releases print `code:signal`, and older ones the status as `wait` gives it.
@@ -124,7 +126,7 @@ fn parse(line: &str) -> Option<(usize, Seen)> {
         Some((code, _)) => code.parse().ok(),
         None => exit.parse().ok().map(|status: u32| status >> 8),
     };
-    Some((index, Seen { state, exit, node: fields.next().unwrap_or_default().to_owned() }))
+    Some((index, TaskStatus { state, exit, node: fields.next().unwrap_or_default().to_owned() }))
 }
 
 #[cfg(test)]
@@ -134,7 +136,10 @@ mod tests {
     #[test]
     fn both_forms_of_an_exit_code_are_read() {
         for line in ["3  FAILED  23040  n1", "3  FAILED  90:0  n1"] {
-            assert_eq!(parse(line), Some((3, Seen { state: "FAILED".into(), exit: Some(90), node: "n1".into() })));
+            assert_eq!(
+                parse(line),
+                Some((3, TaskStatus { state: "FAILED".into(), exit: Some(90), node: "n1".into() }))
+            );
         }
         assert!(!parse("0 SOMETHING_NEW 0").unwrap().1.has_ended());
         assert_eq!(parse("CLUSTER: other"), None);

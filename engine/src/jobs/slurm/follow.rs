@@ -34,12 +34,14 @@ pub(super) struct Follower<'a, 't, U: Unit> {
 impl<'a, 't, U: Unit> Follower<'a, 't, U> {
     pub fn new(run: &'a Run, attempt: &'a Attempt, outcomes: &'a mut Outcomes<'t, U>) -> Self {
         let mut awaited: HashMap<String, Vec<usize>> = HashMap::new();
-        outcomes.open().into_iter().for_each(|n| awaited.entry(outcomes.units[n].key()).or_default().push(n));
+        for position in outcomes.pending() {
+            awaited.entry(outcomes.units[position].key()).or_default().push(position);
+        }
         Self { run, attempt, outcomes, awaited, seen: HashSet::new(), is_inherited: false }
     }
 
-    /// For the array of an earlier run. What it has recorded so far for a unit that is still open is
-    /// a failure, or is about a file that has changed since. Such a unit stays open, to be submitted anew.
+    /// For the array of an earlier run. What it has recorded so far for a unit that is still pending is
+    /// a failure, or is about a file that has changed since. Such a unit stays pending, to be submitted anew.
     pub fn inherited(mut self) -> Self {
         for record in self.new_records() {
             self.awaited.remove(&record.key);
@@ -49,9 +51,10 @@ impl<'a, 't, U: Unit> Follower<'a, 't, U> {
 
     /// Gives an outcome to each awaited unit that the array has a task for.
     pub async fn follow(mut self) -> Result<()> {
-        let (mut queue, grace, start) =
-            (Queue::new(self.attempt), self.run.config.slurm_grace, self.outcomes.progress());
-        let (mut working_since, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let mut queue = Queue::new(self.attempt);
+        let start = self.outcomes.progress();
+        let mut working_since = Instant::now();
+        let mut pause = FIRST_PAUSE;
         loop {
             for record in self.new_records() {
                 if self.is_stale(&record) {
@@ -60,12 +63,15 @@ impl<'a, 't, U: Unit> Follower<'a, 't, U> {
                     self.settle(&record.key, &record.outcome);
                 }
             }
-            if self.owing_tasks().iter().all(|&task| queue.never_started(task)) || queue.is_idle_for(grace) {
+            // This also holds when every task has finished.
+            let expects_nothing = self.unfinished_tasks().iter().all(|&task| queue.never_started(task));
+            if expects_nothing || queue.is_idle_for(self.run.config.slurm_grace) {
                 break;
             }
             queue.refresh().await?;
             let now = self.outcomes.progress();
             let bytes_done = self.bytes_reported().max(start.bytes - now.bytes).min(start.bytes);
+            // Time in the queue would spoil the estimate of the speed.
             if bytes_done == 0 {
                 working_since = Instant::now();
             }
@@ -74,7 +80,7 @@ impl<'a, 't, U: Unit> Follower<'a, 't, U> {
             tokio::time::sleep(pause).await;
             pause = pause.mul_f64(1.1).min(LONGEST_PAUSE);
         }
-        for task in self.owing_tasks() {
+        for task in self.unfinished_tasks() {
             let outcome = Err(queue.cause(task, &self.folder(), &self.run.config.state_dir));
             self.attempt.tasks[task].iter().for_each(|key| self.settle(key, &outcome));
         }
@@ -102,9 +108,10 @@ impl<'a, 't, U: Unit> Follower<'a, 't, U> {
         }
     }
 
-    fn owing_tasks(&self) -> Vec<usize> {
-        let owes = |task: &usize| self.attempt.tasks[*task].iter().any(|key| self.awaited.contains_key(key));
-        (0..self.attempt.tasks.len()).filter(owes).collect()
+    /// The tasks that have units which are still awaited.
+    fn unfinished_tasks(&self) -> Vec<usize> {
+        let is_unfinished = |task: &usize| self.attempt.tasks[*task].iter().any(|key| self.awaited.contains_key(key));
+        (0..self.attempt.tasks.len()).filter(is_unfinished).collect()
     }
 
     /// The bytes that the tasks say they have read.

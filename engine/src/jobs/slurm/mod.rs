@@ -64,14 +64,14 @@ pub async fn cancel(job: &JobFolder) -> Result<()> {
     Ok(())
 }
 
-/// Follows the array of an earlier run if it is still at work, and submits what that leaves open.
+/// Follows the array of an earlier run if it is still at work, and submits what that leaves pending.
 pub(super) async fn complete<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes: &mut Outcomes<'_, U>) -> Result<()> {
-    if let Some(earlier) = Attempt::latest(&run.folder).filter(|_| !outcomes.open().is_empty())
+    if let Some(earlier) = Attempt::latest(&run.folder).filter(|_| !outcomes.pending().is_empty())
         && earlier.array.tasks().await?.values().any(|task| !task.has_ended())
     {
         Follower::new(run, &earlier, outcomes).inherited().follow().await?;
     }
-    if !outcomes.open().is_empty() {
+    if !outcomes.pending().is_empty() {
         let attempt = submit::submit(run, choice, outcomes).await?;
         Follower::new(run, &attempt, outcomes).follow().await?;
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use shardlens_shared::human;
 
 use super::Attempt;
-use super::commands::Seen;
+use super::commands::TaskStatus;
 use crate::error::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
@@ -25,7 +25,7 @@ const NO_STATE: u32 = 91;
 pub(super) struct Queue<'a> {
     attempt: &'a Attempt,
     /// A task that the controller forgets keeps its last ending.
-    tasks: HashMap<usize, Seen>,
+    tasks: HashMap<usize, TaskStatus>,
     /// Since when no task has been at work.
     idle_since: Option<Instant>,
     asked_at: Instant,
@@ -57,7 +57,7 @@ impl<'a> Queue<'a> {
             Ok(listed) => {
                 self.tasks.retain(|_, task| task.has_ended());
                 self.tasks.extend(listed);
-                let is_idle = self.tasks.values().all(Seen::has_ended);
+                let is_idle = self.tasks.values().all(TaskStatus::has_ended);
                 self.idle_since = is_idle.then(|| self.idle_since.unwrap_or_else(Instant::now));
                 self.failures = 0;
             }
@@ -90,13 +90,13 @@ impl<'a> Queue<'a> {
         let name = format!("Slurm task {}_{n}", self.attempt.array.id);
         let shared = "it must be on a file system that the nodes share";
         match self.tasks.get(&n) {
-            Some(Seen { exit: Some(NO_STATE), node, .. }) => {
+            Some(TaskStatus { exit: Some(NO_STATE), node, .. }) => {
                 format!(
                     "{name} on node {node} cannot see the state folder {}; {shared} (SHARDLENS_STATE_DIR)",
                     state_dir.display()
                 )
             }
-            Some(Seen { exit: Some(exit), node, .. }) if NO_BINARY.contains(exit) => {
+            Some(TaskStatus { exit: Some(exit), node, .. }) if NO_BINARY.contains(exit) => {
                 format!("{name} on node {node} cannot run the binary {}; {shared}", self.attempt.binary.display())
             }
             seen => {

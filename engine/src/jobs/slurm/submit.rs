@@ -1,4 +1,4 @@
-//! Deals a job's open units into plans, and submits an array with a task for each.
+//! Splits a job's pending units into plans, and submits an array with a task for each.
 
 use shardlens_shared::api::SlurmChoice;
 use shardlens_shared::source::Location;
@@ -16,7 +16,7 @@ const BYTES_PER_TASK: u64 = 8_000_000_000;
 const USUAL_TASKS: u64 = 64;
 
 pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes: &Outcomes<'_, U>) -> Result<Attempt> {
-    let shares = deal(choice, outcomes)?;
+    let shares = split_by_bytes(choice, outcomes)?;
     let id = state::new_id();
     let folder = Attempt::folder(&run.folder, &id);
     for (n, units) in shares.iter().enumerate() {
@@ -36,8 +36,8 @@ pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes: &
 
     let binary = run.config.slurm_binary.clone().map_or_else(std::env::current_exe, Ok);
     let binary = binary.map_err(|error| Error::Slurm(format!("the path of this binary is unknown: {error}")))?;
-    let patience = run.config.slurm_grace.as_secs().to_string();
-    let arguments = [binary.as_ref(), folder.as_ref(), patience.as_ref()];
+    let grace_seconds = run.config.slurm_grace.as_secs().to_string();
+    let arguments = [binary.as_ref(), folder.as_ref(), grace_seconds.as_ref()];
     let places = shares.iter().flatten().flat_map(|unit| unit.places());
     let needed: Vec<&str> = places.flat_map(secrets_for).copied().collect();
     let sbatch = commands::sbatch(&options(run, choice, shares.len()), &script, &arguments, &needed);
@@ -54,12 +54,12 @@ pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes: &
 }
 
 /// The units of each task, in about equal bytes.
-fn deal<'a, U: Unit>(choice: &SlurmChoice, outcomes: &Outcomes<'a, U>) -> Result<Vec<Vec<&'a U>>> {
+fn split_by_bytes<'a, U: Unit>(choice: &SlurmChoice, outcomes: &Outcomes<'a, U>) -> Result<Vec<Vec<&'a U>>> {
     if choice.tasks == Some(0) {
         return Err(Error::Slurm("a job array needs at least one task".to_owned()));
     }
     let usual = outcomes.progress().bytes.div_ceil(BYTES_PER_TASK).clamp(1, USUAL_TASKS) as usize;
-    let units: Vec<&U> = outcomes.open().into_iter().map(|n| &outcomes.units[n]).collect();
+    let units: Vec<&U> = outcomes.pending().into_iter().map(|n| &outcomes.units[n]).collect();
     let sizes: Vec<u64> = units.iter().map(|unit| unit.size()).collect();
     let bins = hash::balance(&sizes, choice.tasks.unwrap_or(usual));
     Ok(bins.iter().map(|bin| bin.iter().map(|&n| units[n]).collect()).collect())
@@ -77,7 +77,7 @@ fn options(run: &Run, choice: &SlurmChoice, tasks: usize) -> Vec<String> {
     options
 }
 
-/// How the names of the variables start that reading `at` may take.
+/// The prefixes of the secret variables that a task needs in order to read `at`.
 fn secrets_for(at: &Location) -> &'static [&'static str] {
     match at {
         Location::Hub(_) => &["HF_", "HUGGING_FACE_"],

@@ -93,7 +93,7 @@ async fn fail_unseen<U: Unit>(
     log: &mut ResultLog,
 ) -> Result<()> {
     let (units, mut is_absent) = (outcomes.units, HashMap::new());
-    for n in outcomes.open() {
+    for n in outcomes.pending() {
         for at in units[n].places() {
             if !is_absent.contains_key(at) {
                 is_absent.insert(at, source.version(at).await.is_err_and(|error| error.fault == Fault::Missing));

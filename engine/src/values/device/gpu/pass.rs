@@ -54,10 +54,15 @@ impl Pass<'_> {
             self.collect()?;
         }
         self.counted += tile.window.elements();
-        self.reduction.plot.iter_mut().for_each(|plot| _ = plot.counts_codes_of(tile));
+        if let Some(plot) = &mut self.reduction.plot {
+            // This notes the levels of the codes. The shader does the counting.
+            plot.counts_codes_of(tile);
+        }
         let output = self.reduction.plot.as_ref().map_or(Output::Stats, Output::Plot);
         let summaries = self.gpu.read(&self.gpu.run(tile, output, &self.counters, &self.gpu.zeroed(0)))?;
-        summaries.as_chunks().0.iter().for_each(|summary| self.reduction.stats.merge(&stats_of(summary, &tile.window)));
+        for summary in summaries.as_chunks().0 {
+            self.reduction.stats.merge(&stats_of(summary, &tile.window));
+        }
         Ok(())
     }
 
@@ -65,12 +70,13 @@ impl Pass<'_> {
     fn collect(&mut self) -> Result<()> {
         if let Some(plot) = &mut self.reduction.plot {
             let mut counts = self.gpu.read(&self.counters)?.into_iter();
-            plot.codes
-                .iter_mut()
-                .chain(&mut plot.fine)
-                .zip(&mut counts)
-                .for_each(|(total, count)| *total += u64::from(count));
-            plot.peaks.iter_mut().zip(counts).for_each(|(peak, seen)| *peak = seen.max(*peak));
+            // The buffer holds the counts of codes, then those of the histogram, then the pixels.
+            for (total, count) in plot.codes.iter_mut().chain(&mut plot.fine).zip(&mut counts) {
+                *total += u64::from(count);
+            }
+            for (peak, new_peak) in plot.peaks.iter_mut().zip(counts) {
+                *peak = new_peak.max(*peak);
+            }
         }
         (self.counters, self.counted) = (self.gpu.counters(self.reduction), 0);
         Ok(())
@@ -81,20 +87,20 @@ impl Pass<'_> {
     }
 }
 
-fn stats_of(
-    &[finite, exponent, mean, squares, min, max, zeros, nan, inf, first_bad]: &[u32; SUMMARY],
-    window: &Window,
-) -> Stats {
-    let real = |bits| f64::from(f32::from_bits(bits));
-    let unordered = |key: u32| real(if key >> 31 == 1 { key ^ 1 << 31 } else { !key });
-    let unit = 2f64.powi(exponent as i32 - 127);
-    let [min, max] = [min, max].map(|key| if finite > 0 { unordered(key) } else { 0.0 });
+/// Reads one workgroup's `Summary`. Its sums are scaled by a power of two, so that they fit `f32`, and
+/// its extremes are integers that sort as the floats do.
+fn stats_of(summary: &[u32; SUMMARY], window: &Window) -> Stats {
+    let &[finite, exponent, mean, squares, min, max, zeros, nan, inf, first_bad] = summary;
+    let float = |bits| f64::from(f32::from_bits(bits));
+    let from_sort_key = |key: u32| float(if key >> 31 == 1 { key ^ 1 << 31 } else { !key });
+    let scale = 2f64.powi(exponent as i32 - 127);
+    let [min, max] = [min, max].map(|key| if finite > 0 { from_sort_key(key) } else { 0.0 });
     Stats {
         finite: finite.into(),
         min,
         max,
-        mean: real(mean) * unit,
-        squares: real(squares) * unit * unit,
+        mean: float(mean) * scale,
+        squares: float(squares) * scale * scale,
         zeros: zeros.into(),
         nan: nan.into(),
         inf: inf.into(),
