@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Item, Listing, MetadataEntry, family_table};
+use super::{Item, Listing, LongArrays, MetadataEntry, family_table};
 use crate::check::{FileResult, Opened, PeekReport};
 use crate::profile::{Configs, FormatShare, ModelProfile, Totals};
 use crate::source::Source;
@@ -81,7 +81,7 @@ impl Contents {
             ("Formats", self.totals.format_table()),
             ("Families", family_table(weights.items())),
             ("Tensors", Table::new(Item::titles(weights.is_logical()), weights.items().map(|item| item.cells()))),
-            ("Metadata", MetadataEntry::table(&self.metadata)),
+            ("Metadata", MetadataEntry::table(&self.metadata, &LongArrays::default())),
         ];
         tables.into_iter().filter(|(_, table)| !table.rows.is_empty()).collect()
     }

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::Item;
 use crate::family::is_number;
 use crate::human;
-use crate::table::{Cell, Table};
+use crate::table::{Cell, Table, spell_counts};
 
 /// A row for each family among `items`, named like `layers.[0-31].attn.q.weight`.
 pub fn family_table<'a>(items: impl IntoIterator<Item = Item<'a>>) -> Table {
@@ -88,22 +88,12 @@ impl<'a> Family<'a> {
         [
             Cell::Name(self.label()),
             Cell::Number(self.tensors),
-            Cell::Text(tally(self.formats.iter().map(|(format, count)| (*format, *count)))),
+            Cell::Text(spell_counts(self.formats.iter().map(|(format, count)| (*format, *count)))),
             Cell::Text(human::short_list(&shapes)),
             Cell::Bytes(self.bytes),
             self.parameters.map(Cell::Number).into(),
         ]
     }
-}
-
-/// `Q4_K` if there is one kind, and else `Q4_K ×16, Q6_K ×16`.
-pub(crate) fn tally<'a>(counts: impl ExactSizeIterator<Item = (&'a str, u64)>) -> String {
-    let is_mixed = counts.len() > 1;
-    let spell = |(kind, count): (&str, u64)| match is_mixed {
-        true => format!("{kind} ×{}", human::number(count)),
-        false => kind.to_owned(),
-    };
-    counts.map(spell).collect::<Vec<_>>().join(", ")
 }
 
 /// `7`, or `[0-3,5]`. Numbers too scattered to list are `*`, so that the result is always a search for them.
@@ -130,11 +120,7 @@ pub struct Neighbours<'a> {
 impl<'a> Neighbours<'a> {
     /// Among `names`, those that differ from `name` only in its first number. `None` if it has no number.
     pub fn of(name: &str, names: impl IntoIterator<Item = &'a str>) -> Option<Self> {
-        let (position, layer) = name.split('.').enumerate().find_map(|(n, segment)| Some((n, number_of(segment)?)))?;
-        let start: usize = name.split('.').take(position).map(|segment| segment.len() + 1).sum();
-        let (before, rest) = name.split_at(start);
-        let after = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-
+        let (before, layer, after) = split_at_layer(name)?;
         let layer_of = |other: &str| number_of(other.strip_prefix(before)?.strip_suffix(after)?);
         let siblings: Vec<(u64, &str)> =
             names.into_iter().filter_map(|other| Some((layer_of(other)?, other))).collect();
@@ -143,6 +129,24 @@ impl<'a> Neighbours<'a> {
             next: siblings.iter().filter(|(other, _)| *other > layer).min().map(|(_, name)| *name),
         })
     }
+
+    /// `name`, moved to the layer that `other` is in.
+    pub fn in_layer_of(name: &str, other: &str) -> Option<String> {
+        let ((before, _, after), (_, layer, _)) = (split_at_layer(name)?, split_at_layer(other)?);
+        Some(format!("{before}{layer}{after}"))
+    }
+}
+
+/// The first segment that is a number, and the text on either side of it.
+fn split_at_layer(name: &str) -> Option<(&str, u64, &str)> {
+    let mut start = 0;
+    for segment in name.split('.') {
+        if let Some(layer) = number_of(segment) {
+            return Some((&name[..start], layer, &name[start + segment.len()..]));
+        }
+        start += segment.len() + 1;
+    }
+    None
 }
 
 #[cfg(test)]
@@ -173,5 +177,6 @@ mod tests {
         assert_eq!(around("h.2.e.1.w"), Some((Some("h.0.e.1.w"), Some("h.9.e.1.w"))));
         assert_eq!(around("h.10.e.1.w"), Some((Some("h.9.e.1.w"), None)));
         assert_eq!(around("head"), None);
+        assert_eq!(Neighbours::in_layer_of("model.h.2.e.1.w", "h.10.e.1.w").as_deref(), Some("model.h.10.e.1.w"));
     }
 }

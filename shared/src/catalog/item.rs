@@ -48,6 +48,15 @@ impl<'a> Item<'a> {
         }
     }
 
+    /// Each of its cells after its name, with that cell's title.
+    pub fn facts(&self, is_logical: bool) -> Vec<(String, String)> {
+        let titled = Self::titles(is_logical).into_iter().zip(self.cells()).skip(1);
+        titled
+            .filter(|(_, cell)| *cell != Cell::Empty)
+            .map(|(title, cell)| (title.into(), cell.text().into()))
+            .collect()
+    }
+
     pub fn cells(&self) -> [Cell; 7] {
         let bits = bits_per_weight(self.bytes, self.count);
         [

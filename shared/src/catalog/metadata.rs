@@ -54,12 +54,12 @@ impl MetadataEntry {
 
     /// Whether each of the `words` is in its name or its value, in any letter case.
     pub fn matches(&self, words: &str) -> bool {
-        let text = format!("{} {} {}", self.origin, self.name, self.value).to_lowercase();
+        let text = format!("{} {}", self.name, self.value).to_lowercase();
         words.to_lowercase().split_whitespace().all(|word| text.contains(word))
     }
 
-    pub fn table<'a>(entries: impl IntoIterator<Item = &'a Self>) -> Table {
-        let cells = |entry: &Self| [Cell::of_name(&entry.name), Cell::of_text(&entry.value)];
+    pub fn table<'a>(entries: impl IntoIterator<Item = &'a Self>, arrays: &LongArrays) -> Table {
+        let cells = |entry: &Self| [Cell::of_name(&entry.name), Cell::Text(entry.whole_value(arrays))];
         Table::new(["metadata", "value"], entries.into_iter().map(cells))
     }
 }
@@ -82,6 +82,15 @@ impl LongArrays {
             }
         }
         Ok(Self(all))
+    }
+
+    /// The positions of the items that have each of the `words` that the entry's name lacks.
+    /// `None` if `entry` is no long array.
+    pub fn search(&self, entry: &MetadataEntry, words: &str) -> Option<Vec<usize>> {
+        let (items, name, words) = (self.items_of(entry)?, entry.name.to_lowercase(), words.to_lowercase());
+        let wanted: Vec<&str> = words.split_whitespace().filter(|word| !name.contains(word)).collect();
+        let has_all = |&n: &usize| wanted.iter().all(|word| items[n].to_lowercase().contains(word));
+        Some((0..items.len()).filter(has_all).collect())
     }
 
     pub fn items_of(&self, entry: &MetadataEntry) -> Option<&[String]> {

@@ -2,11 +2,16 @@
 
 mod export;
 mod manifest;
+mod ranking;
 mod reports;
+mod scale;
 
 use std::borrow::Cow;
 
 pub use export::Export;
+pub use ranking::{sort, sort_keys};
+pub(crate) use reports::spell_counts;
+pub use scale::RankScale;
 
 use crate::human;
 pub use crate::tone::Tone;

@@ -1,9 +1,14 @@
 //! The tables and layer maps of reports.
 
+use indexmap::IndexMap;
+
 use super::{Cell, Table, Tone};
 use crate::family::{self, Map};
 use crate::human;
 use crate::report::{Change, Compared, Counts, Details, FileResult, Metrics, Outcome, Report, Scanned};
+
+/// Up to this many changed tensors are always marked on a map.
+const FEW_FAULTS: usize = 8;
 
 impl Report {
     /// A row for each file or tensor.
@@ -74,7 +79,7 @@ fn scanned_families(tensors: &[Scanned]) -> Table {
         [
             Cell::Name(family),
             Cell::Number(members.len() as u64),
-            Cell::of_text(&members[0].format),
+            Cell::Text(tally(members.iter().map(|tensor| tensor.format.as_str()))),
             real(members.iter().filter_map(|tensor| tensor.min).reduce(f64::min)),
             real(members.iter().filter_map(|tensor| tensor.max).reduce(f64::max)),
             real(members.iter().filter_map(|tensor| tensor.std).reduce(f64::max)),
@@ -90,10 +95,27 @@ fn scan_map(tensors: &[Scanned]) -> Map {
     Map::new(tensors.iter().map(|tensor| (tensor.name.as_str(), tensor.verdict().tone(), tensor.std.unwrap_or(0.0))))
 }
 
-fn formats(tensor: &Compared) -> Cell {
+/// Each format among the members of a family, and how many have it.
+fn tally<'a>(formats: impl Iterator<Item = &'a str>) -> String {
+    let mut counts: IndexMap<&str, u64> = IndexMap::new();
+    formats.for_each(|format| *counts.entry(format).or_default() += 1);
+    spell_counts(counts.into_iter())
+}
+
+/// `Q4_K` if there is one kind, and else `Q4_K ×16, Q6_K ×16`.
+pub(crate) fn spell_counts<'a>(counts: impl ExactSizeIterator<Item = (&'a str, u64)>) -> String {
+    let is_mixed = counts.len() > 1;
+    let spell = |(kind, count): (&str, u64)| match is_mixed {
+        true => format!("{kind} ×{}", human::number(count)),
+        false => kind.to_owned(),
+    };
+    counts.map(spell).collect::<Vec<_>>().join(", ")
+}
+
+fn formats(tensor: &Compared) -> String {
     match tensor.format_change() {
-        Some((base, other)) => Cell::Text(format!("{base} → {other}")),
-        None => tensor.base.as_ref().or(tensor.other.as_ref()).map(|form| Cell::of_text(&form.format)).into(),
+        Some((base, other)) => format!("{base} → {other}"),
+        None => tensor.base.as_ref().or(tensor.other.as_ref()).map(|form| form.format.clone()).unwrap_or_default(),
     }
 }
 
@@ -103,7 +125,7 @@ fn compared_tensors(tensors: &[Compared]) -> Table {
         [
             Cell::of_name(&tensor.name),
             Cell::Verdict(tensor.tone, tensor.change.to_string()),
-            formats(tensor),
+            Cell::Text(formats(tensor)),
             metrics.map(|metrics| Cell::Share(metrics.changed_share)).into(),
             real(metrics.and_then(|metrics| metrics.max_abs)),
             real(metrics.and_then(|metrics| metrics.relative_l2)),
@@ -117,14 +139,14 @@ fn compared_tensors(tensors: &[Compared]) -> Table {
 
 fn compared_families(tensors: &[Compared]) -> Table {
     let row = |(family, members): (String, Vec<&Compared>)| {
-        let worst = members.iter().max_by_key(|tensor| (tensor.tone, tensor.format_change().is_some()));
-        let worst = worst.expect("a family has a member");
+        let tone = members.iter().map(|tensor| tensor.tone).max().unwrap_or(Tone::Neutral);
+        let all_formats: Vec<String> = members.iter().map(|tensor| formats(tensor)).collect();
         let changed = members.iter().filter(|tensor| tensor.change == Change::Changed);
         let metrics: Vec<Metrics> = changed.filter_map(|tensor| tensor.metrics).collect();
         [
             Cell::Name(family),
-            Cell::Verdict(worst.tone, family_result(&members)),
-            formats(worst),
+            Cell::Verdict(tone, family_result(&members)),
+            Cell::Text(tally(all_formats.iter().map(String::as_str))),
             real(metrics.iter().filter_map(|metrics| metrics.max_abs).reduce(f64::max)),
             real(metrics.iter().filter_map(|metrics| metrics.relative_l2).reduce(f64::max)),
             metrics.iter().filter_map(|metrics| metrics.cosine).reduce(f64::min).map(Cell::Cosine).into(),
@@ -146,5 +168,10 @@ fn family_result(members: &[&Compared]) -> String {
 /// Of each tensor's relative error.
 fn error_map(tensors: &[Compared]) -> Map {
     let error = |tensor: &Compared| tensor.metrics.and_then(|metrics| metrics.relative_l2).unwrap_or(0.0);
-    Map::new(tensors.iter().map(|tensor| (tensor.name.as_str(), tensor.tone, error(tensor))))
+    // Where every change is a fault, as when a quantization is compared with its source, marking
+    // each one would say nothing and hide the colours.
+    let all_are_faults = tensors.iter().filter(|tensor| error(tensor) > 0.0).all(|tensor| tensor.tone == Tone::Bad);
+    let is_crowded = all_are_faults && tensors.iter().filter(|tensor| error(tensor) > 0.0).count() > FEW_FAULTS;
+    let tone = |tensor: &Compared| if is_crowded && error(tensor) > 0.0 { Tone::Neutral } else { tensor.tone };
+    Map::new(tensors.iter().map(|tensor| (tensor.name.as_str(), tone(tensor), error(tensor))))
 }

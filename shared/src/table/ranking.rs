@@ -1,0 +1,124 @@
+//! The tensors of a scan or comparison, the worst first.
+
+use std::cmp::Ordering;
+
+use super::{Table, Tone};
+use crate::human::natural_order;
+use crate::report::{Change, Compared, Details, Report, Scanned};
+use crate::request::Kind;
+
+/// Sorts positions, and keeps the order of ties. One copy of the sort serves all callers, which
+/// keeps the viewer small.
+pub fn sort(positions: &mut [usize], is_descending: bool, order: &dyn Fn(usize, usize) -> Ordering) {
+    positions.sort_by(|&a, &b| if is_descending { order(b, a) } else { order(a, b) });
+}
+
+/// A name that `--sort` takes, and the measure that it puts first where it is largest.
+type Measure<T> = (&'static str, fn(&T) -> Option<f64>);
+
+const SCAN_MEASURES: [Measure<Scanned>; 6] = [
+    ("min", |tensor| tensor.min.map(|min| -min)),
+    ("max", |tensor| tensor.max),
+    ("mean", |tensor| tensor.mean.map(f64::abs)),
+    ("std", |tensor| tensor.std),
+    ("nan", |tensor| tensor.nan.map(|count| count as f64)),
+    ("inf", |tensor| tensor.inf.map(|count| count as f64)),
+];
+
+const DIFF_MEASURES: [Measure<Compared>; 4] = [
+    ("changed", |tensor| Some(tensor.metrics?.changed_share)),
+    ("largest", |tensor| tensor.metrics?.max_abs),
+    ("relative-l2", |tensor| tensor.metrics?.relative_l2),
+    ("cosine", |tensor| tensor.metrics?.cosine.map(|cosine| -cosine)),
+];
+
+/// The orders that a report of this `kind` can be put in. The first is the usual one.
+pub fn sort_keys(kind: Kind) -> Vec<&'static str> {
+    let measures = match kind {
+        Kind::Verify => return Vec::new(),
+        Kind::Scan => SCAN_MEASURES.map(|(name, _)| name).to_vec(),
+        Kind::Diff | Kind::CheckMerge => DIFF_MEASURES.map(|(name, _)| name).to_vec(),
+    };
+    ["worst", "name"].into_iter().chain(measures).collect()
+}
+
+/// A row of a report on tensors.
+trait Ranked {
+    fn name(&self) -> &str;
+
+    /// How grave its result is, and then how large its trouble.
+    fn badness(&self) -> (Tone, f64);
+}
+
+impl Ranked for Scanned {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn badness(&self) -> (Tone, f64) {
+        let tone = self.verdict().tone();
+        let non_finite = self.nan.unwrap_or(0).saturating_add(self.inf.unwrap_or(0));
+        let largest = self.min.unwrap_or(0.0).abs().max(self.max.unwrap_or(0.0).abs());
+        (tone, if tone == Tone::Bad { non_finite as f64 } else { largest })
+    }
+}
+
+impl Ranked for Compared {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn badness(&self) -> (Tone, f64) {
+        let error = match self.change {
+            Change::Identical | Change::NotChecked => 0.0,
+            // Without a measure it is lost, new, reshaped or no longer finite, which no error exceeds.
+            _ => self.metrics.and_then(|metrics| metrics.relative_l2).unwrap_or(f64::INFINITY),
+        };
+        // A change that is as it should be is still more telling than none.
+        (self.tone.max(Tone::Neutral), error)
+    }
+}
+
+fn ranked<T: Ranked>(tensors: &[T], measures: &[Measure<T>], key: &str) -> Vec<usize> {
+    let mut rows: Vec<usize> = (0..tensors.len()).collect();
+    if key == "name" {
+        sort(&mut rows, false, &|a, b| natural_order(tensors[a].name(), tensors[b].name()));
+    } else if let Some((_, measure)) = measures.iter().find(|(name, _)| *name == key) {
+        let amount = |row: usize| measure(&tensors[row]).unwrap_or(f64::NEG_INFINITY);
+        sort(&mut rows, true, &|a, b| amount(a).total_cmp(&amount(b)));
+    } else {
+        let badness: Vec<(Tone, f64)> = tensors.iter().map(T::badness).collect();
+        sort(&mut rows, true, &|a, b| badness[a].0.cmp(&badness[b].0).then(badness[a].1.total_cmp(&badness[b].1)));
+    }
+    rows
+}
+
+impl Report {
+    /// The rows of its [`Report::table`], in the order that one of its [`sort_keys`] names.
+    pub fn ranked_rows(&self, key: &str) -> Vec<usize> {
+        match &self.details {
+            Details::Verify(details) => (0..details.files.len()).collect(),
+            Details::Scan(details) => ranked(&details.tensors, &SCAN_MEASURES, key),
+            Details::Diff(details) | Details::CheckMerge(details) => ranked(&details.tensors, &DIFF_MEASURES, key),
+        }
+    }
+
+    /// At most `count` rows, the worst first. A tensor that is as it was is never among the worst.
+    pub fn worst_rows(&self, count: usize) -> Vec<usize> {
+        let is_telling = |&row: &usize| match &self.details {
+            Details::Verify(_) => false,
+            Details::Scan(_) => true,
+            Details::Diff(details) | Details::CheckMerge(details) => {
+                details.tensors[row].badness() > (Tone::Neutral, 0.0)
+            }
+        };
+        self.ranked_rows("worst").into_iter().filter(is_telling).take(count).collect()
+    }
+}
+
+impl Table {
+    /// These `rows`, in this order.
+    pub fn select(&self, rows: &[usize]) -> Self {
+        Self { columns: self.columns.clone(), rows: rows.iter().map(|&row| self.rows[row].clone()).collect() }
+    }
+}
