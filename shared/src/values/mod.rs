@@ -10,7 +10,9 @@ mod stats;
 
 pub use difference::{Compare, Difference};
 pub use fit::{Delta, Fit, Precision};
-pub use preview::{Address, Cells, CodeUse, Frame, Histogram, Move, Picture, Point, Preview, PreviewRequest, Subjects};
+pub use preview::{
+    Address, Cells, CodeUse, Frame, Histogram, Move, Picture, Point, Preview, PreviewRequest, Subjects, Tick,
+};
 pub use reduction::{FINE_BITS, Plot, Reduction};
 pub use stats::{Measure, Stats};
 

@@ -1,5 +1,6 @@
 //! A preview of a window of one weight, or of the difference between two.
 
+mod layout;
 mod request;
 mod words;
 mod zoom;
@@ -7,6 +8,7 @@ mod zoom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use layout::Tick;
 pub use request::{Address, PreviewRequest, Subjects};
 pub use zoom::{Frame, Move, Point};
 

@@ -10,17 +10,15 @@ use crate::values::Stats;
 impl Preview {
     /// What is shown, in a line.
     pub fn caption(&self) -> String {
-        let Picture { window: Window { rows, columns }, step, .. } = &self.picture;
-        let blocks = if *step == [1, 1] {
-            String::new()
-        } else {
-            format!(", each pixel the largest of {} × {}", step[0], step[1])
-        };
-        let (format, shape, device) = (&self.format, human::shape(&self.shape), &self.device);
-        format!(
-            "{format} {shape}; rows {}:{}, columns {}:{}{blocks}; decoded on {device}",
-            rows.start, rows.end, columns.start, columns.end
-        )
+        let Window { rows, columns } = self.window_in_slice();
+        let slice = self.slice().map(|slice| format!("slice {slice}, ")).unwrap_or_default();
+        let mut shown = format!("{slice}rows {}:{}, columns {}:{}", rows.start, rows.end, columns.start, columns.end);
+        if self.picture.step != [1, 1] {
+            let [height, width] = self.picture.step;
+            shown += &format!(", each pixel the largest of {height} × {width}");
+        }
+        let part = self.part().map(|part| format!("; only {part}")).unwrap_or_default();
+        format!("{} {}; {shown}{part}; decoded on {}", self.format, human::shape(&self.shape), self.device)
     }
 
     /// The value at `point` of the picture, with its code and scale where single values show.
@@ -72,7 +70,7 @@ impl Preview {
         let [min, max, mean, std] = stats.summary().map_or([None; 4], |summary| summary.map(Some));
         serde_json::json!({
             "tensor": tensor, "format": format, "shape": shape, "bits_per_weight": bits_per_weight,
-            "device": device, "window": picture.window, "cost": cost,
+            "device": device, "window": picture.window, "is_partial": self.part().is_some(), "cost": cost,
             "min": min, "max": max, "mean": mean, "std": std, "zeros": stats.zeros, "nan": stats.nan, "inf": stats.inf,
             "histogram": histogram, "codes": codes, "saturated": saturated,
         })
