@@ -39,9 +39,14 @@ pub async fn copy(text: &str) -> bool {
 }
 
 pub fn download(name: &str, content: &str) {
+    if let Ok(file) = Blob::new_with_str_sequence(&Array::of1(&content.into())) {
+        download_blob(name, &file);
+    }
+}
+
+pub fn download_blob(name: &str, file: &Blob) {
     let offer = || {
-        let address =
-            web_sys::Url::create_object_url_with_blob(&Blob::new_with_str_sequence(&Array::of1(&content.into()))?)?;
+        let address = web_sys::Url::create_object_url_with_blob(file)?;
         let anchor: HtmlAnchorElement = document().create_element("a")?.unchecked_into();
         anchor.set_href(&address);
         anchor.set_download(name);

@@ -39,5 +39,12 @@ pub fn statistics(preview: &Preview) -> Html {
         .rows
         .into_iter()
         .map(|row| html! { <><dt>{ row[0].text().into_owned() }</dt><dd>{ row[1].text().into_owned() }</dd></> });
-    html! { <dl class="facts pairs">{ for rows }</dl> }
+    html! {
+        <>
+            if let Some(part) = preview.part() {
+                <p class="doubtful problem">{ format!("These statistics cover only {part}.") }</p>
+            }
+            <dl class="facts pairs">{ for rows }</dl>
+        </>
+    }
 }

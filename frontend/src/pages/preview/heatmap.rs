@@ -2,7 +2,7 @@
 
 use shardlens_shared::human;
 use shardlens_shared::values::paint::{self, Colour, Palette};
-use shardlens_shared::values::{Move, Picture, Preview};
+use shardlens_shared::values::{Move, Picture, Preview, Tick};
 use wasm_bindgen::{Clamped, JsCast};
 use web_sys::{CanvasRenderingContext2d, HtmlCanvasElement, ImageData};
 use yew::prelude::*;
@@ -12,9 +12,13 @@ use crate::hooks::{PtrRc, use_ptr_memo};
 
 const RAMP: usize = 64;
 
+/// Up to this many rows and columns have their numbers written into the picture.
+const MOST_NUMBERED: usize = 16;
+
 #[derive(Clone, PartialEq)]
 pub enum Layer {
-    Values(Callback<Move>),
+    /// A picture that came with a link cannot move.
+    Values(Option<Callback<Move>>),
     /// It follows the values, and does not move by itself.
     Scales,
 }
@@ -71,9 +75,53 @@ fn legend(palette: Palette) -> Html {
     }
 }
 
+/// The middle of one of `count` pixels, as a share of the picture.
+fn share(pixel: usize, count: usize) -> String {
+    format!("{}%", (pixel as f64 + 0.5) / count as f64 * 100.0)
+}
+
+/// Column numbers above the picture, and row numbers to its left.
+fn axes(preview: &Preview) -> Html {
+    let [rows, columns] = preview.ticks();
+    let place = |tick: &Tick| format!("{}%", tick.place * 100.0);
+    let column = |tick: &Tick| {
+        html! { <svg x={place(tick)}><text y="11">{ tick.index }</text><line y1="15" y2="20" /></svg> }
+    };
+    let row = |tick: &Tick| {
+        html! { <svg y={place(tick)}><text x="100%" dx="-8" y="4">{ tick.index }</text><line x1="92%" x2="100%" /></svg> }
+    };
+    html! {
+        <>
+            <svg class="axis across" aria-hidden="true">{ for columns.iter().map(column) }</svg>
+            <svg class="axis down" aria-hidden="true">{ for rows.iter().map(row) }</svg>
+        </>
+    }
+}
+
+/// Each value on its own pixel, once those are large. A table below the picture has them too.
+fn numbers(preview: &Preview, palette: Palette) -> Html {
+    let (width, height) = (preview.picture.width, preview.picture.height());
+    let Some(values) = preview.exact_values().filter(|_| width.max(height) <= MOST_NUMBERED) else {
+        return Html::default();
+    };
+    let number = |(n, &value): (usize, &f32)| {
+        let [red, green, blue] = palette.colour(value).map(u32::from);
+        let is_dark = 3 * red + 6 * green + blue < 1250;
+        html! {
+            <text x={share(n % width, width)} y={share(n / width, height)} fill={if is_dark { "#fff" } else { "#000" }}>
+                { human::real(value.into()) }
+            </text>
+        }
+    };
+    let class = classes!("numbers", (width > MOST_NUMBERED / 2).then_some("many"));
+    html! { <svg {class} aria-hidden="true">{ for values.iter().enumerate().map(number) }</svg> }
+}
+
 /// Rings the values that are too rare to see.
 fn marks(picture: &Picture, palette: Palette) -> Html {
-    let share = |pixel: usize, count: usize| format!("{}%", (pixel as f64 + 0.5) / count as f64 * 100.0);
+    if picture.values.len() <= MOST_NUMBERED * MOST_NUMBERED {
+        return Html::default();
+    }
     let mark = |([row, column], colour): ([usize; 2], Colour)| {
         html! {
             <circle cx={share(column, picture.width)} cy={share(row, picture.height())} r="8" stroke={css(colour)} />
@@ -91,32 +139,35 @@ pub fn Heatmap(HeatmapProps { preview, layer }: &HeatmapProps) -> Html {
         let layer = layer.clone();
         move |(preview, canvas)| _ = canvas.cast().and_then(|canvas| draw(&canvas, layer.of(preview), palette))
     });
-    let on_move = if let Layer::Values(on_move) = layer { on_move.clone() } else { Callback::noop() };
+    let on_move = if let Layer::Values(on_move) = layer { on_move.clone() } else { None };
+    let is_movable = on_move.is_some();
     let Gestures { hovered, onpointermove, onpointerdown, onpointerup, onwheel, onkeydown } =
-        use_gestures(&canvas, on_move);
-    let (label, class, tabindex, readout) = match layer {
-        Layer::Values(_) => (
-            "Heatmap of the values",
-            classes!("heatmap", "movable", (picture.height() == 1).then_some("low")),
-            Some("0"),
-            Some(hovered.map_or(HINT.to_owned(), |point| preview.value_at(point))),
-        ),
-        Layer::Scales => (
-            "Heatmap of the scales",
-            classes!("heatmap", "low"),
-            None,
-            hovered.and_then(|point| preview.scale_at(point)),
-        ),
+        use_gestures(&canvas, on_move.unwrap_or_default());
+    let numbers = use_ptr_memo(preview.clone(), |_| numbers(preview, palette));
+
+    let has_values = *layer != Layer::Scales;
+    let readout = match hovered {
+        Some(point) if has_values => preview.value_at(point),
+        Some(point) => preview.scale_at(point).unwrap_or_default(),
+        None if is_movable => HINT.to_owned(),
+        None => String::new(),
     };
+    let label = if has_values { "Heatmap of the values" } else { "Heatmap of the scales" };
+    let class =
+        classes!("heatmap", is_movable.then_some("movable"), (!has_values || picture.height() == 1).then_some("low"));
     html! {
         <>
-            <div {class} role="img" aria-label={label} {tabindex}
-                {onpointermove} {onpointerdown} {onpointerup} {onwheel} {onkeydown}>
-                <canvas ref={canvas} />
-                { (*marks).clone() }
+            <div class={classes!(has_values.then_some("plot"))}>
+                if has_values { { axes(preview) } }
+                <div {class} role="img" aria-label={label} tabindex={is_movable.then_some("0")}
+                    {onpointermove} {onpointerdown} {onpointerup} {onwheel} {onkeydown}>
+                    <canvas ref={canvas} />
+                    { (*marks).clone() }
+                    if has_values { { (*numbers).clone() } }
+                </div>
             </div>
             { legend(palette) }
-            <p class="readout name" role="status">{ readout.unwrap_or_default() }</p>
+            <p class="readout name" role="status">{ readout }</p>
         </>
     }
 }

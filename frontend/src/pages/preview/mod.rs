@@ -1,151 +1,183 @@
 //! The page of one weight, or of one weight in two checkpoints and their difference.
 
 mod charts;
+mod download;
 mod gestures;
 mod heatmap;
 mod load;
+mod panel;
 
 use std::rc::Rc;
 
+use shardlens_shared::catalog::{Contents, Neighbours};
 use shardlens_shared::checkpoint::{Input, Placement};
-use shardlens_shared::values::{Address, Frame, Move, Preview, PreviewRequest};
+use shardlens_shared::source::{Fault, SourceError};
+use shardlens_shared::values::{Address, Preview, PreviewRequest};
 use shardlens_shared::view::{Tab, View};
-use web_sys::HtmlInputElement;
 use yew::prelude::*;
 
-use self::heatmap::{Heatmap, Layer};
-use self::load::Loader;
-use crate::env::use_env;
+use self::load::{Loaded, Loader};
+use self::panel::{Live, Panel};
+use crate::env::{ServerStatus, use_env};
 use crate::hooks::{PtrRc, use_ptr_memo, use_task};
-use crate::parts::{Copy, Failure, Loading, card, text};
+use crate::parts::{Copy, Failure, Loading, card, facts, text};
 use crate::router::{Link, Router, use_router};
 
 #[derive(PartialEq, Properties)]
 pub struct TensorPageProps {
     pub source: Rc<Input>,
     pub placement: Placement,
+    /// The source's tensors, among which are this one's neighbours.
+    #[prop_or_default]
+    pub contents: Option<PtrRc<Contents>>,
+    /// The pictures that came with a link. They are shown if they are of the view's tensor.
+    #[prop_or_default]
+    pub received: Vec<PtrRc<Preview>>,
+    /// Is told the pictures on the page: one, or those of base, other and difference.
+    #[prop_or_default]
+    pub on_shown: Callback<Vec<PtrRc<Preview>>>,
 }
 
 #[component]
-pub fn TensorPage(TensorPageProps { source, placement }: &TensorPageProps) -> Html {
-    let view = use_router().view;
-    let loader = use_ptr_memo(source.clone(), |_| Loader::default());
-    let own = Address { source: (**source).clone(), placement: placement.clone(), tensor: view.tensor.clone() };
-    let other = view.other.parse().ok().filter(|_| view.tab == Tab::Diff).map(|at| Address {
-        source: Input::At(at),
-        placement: placement.without_root(),
-        tensor: if view.renamed.is_empty() { view.tensor.clone() } else { view.renamed.clone() },
+pub fn TensorPage(TensorPageProps { source, placement, contents, received, on_shown }: &TensorPageProps) -> Html {
+    let (env, router) = (use_env(), use_router());
+    let view = &router.view;
+    let loader = use_ptr_memo((source.clone(), env.browser.clone()), |_| Loader::default());
+    let wants_live = use_state_eq(|| false);
+    let is_received = !*wants_live
+        && received.first().is_some_and(|preview| preview.tensor == view.tensor)
+        && received.iter().all(|preview| preview.is_drawable());
+
+    let requests = if is_received { Vec::new() } else { requests(source, placement, view) };
+    let task = use_task((env.clone(), loader.clone(), requests), async |(env, loader, requests), tell: Callback<_>| {
+        tell.emit(PtrRc::new(loader.load_all(&env, requests).await));
     });
-    let has_charts = other.is_none();
-    let panel = |title: &'static str, of: &Address, minus: Option<&Address>| {
-        let (of, minus, rows, columns) = (of.clone(), minus.cloned(), view.rows.clone(), view.columns.clone());
-        let request = PreviewRequest { of, minus, slice: view.slice, rows, columns, pixels: None };
-        html! { <Panel {title} {request} loader={loader.clone()} {has_charts} /> }
+    let is_pending = task.is_pending();
+    // The last pictures stay until the next are ready, so that zooming does not flicker.
+    let results = task.latest.filter(|results| !is_pending || results.first().is_some_and(Result::is_ok));
+    let decoded = results
+        .iter()
+        .filter(|_| !is_pending)
+        .flat_map(|results| results.iter().map_while(|result| result.as_ref().ok()));
+    let shown: Vec<PtrRc<Preview>> =
+        if is_received { received.clone() } else { decoded.map(|own| own.preview.clone()).collect() };
+    let on_shown = on_shown.clone();
+    use_effect_with(shown, move |shown| on_shown.emit(shown.clone()));
+
+    let go_live = {
+        let (wants_live, connect) = (wants_live.setter(), env.connect.clone());
+        Callback::from(move |_| {
+            wants_live.set(true);
+            connect.emit(None);
+        })
+    };
+    let live = |loaded: &Loaded| Live { loaded: loaded.clone(), loader: loader.clone(), is_pending };
+    let body = match results.as_deref().map(Vec::as_slice) {
+        _ if is_received => sent_pictures(received, go_live),
+        None => html! { <Loading what="Decoding" /> },
+        Some([Err(error), rest @ ..]) if rest.iter().all(Result::is_err) => {
+            let retry = (env.server == ServerStatus::NotAsked).then_some(go_live);
+            no_picture(error, contents.as_deref(), &view.tensor, retry)
+        }
+        Some(results) => panels(results.len(), |n, title, is_alone| match &results[n] {
+            Ok(loaded) => html! { <Panel {title} preview={loaded.preview.clone()} live={live(loaded)} {is_alone} /> },
+            Err(error) => card(title, html! { <p class="body">{ text(&error.message) }</p> }),
+        }),
     };
     html! {
         <>
             <div class="row">
-                <Link to={(*view).clone().without_tensor()}>{ "← Back" }</Link>
-                <h2 class="title"><Copy value={view.tensor.clone()} /></h2>
+                <Link to={(**view).clone().without_tensor()}>{ "← Back" }</Link>
+                <h2 class="title grow"><Copy value={view.tensor.clone()} /></h2>
+                if let Some(contents) = contents { { layer_links(contents, &router) } }
             </div>
-            if let Some(other) = &other {
-                <div class="columns three">
-                    { panel("Base", &own, None) }
-                    { panel("Other", other, None) }
-                    { panel("Difference", other, Some(&own)) }
-                </div>
-            } else {
-                { panel("Values", &own, None) }
-            }
+            { body }
         </>
     }
 }
 
-#[derive(PartialEq, Properties)]
-struct PanelProps {
-    title: &'static str,
-    request: PreviewRequest,
-    loader: PtrRc<Loader>,
-    has_charts: bool,
+/// For the view's tensor alone or, on the Compare page, for base, other and their difference.
+fn requests(source: &Input, placement: &Placement, view: &View) -> Vec<PreviewRequest> {
+    let request = |of: &Address, minus: Option<&Address>| PreviewRequest {
+        of: of.clone(),
+        minus: minus.cloned(),
+        slice: view.slice,
+        rows: view.rows.clone(),
+        columns: view.columns.clone(),
+        pixels: None,
+    };
+    let own = Address { source: source.clone(), placement: placement.clone(), tensor: view.tensor.clone() };
+    let Some(at) = view.other.parse().ok().filter(|_| view.tab == Tab::Diff) else { return vec![request(&own, None)] };
+    let tensor = if view.renamed.is_empty() { view.tensor.clone() } else { view.renamed.clone() };
+    let other = Address { source: Input::At(at), placement: placement.without_root(), tensor };
+    vec![request(&own, None), request(&other, None), request(&other, Some(&own))]
 }
 
-#[component]
-fn Panel(PanelProps { title, request, loader, has_charts }: &PanelProps) -> Html {
-    let (env, router) = (use_env(), use_router());
-    let state = use_task((env, loader.clone(), request.clone()), async |(env, loader, request), tell: Callback<_>| {
-        tell.emit(loader.load(&env, request).await.map(PtrRc::new));
-    });
-    // The last picture stays until the next is ready, so that zooming does not flicker.
-    let is_pending = state.is_pending();
-    let preview: PtrRc<Preview> = match state.latest {
-        Some(Ok(preview)) => preview,
-        Some(Err(error)) if !is_pending => return html! { <Failure {error} /> },
-        _ => return html! { <Loading what="Decoding" /> },
-    };
-    let on_move = {
-        let (router, frame) = (router.clone(), Frame::new(&preview, request.slice));
-        Callback::from(move |step: Move| {
-            let [rows, columns] = frame.after(step);
-            router.replace(View { rows, columns, ..(*router.view).clone() });
-        })
-    };
-    let button = |label: &'static str, name: &'static str, step: Move| {
-        html! {
-            <button type="button" aria-label={name} title={name} onclick={on_move.reform(move |_| step)}>
-                { label }
-            </button>
-        }
-    };
+/// `panel` is given each picture's position and title, and whether it has the page to itself.
+fn panels(count: usize, panel: impl Fn(usize, &'static str, bool) -> Html) -> Html {
+    if count == 1 {
+        return panel(0, "Values", true);
+    }
+    let titles = ["Base", "Other", "Difference"].into_iter().take(count).enumerate();
+    html! { <div class="columns three">{ for titles.map(|(n, title)| panel(n, title, false)) }</div> }
+}
+
+fn sent_pictures(pictures: &[PtrRc<Preview>], onclick: Callback<MouseEvent>) -> Html {
     html! {
         <>
-            <section class="card" aria-busy={is_pending.to_string()}>
-                <header>
-                    <h2>{ *title }</h2>
-                    { slice_picker(&preview, &router) }
-                    { button("+", "Zoom in", Move::IN) }
-                    { button("−", "Zoom out", Move::OUT) }
-                    { button("All", "Show all", Move::All) }
-                </header>
-                <div class="body stack tight">
-                    <Heatmap preview={preview.clone()} layer={Layer::Values(on_move.clone())} />
-                    <p class="soft">{ text(&format!("{}. Values took {}.", preview.caption(), preview.cost)) }</p>
-                    if !has_charts { { charts::statistics(&preview) } }
-                </div>
-            </section>
-            if *has_charts { { all_charts(&preview) } }
+            <div class="row">
+                <p class="soft grow">{ "This is what the sender saw. To zoom, this page needs the checkpoint itself." }</p>
+                <button type="button" {onclick}>{ "Read the checkpoint" }</button>
+            </div>
+            { panels(pictures.len(), |n, title, is_alone| html! { <Panel {title} preview={pictures[n].clone()} {is_alone} /> }) }
         </>
     }
 }
 
-fn all_charts(preview: &PtrRc<Preview>) -> Html {
-    let histogram = &preview.histogram;
-    let scales =
-        html! { <div class="body stack tight"><Heatmap preview={preview.clone()} layer={Layer::Scales} /></div> };
+/// Why the values cannot be shown, and what the headers say of the tensor.
+fn no_picture(
+    error: &SourceError,
+    contents: Option<&Contents>,
+    name: &str,
+    retry: Option<Callback<MouseEvent>>,
+) -> Html {
+    let listings = contents.into_iter().flat_map(|contents| [contents.weights(), &contents.stored]);
+    let known = listings.into_iter().find_map(|listing| Some(listing.find(name)?.facts(listing.is_logical())));
     html! {
-        <div class="columns">
-            { card("Histogram", charts::bars(&histogram.counts, [histogram.min, histogram.max])) }
-            { card("Statistics", html! { <div class="body">{ charts::statistics(preview) }</div> }) }
-            if preview.scale_map.is_some() {
-                { card("Scales", scales) }
-                { card("Code usage", charts::codes(preview)) }
+        <>
+            if error.fault == Fault::Outside {
+                <div class="card padded row">
+                    <p class="grow">{ text(&format!("The values cannot be shown here: {}.", error.message)) }</p>
+                    if let Some(onclick) = retry { <button type="button" {onclick}>{ "Ask this page's server" }</button> }
+                </div>
+            } else {
+                <Failure error={error.clone()} />
             }
-        </div>
+            { facts("From its header", &known.unwrap_or_default()) }
+        </>
     }
 }
 
-fn slice_picker(preview: &Preview, router: &Router) -> Html {
-    let [slices @ (2..), _, _] = preview.shape[..] else { return Html::default() };
-    let (value, router) = (router.view.slice.map(|slice| slice.to_string()).unwrap_or_default(), router.clone());
-    let oninput = move |event: InputEvent| {
-        let typed = event.target_unchecked_into::<HtmlInputElement>().value().parse::<u64>();
-        let slice = typed.ok().map(|slice| slice.min(slices - 1));
-        router.replace(View { slice, rows: None, ..(*router.view).clone() });
+/// The same tensor, and the same part of it, in the layers around it.
+fn layer_links(contents: &Contents, router: &Router) -> Html {
+    let view = &router.view;
+    let listing = if contents.weights().find(&view.tensor).is_some() { contents.weights() } else { &contents.stored };
+    let Some(around) = Neighbours::of(&view.tensor, listing.items().map(|item| item.name)) else {
+        return Html::default();
+    };
+    let link = |name: Option<&str>, label: &'static str| match name {
+        Some(name) => {
+            let renamed = Neighbours::in_layer_of(&view.renamed, name).unwrap_or_default();
+            html! { <Link to={View { tensor: name.to_owned(), renamed, ..(**view).clone() }} class="button">{ label }</Link> }
+        }
+        None => html! { <button type="button" disabled=true>{ label }</button> },
     };
     html! {
-        <label>
-            { "Slice " }
-            <input type="number" min="0" max={(slices - 1).to_string()} placeholder="all" {value} {oninput} />
-            { format!(" of {slices}") }
-        </label>
+        if around.previous.or(around.next).is_some() {
+            <nav class="row tight" aria-label="Layers">
+                { link(around.previous, "Previous layer") }
+                { link(around.next, "Next layer") }
+            </nav>
+        }
     }
 }
