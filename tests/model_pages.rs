@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use crate::support::Sandbox;
-use crate::support::tensors::{Tensor, bf16, values, weight};
+use crate::support::browser::Browser;
+use crate::support::tensors::{Tensor, as_floats, bf16, floats, npy_values, values, weight};
+use crate::support::{Sandbox, eventually};
 
 /// Twelve layers, of which the last is in another format.
 fn small_model() -> Vec<Tensor> {
@@ -101,4 +102,173 @@ fn peek_cuts_long_metadata_until_it_is_asked_for() {
     assert_eq!((tokens.len(), tokens[999].as_str()), (1000, "token, 999"));
     assert_eq!(whole[1], chat_template());
     assert!(lines(&sandbox, "peek --metadata m.gguf").contains(&"{% endfor %}".to_owned()));
+}
+
+const FILTER: &str = "input.filter";
+
+/// Replaces what is in a search box, as typing does.
+fn search<'a>(browser: &'a Browser, selector: &str, words: &str) -> &'a Browser {
+    let (control_a, release, backspace) = ("\u{e009}a", "\u{e000}", "\u{e003}");
+    browser.type_in(selector, &format!("{control_a}{release}{backspace}{words}"))
+}
+
+/// The names in the first column of the table with this label.
+fn listed(browser: &Browser, label: &str) -> Vec<String> {
+    let script = format!(
+        "return [...document.querySelectorAll('[aria-label={label:?}] td:first-child .name')].map(name => name.innerText)"
+    );
+    serde_json::from_value(browser.script(&script)).unwrap()
+}
+
+fn downloaded_npy(browser: &Browser, name: &str) -> Vec<u8> {
+    eventually(name, || std::fs::read(browser.downloads.path().join(name)).ok().filter(|bytes| !bytes.is_empty()))
+}
+
+#[test]
+fn the_page_leads_with_the_model_and_searches_its_tensors() {
+    let sandbox = with_small_model();
+    let server = sandbox.serve("tiny");
+    let browser = Browser::open(server.url.as_str());
+    let card = browser.shows("TinyForCausalLM").script("return document.querySelector('.model').innerText");
+    let card = card.as_str().unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
+    for fact in ["tiny TinyForCausalLM", "Parameters 8,480", "Layers 12", "Hidden size 16", "BF16 16 bits · 768 B"] {
+        assert!(card.contains(fact), "{fact} in {card}");
+    }
+
+    search(&browser, FILTER, "LAYERS.1").shows("2 of 25");
+    search(&browser, FILTER, "layers.*.mlp.up_proj").shows("12 of 25");
+    assert_eq!(listed(&browser, "Tensors")[2], "model.layers.2.mlp.up_proj.weight");
+    search(&browser, "[aria-label='Search metadata']", "hidden_size")
+        .shows("text_config.hidden_size")
+        .hides("vocab_size");
+    browser
+        .click("Structure")
+        .shows("F32 ×11, BF16 ×1")
+        .click("model.layers.[0-11].self_attn.q_proj.weight")
+        .shows("12 of 25");
+}
+
+#[test]
+fn a_long_list_keeps_its_place_and_never_goes_blank() {
+    let sandbox = Sandbox::new();
+    sandbox.model(
+        "m",
+        &Vec::from_iter((0..3000).map(|n| weight(&format!("layers.{}.experts.{}.w", n / 100, n % 100), &[2], 0))),
+    );
+    let server = sandbox.serve("m");
+    let browser = Browser::open(server.url.as_str());
+    let scroll_to = |top: u32| browser.script(&format!("document.querySelector('.virtual').scrollTop = {top}"));
+
+    browser.shows("3,000 tensors").click("tensor").click("tensor ↑").shows("layers.29.experts.99.w");
+    search(&browser, FILTER, "layers.2*").shows("1,100 of 3,000");
+    scroll_to(32 * 500);
+    let place = "return [document.querySelector('.virtual').scrollTop, scrollY, document.activeElement.innerText]";
+    browser.shows("layers.24.experts.90.w").script("document.querySelector('.virtual').scrollIntoView()");
+    let page_top = browser.script("return scrollY");
+    assert!(page_top.as_f64().unwrap() > 0.0);
+    for go_back in ["document.querySelector('main .row > a').click()", "history.back()"] {
+        browser.click("layers.24.experts.90.w").shows("Histogram").script(go_back);
+        browser.shows("1,100 of 3,000").shows("tensor ↓");
+        assert_eq!(browser.script(place), json!([32 * 500, page_top, "layers.24.experts.90.w"]));
+    }
+
+    search(&browser, FILTER, "").shows("layers.29.experts.99.w");
+    scroll_to(32 * 2000);
+    search(browser.shows("layers.9.experts.90.w"), FILTER, "layers.3.experts.7").shows("1 of 3,000");
+    search(&browser, FILTER, "").hides("of 3,000");
+    let name_in_sight = "const list = document.querySelector('.virtual'); list.scrollIntoView(); const box = list.getBoundingClientRect();
+        return document.elementFromPoint(box.left + 40, box.top + 200).innerText";
+    eventually("rows in sight", || {
+        browser.script(name_in_sight).as_str().filter(|name| name.starts_with("layers.")).map(drop)
+    });
+}
+
+#[test]
+fn metadata_is_whole_and_can_be_searched_and_copied() {
+    let sandbox = Sandbox::new();
+    sandbox.write("m.gguf", gguf());
+    let server = sandbox.serve("m.gguf");
+    let browser = Browser::open(server.url.as_str());
+    browser.shows("Tiny Chat").click_on(".long-value summary").shows("{% endfor %}").click("Copy all").shows("copied");
+    browser.script("document.body.insertAdjacentHTML('beforeend', '<textarea id=pasted></textarea>')");
+    assert_eq!(browser.type_in("#pasted", "\u{e009}v").value("#pasted"), chat_template());
+
+    browser.click("Show all 1,000").shows("1,000 items").shows("token, 9");
+    search(&browser, "[aria-label='Search metadata']", "TOKEN, 987").shows("1 of 1,000 items").hides("general.name");
+    browser.click_on("button[title='Download tokenizer.ggml.tokens.csv']");
+    assert!(browser.downloaded("tokenizer.ggml.tokens.csv").contains("987,\"token, 987\""));
+}
+
+#[test]
+fn a_preview_has_axes_numbers_neighbours_and_a_download() {
+    let (sandbox, columns) = (Sandbox::new(), 1500);
+    let layers = [2, 9, 10].map(|layer| weight(&format!("h.{layer}.w"), &[40, columns], layer));
+    sandbox.model("m", &layers);
+    let server = sandbox.serve("m");
+    let browser = Browser::open(server.url.as_str());
+    browser
+        .click("h.2.w")
+        .shows("each pixel the largest of")
+        .hides("These statistics cover only")
+        .click("Download npy");
+    assert_eq!(npy_values(&downloaded_npy(&browser, "h.2.w.npy")), as_floats(&layers[0].data));
+    let ticks = "return [...document.querySelectorAll('.axis')].map(axis => [...axis.querySelectorAll('text')].map(tick => tick.textContent).join())";
+    assert_eq!(browser.script(ticks), json!(["0,256,512,768,1024,1280", "0,8,16,24,32"]));
+
+    browser.go(&format!("{}&rows=3:5&columns=7:10", browser.address())).shows("cover only 6 of 60,000 values");
+    browser.click("Next layer").shows("h.9.w").click("Next layer").shows("h.10.w");
+    let all = as_floats(&layers[2].data);
+    let window = [3, 4].map(|row| all[row * columns + 7..][..3].to_vec()).concat();
+    let numbers = "return [...document.querySelectorAll('[aria-label=Numbers] td:not(:first-child)')].map(cell => +cell.innerText)";
+    eventually("the numbers of layer 10", || {
+        let shown: Vec<f32> = serde_json::from_value(browser.script(numbers)).unwrap();
+        (shown.len() == 6 && shown.iter().zip(&window).all(|(shown, value)| (shown - value).abs() < 1e-4)).then_some(())
+    });
+    browser.click("Download npy");
+    assert_eq!(npy_values(&downloaded_npy(&browser, "h.10.w.rows-3-5.columns-7-10.npy")), window);
+    browser.click("Previous layer").shows("h.9.w");
+}
+
+/// `base`, and `other` with an error that grows from layer to layer, but is largest in layer 3.
+fn with_growing_errors() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let model = |error: fn(u64) -> f32| {
+        let layer = |n| {
+            floats(
+                &format!("h.{n}.w"),
+                &[8, 8],
+                &Vec::from_iter(values(64, 1).iter().map(|value| value * (1.0 + error(n)))),
+            )
+        };
+        Vec::from_iter((0..12).map(layer))
+    };
+    sandbox.model("base", &model(|_| 0.0));
+    sandbox.model("other", &model(|n| if n == 3 { 0.115 } else { 0.1 + n as f32 / 1000.0 }));
+    sandbox
+}
+
+#[test]
+fn a_comparison_leads_with_the_worst_tensors_and_its_map_ranks_layers() {
+    let sandbox = with_growing_errors();
+    let server = sandbox.serve(".");
+    let browser = Browser::open(server.url.as_str());
+    browser.shows("Shardlens").go(&server.at(&format!(
+        "#source={}&tab=diff&other={}",
+        sandbox.path("base"),
+        sandbox.path("other")
+    )));
+    browser.click("Compare values").shows("relative error up to");
+    assert_eq!(listed(&browser, "Worst tensors")[..3], ["h.3.w", "h.11.w", "h.10.w"]);
+    let depths = browser.script("return [...document.querySelectorAll('.map .spot:not(.bad)')].map(spot => +spot.className.match(/depth-(.)/)[1])");
+    let mut depths: Vec<u64> = serde_json::from_value(depths).unwrap();
+    assert_eq!((depths.remove(3), depths[0], depths[10]), (7, 1, 6));
+    assert!(depths.is_sorted());
+
+    browser.click("h.*.w").shows("Tensors");
+    search(&browser, FILTER, "h.1*")
+        .shows("3 of 12")
+        .click("h.1.w")
+        .shows("Difference")
+        .click("← Back")
+        .shows("3 of 12");
 }

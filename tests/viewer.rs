@@ -194,7 +194,7 @@ fn the_pointer_reads_zooms_and_pans_a_picture() {
     let server = sandbox.serve("m");
     let browser = Browser::open(server.url.as_str());
     browser.click("w").drag(".heatmap", 0).shows("rows 24:40, columns 24:40").shows("]: code");
-    browser.drag(".heatmap", -300).shows("rows 24:40, columns 28:44");
+    browser.drag(".heatmap", -300).shows("rows 24:40, columns 29:45");
 }
 
 #[test]
@@ -255,7 +255,7 @@ fn scans_merge_checks_and_their_pictures() {
     browser.click("Share").click("Download as HTML").click("Save on this server");
     let saved = browser.value("input[aria-label^=Address]");
     assert!(browser.downloaded("shardlens-report.html").contains("mtp.fc"));
-    browser.click_on(".spot.depth-4").shows("Difference").hides("Decoding");
+    browser.click_on(".spot.depth-7").shows("Difference").hides("Decoding");
     assert_eq!(browser.script("return document.querySelectorAll('canvas').length"), 3);
 
     browser.script("localStorage.clear()");
@@ -277,7 +277,7 @@ fn scans_merge_checks_and_their_pictures() {
         .go(stacked.url.as_str())
         .click("blk.0.ffn_down_exps.weight")
         .type_in("input[type=number]", "2")
-        .shows("rows 40:60");
+        .shows("slice 2, rows 0:20");
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod io;
 mod pages;
 mod parts;
 mod router;
+mod scroll;
 mod store;
 
 fn main() {

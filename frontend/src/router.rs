@@ -8,6 +8,8 @@ use shardlens_shared::view::View;
 use wasm_bindgen::JsValue;
 use yew::prelude::*;
 
+use crate::scroll;
+
 /// A packed report longer than this is not repeated in every link on its page.
 const LONGEST_REPEATED: usize = 8000;
 const STAND_IN: &str = "same";
@@ -79,6 +81,7 @@ pub fn use_address() -> Router {
         }
         Router { view: view.into(), packed, changed }
     });
+    use_effect_with(router.view.clone(), |view| scroll::arrive(&view.fragment()));
     (*router).clone()
 }
 
@@ -108,8 +111,14 @@ pub fn Link(LinkProps { to, class, is_current, label, children }: &LinkProps) ->
     let onclick = move |event: MouseEvent| {
         if !(event.ctrl_key() || event.meta_key() || event.shift_key()) {
             event.prevent_default();
+            let only_filters = target.filter != router.view.filter
+                && target == router.with(|view| view.filter.clone_from(&target.filter));
+            if only_filters {
+                scroll::focus("input.filter");
+            } else {
+                scroll::leave(router.view.fragment(), target.fragment());
+            }
             router.go(target.clone());
-            window().scroll_to_with_x_and_y(0.0, 0.0);
         }
     };
     html! {

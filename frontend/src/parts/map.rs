@@ -1,8 +1,10 @@
 //! The layer-by-family heatmap.
 
+use std::collections::BTreeMap;
+
 use shardlens_shared::family::{Map, Spot};
 use shardlens_shared::human;
-use shardlens_shared::table::Tone;
+use shardlens_shared::table::{RankScale, Tone};
 use shardlens_shared::view::View;
 use yew::prelude::*;
 
@@ -13,30 +15,22 @@ use crate::router::Link;
 const MOST_FAMILIES: usize = 80;
 const MOST_LAYERS: usize = 200;
 
-/// `amount` names what the depth of colour shows. `describe` gives a row's name and where it leads.
+/// `amount` names what the colour shows. `describe` gives a row's name and where it leads.
 pub fn map(map: &Map, amount: &str, describe: impl Fn(usize) -> (String, Option<View>)) -> Html {
     let layers: Vec<Option<u64>> = map.layers.iter().copied().take(MOST_LAYERS).collect();
-    let amounts = map.families.values().flat_map(|spots| spots.values()).map(|spot| spot.amount);
-    let largest = amounts.fold(0.0, f64::max);
+    let spots = || map.families.values().flat_map(BTreeMap::values);
+    let scale = RankScale::new(spots().map(|spot| spot.amount));
     let spot = |spot: &Spot| {
-        let is_marked = spot.tone >= Tone::Doubtful;
-        let depth = ((spot.amount / largest).sqrt() * 4.0).ceil().max(if is_marked {
-            2.0
-        } else {
-            f64::from(spot.tone == Tone::Neutral)
-        }) as u8;
-        let (class, mark) = (
-            classes!("spot", spot.tone.to_string(), format!("depth-{depth}")),
-            if is_marked { symbol(spot.tone) } else { "" },
-        );
+        let mark = if spot.tone >= Tone::Doubtful { symbol(spot.tone) } else { "" };
+        let class = classes!("spot", spot.tone.to_string(), format!("depth-{}", scale.step(spot.amount)));
         let (name, to) = describe(spot.row);
-        let label = format!("{name}: {amount} {}", human::real(spot.amount));
+        let label = if spot.amount > 0.0 { format!("{name}: {amount} {}", human::real(spot.amount)) } else { name };
         match to {
             Some(to) => html! { <Link {to} {class} {label}>{ mark }</Link> },
             None => html! { <span {class} title={label}>{ mark }</span> },
         }
     };
-    let row = |(family, spots): (&String, &std::collections::BTreeMap<_, _>)| {
+    let row = |(family, spots): (&String, &BTreeMap<_, _>)| {
         html! {
             <tr>
                 <th scope="row" class="name">{ text(family) }</th>
@@ -57,12 +51,28 @@ pub fn map(map: &Map, amount: &str, describe: impl Fn(usize) -> (String, Option<
                     <tbody>{ for map.families.iter().take(MOST_FAMILIES).map(row) }</tbody>
                 </table>
             </div>
-            <p class="body soft">
-                if largest > 0.0 { { format!("Stronger colour is a larger {amount}, up to {}. ", human::real(largest)) } }
-                { "✕ is a fault, and ! a doubt. A cell shows the worst of its tensors." }
-                if is_cut { { " The map is cut short; the table has all." } }
-            </p>
+            <div class="body stack tight">
+                { legend(&scale, amount) }
+                <p class="soft">
+                    { "A cell shows the worst of its tensors. " }
+                    if spots().any(|spot| spot.tone >= Tone::Doubtful) { { "✕ is a fault, and ! a doubt. " } }
+                    if is_cut { { "The map is cut short; the table has all." } }
+                </p>
+            </div>
         </>
     };
     card("By layer and family", content)
+}
+
+/// Nothing, if nothing was measured.
+fn legend(scale: &RankScale, amount: &str) -> Html {
+    let key = |(step, largest): (usize, f64)| {
+        html! { <li><span class={format!("spot depth-{step}")} />{ human::real(largest) }</li> }
+    };
+    let steps = scale.largest_of_each_step();
+    html! {
+        if !steps.is_empty() {
+            <ul class="steps"><li>{ amount }{ " up to" }</li>{ for steps.into_iter().map(key) }</ul>
+        }
+    }
 }

@@ -2,8 +2,12 @@
 
 mod form;
 mod job;
+mod list;
 mod map;
+mod metadata;
+mod model;
 mod report;
+mod report_tables;
 mod rows;
 mod share;
 mod table;
@@ -13,7 +17,10 @@ mod verdict;
 
 pub use form::{Fields, field, tick};
 pub use job::{JobOptions, JobStatus, progress, start_job, use_job};
+pub use list::ArrivingTensors;
+pub use model::{ContentsView, ModelCard};
 pub use report::ReportView;
+pub use report_tables::ReportTables;
 pub use rows::{Rows, Sorting};
 pub use share::{Share, Shareable};
 pub use table::{DataTable, Exports, cell, filter_box};

@@ -1,11 +1,10 @@
 //! Any report: its verdict, its map and its tables.
 
 use shardlens_shared::check::{Compared, DiffReport, Report};
-use shardlens_shared::table::Table;
 use shardlens_shared::view::{Tab, View};
 use yew::prelude::*;
 
-use super::{DataTable, Verdict, map};
+use super::{ReportTables, Verdict};
 use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::router::use_router;
 
@@ -24,7 +23,7 @@ pub struct ReportProps {
 fn describe(report: &Report, row: usize, here: &View) -> (String, Option<View>) {
     let start = |source: &str| match here.source.is_empty() {
         true => View { job: here.job.clone(), ..View::of_source(source) },
-        false => View { filter: String::new(), ..here.clone() },
+        false => here.clone(),
     };
     let of_diff = |report: &DiffReport, Compared { base, other, .. }: &Compared| match (base, other) {
         (Some(base), Some(other)) => {
@@ -55,13 +54,9 @@ fn describe(report: &Report, row: usize, here: &View) -> (String, Option<View>) 
 #[component]
 pub fn ReportView(ReportProps { report, is_claim, is_brief }: &ReportProps) -> Html {
     let here = use_router().view;
-    let table = use_ptr_memo(report.clone(), |report| report.table());
-    let families =
-        use_ptr_memo(report.clone(), |report| report.families().map(|(table, map)| (PtrRc::<Table>::new(table), map)));
+    let current = use_ptr_memo(report.clone(), |report| shardlens_shared::report::Report::from((**report).clone()));
     let claim = if *is_claim { " This is the sender's claim: this page has checked nothing." } else { "" };
     let basis = report.provenance() + claim;
-    let title = if families.is_some() { "Tensors" } else { "Results" };
-    let amount = if matches!(**report, Report::Scan(_)) { "deviation" } else { "relative error" };
     let link = {
         let (report, here) = (report.clone(), here.clone());
         Callback::from(move |row| describe(&report, row, &here).1)
@@ -69,11 +64,7 @@ pub fn ReportView(ReportProps { report, is_claim, is_brief }: &ReportProps) -> H
     html! {
         <>
             <Verdict findings={report.findings().to_vec()} summary={report.summary()} {basis} />
-            if let Some((families, by_layer)) = &*families {
-                { map::map(by_layer, amount, |row| describe(report, row, &here)) }
-                <DataTable title="Families" table={families.clone()} />
-            }
-            if !is_brief { <DataTable {title} {table} {link} is_filtered=true /> }
+            <ReportTables report={current} {link} is_brief={*is_brief} />
         </>
     }
 }

@@ -1,14 +1,13 @@
 //! Trees whose branches are drawn when they are opened: of tensors, and of a JSON document.
 
 use serde_json::Value;
-use shardlens_shared::catalog::Tree;
-use shardlens_shared::check::Opened;
+use shardlens_shared::catalog::{Contents, Tree, family_table};
 use shardlens_shared::human;
 use shardlens_shared::view::{Tab, View};
 use web_sys::HtmlDetailsElement;
 use yew::prelude::*;
 
-use super::{card, text};
+use super::{DataTable, card, text};
 use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::router::{Link, Router, use_router};
 
@@ -78,12 +77,17 @@ pub fn JsonTree(JsonTreeProps { root }: &JsonTreeProps) -> Html {
 }
 
 /// A single tensor leads to its picture, and a family to its list.
-fn view_of(leaf: &Tree, router: &Router) -> View {
-    let page = View { tab: Tab::Tensors, ..router.first_page() };
-    match leaf.tensors {
-        1 => View { tensor: leaf.example.clone(), ..page },
-        _ => View { filter: shardlens_shared::family::words(&leaf.example), ..page },
+fn view_of(name: &str, is_single: bool, router: &Router) -> View {
+    match is_single {
+        true => router.with(|view| view.tensor = name.to_owned()),
+        false => View { tab: Tab::Tensors, filter: name.to_owned(), ..router.first_page() },
     }
+}
+
+/// `name` is the leaf's label, after those of the branches above it.
+fn view_of_leaf(leaf: &Tree, name: &str, router: &Router) -> View {
+    let is_single = leaf.tensors == 1;
+    view_of(if is_single { &leaf.example } else { name }, is_single, router)
 }
 
 fn sizes(tree: &Tree) -> String {
@@ -93,12 +97,16 @@ fn sizes(tree: &Tree) -> String {
 }
 
 fn tensor_branch(root: &PtrRc<Tree>, path: Vec<usize>, router: &Router) -> Html {
-    let tree = path.iter().fold(&**root, |tree, &n| &tree.children[n]);
+    let (mut tree, mut labels) = (&**root, Vec::new());
+    for &n in &path {
+        tree = &tree.children[n];
+        labels.push(tree.label.as_str());
+    }
     let name = text(if path.is_empty() { "all" } else { &tree.label });
     let label = html! {
         <>
             if tree.children.is_empty() {
-                <Link to={view_of(tree, router)} class="name">{ name }</Link>
+                <Link to={view_of_leaf(tree, &labels.join("."), router)} class="name">{ name }</Link>
             } else {
                 <span class="name">{ name }</span>
             }
@@ -112,16 +120,17 @@ fn tensor_branch(root: &PtrRc<Tree>, path: Vec<usize>, router: &Router) -> Html 
 
 #[derive(PartialEq, Properties)]
 pub struct StructureProps {
-    pub opened: PtrRc<Opened>,
+    pub contents: PtrRc<Contents>,
 }
 
-/// Where the bytes are, and the tree that folds repeats.
+/// Where the bytes are, and the families and the tree, which both fold repeats.
 #[component]
-pub fn Structure(StructureProps { opened }: &StructureProps) -> Html {
+pub fn Structure(StructureProps { contents }: &StructureProps) -> Html {
     let router = use_router();
-    let tree = use_ptr_memo(opened.clone(), |opened| {
-        Tree::new(opened.weights.all.iter().map(|weight| (weight.name.as_str(), weight.bytes, weight.parameters)))
+    let tree = use_ptr_memo(contents.clone(), |contents| {
+        Tree::new(contents.weights().items().map(|item| (item.name, item.bytes, item.count)))
     });
+    let families = use_ptr_memo(contents.clone(), |contents| family_table(contents.weights().items()));
     if tree.tensors == 0 {
         return html! { <p class="card empty">{ "No tensors could be read." }</p> };
     }
@@ -141,7 +150,7 @@ pub fn Structure(StructureProps { opened }: &StructureProps) -> Html {
             }
         };
         html! {
-            <a href={view_of(leaf, &router).fragment()} class={format!("hue-{}", parents.len() % 6)} tabindex="-1">
+            <a href={view_of_leaf(leaf, &name, &router).fragment()} class={format!("hue-{}", parents.len() % 6)} tabindex="-1">
                 <title>{ text(&format!("{name}: {}", sizes(leaf))) }</title>
                 <rect x={x.to_string()} y={y.to_string()} width={width.to_string()} height={height.to_string()} />
                 if room > 8 && height > 44.0 { { for lines.iter().enumerate().map(line) } }
@@ -152,9 +161,17 @@ pub fn Structure(StructureProps { opened }: &StructureProps) -> Html {
     let treemap = html! {
         <svg class="treemap" viewBox={format!("0 0 {} {}", MAP[2], MAP[3])} aria-hidden="true">{ tiles }</svg>
     };
+    let link = {
+        let (families, router) = (families.clone(), router.clone());
+        Callback::from(move |n: usize| {
+            let (name, tensors) = (&families.rows[n][0], &families.rows[n][1]);
+            Some(view_of(&name.text(), tensors.number() == Some(1.0), &router))
+        })
+    };
     html! {
         <>
             { card("Where the bytes are", treemap) }
+            <DataTable title="Families" table={families} {link} has_bars=true />
             { card("Tensor tree", html! { <ul class="tree">{ tensor_branch(&tree, Vec::new(), &router) }</ul> }) }
         </>
     }

@@ -3,19 +3,18 @@
 use std::cell::{Cell, RefCell};
 
 use shardlens_shared::api::Progress;
+use shardlens_shared::catalog::{Contents, FileRow};
 use shardlens_shared::check::{Opened, PeekReport};
 use shardlens_shared::checkpoint::{Sighted, Subject};
 use shardlens_shared::finding::Finding;
-use shardlens_shared::human;
 use shardlens_shared::source::{Source, SourceError};
 use shardlens_shared::table::Table;
 use shardlens_shared::view::View;
 use yew::prelude::*;
 
-use super::list::{Listing, TensorList};
 use crate::env::{ServerStatus, use_env};
 use crate::hooks::{PtrRc, use_task};
-use crate::parts::{DataTable, Failure, Verdict, facts, figures, progress, text};
+use crate::parts::{ArrivingTensors, ContentsView, DataTable, Failure, ModelCard, Verdict, progress, text};
 use crate::router::{Link, use_router};
 
 /// Milliseconds between two updates of a list that is filling.
@@ -25,36 +24,13 @@ const BETWEEN_UPDATES: f64 = 150.0;
 pub struct Gist {
     findings: Vec<Finding>,
     summary: String,
-    figures: Vec<(&'static str, String)>,
-    metadata: Vec<(String, String)>,
     files: PtrRc<Table>,
-    formats: PtrRc<Table>,
-    models: PtrRc<Table>,
 }
 
 impl Gist {
     fn new(report: &PeekReport) -> Self {
-        let parameters = report.parameters.map_or("unknown".to_owned(), human::number);
-        let metadata = report
-            .metadata_table()
-            .rows
-            .iter()
-            .map(|row| (row[0].text().into_owned(), row[1].text().into_owned()))
-            .collect();
-        Self {
-            findings: report.findings.clone(),
-            summary: report.summary(),
-            figures: vec![
-                ("Stored tensors", human::number(report.tensor_count as u64)),
-                ("Parameters", parameters),
-                ("Tensor data", human::bytes(report.payload_bytes)),
-                ("Files", human::number(report.files.len() as u64)),
-            ],
-            metadata,
-            files: PtrRc::new(report.file_table()),
-            formats: PtrRc::new(report.format_table()),
-            models: PtrRc::new(report.model_table()),
-        }
+        let files = PtrRc::new(FileRow::table(&FileRow::all(report)));
+        Self { findings: report.findings.clone(), summary: report.summary(), files }
     }
 }
 
@@ -64,12 +40,13 @@ pub struct Reading {
     files: PtrRc<Vec<Sighted>>,
     total: usize,
     pub opened: Option<PtrRc<Opened>>,
+    pub contents: Option<PtrRc<Contents>>,
     gist: Option<PtrRc<Gist>>,
 }
 
 impl Reading {
     fn of(files: Vec<Sighted>, total: usize) -> Self {
-        Self { files: PtrRc::new(files), total, opened: None, gist: None }
+        Self { files: PtrRc::new(files), total, opened: None, contents: None, gist: None }
     }
 
     pub fn progress(&self) -> Html {
@@ -110,6 +87,7 @@ pub fn use_headers(subject: &PtrRc<Subject>, is_wanted: bool) -> Reading {
         browser.breathe().await;
         tell.emit(Reading {
             gist: Some(gist),
+            contents: Some(PtrRc::new(Contents::read(&*browser, &opened).await)),
             opened: Some(opened.clone()),
             ..Reading::of(opened.survey.files.clone(), opened.survey.files.len())
         });
@@ -132,22 +110,22 @@ pub struct HeadersProps {
 #[component]
 pub fn Headers(HeadersProps { reading, verdict, children }: &HeadersProps) -> Html {
     let router = use_router();
-    let listing = Listing { files: reading.files.clone(), opened: reading.opened.clone() };
     let files = reading.files.clone();
     let link = Callback::from(move |n: usize| {
         (files.len() > 1).then(|| View { shard: files[n].entry.name.clone(), ..router.first_page() })
     });
+    let table = html! {
+        if let Some(gist) = &reading.gist { <DataTable title="Files" table={gist.files.clone()} {link} has_bars=true /> }
+    };
     html! {
         <>
+            if let Some(contents) = &reading.contents { <ModelCard contents={contents.clone()} /> }
             { verdict.clone().unwrap_or_else(|| reading.verdict()) }
             { children.clone() }
-            if let Some(gist) = &reading.gist { { figures(gist.figures.clone()) } }
-            if reading.files.iter().any(|file| file.header().is_some()) { <TensorList {listing} /> }
-            if let Some(gist) = &reading.gist {
-                <DataTable title="Models" table={gist.models.clone()} />
-                <DataTable title="Formats" table={gist.formats.clone()} has_bars=true />
-                { facts("Metadata", &gist.metadata) }
-                <DataTable title="Files" table={gist.files.clone()} {link} has_bars=true />
+            if let Some(contents) = &reading.contents {
+                <ContentsView contents={contents.clone()} opened={reading.opened.clone()} files={table} />
+            } else {
+                <ArrivingTensors files={reading.files.clone()} />
             }
         </>
     }

@@ -2,7 +2,6 @@
 
 mod compare;
 mod headers;
-mod list;
 mod manifest;
 mod scan;
 mod shown;
@@ -84,7 +83,7 @@ fn Tabs(TabsProps { open, sent }: &TabsProps) -> Html {
     // Weights and indexes say nothing without their headers, so those are read unasked.
     let is_peeked =
         subject.document().is_none_or(|document| document.manifest.family == Family::WeightIndex && sent.is_none());
-    let lists_tensors = matches!(view.tab, Tab::Tensors | Tab::Structure) && view.tensor.is_empty();
+    let lists_tensors = matches!(view.tab, Tab::Tensors | Tab::Structure) || !view.tensor.is_empty();
     let reading = use_headers(subject, is_peeked || lists_tensors);
     let content = use_callback(
         (subject.clone(), shown.report.clone(), view.clone(), sent.clone()),
@@ -138,14 +137,14 @@ fn body(open: &Open, view: &View, shown: Shown, reading: Reading, is_peeked: boo
         |form: Html| html! { <>{ form }{ shown.status.clone() }{ shown.in_full().unwrap_or_default() }</> };
     match view.tab {
         _ if !view.tensor.is_empty() => {
-            html! { <TensorPage source={Rc::new(open.pinned())} placement={open.placement} /> }
+            html! { <TensorPage source={Rc::new(open.pinned())} placement={open.placement} contents={reading.contents} /> }
         }
         _ if !view.shard.is_empty() => html! { <Shard subject={open.subject} /> },
         Tab::Raw => manifest::raw(&open.subject),
         Tab::Scan => with_result(html! { <scan::Scan {open} /> }),
         Tab::Diff => with_result(html! { <compare::Compare {open} {tell} /> }),
-        Tab::Structure => match reading.opened.clone() {
-            Some(opened) => html! { <Structure {opened} /> },
+        Tab::Structure => match reading.contents.clone() {
+            Some(contents) => html! { <Structure {contents} /> },
             None => reading.progress(),
         },
         Tab::Tensors if is_document => html! { <Headers {reading} /> },
