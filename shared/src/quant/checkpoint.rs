@@ -9,17 +9,14 @@ use futures::StreamExt;
 use super::config::Config;
 use super::group::{Assumptions, group, may_hold_codes, plain};
 use super::module::{Context, Stored};
-use super::{Values, Weight, formats};
-use crate::checkpoint::{Document, Model, Sighted, Subject, Survey, is_part_of_set, unsharded};
+use super::{Values, Weight, formats, names};
+use crate::checkpoint::{Document, Model, Sighted, Subject, Survey, is_part_of_set};
 use crate::dtype::DType;
 use crate::finding::{self, Code, Finding};
 use crate::header::{self, Format, Header, Tensor};
 use crate::manifest::Detail;
 use crate::source::{Location, Source, split_name};
 use crate::{family, human};
-
-/// The stems of the files that libraries load when they are given a folder.
-const MAIN_MODELS: [&str; 3] = ["model", "diffusion_pytorch_model", "adapter_model"];
 
 /// Tensors that hold a shape are smaller than this, and are read together if they lie this close.
 const SMALL: u64 = 4096;
@@ -54,42 +51,43 @@ impl Weights {
     /// Reads configs, and the few bytes of shapes that are kept in tensor data.
     pub async fn read(source: &dyn Source, subject: &Subject, survey: &Survey) -> Self {
         let members = survey.by_model(subject);
-        let read: Vec<String> = members
-            .iter()
-            .filter(|(.., files)| files.iter().any(|file| file.header().is_some()))
-            .map(|(.., files)| unsharded(&files[0].entry.name))
-            .collect();
         let of_manifest = subject.document().is_some_and(holds_bfloat16);
         let of_folder = bfloat16_shards(source, subject, survey).await;
         let mut weights = Self::default();
-        for (model, files) in members {
-            let prefix = prefix(files[0], &read);
-            let is_alone = files.len() == 1 && model.index.is_none() && is_part_of_set(&files[0].entry.name);
-            let is_complete = !weights.note_unread(model, &files, &prefix) && !is_alone;
-            let u16_is_bf16 = of_manifest || files.iter().any(|file| of_folder.contains(&file.entry.name));
-            let mut own = weights.of_model(source, subject, &files, Assumptions { is_complete, u16_is_bf16 }).await;
-            source.breathe().await;
+        let mut by_model = Vec::new();
+        for (model, files) in &members {
+            let is_lone_shard = files.len() == 1 && model.index.is_none() && is_part_of_set(&files[0].entry.name);
+            let assumptions = Assumptions {
+                is_complete: unread_shards(files).next().is_none() && !is_lone_shard,
+                u16_is_bf16: of_manifest || files.iter().any(|file| of_folder.contains(&file.entry.name)),
+            };
+            let mut own = weights.of_model(source, subject, files, assumptions).await;
+            source.yield_now().await;
             own.sort_by(|a, b| human::natural_order(&a.name, &b.name));
-            own.iter_mut().filter(|_| !prefix.is_empty()).for_each(|weight| weight.name.insert_str(0, &prefix));
-            weights.models.push((prefix, weights.all.len()..weights.all.len() + own.len()));
-            if weights.all.is_empty() { weights.all = own } else { weights.all.extend(own) }
+            by_model.push(own);
         }
-        let broken = weights.all.iter().filter_map(|weight| match &weight.values {
-            Values::Broken(finding) if finding.code != Code::UnusableInput => Some(weight.blame((**finding).clone())),
-            Values::Opaque(_, why) if weight.parameters.is_none() => {
-                Some(weight.blame(Finding::note(Code::UnknownPacking, why)))
-            }
-            _ => None,
-        });
-        weights.findings.extend(finding::fold_tensors(broken.collect()));
+        let prefixes = names::prefixes(&members, &by_model);
+        for (((model, files), own), prefix) in members.iter().zip(by_model).zip(prefixes) {
+            weights.note_unread(model, files, &prefix);
+            weights.add_model(prefix, own);
+        }
+        let faults = weights.all.iter().filter_map(Weight::format_fault).collect();
+        weights.findings.extend(finding::fold_tensors(faults));
         weights
     }
 
-    /// Returns whether any of `files` should have a header and has none.
-    fn note_unread(&mut self, model: &Model, files: &[&Sighted], prefix: &str) -> bool {
-        let should_have = |file: &Sighted| Format::of_name(&file.entry.name).is_some_and(Format::has_header);
-        let unread: Vec<_> = files.iter().filter(|file| file.header().is_none() && should_have(file)).collect();
-        for file in &unread {
+    fn add_model(&mut self, prefix: String, mut own: Vec<Weight>) {
+        if !prefix.is_empty() {
+            own.iter_mut().for_each(|weight| weight.name.insert_str(0, &prefix));
+        }
+        self.models.push((prefix, self.all.len()..self.all.len() + own.len()));
+        // Most sources have one model, whose many weights then need not be copied.
+        if self.all.is_empty() { self.all = own } else { self.all.extend(own) }
+    }
+
+    /// Notes what may be in the shards of `model` that could not be read.
+    fn note_unread(&mut self, model: &Model, files: &[&Sighted], prefix: &str) {
+        for file in unread_shards(files) {
             match model.index.as_ref().and_then(|index| index.shards.get(&file.entry.name)) {
                 Some(names) => {
                     self.hidden.modules.extend(names.iter().map(|name| format!("{prefix}{}", family::module(name))))
@@ -97,7 +95,6 @@ impl Weights {
                 None => self.hidden.anything = true,
             }
         }
-        !unread.is_empty()
     }
 
     async fn of_model(
@@ -128,7 +125,7 @@ impl Weights {
             let mut weights = Vec::with_capacity(stored.len());
             for some in stored.chunks(16_384) {
                 weights.extend(some.iter().map(|stored| plain(stored, assumptions)));
-                source.breathe().await;
+                source.yield_now().await;
             }
             return weights;
         };
@@ -136,19 +133,20 @@ impl Weights {
         let (config, data) =
             futures::join!(Config::read(source, &folder, |at| subject.may_have(at)), shapes(source, &stored));
         let config = config.unwrap_or_else(|error| {
-            self.findings.push(Finding::warning(Code::UnknownPacking, format!("{error}; formats are told without it")));
-            Config::default()
+            self.findings
+                .push(Finding::unusable(format!("{error}; weights whose format depends on it are not decoded")));
+            Config::unreadable()
         });
         // Sizes are computed with from here on, so absurd ones are kept out.
         let (stored, absurd): (Vec<Stored>, Vec<Stored>) =
             stored.into_iter().partition(|stored| stored.damage != Some(MISFIT) && stored.bytes() > 0);
-        source.breathe().await;
+        source.yield_now().await;
         let by_name = stored.iter().enumerate().map(|(n, stored)| (stored.tensor.name.as_str(), n)).collect();
         let assumptions = Assumptions {
             is_complete: assumptions.is_complete && absurd.iter().all(|stored| stored.damage.is_none()),
             ..assumptions
         };
-        source.breathe().await;
+        source.yield_now().await;
         let mut weights = group(source, &Context { stored, by_name, config, data }, assumptions).await;
         weights.extend(absurd.iter().map(|stored| plain(stored, assumptions)));
         weights
@@ -156,28 +154,64 @@ impl Weights {
 
     /// The weight called `name`, that has a stored tensor of that name, or whose module or npy file it names.
     pub(crate) fn find(&self, name: &str) -> Result<&Weight, String> {
-        let by = |is_it: &dyn Fn(&Weight) -> bool| self.all.iter().find(|weight| is_it(weight));
-        let found = by(&|weight| weight.name == name).or_else(|| {
-            by(&|weight| {
-                weight.stored.iter().any(|stored| stored == name)
-                    || name.strip_suffix(".npy") == Some(&weight.name)
-                    || weight.name.strip_suffix(".weight") == Some(name)
-            })
-        });
-        let within: Vec<&Weight> =
-            self.all.iter().filter(|weight| found.is_none() && weight.name.contains(name)).collect();
-        let is_qualified =
-            |weight: &&&Weight| weight.name.strip_suffix(name).is_some_and(|before| before.ends_with([':', '/']));
-        match (found, &within.iter().filter(is_qualified).collect::<Vec<_>>()[..]) {
-            (Some(weight), _) | (None, &[&weight]) => Ok(weight),
-            _ if self.hidden.may_hold(name) => Err(format!("no tensor {name} is in the shards that could be read")),
-            _ if within.is_empty() => Err(format!("there is no tensor {name}; `peek` lists them")),
-            _ => Err(format!(
-                "there is no tensor {name}; like it are {}",
-                human::some(&within.iter().map(|weight| &weight.name).collect::<Vec<_>>())
-            )),
+        let is_other_name = |weight: &&Weight| {
+            weight.stored.iter().any(|stored| stored == name)
+                || name.strip_suffix(".npy") == Some(&weight.name)
+                || weight.name.strip_suffix(".weight") == Some(name)
+        };
+        let exact = self.all.iter().find(|weight| weight.name == name);
+        if let Some(weight) = exact.or_else(|| self.all.iter().find(is_other_name)) {
+            return Ok(weight);
+        }
+        let similar: Vec<&Weight> = self.all.iter().filter(|weight| weight.name.contains(name)).collect();
+        // A model's prefix may be left out if only one model has a weight of that name.
+        let lacks_only_prefix =
+            |weight: &&Weight| weight.name.strip_suffix(name).is_some_and(|prefix| prefix.ends_with([':', '/']));
+        if let [weight] = similar.iter().copied().filter(lacks_only_prefix).collect::<Vec<_>>()[..] {
+            return Ok(weight);
+        }
+        let similar: Vec<&String> = similar.iter().map(|weight| &weight.name).collect();
+        Err(if self.hidden.may_hold(name) {
+            format!("no tensor {name} is in the shards that could be read")
+        } else if similar.is_empty() {
+            format!("there is no tensor {name}; `peek` lists them")
+        } else {
+            format!("there is no tensor {name}; like it are {}", human::short_list(&similar))
+        })
+    }
+}
+
+impl Weight {
+    /// What is wrong or unknown about its format. Damage to its file is told with that file.
+    fn format_fault(&self) -> Option<Finding> {
+        match &self.values {
+            Values::Broken(finding) if finding.code != Code::UnusableInput => Some(self.blame((**finding).clone())),
+            Values::Opaque(_, why) if self.parameters.is_none() => {
+                Some(self.blame(Finding::note(Code::UnknownPacking, why)))
+            }
+            _ => None,
         }
     }
+
+    /// `tensor` of `file` as a weight of its own, even if it is only the scales of another.
+    pub(crate) fn of_stored(file: &Sighted, tensor: &Tensor) -> Option<Self> {
+        let (found, header) = (file.sighting.as_ref().ok()?, file.header()?);
+        let stored = Stored {
+            tensor,
+            dtype: DType::named(&tensor.dtype),
+            file: &file.entry.name.as_str().into(),
+            header,
+            at: &found.at.clone().into(),
+            damage: damage(tensor, header, found.inspection.size),
+        };
+        Some(plain(&stored, Assumptions { is_complete: true, u16_is_bf16: false }))
+    }
+}
+
+/// Those of `files` that should have a header and have none.
+fn unread_shards<'a>(files: &'a [&'a Sighted]) -> impl Iterator<Item = &'a &'a Sighted> {
+    let should_have_header = |file: &Sighted| Format::of_name(&file.entry.name).is_some_and(Format::has_header);
+    files.iter().filter(move |file| file.header().is_none() && should_have_header(file))
 }
 
 fn holds_bfloat16(document: &Document) -> bool {
@@ -197,19 +231,6 @@ async fn bfloat16_shards(source: &dyn Source, subject: &Subject, survey: &Survey
         }
     }
     shards
-}
-
-/// A model's folder, and its own name too if it is not the main one of several there.
-fn prefix(file: &Sighted, models: &[String]) -> String {
-    let name = unsharded(&file.entry.name);
-    let (folder, base) = split_name(&name);
-    let is_main = base.strip_suffix(".safetensors").is_some_and(|stem| MAIN_MODELS.contains(&stem));
-    let has_neighbours = || models.iter().any(|other| *other != name && split_name(other).0 == folder);
-    match models.len() {
-        ..=1 => String::new(),
-        _ if is_main || base.ends_with(".npy") || !has_neighbours() => folder.to_owned(),
-        _ => format!("{name}:"),
-    }
 }
 
 const MISFIT: &str = "its shape disagrees with its bytes";

@@ -9,7 +9,12 @@ use crate::{limits, text};
 pub const CONFIG_FILES: [&str; 3] = ["config.json", "quantize_config.json", "hf_quant_config.json"];
 
 #[derive(Default)]
-pub struct Config(Value);
+pub struct Config {
+    /// The part about quantization; null if there is none.
+    settings: Value,
+    /// A config is there, but what it says is unknown. That is not the same as saying nothing.
+    pub is_unreadable: bool,
+}
 
 impl Config {
     /// A folder without configs gives an empty one. Only files that `may_exist` are asked for.
@@ -30,35 +35,41 @@ impl Config {
             let inner =
                 ["/quantization", "/quantization_config", "/text_config/quantization_config", "/compression_config"];
             match inner.iter().find_map(|pointer| root.pointer(pointer).filter(|settings| settings.is_object())) {
-                Some(settings) => return Ok(Self(settings.clone())),
-                None if name == "quantize_config.json" => return Ok(Self(root)),
+                Some(settings) => return Ok(Self { settings: settings.clone(), is_unreadable: false }),
+                None if name == "quantize_config.json" => return Ok(Self { settings: root, is_unreadable: false }),
                 None => {}
             }
         }
         Ok(Self::default())
     }
 
+    pub fn unreadable() -> Self {
+        Self { settings: Value::Null, is_unreadable: true }
+    }
+
     pub fn is_quantized(&self) -> bool {
-        !self.0.is_null()
+        !self.settings.is_null()
     }
 
     /// Whether its settings hold for some modules only.
     pub fn varies_by_module(&self) -> bool {
-        ["dynamic", "extra_config"].iter().any(|key| self.0[key].as_object().is_some_and(|rules| !rules.is_empty()))
+        ["dynamic", "extra_config"]
+            .iter()
+            .any(|key| self.settings[key].as_object().is_some_and(|rules| !rules.is_empty()))
     }
 
     pub fn text(&self, key: &str) -> Option<String> {
-        self.0[key].as_str().map(str::to_ascii_lowercase)
+        self.settings[key].as_str().map(str::to_ascii_lowercase)
     }
 
     /// A positive setting, which `module` may override.
     pub fn number(&self, module: &str, key: &str) -> Option<u64> {
-        self.0[module][key].as_u64().or(self.0[key].as_u64()).filter(|&number| number > 0)
+        self.settings[module][key].as_u64().or(self.settings[key].as_u64()).filter(|&number| number > 0)
     }
 
     /// The settings for weights in each of compressed-tensors' groups of modules.
     fn groups(&self) -> impl Iterator<Item = &Value> {
-        self.0["config_groups"]
+        self.settings["config_groups"]
             .as_object()
             .into_iter()
             .flat_map(|groups| groups.values())
@@ -77,8 +88,9 @@ impl Config {
 
     /// The sizes of scale tiles that it names.
     pub fn tiles(&self) -> Vec<[u64; 2]> {
-        let named =
-            [&self.0["weight_block_size"]].into_iter().chain(self.groups().map(|group| &group["block_structure"]));
+        let named = [&self.settings["weight_block_size"]]
+            .into_iter()
+            .chain(self.groups().map(|group| &group["block_structure"]));
         named
             .filter_map(|size| Some([size[0].as_u64()?, size[1].as_u64()?]))
             .filter(|size| !size.contains(&0))

@@ -1,6 +1,6 @@
 //! Groups the stored tensors of one model into weights, module by module.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
 use super::module::{Context, Decodable, Module, Recognised, Refusal, Stored, missing};
@@ -28,7 +28,7 @@ const SIGNS_OF_PACKING: [&str; 11] = [
 ];
 
 /// Tensors grouped between two pauses for the page.
-const BETWEEN_BREATHS: usize = 8192;
+const BETWEEN_PAUSES: usize = 8192;
 
 /// Whether a tensor could be the codes of a quantized weight.
 pub fn may_hold_codes(stored: &Stored) -> bool {
@@ -55,13 +55,13 @@ pub async fn group(source: &dyn Source, context: &Context<'_>, assumptions: Assu
     // Formats go first, so that what they make of a dtype is known to the second round.
     for is_first_round in [true, false] {
         for (n, codes) in context.stored.iter().enumerate() {
-            if n % BETWEEN_BREATHS == BETWEEN_BREATHS - 1 {
-                source.breathe().await;
+            if n % BETWEEN_PAUSES == BETWEEN_PAUSES - 1 {
+                source.yield_now().await;
             }
             if taken[n] || !may_hold_codes(codes) {
                 continue;
             }
-            let module = Module { context, codes, claimed: RefCell::new(vec![n]) };
+            let module = Module { context, codes, claimed: RefCell::new(vec![n]), used_config: Cell::new(false) };
             let recognised = match is_first_round {
                 true => formats::ALL.iter().find_map(|recognise| recognise(&module)),
                 false => unrecognised(&module, scaled_dtypes.contains(&codes.dtype)),
@@ -74,8 +74,8 @@ pub async fn group(source: &dyn Source, context: &Context<'_>, assumptions: Assu
         }
     }
     for (n, stored) in context.stored.iter().enumerate().filter(|(n, _)| !taken[*n]) {
-        if n % BETWEEN_BREATHS == BETWEEN_BREATHS - 1 {
-            source.breathe().await;
+        if n % BETWEEN_PAUSES == BETWEEN_PAUSES - 1 {
+            source.yield_now().await;
         }
         weights.push(plain(stored, assumptions));
     }
@@ -115,6 +115,9 @@ fn quantized(
     };
     let activation_scales = ACTIVATION_SCALES.into_iter().filter_map(scale).collect();
     let parts: Vec<&Stored> = module.claimed.borrow().iter().map(|&n| &module.context.stored[n]).collect();
+    let is_guess = module.used_config.get() && module.context.config.is_unreadable;
+    let reading =
+        if is_guess { Err(Refusal::Unknown("it depends on a config that cannot be read".to_owned())) } else { reading };
     let (shape, parameters, mut values) = match reading {
         Ok(Decodable { shape, recipe }) => (shape, Some(recipe.size[0] * recipe.size[1]), Values::Decodable(recipe)),
         Err(Refusal::Unknown(why)) => {

@@ -10,6 +10,7 @@ mod formats;
 mod group;
 mod levels;
 mod module;
+mod names;
 mod recipe;
 mod tile;
 mod window;

@@ -1,6 +1,6 @@
 //! What a format is shown when it is asked whether a stored tensor is its own.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -146,10 +146,13 @@ pub struct Module<'a> {
     pub codes: &'a Stored<'a>,
     /// The positions of the tensors that a format has asked for.
     pub claimed: RefCell<Vec<usize>>,
+    /// Whether a format has looked at the config, so that its reading depends on it.
+    pub used_config: Cell<bool>,
 }
 
 impl<'a> Module<'a> {
     pub fn config(&self) -> &'a Config {
+        self.used_config.set(true);
         &self.context.config
     }
 

@@ -10,14 +10,18 @@ const NIBBLES: [u32; 8] = [0, 4, 1, 5, 2, 6, 3, 7];
 
 pub fn recognise(module: &Module) -> Option<Recognised> {
     let codes = module.codes;
-    let is_narrow = module
-        .has("scales")
-        .is_some_and(|scales| scales.shape.last().copied() == codes.shape.last().map(|words| words * 8));
-    let is_awq = module
-        .config()
-        .text("quant_method")
-        .map_or(is_narrow, |method| method == "awq" || is_narrow && method != "gptq");
-    (codes.role() == "qweight" && codes.is(DType::I32) && is_awq).then(|| module.is("AWQ", || decode(module)))?
+    if codes.role() != "qweight" || !codes.is(DType::I32) {
+        return None;
+    }
+    // AWQ packs eight outputs into a word, so its scales have eight times as many columns.
+    let outputs = codes.shape.last().map(|words| words * 8);
+    let has_awq_shapes = module.has("scales").is_some_and(|scales| scales.shape.last().copied() == outputs);
+    let is_awq = match module.config().text("quant_method").as_deref() {
+        Some("awq") => true,
+        Some("gptq") => false,
+        _ => has_awq_shapes,
+    };
+    is_awq.then(|| module.is("AWQ", || decode(module)))?
 }
 
 fn decode(module: &Module) -> Reading<Decodable> {

@@ -5,10 +5,11 @@ use crate::quant::module::{Decodable, Module, Reading, Recognised, Refusal, Stor
 use crate::quant::{Axis, Groups, Layout, Levels, Recipe, Scaling};
 
 pub fn recognise(module: &Module) -> Option<Recognised> {
-    let is_other =
-        module.config().text("quant_method").is_some_and(|method| !matches!(&*method, "gptq" | "auto-round"));
-    (module.codes.role() == "qweight" && module.codes.is(DType::I32) && !is_other)
-        .then(|| module.is("GPTQ", || decode(module)))?
+    if module.codes.role() != "qweight" || !module.codes.is(DType::I32) {
+        return None;
+    }
+    let is_gptq = matches!(module.config().text("quant_method").as_deref(), None | Some("gptq" | "auto-round"));
+    is_gptq.then(|| module.is("GPTQ", || decode(module)))?
 }
 
 fn decode(module: &Module) -> Reading<Decodable> {

@@ -1,0 +1,87 @@
+//! Keeps the weights of several models in one source apart, by a prefix for each model.
+//!
+//! A model's prefix is its folder, such as `unet/`. Beside other models, only the one that a
+//! library would load keeps that; the others add their file's name, as in `model.fp16.safetensors:`.
+
+use foldhash::HashSet;
+
+use super::Weight;
+use crate::checkpoint::{FileLookup, Model, unsharded};
+use crate::source::split_name;
+
+/// The files that libraries load when they are given a folder, in order of preference.
+const MAIN_MODELS: [&str; 3] =
+    ["model.safetensors", "diffusion_pytorch_model.safetensors", "adapter_model.safetensors"];
+
+/// What naming needs to know of a model.
+struct Candidate<'a> {
+    model: &'a Model,
+    /// The name that it would have as one file, without its folder.
+    file: String,
+    folder: &'a str,
+    is_readable: bool,
+}
+
+impl<'a> Candidate<'a> {
+    fn new((model, files): &(&'a Model, Vec<&'a FileLookup>)) -> Self {
+        let (folder, file) = split_name(&files[0].entry.name);
+        Self { model, file: unsharded(file), folder, is_readable: files.iter().any(|file| file.header().is_some()) }
+    }
+
+    /// An array's one tensor is named after its file already.
+    fn is_array(&self) -> bool {
+        self.file.ends_with(".npy")
+    }
+
+    /// Lowest for the main model of a folder. A set with an index goes before a file of the same name.
+    fn rank(&self) -> Option<(usize, bool)> {
+        Some((MAIN_MODELS.iter().position(|main| *main == self.file)?, self.model.index.is_none()))
+    }
+
+    /// A prefix that no other model has.
+    fn unique_prefix(&self) -> String {
+        format!("{}:", self.model.name)
+    }
+}
+
+/// The prefix of each of `models`, whose `weights` do not have one yet.
+pub(super) fn prefixes(models: &[(&Model, Vec<&FileLookup>)], weights: &[Vec<Weight>]) -> Vec<String> {
+    let candidates: Vec<Candidate> = models.iter().map(Candidate::new).collect();
+    if candidates.iter().filter(|candidate| candidate.is_readable).count() <= 1 {
+        return vec![String::new(); models.len()];
+    }
+    let mut prefixes: Vec<String> = (0..candidates.len()).map(|n| usual_prefix(&candidates, n)).collect();
+
+    // Names can still clash, as `emb.npy` does with a tensor `emb` beside it. Arrays give way.
+    let mut order: Vec<usize> = (0..candidates.len()).collect();
+    order.sort_by_key(|&n| candidates[n].is_array());
+    let mut taken = HashSet::default();
+    for n in order {
+        if weights[n].iter().any(|weight| taken.contains(&format!("{}{}", prefixes[n], weight.name))) {
+            prefixes[n] = candidates[n].unique_prefix();
+        }
+        taken.extend(weights[n].iter().map(|weight| format!("{}{}", prefixes[n], weight.name)));
+    }
+    prefixes
+}
+
+fn usual_prefix(candidates: &[Candidate], position: usize) -> String {
+    let own = &candidates[position];
+    if own.is_array() {
+        return own.folder.to_owned();
+    }
+    let is_neighbour =
+        |(n, other): &(usize, &Candidate)| *n != position && other.is_readable && other.folder == own.folder;
+    let neighbours: Vec<(usize, &Candidate)> = candidates.iter().enumerate().filter(is_neighbour).collect();
+    let is_outranked = |rank| {
+        neighbours.iter().any(|(n, other)| other.rank().is_some_and(|other_rank| (other_rank, *n) < (rank, position)))
+    };
+    let is_main = own.rank().is_some_and(|rank| !is_outranked(rank));
+    if is_main || neighbours.is_empty() {
+        own.folder.to_owned()
+    } else if neighbours.iter().any(|(_, other)| other.file == own.file) {
+        own.unique_prefix()
+    } else {
+        format!("{}{}:", own.folder, own.file)
+    }
+}
