@@ -20,6 +20,7 @@ mod ids;
 mod lfs;
 pub mod limits;
 pub mod manifest;
+pub mod model;
 pub mod profile;
 pub mod quant;
 pub mod redact;

@@ -159,8 +159,10 @@ impl Weights {
                 || name.strip_suffix(".npy") == Some(&weight.name)
                 || weight.name.strip_suffix(".weight") == Some(name)
         };
-        let exact = self.all.iter().find(|weight| weight.name == name);
-        if let Some(weight) = exact.or_else(|| self.all.iter().find(is_other_name)) {
+        if let Some(weight) = self.all.iter().find(|weight| weight.name == name) {
+            return Ok(weight);
+        }
+        if let [weight] = self.all.iter().filter(is_other_name).collect::<Vec<_>>()[..] {
             return Ok(weight);
         }
         let similar: Vec<&Weight> = self.all.iter().filter(|weight| weight.name.contains(name)).collect();

@@ -1,0 +1,145 @@
+//! A checkpoint that is open as far as its weights, which is where every check of values starts.
+
+mod tensor;
+mod ties;
+mod unread;
+
+use std::ops::Range;
+
+pub(crate) use tensor::TensorRef;
+pub(crate) use ties::{Tie, Ties, is_embedding, is_head};
+pub(crate) use unread::UnreadFile;
+
+use crate::checkpoint::{ExpectedFiles, FileLookup, Input, Model, PathMapping, Scope, Survey, unsharded};
+use crate::ids::{Side, TensorId};
+use crate::quant::{Weight, Weights};
+use crate::source::{Source, SourceError};
+use crate::tensor::TensorView;
+
+/// The files that a source should have, the headers of those that hold weights, and those weights.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    pub expected: ExpectedFiles,
+    pub survey: Survey,
+    pub weights: Weights,
+}
+
+/// One of the models in a checkpoint.
+pub(crate) struct ModelPart<'a> {
+    pub model: &'a Model,
+    pub files: Vec<&'a FileLookup>,
+    /// What the names of its weights start with.
+    pub prefix: &'a str,
+    /// The positions of its weights among those of the checkpoint.
+    pub weights: Range<usize>,
+}
+
+impl ModelPart<'_> {
+    /// The name that it would have as one file.
+    pub fn file_name(&self) -> String {
+        unsharded(&self.files[0].entry.name)
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.files.iter().any(|file| file.header().is_some())
+    }
+}
+
+impl Checkpoint {
+    /// `progress` is that of [`Survey::run`].
+    pub async fn open(
+        source: &dyn Source,
+        input: &Input,
+        mapping: &PathMapping,
+        progress: impl FnMut(&FileLookup, usize, usize),
+    ) -> Result<Self, SourceError> {
+        let expected = ExpectedFiles::open(source, input, mapping).await?;
+        Ok(Self::of(source, expected, progress).await)
+    }
+
+    /// Reads the headers of the `expected` files.
+    pub async fn of(
+        source: &dyn Source,
+        expected: ExpectedFiles,
+        progress: impl FnMut(&FileLookup, usize, usize),
+    ) -> Self {
+        let survey = Survey::run(source, &expected, Scope::Weights, progress).await;
+        let weights = Weights::read(source, &expected, &survey).await;
+        Self { expected, survey, weights }
+    }
+
+    /// Its address, or the name of the pasted manifest.
+    pub fn name(&self) -> &str {
+        &self.expected.name
+    }
+
+    /// The values of one of its weights, or why they cannot be had.
+    pub fn view(&self, weight: &Weight) -> Result<TensorView, String> {
+        tensor::view(self, weight)
+    }
+
+    pub(crate) fn models(&self) -> Vec<ModelPart<'_>> {
+        let models = self.survey.by_model(&self.expected).into_iter().zip(&self.weights.models);
+        models
+            .map(|((model, files), (prefix, weights))| ModelPart { model, files, prefix, weights: weights.clone() })
+            .collect()
+    }
+
+    /// The weight at `index`, for a check in which this checkpoint is `side`.
+    pub(crate) fn tensor(&self, side: Side, index: usize) -> TensorRef<'_> {
+        TensorRef { id: TensorId { side, index }, checkpoint: self }
+    }
+
+    pub(crate) fn tensors(&self, side: Side) -> impl Iterator<Item = TensorRef<'_>> {
+        (0..self.weights.all.len()).map(move |index| self.tensor(side, index))
+    }
+
+    /// The weight that `name` means: a weight's name, a stored tensor's, or `FILE:NAME`. A stored
+    /// scale or table is a weight of its own here, while codes mean the weight that they encode.
+    pub(crate) fn find(&self, name: &str) -> Result<Weight, String> {
+        let in_model = |model: &ModelPart| {
+            let after_file = model.files.iter().find_map(|file| name.strip_prefix(&file.entry.name)?.strip_prefix(':'));
+            self.find_in(model, after_file.or(name.strip_prefix(model.prefix))?)
+        };
+        match self.models().iter().find_map(in_model) {
+            Some(weight) => Ok(weight),
+            None => self.weights.find(name).cloned(),
+        }
+    }
+
+    /// `name` is without the model's prefix.
+    fn find_in(&self, model: &ModelPart, name: &str) -> Option<Weight> {
+        let weights = &self.weights.all[model.weights.clone()];
+        let is_it = |weight: &&Weight| {
+            weight.name[model.prefix.len()..] == *name || weight.stored.first().is_some_and(|codes| codes == name)
+        };
+        let stored_in = |file: &&FileLookup| {
+            let tensor = file.header()?.tensors.iter().find(|tensor| tensor.name == name)?;
+            Some(Weight { name: format!("{}{name}", model.prefix), ..Weight::of_stored(file, tensor)? })
+        };
+        weights.iter().find(is_it).cloned().or_else(|| model.files.iter().find_map(stored_in))
+    }
+
+    /// Pairs of readable models that answer to one name, such as `model.safetensors` beside its
+    /// shards. The first of each pair is the one whose weights have the plainer names.
+    pub(crate) fn rival_models(&self) -> Vec<[usize; 2]> {
+        rival_models(&self.survey.by_model(&self.expected))
+    }
+}
+
+/// The same for models that are known only by their files.
+pub(crate) fn rival_models(models: &[(&Model, Vec<&FileLookup>)]) -> Vec<[usize; 2]> {
+    let mut by_name: indexmap::IndexMap<String, Vec<usize>> = indexmap::IndexMap::new();
+    for (position, (_, files)) in models.iter().enumerate() {
+        if files.iter().any(|file| file.header().is_some()) {
+            by_name.entry(unsharded(&files[0].entry.name)).or_default().push(position);
+        }
+    }
+    let mut rivals = Vec::new();
+    for mut positions in by_name.into_values() {
+        positions.sort_by_key(|&position| models[position].0.index.is_none());
+        rivals.extend(positions[1..].iter().map(|&rival| [positions[0], rival]));
+    }
+    rivals
+}

@@ -1,0 +1,95 @@
+//! Whether a model's output head is tied to its embedding, and so may be saved only once.
+
+use foldhash::HashMap;
+
+use super::{Checkpoint, TensorRef};
+use crate::family;
+use crate::ids::Side;
+use crate::quant::read_json;
+use crate::source::{Fault, Location, Source};
+
+const HEADS: [&str; 4] = ["lm_head.weight", "output.weight", "head.weight", "embed_out.weight"];
+const EMBEDDINGS: [&str; 8] = [
+    "embed_tokens.weight",
+    "wte.weight",
+    "token_embd.weight",
+    "tok_embeddings.weight",
+    "word_embeddings.weight",
+    "embed_in.weight",
+    "embed.weight",
+    "shared.weight",
+];
+
+pub fn is_head(name: &str) -> bool {
+    is_outside_layers_and_named(name, &HEADS)
+}
+
+pub fn is_embedding(name: &str) -> bool {
+    is_outside_layers_and_named(name, &EMBEDDINGS)
+}
+
+fn is_outside_layers_and_named(name: &str, endings: &[&str]) -> bool {
+    let is_whole_segment = |before: &str| before.is_empty() || before.ends_with(['.', '/', ':']);
+    endings.iter().any(|ending| name.strip_suffix(ending).is_some_and(is_whole_segment))
+        && family::layer(name).is_none()
+}
+
+/// What a config says of `tie_word_embeddings`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tie {
+    Tied,
+    Untied,
+    /// Transformers leaves out the setting where it is the architecture's default.
+    Unstated,
+    /// The config is there but cannot be read, for this reason.
+    Unknown(String),
+}
+
+impl Tie {
+    /// Why equal values would not prove that a model with this tie can do without a copy.
+    pub fn doubt(&self) -> Option<String> {
+        let Self::Unknown(why) = self else { return None };
+        Some(format!("only one side has it, and whether the other ties it is unknown: {why}"))
+    }
+}
+
+/// The tie of each model that has a head or an embedding, by its side and position.
+#[derive(Clone, Default)]
+pub struct Ties(HashMap<(Side, usize), Tie>);
+
+impl Ties {
+    pub async fn read(source: &dyn Source, sides: [&Checkpoint; 2]) -> Self {
+        let mut ties = Self::default();
+        for (side, checkpoint) in Side::BOTH.into_iter().zip(sides) {
+            for (position, model) in checkpoint.models().iter().enumerate() {
+                let weights = &checkpoint.weights.all[model.weights.clone()];
+                let may_tie = weights.iter().any(|weight| is_head(&weight.name) || is_embedding(&weight.name));
+                let file = model.files.iter().find_map(|file| file.sighting.as_ref().ok());
+                let config = file.map(|file| file.at.parent().join("config.json"));
+                if let Some(config) = config.filter(|config| may_tie && checkpoint.expected.may_have(config)) {
+                    ties.0.insert((side, position), read_tie(source, &config).await);
+                }
+            }
+        }
+        ties
+    }
+
+    /// That of the model which holds `tensor`.
+    pub fn of(&self, tensor: TensorRef) -> &Tie {
+        self.0.get(&(tensor.id.side, tensor.model())).unwrap_or(&Tie::Unstated)
+    }
+}
+
+async fn read_tie(source: &dyn Source, config: &Location) -> Tie {
+    let config = match read_json(source, config).await {
+        Ok(config) => config,
+        Err(error) if error.fault == Fault::Missing => return Tie::Unstated,
+        Err(error) => return Tie::Unknown(error.about(config).message),
+    };
+    let setting = |part: &serde_json::Value| part["tie_word_embeddings"].as_bool();
+    match setting(&config).or(setting(&config["text_config"])) {
+        Some(true) => Tie::Tied,
+        Some(false) => Tie::Untied,
+        None => Tie::Unstated,
+    }
+}

@@ -1,0 +1,159 @@
+//! Weights files whose tensors are not read, and which of those a check may leave out.
+//!
+//! Only a file that convention makes a copy or a by-product of a model that *is* read may be left
+//! out. Any other could hold the very weights that the user cares about.
+
+use super::Checkpoint;
+use crate::checkpoint::{FileLookup, unsharded};
+use crate::header::Format;
+use crate::source::split_name;
+use crate::verdict::Status;
+
+const COPY: &str = "by convention, a copy for another framework of a model that is read";
+const TRAINER_STATE: &str = "by convention, a trainer's state and no part of the model";
+
+/// The stems under which Transformers and Diffusers save a model for other frameworks.
+const OTHER_STEMS: [(&str, &[&str]); 2] = [
+    ("model", &["pytorch_model", "tf_model", "flax_model", "rust_model", "openvino_model", "consolidated"]),
+    ("diffusion_pytorch_model", &["diffusion_flax_model", "openvino_model", "model"]),
+];
+
+/// Repositories keep exports for other runtimes in these folders, or under these endings.
+const EXPORT_FOLDERS: [&str; 6] = ["onnx", "openvino", "coreml", "tflite", "original", "metal"];
+const EXPORT_ENDINGS: [&str; 4] = [".onnx", ".onnx_data", ".tflite", ".mlmodel"];
+
+/// What the Trainer of Transformers saves beside a model. A rank's number may follow.
+const TRAINER_STEMS: [&str; 6] = ["training_args", "optimizer", "scheduler", "rng_state", "scaler", "random_states"];
+
+pub struct UnreadFile<'a> {
+    /// Its position in the survey.
+    pub index: usize,
+    pub file: &'a FileLookup,
+    /// Why it is out of scope, if it is.
+    pub exclusion: Option<&'static str>,
+}
+
+impl<'a> UnreadFile<'a> {
+    pub fn name(&self) -> &'a str {
+        &self.file.entry.name
+    }
+
+    pub fn folder(&self) -> &'a str {
+        split_name(self.name()).0
+    }
+
+    /// Whether it is there, and neither cut short nor a stand-in such as a Git LFS pointer.
+    pub fn is_whole(&self) -> bool {
+        self.file.inspection().is_some_and(|inspection| Status::of(&inspection.findings) == Status::Passed)
+    }
+
+    pub fn is_trainer_state(&self) -> bool {
+        self.exclusion == Some(TRAINER_STATE)
+    }
+
+    pub fn reason(&self) -> String {
+        let format = self.file.inspection().map_or(Format::Binary, |inspection| inspection.format);
+        format!("the tensors of {format} files are not read: such files are recognised and hashed, never loaded")
+    }
+}
+
+impl Checkpoint {
+    /// The files that are in a format whose tensors are not read. A safetensors file that is absent
+    /// or damaged is not among them: that is a fault.
+    pub(crate) fn unread_files(&self) -> Vec<UnreadFile<'_>> {
+        let is_read_model = |file: &&FileLookup| file.header().is_some() && file.entry.name.ends_with(".safetensors");
+        let mut models: Vec<String> =
+            self.survey.files.iter().filter(is_read_model).map(|file| unsharded(&file.entry.name)).collect();
+        models.dedup();
+
+        let mut unread = Vec::new();
+        for (index, file) in self.survey.files.iter().enumerate() {
+            let named = Format::of_name(&file.entry.name);
+            let actual = file.inspection().map(|inspection| inspection.format);
+            if file.header().is_none() && !named.into_iter().chain(actual).any(Format::has_header) {
+                unread.push(UnreadFile { index, file, exclusion: exclusion(&file.entry.name, &models) });
+            }
+        }
+        unread
+    }
+}
+
+/// Why the unread file `name` is out of scope beside these read `models`, if it is.
+fn exclusion(name: &str, models: &[String]) -> Option<&'static str> {
+    let name = unsharded(name);
+    let (folder, file) = split_name(&name);
+    let beside: Vec<&str> =
+        models.iter().map(|model| split_name(model)).filter(|model| model.0 == folder).map(|model| model.1).collect();
+
+    let unnumbered = stem(file).trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
+    if !beside.is_empty() && TRAINER_STEMS.contains(&unnumbered) {
+        return Some(TRAINER_STATE);
+    }
+    let is_copy = beside.iter().any(|model| is_copy_of(file, model)) || is_in_export_folder(folder, models);
+    is_copy.then_some(COPY)
+}
+
+/// A file's name up to its first dot, which drops a variant such as `.fp16` with the extension.
+fn stem(file: &str) -> &str {
+    file.split('.').next().unwrap_or_default()
+}
+
+/// `model` is a safetensors file in the same folder as `file`.
+fn is_copy_of(file: &str, model: &str) -> bool {
+    let without_extension = |name: &'_ str| name.rsplit_once('.').map(|(rest, _)| rest.to_owned());
+    if without_extension(file) == without_extension(model) {
+        return true;
+    }
+    let Some((main, other_stems)) = OTHER_STEMS.iter().find(|(main, _)| *main == stem(model)) else { return false };
+    stem(file) == *main || other_stems.contains(&stem(file)) || EXPORT_ENDINGS.iter().any(|end| file.ends_with(end))
+}
+
+/// Whether `folder` lies in one like `onnx/`, in a repository that has one of `models`.
+fn is_in_export_folder(folder: &str, models: &[String]) -> bool {
+    let mut repository = String::new();
+    for part in folder.split_terminator('/') {
+        if EXPORT_FOLDERS.contains(&part) && models.iter().any(|model| model.starts_with(&repository)) {
+            return true;
+        }
+        repository = format!("{repository}{part}/");
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn excluded(name: &str, model: &str) -> bool {
+        exclusion(name, &[model.to_owned()]).is_some()
+    }
+
+    #[test]
+    fn conventional_copies_and_trainer_state_are_excluded() {
+        for name in [
+            "tf_model.h5",
+            "flax_model.msgpack",
+            "pytorch_model-00001-of-00002.bin",
+            "64-fp16.tflite",
+            "onnx/decoder_model.onnx",
+            "coreml/text/float32.mlpackage/Data/weights/weight.bin",
+            "original/consolidated.00.pth",
+            "training_args.bin",
+            "rng_state_3.pth",
+        ] {
+            assert!(excluded(name, "model.safetensors"), "{name}");
+        }
+        assert!(excluded("unet/diffusion_pytorch_model.fp16.bin", "unet/diffusion_pytorch_model.safetensors"));
+        assert!(excluded("v1-5-pruned.ckpt", "v1-5-pruned.safetensors"));
+    }
+
+    #[test]
+    fn a_file_that_may_be_the_only_copy_is_not() {
+        for name in ["unet/diffusion_pytorch_model.bin", "2_Dense/pytorch_model.bin", "projector.bin", "latents.npz"] {
+            assert!(!excluded(name, "model.safetensors"), "{name}");
+        }
+        assert!(!excluded("pytorch_model.bin", "adapter_model.safetensors"));
+        assert!(!excluded("a/onnx/model.onnx", "b/model.safetensors"));
+        assert_eq!(exclusion("onnx/model.onnx", &[]), None);
+    }
+}
