@@ -21,6 +21,7 @@ mod lfs;
 pub mod limits;
 pub mod manifest;
 pub mod model;
+mod pairing;
 pub mod profile;
 pub mod quant;
 pub mod redact;

@@ -1,0 +1,129 @@
+//! One side stacks a layer's experts in one tensor, and the other stores them one by one.
+
+use foldhash::{HashMap, HashSet};
+
+use super::expert_stacks::{Storage, expert_storage};
+use super::{Match, Operand, Pair, Pairing};
+use crate::family;
+use crate::ids::Side;
+use crate::model::TensorRef;
+use crate::tensor::Step;
+
+const DOUBT: &str =
+    "one side fuses this layer's experts and the other stores them one by one, in no order that is known";
+
+/// For each fused parameter, the weights whose rows, one below the other, make up an expert.
+pub const FUSED_PARTS: [(&str, &[&str]); 4] = [
+    ("gate_up_proj", &["gate_proj", "up_proj"]),
+    ("gate_up_proj", &["w1", "w3"]),
+    ("down_proj", &["down_proj"]),
+    ("down_proj", &["w2"]),
+];
+
+/// The separate matrices that make up a fused parameter. All have one shape.
+pub struct ExpertWeights<'a> {
+    /// For each expert, its parts in order.
+    pub experts: Vec<Vec<TensorRef<'a>>>,
+    pub rows: u64,
+    pub columns: u64,
+}
+
+impl<'a> ExpertWeights<'a> {
+    /// Looks up `{module}.{expert}.{part}.weight` for each of `parts`, from expert zero on.
+    pub fn find(module: &str, parts: &[&str], look_up: impl Fn(&str) -> Option<TensorRef<'a>>) -> Option<Self> {
+        // Transformers renames Mixtral's blocks when it fuses them.
+        let modules = [module.to_owned(), module.replace(".mlp.", ".block_sparse_moe.")];
+        let weight = |expert: usize, part: &str| {
+            modules.iter().find_map(|module| look_up(&format!("{module}.{expert}.{part}.weight")))
+        };
+        let [rows, columns] = weight(0, parts[0])?.shape[..] else { return None };
+        let mut experts = Vec::new();
+        while weight(experts.len(), parts[0]).is_some() {
+            let part = |part: &&str| weight(experts.len(), part).filter(|weight| weight.shape == [rows, columns]);
+            let own = parts.iter().map(part).collect::<Option<Vec<_>>>()?;
+            experts.push(own);
+        }
+        Some(Self { experts, rows, columns })
+    }
+
+    /// The shape of the fused parameter.
+    pub fn fused_shape(&self) -> [u64; 3] {
+        [self.experts.len() as u64, self.rows * self.experts[0].len() as u64, self.columns]
+    }
+
+    /// Each weight, with its expert and its rows in that expert's fused matrix.
+    pub fn parts(&self) -> Vec<(TensorRef<'a>, u64, std::ops::Range<u64>)> {
+        let mut parts = Vec::new();
+        for (expert, weights) in (0..).zip(&self.experts) {
+            for (position, &weight) in (0..).zip(weights) {
+                parts.push((weight, expert, position * self.rows..(position + 1) * self.rows));
+            }
+        }
+        parts
+    }
+}
+
+pub fn apply(pairing: &mut Pairing) {
+    for side in Side::BOTH {
+        let opposite = pairing.unpaired(side.opposite());
+        let by_name: HashMap<&str, TensorRef> = opposite.iter().map(|&tensor| (tensor.name(), tensor)).collect();
+        for whole in pairing.unpaired(side) {
+            if expert_storage(whole.name()) == Some(Storage::Stacked)
+                && let Some(parts) = names_opposite(pairing, whole).iter().find_map(|name| split(whole, name, &by_name))
+            {
+                pairing.add(Pair::Split { whole, parts, doubt: DOUBT });
+            }
+        }
+    }
+    set_aside_the_rest(pairing);
+}
+
+/// What the opposite side would call `tensor`: its own name, or that under any rename.
+fn names_opposite(pairing: &Pairing, tensor: TensorRef) -> Vec<String> {
+    let mut names = vec![tensor.name().to_owned()];
+    for rename in &pairing.renames {
+        let (from, to) = if tensor.id.side == Side::Base { (rename.old, rename.new) } else { (rename.new, rename.old) };
+        names.extend(tensor.name().strip_prefix(from).map(|rest| format!("{to}{rest}")));
+    }
+    names
+}
+
+/// Matches each part of `whole` with a weight of the `opposite` side, which would call it `name`.
+fn split<'a>(whole: TensorRef<'a>, name: &str, opposite: &HashMap<&str, TensorRef<'a>>) -> Option<Vec<Match<'a>>> {
+    let (module, parameter) = name.strip_suffix(".weight").unwrap_or(name).rsplit_once('.')?;
+    let find = |parts: &[&str]| ExpertWeights::find(module, parts, |name| opposite.get(name).copied());
+    let mut known = FUSED_PARTS.iter().filter(|(fused, _)| *fused == parameter);
+    let weights = known.find_map(|(_, parts)| find(parts)).or_else(|| find(&[parameter]))?;
+
+    let [experts, rows, columns] = weights.fused_shape();
+    let orientation = if whole.shape == [experts, rows, columns] {
+        None
+    } else if whole.shape == [experts, columns, rows] {
+        Some(Step::Transpose(0, 1))
+    } else {
+        return None;
+    };
+    let to_match = |(weight, expert, rows)| {
+        let mut steps = vec![Step::Select { axis: 0, index: expert }];
+        steps.extend(orientation.clone());
+        steps.push(Step::slice(0, rows));
+        Match { layout: Some("one side fuses the experts"), ..Match::new(Operand { tensor: whole, steps }, weight) }
+    };
+    Some(weights.parts().into_iter().map(to_match).collect())
+}
+
+/// Experts that are left over are no loss while the opposite side has that layer's in the other form.
+fn set_aside_the_rest(pairing: &mut Pairing) {
+    let layer_and_storage = |tensor: &TensorRef| Some((family::layer(tensor.name()), expert_storage(tensor.name())?));
+    let unpaired = Side::BOTH.map(|side| pairing.unpaired(side));
+    for (own, opposite) in unpaired.iter().zip(unpaired.iter().rev()) {
+        let opposite: HashSet<_> = opposite.iter().filter_map(layer_and_storage).collect();
+        for tensor in own {
+            let Some((layer, storage)) = layer_and_storage(tensor) else { continue };
+            let other_form = if storage == Storage::Stacked { Storage::Single } else { Storage::Stacked };
+            if opposite.contains(&(layer, other_form)) {
+                pairing.add(Pair::Unsure(*tensor, DOUBT.to_owned()));
+            }
+        }
+    }
+}

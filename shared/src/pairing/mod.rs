@@ -1,0 +1,180 @@
+//! Which weight of the base is which of the other side.
+//!
+//! Each rule has a file of its own, and takes what it can of the weights that earlier rules left.
+//! Rules read names, shapes and configs, never values. So a rule that guesses only proposes a
+//! comparison, and the values then prove the guess or leave the weights unchecked.
+
+mod expert_stacks;
+mod fused_experts;
+mod prefix;
+mod same_name;
+mod spare_copies;
+mod tied;
+mod unreadable;
+
+pub use fused_experts::{ExpertWeights, FUSED_PARTS};
+pub use prefix::{Rename, prefix_splits};
+
+use crate::ids::Side;
+use crate::model::{Checkpoint, TensorRef, Ties};
+use crate::tensor::{Step, TensorView};
+
+pub type Rule = fn(&mut Pairing);
+
+/// The rules of `diff`, in order. To add one, write its `apply` and list it here.
+pub const RULES: &[Rule] = &[
+    same_name::apply,
+    spare_copies::apply,
+    prefix::apply,
+    expert_stacks::apply,
+    fused_experts::apply,
+    unreadable::apply,
+    tied::apply,
+];
+
+/// A weight, or a part of it, in the layout in which it is compared.
+#[derive(Clone)]
+pub struct Operand<'a> {
+    pub tensor: TensorRef<'a>,
+    pub steps: Vec<Step>,
+}
+
+impl<'a> From<TensorRef<'a>> for Operand<'a> {
+    fn from(tensor: TensorRef<'a>) -> Self {
+        Self { tensor, steps: Vec::new() }
+    }
+}
+
+impl Operand<'_> {
+    /// Its values, or why they cannot be had.
+    pub fn view(&self) -> Result<TensorView, String> {
+        self.tensor.view()?.apply_all(&self.steps).map_err(|error| error.to_string())
+    }
+
+    pub fn shape(&self) -> Vec<u64> {
+        let reshape = |shape: Vec<u64>, step: &Step| step.reshape(&shape);
+        self.steps.iter().try_fold(self.tensor.shape.clone(), reshape).unwrap_or_default()
+    }
+
+    /// The share of its weight's values that it holds.
+    pub fn share(&self) -> f64 {
+        let count = |shape: &[u64]| shape.iter().map(|&size| size as f64).product::<f64>();
+        if self.steps.is_empty() { 1.0 } else { count(&self.shape()) / count(&self.tensor.shape) }
+    }
+}
+
+/// Two operands that should hold the same values.
+#[derive(Clone)]
+pub struct Match<'a> {
+    pub base: Operand<'a>,
+    pub other: Operand<'a>,
+    /// How their layouts differ, if they do.
+    pub layout: Option<&'static str>,
+}
+
+impl<'a> Match<'a> {
+    /// `a` and `b` are of opposite sides, in either order.
+    fn new(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) -> Self {
+        let (a, b) = (a.into(), b.into());
+        let (base, other) = if a.tensor.id.side == Side::Base { (a, b) } else { (b, a) };
+        Self { base, other, layout: None }
+    }
+
+    pub fn operand(&self, side: Side) -> &Operand<'a> {
+        if side == Side::Base { &self.base } else { &self.other }
+    }
+}
+
+/// What the rules made of one or several weights.
+#[derive(Clone)]
+pub enum Pair<'a> {
+    /// The same weight on both sides, so that any difference is a change.
+    Matched(Match<'a>),
+    /// A guess that the `whole` weight is stored in `parts` on the opposite side, which cover all of it.
+    Split { whole: TensorRef<'a>, parts: Vec<Match<'a>>, doubt: &'static str },
+    /// A guess that `copy`, which the opposite side lacks, only repeats `twin`, which it has. With a
+    /// `doubt`, not even equal values prove that the opposite side can do without it.
+    Tied { copy: TensorRef<'a>, twin: TensorRef<'a>, doubt: Option<String> },
+    /// The opposite side may hold it in a way that is not compared, for this reason.
+    Unsure(TensorRef<'a>, String),
+    /// It is out of scope, for this reason.
+    Excluded(TensorRef<'a>, &'static str),
+    /// The opposite side lacks it.
+    Lone(TensorRef<'a>),
+}
+
+impl<'a> Pair<'a> {
+    /// The weights that it accounts for, those of the base first.
+    pub fn tensors(&self) -> Vec<TensorRef<'a>> {
+        match self {
+            Self::Matched(both) => vec![both.base.tensor, both.other.tensor],
+            Self::Split { whole, parts, .. } => {
+                let opposite = whole.id.side.opposite();
+                let mut tensors: Vec<_> = parts.iter().map(|part| part.operand(opposite).tensor).collect();
+                tensors.insert(if opposite == Side::Base { tensors.len() } else { 0 }, *whole);
+                tensors
+            }
+            Self::Tied { copy: tensor, .. }
+            | Self::Unsure(tensor, _)
+            | Self::Excluded(tensor, _)
+            | Self::Lone(tensor) => {
+                vec![*tensor]
+            }
+        }
+    }
+}
+
+pub struct Pairing<'a> {
+    /// Each weight of either side is in exactly one of these, once all rules are done.
+    pub pairs: Vec<Pair<'a>>,
+    pub renames: Vec<Rename<'a>>,
+    sides: [&'a Checkpoint; 2],
+    ties: &'a Ties,
+    /// For each side, which of its weights are in a pair.
+    is_paired: [Vec<bool>; 2],
+}
+
+impl<'a> Pairing<'a> {
+    pub fn new(sides: [&'a Checkpoint; 2], ties: &'a Ties, rules: &[Rule]) -> Self {
+        let is_paired = sides.map(|checkpoint| vec![false; checkpoint.weights.all.len()]);
+        let mut pairing = Self { pairs: Vec::new(), renames: Vec::new(), sides, ties, is_paired };
+        for rule in rules {
+            rule(&mut pairing);
+        }
+        for tensor in Side::BOTH.map(|side| pairing.unpaired(side)).concat() {
+            pairing.add(Pair::Lone(tensor));
+        }
+        pairing.pairs.sort_by_cached_key(|pair| pair.tensors()[0].id);
+        pairing
+    }
+
+    fn checkpoint(&self, side: Side) -> &'a Checkpoint {
+        self.sides[side as usize]
+    }
+
+    fn is_unpaired(&self, tensor: TensorRef) -> bool {
+        !self.is_paired[tensor.id.side as usize][tensor.id.index]
+    }
+
+    /// The weights of `side` that no rule has taken yet.
+    fn unpaired(&self, side: Side) -> Vec<TensorRef<'a>> {
+        self.checkpoint(side).tensors(side).filter(|&tensor| self.is_unpaired(tensor)).collect()
+    }
+
+    fn matches(&self) -> impl Iterator<Item = &Match<'a>> {
+        self.pairs.iter().filter_map(|pair| if let Pair::Matched(both) = pair { Some(both) } else { None })
+    }
+
+    /// Takes the weights of `pair`, unless one of them is taken already.
+    fn add(&mut self, pair: Pair<'a>) -> bool {
+        let tensors = pair.tensors();
+        let is_free = tensors.iter().all(|&tensor| self.is_unpaired(tensor));
+        if is_free {
+            for tensor in tensors {
+                self.is_paired[tensor.id.side as usize][tensor.id.index] = true;
+            }
+            self.pairs.push(pair);
+        }
+        is_free
+    }
+}

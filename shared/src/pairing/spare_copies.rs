@@ -1,0 +1,56 @@
+//! A whole model that only one side has may be a second copy of a model beside it.
+//!
+//! Only a conventional name makes it one. A like size, or even like tensor names, does not: a
+//! vision tower may be as large as the language model, and EMA weights share all their names.
+
+use foldhash::HashSet;
+
+use super::{Pair, Pairing};
+use crate::ids::Side;
+use crate::model::{Checkpoint, ModelPart};
+use crate::source::split_name;
+
+const COPY: &str = "only one side has this further copy of its model";
+
+/// What Transformers and Diffusers put before the extension for the same weights in another dtype.
+const PRECISIONS: [&str; 6] = ["fp16", "bf16", "fp32", "float16", "bfloat16", "float32"];
+
+pub fn apply(pairing: &mut Pairing) {
+    for side in Side::BOTH {
+        let checkpoint = pairing.checkpoint(side);
+        let (models, rivals) = (checkpoint.models(), checkpoint.rival_models());
+        for (position, model) in models.iter().enumerate() {
+            let tensors = || model.weights.clone().map(|index| checkpoint.tensor(side, index));
+            // Only a model beside another one has its file's name in its prefix.
+            if !model.prefix.ends_with(':') || !tensors().all(|tensor| pairing.is_unpaired(tensor)) {
+                continue;
+            }
+            if let Some([first, _]) = rivals.iter().find(|[_, rival]| *rival == position) {
+                let doubt =
+                    format!("loaders may take this model or {}, which is the one compared", models[*first].model.name);
+                tensors().for_each(|tensor| _ = pairing.add(Pair::Unsure(tensor, doubt.clone())));
+            } else if models.iter().any(|original| is_copy(checkpoint, model, original)) {
+                tensors().for_each(|tensor| _ = pairing.add(Pair::Excluded(tensor, COPY)));
+            }
+        }
+    }
+}
+
+fn is_copy(checkpoint: &Checkpoint, copy: &ModelPart, original: &ModelPart) -> bool {
+    let (copy_name, original_name) = (copy.file_name(), original.file_name());
+    let Some(stem) = original_name.strip_suffix(".safetensors").filter(|_| original.is_readable()) else {
+        return false;
+    };
+
+    // Mistral publishes its own layout, with other tensor names, beside that of Transformers.
+    let (folder, original_file) = split_name(&original_name);
+    if original_file == "model.safetensors" && copy_name == format!("{folder}consolidated.safetensors") {
+        return true;
+    }
+    let shapes_by_name = |model: &ModelPart| -> HashSet<(&str, &[u64])> {
+        let (weights, prefix) = (&checkpoint.weights.all[model.weights.clone()], model.prefix.len());
+        weights.iter().map(|weight| (&weight.name[prefix..], &weight.shape[..])).collect()
+    };
+    let is_variant = PRECISIONS.iter().any(|precision| copy_name == format!("{stem}.{precision}.safetensors"));
+    is_variant && shapes_by_name(copy).is_subset(&shapes_by_name(original))
+}
