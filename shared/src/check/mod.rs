@@ -1,24 +1,31 @@
-//! Claims and facts in, reports out.
+//! The checks. Each lists what is in its scope, judges it, and gives a verdict.
+//!
+//! A check that reads values or whole files comes in three steps: it plans units of work, someone
+//! else does those units wherever suits them, and the check turns their results into a report.
 
+mod compare;
 mod diff;
-mod file;
+mod files;
+mod headers;
 mod merge;
-mod model;
-mod opened;
 mod peek;
 mod scan;
 mod show;
+mod unused;
 mod verify;
-mod windows;
 
-pub use diff::{DiffPlan, Sides};
-pub use merge::{Adapter, MergePlan};
-pub use opened::Opened;
-pub use peek::{FileSummary, ModelSummary, PeekReport};
-pub use scan::ScanPlan;
-pub use show::ShowReport;
-pub use verify::{HashTask, Verification};
+pub use compare::CheckpointPair;
+pub use diff::DiffCheck;
+pub(crate) use headers::explain_absence;
+pub use merge::{LoraAdapter, MergeCheck};
+pub use peek::{FileSummary, ModelSummary, PeekCheck};
+pub(crate) use peek::{check_headers, stored as stored_tensors};
+pub use scan::ScanCheck;
+pub use show::ShowCheck;
+pub use verify::{HashTask, VerifyCheck};
 
+pub use crate::compat::checks::{Adapter, DiffPlan, MergePlan, ScanPlan, Sides, Verification};
+pub use crate::compat::opened::{Opened, PeekReport, ShowReport};
 pub use crate::compat::reports::{DiffReport, Report, ScanReport, VerifyReport};
 pub use crate::report::{
     Aspect, Change, Compared, Counts, FileResult, Form, Metrics, Outcome, Scanned, SizeMeaning, Sizes,

@@ -1,18 +1,19 @@
-//! The report of `peek`: the tensors that headers list, with the checks that headers allow.
+//! `peek`: the tensors that headers list, with the checks that headers allow.
 
 use serde::{Serialize, Serializer};
 
-use super::{FileResult, Opened};
-use crate::catalog::Item;
-use crate::checkpoint::Sighted;
-use crate::finding::{Finding, Status};
+use super::headers::{self, CheckedHeaders};
+use crate::checkpoint::{ExpectedFiles, FileLookup, Survey};
 use crate::header::{Format, Header, Tensor};
 use crate::human;
-use crate::quant::Weight;
+use crate::ids::Side;
+use crate::model::Checkpoint;
+use crate::quant::{Values, Weight, Weights};
+use crate::report::FileResult;
 use crate::source::Cost;
-use crate::table::{Cell, Table};
+use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, State, Verdict};
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct ModelSummary<'a> {
     pub name: &'a str,
     pub file_count: usize,
@@ -20,7 +21,7 @@ pub struct ModelSummary<'a> {
     pub parameters: Option<u64>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct FileSummary<'a> {
     #[serde(flatten)]
     pub result: FileResult,
@@ -42,15 +43,15 @@ struct TensorRow<'a> {
     bytes: u64,
 }
 
-fn stored(files: &[Sighted]) -> impl Iterator<Item = (&str, &Header, &Tensor)> {
+pub(crate) fn stored(files: &[FileLookup]) -> impl Iterator<Item = (&str, &Header, &Tensor)> {
     let headers = files.iter().filter_map(|file| Some((file.entry.name.as_str(), file.header()?)));
     headers.flat_map(|(file, header)| header.tensors.iter().map(move |tensor| (file, header, tensor)))
 }
 
 #[derive(Serialize)]
-pub struct PeekReport<'a> {
-    pub status: Status,
-    pub findings: Vec<Finding>,
+pub struct PeekCheck<'a> {
+    #[serde(flatten)]
+    pub verdict: Verdict,
     pub source: &'a str,
     pub tensor_count: usize,
     /// `None` if a header is unread, or weights are packed in an unknown way.
@@ -61,10 +62,10 @@ pub struct PeekReport<'a> {
     pub models: Vec<ModelSummary<'a>>,
     pub files: Vec<FileSummary<'a>>,
     #[serde(rename = "tensors", serialize_with = "as_tensors")]
-    sighted: &'a [Sighted],
+    pub(crate) found: &'a [FileLookup],
     /// The logical tensors that are not stored as just themselves.
     #[serde(rename = "quantized", serialize_with = "as_quantized")]
-    weights: &'a [Weight],
+    pub(crate) weights: &'a [Weight],
 }
 
 #[derive(Serialize)]
@@ -88,110 +89,93 @@ fn as_map<S: Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S:
     serializer.collect_map(pairs.iter().map(|(key, value)| (key, value)))
 }
 
-fn as_tensors<S: Serializer>(files: &[Sighted], serializer: S) -> Result<S::Ok, S::Error> {
+fn as_tensors<S: Serializer>(files: &[FileLookup], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(stored(files).map(|(file, header, tensor)| {
         let (Tensor { name, dtype, shape, start, .. }, bytes) = (tensor, tensor.bytes());
         TensorRow { name, dtype, shape, file, offset: header.data_start.saturating_add(*start), bytes }
     }))
 }
 
-impl<'a> PeekReport<'a> {
-    pub fn new(opened: &'a Opened) -> Self {
-        let (Opened { subject, survey, weights }, (results, findings)) = (opened, opened.judge());
-        let models: Vec<ModelSummary> = (survey.by_model(subject).into_iter().zip(&weights.models))
-            .filter(|((_, files), _)| files.iter().any(|file| file.header().is_some()))
-            .map(|((model, files), (_, share))| {
-                let headers: Vec<&Header> = files.iter().filter_map(|file| file.header()).collect();
-                let parameters = parameters(&weights.all[share.clone()]).filter(|_| headers.len() == files.len());
-                let tensor_count = headers.iter().map(|header| header.tensors.len()).sum();
-                ModelSummary { name: &model.name, file_count: files.len(), tensor_count, parameters }
-            })
-            .collect();
-        let summary = |(file, result): (&'a Sighted, FileResult)| FileSummary {
+/// The verdict on all that headers and configs show, and the result of each file.
+pub fn check_headers(checkpoint: &Checkpoint) -> (Verdict, Vec<FileResult>) {
+    let mut inventory = Inventory::default();
+    headers::list(&mut inventory, Side::Base, checkpoint);
+    let mut checked = CheckedHeaders::new(checkpoint);
+    checked.record_files(&mut inventory, Side::Base);
+    for tensor in checkpoint.tensors(Side::Base) {
+        inventory.record(tensor.id, state_of(&tensor));
+    }
+    let mut findings = checked.findings();
+    // The inventory names the weights that are excluded.
+    findings.retain(|finding| {
+        (finding.code, finding.severity) != (Code::NotChecked, Severity::Note) || finding.tensor.is_none()
+    });
+
+    let has_headers = checkpoint.survey.files.iter().any(|file| file.header().is_some());
+    let verdict = inventory.finish(if has_headers { CheckDepth::Headers } else { CheckDepth::Nothing }, findings);
+    (verdict, checked.files.files.into_iter().map(|file| file.result).collect())
+}
+
+/// Headers can show that a weight's stored tensors fit one another. They need not say how it decodes.
+fn state_of(weight: &Weight) -> State {
+    let Values::Broken(fault) = &weight.values else { return State::Passed };
+    let fault = Finding::from((**fault).clone());
+    match (fault.severity, fault.code) {
+        (Severity::Error, _) => State::Failed,
+        // Its scales are in another shard. If that shard was asked for, it has a fault of its own.
+        (_, Code::NotChecked) => State::Excluded(fault.message),
+        _ => State::NotChecked(fault.message),
+    }
+}
+
+impl<'a> PeekCheck<'a> {
+    pub fn new(checkpoint: &'a Checkpoint) -> Self {
+        let Checkpoint { expected, survey, weights } = checkpoint;
+        Self::of_parts(expected, survey, weights, check_headers(checkpoint))
+    }
+
+    pub(crate) fn of_parts(
+        expected: &'a ExpectedFiles,
+        survey: &'a Survey,
+        weights: &'a Weights,
+        (verdict, results): (Verdict, Vec<FileResult>),
+    ) -> Self {
+        let mut models = Vec::new();
+        for ((model, files), (_, own)) in survey.by_model(expected).into_iter().zip(&weights.models) {
+            let headers: Vec<&Header> = files.iter().filter_map(|file| file.header()).collect();
+            if !headers.is_empty() {
+                models.push(ModelSummary {
+                    name: &model.name,
+                    file_count: files.len(),
+                    tensor_count: headers.iter().map(|header| header.tensors.len()).sum(),
+                    parameters: parameters(&weights.all[own.clone()]).filter(|_| headers.len() == files.len()),
+                });
+            }
+        }
+        let file_summary = |(file, result): (&'a FileLookup, FileResult)| FileSummary {
             result,
             format: file.inspection().map(|inspection| inspection.format),
             size: file.inspection().and_then(|inspection| inspection.size),
             tensor_count: file.header().map(|header| header.tensors.len()),
             metadata: file.header().map_or(&[], |header| &header.metadata),
         };
+        let payloads = survey.files.iter().filter_map(FileLookup::header).map(Header::payload);
         Self {
-            status: Status::of(&findings),
-            findings,
-            source: &subject.name,
+            verdict,
+            source: &expected.name,
             tensor_count: models.iter().map(|model| model.tensor_count).sum(),
             parameters: models.iter().map(|model| model.parameters).reduce(|a, b| a?.checked_add(b?)).flatten(),
-            payload_bytes: survey
-                .files
-                .iter()
-                .filter_map(Sighted::header)
-                .map(Header::payload)
-                .fold(0, u64::saturating_add),
+            payload_bytes: payloads.fold(0, u64::saturating_add),
             cost: survey.cost(),
             models,
-            files: survey.files.iter().zip(results).map(summary).collect(),
-            sighted: &survey.files,
+            files: survey.files.iter().zip(results).map(file_summary).collect(),
+            found: &survey.files,
             weights: &weights.all,
         }
     }
 
     pub fn is_quantized(&self) -> bool {
         self.weights.iter().any(|weight| !weight.stored.is_empty())
-    }
-
-    /// Its logical weights, or its tensors as they are stored.
-    pub fn items(&self, are_logical: bool) -> impl Iterator<Item = Item<'a>> + use<'a> {
-        let (weights, files) = if are_logical { (self.weights, &[][..]) } else { (&[][..], self.sighted) };
-        weights
-            .iter()
-            .map(Item::logical)
-            .chain(stored(files).map(|(file, header, tensor)| Item::stored(file, header, tensor)))
-    }
-
-    pub fn format_table(&self) -> Table {
-        let mut formats: indexmap::IndexMap<&str, (u64, Option<u64>, u64)> = indexmap::IndexMap::new();
-        for weight in self.weights {
-            let (count, parameters, bytes) = formats.entry(&weight.format).or_insert((0, Some(0), 0));
-            *count += 1;
-            *parameters = parameters.zip(weight.parameters).and_then(|(sum, more)| sum.checked_add(more));
-            *bytes = bytes.saturating_add(weight.bytes);
-        }
-        formats.sort_by(|_, a, _, b| b.2.cmp(&a.2));
-        let rows = formats.into_iter().map(|(format, (count, parameters, bytes))| {
-            let bits =
-                parameters.filter(|&count| count > 0).map(|count| Cell::Real(bytes as f64 * 8.0 / count as f64)).into();
-            [Cell::of_text(format), Cell::Number(count), parameters.map(Cell::Number).into(), bits, Cell::Bytes(bytes)]
-        });
-        Table::new(["format", "weights", "parameters", "bits per weight", "size"], rows)
-    }
-
-    pub fn file_table(&self) -> Table {
-        let row = |file: &FileSummary| {
-            let (format, size) = (file.format.map(Cell::of_text).into(), file.size.map(Cell::Bytes).into());
-            let tensors = file.tensor_count.map(|count| Cell::Number(count as u64)).into();
-            [Cell::of_name(&file.result.name), format, tensors, size, file.result.verdict()]
-        };
-        Table::new(["file", "format", "tensors", "size", "status"], self.files.iter().map(row))
-    }
-
-    /// Empty for a single model.
-    pub fn model_table(&self) -> Table {
-        let row = |model: &ModelSummary| {
-            let [files, tensors] = [model.file_count, model.tensor_count].map(|count| Cell::Number(count as u64));
-            [Cell::of_name(model.name), files, tensors, model.parameters.map(Cell::Number).into()]
-        };
-        Table::new(
-            ["model", "files", "tensors", "parameters"],
-            self.models.iter().filter(|_| self.models.len() > 1).map(row),
-        )
-    }
-
-    /// The metadata of all files, each pair once.
-    pub fn metadata_table(&self) -> Table {
-        let pairs: indexmap::IndexSet<_> = self.files.iter().flat_map(|file| file.metadata).collect();
-        Table::new(
-            ["metadata", "value"],
-            pairs.into_iter().map(|(key, value)| [Cell::of_name(key), Cell::of_text(value)]),
-        )
     }
 
     /// The verdict, and what it cost.

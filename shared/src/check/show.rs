@@ -1,10 +1,14 @@
-//! The report of `show`: a manifest as it was understood.
+//! `show`: a manifest as it was understood, checked against itself.
 
 use serde::Serialize;
 
+use super::unused;
+use crate::checkpoint::Document;
 use crate::digest::Digest;
-use crate::finding::{Finding, Status};
-use crate::manifest::{Column, Count, Detail, Family, Manifest, Role, Total};
+use crate::finding::convert;
+use crate::human;
+use crate::manifest::{Column, Count, Detail, Family, Manifest, Role, Total, UnusedClaim};
+use crate::verdict::{CheckDepth, Inventory, State, Status, Verdict};
 
 #[derive(Serialize)]
 struct ShownFile<'a> {
@@ -17,19 +21,26 @@ struct ShownFile<'a> {
 }
 
 #[derive(Serialize)]
-pub struct ShowReport<'a> {
-    status: Status,
-    findings: &'a [Finding],
+pub struct ShowCheck<'a> {
+    #[serde(flatten)]
+    pub verdict: Verdict,
     source: &'a str,
     kind: Family,
     files: Vec<ShownFile<'a>>,
     columns: &'a [Column],
     totals: &'a [Total],
     detail: &'a Detail,
+    #[serde(skip)]
+    manifest: &'a Manifest,
 }
 
-impl<'a> ShowReport<'a> {
-    pub fn new(source: &'a str, manifest: &'a Manifest) -> Self {
+impl<'a> ShowCheck<'a> {
+    /// `source` is the document's name.
+    pub fn new(source: &'a str, document: &'a Document) -> Self {
+        Self::of_manifest(source, &document.manifest, &document.unused_claims())
+    }
+
+    pub(crate) fn of_manifest(source: &'a str, manifest: &'a Manifest, unused: &[UnusedClaim]) -> Self {
         let files = manifest.files.iter().map(|claim| ShownFile {
             name: claim.name.as_deref(),
             size: claim.size,
@@ -39,14 +50,48 @@ impl<'a> ShowReport<'a> {
             role: claim.role,
         });
         Self {
-            status: manifest.status(),
-            findings: &manifest.findings,
+            verdict: verdict(manifest, unused),
             source,
             kind: manifest.family,
             files: files.collect(),
             columns: &manifest.columns,
             totals: &manifest.totals,
             detail: &manifest.detail,
+            manifest,
         }
+    }
+
+    /// The verdict in a sentence.
+    pub fn summary(&self) -> String {
+        if self.manifest.status() == Status::Passed && self.verdict.status() == Status::Incomplete {
+            let files = human::count(self.manifest.files.len(), "file");
+            return format!("Lists {files}, but also has claims that belong to none of them.");
+        }
+        self.manifest.summary()
+    }
+}
+
+/// With no file open, the claims are each listed file's record, and each declared total.
+fn verdict(manifest: &Manifest, unused: &[UnusedClaim]) -> Verdict {
+    let mut inventory = Inventory::default();
+    for claim in &manifest.files {
+        let id = inventory.list_claim(claim.label());
+        inventory.record(id, claim.unusable.first().cloned().map_or(State::Passed, State::NotChecked));
+    }
+    record_totals(&mut inventory, manifest);
+    let mut findings = convert(&manifest.findings);
+    findings.extend(unused::record(&mut inventory, unused, false));
+    inventory.finish(CheckDepth::Manifest, findings)
+}
+
+pub(super) fn record_totals<'a>(inventory: &mut Inventory<'a>, manifest: &'a Manifest) {
+    for total in &manifest.totals {
+        let state = match (total.agrees(), total.binding) {
+            (true, _) => State::Passed,
+            (false, true) => State::Failed,
+            (false, false) => State::Excluded("it may describe something other than the list".to_owned()),
+        };
+        let id = inventory.list_claim(total.field.as_str());
+        inventory.record(id, state);
     }
 }

@@ -1,17 +1,19 @@
-//! The report of `verify`: every file against every claim, to a stated depth.
+//! `verify`: every file against every claim, to a stated depth.
 
-use std::collections::HashMap;
-
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::file::{self, Hashing};
-use super::{FileResult, SizeMeaning, VerifyReport, model, windows};
-use crate::checkpoint::{Document, Scope, Sighted, Subject, Survey};
-use crate::digest::{Algorithm, Digest, Hashed};
-use crate::finding::{self, Code, Finding, Status};
+use super::files::{CheckedFile, CheckedFiles, Hashes, Hashing, windows};
+use super::{show, unused};
+use crate::checkpoint::{Document, Entry, ExpectedFiles, FileLookup, Scope, Survey};
+use crate::digest::{Algorithm, Digest};
 use crate::human;
+use crate::ids::{FileId, Side};
+use crate::manifest::UnusedClaim;
+use crate::report::{Aspect, Details, Report, VerifyDetails};
 use crate::request::{Depth, VerifyRequest};
-use crate::source::{Location, Source, SourceError};
+use crate::source::{Hashed, Location, Source, SourceError};
+use crate::verdict::{CheckDepth, Code, Finding, Inventory, State, Status};
 
 /// A file to read whole.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,130 +25,134 @@ pub struct HashTask {
 }
 
 /// A verification that lacks only its digests.
-pub struct Verification {
-    subject: Subject,
+pub struct VerifyCheck {
+    expected: ExpectedFiles,
     survey: Survey,
+    unused: Vec<UnusedClaim>,
     depth: Depth,
+    /// What was found beyond the files' headers and digests.
+    findings: Vec<Finding>,
 }
 
-impl Verification {
+impl VerifyCheck {
     /// `progress` is that of [`Survey::run`].
     pub async fn prepare(
         source: &dyn Source,
         request: &VerifyRequest,
-        progress: impl FnMut(&Sighted, usize, usize),
+        progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Result<Self, SourceError> {
-        let mut subject = Subject::open(source, &request.source, &request.placement).await?;
-        let survey = Survey::run(source, &subject, Scope::All, progress).await;
+        let (expected, unused) = ExpectedFiles::open_audited(source, &request.source, &request.placement).await?;
+        let survey = Survey::run(source, &expected, Scope::All, progress).await;
+        let mut findings = Vec::new();
         if request.depth == Depth::Hash {
-            subject.findings.extend(windows::recompute(source, &subject, &survey).await);
-            subject.findings.extend(other_manifests(&subject));
+            findings.extend(windows::recompute(source, &expected, &survey).await);
+            findings.extend(advise_other_manifests(&expected));
         }
-        Ok(Self { subject, survey, depth: request.depth })
+        Ok(Self { expected, survey, unused, depth: request.depth, findings })
     }
 
+    /// The files that were found and have digests to check, each place once.
     pub fn tasks(&self) -> Vec<HashTask> {
-        if self.depth == Depth::Hash { hash_tasks(&self.survey) } else { Vec::new() }
+        let mut tasks: IndexMap<&Location, HashTask> = IndexMap::new();
+        for file in self.survey.files.iter().filter(|_| self.depth == Depth::Hash) {
+            let (Ok(found), digests @ [_, ..]) = (&file.sighting, &file.entry.claim.digests[..]) else { continue };
+            let size = found.inspection.size.unwrap_or(0);
+            let task = tasks.entry(&found.at).or_insert_with(|| HashTask {
+                at: found.at.clone(),
+                size,
+                algorithms: Vec::new(),
+            });
+            task.algorithms.extend(digests.iter().flat_map(Digest::needs));
+            task.algorithms.sort();
+            task.algorithms.dedup();
+        }
+        tasks.into_values().collect()
+    }
+
+    /// Leaves the file at `at` not checked, since what was seen of it no longer holds.
+    pub fn mark_changed(&mut self, at: &Location, why: &str) {
+        let is_there = |file: &&mut FileLookup| file.sighting.as_ref().is_ok_and(|found| found.at == *at);
+        for file in self.survey.files.iter_mut().filter(is_there) {
+            file.sighting = Err(Finding::not_checked(why).into());
+        }
     }
 
     /// `hashes` has the outcome of each of its tasks.
-    pub fn report(&self, hashes: &HashMap<Location, Result<Hashed, String>>, checked_at: String) -> VerifyReport {
-        VerifyReport::new(&self.subject, &self.survey, self.depth, hashes, checked_at)
+    pub fn report(&self, hashes: &Hashes, checked_at: String) -> Report {
+        let hashing = if self.depth == Depth::Hash { Hashing::Asked(hashes) } else { Hashing::NotAsked };
+        let checked = CheckedFiles::new(&self.expected, &self.survey, hashing, self.findings.clone());
+        let mut findings = checked.findings();
+
+        let mut inventory = Inventory::default();
+        inventory.list_files(Side::Base, self.survey.files.iter().map(|file| file.entry.name.as_str()));
+        for (index, (file, checked)) in self.survey.files.iter().zip(&checked.files).enumerate() {
+            inventory.record(FileId { side: Side::Base, index }, checked.state());
+            self.record_claims(&mut inventory, &file.entry, checked);
+        }
+        if let Some(document) = self.expected.document() {
+            show::record_totals(&mut inventory, &document.manifest);
+        }
+        findings.extend(unused::record(&mut inventory, &self.unused, self.depth == Depth::Headers));
+        if checked.files.is_empty() && Status::allowed_by(&findings) == Status::Passed {
+            findings.push(Finding::not_checked(format!("{} has no files to check", self.expected.name)));
+        }
+
+        let (reused, fresh): (Vec<&Hashed>, Vec<&Hashed>) = hashes.values().flatten().partition(|hashed| hashed.reused);
+        if !reused.is_empty() {
+            let files = human::count(reused.len(), "file");
+            let message = format!(
+                "the digests of {files} were reused from an earlier run, as size, times and inode are unchanged"
+            );
+            findings.push(Finding::note(Code::Reused, message));
+        }
+        let depth = if !reused.is_empty() || !fresh.is_empty() {
+            CheckDepth::Digests
+        } else if self.survey.files.iter().any(|file| file.sighting.is_ok()) {
+            CheckDepth::Headers
+        } else {
+            CheckDepth::Nothing
+        };
+        let details = VerifyDetails {
+            source: self.expected.name.clone(),
+            manifest_id: self.expected.document().map(Document::id),
+            depth: self.depth,
+            size_meaning: checked.size_meaning,
+            bytes_hashed: fresh.iter().map(|hashed| hashed.size).sum(),
+            files: checked.files.into_iter().map(|file| file.result).collect(),
+        };
+        Report::new(inventory.finish(depth, findings), Details::Verify(details), checked_at)
+    }
+
+    /// Lists and records the size, the count and each digest that is claimed of one file.
+    fn record_claims<'a>(&self, inventory: &mut Inventory<'a>, entry: &'a Entry, checked: &CheckedFile) {
+        let claim = &entry.claim;
+        let size = claim.size.map(|_| Aspect::Size);
+        let count = claim.count.map(|_| Aspect::Count);
+        let digests = claim.digests.iter().map(|_| Aspect::Digest);
+        let state_of = |aspect| match checked.state_of(aspect) {
+            Some(state) => state,
+            None if aspect == Aspect::Digest && self.depth == Depth::Headers => {
+                State::Excluded("digests are not computed at the depth of headers".to_owned())
+            }
+            None => State::NotChecked("its file could not be read".to_owned()),
+        };
+        let usable = size.into_iter().chain(count).chain(digests).map(state_of);
+        for state in usable.chain(claim.unusable.iter().cloned().map(State::NotChecked)) {
+            let id = inventory.list_claim(entry.name.as_str());
+            inventory.record(id, state);
+        }
     }
 }
 
 /// For a folder whose weights lack digests, the reports in it that may have them.
-fn other_manifests(subject: &Subject) -> Vec<Finding> {
-    let lacks_digests = subject.entries.iter().any(|entry| entry.model.is_some() && entry.claim.digests.is_empty());
+fn advise_other_manifests(expected: &ExpectedFiles) -> Vec<Finding> {
+    let lacks_digests = expected.entries.iter().any(|entry| entry.model.is_some() && entry.claim.digests.is_empty());
+    if !lacks_digests {
+        return Vec::new();
+    }
     let advise = |at: &Location| {
         let command = format!("shardlens verify {}", human::quoted(&at.to_string()));
         Finding::note(Code::NextStep, format!("a report in the folder may list the digests; run: {command}"))
     };
-    subject.likely_manifests().filter(|_| lacks_digests).filter_map(|entry| entry.places.first()).map(advise).collect()
-}
-
-/// The files that were found and have digests to check, each place once.
-fn hash_tasks(survey: &Survey) -> Vec<HashTask> {
-    let mut tasks: indexmap::IndexMap<&Location, HashTask> = indexmap::IndexMap::new();
-    for file in survey.files.iter().filter(|file| !file.entry.claim.digests.is_empty()) {
-        let Ok(found) = &file.sighting else { continue };
-        let new =
-            || HashTask { at: found.at.clone(), size: found.inspection.size.unwrap_or(0), algorithms: Vec::new() };
-        let algorithms = &mut tasks.entry(&found.at).or_insert_with(new).algorithms;
-        algorithms.extend(file.entry.claim.digests.iter().flat_map(Digest::needs));
-        algorithms.sort();
-        algorithms.dedup();
-    }
-    tasks.into_values().collect()
-}
-
-impl VerifyReport {
-    fn new(
-        subject: &Subject,
-        survey: &Survey,
-        depth: Depth,
-        hashes: &HashMap<Location, Result<Hashed, String>>,
-        checked_at: String,
-    ) -> Self {
-        let size_meaning = SizeMeaning::of(subject, survey);
-        let (files, mut findings) = judge(subject, survey, size_meaning, (depth == Depth::Hash).then_some(hashes));
-        if files.is_empty() && Status::of(&findings) == Status::Passed {
-            findings.push(Finding::not_checked(format!("{} has no files to check", subject.name)));
-        }
-        let (reused, fresh): (Vec<&Hashed>, Vec<&Hashed>) = hashes.values().flatten().partition(|hashed| hashed.reused);
-        if !reused.is_empty() {
-            let message = format!(
-                "the digests of {} were reused from an earlier run, as size, times and inode are unchanged",
-                human::count(reused.len(), "file")
-            );
-            findings.push(Finding::note(Code::Reused, message));
-        }
-        Self {
-            status: Status::of(&findings),
-            findings,
-            source: subject.name.clone(),
-            manifest_id: subject.document().map(Document::id),
-            depth,
-            checked_at,
-            version: crate::VERSION.to_owned(),
-            size_meaning,
-            bytes_hashed: fresh.iter().map(|hashed| hashed.size).sum(),
-            files,
-        }
-    }
-}
-
-/// Each file's result, and all findings, folded.
-pub(super) fn judge(
-    subject: &Subject,
-    survey: &Survey,
-    sizes: Option<SizeMeaning>,
-    hashes: Option<&HashMap<Location, Result<Hashed, String>>>,
-) -> (Vec<FileResult>, Vec<Finding>) {
-    let mut across: indexmap::IndexMap<String, Vec<Finding>> = indexmap::IndexMap::new();
-    for finding in survey.by_model(subject).iter().flat_map(|(model, files)| model::check(model, files)) {
-        across.entry(finding.file.clone().unwrap_or_default()).or_default().push(finding);
-    }
-    let (windows, mut findings): (Vec<Finding>, _) =
-        subject.findings.iter().cloned().partition(|finding| finding.code == Code::WindowMismatch);
-    windows
-        .into_iter()
-        .for_each(|finding| across.entry(finding.file.clone().unwrap_or_default()).or_default().push(finding));
-    let mut results = Vec::with_capacity(survey.files.len());
-    for file in &survey.files {
-        let hashing = hashes.map_or(Hashing::NotAsked, |hashes| {
-            Hashing::Asked(file.sighting.as_ref().ok().and_then(|found| hashes.get(&found.at)))
-        });
-        let (result, own) = file::check(file, sizes, hashing, across.swap_remove(&file.entry.name).unwrap_or_default());
-        results.push(result);
-        findings.extend(own);
-    }
-    findings.extend(across.into_values().flatten());
-    if sizes == Some(SizeMeaning::Payload) {
-        findings.push(Finding::note(
-            Code::SizeMeaning,
-            "the listed sizes are tensor payload, without headers, not file sizes",
-        ));
-    }
-    (results, finding::fold(findings, survey.files.len()))
+    expected.likely_manifests().filter_map(|entry| entry.places.first()).map(advise).collect()
 }

@@ -4,7 +4,11 @@
 //! successor. Nothing imports this folder but the `pub use` lines that keep the released paths.
 
 pub mod catalog;
+pub mod checks;
 pub mod job;
 mod names;
+pub mod opened;
+pub mod preview;
 pub mod reports;
 pub mod shared;
+pub mod units;

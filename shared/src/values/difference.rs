@@ -3,9 +3,8 @@
 use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
-use super::{Delta, Fit, LANES, bounded};
-use crate::quant::{self, Fetcher, Levels, Recipe, Tile, Window};
-use crate::source::SourceError;
+use super::{Fit, LANES, bounded};
+use crate::quant::{Levels, Recipe, Tile};
 
 /// Sums run over the pairs in which both values are finite, in `f64`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,41 +22,15 @@ pub struct Difference {
     pub fit: Option<Fit>,
 }
 
-/// Work for a job: one window of two matrices of the same size.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Compare {
-    pub base: Recipe,
-    pub other: Recipe,
-    pub window: Window,
-    pub delta: Option<Delta>,
-}
-
-impl Compare {
-    /// Tells `advance` the bytes read, and stops when that returns `false`.
-    pub async fn run(
-        &self,
-        fetcher: &mut Fetcher<'_>,
-        mut advance: impl FnMut(u64) -> bool,
-    ) -> Result<Difference, SourceError> {
-        let recipes = [&self.base, &self.other];
-        let mut difference = Difference::default();
-        let mut fitting = match &self.delta {
-            Some(delta) => Some(delta.prepare(fetcher, &self.window).await?),
-            None => None,
-        };
-        for window in quant::tiles(&recipes, &self.window, quant::tile_elements(&recipes)) {
-            let (base, other) =
-                (fetcher.tile(&self.base, window.clone()).await?, fetcher.tile(&self.other, window.clone()).await?);
-            difference.add_tiles(&base, &other);
-            if let Some(fitting) = &mut fitting {
-                fitting.add_tiles(&base, &other);
-            }
-            if !advance(self.base.bytes_in(&window) + self.other.bytes_in(&window)) {
-                return Err(SourceError::other("it was cancelled"));
-            }
-        }
-        Ok(Difference { fit: fitting.map(|fitting| fitting.fit), ..difference })
-    }
+/// What comparing two windows gave.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    pub difference: Difference,
+    /// Values that are NaN on the other side, and were not in the base.
+    pub new_nan: u64,
+    /// The same for infinities.
+    pub new_inf: u64,
 }
 
 impl Difference {
@@ -88,8 +61,17 @@ impl Difference {
         let cosine = (self.base_squares + self.other_squares - self.gap_squares) / 2.0 / norms;
         if self.changed == 0 { Some(1.0) } else { cosine.is_finite().then(|| cosine.clamp(-1.0, 1.0)) }
     }
+}
 
-    fn add_tiles(&mut self, base: &Tile, other: &Tile) {
+impl Comparison {
+    pub fn merge(&mut self, other: &Self) {
+        self.difference.merge(&other.difference);
+        self.new_nan += other.new_nan;
+        self.new_inf += other.new_inf;
+    }
+
+    /// Adds two tiles of one window.
+    pub(super) fn add_tiles(&mut self, base: &Tile, other: &Tile) {
         let (mut before, mut after) = (Vec::new(), Vec::new());
         for rows in base.window.batches() {
             if base.recipe.exceeds_f32() || other.recipe.exceeds_f32() {
@@ -99,7 +81,7 @@ impl Difference {
             base.decode(rows.clone(), &mut before);
             other.decode(rows, &mut after);
             match of_finite(&before, &after) {
-                Some(difference) => self.merge(&difference),
+                Some(difference) => self.difference.merge(&difference),
                 None => before.iter().zip(&after).for_each(|(&a, &b)| self.add_pair(a.into(), b.into())),
             }
         }
@@ -108,29 +90,30 @@ impl Difference {
     fn add_exactly(&mut self, base: &Tile, other: &Tile, rows: std::ops::Range<u64>) {
         let (before, after) = (base.decode_exactly(rows.clone()), other.decode_exactly(rows.clone()));
         before.iter().zip(&after).for_each(|(&a, &b)| self.add_pair(a, b));
-        // Even `f64` cannot tell all 64-bit integers apart.
+        // Even `f64` cannot tell all 64-bit integers apart, so those that look equal are compared as codes.
         let is_long = |recipe: &Recipe| recipe.layout.bits == 64 && recipe.levels != Levels::F64;
         if is_long(base.recipe) && is_long(other.recipe) {
-            let codes = rows.flat_map(|row| base.codes(row).zip(other.codes(row)));
-            let hidden = codes.zip(before.iter().zip(&after)).filter(|((a, b), (x, y))| a != b && x == y).count();
-            self.changed += hidden as u64;
+            let codes_differ = rows.flat_map(|row| base.codes(row).zip(other.codes(row))).map(|(a, b)| a != b);
+            let look_equal = before.iter().zip(&after).map(|(a, b)| a == b);
+            self.difference.changed +=
+                codes_differ.zip(look_equal).filter(|&(differ, equal)| differ && equal).count() as u64;
         }
     }
 
-    fn add_pair(&mut self, a: f64, b: f64) {
-        let changed = u64::from(a != b && !(a.is_nan() && b.is_nan()));
-        let counted = Self { elements: 1, changed, ..Self::default() };
-        self.merge(&if a.is_finite() && b.is_finite() {
-            Self {
-                largest: (a - b).abs(),
-                base_squares: a * a,
-                other_squares: b * b,
-                gap_squares: (a - b) * (a - b),
-                ..counted
-            }
-        } else {
-            Self { non_finite: changed, ..counted }
-        });
+    fn add_pair(&mut self, before: f64, after: f64) {
+        let is_changed = before != after && !(before.is_nan() && after.is_nan());
+        let mut pair = Difference { elements: 1, changed: is_changed.into(), ..Difference::default() };
+        if before.is_finite() && after.is_finite() {
+            pair.largest = (before - after).abs();
+            pair.base_squares = before * before;
+            pair.other_squares = after * after;
+            pair.gap_squares = pair.largest * pair.largest;
+        } else if is_changed {
+            pair.non_finite = 1;
+            self.new_nan += u64::from(after.is_nan());
+            self.new_inf += u64::from(after.is_infinite());
+        }
+        self.difference.merge(&pair);
     }
 }
 

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::bounded;
 use crate::quant::{Fetcher, Levels, Recipe, Tile, Window, power_of_two};
 use crate::source::SourceError;
+use crate::tensor::TensorView;
 
 /// A floating-point type's steps.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +38,11 @@ impl Precision {
         Some(Self { unit: power_of_two(-bits) as f32, smallest_normal: power_of_two(exponent) as f32 })
     }
 
+    /// The same for all that `view` is gathered from; of several, the coarsest.
+    pub(crate) fn of_view(view: &TensorView) -> Option<Self> {
+        view.recipes().into_iter().map(Self::of).reduce(|a, b| Some(a?.coarser(b?)))?
+    }
+
     pub fn coarser(self, other: Self) -> Self {
         Self { unit: self.unit.max(other.unit), smallest_normal: self.smallest_normal.max(other.smallest_normal) }
     }
@@ -48,15 +54,18 @@ impl Precision {
     }
 }
 
-/// What should have been added to the base.
+/// What should have been added to the base, and how it may have been rounded.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Delta {
+pub(crate) struct ExpectedDelta {
     /// Their product is the delta of the rows from `first_row` on. With none, nothing is added.
-    pub factors: Option<[Recipe; 2]>,
+    pub factors: Option<[TensorView; 2]>,
     pub first_row: u64,
     pub scale: f32,
+    /// Of the merged weight.
     pub stored: Precision,
+    /// The coarsest in which the delta may have been computed.
     pub arithmetic: Precision,
+    /// The base was cast to the merged weight's dtype before the delta was added.
     pub base_is_rounded: bool,
 }
 
@@ -91,9 +100,9 @@ impl Fit {
     }
 }
 
-/// A [`Delta`] with its factors read for one window.
+/// An [`ExpectedDelta`] with its factors read for one window.
 pub(super) struct Fitting<'a> {
-    delta: &'a Delta,
+    delta: &'a ExpectedDelta,
     window: Window,
     rank: usize,
     left: Vec<f32>,
@@ -101,7 +110,7 @@ pub(super) struct Fitting<'a> {
     pub fit: Fit,
 }
 
-impl Delta {
+impl ExpectedDelta {
     pub(super) async fn prepare(&self, fetcher: &mut Fetcher<'_>, window: &Window) -> Result<Fitting<'_>, SourceError> {
         let mut fitting = Fitting {
             delta: self,
@@ -112,10 +121,11 @@ impl Delta {
             fit: Fit::default(),
         };
         if let Some([left, right]) = &self.factors {
-            let (ranks, rows) = (0..left.size[1], window.rows.start - self.first_row..window.rows.end - self.first_row);
-            fitting.rank = left.size[1] as usize;
-            fitting.left = fetcher.values(left, Window { rows, columns: ranks.clone() }).await?;
-            fitting.right = fetcher.values(right, Window { rows: ranks, columns: window.columns.clone() }).await?;
+            let ranks = left.whole().columns;
+            let rows = window.rows.start - self.first_row..window.rows.end - self.first_row;
+            fitting.rank = ranks.end as usize;
+            fitting.left = left.read(fetcher, &Window { rows, columns: ranks.clone() }).await?;
+            fitting.right = right.read(fetcher, &Window { rows: ranks, columns: window.columns.clone() }).await?;
         }
         Ok(fitting)
     }
@@ -171,8 +181,8 @@ fn multiply(left: &[f32], right: &[f32], stride: usize, sums: &mut [f32], sizes:
     strips::<1>(left, right, stride, sums.len() / STRIP * STRIP, sums, sizes);
 }
 
-fn judge(delta: &Delta, rank: usize, [before, after, sums, sizes]: [&[f32]; 4]) -> Fit {
-    let Delta { scale, stored, arithmetic, base_is_rounded, .. } = *delta;
+fn judge(delta: &ExpectedDelta, rank: usize, [before, after, sums, sizes]: [&[f32]; 4]) -> Fit {
+    let ExpectedDelta { scale, stored, arithmetic, base_is_rounded, .. } = *delta;
     let summing = (rank + 4) as f32 * f32::EPSILON;
     let mut fit = Fit::default();
     for (((&base, &merged), &sum), &size) in before.iter().zip(after).zip(sums).zip(sizes) {

@@ -7,14 +7,19 @@ pub mod paint;
 mod preview;
 mod reduction;
 mod stats;
+mod units;
 
-pub use difference::{Compare, Difference};
-pub use fit::{Delta, Fit, Precision};
-pub use preview::{
-    Address, Cells, CodeUse, Frame, Histogram, Move, Picture, Point, Preview, PreviewRequest, Subjects, Tick,
-};
+pub use difference::{Comparison, Difference};
+pub(crate) use fit::ExpectedDelta;
+pub use fit::{Fit, Precision};
+pub use preview::{Address, Cells, CodeUse, Frame, Histogram, Move, Picture, Point, Preview, PreviewRequest, Tick};
+pub(crate) use preview::{code_use, saturated};
 pub use reduction::{FINE_BITS, Plot, Reduction};
-pub use stats::{Measure, Stats};
+pub use stats::Stats;
+pub use units::{CompareUnit, ScanUnit};
+
+pub use crate::compat::preview::Subjects;
+pub use crate::compat::units::{Compare, Delta, Measure};
 
 /// What results name as their device when no graphics adapter did the work.
 pub const CPU: &str = "cpu";

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{LANES, bounded};
-use crate::quant::{Recipe, Tile, Window};
+use crate::quant::{Tile, Window};
 
 /// Extremes and moments are those of the finite values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,13 +21,6 @@ pub struct Stats {
     pub inf: u64,
     /// The row and column of the first value that is not finite.
     pub first_bad: Option<[u64; 2]>,
-}
-
-/// Work for a job: the statistics of a window.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Measure {
-    pub recipe: Recipe,
-    pub window: Window,
 }
 
 impl Stats {

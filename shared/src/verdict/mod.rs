@@ -18,7 +18,7 @@ pub use coverage::{CheckDepth, Coverage, ItemKind, Skipped, Tally};
 pub(crate) use finding::without_file_name;
 pub use finding::{Finding, Severity, Status};
 pub(crate) use fold::{fold_files, fold_tensors};
-pub(crate) use inventory::{Inventory, Item, State};
+pub(crate) use inventory::{Inventory, State};
 
 use crate::human;
 

@@ -4,92 +4,87 @@ use indexmap::IndexMap;
 use regex_lite::Regex;
 use serde_json::Value;
 
-use crate::check::Opened;
-use crate::checkpoint::{Input, Placement};
-use crate::finding::Status;
+use crate::check::check_headers;
+use crate::checkpoint::{Input, PathMapping};
 use crate::header::Format;
-use crate::quant::{Weight, read_json};
-use crate::source::{Location, Source, SourceError};
+use crate::ids::{Side, TensorId};
+use crate::model::{Checkpoint, TensorRef};
+use crate::quant::read_json;
+use crate::source::{Located, Location, Source, SourceError};
+use crate::verdict::Status;
+use crate::{family, human};
 
 const CONFIG: &str = "adapter_config.json";
 
 /// Settings that change how an adapter is trained, but not what merging it does.
 const HARMLESS: [&str; 3] = ["use_rslora", "eva_config", "megatron_config"];
 
-pub struct Adapter {
-    pub opened: Opened,
-    config: Value,
+/// What PEFT puts in the name of a whole tensor that it saves, and which the base's name lacks.
+const WRAPPERS: [&str; 3] = [".base_layer", ".modules_to_save.default", ".modules_to_save"];
+
+/// What follows a module's name in those of the tensors that adapt it.
+const MARKERS: [&str; 3] = [".lora_", ".token_adapter.", ".trainable_tokens"];
+
+pub struct LoraAdapter {
+    pub checkpoint: Checkpoint,
+    pub(crate) config: Value,
 }
 
 /// The tensors that an adapter has for one module.
 #[derive(Default)]
 pub(super) struct Lora<'a> {
-    pub a: Option<&'a Weight>,
-    pub b: Option<&'a Weight>,
+    pub a: Option<TensorRef<'a>>,
+    pub b: Option<TensorRef<'a>>,
     pub is_embedding: bool,
     /// Its bias is adapted too.
     pub has_bias: bool,
     /// The role of a tensor that plain LoRA does not have.
     pub foreign: Option<&'a str>,
+    /// All of them, whatever their role.
+    pub tensors: Vec<TensorId>,
 }
 
-/// Names are as the base model has them.
+/// Every tensor of an adapter, under the names that the base model has.
 #[derive(Default)]
 pub(super) struct Contents<'a> {
     /// By module. One with several adapted parameters has `.base_layer` after its name for each inner one.
     pub loras: IndexMap<&'a str, Lora<'a>>,
     /// Whole tensors that replace the base's.
-    pub saved: IndexMap<String, &'a Weight>,
+    pub saved: IndexMap<String, TensorRef<'a>>,
+    /// The untrained originals of those, which no merge uses.
+    pub originals: Vec<TensorId>,
 }
 
-impl Adapter {
+impl LoraAdapter {
     /// `at` is its folder, or a file in it.
     pub async fn read(source: &dyn Source, at: &Location) -> Result<Self, SourceError> {
-        let is_file = at.file_name() == CONFIG || Format::of_name(&at.file_name()).is_some();
-        let folder = match source
-            .locate(&if is_file { at.parent() } else { at.clone() })
-            .await
-            .map_err(|error| error.about(at))?
-        {
-            crate::source::Located::Folder { at, .. } | crate::source::Located::File { at, .. } => at,
-        };
+        let is_tensor_file = Format::of_name(&at.file_name()).is_some();
+        let folder = if is_tensor_file || at.file_name() == CONFIG { at.parent() } else { at.clone() };
+        // Locating the folder pins a moving revision, so that both files are of one commit.
+        let (Located::Folder { at: folder, .. } | Located::File { at: folder, .. }) =
+            source.locate(&folder).await.map_err(|error| error.about(at))?;
         let config = folder.join(CONFIG);
         let config = read_json(source, &config).await.map_err(|error| error.about(&config))?;
-        let tensors =
-            if is_file && at.file_name() != CONFIG { at.clone() } else { folder.join("adapter_model.safetensors") };
-        let opened = Opened::read(source, &Input::At(tensors.clone()), &Placement::default(), |_, _, _| ()).await;
-        let opened = opened
+
+        let tensors = if is_tensor_file { at.clone() } else { folder.join("adapter_model.safetensors") };
+        let checkpoint =
+            Checkpoint::open(source, &Input::At(tensors.clone()), &PathMapping::default(), |_, _, _| ()).await;
+        let checkpoint = checkpoint
             .map_err(|error| SourceError::other(format!("{error}; only adapters saved as safetensors are read")))?;
-        match opened.judge().1.into_iter().find(|finding| finding.status() != Status::Passed) {
-            Some(fault) => Err(SourceError::other(fault.message).about(folder)),
-            None if opened.weights.all.is_empty() => Err(SourceError::other("it has no tensors").about(tensors)),
-            None => Ok(Self { opened, config }),
+        let (verdict, _) = check_headers(&checkpoint);
+        match verdict.findings().iter().find(|finding| finding.status() != Status::Passed) {
+            Some(fault) => Err(SourceError::other(&fault.message).about(folder)),
+            None if checkpoint.weights.all.is_empty() => Err(SourceError::other("it has no tensors").about(tensors)),
+            None => Ok(Self { checkpoint, config }),
         }
     }
 
     /// The setting that makes this something other than `scale * B·A`, if any does.
     pub(super) fn variant(&self) -> Option<String> {
-        let is_set = |value: &Value| {
-            !(value.is_null() || *value == false || value.as_object().is_some_and(|object| object.is_empty()))
-        };
-        let is_variant = |key: &str| {
-            key.starts_with("use_")
-                || key.ends_with("_config")
-                || matches!(key, "alora_invocation_tokens" | "layer_replication")
-        };
-        let mut settings = self.config.as_object()?.iter();
-        let unknown = settings.find(|(key, value)| match key.as_str() {
-            "peft_type" => !value.as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("lora")),
-            // These alter the base while the adapter is made.
-            "init_lora_weights" => value.as_str().is_some_and(|how| !matches!(how, "gaussian" | "eva" | "orthogonal")),
-            key => is_variant(key) && is_set(value) && !HARMLESS.contains(&key),
-        });
-        unknown.map(|(key, value)| {
-            if key == "use_dora" {
-                "DoRA".to_owned()
-            } else {
-                format!("{key} = {}", crate::human::clip(&value.to_string(), 60))
-            }
+        let (key, value) = self.config.as_object()?.iter().find(|(key, value)| changes_the_merge(key, value))?;
+        Some(match key.as_str() {
+            "use_dora" => "DoRA".to_owned(),
+            _ => format!("{key} = {}", human::clip(&value.to_string(), 60)),
         })
     }
 
@@ -104,14 +99,14 @@ impl Adapter {
 
     /// Whether the weight `name` is in one of its `modules_to_save`.
     pub(super) fn trains_whole(&self, name: &str) -> bool {
-        self.lists("modules_to_save", crate::family::module(name))
+        self.lists("modules_to_save", family::module(name))
     }
 
+    /// PEFT matches the entries of such a list against the last segments of a name.
     fn lists(&self, setting: &str, name: &str) -> bool {
-        let targets = self.config[setting].as_array().into_iter().flatten().filter_map(Value::as_str);
-        targets
-            .into_iter()
-            .any(|target| name.strip_suffix(target).is_some_and(|before| before.is_empty() || before.ends_with('.')))
+        let ends_name =
+            |entry: &str| name.strip_suffix(entry).is_some_and(|before| before.is_empty() || before.ends_with('.'));
+        self.config[setting].as_array().into_iter().flatten().filter_map(Value::as_str).any(ends_name)
     }
 
     /// The scale of the delta for the module or parameter `name`. Its rank is that of its tensors,
@@ -127,32 +122,49 @@ impl Adapter {
             }
         }
         let alpha = alpha.as_f64().ok_or_else(|| format!("{CONFIG} gives no lora_alpha"))?;
-        Ok((alpha / if self.config["use_rslora"] == true { (rank as f64).sqrt() } else { rank as f64 }) as f32)
+        let divisor = if self.config["use_rslora"] == true { (rank as f64).sqrt() } else { rank as f64 };
+        Ok((alpha / divisor) as f32)
     }
 
     pub(super) fn contents(&self) -> Contents<'_> {
         let mut contents = Contents::default();
-        for weight in &self.opened.weights.all {
-            let name = weight.name.strip_prefix("base_model.model.").unwrap_or(&weight.name);
-            let marker = [".lora_", ".token_adapter.", ".trainable_tokens"].iter().find_map(|marker| name.find(marker));
-            let Some((module, role)) = marker.map(|at| (&name[..at], &name[at + 1..])) else {
-                let plain = [".base_layer", ".modules_to_save.default", ".modules_to_save"]
-                    .iter()
-                    .fold(name.to_owned(), |name, wrapper| name.replace(wrapper, ""));
-                if !plain.contains(".original_module") {
-                    contents.saved.insert(plain, weight);
-                }
-                continue;
-            };
-            let lora = contents.loras.entry(module).or_default();
-            lora.is_embedding |= role.starts_with("lora_embedding_");
-            match role.split('.').next() {
-                Some("lora_B") if role.ends_with(".bias") => lora.has_bias = true,
-                Some("lora_A" | "lora_embedding_A") if lora.a.is_none() => lora.a = Some(weight),
-                Some("lora_B" | "lora_embedding_B") if lora.b.is_none() => lora.b = Some(weight),
-                _ => lora.foreign = Some(role),
+        for tensor in self.checkpoint.tensors(Side::Adapter) {
+            let name = tensor.name().strip_prefix("base_model.model.").unwrap_or(tensor.name());
+            if let Some(at) = MARKERS.iter().find_map(|marker| name.find(marker)) {
+                contents.loras.entry(&name[..at]).or_default().add(&name[at + 1..], tensor);
+            } else if name.contains(".original_module") {
+                contents.originals.push(tensor.id);
+            } else {
+                let unwrapped = WRAPPERS.iter().fold(name.to_owned(), |name, wrapper| name.replace(wrapper, ""));
+                contents.saved.insert(unwrapped, tensor);
             }
         }
         contents
+    }
+}
+
+impl<'a> Lora<'a> {
+    /// `role` is what follows the module's name, such as `lora_A.weight`.
+    fn add(&mut self, role: &'a str, tensor: TensorRef<'a>) {
+        self.tensors.push(tensor.id);
+        self.is_embedding |= role.starts_with("lora_embedding_");
+        match role.split('.').next() {
+            Some("lora_B") if role.ends_with(".bias") => self.has_bias = true,
+            Some("lora_A" | "lora_embedding_A") if self.a.is_none() => self.a = Some(tensor),
+            Some("lora_B" | "lora_embedding_B") if self.b.is_none() => self.b = Some(tensor),
+            _ => self.foreign = Some(role),
+        }
+    }
+}
+
+/// PEFT names its variants `use_*` or `*_config`, so an unknown one of those counts too.
+fn changes_the_merge(key: &str, value: &Value) -> bool {
+    let is_set = !(value.is_null() || *value == false || value.as_object().is_some_and(|object| object.is_empty()));
+    match key {
+        "peft_type" => !value.as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("lora")),
+        // The other initialisations alter the base while the adapter is made.
+        "init_lora_weights" => value.as_str().is_some_and(|how| !matches!(how, "gaussian" | "eva" | "orthogonal")),
+        "alora_invocation_tokens" | "layer_replication" => is_set,
+        _ => (key.starts_with("use_") || key.ends_with("_config")) && is_set && !HARMLESS.contains(&key),
     }
 }

@@ -3,223 +3,180 @@
 mod adapter;
 mod judgement;
 mod locate;
+mod plan;
+mod product;
 mod targets;
 
-pub use adapter::Adapter;
+use std::collections::HashSet;
 
-use self::judgement::{Judgement, of_targets};
-use self::targets::{Target, Targets};
-use super::diff::pairing::{Pair, Side, is_embedding, is_head};
-use super::diff::plan::{Plan, Share, total};
-use super::{Change, Compared, DiffReport, Extent, Sides, diff};
-use crate::finding::{Code, Finding, Status};
-use crate::human;
-use crate::quant::{Weight, Window};
-use crate::table::Tone;
-use crate::values::{Compare, Delta, Difference, Fit, Precision};
+pub use adapter::LoraAdapter;
 
-/// What a weight has to be.
-#[derive(Clone, Copy, PartialEq)]
-enum Duty {
-    /// As in the base, but for rounding to another dtype.
-    Stay,
-    /// The adapter's own copy.
-    Replace,
-    /// The base, or that copy, plus the adapter's delta.
-    Adapt,
-}
+use self::judgement::Judgement;
+use self::plan::{Duty, PlannedPair};
+use self::targets::Targets;
+use super::compare::{self, CheckpointPair, Comparer, FilePolicy, Results, Row, Standing};
+use super::headers::{self, CheckedHeaders};
+use crate::ids::{Side, TensorId};
+use crate::report::{Change, Details, DiffDetails, Report};
+use crate::request::DiffDepth;
+use crate::values::{CompareUnit, Comparison};
+use crate::verdict::{Code, Finding, Inventory, State, Status};
+use crate::{human, pairing};
 
-pub struct MergePlan<'a> {
-    plan: Plan<'a>,
-    adapter: &'a Adapter,
-    /// Those of the two checkpoints, and then what only the adapter has.
-    pairs: Vec<Pair<'a>>,
-    /// For each pair. The second share, if any, compares it with the base where the first does not.
-    duties: Vec<(Duty, Share, Option<Share>)>,
+pub struct MergeCheck<'a> {
+    comparer: Comparer<'a>,
+    adapter: &'a LoraAdapter,
+    /// The pairs of the two checkpoints, and then what only the adapter has.
+    planned: Vec<PlannedPair<'a>>,
+    /// The adapter's tensors that are in none of those.
+    unplaced: Vec<(TensorId, State)>,
     findings: Vec<Finding>,
-    /// Some changes may be the work of adapter tensors that could not be placed.
-    is_partly_understood: bool,
-    /// Then it may change even vectors.
-    has_no_lora: bool,
+    excuse: Excuse,
 }
 
-impl<'a> MergePlan<'a> {
-    pub fn new(sides: &'a Sides, adapter: &'a Adapter) -> Self {
-        let (mut plan, contents) = (Plan::new(sides, Extent::Full), adapter.contents());
-        let Targets { mut by_name, mut findings } = Targets::new(adapter, &contents, sides);
-        let mut pairs = plan.pairing.pairs.clone();
-        let mut duties = Vec::new();
-        for pair in &pairs {
-            let (base, merged) = match *pair {
-                Pair::Both(base, merged) => (Some(base), Some(merged)),
-                Pair::Only(Side::Other, merged) | Pair::Tied { side: Side::Other, copy: merged, .. } => {
-                    (None, Some(merged))
+/// Which changes may be the work of adapter tensors that could not be placed.
+#[derive(Clone, Copy, PartialEq)]
+enum Excuse {
+    None,
+    /// LoRA changes only matrices.
+    Matrices,
+    /// The adapter is of another kind.
+    All,
+}
+
+impl<'a> MergeCheck<'a> {
+    pub fn new(checkpoints: &'a CheckpointPair, adapter: &'a LoraAdapter) -> Self {
+        let mut comparer = Comparer::new(checkpoints, pairing::RULES, DiffDepth::Full, FilePolicy::MayDiffer);
+        let contents = adapter.contents();
+        let mut targets = Targets::new(adapter, &contents, checkpoints);
+        let mut planned = plan::plan_pairs(&comparer.pairing.pairs, &mut targets, &mut comparer.planner);
+
+        let has_lost_modules = Status::allowed_by(&targets.findings) != Status::Passed;
+        let variant = adapter.variant();
+        for (name, target) in std::mem::take(&mut targets.by_name) {
+            match (target.saved, &target.product) {
+                (Some(copy), None) if variant.is_none() && !has_lost_modules => {
+                    let own = plan::plan_saved(&name, copy, checkpoints, &mut comparer.planner);
+                    planned.push(PlannedPair { uses: target.uses, ..own });
                 }
-                Pair::Only(_, base) | Pair::Unsure(_, base, _) | Pair::Tied { copy: base, .. } => (Some(base), None),
-            };
-            let target = base.or(merged).and_then(|weight| by_name.remove(&weight.name)).unwrap_or_default();
-            let duty = if target.product.is_some() {
-                Duty::Adapt
-            } else if target.saved.is_some() {
-                Duty::Replace
-            } else {
-                Duty::Stay
-            };
-            duties.push(match (target.saved.or(base), merged) {
-                (Some(start), Some(merged))
-                    if start.shape == merged.shape && (duty != Duty::Stay || is_cast(start, merged)) =>
-                {
-                    (duty, expect(&mut plan, start, merged, &target), target.saved.map(|_| plan.compare_pair(pair)))
-                }
-                _ => (duty, plan.compare_pair(pair), None),
-            });
-        }
-        let (has_no_lora, is_partly_understood) = (contents.loras.is_empty(), Status::of(&findings) != Status::Passed);
-        if let Some(variant) = adapter.variant() {
-            findings.push(Finding::not_checked(format!(
-                "the adapter uses {variant}, so what it should give is not computed"
-            )));
-        } else if !is_partly_understood {
-            // What is left was trained, and is in neither checkpoint. A head may live on as the embedding.
-            let embedding = sides
-                .other
-                .weights
-                .all
-                .iter()
-                .find(|weight| is_embedding(&weight.name) && sides.tied[1] != Some(false));
-            for (name, copy) in by_name.into_iter().filter_map(|(name, target)| Some((name, target.saved?))) {
-                let pair = match embedding.filter(|twin| is_head(&name) && twin.shape == copy.shape) {
-                    _ if sides.other.weights.hidden.may_hold(&name) => {
-                        Pair::Unsure(Side::Base, copy, "it may be in a shard that could not be read")
-                    }
-                    Some(twin) => Pair::Tied { side: Side::Base, copy, twin },
-                    None => Pair::Only(Side::Base, copy),
-                };
-                duties.push((Duty::Replace, plan.compare_pair(&pair), None));
-                pairs.push(pair);
+                _ => targets.leave(&target.uses, "what it should give is not computed"),
             }
         }
-        let is_partly_understood = is_partly_understood || has_no_lora && adapter.variant().is_some();
-        Self { plan, adapter, pairs, duties, findings, is_partly_understood, has_no_lora }
+        let excuse = match &variant {
+            Some(_) if contents.loras.is_empty() => Excuse::All,
+            _ if has_lost_modules => Excuse::Matrices,
+            _ => Excuse::None,
+        };
+        let Targets { unplaced, mut findings, .. } = targets;
+        let not_computed = |variant| format!("the adapter uses {variant}, so what it should give is not computed");
+        findings.extend(variant.map(not_computed).map(Finding::not_checked));
+        Self { comparer, adapter, planned, unplaced, findings, excuse }
     }
 
-    pub fn units(&self) -> &[Compare] {
-        &self.plan.units
+    pub fn units(&self) -> &[CompareUnit] {
+        &self.comparer.planner.units
     }
 
     /// `results` has the outcome of each unit.
-    pub fn report(&self, results: &[Result<Difference, String>], checked_at: String) -> DiffReport {
-        let judged: Vec<(Compared, Duty, Option<Judgement>)> = (self.pairs.iter().zip(&self.duties))
-            .map(|(pair, (duty, share, against_base))| {
-                let found = total(share, results);
-                let shown = against_base.as_ref().map_or_else(|| found.clone(), |share| total(share, results));
-                let mut tensor = self.plan.row(pair, shown);
-                let judgement = found.as_ref().ok().and_then(|found| found.fit).map(|fit| Judgement::new(fit, &tensor));
-                if let (Err(why), Change::Identical | Change::Changed) = (found, tensor.change) {
-                    (tensor.change, tensor.remark) = (Change::NotChecked, Some(why));
+    pub fn report(&self, results: &[Result<Comparison, String>], checked_at: String) -> Report {
+        let results = self.comparer.planner.results(results);
+        let mut inventory = self.inventory();
+        let (mut rows, mut targets, mut explained) = (Vec::new(), Vec::new(), HashSet::new());
+        let (mut target_count, mut fitting) = (0, 0);
+        for planned in &self.planned {
+            for row in planned.against_base.rows(&planned.pair, results) {
+                let (row, judgement) = self.judge(row, planned, results);
+                for &id in &planned.uses {
+                    inventory.record_with(id, row.tensor.id, row.state());
                 }
-                (self.with_tone(tensor, *duty, judgement), *duty, judgement)
-            })
-            .collect();
-        let mut findings = self.findings.clone();
-        let targets: Vec<(&Compared, Judgement)> = judged
-            .iter()
-            .filter(|(_, duty, _)| *duty != Duty::Stay)
-            .filter_map(|(tensor, _, judgement)| Some((tensor, (*judgement)?)))
-            .collect();
-        findings.extend(of_targets(&targets));
-        let (fitting, all) = (
-            targets.iter().filter(|(tensor, _)| tensor.tone != Tone::Bad).count(),
-            self.duties.iter().filter(|(duty, ..)| *duty != Duty::Stay).count(),
-        );
-        let judged_names: std::collections::HashSet<String> =
-            targets.iter().map(|(tensor, _)| tensor.name.clone()).collect();
-        let tensors: Vec<Compared> = judged.into_iter().map(|(tensor, ..)| tensor).collect();
-        findings.extend(diff::by_family(&tensors, |tensor| {
-            !judged_names.contains(&tensor.name) && tensor.tone == Tone::Bad
-        }));
-        let cast = tensors
-            .iter()
-            .filter(|tensor| tensor.format_change().is_some() && tensor.tone != Tone::Bad)
-            .map(|tensor| &tensor.name)
-            .collect::<Vec<_>>();
-        if !cast.is_empty() {
-            findings.push(Finding::warning(
-                Code::FormatChanged,
-                format!("{} saved in another dtype: {}", human::count(cast.len(), "tensor"), human::some(&cast)),
-            ));
+                if planned.duty != Duty::Stay {
+                    target_count += 1;
+                    fitting += usize::from(row.state() == State::Passed);
+                    if let Some(judgement) = judgement {
+                        targets.push((row.tensor.name(), judgement));
+                        explained.insert(row.tensor.id);
+                    }
+                }
+                rows.push(row);
+            }
         }
-        let count = human::count(tensors.len(), "tensor");
-        let report = self.plan.report(tensors, findings, checked_at, |status, counts| {
-            let verdict = match status {
+
+        let mut findings = self.findings.clone();
+        findings.extend(judgement::of_targets(&targets));
+        findings.extend(compare::by_family(&rows, |row| {
+            row.standing == Standing::Fault && !explained.contains(&row.tensor.id)
+        }));
+        findings.extend(casts(&rows));
+        findings.extend(self.comparer.activation_scales.judge(&mut rows, results, |_, _| false));
+
+        let (targets, tensors) = (human::count(target_count, "target"), human::count(rows.len(), "tensor"));
+        let (verdict, details) = self.comparer.finish(inventory, rows, findings, results, |status, counts, _| {
+            let conclusion = match status {
                 Status::Passed => "The merge is what the adapter should give",
                 Status::Failed => "The merge is not what the adapter should give",
                 Status::Incomplete => "No fault was found, but not all of the merge could be checked",
             };
-            format!("{verdict}. {fitting} of {} as expected. Of {count}: {counts}.", human::count(all, "target"))
+            format!("{conclusion}. {fitting} of {targets} as expected. Of {tensors}: {counts}.")
         });
-        DiffReport { adapter: Some(self.adapter.opened.subject.name.clone()), ..report }
+        let details = DiffDetails { adapter: Some(self.adapter.checkpoint.name().to_owned()), ..details };
+        Report::new(verdict, Details::CheckMerge(details), checked_at)
     }
 
-    fn with_tone(&self, tensor: Compared, duty: Duty, judgement: Option<Judgement>) -> Compared {
-        let (tone, remark) = match (judgement, tensor.change) {
-            (_, Change::NotChecked) => (Tone::Doubtful, None),
-            (Some(Judgement { fit: Fit { misfits: 0, .. }, .. }), _) => match duty {
-                Duty::Stay => (Tone::Good, Some("only rounded to another dtype".to_owned())),
-                Duty::Replace => (Tone::Neutral, Some("the adapter's own copy".to_owned())),
-                Duty::Adapt => (Tone::Neutral, Some("as the adapter should give".to_owned())),
-            },
-            (Some(judgement), _) if duty != Duty::Stay => (Tone::Bad, Some(judgement.fault())),
-            (_, Change::Identical) => (Tone::Good, None),
-            (_, Change::Changed)
-                if self.is_partly_understood
-                    && tensor.remark.is_none()
-                    && tensor.base.as_ref().is_some_and(|form| form.shape.len() > 1 || self.has_no_lora) =>
-            {
-                let remark = Some("it changed, perhaps by a part of the adapter that could not be placed".to_owned());
-                return Compared { change: Change::NotChecked, tone: Tone::Doubtful, remark, ..tensor };
-            }
-            (_, Change::Changed) => {
-                (Tone::Bad, tensor.remark.is_none().then(|| "the adapter does not touch it".to_owned()))
-            }
-            (_, Change::Added | Change::Removed) => (Tone::Bad, None),
+    /// Lists both checkpoints and the adapter, whose every tensor has to be accounted for too.
+    fn inventory(&self) -> Inventory<'a> {
+        let mut inventory = self.comparer.inventory();
+        headers::list(&mut inventory, Side::Adapter, &self.adapter.checkpoint);
+        CheckedHeaders::new(&self.adapter.checkpoint).record_files(&mut inventory, Side::Adapter);
+        for (id, state) in &self.unplaced {
+            inventory.record(*id, state.clone());
+        }
+        inventory
+    }
+
+    /// Gives `row` the standing that its duty calls for.
+    fn judge(&self, row: Row<'a>, planned: &PlannedPair, results: Results) -> (Row<'a>, Option<Judgement>) {
+        let fit = match planned.against_expected.as_ref().map(|units| results.total(units)) {
+            _ if row.compared.change == Change::NotChecked => return (row, None),
+            Some(Err(why)) => return (row.not_checked(why), None),
+            Some(Ok(found)) => found.difference.fit,
+            None => None,
         };
-        Compared { tone, remark: remark.or(tensor.remark.clone()), ..tensor }
+        let Some(judgement) = fit.map(|fit| Judgement::new(fit, &row.compared)) else {
+            return (self.judge_against_base(row, planned.duty), None);
+        };
+        let (standing, remark) = match (judgement.fits(), planned.duty) {
+            (true, Duty::Stay) => (Standing::Same, "only rounded to another dtype".to_owned()),
+            (true, Duty::Replace) => (Standing::Allowed, "the adapter's own copy".to_owned()),
+            (true, Duty::Adapt) => (Standing::Allowed, "as the adapter should give".to_owned()),
+            (false, Duty::Stay) => return (self.judge_against_base(row, Duty::Stay), None),
+            (false, _) => (Standing::Fault, judgement.fault()),
+        };
+        (Row { standing, ..row.with_remark(remark) }, Some(judgement))
+    }
+
+    /// For a weight of which only the difference from the base is known.
+    fn judge_against_base(&self, row: Row<'a>, duty: Duty) -> Row<'a> {
+        let is_excused = self.excuse == Excuse::All || self.excuse == Excuse::Matrices && row.tensor.shape.len() > 1;
+        let has_other_cause = row.compared.remark.is_some();
+        match row.compared.change {
+            Change::Identical if duty != Duty::Stay && row.tensor.id.side != Side::Adapter => {
+                row.not_checked("the adapter changes it, but the merge has no weight in which to look for that")
+            }
+            Change::Changed if has_other_cause => row,
+            Change::Changed if is_excused => {
+                row.not_checked("it changed, perhaps by a part of the adapter that could not be placed")
+            }
+            Change::Changed => row.with_remark("the adapter does not touch it"),
+            _ => row,
+        }
     }
 }
 
-fn is_cast(base: &Weight, merged: &Weight) -> bool {
-    base.format != merged.format && base.recipe().is_ok() && merged.recipe().ok().and_then(Precision::of).is_some()
-}
-
-/// Plans the check that `merged` is `start` plus the target's product, if it has one.
-fn expect(plan: &mut Plan, start: &Weight, merged: &Weight, target: &Target) -> Share {
-    let (before, after) = (start.recipe()?, merged.recipe()?);
-    let product = target.product.clone().transpose()?;
-    let stored = Precision::of(after)
-        .ok_or_else(|| format!("it is stored as {}, whose rounding has no bound here", merged.format))?;
-    let delta = Delta {
-        factors: None,
-        first_row: 0,
-        scale: 0.0,
-        stored,
-        arithmetic: stored,
-        base_is_rounded: product.is_some() && start.format != merged.format,
-    };
-    let Some(product) = product else { return Ok(plan.add(before, after, before.whole(), Some(&delta))) };
-    let first = plan.units.len();
-    for (slice, factors) in (0..).zip(product.factors) {
-        let (rows, arithmetic) =
-            (factors[0].size[0], factors.iter().filter_map(Precision::of).fold(stored, Precision::coarser));
-        let window = Window { rows: slice * rows..(slice + 1) * rows, columns: 0..before.size[1] };
-        let delta = Delta {
-            factors: Some(factors),
-            first_row: window.rows.start,
-            scale: product.scale,
-            arithmetic,
-            ..delta.clone()
-        };
-        plan.add(before, after, window, Some(&delta));
-    }
-    Ok(first..plan.units.len())
+/// A merge should keep its base's dtypes, even if a cast is no fault.
+fn casts(rows: &[Row]) -> Option<Finding> {
+    let is_cast = |row: &&Row| row.compared.format_change().is_some() && row.standing != Standing::Fault;
+    let names: Vec<&str> = rows.iter().filter(is_cast).map(|row| row.tensor.name()).collect();
+    let message =
+        format!("{} saved in another dtype: {}", human::count(names.len(), "tensor"), human::short_list(&names));
+    (!names.is_empty()).then(|| Finding::warning(Code::FormatChanged, message))
 }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use layout::Tick;
-pub use request::{Address, PreviewRequest, Subjects};
+pub use request::{Address, PreviewRequest};
 pub use zoom::{Frame, Move, Point};
 
 use super::{FINE_BITS, Plot, Stats};
@@ -77,7 +77,7 @@ pub struct Preview {
 }
 
 impl Picture {
-    fn of(plot: &Plot) -> Self {
+    pub(crate) fn of(plot: &Plot) -> Self {
         let values = plot.peaks.iter().map(|peak| f32::from_bits(peak.rotate_right(1))).collect();
         Self { window: plot.window.clone(), step: plot.step, width: plot.width, values }
     }
@@ -88,7 +88,7 @@ impl Picture {
 }
 
 impl Histogram {
-    fn of(plot: &Plot, &Stats { min, max, .. }: &Stats) -> Self {
+    pub(crate) fn of(plot: &Plot, &Stats { min, max, .. }: &Stats) -> Self {
         let mut counts = vec![0; if max > min { BINS } else { 1 }];
         for (leading, &count) in plot.fine.iter().enumerate().filter(|(_, count)| **count > 0) {
             let value = f64::from(f32::from_bits((leading as u32) << (32 - FINE_BITS)));
@@ -102,7 +102,7 @@ impl Histogram {
     }
 }
 
-fn code_use(plot: &Plot) -> Vec<CodeUse> {
+pub(crate) fn code_use(plot: &Plot) -> Vec<CodeUse> {
     let uses = (0..=u8::MAX).zip(&plot.levels).zip(&plot.codes);
     let mut uses: Vec<CodeUse> = uses
         .map(|((code, &level), &count)| CodeUse { code, level: level.is_finite().then_some(level), count })
@@ -111,7 +111,7 @@ fn code_use(plot: &Plot) -> Vec<CodeUse> {
     uses
 }
 
-fn saturated(codes: &[CodeUse], levels: &Levels) -> Option<f64> {
+pub(crate) fn saturated(codes: &[CodeUse], levels: &Levels) -> Option<f64> {
     let mut finite = codes.iter().filter_map(|code| code.level);
     let (lowest, highest) = (finite.next()?, finite.next_back()?);
     // Most quantizers leave -128 unused.

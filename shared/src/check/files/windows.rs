@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use futures::StreamExt;
 
-use crate::checkpoint::{Found, Subject, Survey};
-use crate::finding::{Code, Finding};
+use crate::checkpoint::{ExpectedFiles, Found, Survey};
 use crate::human;
 use crate::manifest::{Detail, MergeShard, Windows};
 use crate::source::{Source, SourceError};
+use crate::verdict::{Code, Finding};
 
 /// Findings for the subject, if it is a merge report. Absent files have findings of their own.
-pub async fn recompute(source: &dyn Source, subject: &Subject, survey: &Survey) -> Vec<Finding> {
+pub async fn recompute(source: &dyn Source, subject: &ExpectedFiles, survey: &Survey) -> Vec<Finding> {
     let Some(Detail::Merge(merge)) = subject.document().map(|document| &document.manifest.detail) else {
         return Vec::new();
     };

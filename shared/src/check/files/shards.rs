@@ -2,13 +2,13 @@
 
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
-use crate::checkpoint::{Model, Sighted};
-use crate::finding::{Code, Finding};
+use crate::checkpoint::{FileLookup, Model};
 use crate::header::Header;
 use crate::human;
 use crate::manifest::Index;
+use crate::verdict::{Code, Finding};
 
-pub(super) fn check(model: &Model, files: &[&Sighted]) -> Vec<Finding> {
+pub(super) fn check(model: &Model, files: &[&FileLookup]) -> Vec<Finding> {
     let mut seen = HashSet::new();
     let headers = files.iter().filter_map(|file| Some((file.entry.name.as_str(), file.header()?)));
     let headers: Vec<(&str, &Header)> = headers.filter(|(name, _)| seen.insert(*name)).collect();
@@ -46,7 +46,7 @@ fn tensors(names: &[&str], one: &str, many: &str) -> String {
     format!(
         "{} ({}) {}",
         human::count(names.len(), "tensor"),
-        human::some(names),
+        human::short_list(names),
         if names.len() == 1 { one } else { many }
     )
 }
@@ -80,8 +80,8 @@ fn against_index(
 }
 
 /// A warning only: no loader depends on `total_size`, and some writers put file sizes there.
-fn against_total(index_name: &str, index: &Index, files: &[&Sighted]) -> Option<Finding> {
-    let sum = |measure: fn(&Sighted) -> Option<u64>| {
+fn against_total(index_name: &str, index: &Index, files: &[&FileLookup]) -> Option<Finding> {
+    let sum = |measure: fn(&FileLookup) -> Option<u64>| {
         files.iter().filter_map(|file| measure(file)).fold(0, u64::saturating_add)
     };
     let (payload, whole) = (sum(|file| file.header().map(Header::payload)), sum(|file| file.inspection()?.size));

@@ -1,0 +1,181 @@
+//! What `diff` and `check-merge` share: two checkpoints, their comparisons, and a row for each weight.
+
+mod activation_scales;
+mod families;
+mod files;
+mod planner;
+mod rows;
+mod settings;
+mod sizes;
+
+pub(super) use families::by_family;
+pub(super) use files::FilePolicy;
+pub(super) use planner::{Planner, Results, UnitRange};
+pub(super) use rows::{PairPlan, Row, Standing, new_non_finite};
+
+use self::activation_scales::ActivationScales;
+use self::files::FileComparisons;
+use super::headers;
+use crate::checkpoint::{FileLookup, Input, PathMapping};
+use crate::human;
+use crate::ids::Side;
+use crate::model::{Checkpoint, Ties};
+use crate::pairing::{Pair, Pairing, Rule};
+use crate::report::{Change, Counts, DiffDetails};
+use crate::request::DiffDepth;
+use crate::source::{Source, SourceError};
+use crate::verdict::{self, CheckDepth, Code, Finding, Inventory, State, Status, Verdict};
+
+/// The two checkpoints of a comparison.
+pub struct CheckpointPair {
+    pub base: Checkpoint,
+    pub other: Checkpoint,
+    pub(crate) ties: Ties,
+    /// Notes on the configs and tokenizers that differ.
+    pub(crate) settings: Vec<Finding>,
+}
+
+impl CheckpointPair {
+    /// The root of `mapping` is the base's. `progress` is that of [`crate::checkpoint::Survey::run`].
+    pub async fn open(
+        source: &dyn Source,
+        base: &Input,
+        other: &Input,
+        mapping: &PathMapping,
+        progress: impl Fn(&FileLookup, usize, usize),
+    ) -> Result<Self, SourceError> {
+        let without_root = mapping.without_root();
+        let (base, other) = futures::try_join!(
+            Checkpoint::open(source, base, mapping, &progress),
+            Checkpoint::open(source, other, &without_root, &progress)
+        )?;
+        let (ties, settings) =
+            futures::join!(Ties::read(source, [&base, &other]), settings::compare(source, [&base, &other]));
+        Ok(Self { base, other, ties, settings })
+    }
+
+    pub(super) fn sides(&self) -> [&Checkpoint; 2] {
+        [&self.base, &self.other]
+    }
+}
+
+/// The plan that both checks start from, and the last steps that both end with.
+pub(super) struct Comparer<'a> {
+    pub checkpoints: &'a CheckpointPair,
+    pub pairing: Pairing<'a>,
+    pub planner: Planner,
+    pub activation_scales: ActivationScales,
+    files: FileComparisons<'a>,
+}
+
+impl<'a> Comparer<'a> {
+    pub fn new(checkpoints: &'a CheckpointPair, rules: &[Rule], depth: DiffDepth, policy: FilePolicy) -> Self {
+        let pairing = Pairing::new(checkpoints.sides(), &checkpoints.ties, rules);
+        let mut planner = Planner::new(depth);
+        let files = FileComparisons::plan(checkpoints, &pairing, &mut planner, policy);
+        let activation_scales = ActivationScales::plan(&pairing.pairs, &mut planner);
+        Self { checkpoints, pairing, planner, activation_scales, files }
+    }
+
+    /// Lists the files and weights of both sides.
+    pub fn inventory(&self) -> Inventory<'a> {
+        let mut inventory = Inventory::default();
+        for (side, checkpoint) in Side::BOTH.into_iter().zip(self.checkpoints.sides()) {
+            headers::list(&mut inventory, side, checkpoint);
+        }
+        inventory
+    }
+
+    /// Concludes a check whose `rows` are judged and explained by `findings`. `summary` puts the
+    /// status and the counts in a sentence.
+    pub fn finish(
+        &self,
+        mut inventory: Inventory<'a>,
+        rows: Vec<Row<'a>>,
+        mut findings: Vec<Finding>,
+        results: Results,
+        summary: impl FnOnce(Status, Counts, CheckDepth) -> String,
+    ) -> (Verdict, DiffDetails) {
+        for row in &rows {
+            row.record(&mut inventory);
+        }
+        for pair in &self.pairing.pairs {
+            if let Pair::Excluded(tensor, reason) = pair {
+                inventory.record(tensor.id, State::Excluded(format!("{reason}, {}", tensor.file)));
+            }
+        }
+        let of_files = self.files.record(&mut inventory, results);
+        findings.extend(self.explain_unchecked(&rows, of_files.compared_bytes));
+        findings.extend(of_files.findings);
+        findings.extend(self.explain_pairing(&rows));
+        findings.extend(self.checkpoints.settings.iter().cloned());
+        let sizes = sizes::explain(self.checkpoints, &self.pairing.pairs);
+        findings.extend(sizes.as_ref().and_then(sizes::finding));
+
+        let depth = self.depth_reached(&rows, of_files.compared_bytes);
+        let verdict = inventory.finish(depth, findings);
+        let tensors: Vec<_> = rows.into_iter().map(Row::into_compared).collect();
+        let counts = Counts::of(&tensors);
+        let details = DiffDetails {
+            summary: summary(verdict.status(), counts, depth),
+            base: self.checkpoints.base.name().to_owned(),
+            other: self.checkpoints.other.name().to_owned(),
+            adapter: None,
+            depth: self.planner.depth,
+            counts,
+            sizes,
+            tensors,
+        };
+        (verdict, details)
+    }
+
+    /// What was in fact read, whatever was asked for.
+    fn depth_reached(&self, rows: &[Row], compared_bytes: bool) -> CheckDepth {
+        let measured = || rows.iter().filter(|row| row.found.is_some_and(|found| found.difference.elements > 0));
+        let compared_values = measured().any(|row| !row.is_of_bytes);
+        let compared_bytes = compared_bytes || measured().next().is_some();
+        if (compared_values || compared_bytes) && self.planner.depth == DiffDepth::Sample {
+            CheckDepth::SampledValues
+        } else if compared_values {
+            CheckDepth::Values
+        } else if compared_bytes {
+            CheckDepth::Bytes
+        } else if rows.is_empty() {
+            CheckDepth::Nothing
+        } else {
+            CheckDepth::Headers
+        }
+    }
+
+    fn explain_unchecked(&self, rows: &[Row], compared_bytes: bool) -> Vec<Finding> {
+        let of_depth = self.planner.shortfall();
+        let with_own_reason = |row: &Row| match &row.standing {
+            Standing::NotChecked(reason) if Some(reason.as_str()) != of_depth => {
+                Some(Finding::not_checked(reason).about_tensor(&row.compared.name))
+            }
+            _ => None,
+        };
+        let mut findings = verdict::fold_tensors(rows.iter().filter_map(with_own_reason).collect());
+        let is_empty = rows.is_empty() && !compared_bytes;
+        findings.extend(
+            if is_empty { Some("neither side has tensors to compare") } else { of_depth }.map(Finding::not_checked),
+        );
+        findings
+    }
+
+    /// Notes on the weights that were found under another name.
+    fn explain_pairing(&self, rows: &[Row]) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for rename in &self.pairing.renames {
+            let (old, new, names) = (rename.old, rename.new, human::count(rename.count, "name"));
+            let message = format!("the prefix {old:?} became {new:?} in {names}, which are still compared");
+            findings.push(Finding::note(Code::Renamed, message));
+        }
+        // Only a tie makes a weight that one side lacks identical.
+        for row in rows.iter().filter(|row| row.partner.is_none() && row.compared.change == Change::Identical) {
+            let remark = row.compared.remark.clone().unwrap_or_default();
+            findings.push(Finding::note(Code::Tied, remark).about_tensor(&row.compared.name));
+        }
+        findings
+    }
+}

@@ -1,0 +1,242 @@
+//! From a pair of weights to its comparisons, and from their results to rows of the report.
+
+use super::planner::{Planner, Results, UnitRange};
+use crate::check::scan::is_mask;
+use crate::human;
+use crate::ids::Side;
+use crate::model::TensorRef;
+use crate::pairing::{Match, Operand, Pair};
+use crate::report::{Change, Compared, Form, Metrics};
+use crate::tone::Tone;
+use crate::values::Comparison;
+use crate::verdict::{Code, Finding, Inventory, State};
+
+/// What a check makes of a row, from best to worst.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Same,
+    /// It differs as it may, or as it should.
+    Allowed,
+    /// It differs as it may, but in a way that is seldom meant.
+    Suspect,
+    NotChecked(String),
+    Fault,
+}
+
+/// One weight of a comparison.
+pub struct Row<'a> {
+    pub compared: Compared,
+    /// The weight that it is named after, and the one of the opposite side that it was compared with.
+    pub tensor: TensorRef<'a>,
+    pub partner: Option<TensorRef<'a>>,
+    pub found: Option<Comparison>,
+    /// What was found is about bytes, since the values cannot be decoded.
+    pub is_of_bytes: bool,
+    /// At first, any difference is a fault. Each check then allows what it expects.
+    pub standing: Standing,
+}
+
+/// The units for each comparison that a pair calls for.
+pub struct PairPlan(Vec<UnitRange>);
+
+impl PairPlan {
+    pub fn new(pair: &Pair, planner: &mut Planner) -> Self {
+        Self(match pair {
+            Pair::Matched(both) if is_reshaped(both) => Vec::new(),
+            Pair::Matched(both) => vec![planner.compare(&both.base, &both.other)],
+            Pair::Split { parts, .. } => parts.iter().map(|part| planner.compare(&part.base, &part.other)).collect(),
+            Pair::Tied { copy, twin, .. } => vec![planner.compare(&(*copy).into(), &(*twin).into())],
+            Pair::Unsure(..) | Pair::Excluded(..) | Pair::Lone(_) => Vec::new(),
+        })
+    }
+
+    /// For a pair whose one comparison is planned already.
+    pub fn of_units(units: UnitRange) -> Self {
+        Self(vec![units])
+    }
+
+    /// The rows of the `pair` that this was planned for.
+    pub fn rows<'a>(&self, pair: &Pair<'a>, results: Results) -> Vec<Row<'a>> {
+        let found = |n: usize| results.total(&self.0[n]);
+        match pair {
+            Pair::Matched(both) if is_reshaped(both) => vec![Row::reshaped(both)],
+            Pair::Matched(both) => vec![Row::matched(both, found(0), results)],
+            Pair::Split { whole, parts, doubt } => {
+                let rows = parts
+                    .iter()
+                    .enumerate()
+                    .map(|(n, part)| Row::matched(part, found(n), results).named_after(whole.id.side.opposite()));
+                let rows: Vec<Row> = rows.collect();
+                match rows.iter().any(Row::proves_layout) {
+                    true => rows,
+                    false => pair.tensors().into_iter().map(|tensor| Row::lone(tensor).not_checked(*doubt)).collect(),
+                }
+            }
+            Pair::Tied { copy, twin, doubt } => vec![Row::tied(*copy, *twin, doubt.as_deref(), found(0), results)],
+            Pair::Unsure(tensor, doubt) => vec![Row::lone(*tensor).not_checked(doubt)],
+            Pair::Lone(tensor) => vec![Row::lone(*tensor)],
+            Pair::Excluded(..) => Vec::new(),
+        }
+    }
+}
+
+/// The stored shape of a weight whose packing is unknown says nothing beside that of another format.
+fn is_reshaped(both: &Match) -> bool {
+    let (base, other) = (both.base.tensor, both.other.tensor);
+    let are_comparable = match (base.parameters, other.parameters) {
+        (Some(_), Some(_)) => true,
+        (None, None) => base.format == other.format,
+        _ => false,
+    };
+    are_comparable && both.base.shape() != both.other.shape()
+}
+
+fn form(operand: &Operand) -> Form {
+    let weight = operand.tensor.weight();
+    let is_part = operand.share() < 1.0;
+    Form {
+        name: weight.name.clone(),
+        format: weight.format.to_string(),
+        shape: if is_part { operand.shape() } else { weight.shape.clone() },
+        bytes: if is_part { (weight.bytes as f64 * operand.share()).round() as u64 } else { weight.bytes },
+    }
+}
+
+impl<'a> Row<'a> {
+    /// A weight that the opposite side lacks.
+    fn lone(tensor: TensorRef<'a>) -> Self {
+        let own = Some(form(&tensor.into()));
+        let (change, base, other) =
+            if tensor.id.side == Side::Other { (Change::Added, None, own) } else { (Change::Removed, own, None) };
+        let compared =
+            Compared { name: tensor.name.clone(), change, tone: Tone::Bad, base, other, metrics: None, remark: None };
+        Self { compared, tensor, partner: None, found: None, is_of_bytes: false, standing: Standing::Fault }
+    }
+
+    /// A weight of both sides, which counts as changed until its values are looked at.
+    fn changed(both: &Match<'a>) -> Self {
+        let mut row = Self::lone(both.base.tensor);
+        row.partner = Some(both.other.tensor);
+        row.compared = Compared {
+            change: Change::Changed,
+            base: Some(form(&both.base)),
+            other: Some(form(&both.other)),
+            ..row.compared
+        };
+        row
+    }
+
+    fn reshaped(both: &Match<'a>) -> Self {
+        let [base, other] = [&both.base, &both.other].map(|operand| human::shape(&operand.tensor.shape));
+        Self::changed(both).with_remark(format!("reshaped from {base} to {other}"))
+    }
+
+    fn matched(both: &Match<'a>, found: Result<Comparison, String>, results: Results) -> Self {
+        let found = match found {
+            Ok(found) => found,
+            Err(why) => return Self::changed(both).not_checked(why),
+        };
+        let (difference, is_of_bytes) = (found.difference, both.base.tensor.view().is_err());
+        let mut row = Self { found: Some(found), is_of_bytes, ..Self::changed(both) };
+        row.compared.metrics = (difference.elements > 0 && !is_of_bytes).then(|| Metrics::from(&difference));
+        row.compared.remark = if difference.non_finite > 0 {
+            Some(format!("{} to or from NaN or infinity", human::count(difference.non_finite, "value")))
+        } else if is_of_bytes {
+            Some("compared as bytes".to_owned())
+        } else {
+            both.layout.map(str::to_owned)
+        };
+        if difference.changed == 0 { row.without_difference(results) } else { row }
+    }
+
+    fn tied(
+        copy: TensorRef<'a>,
+        twin: TensorRef,
+        doubt: Option<&str>,
+        found: Result<Comparison, String>,
+        results: Results,
+    ) -> Self {
+        let row = Self { found: found.as_ref().ok().copied(), ..Self::lone(copy) };
+        match (found, doubt) {
+            (Ok(found), _) if found.difference.changed > 0 => Self::lone(copy),
+            (Err(why), _) => row.not_checked(why),
+            (Ok(_), Some(doubt)) => row.not_checked(doubt),
+            (Ok(_), None) => {
+                let certainty = if results.shortfall.is_some() { "it may be tied" } else { "tied" };
+                row.with_remark(format!("{certainty} to {}, and saved once", twin.name)).without_difference(results)
+            }
+        }
+    }
+
+    /// No difference was found, which proves identity only if all values were compared.
+    fn without_difference(mut self, results: Results) -> Self {
+        (self.compared.change, self.standing) = match results.shortfall {
+            Some(shortfall) => (Change::NotChecked, Standing::NotChecked(shortfall.to_owned())),
+            None => (Change::Identical, Standing::Same),
+        };
+        self
+    }
+
+    fn named_after(mut self, side: Side) -> Self {
+        if let Some(partner) = self.partner.filter(|partner| partner.id.side == side) {
+            (self.tensor, self.partner) = (partner, Some(self.tensor));
+            self.compared.name = partner.name.clone();
+        }
+        self
+    }
+
+    /// Equal values prove that a guessed layout is right, unless they are all zero.
+    fn proves_layout(&self) -> bool {
+        self.found.is_some_and(|found| found.difference.changed == 0 && found.difference.base_squares > 0.0)
+    }
+
+    pub fn with_remark(mut self, remark: impl Into<String>) -> Self {
+        self.compared.remark = Some(remark.into());
+        self
+    }
+
+    pub fn not_checked(mut self, why: impl Into<String>) -> Self {
+        let why = why.into();
+        (self.compared.change, self.standing) = (Change::NotChecked, Standing::NotChecked(why.clone()));
+        self.with_remark(why)
+    }
+
+    /// The weight as `side` has it.
+    pub fn tensor_of(&self, side: Side) -> Option<TensorRef<'a>> {
+        [self.tensor].into_iter().chain(self.partner).find(|tensor| tensor.id.side == side)
+    }
+
+    pub fn state(&self) -> State {
+        match &self.standing {
+            Standing::Same | Standing::Allowed | Standing::Suspect => State::Passed,
+            Standing::NotChecked(why) => State::NotChecked(why.clone()),
+            Standing::Fault => State::Failed,
+        }
+    }
+
+    pub(super) fn record(&self, inventory: &mut Inventory) {
+        inventory.record_with(self.partner.unwrap_or(self.tensor).id, self.tensor.id, self.state());
+    }
+
+    pub(super) fn into_compared(self) -> Compared {
+        let tone = match self.standing {
+            Standing::Same => Tone::Good,
+            Standing::Allowed => Tone::Neutral,
+            Standing::Suspect | Standing::NotChecked(_) => Tone::Doubtful,
+            Standing::Fault => Tone::Bad,
+        };
+        Compared { tone, ..self.compared }
+    }
+}
+
+/// The error for a tensor in which values became NaN or infinite. A mask may gain infinities.
+pub fn new_non_finite(name: &str, found: &Comparison) -> Option<Finding> {
+    let count = found.new_nan + if is_mask(name) { 0 } else { found.new_inf };
+    (count > 0).then(|| {
+        let message = format!(
+            "{} newly NaN or infinite, which no change may bring; export it again",
+            human::count(count, "value")
+        );
+        Finding::error(Code::NonFinite, message).about_tensor(name)
+    })
+}

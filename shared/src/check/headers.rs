@@ -1,0 +1,85 @@
+//! What a checkpoint's headers and configs show, which every check of weights starts from.
+
+use super::files::{CheckedFiles, Hashing};
+use crate::finding::convert;
+use crate::ids::{FileId, Side};
+use crate::model::{Checkpoint, UnreadFile};
+use crate::source::SourceError;
+use crate::verdict::{Finding, Inventory, Severity, State, Status};
+
+/// Puts every weights file and every weight of `checkpoint` in the scope of a check.
+pub(super) fn list<'a>(inventory: &mut Inventory<'a>, side: Side, checkpoint: &'a Checkpoint) {
+    inventory.list_files(side, checkpoint.survey.files.iter().map(|file| file.entry.name.as_str()));
+    inventory.list_tensors(side, checkpoint.weights.all.iter().map(|weight| weight.name.as_str()));
+}
+
+pub(super) struct CheckedHeaders<'a> {
+    checkpoint: &'a Checkpoint,
+    pub files: CheckedFiles,
+    pub unread: Vec<UnreadFile<'a>>,
+}
+
+impl<'a> CheckedHeaders<'a> {
+    pub fn new(checkpoint: &'a Checkpoint) -> Self {
+        let files = CheckedFiles::new(&checkpoint.expected, &checkpoint.survey, Hashing::NotAsked, Vec::new());
+        Self { checkpoint, files, unread: checkpoint.unread_files() }
+    }
+
+    /// Drops the faults of an excluded file. A clone that left `tf_model.h5` a Git LFS pointer
+    /// still has sound weights.
+    pub fn forgive(&mut self, file: usize) {
+        self.files.files[file].findings.clear();
+    }
+
+    /// Records every file, for a check that reads only tensors. So an unread file is not checked,
+    /// unless it is excluded.
+    pub fn record_files(&mut self, inventory: &mut Inventory, side: Side) {
+        let mut states: Vec<State> = self.files.files.iter().map(|file| file.state()).collect();
+        for unread in &self.unread {
+            let (file, state) = (&mut self.files.files[unread.index], &mut states[unread.index]);
+            match unread.exclusion {
+                _ if Status::allowed_by(&file.findings) != Status::Passed => {}
+                Some(reason) => {
+                    file.leave_unread(reason);
+                    *state = State::Excluded(reason.to_owned());
+                }
+                None => {
+                    file.leave_unread(&unread.reason());
+                    file.findings.push(Finding::not_checked(unread.reason()).about(unread.name()));
+                    *state = State::NotChecked(unread.reason());
+                }
+            }
+        }
+        for (index, state) in states.into_iter().enumerate() {
+            inventory.record(FileId { side, index }, state);
+        }
+    }
+
+    /// Those about files, and about the formats of weights.
+    pub fn findings(&self) -> Vec<Finding> {
+        let mut findings = self.files.findings();
+        findings.extend(convert(&self.checkpoint.weights.findings));
+        if self.files.files.is_empty() && Status::allowed_by(&findings) == Status::Passed {
+            let message = format!("{} has no safetensors, npy or GGUF file to read", self.checkpoint.name());
+            findings.push(Finding::not_checked(message));
+        }
+        findings
+    }
+
+    /// The same without the notes on single weights, for a check that has a row for each weight.
+    pub fn findings_beside_rows(&self) -> Vec<Finding> {
+        let mut findings = self.findings();
+        findings.retain(|finding| finding.severity != Severity::Note || finding.tensor.is_none());
+        findings
+    }
+}
+
+/// The error for a weight that was not found, with any damage that may be why.
+pub fn explain_absence(checkpoint: &Checkpoint, why: String) -> SourceError {
+    let (verdict, _) = super::check_headers(checkpoint);
+    let message = match verdict.findings().iter().find(|finding| finding.status() != Status::Passed) {
+        Some(damage) => format!("{why}; and {}", damage.message),
+        None => why,
+    };
+    SourceError::other(message).about(checkpoint.name())
+}

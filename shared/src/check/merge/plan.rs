@@ -1,0 +1,161 @@
+//! What each pair of weights has to be, and the comparisons that tell whether it is.
+
+use std::collections::HashSet;
+
+use super::targets::{Target, Targets};
+use crate::check::CheckpointPair;
+use crate::check::compare::{PairPlan, Planner, UnitRange};
+use crate::ids::{Side, TensorId};
+use crate::model::{TensorRef, Tie, is_embedding, is_head};
+use crate::pairing::{Operand, Pair};
+use crate::quant::Window;
+use crate::values::{ExpectedDelta, Precision};
+
+/// What a weight has to be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Duty {
+    /// As in the base, but for rounding to another dtype.
+    Stay,
+    /// The adapter's own copy.
+    Replace,
+    /// The base, or that copy, plus the adapter's delta.
+    Adapt,
+}
+
+pub struct PlannedPair<'a> {
+    pub pair: Pair<'a>,
+    pub duty: Duty,
+    /// The adapter's tensors that are checked along with it.
+    pub uses: Vec<TensorId>,
+    /// Gives the pair's rows, which compare the merge with the base.
+    pub against_base: PairPlan,
+    /// Compares the merge with what it should be, where that is not simply the base.
+    pub against_expected: Option<UnitRange>,
+}
+
+/// Plans each of `pairs`, and takes their targets out of `targets`.
+pub fn plan_pairs<'a>(pairs: &[Pair<'a>], targets: &mut Targets<'a>, planner: &mut Planner) -> Vec<PlannedPair<'a>> {
+    let (mut planned, mut placed) = (Vec::new(), HashSet::new());
+    let target_of = |tensor: TensorRef| targets.by_name.get(tensor.name()).cloned().unwrap_or_default();
+    for pair in pairs {
+        let tensors = pair.tensors();
+        match pair {
+            Pair::Excluded(..) => continue,
+            // A guessed layout is proved by equal values, which an adapted weight does not have.
+            Pair::Split { doubt, .. } if tensors.iter().any(|&tensor| target_of(tensor).duty() != Duty::Stay) => {
+                let unsure = |&tensor| plan_pair(Pair::Unsure(tensor, (*doubt).to_owned()), target_of(tensor), planner);
+                planned.extend(tensors.iter().map(unsure));
+            }
+            // The twin's check covers a copy that has the very same target.
+            Pair::Tied { copy, twin, .. }
+                if copy.id.side == Side::Base && target_of(*copy).uses == target_of(*twin).uses =>
+            {
+                planned.push(plan_pair(pair.clone(), Target::default(), planner));
+            }
+            _ => planned.push(plan_pair(pair.clone(), target_of(tensors[0]), planner)),
+        }
+        placed.extend(tensors.iter().map(|tensor| tensor.name()));
+    }
+    targets.by_name.retain(|name, _| !placed.contains(name.as_str()));
+    planned
+}
+
+/// Plans the adapter's copy of the weight `name`, which neither checkpoint has. A head may live on
+/// as the embedding; anything else was trained and then lost.
+pub fn plan_saved<'a>(
+    name: &str,
+    copy: TensorRef<'a>,
+    checkpoints: &'a CheckpointPair,
+    planner: &mut Planner,
+) -> PlannedPair<'a> {
+    let is_twin = |twin: &TensorRef| {
+        is_head(name)
+            && is_embedding(twin.name())
+            && twin.shape == copy.shape
+            && *checkpoints.ties.of(*twin) != Tie::Untied
+    };
+    let pair = if checkpoints.other.weights.hidden.may_hold(name) {
+        Pair::Unsure(copy, "it may be in a shard that could not be read".to_owned())
+    } else if let Some(twin) = checkpoints.other.tensors(Side::Other).find(is_twin) {
+        Pair::Tied { copy, twin, doubt: checkpoints.ties.of(twin).doubt() }
+    } else {
+        Pair::Lone(copy)
+    };
+    PlannedPair {
+        against_base: PairPlan::new(&pair, planner),
+        pair,
+        duty: Duty::Replace,
+        uses: Vec::new(),
+        against_expected: None,
+    }
+}
+
+impl Target<'_> {
+    fn duty(&self) -> Duty {
+        match (&self.product, self.saved) {
+            (Some(_), _) => Duty::Adapt,
+            (None, Some(_)) => Duty::Replace,
+            (None, None) => Duty::Stay,
+        }
+    }
+}
+
+fn plan_pair<'a>(pair: Pair<'a>, target: Target<'a>, planner: &mut Planner) -> PlannedPair<'a> {
+    let (base, merged) = match &pair {
+        Pair::Matched(both) => (Some(both.base.clone()), Some(both.other.clone())),
+        Pair::Lone(tensor) | Pair::Tied { copy: tensor, .. } if tensor.id.side == Side::Other => {
+            (None, Some((*tensor).into()))
+        }
+        _ => (None, None),
+    };
+    let (duty, start) = (target.duty(), target.saved.map(Operand::from).or(base));
+    let against_expected = match (start, merged, &target.product) {
+        (Some(start), Some(merged), _) if start.shape() == merged.shape() => {
+            (duty != Duty::Stay || is_cast(&start, &merged)).then(|| plan_expected(planner, &start, &merged, &target))
+        }
+        (None, Some(_), Some(Err(why))) => Some(Err(why.clone())),
+        _ => None,
+    };
+    // Units that start from the base measure the difference from it as well.
+    let against_base = match (&against_expected, &pair) {
+        (Some(units), Pair::Matched(_)) if target.saved.is_none() => PairPlan::of_units(units.clone()),
+        _ => PairPlan::new(&pair, planner),
+    };
+    PlannedPair { pair, duty, uses: target.uses, against_base, against_expected }
+}
+
+fn is_cast(base: &Operand, merged: &Operand) -> bool {
+    let is_plain_float = || merged.view().is_ok_and(|view| Precision::of_view(&view).is_some());
+    base.tensor.format != merged.tensor.format && base.view().is_ok() && is_plain_float()
+}
+
+/// Plans the check that `merged` is `start` plus the target's product, if it has one.
+fn plan_expected(planner: &mut Planner, start: &Operand, merged: &Operand, target: &Target) -> UnitRange {
+    let (before, after) = (start.view()?, merged.view()?);
+    let product = target.product.clone().transpose()?;
+    if product.is_some() && !start.steps.is_empty() {
+        return Err("it is quantized, and its experts are transposed".to_owned());
+    }
+    let stored = Precision::of_view(&after)
+        .ok_or_else(|| format!("it is stored as {}, whose rounding has no bound here", merged.tensor.format))?;
+    let only_rounding =
+        ExpectedDelta { factors: None, first_row: 0, scale: 0.0, stored, arithmetic: stored, base_is_rounded: false };
+    let Some(product) = product else {
+        return Ok(planner.add(Some(&before), &after, &before.whole(), Some(&only_rounding)));
+    };
+    let first_unit = planner.units.len();
+    for (matrix, factors) in (0..).zip(product.factors) {
+        let rows = factors[0].shape()[0];
+        let window = Window { rows: matrix * rows..(matrix + 1) * rows, ..before.whole() };
+        let delta = ExpectedDelta {
+            first_row: window.rows.start,
+            scale: product.scale,
+            stored,
+            arithmetic: factors.iter().filter_map(Precision::of_view).fold(stored, Precision::coarser),
+            base_is_rounded: start.tensor.format != merged.tensor.format,
+            factors: Some(factors),
+        };
+        planner.add(Some(&before), &after, &window, Some(&delta));
+    }
+    Ok(first_unit..planner.units.len())
+}

@@ -1,0 +1,189 @@
+//! What a preview request turns out to ask for, and reading it.
+
+use crate::check;
+use crate::ids::{Side, TensorId};
+use crate::model::{Checkpoint, Ties};
+use crate::pairing::{self, Match, Pair, Pairing};
+use crate::quant::{self, Fetcher, Weight, Window};
+use crate::source::{Cost, SourceError};
+use crate::tensor::{TensorView, common_tiles};
+use crate::values::{Cells, Histogram, Picture, Preview, PreviewRequest, Reduction, code_use, saturated};
+use crate::verdict::{CheckDepth, Inventory, State, Verdict};
+
+/// Up to this many values come with their codes and scales.
+const MOST_CELLS: u64 = 1 << 16;
+
+/// A window of one weight, or of the difference between two.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PreviewTarget {
+    pub weight: Weight,
+    /// The weight's values. In a difference, they may be only the part that the base has a match for.
+    pub view: TensorView,
+    /// The values that are subtracted.
+    pub minus: Option<TensorView>,
+    pub window: Window,
+    pub(crate) pixels: [u64; 2],
+}
+
+impl PreviewTarget {
+    /// `base` is the source of the request's `minus`.
+    pub fn new(
+        request: &PreviewRequest,
+        checkpoint: &Checkpoint,
+        base: Option<&Checkpoint>,
+    ) -> Result<Self, SourceError> {
+        let weight = find(checkpoint, &request.of.tensor)?;
+        let refuse = |why: String| SourceError::other(why).about(&weight.name);
+        let (view, minus) = match base.zip(request.minus.as_ref()) {
+            Some((base, minus)) => {
+                let [minus, view] =
+                    aligned((base, &find(base, &minus.tensor)?), (checkpoint, &weight)).map_err(refuse)?;
+                (view, Some(minus))
+            }
+            None => (checkpoint.view(&weight).map_err(refuse)?, None),
+        };
+        let window = request.window(view.shape()).map_err(refuse)?;
+        Ok(Self { weight, view, minus, window, pixels: request.most_pixels() })
+    }
+
+    /// An empty reduction, for any share of the window.
+    pub fn reduction(&self) -> Reduction {
+        Reduction::with_plot(&self.window, self.pixels)
+    }
+
+    /// The window, in the pieces that suit the CPU.
+    pub fn tiles(&self) -> impl Iterator<Item = Window> + Send + use<> {
+        let views: Vec<&TensorView> = [&self.view].into_iter().chain(&self.minus).collect();
+        common_tiles(&views, &self.window)
+    }
+
+    /// Adds one of its [`PreviewTarget::tiles`] to `reduction`, on this thread.
+    pub async fn add(
+        &self,
+        fetcher: &mut Fetcher<'_>,
+        tile: Window,
+        reduction: &mut Reduction,
+    ) -> Result<(), SourceError> {
+        let mut reader = self.view.reader();
+        let own = reader.tile(fetcher, tile.clone()).await?;
+        match &self.minus {
+            Some(base) => reduction.add_difference(&base.reader().tile(fetcher, tile).await?, &own),
+            None => reduction.add_tile(&own),
+        }
+        Ok(())
+    }
+
+    /// Reduces some of its tiles, on this thread.
+    pub async fn reduce(
+        &self,
+        fetcher: &mut Fetcher<'_>,
+        tiles: impl Iterator<Item = Window>,
+    ) -> Result<Reduction, SourceError> {
+        let mut reduction = self.reduction();
+        for tile in tiles {
+            self.add(fetcher, tile, &mut reduction).await?;
+        }
+        Ok(reduction)
+    }
+
+    /// The scales under the window, if it has a scale map.
+    pub fn scales(&self) -> Option<Self> {
+        let recipe = self.view.recipe().filter(|_| self.minus.is_none())?;
+        Some(Self {
+            weight: self.weight.clone(),
+            view: TensorView::of_matrix(recipe.scaling.as_ref()?.scale.clone()),
+            minus: None,
+            window: quant::group_window(recipe, &self.window),
+            pixels: self.pixels.map(|pixels| pixels.div_ceil(2)),
+        })
+    }
+
+    /// Makes the preview from the `reduction` of the whole window, which `device` computed, and that
+    /// of its [`PreviewTarget::scales`].
+    pub async fn finish(
+        &self,
+        fetcher: &mut Fetcher<'_>,
+        reduction: Reduction,
+        scales: Option<Reduction>,
+        device: &str,
+    ) -> Result<Preview, SourceError> {
+        let Reduction { stats, plot } = reduction;
+        let plot = plot.ok_or_else(|| SourceError::other("no picture was drawn"))?;
+        let shows_single_values = plot.step == [1, 1] && self.window.elements() <= MOST_CELLS;
+        let stored = self.view.recipe();
+        let has_codes = stored.is_some() && self.minus.is_none();
+        let cells = if shows_single_values && has_codes { Some(self.cells(fetcher).await?) } else { None };
+        let codes = code_use(&plot);
+        let scaled = stored.filter(|recipe| recipe.scaling.is_some());
+        Ok(Preview {
+            tensor: self.weight.name.clone(),
+            format: self.weight.format.to_string(),
+            shape: self.view.shape().to_vec(),
+            bits_per_weight: self.weight.bits_per_weight(),
+            device: device.to_owned(),
+            cost: Cost { of_bytes: self.weight.bytes, ..fetcher.cost },
+            picture: Picture::of(&plot),
+            histogram: Histogram::of(&plot, &stats),
+            saturated: scaled.and_then(|recipe| saturated(&codes, &recipe.levels)),
+            stats,
+            scale_map: scales.and_then(|scales| scales.plot).as_ref().map(Picture::of),
+            codes,
+            cells,
+        })
+    }
+
+    /// The code and scale of each value, row by row.
+    async fn cells(&self, fetcher: &mut Fetcher<'_>) -> Result<Cells, SourceError> {
+        let (mut cells, mut reader) = (Vec::new(), self.view.reader());
+        for window in self.view.tiles_of(&self.window, MOST_CELLS) {
+            let tile = reader.tile(fetcher, window.clone()).await?;
+            for row in window.rows {
+                cells.extend(window.columns.clone().enumerate().map(|(n, column)| ([row, column], tile.cell(row, n))));
+            }
+        }
+        cells.sort_by_key(|(position, _)| *position);
+        Ok(Cells {
+            codes: cells.iter().map(|(_, cell)| cell.code).collect(),
+            scales: cells.iter().filter_map(|(_, cell)| cell.scale).collect(),
+        })
+    }
+}
+
+fn find(checkpoint: &Checkpoint, name: &str) -> Result<Weight, SourceError> {
+    checkpoint.find(name).map_err(|why| check::explain_absence(checkpoint, why))
+}
+
+/// The values of two weights in one layout, as `diff` would compare them.
+fn aligned(base: (&Checkpoint, &Weight), other: (&Checkpoint, &Weight)) -> Result<[TensorView; 2], String> {
+    // Only stacks are ever turned or split, and pairing all weights takes time.
+    if base.1.shape.len() == 3 || other.1.shape.len() == 3 {
+        let ties = Ties::default();
+        let pairing = Pairing::new([base.0, other.0], &ties, pairing::RULES);
+        let mut matches = pairing.pairs.iter().flat_map(|pair| match pair {
+            Pair::Matched(both) => std::slice::from_ref(both),
+            Pair::Split { parts, .. } => parts,
+            _ => &[],
+        });
+        let is_it = |both: &&Match| both.base.tensor.name == base.1.name && both.other.tensor.name == other.1.name;
+        if let Some(both) = matches.find(is_it).filter(|both| both.layout.is_some()) {
+            return Ok([both.base.view()?, both.other.view()?]);
+        }
+    }
+    if base.1.shape != other.1.shape {
+        return Err("the two tensors differ in shape, so they have no difference".to_owned());
+    }
+    Ok([base.0.view(base.1)?, other.0.view(other.1)?])
+}
+
+impl Preview {
+    /// It covers the window that it shows, of one weight.
+    pub fn verdict(&self) -> Verdict {
+        let mut inventory = Inventory::default();
+        inventory.list_tensors(Side::Base, [self.tensor.as_str()].into_iter());
+        inventory.record(TensorId { side: Side::Base, index: 0 }, State::Passed);
+        let is_whole = self.picture.window == Window::whole(quant::matrix(&self.shape));
+        let depth = if is_whole { CheckDepth::Values } else { CheckDepth::SampledValues };
+        inventory.finish(depth, crate::finding::convert(&self.findings()))
+    }
+}
