@@ -11,6 +11,8 @@ mod merge;
 mod peek;
 mod scan;
 mod show;
+#[cfg(test)]
+mod tests;
 mod unused;
 mod verify;
 

@@ -1,0 +1,42 @@
+use super::support::*;
+use crate::verdict::Code;
+use crate::verdict::Severity::{Error, Warning};
+use crate::verdict::Status::{Failed, Incomplete, Passed};
+
+fn base() -> Vec<Tensor> {
+    vec![weight("q.weight", &[2, 3], 0), weight("norm.weight", &[3], 1)]
+}
+
+fn right_merge() -> Files {
+    let merged = [plus_one(&base()[0]), base()[1].clone()];
+    Files::default().with_model("a", &base()).with_model("b", &merged).with_adapter(&["q"], [2, 3])
+}
+
+#[test]
+fn the_adapters_tensors_count_with_their_targets() {
+    right_merge().check_merge().verdict.is(Passed).covers("2 of 2 weights; 3 of 3 files; values in full");
+    let stray = right_merge().with_adapter(&["q", "absent"], [2, 3]).check_merge().verdict;
+    stray.is(Incomplete).covers("2 of 4 weights, 2 not checked; 3 of 3 files; values in full");
+}
+
+#[test]
+fn an_unread_file_must_be_equal_unless_it_is_a_copy() {
+    let with = |name: &str| {
+        right_merge().with(&format!("a/{name}"), pytorch_file("old")).with(&format!("b/{name}"), pytorch_file("new"))
+    };
+    with("pytorch_model.bin").check_merge().verdict.is(Passed);
+    with("projector.bin").check_merge().verdict.is(Incomplete).finds(Warning, Code::NotChecked, "projector.bin");
+}
+
+#[test]
+fn an_adapted_head_is_not_passed_as_tied_when_the_merge_drops_it() {
+    let embedding = weight("embed_tokens.weight", &[2, 3], 0);
+    let base = [embedding.clone(), weight("lm_head.weight", &[2, 3], 0)];
+    let files = Files::default().with_model("a", &base).with_adapter(&["lm_head"], [2, 3]);
+    files.clone().with_model("b", &[embedding.clone()]).check_merge().verdict.is(Incomplete);
+
+    // Where the config ties the two, the delta must show in the embedding.
+    let tied = files.with("a/config.json", r#"{"tie_word_embeddings": true}"#);
+    tied.clone().with_model("b", &[plus_one(&embedding)]).check_merge().verdict.is(Passed);
+    tied.with_model("b", &[embedding]).check_merge().verdict.is(Failed).finds(Error, Code::MergeUnchanged, "");
+}

@@ -1,0 +1,230 @@
+//! Checkpoints in memory, and the checks run on them from start to end.
+
+use std::collections::BTreeMap;
+
+use futures::executor::block_on;
+use safetensors::Dtype;
+use serde_json::{Value, json};
+use sha2::Digest as _;
+
+use crate::check::{CheckpointPair, DiffCheck, LoraAdapter, MergeCheck, PeekCheck, ScanCheck, VerifyCheck};
+use crate::checkpoint::{Input, PathMapping};
+use crate::digest::Hasher;
+use crate::model::Checkpoint;
+use crate::quant::Fetcher;
+use crate::report::{Compared, Details, Report};
+use crate::request::{Depth, DiffDepth, VerifyRequest};
+use crate::source::memory::Memory;
+use crate::source::{Hashed, Location};
+use crate::values::{CompareUnit, Comparison};
+use crate::verdict::{Code, Severity, Status, Verdict};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tensor {
+    pub name: String,
+    pub dtype: Dtype,
+    pub shape: Vec<usize>,
+    pub data: Vec<u8>,
+}
+
+pub fn floats(name: &str, shape: &[usize], values: &[f32]) -> Tensor {
+    let data = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+    Tensor { name: name.to_owned(), dtype: Dtype::F32, shape: shape.to_vec(), data }
+}
+
+/// Small exact values, none of them zero, that differ from seed to seed.
+pub fn values(count: usize, seed: usize) -> Vec<f32> {
+    (0..count).map(|n| ((n * 7 + seed * 13 + n * seed) % 31) as f32 / 8.0 - 1.9375).collect()
+}
+
+pub fn weight(name: &str, shape: &[usize], seed: usize) -> Tensor {
+    floats(name, shape, &values(shape.iter().product(), seed))
+}
+
+pub fn bytes(name: &str, dtype: Dtype, shape: &[usize], data: &[u8]) -> Tensor {
+    Tensor { name: name.to_owned(), dtype, shape: shape.to_vec(), data: data.to_vec() }
+}
+
+/// An FP8 weight with its own scale, and one for its inputs.
+pub fn fp8_module(module: &str, input_scale: f32) -> Vec<Tensor> {
+    vec![
+        bytes(&format!("{module}.weight"), Dtype::F8_E4M3, &[2, 2], &[0x38, 0x40, 0xb8, 0x44]),
+        floats(&format!("{module}.weight_scale"), &[], &[0.5]),
+        floats(&format!("{module}.input_scale"), &[], &[input_scale]),
+    ]
+}
+
+pub fn safetensors_file(tensors: &[Tensor]) -> Vec<u8> {
+    let view = |tensor: &'_ Tensor| (tensor.name.clone(), tensor.dtype, tensor.shape.clone());
+    let views = tensors.iter().map(|tensor| {
+        let (name, dtype, shape) = view(tensor);
+        (name, safetensors::tensor::TensorView::new(dtype, shape, &tensor.data).unwrap())
+    });
+    safetensors::serialize(views, None).unwrap()
+}
+
+pub fn npy_file(descr: &str, is_fortran: bool, shape: &[u64], data: &[u8]) -> Vec<u8> {
+    let mut file = crate::header::npy_header(descr, shape);
+    if is_fortran {
+        let at = file.windows(5).position(|window| window == b"False").unwrap();
+        file[at..at + 5].copy_from_slice(b"True ");
+    }
+    [&file[..], data].concat()
+}
+
+/// The start of a bare pickle, as old PyTorch files have, and then `content`.
+pub fn pytorch_file(content: &str) -> Vec<u8> {
+    [&[0x80, 2, 0x8a, 0x0a][..], content.as_bytes()].concat()
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Files(pub BTreeMap<String, Vec<u8>>);
+
+fn at(path: &str) -> Location {
+    Location::Dropped(path.to_owned())
+}
+
+impl Files {
+    pub fn with(mut self, path: &str, content: impl Into<Vec<u8>>) -> Self {
+        self.0.insert(path.to_owned(), content.into());
+        self
+    }
+
+    pub fn with_tensors(self, path: &str, tensors: &[Tensor]) -> Self {
+        self.with(path, safetensors_file(tensors))
+    }
+
+    pub fn with_model(self, folder: &str, tensors: &[Tensor]) -> Self {
+        self.with_tensors(&format!("{folder}/model.safetensors"), tensors)
+    }
+
+    /// A set of shards with its index.
+    pub fn with_shards(mut self, folder: &str, shards: &[Vec<Tensor>]) -> Self {
+        let mut weight_map = serde_json::Map::new();
+        for (n, shard) in shards.iter().enumerate() {
+            let name = format!("model-{:05}-of-{:05}.safetensors", n + 1, shards.len());
+            weight_map.extend(shard.iter().map(|tensor| (tensor.name.clone(), json!(name))));
+            self = self.with_tensors(&format!("{folder}/{name}"), shard);
+        }
+        self.with(&format!("{folder}/model.safetensors.index.json"), json!({ "weight_map": weight_map }).to_string())
+    }
+
+    pub fn names_in(&self, folder: &str) -> Vec<String> {
+        self.0.keys().filter(|path| path.starts_with(&format!("{folder}/"))).cloned().collect()
+    }
+
+    /// A list of the files in `folder`, as a script would write it.
+    pub fn manifest_of(&self, folder: &str) -> Value {
+        let record = |path: &String| {
+            let (name, content) = (&path[folder.len() + 1..], &self.0[path]);
+            json!({ "path": name, "size": content.len(), "sha256": hex::encode(sha2::Sha256::digest(content)) })
+        };
+        json!({ "files": self.names_in(folder).iter().map(record).collect::<Vec<_>>() })
+    }
+
+    pub fn source(&self) -> Memory {
+        self.0.clone().into_iter().collect()
+    }
+
+    pub fn open(&self, path: &str) -> Checkpoint {
+        block_on(Checkpoint::open(&self.source(), &Input::At(at(path)), &PathMapping::default(), |_, _, _| ())).unwrap()
+    }
+
+    pub fn peek(&self, path: &str) -> Verdict {
+        PeekCheck::new(&self.open(path)).verdict
+    }
+
+    pub fn scan(&self, path: &str) -> Report {
+        let (checkpoint, source) = (self.open(path), self.source());
+        let check = ScanCheck::new(&checkpoint);
+        let results = check.units().iter().map(|unit| block_on(unit.run(&mut Fetcher::new(&source), |_| true)));
+        let results: Vec<_> = results.map(|result| result.map(Option::unwrap).map_err(|error| error.message)).collect();
+        check.report(&results, "cpu".to_owned(), String::new())
+    }
+
+    pub fn verify(&self, path: &str, depth: Depth) -> Report {
+        let request = VerifyRequest { source: Input::At(at(path)), placement: PathMapping::default(), depth };
+        let check = block_on(VerifyCheck::prepare(&self.source(), &request, |_, _, _| ())).unwrap();
+        let hash = |task: crate::check::HashTask| {
+            let Location::Dropped(path) = &task.at else { unreachable!() };
+            let mut hasher = Hasher::new(&task.algorithms, task.size);
+            hasher.update(&self.0[path]);
+            (task.at, Ok(Hashed { size: task.size, digests: hasher.finish(), reused: false }))
+        };
+        check.report(&check.tasks().into_iter().map(hash).collect(), String::new())
+    }
+
+    pub fn pair(&self, base: &str, other: &str) -> CheckpointPair {
+        let [base, other] = [base, other].map(|path| Input::At(at(path)));
+        block_on(CheckpointPair::open(&self.source(), &base, &other, &PathMapping::default(), |_, _, _| ())).unwrap()
+    }
+
+    fn compare(&self, units: &[CompareUnit]) -> Vec<Result<Comparison, String>> {
+        let source = self.source();
+        let results = units.iter().map(|unit| block_on(unit.run(&mut Fetcher::new(&source), |_| true)));
+        results.map(|result| result.map(Option::unwrap).map_err(|error| error.message)).collect()
+    }
+
+    /// Of the folders `a` and `b`.
+    pub fn diff(&self, only_changed: &[&str]) -> Report {
+        let (checkpoints, patterns) = (self.pair("a", "b"), only_changed.iter().map(|&pattern| pattern.to_owned()));
+        let check = DiffCheck::new(&checkpoints, DiffDepth::Full, &patterns.collect::<Vec<_>>());
+        check.report(&self.compare(check.units()), String::new())
+    }
+
+    /// Of the base in `a`, the merge in `b` and the adapter in `lora`.
+    pub fn check_merge(&self) -> Report {
+        let (checkpoints, adapter) =
+            (self.pair("a", "b"), block_on(LoraAdapter::read(&self.source(), &at("lora"))).unwrap());
+        let check = MergeCheck::new(&checkpoints, &adapter);
+        check.report(&self.compare(check.units()), String::new())
+    }
+
+    /// An adapter of rank one that adds one to every value of each of `modules`, whose weights are of `size`.
+    pub fn with_adapter(self, modules: &[&str], [rows, columns]: [usize; 2]) -> Self {
+        let factors = |module: &&str| {
+            let name = |factor| format!("base_model.model.{module}.lora_{factor}.weight");
+            [floats(&name("A"), &[1, columns], &vec![1.0; columns]), floats(&name("B"), &[rows, 1], &vec![1.0; rows])]
+        };
+        self.with_tensors("lora/adapter_model.safetensors", &modules.iter().flat_map(factors).collect::<Vec<_>>())
+            .with("lora/adapter_config.json", r#"{"peft_type": "LORA", "r": 1, "lora_alpha": 1}"#)
+    }
+}
+
+/// `tensor` as the adapter of [`Files::with_adapter`] should leave it.
+pub fn plus_one(tensor: &Tensor) -> Tensor {
+    let values: Vec<f32> = tensor.data.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes) + 1.0).collect();
+    floats(&tensor.name, &tensor.shape, &values)
+}
+
+pub fn rows(report: &Report) -> &[Compared] {
+    let (Details::Diff(details) | Details::CheckMerge(details)) = &report.details else { panic!("no comparison") };
+    &details.tensors
+}
+
+impl Verdict {
+    #[track_caller]
+    pub(crate) fn is(&self, status: Status) -> &Self {
+        assert_eq!(self.status(), status, "{self:#?}");
+        // Both would mean that a check lost track of an item.
+        let is_fallback = |finding: &crate::verdict::Finding| {
+            finding.code == Code::Failed || finding.message.contains("no check reached")
+        };
+        assert!(!self.findings().iter().any(is_fallback), "{self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn finds(&self, severity: Severity, code: Code, words: &str) -> &Self {
+        let mut findings = self.findings().iter();
+        let is_found = findings.any(|own| (own.severity, own.code) == (severity, code) && own.message.contains(words));
+        assert!(is_found, "no {severity} {code} with {words:?} in {:#?}", self.findings());
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn covers(&self, words: &str) -> &Self {
+        assert_eq!(self.coverage().unwrap().to_string(), words);
+        self
+    }
+}
