@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use shardlens_engine::system;
-use shardlens_shared::check::ShowReport;
+use shardlens_shared::check::ShowCheck;
 use shardlens_shared::checkpoint::{Document, Input};
 use shardlens_shared::finding::Status;
 use shardlens_shared::human;
@@ -11,6 +11,7 @@ use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Located, Location, Source, SourceError};
 
 use super::share::{Addresses, Sharing};
+use super::strict::Strictness;
 use super::{Output, input};
 
 const TREE_LINES: usize = 100;
@@ -22,13 +23,15 @@ pub struct Show {
     /// A path or address, or - for standard input
     manifest: Location,
     #[command(flatten)]
+    strictness: Strictness,
+    #[command(flatten)]
     sharing: Sharing,
 }
 
 #[derive(serde::Serialize)]
 struct Answer<'a> {
     #[serde(flatten)]
-    report: ShowReport<'a>,
+    check: &'a ShowCheck<'a>,
     #[serde(flatten)]
     addresses: &'a Addresses,
 }
@@ -42,19 +45,21 @@ impl Show {
             Input::At(at) => read(super::engine()?.source(), &at).await,
         };
         let document = document.context(name.clone())?;
-        let shared = async { Bundle::of_manifest(&name, &document, system::now()) };
-        let (addresses, failures) = self.sharing.share(|| document.manifest.file_table(), shared).await;
-        let Document { text, mut manifest } = document;
-        let summary = manifest.summary();
-        manifest.findings.extend(failures);
+        let mut check = ShowCheck::new(&name, &document);
+        self.strictness.apply(&mut check.verdict);
+        let summary = check.summary();
+
+        let bundle = async { self.strictness.applied_to(Bundle::of_manifest(&name, &document, system::now())) };
+        let (addresses, failures) = self.sharing.share(|| document.manifest.file_table(), bundle).await;
+        check.verdict.add(failures.into_iter().map(Into::into));
         if out.is_json {
-            out.json(&Answer { report: ShowReport::new(&name, &manifest), addresses: &addresses });
+            out.json(&Answer { check: &check, addresses: &addresses });
         } else {
-            print(out, &name, &manifest, &text);
-            out.verdict(&manifest.findings, &summary);
+            print(out, &name, &document.manifest, &document.text);
+            out.conclusion(&check.verdict, &summary);
             addresses.print(out);
         }
-        Ok(manifest.status())
+        Ok(check.verdict.status())
     }
 }
 

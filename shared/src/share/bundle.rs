@@ -113,6 +113,11 @@ impl Bundle {
         self.checks.push(check);
     }
 
+    /// Makes warnings fail its checks. A job's report is already as strict as its job was.
+    pub fn strict(&mut self) {
+        self.checks.iter_mut().for_each(|check| check.verdict.strict());
+    }
+
     pub fn set_contents(&mut self, contents: Option<Arc<Contents>>) {
         self.contents = contents;
     }
