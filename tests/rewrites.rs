@@ -70,7 +70,9 @@ fn a_file_without_a_digest_is_watched_at_both_depths() {
         let index = write_two_shards(&sandbox);
         let command = format!("verify {index} --depth {depth} --json");
         let answer = change_during(&sandbox, &command, Some(1), "truncate -s -8 m/a.safetensors").answer();
-        answer.is("incomplete").finds("not-checked", "a.safetensors: it changed");
+        let answer = answer.is("incomplete").finds("not-checked", "a.safetensors: it changed");
+        let file = answer.named("files", "a.safetensors");
+        assert!(file["status"] == "not-checked" && file["reason"].as_str().unwrap().contains(CHANGED), "{file}");
     }
 }
 

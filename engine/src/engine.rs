@@ -4,11 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use shardlens_shared::api::Child;
-use shardlens_shared::check::Opened;
 use shardlens_shared::checkpoint::{Input, PathMapping};
-use shardlens_shared::quant::{Recipe, Window};
+use shardlens_shared::model::Checkpoint;
+use shardlens_shared::preview::PreviewTarget;
+use shardlens_shared::quant::Window;
 use shardlens_shared::source::Source;
-use shardlens_shared::values::{Preview, Subjects};
+use shardlens_shared::tensor::TensorView;
+use shardlens_shared::values::Preview;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
@@ -66,27 +68,27 @@ impl Engine {
     }
 
     /// Reads the headers and configs of a checkpoint.
-    pub fn open(&self, input: &Input, mapping: &PathMapping) -> Result<Opened> {
-        Ok(self.block_on(Opened::read(self.source(), input, mapping, |_, _, _| ()))?)
+    pub fn open(&self, input: &Input, mapping: &PathMapping) -> Result<Checkpoint> {
+        Ok(self.block_on(Checkpoint::open(self.source(), input, mapping, |_, _, _| ()))?)
     }
 
     /// Whether the weight files of `checkpoint` are still as they were when it was opened.
-    pub fn is_current(&self, checkpoint: &Opened) -> bool {
+    pub fn is_current(&self, checkpoint: &Checkpoint) -> bool {
         self.block_on(self.source.is_unchanged(&checkpoint.survey))
     }
 
     /// Decodes a window of a weight, and hands `take` its values row by row, a few million at a time.
     pub fn read<E: From<Error>>(
         &self,
-        recipe: &Recipe,
+        view: &TensorView,
         window: &Window,
         take: impl FnMut(&[f32]) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.block_on(values::read(&self.source, recipe, window, self.config.device, take))
+        self.block_on(values::read(&self.source, view, window, self.config.device, take))
     }
 
     /// The picture, histogram and statistics of a window of a weight.
-    pub fn preview(&self, target: &Subjects) -> Result<Preview> {
+    pub fn preview(&self, target: &PreviewTarget) -> Result<Preview> {
         self.block_on(values::preview(&self.source, target, self.config.device, self.config.thread_count()))
     }
 

@@ -9,7 +9,7 @@ use shardlens_shared::source::Location;
 use shardlens_shared::{limits, text};
 
 /// Where the files are, if not where the manifest says.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Places {
     /// The folder that holds the files [default: the manifest's]
     #[arg(long, value_name = "DIR")]

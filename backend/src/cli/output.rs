@@ -66,20 +66,10 @@ impl Output {
         self.json(&Answer { status: Status::of(findings), findings, rest });
     }
 
-    /// Ends a command with `answer` in JSON, and otherwise with `summary`.
-    pub fn conclude(&mut self, findings: &[Finding], summary: &str, answer: impl Serialize) -> Status {
-        if self.is_json {
-            self.answer(findings, answer)
-        } else {
-            self.verdict(findings, summary)
-        }
-        Status::of(findings)
-    }
-
     /// Reports that the command could not do its work.
     pub fn failure(&mut self, message: &str) -> Status {
         if self.is_json {
-            self.answer(&[Finding::unusable(message)], ());
+            self.json(&Verdict::unusable(message));
             self.flush();
         } else {
             self.flush();

@@ -4,22 +4,26 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 use shardlens_engine::Engine;
 use shardlens_engine::system::now;
-use shardlens_shared::finding::{Finding, Status};
 use shardlens_shared::header::npy_header;
+use shardlens_shared::model::Checkpoint;
+use shardlens_shared::preview::PreviewTarget;
 use shardlens_shared::quant::Values;
 use shardlens_shared::share::{Bundle, Check};
 use shardlens_shared::source::Location;
 use shardlens_shared::table::Table;
-use shardlens_shared::values::{Address, PreviewRequest, Subjects};
+use shardlens_shared::values::{Address, PreviewRequest};
+use shardlens_shared::verdict::{Status, Verdict};
 use shardlens_shared::view::parse_range;
 
 use super::destination::Destination;
 use super::engine::{Device, EngineOptions};
 use super::input::{self, Places};
 use super::share::{Addresses, Sharing};
+use super::strict::Strictness;
 use super::{Output, png};
 
 const EXAMPLES: &str = "\
@@ -56,6 +60,8 @@ pub struct Preview {
     #[command(flatten)]
     places: Places,
     #[command(flatten)]
+    strictness: Strictness,
+    #[command(flatten)]
     engine: EngineOptions,
     #[command(flatten)]
     sharing: Sharing,
@@ -65,74 +71,107 @@ fn range(text: &str) -> Result<Range<u64>, &'static str> {
     parse_range(text).ok_or("a range is written as in Python: 0:64, 100: or :8")
 }
 
+#[derive(Serialize)]
+struct Answer<'a> {
+    #[serde(flatten)]
+    verdict: &'a Verdict,
+    #[serde(flatten)]
+    details: Value,
+    #[serde(flatten)]
+    addresses: &'a Addresses,
+}
+
 impl Preview {
-    pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let Self { source, tensor, png, npy, device, slice, rows, columns, places, mut engine, sharing } = self;
-        engine.device = device;
-        let of = Address { source: input::read(source)?, placement: places.into(), tensor };
-        let png = png.as_deref().map(Destination::new).transpose()?;
-        let npy = npy.as_deref().map(Destination::new).transpose()?;
-        let engine = engine.start()?;
-        let opened = engine.open(&of.source, &of.placement)?;
-        let weight = opened.find(&of.tensor)?;
-        if let Values::Broken(fault) = &weight.values
-            && fault.status() == Status::Failed
-        {
-            let fault = weight.blame((**fault).clone());
-            let mut bundle = Bundle::new(&opened.subject.name);
-            bundle.add_check(Check::of_undecodable(&weight.name, fault.clone().into(), now()));
-            let shared = sharing.share(Table::default, async { bundle }).await;
-            return Ok(conclude(out, vec![fault], "It cannot be decoded.", json!({}), shared));
-        }
-        let request = PreviewRequest { of, minus: None, slice, rows, columns, pixels: Some(png::PIXELS) };
-        let subjects = Subjects::new(&request, &opened, None)?;
-        let preview = engine.preview(&subjects).map_err(|error| error.about(&weight.name))?;
+    pub async fn run(mut self, out: &mut Output) -> Result<Status> {
+        let request = self.request()?;
+        // First, so that a file that cannot be written is told before any value is read.
+        let png = self.png.as_deref().map(Destination::new).transpose()?;
+        let npy = self.npy.as_deref().map(Destination::new).transpose()?;
+        self.engine.device = self.device;
+        let engine = self.engine.start()?;
+        let checkpoint = engine.open(&request.of.source, &request.of.placement)?;
+        let target = match PreviewTarget::new(&request, &checkpoint, None) {
+            Ok(target) => target,
+            Err(error) => return self.fail_if_damaged(out, &checkpoint).await.ok_or(error.into()),
+        };
+
+        let preview = engine.preview(&target).map_err(|error| error.about(&target.weight.name))?;
         if let Some(png) = png {
             png.write(&png::encode(&preview)?)?;
         }
         if let Some(npy) = npy {
-            write_npy(&engine, &subjects, npy)?;
+            write_npy(&engine, &target, npy)?;
         }
         if !out.is_json {
             out.line(&preview.tensor);
             out.table(&preview.table());
         }
-        let bundle = async { Bundle::of_preview(&opened.subject.name, &request, preview.clone(), now()) };
-        let shared = sharing.share(|| preview.table(), bundle).await;
-        Ok(conclude(out, preview.findings(), &preview.caption(), preview.summary(), shared))
+        let mut verdict = preview.verdict();
+        self.strictness.apply(&mut verdict);
+        let bundle = async {
+            self.strictness.applied_to(Bundle::of_preview(checkpoint.name(), &request, preview.clone(), now()))
+        };
+        let (addresses, failures) = self.sharing.share(|| preview.table(), bundle).await;
+        verdict.add(failures.into_iter().map(Into::into));
+        Ok(conclude(
+            out,
+            Answer { verdict: &verdict, details: preview.summary(), addresses: &addresses },
+            &preview.caption(),
+        ))
+    }
+
+    fn request(&self) -> Result<PreviewRequest> {
+        let source = input::read(self.source.clone())?;
+        Ok(PreviewRequest {
+            of: Address { source, placement: self.places.clone().into(), tensor: self.tensor.clone() },
+            minus: None,
+            slice: self.slice,
+            rows: self.rows.clone(),
+            columns: self.columns.clone(),
+            pixels: Some(png::PIXELS),
+        })
+    }
+
+    /// A weight that cannot be decoded because it is damaged has failed. For any other reason there
+    /// is no verdict on it, and this gives `None`.
+    async fn fail_if_damaged(&self, out: &mut Output, checkpoint: &Checkpoint) -> Option<Status> {
+        let weight = checkpoint.find(&self.tensor).ok()?;
+        let fault = match &weight.values {
+            Values::Broken(fault) if fault.status() == Status::Failed => weight.blame((**fault).clone()),
+            _ => return None,
+        };
+        let check = Check::of_undecodable(&weight.name, fault.into(), now());
+        let mut verdict = check.verdict.clone();
+        let mut bundle = Bundle::new(checkpoint.name());
+        bundle.add_check(check);
+        let (addresses, failures) = self.sharing.share(Table::default, async { bundle }).await;
+        verdict.add(failures.into_iter().map(Into::into));
+        Some(conclude(
+            out,
+            Answer { verdict: &verdict, details: json!({}), addresses: &addresses },
+            "It cannot be decoded.",
+        ))
     }
 }
 
 /// Writes float32 values: the whole weight in its own shape, or the window as a matrix.
-fn write_npy(engine: &Engine, target: &Subjects, mut file: Destination) -> Result<()> {
-    let Subjects { weight, recipe, window, .. } = target;
-    let shape = if *window == recipe.whole() { weight.shape.clone() } else { vec![window.height(), window.width()] };
+fn write_npy(engine: &Engine, target: &PreviewTarget, mut file: Destination) -> Result<()> {
+    let PreviewTarget { view, window, .. } = target;
+    let shape = if *window == view.whole() { view.shape().to_vec() } else { vec![window.height(), window.width()] };
     file.append(&npy_header("<f4", &shape))?;
-    engine.read(recipe, window, |values| {
+    engine.read(view, window, |values| {
         let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
         file.append(&bytes)
     })?;
     file.write(&[])
 }
 
-/// Ends the command, with what came of sharing its result.
-fn conclude(
-    out: &mut Output,
-    findings: Vec<Finding>,
-    summary: &str,
-    answer: serde_json::Value,
-    (addresses, failures): (Addresses, Vec<Finding>),
-) -> Status {
-    #[derive(serde::Serialize)]
-    struct Answer<'a> {
-        #[serde(flatten)]
-        answer: serde_json::Value,
-        #[serde(flatten)]
-        addresses: &'a Addresses,
+fn conclude(out: &mut Output, answer: Answer, summary: &str) -> Status {
+    if out.is_json {
+        out.json(&answer);
+    } else {
+        out.conclusion(answer.verdict, summary);
+        answer.addresses.print(out);
     }
-    let status = out.conclude(&[findings, failures].concat(), summary, Answer { answer, addresses: &addresses });
-    if !out.is_json {
-        addresses.print(out);
-    }
-    status
+    answer.verdict.status()
 }

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::extract::rejection::JsonRejection;
 use shardlens_engine::Engine;
-use shardlens_shared::check::Opened;
 use shardlens_shared::checkpoint::{Input, PathMapping};
-use shardlens_shared::values::{Address, Preview, PreviewRequest, Subjects};
+use shardlens_shared::model::Checkpoint;
+use shardlens_shared::preview::PreviewTarget;
+use shardlens_shared::values::{Address, Preview, PreviewRequest};
 use tokio::sync::Semaphore;
 
 use super::{ApiError, ServerState, on_own_thread};
@@ -22,7 +23,7 @@ const AT_ONCE: usize = 2;
 struct Cached {
     key: (Input, PathMapping),
     since: Instant,
-    checkpoint: Arc<Opened>,
+    checkpoint: Arc<Checkpoint>,
 }
 
 pub struct Previews {
@@ -40,7 +41,7 @@ impl Previews {
         self.cache.lock().expect("no holder panics")
     }
 
-    fn open(&self, engine: &Engine, address: &Address) -> shardlens_engine::Result<Arc<Opened>> {
+    fn open(&self, engine: &Engine, address: &Address) -> shardlens_engine::Result<Arc<Checkpoint>> {
         let key = (address.source.clone(), address.placement.clone());
         let is_usable = |cached: &&Cached| cached.key == key && cached.since.elapsed() < CACHED_FOR;
         let earlier = self.cache().iter().find(is_usable).map(|cached| cached.checkpoint.clone());
@@ -69,7 +70,7 @@ pub async fn preview(
         let open = |address| server.previews.open(&server.engine, address);
         let checkpoint = open(&request.of)?;
         let base = request.minus.as_ref().map(open).transpose()?;
-        let target = Subjects::new(&request, &checkpoint, base.as_deref())?;
+        let target = PreviewTarget::new(&request, &checkpoint, base.as_deref())?;
         Ok(Json(server.engine.preview(&target)?))
     })
     .await

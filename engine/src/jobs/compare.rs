@@ -3,66 +3,59 @@
 use std::sync::Arc;
 
 use shardlens_shared::api::{DiffRequest, MergeRequest};
-use shardlens_shared::check::{Adapter, DiffPlan, DiffReport, MergePlan, Sides};
-use shardlens_shared::checkpoint::{Input, Placement};
+use shardlens_shared::check::{CheckpointPair, DiffCheck, LoraAdapter, MergeCheck};
+use shardlens_shared::checkpoint::{Input, PathMapping};
+use shardlens_shared::report::Report;
 use shardlens_shared::source::Location;
-use shardlens_shared::values::{Compare, Difference};
+use shardlens_shared::values::{CompareUnit, Comparison};
 
 use super::run::Run;
-use super::unit::{Unit, places_of, start_decoding};
+use super::unit::{Unit, start_decoding};
 use crate::config::Config;
 use crate::error::Result;
 use crate::source::NativeSource;
-use crate::system;
-use crate::values::device::{self, Operation, Workload};
-use crate::values::{self, Matrix};
 use crate::work::ResultReceiver;
+use crate::{system, values};
 
-pub async fn diff(run: &Run, request: &DiffRequest) -> Result<DiffReport> {
-    let sides = open(run, &request.base, &request.other, &request.placement).await?;
-    let plan = DiffPlan::new(&sides, request.depth);
-    let results = run.complete(plan.units()).await?;
-    Ok(plan.report(&results, &request.only_changed, system::now()))
+pub async fn diff(run: &Run, request: &DiffRequest) -> Result<Report> {
+    let checkpoints = open(run, &request.base, &request.other, &request.placement).await?;
+    let check = DiffCheck::new(&checkpoints, request.depth, &request.only_changed);
+    let results = run.complete(check.units()).await?.results;
+    Ok(check.report(&results, system::now()))
 }
 
-pub async fn check_merge(run: &Run, request: &MergeRequest) -> Result<DiffReport> {
-    let adapter = Adapter::read(&run.files, &request.adapter).await?;
-    let sides = open(run, &request.base, &request.merged, &request.placement).await?;
-    let plan = MergePlan::new(&sides, &adapter);
-    let results = run.complete(plan.units()).await?;
-    Ok(plan.report(&results, system::now()))
+pub async fn check_merge(run: &Run, request: &MergeRequest) -> Result<Report> {
+    let adapter = LoraAdapter::read(&run.files, &request.adapter).await?;
+    let checkpoints = open(run, &request.base, &request.merged, &request.placement).await?;
+    let check = MergeCheck::new(&checkpoints, &adapter);
+    let results = run.complete(check.units()).await?.results;
+    Ok(check.report(&results, system::now()))
 }
 
-async fn open(run: &Run, base: &Location, other: &Location, placement: &Placement) -> Result<Sides> {
+async fn open(run: &Run, base: &Location, other: &Location, mapping: &PathMapping) -> Result<CheckpointPair> {
     let [base, other] = [base, other].map(|at| Input::At(at.clone()));
-    Ok(Sides::open(&run.files, &base, &other, placement, run.on_header()).await?)
+    Ok(CheckpointPair::open(&run.files, &base, &other, mapping, run.on_header()).await?)
 }
 
-impl Unit for Compare {
-    type Output = Difference;
+impl Unit for CompareUnit {
+    type Output = Comparison;
 
     const KIND: &str = "compare";
     const STAGE: &str = "comparing";
     const NOUN: &str = "piece";
 
     fn places(&self) -> Vec<&Location> {
-        places_of(
-            [&self.base, &self.other].into_iter().chain(self.delta.iter().flat_map(|delta| &delta.factors).flatten()),
-        )
+        self.files()
     }
 
     fn size(&self) -> u64 {
-        self.base.bytes_in(&self.window) + self.other.bytes_in(&self.window)
+        self.bytes()
     }
 
-    fn start(source: &Arc<NativeSource>, units: &[Self], config: &Config) -> ResultReceiver<Difference> {
-        let (choice, threads) = (config.device, config.thread_count());
-        start_decoding(source, units, threads, async move |unit: &Self, fetcher, on_progress| {
-            let elements = unit.window.elements();
-            let sample = (Matrix::of(&unit.other), &unit.window);
-            let work = Workload { operation: Operation::Compare, elements, threads, sample };
-            let device = device::choose(choice, work, fetcher).await?;
-            values::compare(&*device, unit, fetcher, on_progress).await
+    fn start(source: &Arc<NativeSource>, units: &[Self], config: &Config) -> ResultReceiver<Comparison> {
+        let choice = config.device;
+        start_decoding(source, units, config.thread_count(), async move |unit: &Self, fetcher, on_progress| {
+            values::compare(choice, unit, fetcher, on_progress).await
         })
     }
 }

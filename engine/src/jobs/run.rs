@@ -67,6 +67,12 @@ pub fn final_state(ending: &Result<Report>) -> JobState {
     }
 }
 
+pub struct Completed<U: Unit> {
+    /// For each unit, its result or why it has none.
+    pub results: Vec<Result<U::Output, String>>,
+    pub changed_files: ChangedFiles,
+}
+
 pub struct Run {
     /// Checks read through this, so that every file they open is looked at again at the end.
     pub files: WatchedSource,
@@ -144,15 +150,12 @@ impl Run {
     }
 
     async fn check(&self) -> Result<Report> {
-        let report = match &self.request().task {
-            Task::Verify(request) => shardlens_shared::check::Report::Verify(verify::run(self, request).await?),
-            Task::Scan(request) => shardlens_shared::check::Report::Scan(scan::run(self, request).await?),
-            Task::Diff(request) => shardlens_shared::check::Report::Diff(compare::diff(self, request).await?),
-            Task::CheckMerge(request) => {
-                shardlens_shared::check::Report::CheckMerge(compare::check_merge(self, request).await?)
-            }
+        let mut report = match &self.request().task {
+            Task::Verify(request) => verify::run(self, request).await?,
+            Task::Scan(request) => scan::run(self, request).await?,
+            Task::Diff(request) => compare::diff(self, request).await?,
+            Task::CheckMerge(request) => compare::check_merge(self, request).await?,
         };
-        let mut report = Report::from(report);
         report.verdict.add(self.findings.take());
         if self.request().strict {
             report.verdict.strict();
@@ -186,8 +189,17 @@ impl Run {
         |_, done, total| self.set_progress(Progress::of_headers(done, total))
     }
 
-    /// Does `units`, here or under Slurm. Their results count only once they are [`Run::confirm`]ed.
-    pub async fn compute<'a, U: Unit>(&self, units: &'a [U]) -> Result<Outcomes<'a, U>> {
+    /// Does `units`, and then looks again at every file that the job has read. So a check must call
+    /// this after its last read, even if it has no units.
+    pub async fn complete<U: Unit>(&self, units: &[U]) -> Result<Completed<U>> {
+        let outcomes = self.compute(units).await?;
+        let changed_files = self.files.changed_files().await;
+        self.report_changes(&changed_files);
+        Ok(Completed { results: self.confirm(outcomes, &changed_files), changed_files })
+    }
+
+    /// Does `units`, here or under Slurm.
+    async fn compute<'a, U: Unit>(&self, units: &'a [U]) -> Result<Outcomes<'a, U>> {
         self.files.watch(units.iter().flat_map(U::places)).await;
         let mut outcomes = Outcomes::new(units, self.reusable(units).await);
         match &self.request().slurm {
@@ -202,23 +214,20 @@ impl Run {
         Ok(outcomes)
     }
 
-    /// Looks again at every file that the job has read. This must come after its last read. A file
-    /// that has changed leaves the report incomplete, be it weights, a config or the manifest.
-    pub async fn changed_files(&self) -> ChangedFiles {
-        let changed = self.files.changed_files().await;
+    /// Leaves the report incomplete for each of these files, be it weights, a config or the manifest.
+    fn report_changes(&self, changed: &ChangedFiles) {
         let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for (at, reason) in &changed {
+        for (at, reason) in changed {
             by_reason.entry(reason).or_default().push(at.to_string());
         }
         for (reason, mut files) in by_reason {
             files.sort();
             self.findings.borrow_mut().push(Finding::not_checked(format!("{}: {reason}", human::short_list(&files))));
         }
-        changed
     }
 
     /// The result of each unit, less those that are not about the files as they are now.
-    pub fn confirm<U: Unit>(&self, outcomes: Outcomes<U>, changed: &ChangedFiles) -> Vec<Result<U::Output, String>> {
+    fn confirm<U: Unit>(&self, outcomes: Outcomes<U>, changed: &ChangedFiles) -> Vec<Result<U::Output, String>> {
         let mut results = Vec::new();
         for (unit, result, version) in outcomes.into_results() {
             let files = unit.places();
@@ -236,12 +245,6 @@ impl Run {
             self.note(Code::Unfinished, advice);
         }
         results
-    }
-
-    /// All three steps, for a check that has one kind of unit.
-    pub async fn complete<U: Unit>(&self, units: &[U]) -> Result<Vec<Result<U::Output, String>>> {
-        let outcomes = self.compute(units).await?;
-        Ok(self.confirm(outcomes, &self.changed_files().await))
     }
 
     /// The results that this job, or on request any other, has recorded and that still hold.

@@ -5,18 +5,20 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use shardlens_shared::api::ScanRequest;
-use shardlens_shared::check::{Opened, ScanPlan, ScanReport};
+use shardlens_shared::check::ScanCheck;
+use shardlens_shared::model::Checkpoint;
+use shardlens_shared::report::Report;
 use shardlens_shared::source::Location;
-use shardlens_shared::values::{CPU, Measure, Stats};
+use shardlens_shared::values::{CPU, ScanUnit, Stats};
 use tokio::sync::OnceCell;
 
 use super::run::Run;
-use super::unit::{Unit, places_of, start_decoding};
+use super::unit::{Unit, start_decoding};
 use crate::config::Config;
 use crate::error::Result;
 use crate::source::NativeSource;
 use crate::system;
-use crate::values::device::{self, Operation, Workload};
+use crate::values::device::{self, Operation, Trial, Workload};
 use crate::values::{self, DeviceChoice, Matrix};
 use crate::work::ResultReceiver;
 
@@ -26,21 +28,21 @@ pub struct Measured {
     device: String,
 }
 
-pub async fn run(run: &Run, request: &ScanRequest) -> Result<ScanReport> {
-    let opened = Opened::read(&run.files, &request.source, &request.placement, run.on_header()).await?;
-    let plan = ScanPlan::new(&opened);
+pub async fn run(run: &Run, request: &ScanRequest) -> Result<Report> {
+    let checkpoint = Checkpoint::open(&run.files, &request.source, &request.placement, run.on_header()).await?;
+    let check = ScanCheck::new(&checkpoint);
     // One clear refusal is better than the same one for every tensor.
-    if run.config.device == DeviceChoice::Gpu && run.request().slurm.is_none() && !plan.units.is_empty() {
+    if run.config.device == DeviceChoice::Gpu && run.request().slurm.is_none() && !check.units().is_empty() {
         device::ensure_gpu()?;
     }
-    let results = run.complete(&plan.units).await?;
+    let results = run.complete(check.units()).await?.results;
     let devices: BTreeSet<&str> = results.iter().flatten().map(|measured| measured.device.as_str()).collect();
     let device = if devices.is_empty() { CPU.to_owned() } else { Vec::from_iter(devices).join(" and ") };
     let stats: Vec<_> = results.into_iter().map(|result| result.map(|measured| measured.stats)).collect();
-    Ok(plan.report(&stats, device, system::now()))
+    Ok(check.report(&stats, device, system::now()))
 }
 
-impl Unit for Measure {
+impl Unit for ScanUnit {
     type Output = Measured;
 
     const KIND: &str = "measure";
@@ -48,11 +50,11 @@ impl Unit for Measure {
     const NOUN: &str = "piece";
 
     fn places(&self) -> Vec<&Location> {
-        places_of([&self.recipe])
+        self.files()
     }
 
     fn size(&self) -> u64 {
-        self.recipe.bytes_in(&self.window)
+        self.bytes()
     }
 
     fn start(source: &Arc<NativeSource>, units: &[Self], config: &Config) -> ResultReceiver<Measured> {
@@ -61,8 +63,8 @@ impl Unit for Measure {
         let (choice, threads) = (config.device, config.thread_count());
         start_decoding(source, units, threads, async move |unit: &Self, fetcher, on_progress| {
             // The device is chosen once. Units start largest first, so its trial runs on one that matters.
-            let sample = (Matrix::of(&unit.recipe), &unit.window);
-            let work = Workload { operation: Operation::Measure, elements, threads, sample };
+            let trial = Some(Trial { elements, threads, matrix: Matrix::of(&unit.view), window: &unit.window });
+            let work = Workload { operation: Operation::Measure { is_wide: false }, trial };
             let device = chosen.get_or_init(|| device::choose(choice, work, fetcher)).await.clone()?;
             let reduced = values::measure(&*device, unit, fetcher, on_progress).await?;
             Ok(Measured { stats: reduced.reduction.stats, device: reduced.device })

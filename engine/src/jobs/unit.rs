@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
-use shardlens_shared::quant::{Fetcher, Recipe};
+use shardlens_shared::quant::Fetcher;
 use shardlens_shared::source::Location;
 
 use crate::config::Config;
@@ -47,17 +47,6 @@ pub trait Unit: Clone + Serialize + DeserializeOwned + Send + 'static {
         let digest = Sha256::new().chain_update(RESULTS_VERSION).chain_update(json).finalize();
         hex::encode(&digest[..16])
     }
-}
-
-/// The files that `recipes` draw on, each once.
-pub fn places_of<'a>(recipes: impl IntoIterator<Item = &'a Recipe>) -> Vec<&'a Location> {
-    let mut places = Vec::new();
-    for recipe in recipes.into_iter().flat_map(Recipe::family) {
-        if !places.contains(&&*recipe.part.at) {
-            places.push(&*recipe.part.at);
-        }
-    }
-    places
 }
 
 /// Starts units that decode values, the largest first, each on one thread.

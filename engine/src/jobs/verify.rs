@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use shardlens_shared::api::VerifyRequest;
-use shardlens_shared::check::{HashTask, Verification, VerifyReport};
+use shardlens_shared::check::{HashTask, VerifyCheck};
 use shardlens_shared::digest::Hashed;
+use shardlens_shared::report::Report;
 use shardlens_shared::source::Location;
 
-use super::run::Run;
+use super::run::{Completed, Run};
 use super::unit::Unit;
 use crate::config::Config;
 use crate::error::Result;
@@ -16,11 +17,15 @@ use crate::source::NativeSource;
 use crate::system;
 use crate::work::ResultReceiver;
 
-pub async fn run(run: &Run, request: &VerifyRequest) -> Result<VerifyReport> {
-    let verification = Verification::prepare(&run.files, request, run.on_header()).await?;
-    let tasks = verification.tasks();
-    let outcomes = run.complete(&tasks).await?;
-    Ok(verification.report(&tasks.into_iter().map(|task| task.at).zip(outcomes).collect(), system::now()))
+pub async fn run(run: &Run, request: &VerifyRequest) -> Result<Report> {
+    let mut check = VerifyCheck::prepare(&run.files, request, run.on_header()).await?;
+    let tasks = check.tasks();
+    let Completed { results, changed_files } = run.complete(&tasks).await?;
+    for (at, reason) in &changed_files {
+        check.mark_changed(at, reason);
+    }
+    let hashes = tasks.into_iter().map(|task| task.at).zip(results).collect();
+    Ok(check.report(&hashes, system::now()))
 }
 
 impl Unit for HashTask {

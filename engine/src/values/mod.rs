@@ -10,38 +10,38 @@ mod tiles;
 mod workers;
 
 use shardlens_shared::quant::Fetcher;
-use shardlens_shared::values::{Compare, Difference, Measure, Reduction};
+use shardlens_shared::values::{CompareUnit, Comparison, Reduction, ScanUnit};
 
 pub use device::{Device, DeviceChoice};
 pub use preview::preview;
 pub use read::read;
 pub use tiles::{Matrix, OnProgress};
 
-use self::device::{Operation, Reduced};
+use self::device::{Operation, Reduced, Workload};
 use self::tiles::TileStream;
 use crate::error::Result;
 
 /// The statistics of one unit of a scan.
 pub async fn measure(
     device: &dyn Device,
-    unit: &Measure,
+    unit: &ScanUnit,
     fetcher: &mut Fetcher<'_>,
     on_progress: OnProgress<'_>,
 ) -> Result<Reduced> {
-    let matrix = Matrix::of(&unit.recipe);
-    let device = device::or_cpu(device, Operation::Measure, matrix);
-    let mut windows = matrix.cut(&unit.window, device.tile_size(Operation::Measure, matrix));
+    let (matrix, operation) = (Matrix::of(&unit.view), Operation::Measure { is_wide: unit.view.exceeds_f32() });
+    let device = device::or_cpu(device, operation);
+    let mut windows = matrix.cut(&unit.window, device.tile_size(operation, matrix));
     let mut tiles = TileStream::new(matrix, fetcher, &mut windows).with_progress(on_progress);
     device.reduce(&mut tiles, &Reduction::default).await
 }
 
 /// The difference in one unit of a comparison.
 pub async fn compare(
-    device: &dyn Device,
-    unit: &Compare,
+    choice: DeviceChoice,
+    unit: &CompareUnit,
     fetcher: &mut Fetcher<'_>,
     on_progress: OnProgress<'_>,
-) -> Result<Difference> {
-    let device = device::or_cpu(device, Operation::Compare, Matrix::of(&unit.other));
-    device.compare(unit, fetcher, on_progress).await
+) -> Result<Comparison> {
+    let device = device::choose(choice, Workload { operation: Operation::Compare, trial: None }, fetcher).await?;
+    device::or_cpu(&*device, Operation::Compare).compare(unit, fetcher, on_progress).await
 }

@@ -1,9 +1,10 @@
 //! The preview of a weight, on all threads.
 
+use shardlens_shared::preview::PreviewTarget;
 use shardlens_shared::quant::Fetcher;
-use shardlens_shared::values::{Preview, Subjects};
+use shardlens_shared::values::Preview;
 
-use super::device::{self, Cpu, DeviceChoice, Operation, Workload};
+use super::device::{self, Cpu, DeviceChoice, Operation, Trial, Workload};
 use super::tiles::Matrix;
 use super::workers::TileWorkers;
 use crate::error::Result;
@@ -12,7 +13,7 @@ use crate::source::{NativeSource, WorkerSource};
 /// Blocks its thread.
 pub async fn preview(
     source: &NativeSource,
-    target: &Subjects<'_>,
+    target: &PreviewTarget,
     choice: DeviceChoice,
     threads: usize,
 ) -> Result<Preview> {
@@ -20,20 +21,20 @@ pub async fn preview(
     let source = WorkerSource::new(source);
     let fetcher = &mut Fetcher::new(&source);
 
-    let (matrix, window) = (Matrix { recipe: target.recipe, minus: target.minus }, &target.window);
+    let (matrix, window) = (Matrix { view: &target.view, minus: target.minus.as_ref() }, &target.window);
     let operation = if matrix.minus.is_some() { Operation::Compare } else { Operation::Plot };
-    let work = Workload { operation, elements: window.elements(), threads, sample: (matrix, window) };
-    let device = device::choose(choice, work, fetcher).await?;
-    let device = device::or_cpu(&*device, operation, matrix);
+    let trial = Some(Trial { elements: window.elements(), threads, matrix, window });
+    let device = device::choose(choice, Workload { operation, trial }, fetcher).await?;
+    let device = device::or_cpu(&*device, operation);
     let values = workers.reduce(device, matrix, window, &|| target.reduction(), fetcher).await?;
 
     let mut scale_map = None;
     if let Some(scales) = target.scales() {
-        let matrix = Matrix::of(scales.recipe);
+        let matrix = Matrix::of(&scales.view);
         let reduced = workers.reduce(&Cpu, matrix, &scales.window, &|| scales.reduction(), fetcher).await?;
         scale_map = Some(reduced.reduction);
     }
-    let preview = target.finish_with(fetcher, values.reduction, scale_map, &values.device).await?;
+    let preview = target.finish(fetcher, values.reduction, scale_map, &values.device).await?;
     source.ensure_unchanged()?;
     Ok(preview)
 }

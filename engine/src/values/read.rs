@@ -1,6 +1,7 @@
 //! The values of a weight, for a file or another program.
 
-use shardlens_shared::quant::{Fetcher, Recipe, Window};
+use shardlens_shared::quant::{Fetcher, Window};
+use shardlens_shared::tensor::TensorView;
 
 use super::device::{self, Device, DeviceChoice, Operation, Workload};
 use super::tiles::{FetchedTile, Matrix, TileStream};
@@ -13,7 +14,7 @@ const PIECE: u64 = 1 << 22;
 /// Hands `take` the values of `window`, row by row.
 pub async fn read<E: From<Error>>(
     source: &NativeSource,
-    recipe: &Recipe,
+    view: &TensorView,
     window: &Window,
     choice: DeviceChoice,
     mut take: impl FnMut(&[f32]) -> Result<(), E>,
@@ -23,9 +24,9 @@ pub async fn read<E: From<Error>>(
     }
     let source = WorkerSource::new(source);
     let fetcher = &mut Fetcher::new(&source);
-    let matrix = Matrix::of(recipe);
-    let work =
-        Workload { operation: Operation::Decode, elements: window.elements(), threads: 1, sample: (matrix, window) };
+    let matrix = Matrix::of(view);
+    // Reading values back from a GPU costs more than decoding them here, so there is no trial.
+    let work = Workload { operation: Operation::Decode, trial: None };
     let device = device::choose(choice, work, fetcher).await?;
 
     // A band is as many whole rows as fit in a piece. A longer row is a band, and is split further.
@@ -43,7 +44,7 @@ async fn decode(
     window: &Window,
     fetcher: &mut Fetcher<'_>,
 ) -> Result<Vec<f32>> {
-    let device = device::or_cpu(device, Operation::Decode, matrix);
+    let device = device::or_cpu(device, Operation::Decode);
     let mut windows = matrix.cut(window, device.tile_size(Operation::Decode, matrix));
     let mut tiles = TileStream::new(matrix, fetcher, &mut windows);
     let mut values = vec![0.0; window.elements() as usize];

@@ -1,6 +1,7 @@
 //! Cuts a window of a weight into tiles, and fetches them for a device.
 
-use shardlens_shared::quant::{self, Fetcher, Recipe, Tile, Window};
+use shardlens_shared::quant::{Fetcher, Tile, Window};
+use shardlens_shared::tensor::{TensorView, ViewReader, common_tiles};
 
 use crate::error::{Error, Result};
 
@@ -10,44 +11,37 @@ pub type OnProgress<'a> = &'a dyn Fn(u64) -> bool;
 /// The values that a device works on: those of one weight, or the difference of two.
 #[derive(Clone, Copy)]
 pub struct Matrix<'a> {
-    pub recipe: &'a Recipe,
-    pub minus: Option<&'a Recipe>,
+    pub view: &'a TensorView,
+    pub minus: Option<&'a TensorView>,
 }
 
-/// The largest tile that a device takes.
+/// The tiles that a device takes.
 #[derive(Clone, Copy)]
-pub struct TileSize {
-    pub elements: u64,
-    pub longest_side: u64,
+pub enum TileSize {
+    /// Small enough for the processor's cache if they are local, and worth a request if not.
+    Usual,
+    AtMost {
+        elements: u64,
+        longest_side: u64,
+    },
 }
 
 impl<'a> Matrix<'a> {
-    pub fn of(recipe: &'a Recipe) -> Self {
-        Self { recipe, minus: None }
-    }
-
-    fn recipes(self) -> Vec<&'a Recipe> {
-        [self.recipe].into_iter().chain(self.minus).collect()
-    }
-
-    /// The number of values in a tile that suits the place they are read from.
-    pub fn usual_tile_elements(self) -> u64 {
-        quant::tile_elements(&self.recipes())
-    }
-
-    pub fn bits_per_code(self) -> u8 {
-        self.recipe.layout.bits
-    }
-
-    /// Whether `f32` cannot hold every value exactly.
-    pub fn exceeds_f32(self) -> bool {
-        self.recipe.exceeds_f32()
+    pub fn of(view: &'a TensorView) -> Self {
+        Self { view, minus: None }
     }
 
     /// The windows of the tiles that make up `window`.
-    pub fn cut(self, window: &Window, size: TileSize) -> impl Iterator<Item = Window> + Send + use<> {
-        quant::tiles(&self.recipes(), window, size.elements)
-            .flat_map(move |tile| tile.cut(size.longest_side, size.longest_side))
+    pub fn cut(self, window: &Window, size: TileSize) -> Box<dyn Iterator<Item = Window> + Send> {
+        match (size, self.minus) {
+            // Both sides of a difference must be cut alike, and only the CPU computes one.
+            (_, Some(minus)) => Box::new(common_tiles(&[self.view, minus], window)),
+            (TileSize::Usual, None) => Box::new(self.view.tiles(window)),
+            (TileSize::AtMost { elements, longest_side }, None) => {
+                let tiles = self.view.tiles_of(window, elements);
+                Box::new(tiles.flat_map(move |tile| tile.cut(longest_side, longest_side)))
+            }
+        }
     }
 }
 
@@ -60,7 +54,9 @@ pub struct FetchedTile<'a> {
 
 /// Fetches tiles one at a time. It can start over, so that the CPU can redo what a lost GPU had done.
 pub struct TileStream<'a, 'source> {
-    matrix: Matrix<'a>,
+    view: &'a TensorView,
+    reader: ViewReader<'a>,
+    minus_reader: Option<ViewReader<'a>>,
     fetcher: &'a mut Fetcher<'source>,
     /// Other threads may take from the same supply.
     supply: &'a mut dyn Iterator<Item = Window>,
@@ -77,7 +73,16 @@ impl<'a, 'source> TileStream<'a, 'source> {
         fetcher: &'a mut Fetcher<'source>,
         supply: &'a mut dyn Iterator<Item = Window>,
     ) -> Self {
-        Self { matrix, fetcher, supply, taken: Vec::new(), position: 0, on_progress: &|_| true }
+        Self {
+            view: matrix.view,
+            reader: matrix.view.reader(),
+            minus_reader: matrix.minus.map(TensorView::reader),
+            fetcher,
+            supply,
+            taken: Vec::new(),
+            position: 0,
+            on_progress: &|_| true,
+        }
     }
 
     pub fn with_progress(self, on_progress: OnProgress<'a>) -> Self {
@@ -87,7 +92,7 @@ impl<'a, 'source> TileStream<'a, 'source> {
     pub async fn next(&mut self) -> Result<Option<FetchedTile<'_>>> {
         if self.position == self.taken.len() {
             let Some(window) = self.supply.next() else { return Ok(None) };
-            if !(self.on_progress)(self.matrix.recipe.bytes_in(&window)) {
+            if !(self.on_progress)(self.view.bytes_in(&window)) {
                 return Err(Error::Cancelled);
             }
             self.taken.push(window);
@@ -95,9 +100,9 @@ impl<'a, 'source> TileStream<'a, 'source> {
         let window = &self.taken[self.position];
         self.position += 1;
 
-        let tile = self.fetcher.tile(self.matrix.recipe, window.clone()).await?;
-        let minus = match self.matrix.minus {
-            Some(recipe) => Some(self.fetcher.tile(recipe, window.clone()).await?),
+        let tile = self.reader.tile(self.fetcher, window.clone()).await?;
+        let minus = match &mut self.minus_reader {
+            Some(reader) => Some(reader.tile(self.fetcher, window.clone()).await?),
             None => None,
         };
         Ok(Some(FetchedTile { tile, minus }))

@@ -97,7 +97,7 @@ impl Checkpoint {
 
     /// The weight that `name` means: a weight's name, a stored tensor's, or `FILE:NAME`. A stored
     /// scale or table is a weight of its own here, while codes mean the weight that they encode.
-    pub(crate) fn find(&self, name: &str) -> Result<Weight, String> {
+    pub fn find(&self, name: &str) -> Result<Weight, String> {
         let in_model = |model: &ModelPart| {
             let after_file = model.files.iter().find_map(|file| name.strip_prefix(&file.entry.name)?.strip_prefix(':'));
             self.find_in(model, after_file.or(name.strip_prefix(model.prefix))?)

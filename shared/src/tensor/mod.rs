@@ -16,8 +16,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use reader::ViewReader;
-pub(crate) use reader::common_tiles;
+pub use reader::{ViewReader, common_tiles};
 pub use step::Step;
 
 use self::chunk::Chunk;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use shardlens_shared::api::Progress;
 use shardlens_shared::check::HashTask;
 use shardlens_shared::source::Fault;
-use shardlens_shared::values::{Compare, Measure};
+use shardlens_shared::values::{CompareUnit, ScanUnit};
 
 use crate::config::Config;
 use crate::error::{Error, Result};
@@ -50,8 +50,8 @@ pub struct TaskOptions {
 pub async fn run_task(config: &Config, plan: &Path) -> Result<()> {
     match state::read::<Plan<IgnoredAny>>(plan)?.kind.as_str() {
         HashTask::KIND => perform::<HashTask>(config, state::read(plan)?).await,
-        Measure::KIND => perform::<Measure>(config, state::read(plan)?).await,
-        Compare::KIND => perform::<Compare>(config, state::read(plan)?).await,
+        ScanUnit::KIND => perform::<ScanUnit>(config, state::read(plan)?).await,
+        CompareUnit::KIND => perform::<CompareUnit>(config, state::read(plan)?).await,
         other => Err(Error::Slurm(format!("the plan is for {other:?}, which needs another release of Shardlens"))),
     }
 }

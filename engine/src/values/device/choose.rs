@@ -11,7 +11,7 @@ use super::fallback::GpuWithFallback;
 use super::gpu::Gpu;
 use super::{Cpu, Device, Operation};
 use crate::error::Result;
-use crate::values::tiles::{Matrix, TileSize, TileStream};
+use crate::values::tiles::{Matrix, TileStream};
 
 /// With fewer values than this, the CPU is done before a GPU has started.
 const WORTH_STARTING: u64 = 1 << 28;
@@ -35,12 +35,19 @@ pub enum DeviceChoice {
 /// The work that a device is chosen for.
 pub struct Workload<'a> {
     pub operation: Operation,
-    /// The number of values in all.
+    /// `None` for work that `auto` is to leave to the CPU.
+    pub trial: Option<Trial<'a>>,
+}
+
+/// What it takes to tell whether a GPU would be faster.
+pub struct Trial<'a> {
+    /// The number of values in all of the work.
     pub elements: u64,
     /// The threads that would do it on the CPU.
     pub threads: usize,
-    /// A typical part of the values, for a trial.
-    pub sample: (Matrix<'a>, &'a Window),
+    /// A typical part of those values.
+    pub matrix: Matrix<'a>,
+    pub window: &'a Window,
 }
 
 pub async fn choose(choice: DeviceChoice, work: Workload<'_>, fetcher: &mut Fetcher<'_>) -> Result<Arc<dyn Device>> {
@@ -50,12 +57,10 @@ pub async fn choose(choice: DeviceChoice, work: Workload<'_>, fetcher: &mut Fetc
     if choice == DeviceChoice::Gpu {
         return Ok(Gpu::shared()?);
     }
-    // Reading values back from a GPU costs more than decoding them here.
-    let may_pay = work.elements >= WORTH_STARTING && work.operation != Operation::Decode;
-    if may_pay
+    if let Some(trial) = work.trial.filter(|trial| trial.elements >= WORTH_STARTING)
         && let Ok(gpu) = Gpu::shared()
         && gpu.is_hardware
-        && wins_trial(&gpu, &work, fetcher).await.unwrap_or(false)
+        && wins_trial(&gpu, work.operation, trial, fetcher).await.unwrap_or(false)
     {
         return Ok(Arc::new(GpuWithFallback::new(gpu)));
     }
@@ -68,10 +73,9 @@ pub fn ensure_gpu() -> Result<()> {
 }
 
 /// Times one tile on both, and assumes that the CPU's threads scale perfectly.
-async fn wins_trial(gpu: &Gpu, work: &Workload<'_>, fetcher: &mut Fetcher<'_>) -> Result<bool> {
-    let (matrix, window) = work.sample;
-    let largest = gpu.tile_size(work.operation, matrix);
-    let mut windows = matrix.cut(window, TileSize { elements: largest.elements.min(TRIAL_ELEMENTS), ..largest });
+async fn wins_trial(gpu: &Gpu, operation: Operation, trial: Trial<'_>, fetcher: &mut Fetcher<'_>) -> Result<bool> {
+    let Trial { matrix, window, threads, .. } = trial;
+    let mut windows = matrix.cut(window, gpu.tile_size(operation, matrix)).flat_map(|tile| tile.split(TRIAL_ELEMENTS));
     let mut tiles = TileStream::new(matrix, fetcher, &mut windows);
     let Some(fetched) = tiles.next().await? else { return Ok(false) };
 
@@ -84,5 +88,5 @@ async fn wins_trial(gpu: &Gpu, work: &Workload<'_>, fetcher: &mut Fetcher<'_>) -
     let on_gpu = time_gpu()?.min(time_gpu()?);
     let started = Instant::now();
     std::hint::black_box(Reduction::default()).add_tile(&fetched.tile);
-    Ok(on_gpu < started.elapsed() / work.threads as u32)
+    Ok(on_gpu < started.elapsed() / threads as u32)
 }

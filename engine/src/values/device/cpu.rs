@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use shardlens_shared::quant::{Fetcher, Tile};
-use shardlens_shared::values::{CPU, Compare, Difference};
+use shardlens_shared::values::{CPU, CompareUnit, Comparison};
 
 use super::{Device, NewReduction, Operation, Reduced};
 use crate::error::{Error, Result};
@@ -12,17 +12,16 @@ pub struct Cpu;
 
 #[async_trait(?Send)]
 impl Device for Cpu {
-    fn supports(&self, _: Operation, _: Matrix) -> bool {
+    fn supports(&self, _: Operation) -> bool {
         true
     }
 
-    fn tile_size(&self, operation: Operation, matrix: Matrix) -> TileSize {
-        let elements = match operation {
+    fn tile_size(&self, operation: Operation, _: Matrix) -> TileSize {
+        match operation {
             // The caller holds all of these values anyway, so smaller tiles would only add reads.
-            Operation::Decode => u64::MAX,
-            _ => matrix.usual_tile_elements(),
-        };
-        TileSize { elements, longest_side: u64::MAX }
+            Operation::Decode => TileSize::AtMost { elements: u64::MAX, longest_side: u64::MAX },
+            _ => TileSize::Usual,
+        }
     }
 
     fn decode(&self, tile: &Tile) -> Result<Vec<f32>> {
@@ -44,16 +43,10 @@ impl Device for Cpu {
 
     async fn compare(
         &self,
-        unit: &Compare,
+        unit: &CompareUnit,
         fetcher: &mut Fetcher<'_>,
         on_progress: OnProgress<'_>,
-    ) -> Result<Difference> {
-        let mut is_wanted = true;
-        let advance = |bytes| {
-            is_wanted = on_progress(bytes);
-            is_wanted
-        };
-        let difference = unit.run(fetcher, advance).await;
-        if is_wanted { Ok(difference?) } else { Err(Error::Cancelled) }
+    ) -> Result<Comparison> {
+        unit.run(fetcher, on_progress).await?.ok_or(Error::Cancelled)
     }
 }

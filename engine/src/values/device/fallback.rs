@@ -28,8 +28,8 @@ impl GpuWithFallback {
 
 #[async_trait(?Send)]
 impl Device for GpuWithFallback {
-    fn supports(&self, operation: Operation, matrix: Matrix) -> bool {
-        !self.gpu.has_failed() && self.gpu.supports(operation, matrix)
+    fn supports(&self, operation: Operation) -> bool {
+        !self.gpu.has_failed() && self.gpu.supports(operation)
     }
 
     fn tile_size(&self, operation: Operation, matrix: Matrix) -> TileSize {
@@ -63,6 +63,7 @@ impl Device for GpuWithFallback {
 mod tests {
     use shardlens_shared::quant::{Fetcher, Part, Recipe};
     use shardlens_shared::source::memory::Memory;
+    use shardlens_shared::tensor::TensorView;
     use shardlens_shared::values::{CPU, Reduction};
 
     use super::*;
@@ -77,11 +78,12 @@ mod tests {
     async fn plot(device: &dyn Device, before_tile: impl Fn(usize) -> bool) -> Result<Reduced> {
         let source = Memory::from_iter([("bytes", BYTES.to_vec())]);
         let recipe = Recipe::of_bytes(Part { at: Arc::new("dropped://bytes".parse().unwrap()), offset: 0, bytes: 4 });
-        let (matrix, window) = (Matrix::of(&recipe), recipe.whole());
+        let view = TensorView::stored(&[4], recipe).unwrap();
+        let (matrix, window) = (Matrix::of(&view), view.whole());
         let count = std::cell::Cell::new(0);
         let on_progress = |_| before_tile(count.replace(count.get() + 1));
         let mut fetcher = Fetcher::new(&source);
-        let mut windows = matrix.cut(&window, TileSize { elements: 1, longest_side: 1 });
+        let mut windows = matrix.cut(&window, TileSize::AtMost { elements: 1, longest_side: 1 });
         let mut tiles = TileStream::new(matrix, &mut fetcher, &mut windows).with_progress(&on_progress);
         device.reduce(&mut tiles, &|| Reduction::with_plot(&window, [4, 4])).await
     }

@@ -7,9 +7,9 @@ mod gpu;
 
 use async_trait::async_trait;
 use shardlens_shared::quant::{Fetcher, Tile};
-use shardlens_shared::values::{Compare, Difference, Reduction};
+use shardlens_shared::values::{CompareUnit, Comparison, Reduction};
 
-pub use choose::{DeviceChoice, Workload, choose, ensure_gpu};
+pub use choose::{DeviceChoice, Trial, Workload, choose, ensure_gpu};
 pub use cpu::Cpu;
 
 use super::tiles::{Matrix, OnProgress, TileSize, TileStream};
@@ -20,7 +20,10 @@ pub enum Operation {
     /// Turn codes into values.
     Decode,
     /// Compute exact statistics.
-    Measure,
+    Measure {
+        /// Whether some values may not fit `f32`.
+        is_wide: bool,
+    },
     /// Compute a picture and a histogram, along with statistics.
     Plot,
     /// Anything that reads two weights.
@@ -38,7 +41,7 @@ pub type NewReduction<'a> = &'a dyn Fn() -> Reduction;
 
 #[async_trait(?Send)]
 pub trait Device: Send + Sync {
-    fn supports(&self, operation: Operation, matrix: Matrix) -> bool;
+    fn supports(&self, operation: Operation) -> bool;
 
     fn tile_size(&self, operation: Operation, matrix: Matrix) -> TileSize;
 
@@ -49,12 +52,12 @@ pub trait Device: Send + Sync {
     async fn reduce(&self, tiles: &mut TileStream<'_, '_>, new_reduction: NewReduction<'_>) -> Result<Reduced>;
 
     /// Only a device that supports [`Operation::Compare`] implements this.
-    async fn compare(&self, _: &Compare, _: &mut Fetcher<'_>, _: OnProgress<'_>) -> Result<Difference> {
+    async fn compare(&self, _: &CompareUnit, _: &mut Fetcher<'_>, _: OnProgress<'_>) -> Result<Comparison> {
         Err(Error::Internal("this device cannot compare weights".to_owned()))
     }
 }
 
 /// `device` if it can do this work, and else the CPU, which can do any.
-pub fn or_cpu<'a>(device: &'a dyn Device, operation: Operation, matrix: Matrix) -> &'a dyn Device {
-    if device.supports(operation, matrix) { device } else { &Cpu }
+pub fn or_cpu(device: &dyn Device, operation: Operation) -> &dyn Device {
+    if device.supports(operation) { device } else { &Cpu }
 }

@@ -185,18 +185,17 @@ impl Gpu {
 
 #[async_trait(?Send)]
 impl Device for Gpu {
-    fn supports(&self, operation: Operation, matrix: Matrix) -> bool {
+    fn supports(&self, operation: Operation) -> bool {
         // The shader sums in `f32`, which is enough for a picture but not for exact statistics.
-        let loses_precision = operation == Operation::Measure && matrix.exceeds_f32();
-        Self::has_shader_for(operation) && !loses_precision
+        Self::has_shader_for(operation) && operation != Operation::Measure { is_wide: true }
     }
 
     fn tile_size(&self, _: Operation, matrix: Matrix) -> TileSize {
         let limits = self.device.limits();
         // A value takes at most four words: itself, its scale, its zero point and its bias.
         let fits_buffers = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size) / 16;
-        let fits_memory = TILE_BYTES * 8 / u64::from(matrix.bits_per_code().max(4));
-        TileSize { elements: fits_buffers.min(fits_memory), longest_side: LONGEST_SIDE }
+        let fits_memory = TILE_BYTES * 8 / u64::from(matrix.view.bits_per_value().max(4));
+        TileSize::AtMost { elements: fits_buffers.min(fits_memory), longest_side: LONGEST_SIDE }
     }
 
     fn decode(&self, tile: &Tile) -> Result<Vec<f32>> {
