@@ -33,7 +33,8 @@ fn outcomes<Old, New>(
 
 fn comparisons(units: &[CompareUnit], results: &[Result<Difference, String>]) -> Vec<Result<Comparison, String>> {
     // A difference does not tell on which side its NaN are, so they all count as new.
-    let convert = |&difference: &Difference| Comparison { difference, new_nan: difference.non_finite, new_inf: 0 };
+    let convert =
+        |&difference: &Difference| Comparison { difference, new_nan: difference.non_finite, ..Comparison::default() };
     outcomes(units.iter().map(|unit| Compare::of(unit).is_some()), results, convert)
 }
 

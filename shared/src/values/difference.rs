@@ -31,6 +31,9 @@ pub struct Comparison {
     pub new_nan: u64,
     /// The same for infinities.
     pub new_inf: u64,
+    /// The largest mean squared gap in any stretch of rows that has lost most of its values.
+    #[serde(default)]
+    pub ruined_mean_square: f64,
 }
 
 impl Difference {
@@ -56,6 +59,12 @@ impl Difference {
         }
     }
 
+    /// The multiple of the base that is closest to the other side, unless the base is all zero.
+    pub(crate) fn gain(&self) -> Option<f64> {
+        let product = (self.base_squares + self.other_squares - self.gap_squares) / 2.0;
+        Some(product / self.base_squares).filter(|gain| gain.is_finite())
+    }
+
     pub fn cosine(&self) -> Option<f64> {
         let norms = self.base_squares.sqrt() * self.other_squares.sqrt();
         let cosine = (self.base_squares + self.other_squares - self.gap_squares) / 2.0 / norms;
@@ -68,6 +77,7 @@ impl Comparison {
         self.difference.merge(&other.difference);
         self.new_nan += other.new_nan;
         self.new_inf += other.new_inf;
+        self.ruined_mean_square = self.ruined_mean_square.max(other.ruined_mean_square);
     }
 
     /// Adds two tiles of one window.
@@ -81,9 +91,17 @@ impl Comparison {
             base.decode(rows.clone(), &mut before);
             other.decode(rows, &mut after);
             match of_finite(&before, &after) {
-                Some(difference) => self.difference.merge(&difference),
+                Some(difference) => self.add_stretch(&difference),
                 None => before.iter().zip(&after).for_each(|(&a, &b)| self.add_pair(a.into(), b.into())),
             }
+        }
+    }
+
+    fn add_stretch(&mut self, stretch: &Difference) {
+        self.difference.merge(stretch);
+        // That is a relative error of over 0.7, in enough values for it to be no accident.
+        if stretch.gap_squares > 0.5 * stretch.base_squares && stretch.elements >= 256 {
+            self.ruined_mean_square = self.ruined_mean_square.max(stretch.gap_squares / stretch.elements as f64);
         }
     }
 

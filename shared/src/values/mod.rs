@@ -6,6 +6,7 @@ mod fit;
 pub mod paint;
 mod preview;
 mod reduction;
+mod rounding;
 mod stats;
 mod units;
 
@@ -15,6 +16,7 @@ pub use fit::{Fit, Precision};
 pub use preview::{Address, Cells, CodeUse, Frame, Histogram, Move, Picture, Point, Preview, PreviewRequest, Tick};
 pub(crate) use preview::{code_use, saturated};
 pub use reduction::{FINE_BITS, Plot, Reduction};
+pub(crate) use rounding::ErrorBound;
 pub use stats::Stats;
 pub use units::{CompareUnit, ScanUnit};
 

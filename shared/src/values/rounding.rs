@@ -1,0 +1,86 @@
+//! How far a quantized weight may be from its source. `docs/comparing.md` has the rule and its calibration.
+
+use super::{Comparison, Difference};
+use crate::quant::{Groups, Levels, Recipe, Weight};
+
+/// A format may be this many times worse than on Gaussian weights. Real weights have heavier tails,
+/// and GPTQ or an importance matrix trade error in the weights for less in the outputs.
+const MARGIN: f64 = 2.5;
+
+/// Integers that share a scale among more values than this suffer from every outlier among them.
+const FINE_GROUP: u64 = 128;
+const COARSE_MARGIN: f64 = 5.0;
+
+/// No format may be further off than this. A weight that was zeroed has an error of 1.
+const LARGEST_ERROR: f64 = 0.85;
+
+/// A gain this far from 1 is no rounding, whatever the format.
+const GAIN_TOLERANCE: f64 = 0.05;
+
+/// The largest relative L2 error that a format explains.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ErrorBound(pub f64);
+
+impl ErrorBound {
+    /// `None` for a plain float of 16 bits or more, or a plain integer: those must match value by value.
+    pub fn of(weight: &Weight) -> Option<Self> {
+        let usual = match weight.recipe() {
+            Ok(recipe) => usual_error(recipe)?,
+            // A block type without a recipe is known by its size alone.
+            Err(_) if weight.is_quantized() => gaussian_error(weight.bits_per_weight()? as u8),
+            Err(_) => return None,
+        };
+        Some(Self((MARGIN * usual).min(LARGEST_ERROR)))
+    }
+
+    /// Whether rounding to this format explains all that was `found` between a source and its quantization.
+    pub fn admits(self, found: &Comparison) -> bool {
+        let difference = &found.difference;
+        let is_close = difference.relative_error().is_some_and(|error| error <= self.0);
+        is_close && difference.non_finite == 0 && !has_wrong_gain(difference) && !self.has_ruined_stretch(found)
+    }
+
+    /// One lost row hardly moves the error of a whole matrix, so it is looked for by itself. In the
+    /// coarsest formats even sound rows look ruined.
+    pub fn has_ruined_stretch(self, found: &Comparison) -> bool {
+        let mean_square = found.difference.base_squares / found.difference.elements.max(1) as f64;
+        self.0 < LARGEST_ERROR && found.ruined_mean_square > 0.25 * mean_square
+    }
+}
+
+/// Rounding keeps the size of the values, but for a shrinkage by about the square of its error.
+fn has_wrong_gain(difference: &Difference) -> bool {
+    let (Some(gain), Some(cosine)) = (difference.gain(), difference.cosine()) else { return false };
+    let squared_error = 1.0 - cosine * cosine;
+    (gain - 1.0).abs() > GAIN_TOLERANCE + 1.5 * squared_error
+}
+
+fn usual_error(recipe: &Recipe) -> Option<f64> {
+    // A float's error follows the size of each value, so the size of its groups does not matter.
+    match recipe.levels {
+        Levels::E4M3 | Levels::E4M3Fnuz => return Some(0.027),
+        Levels::E5M2 | Levels::E5M2Fnuz => return Some(0.053),
+        Levels::E2M1 => return Some(0.115),
+        _ => {}
+    }
+    let group = match &recipe.scaling.as_ref()?.groups {
+        Groups::Tiles { height, width, .. } => height.saturating_mul(*width),
+        Groups::Flat(length) => *length,
+        Groups::Indexed(_) => recipe.size[1] / recipe.scaling.as_ref()?.scale.size[1].max(1),
+    };
+    Some(gaussian_error(recipe.layout.bits) * if group > FINE_GROUP { COARSE_MARGIN } else { 1.0 })
+}
+
+/// The relative error of the usual formats with integer codes of `bits` bits, on Gaussian weights.
+fn gaussian_error(bits: u8) -> f64 {
+    match bits {
+        0 | 1 => 0.6,
+        2 => 0.33,
+        3 => 0.2,
+        4 => 0.1,
+        5 => 0.045,
+        6 => 0.022,
+        7 => 0.012,
+        _ => 0.007,
+    }
+}
