@@ -36,7 +36,7 @@ pub fn may_hold_codes(stored: &Stored) -> bool {
     let is_narrow_matrix = stored.dtype.may_hold_codes() && is_matrix && !stored.role().contains("scale");
     // bitsandbytes may store its bytes under any dtype, as one column.
     let is_one_column = matches!(stored.shape[..], [(2..), 1]) && stored.role() == "weight";
-    is_narrow_matrix || is_one_column
+    is_narrow_matrix || is_one_column || formats::gguf::may_have_global_scale(stored)
 }
 
 /// What is taken for granted about a model.

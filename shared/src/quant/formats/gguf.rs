@@ -1,6 +1,8 @@
 //! GGUF's block types. Codes and scales share a block, so each type is a map of its bits.
+//!
+//! The types in which one code gives several values have no such map; `tensor::blocks` decodes them.
 
-use crate::quant::module::Stored;
+use crate::quant::module::{Decodable, Module, Reading, Recognised, Stored, slices};
 use crate::quant::{Axis, Bias, Field, Groups, Layout, Levels, Recipe, Scaling, matrix};
 
 const IQ4_LEVELS: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
@@ -71,7 +73,42 @@ fn negated(count: u8) -> Levels {
     Levels::Listed((0..count).map(|code| -f32::from(code)).collect())
 }
 
-/// `None` for types that are not made of blocks, for those that are not decoded, and unless each
+/// NVFP4's codes are E2M1, except that it has no minus zero.
+fn nvfp4_levels() -> Levels {
+    Levels::Listed((0..16).map(|code| if code == 8 { 0.0 } else { Levels::E2M1.value(code, 4) as f32 }).collect())
+}
+
+/// NVFP4's scales are E4M3 without a sign, and with numbers in place of its two NaNs.
+fn nvfp4_scale_levels() -> Levels {
+    let level = |code: u64| match code {
+        0x7f => 0.0,
+        0xff => 480.0,
+        _ => Levels::E4M3.value(code & 0x7f, 8) as f32,
+    };
+    Levels::Listed((0..256).map(level).collect())
+}
+
+/// Only NVFP4 draws on a second tensor, which holds its global scale unless that is 1.
+pub fn may_have_global_scale(stored: &Stored) -> bool {
+    stored.tensor.dtype == "NVFP4" && !stored.header.is_big_endian
+}
+
+pub fn recognise(module: &Module) -> Option<Recognised> {
+    let unscaled = Some(module.codes).filter(|codes| may_have_global_scale(codes)).and_then(recipe)?;
+    let global = module.take("scale").or_else(|| module.take_named(&format!("{}.scale", module.codes.name)))?;
+    module.is("NVFP4", || with_global_scale(unscaled, &module.codes.shape, global))
+}
+
+/// A stack of experts has one global scale for each.
+fn with_global_scale(mut recipe: Recipe, shape: &[u64], global: &Stored) -> Reading<Decodable> {
+    if let Some(scaling) = &mut recipe.scaling {
+        let (groups, global) = global.per_slice(scaling.scale.size, slices(shape))?;
+        scaling.scale.scaling = Some(Scaling::new(groups, global).into());
+    }
+    Ok(Decodable { shape: shape.to_vec(), recipe })
+}
+
+/// `None` for types that are not made of blocks, for those that no recipe describes, and unless each
 /// row is one or more whole blocks.
 pub fn recipe(stored: &Stored) -> Option<Recipe> {
     let [_, columns] = matrix(&stored.shape);
@@ -112,6 +149,13 @@ pub fn recipe(stored: &Stored) -> Option<Recipe> {
         "IQ4_XS" => {
             let scale = blocks.sub_scales(8, unsigned(-32), 0, |j| joined(field(4, j * 4, 4), field(2, j * 2, 2)));
             blocks.weights(non_linear(), |n| planar(8, 16, 4, n), scale, None)
+        }
+        "Q1_0" => blocks.weights(Levels::Listed(vec![-1.0, 1.0]), |n| field(2, n, 1), blocks.half(0), None),
+        "Q2_0" => blocks.weights(unsigned(-1), |n| field(2, 2 * n, 2), blocks.half(0), None),
+        "TQ2_0" => blocks.weights(unsigned(-1), |n| planar(0, 32, 2, n), blocks.half(64), None),
+        "NVFP4" => {
+            let scale = blocks.matrix(4, nvfp4_scale_levels(), |j| field(j, 0, 8));
+            blocks.weights(nvfp4_levels(), |n| planar(4, 8, 4, n), scale, None)
         }
         _ => return None,
     })
