@@ -4,8 +4,8 @@ use futures::executor::block_on;
 use proptest::prelude::*;
 use safetensors::Dtype;
 use serde_json::{Value, json};
-use shardlens_shared::check::Opened;
 use shardlens_shared::checkpoint::{Input, Placement};
+use shardlens_shared::model::Checkpoint;
 use shardlens_shared::quant::{Fetcher, Window};
 use shardlens_shared::source::memory::Memory;
 use shardlens_shared::values::Preview;
@@ -93,7 +93,7 @@ fn every_case_on_the_gpu() {
     check_cases(&fixture("quant"), "gpu");
 }
 
-fn in_memory(case: &str) -> (Memory, Opened) {
+fn in_memory(case: &str) -> (Memory, Checkpoint) {
     let paths = std::fs::read_dir(case)
         .unwrap()
         .map(|entry| entry.unwrap())
@@ -101,9 +101,13 @@ fn in_memory(case: &str) -> (Memory, Opened) {
     let source = Memory::from_iter(
         paths.map(|entry| (entry.file_name().into_string().unwrap(), std::fs::read(entry.path()).unwrap())),
     );
-    let opened =
-        block_on(Opened::read(&source, &Input::At("dropped://".parse().unwrap()), &Placement::default(), |_, _, _| ()))
-            .unwrap();
+    let opened = block_on(Checkpoint::open(
+        &source,
+        &Input::At("dropped://".parse().unwrap()),
+        &Placement::default(),
+        |_, _, _| (),
+    ))
+    .unwrap();
     (source, opened)
 }
 
@@ -116,15 +120,18 @@ proptest! {
         for case in folders_in(&fixture("quant")) {
             let (source, opened) = in_memory(&case);
             for Tensor { name, data, .. } in tensors::load(&format!("{case}/expected.safetensors")) {
-                let (recipe, whole) = (opened.find(&name).unwrap().recipe().unwrap(), as_floats(&data));
+                let weight = opened.weights.all.iter().find(|weight| weight.name == name).unwrap();
+                let (view, whole) = (opened.view(weight).unwrap(), as_floats(&data));
+                let size = [view.whole().height(), view.whole().width()];
                 let [rows, columns] = [0, 1].map(|axis| {
-                    let [a, b] = corners[axis].map(|index| index.index(recipe.size[axis] as usize) as u64);
+                    let [a, b] = corners[axis].map(|index| index.index(size[axis] as usize) as u64);
                     a.min(b)..a.max(b) + 1
                 });
                 let positions = rows.clone().flat_map(|row| columns.clone().map(move |column| (row, column)));
-                let expected: Vec<f32> = positions.clone().map(|(row, column)| whole[(row * recipe.size[1] + column) as usize]).collect();
+                let expected: Vec<f32> = positions.clone().map(|(row, column)| whole[(row * size[1] + column) as usize]).collect();
                 let (window, mut decoded) = (Window { rows: rows.clone(), columns: columns.clone() }, Vec::new());
-                let tile = block_on(Fetcher::new(&source).tile(recipe, window)).unwrap();
+                let mut reader = view.reader();
+                let tile = block_on(reader.tile(&mut Fetcher::new(&source), window)).unwrap();
                 tile.decode(rows.clone(), &mut decoded);
                 assert_same(&decoded, &expected, &name);
                 assert_same(&positions.map(|(row, column)| tile.cell(row, (column - columns.start) as usize).value).collect::<Vec<_>>(), &expected, &name);

@@ -77,6 +77,12 @@ pub(super) fn view(checkpoint: &Checkpoint, weight: &Weight) -> Result<TensorVie
     {
         return Ok(view);
     }
+    if let Values::Opaque(bytes, _) = &weight.values
+        && let Some(view) = TensorView::of_blocks(&weight.format, &weight.shape, bytes)
+        && header_of(checkpoint, weight).is_some_and(|header| !header.is_big_endian)
+    {
+        return Ok(view);
+    }
     TensorView::stored(&weight.shape, weight.recipe()?.clone()).map_err(|error| error.to_string())
 }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::inflate::Inflater;
 use super::tile::{Operands, Tile};
 use super::{Bias, Groups, Levels, Part, Recipe, Window};
 use crate::source::{Cost, Location, Source, SourceError};
@@ -14,26 +15,35 @@ const OVERRUN: u64 = 256;
 /// Reads that are remembered, each of a different stored tensor.
 const KEPT: usize = 12;
 
+/// Deflate streams that are kept open. A comparison reads two in turn.
+const KEPT_INFLATERS: usize = 2;
+
 /// Elements in a tile. A local read should stay in the processor's cache; a remote one should be
 /// worth its request.
 pub fn tile_elements(recipes: &[&Recipe]) -> u64 {
-    let is_local = |recipe: &&Recipe| matches!(*recipe.part.at, Location::Path(_));
-    if recipes.iter().all(is_local) { 1 << 18 } else { 1 << 22 }
+    tile_elements_in(recipes.iter().map(|recipe| &*recipe.part.at))
+}
+
+/// The same for values that are in `files`.
+pub(crate) fn tile_elements_in<'a>(files: impl IntoIterator<Item = &'a Location>) -> u64 {
+    if files.into_iter().all(|file| matches!(file, Location::Path(_))) { 1 << 18 } else { 1 << 22 }
 }
 
 /// Keeps its last read of each stored tensor, as neighbouring tiles often need the same bytes.
 pub struct Fetcher<'a> {
     source: &'a dyn Source,
     kept: Vec<(Part, u64, Bytes)>,
+    inflaters: Vec<Inflater>,
     pub cost: Cost,
 }
 
 impl<'a> Fetcher<'a> {
     pub fn new(source: &'a dyn Source) -> Self {
-        Self { source, kept: Vec::new(), cost: Cost::default() }
+        Self { source, kept: Vec::new(), inflaters: Vec::new(), cost: Cost::default() }
     }
 
-    async fn read(&mut self, part: &Part, range: Range<u64>) -> Result<Bytes, SourceError> {
+    /// The bytes of `part` in `range`.
+    pub(crate) async fn read(&mut self, part: &Part, range: Range<u64>) -> Result<Bytes, SourceError> {
         if range.end > part.bytes {
             return Err(SourceError::other("a stored tensor is smaller than its format needs"));
         }
@@ -65,8 +75,7 @@ impl<'a> Fetcher<'a> {
         let bytes = self.read(&recipe.part, cover.clone()).await?;
         let table = match (&recipe.levels, recipe.layout.bits) {
             (Levels::Stored(table), _) => self.values(table, table.whole()).await?,
-            (levels, bits @ ..=8) => (0..1 << bits).map(|code| levels.value(code, bits) as f32).collect(),
-            _ => Vec::new(),
+            (levels, bits) => levels.table(bits),
         };
         let mut operands = Operands::default();
         if let Some(scaling) = &recipe.scaling {
@@ -94,6 +103,26 @@ impl<'a> Fetcher<'a> {
             }
         }
         Ok(Tile::new(recipe, window, bytes, cover.start, &table, operands))
+    }
+
+    /// The same for a `recipe` without scales, whose bytes count in what `member` inflates to.
+    pub(crate) async fn inflated_tile<'r>(
+        &mut self,
+        member: &Part,
+        recipe: &'r Recipe,
+        window: Window,
+    ) -> Result<Tile<'r>, SourceError> {
+        let (cover, offset) = (recipe.layout.cover(&window), recipe.part.offset);
+        if cover.end > recipe.part.bytes {
+            return Err(SourceError::other("a stored tensor is smaller than its format needs"));
+        }
+        let open = self.inflaters.iter().position(|inflater| inflater.member == *member);
+        let mut inflater = open.map_or_else(|| Inflater::new(member.clone()), |n| self.inflaters.remove(n));
+        let bytes = inflater.read(self, offset + cover.start..offset + cover.end).await?;
+        self.inflaters.insert(0, inflater);
+        self.inflaters.truncate(KEPT_INFLATERS);
+        let table = recipe.levels.table(recipe.layout.bits);
+        Ok(Tile::new(recipe, window, bytes, cover.start, &table, Operands::default()))
     }
 
     /// The values of a `window` that fits in memory, row by row.

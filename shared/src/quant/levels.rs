@@ -59,6 +59,12 @@ impl Levels {
         })
     }
 
+    /// The value of each code, if codes have at most eight `bits`.
+    pub(super) fn table(&self, bits: u8) -> Vec<f32> {
+        let codes = if bits <= 8 { 0..1 << bits } else { 0..0 };
+        codes.map(|code| self.value(code, bits) as f32).collect()
+    }
+
     /// The value of a `code` of `bits` bits. A stored table has none until it is read.
     pub fn value(&self, code: u64, bits: u8) -> f64 {
         match self {

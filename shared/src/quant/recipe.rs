@@ -13,7 +13,7 @@ use super::{Levels, Window};
 use crate::source::Location;
 
 /// The most bytes that one read may cover.
-const COVER_BITS: u64 = 8 * (32 << 20);
+pub(crate) const LONGEST_READ: u64 = 32 << 20;
 
 /// The bytes of a stored tensor.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,7 +88,7 @@ impl Axis {
 
     /// How many elements lie within one read.
     fn within_cover(&self) -> u64 {
-        (COVER_BITS / self.stride.max(1)).max(1) * self.period()
+        (8 * LONGEST_READ / self.stride.max(1)).max(1) * self.period()
     }
 }
 
@@ -216,7 +216,7 @@ impl Recipe {
     /// Whether the codes of a `window` that is not empty lie close enough to be read at once.
     pub(crate) fn is_one_read(&self, window: &Window) -> bool {
         let cover = self.layout.cover(window);
-        cover.end - cover.start <= COVER_BITS / 8
+        cover.end - cover.start <= LONGEST_READ
     }
 
     /// This recipe, and those of the scales and tables that it draws on.
@@ -235,6 +235,11 @@ impl Recipe {
             }
         }
         [self].into_iter().chain(inner.into_iter().flat_map(Self::with_dependencies)).collect()
+    }
+
+    /// The bytes of its codes, and of the scales and tables that it draws on.
+    pub(crate) fn byte_ranges(&self) -> Vec<&Part> {
+        self.with_dependencies().into_iter().map(|recipe| &recipe.part).collect()
     }
 
     /// About how many bytes `window` takes to read.

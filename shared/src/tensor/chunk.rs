@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::quant::Recipe;
+use super::encoding::Encoding;
 
 /// A distance in a stored matrix: rows, then columns.
 pub type Offset = [u64; 2];
@@ -22,7 +22,7 @@ pub fn row_axes(rank: usize) -> usize {
 /// An element lies at `origin` plus, for each axis, the offset of its index along that axis.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Chunk {
-    pub recipe: Arc<Recipe>,
+    pub encoding: Arc<Encoding>,
     pub origin: Offset,
     pub axes: Vec<AxisMap>,
     /// Added to each value, in this order.
@@ -49,6 +49,11 @@ impl Run {
 }
 
 impl AxisMap {
+    /// All `size` indices, each a `step` from the last.
+    pub fn even(size: u64, step: Offset) -> Self {
+        Self(vec![Run { indices: 0..size, first: [0, 0], step }])
+    }
+
     /// `None` if the chunk does not hold `index`.
     pub fn offset(&self, index: u64) -> Option<Offset> {
         let run = self.0.get(self.0.partition_point(|run| run.indices.end <= index))?;
@@ -89,20 +94,20 @@ impl AxisMap {
 
 impl Chunk {
     /// `axes` gives the size of each axis, and the step between its neighbours.
-    pub fn new(recipe: Recipe, origin: Offset, axes: impl Iterator<Item = (u64, Offset)>) -> Self {
-        let axes = axes.map(|(size, step)| AxisMap(vec![Run { indices: 0..size, first: [0, 0], step }])).collect();
-        Self { recipe: Arc::new(recipe), origin, axes, added: Vec::new() }
+    pub fn new(encoding: Encoding, origin: Offset, axes: impl Iterator<Item = (u64, Offset)>) -> Self {
+        let axes = axes.map(|(size, step)| AxisMap::even(size, step)).collect();
+        Self { encoding: Arc::new(encoding), origin, axes, added: Vec::new() }
     }
 
-    /// All of a tensor of this `shape`, whose matrix `recipe` decodes.
-    pub fn of_whole(recipe: Recipe, shape: &[u64]) -> Self {
+    /// All of a tensor of this `shape`, whose matrix is stored in this `encoding`.
+    pub fn of_whole(encoding: Encoding, shape: &[u64]) -> Self {
         let split = row_axes(shape.len());
         let product = |sizes: &[u64]| sizes.iter().fold(1u64, |product, &size| product.saturating_mul(size));
         let step = |axis: usize| match axis < split {
             true => [product(&shape[axis + 1..split]), 0],
             false => [0, product(&shape[axis + 1..])],
         };
-        Self::new(recipe, [0, 0], (0..shape.len()).map(|axis| (shape[axis], step(axis))))
+        Self::new(encoding, [0, 0], (0..shape.len()).map(|axis| (shape[axis], step(axis))))
     }
 
     /// The same chunk in a larger view, in which its first element has the index `offsets`.

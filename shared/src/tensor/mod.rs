@@ -1,11 +1,13 @@
 //! A tensor as checks see it, however it is stored.
 //!
 //! A [`Recipe`] decodes one stored matrix. A [`TensorView`] stands above it: its values may lie at
-//! any strides, or in chunks in several files, and a [`Step`] slices, transposes or permutes it
-//! without reading anything. Scan, diff, merge and preview all read a view a window at a time, so
-//! memory never grows with the tensor.
+//! any strides, in chunks in several files, in a deflate stream or in blocks that no recipe
+//! describes. A [`Step`] slices, transposes or permutes it without reading anything. Scan, diff,
+//! merge and preview all read a view a window at a time, so memory never grows with the tensor.
 
+mod blocks;
 mod chunk;
+mod encoding;
 mod pieces;
 mod reader;
 mod step;
@@ -19,7 +21,9 @@ use serde::{Deserialize, Serialize};
 pub use reader::{ViewReader, common_tiles};
 pub use step::Step;
 
+use self::blocks::BlockMatrix;
 use self::chunk::Chunk;
+use self::encoding::Encoding;
 use crate::human;
 use crate::quant::{Part, Recipe, Window, matrix};
 use crate::source::Location;
@@ -71,6 +75,27 @@ impl TensorView {
         Self::of_matrix(Recipe::of_bytes(part))
     }
 
+    /// A tensor of a GGUF type in which one code gives several values. `None` for any other `dtype`,
+    /// and unless `bytes` hold rows of whole blocks.
+    pub(crate) fn of_blocks(dtype: &str, shape: &[u64], bytes: &Part) -> Option<Self> {
+        let blocks = Encoding::Blocks(BlockMatrix::new(dtype, matrix(shape), bytes)?);
+        Some(Self::new(shape.to_vec(), Content::Gathered(vec![Chunk::of_whole(blocks, shape)])))
+    }
+
+    /// The same tensor within a deflated zip member. The view's byte ranges are taken to count in
+    /// what the raw deflate stream in `member` inflates to. Its values must be plain.
+    pub fn inflated_from(&self, member: Part) -> Result<Self, ViewError> {
+        let inflated = |chunk: Chunk| match &*chunk.encoding {
+            Encoding::Recipe(recipe) if recipe.with_dependencies().len() == 1 => {
+                let encoding = Encoding::Deflated { member: member.clone(), recipe: recipe.clone() };
+                Ok(Chunk { encoding: Arc::new(encoding), ..chunk })
+            }
+            _ => Err(ViewError("only plain values are read from a deflated member".to_owned())),
+        };
+        let chunks = self.chunks().into_iter().map(inflated).collect::<Result<_, _>>()?;
+        Ok(Self::new(self.shape().to_vec(), Content::Gathered(chunks)))
+    }
+
     /// A tensor within `storage`, which is one row of values. Its first element is at `offset`, and
     /// a step along each axis moves by that axis's stride. All are counted in elements.
     pub fn strided(storage: Recipe, offset: u64, shape: &[u64], strides: &[u64]) -> Result<Self, ViewError> {
@@ -86,7 +111,7 @@ impl TensorView {
             return Err(ViewError(format!("it reaches past the {} of its storage", human::count(length, "element"))));
         }
         let steps = strides.iter().map(|&stride| [0, stride]);
-        let chunk = Chunk::new(storage, [0, offset], shape.iter().copied().zip(steps));
+        let chunk = Chunk::new(Encoding::Recipe(storage), [0, offset], shape.iter().copied().zip(steps));
         Ok(Self::new(shape.to_vec(), Content::Gathered(vec![chunk])))
     }
 
@@ -127,12 +152,25 @@ impl TensorView {
         }
     }
 
-    /// Those of all the stored matrices that hold its values.
+    /// Those of the stored matrices that hold its values. Matrices of blocks have none.
     pub(crate) fn recipes(&self) -> Vec<&Recipe> {
         match &self.0.content {
             Content::Stored(recipe) => vec![recipe],
-            Content::Gathered(chunks) => chunks.iter().map(|chunk| &*chunk.recipe).collect(),
+            Content::Gathered(chunks) => chunks.iter().filter_map(|chunk| chunk.encoding.recipe()).collect(),
         }
+    }
+
+    fn byte_ranges(&self) -> Vec<&Part> {
+        match &self.0.content {
+            Content::Stored(recipe) => recipe.byte_ranges(),
+            Content::Gathered(chunks) => chunks.iter().flat_map(|chunk| chunk.encoding.byte_ranges()).collect(),
+        }
+    }
+
+    /// Whether it can only be read front to back, so that sharing it out would repeat work.
+    pub fn is_sequential(&self) -> bool {
+        let is_deflated = |chunk: &Chunk| matches!(*chunk.encoding, Encoding::Deflated { .. });
+        matches!(&self.0.content, Content::Gathered(chunks) if chunks.iter().any(is_deflated))
     }
 
     /// The files that its values and their scales are in, each once.
@@ -155,12 +193,15 @@ impl TensorView {
 
     /// About how many stored bytes `window` takes to read.
     pub fn bytes_in(&self, window: &Window) -> u64 {
-        self.recipes().first().map_or(0, |recipe| recipe.bytes_in(window))
+        match &self.0.content {
+            Content::Stored(recipe) => recipe.bytes_in(window),
+            Content::Gathered(chunks) => chunks.first().map_or(0, |chunk| chunk.encoding.bytes_in(window)),
+        }
     }
 
     fn chunks(&self) -> Vec<Chunk> {
         match &self.0.content {
-            Content::Stored(recipe) => vec![Chunk::of_whole(recipe.clone(), self.shape())],
+            Content::Stored(recipe) => vec![Chunk::of_whole(Encoding::Recipe(recipe.clone()), self.shape())],
             Content::Gathered(chunks) => chunks.clone(),
         }
     }
@@ -170,15 +211,16 @@ impl TensorView {
     pub(crate) fn even_steps(&self) -> Option<(&Recipe, [u64; 2], Vec<[u64; 2]>)> {
         let Content::Gathered(chunks) = &self.0.content else { return None };
         let [chunk] = &chunks[..] else { return None };
+        let Encoding::Recipe(recipe) = &*chunk.encoding else { return None };
         let (first, steps) = chunk.even_steps()?;
-        Some((&chunk.recipe, first, steps))
+        Some((recipe, first, steps))
     }
 }
 
 /// The files that `views` draw on, each once.
 pub(crate) fn files_of<'a>(views: impl IntoIterator<Item = &'a TensorView>) -> Vec<&'a Location> {
-    let recipes = views.into_iter().flat_map(TensorView::recipes).flat_map(Recipe::with_dependencies);
-    let files: indexmap::IndexSet<&Location> = recipes.map(|recipe| &*recipe.part.at).collect();
+    let ranges = views.into_iter().flat_map(TensorView::byte_ranges);
+    let files: indexmap::IndexSet<&Location> = ranges.map(|range| &*range.at).collect();
     files.into_iter().collect()
 }
 

@@ -74,7 +74,7 @@ fn divide<'a>(chunk: &'a Chunk, rows: &[Line], columns: &[Line], pieces: &mut Ve
     let stored = Window { rows: first[0]..last[0] + 1, columns: first[1]..last[1] + 1 };
 
     let needed = (rows.len() * columns.len()) as u64;
-    let is_bounded = stored.elements() <= MOST_ELEMENTS && chunk.recipe.is_one_read(&stored);
+    let is_bounded = stored.elements() <= MOST_ELEMENTS && chunk.encoding.is_one_read(&stored);
     let is_dense = stored.elements() <= SMALL_ELEMENTS.max(MOST_WASTE * needed);
     if is_bounded && is_dense || needed == 1 {
         pieces.push(Piece { chunk, stored, rows: rows.to_vec(), columns: columns.to_vec() });

@@ -2,7 +2,7 @@
 
 use super::chunk::Chunk;
 use super::pieces::pieces;
-use super::{Content, TensorView};
+use super::{Content, TensorView, files_of};
 use crate::quant::{self, Fetcher, Layout, Levels, Recipe, Tile, Window};
 use crate::source::SourceError;
 
@@ -57,9 +57,9 @@ impl TensorView {
 
 /// Cuts `window` into tiles that suit the CPU for all of `views`, which have one size.
 pub fn common_tiles(views: &[&TensorView], window: &Window) -> impl Iterator<Item = Window> + Send + use<> {
-    let recipes: Vec<&Recipe> = views.iter().flat_map(|view| view.recipes()).collect();
+    let usual = quant::tile_elements_in(files_of(views.iter().copied()));
     let is_transposed = views.iter().any(|view| view.is_transposed());
-    cut(views, window, if is_transposed { SQUARE_SIDE * SQUARE_SIDE } else { quant::tile_elements(&recipes) })
+    cut(views, window, if is_transposed { SQUARE_SIDE * SQUARE_SIDE } else { usual })
 }
 
 fn cut(views: &[&TensorView], window: &Window, elements: u64) -> impl Iterator<Item = Window> + Send + use<> {
@@ -83,49 +83,58 @@ impl ViewReader<'_> {
         };
         let whole = self.view.whole();
         let is_inside = window.rows.end <= whole.rows.end && window.columns.end <= whole.columns.end;
-        let Some(first) = chunks.first().filter(|_| is_inside && window.elements() > 0) else {
+        let Some(first) = self.view.byte_ranges().into_iter().next().filter(|_| is_inside && window.elements() > 0)
+        else {
             return Err(SourceError::other("the window lies outside the tensor"));
         };
         let (bits, shape) = (self.view.bits_per_value(), self.view.shape());
-        let (levels, bytes) = if self.view.exceeds_f32() {
-            let codes = gather(fetcher, chunks, shape, &window, codes_of).await?;
-            let bytes = codes.into_iter().flat_map(|code| code.to_le_bytes().into_iter().take(usize::from(bits / 8)));
-            (first.recipe.levels.clone(), bytes.collect::<Vec<u8>>())
-        } else {
-            let values = gather(fetcher, chunks, shape, &window, values_of).await?;
-            (Levels::F32, values.into_iter().flat_map(f32::to_le_bytes).collect())
+        let (levels, bytes) = match self.view.recipes().into_iter().find(|recipe| recipe.exceeds_f32()) {
+            Some(wide) => {
+                let codes = gather_codes(fetcher, chunks, shape, &window).await?;
+                let bytes =
+                    codes.into_iter().flat_map(|code| code.to_le_bytes().into_iter().take(usize::from(bits / 8)));
+                (wide.levels.clone(), bytes.collect::<Vec<u8>>())
+            }
+            None => {
+                let values = gather_values(fetcher, chunks, shape, &window).await?;
+                (Levels::F32, values.into_iter().flat_map(f32::to_le_bytes).collect())
+            }
         };
         let layout = Layout::in_rows(bits, window.width() * u64::from(bits));
-        let recipe = Recipe::new([whole.height(), whole.width()], first.recipe.part.clone(), layout, levels);
+        let recipe = Recipe::new([whole.height(), whole.width()], first.clone(), layout, levels);
         Ok(Tile::of_gathered(self.gathered.insert(recipe), window, bytes.into()))
     }
 }
 
-/// Fills `window` with what `decode` makes of the stored tiles that it draws on.
-async fn gather<T: Copy + Default>(
+/// The values in `window` of a view of this `shape`, from all the chunks that it draws on.
+async fn gather_values(
     fetcher: &mut Fetcher<'_>,
     chunks: &[Chunk],
     shape: &[u64],
     window: &Window,
-    decode: fn(&Tile, &Chunk) -> Vec<T>,
-) -> Result<Vec<T>, SourceError> {
-    let mut gathered = vec![T::default(); window.elements() as usize];
+) -> Result<Vec<f32>, SourceError> {
+    let mut gathered = vec![0.0; window.elements() as usize];
     for piece in chunks.iter().flat_map(|chunk| pieces(chunk, shape, window)) {
-        let tile = fetcher.tile(&piece.chunk.recipe, piece.stored.clone()).await?;
-        piece.land(&decode(&tile, piece.chunk), &mut gathered, window.width() as usize);
+        let mut values = piece.chunk.encoding.values(fetcher, &piece.stored).await?;
+        for constant in &piece.chunk.added {
+            values.iter_mut().for_each(|value| *value += constant);
+        }
+        piece.land(&values, &mut gathered, window.width() as usize);
     }
     Ok(gathered)
 }
 
-fn values_of(tile: &Tile, chunk: &Chunk) -> Vec<f32> {
-    let mut values = Vec::new();
-    tile.decode(tile.window.rows.clone(), &mut values);
-    for constant in &chunk.added {
-        values.iter_mut().for_each(|value| *value += constant);
+/// The same as codes, for values that `f32` would round.
+async fn gather_codes(
+    fetcher: &mut Fetcher<'_>,
+    chunks: &[Chunk],
+    shape: &[u64],
+    window: &Window,
+) -> Result<Vec<u64>, SourceError> {
+    let mut gathered = vec![0; window.elements() as usize];
+    for piece in chunks.iter().flat_map(|chunk| pieces(chunk, shape, window)) {
+        let codes = piece.chunk.encoding.codes(fetcher, &piece.stored).await?;
+        piece.land(&codes, &mut gathered, window.width() as usize);
     }
-    values
-}
-
-fn codes_of(tile: &Tile, _: &Chunk) -> Vec<u64> {
-    tile.window.rows.clone().flat_map(|row| tile.codes(row)).collect()
+    Ok(gathered)
 }

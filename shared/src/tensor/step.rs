@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::chunk::{Chunk, add};
+use super::chunk::{AxisMap, Chunk, add};
 use super::{Content, TensorView, ViewError};
 use crate::human;
 
@@ -19,6 +19,8 @@ pub enum Step {
     Permute { axis: usize, order: Vec<u64> },
     /// Adds a constant to every value.
     Add(f32),
+    /// Adds a last axis of size one.
+    AppendAxis,
 }
 
 impl Step {
@@ -41,6 +43,7 @@ impl Step {
             Self::Transpose(a, b) if *a.max(b) < shape.len() => new.swap(*a, *b),
             Self::Permute { axis, order } if is_permutation(order, *shape.get(*axis)?) => {}
             Self::Add(_) => {}
+            Self::AppendAxis => new.push(1),
             _ => return None,
         }
         Some(new)
@@ -54,6 +57,7 @@ impl Step {
             Self::Transpose(a, b) => chunk.axes.swap(*a, *b),
             Self::Permute { axis, order } => chunk.axes[*axis] = chunk.axes[*axis].permuted(order),
             Self::Add(constant) => chunk.added.push(*constant),
+            Self::AppendAxis => chunk.axes.push(AxisMap::even(1, [0, 0])),
         }
         chunk.axes.iter().all(|axis| !axis.is_empty()).then_some(chunk)
     }

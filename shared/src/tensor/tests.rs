@@ -39,6 +39,7 @@ impl Dense {
                 Step::Transpose(a, b) => index.swap(*a, *b),
                 Step::Permute { axis, order } => index[*axis] = order[index[*axis] as usize],
                 Step::Add(constant) => return self.at(&index) + constant,
+                Step::AppendAxis => _ = index.pop(),
             }
             self.at(&index)
         };
@@ -182,4 +183,45 @@ fn what_is_no_tensor_is_refused_with_its_cause() {
     for step in [Step::slice(0, 1..3), Step::Transpose(0, 2), Step::Permute { axis: 0, order: vec![1, 1] }] {
         assert!(half.apply(&step).is_err(), "{step:?}");
     }
+}
+
+/// The view of what `files` holds in its one file, after that file is deflated and then spoiled by `spoil`.
+fn deflated(files: &mut Memory, view: &TensorView, spoil: impl Fn(&mut Vec<u8>)) -> TensorView {
+    let mut stream = miniz_oxide::deflate::compress_to_vec(files.0.values().next().unwrap(), 1);
+    spoil(&mut stream);
+    let size = [1, stream.len() as u64];
+    view.inflated_from(store(files, stream, size, Levels::Unsigned(0), 8).part).unwrap()
+}
+
+#[test]
+fn a_deflated_matrix_is_read_in_any_order_and_is_one_unit() {
+    let (mut files, dense) = (Memory::default(), Dense::counting(&[600, 1000]));
+    let plain = in_c_order(&mut files, &dense);
+    let view = deflated(&mut files, &plain, |_| ());
+    assert_eq!(view.files(), [&Location::Dropped("file-1".to_owned())]);
+
+    // The first read leaves bookmarks, from which those that go back start.
+    let mut fetcher = Fetcher::new(&files);
+    for row in [599, 300, 301, 0, 550] {
+        let values = block_on(view.read(&mut fetcher, &Window { rows: row..row + 1, columns: 0..1000 })).unwrap();
+        assert_eq!(values, dense.values[row as usize * 1000..][..1000]);
+    }
+    let column = view.apply(&Step::Select { axis: 1, index: 7 }).unwrap();
+    assert_eq!(read(&files, &column, &column.whole()), dense.after(&Step::Select { axis: 1, index: 7 }).values);
+
+    let huge = Window::whole([1 << 20, 1 << 10]);
+    assert_eq!([&plain, &view].map(|view| crate::values::unit_windows([view], &huge).len()), [16, 1]);
+}
+
+#[test]
+fn a_spoiled_deflate_stream_is_refused_with_its_cause() {
+    let error = |spoil: fn(&mut Vec<u8>)| {
+        let mut files = Memory::default();
+        let plain = in_fortran_order(&mut files, &Dense::counting(&[20, 30]));
+        let view = deflated(&mut files, &plain, spoil);
+        block_on(view.read(&mut Fetcher::new(&files), &view.whole())).unwrap_err().message
+    };
+    assert!(error(|stream| stream.truncate(100)).ends_with("its deflated data ends before its values do"));
+    // No block has the type 3.
+    assert!(error(|stream| stream[0] |= 0b110).ends_with("its deflated data is damaged"));
 }

@@ -22,12 +22,20 @@ pub use units::{CompareUnit, ScanUnit};
 
 pub use crate::compat::preview::Subjects;
 pub use crate::compat::units::{Compare, Delta, Measure};
+use crate::quant::Window;
+use crate::tensor::TensorView;
 
 /// What results name as their device when no graphics adapter did the work.
 pub const CPU: &str = "cpu";
 
 /// Elements in a piece of work: enough to dwarf its bookkeeping, and few enough to share out.
 pub const UNIT_ELEMENTS: u64 = 1 << 26;
+
+/// Cuts `window` of `views` into units of work. What can only be read front to back is one unit.
+pub(crate) fn unit_windows<'a>(views: impl IntoIterator<Item = &'a TensorView>, window: &Window) -> Vec<Window> {
+    let is_sequential = views.into_iter().any(TensorView::is_sequential);
+    window.split(if is_sequential { window.elements() } else { UNIT_ELEMENTS }).collect()
+}
 
 /// Values that are summed side by side, which lets the compiler use vector instructions.
 const LANES: usize = 8;

@@ -6,7 +6,7 @@ use crate::pairing::Operand;
 use crate::quant::Window;
 use crate::request::DiffDepth;
 use crate::tensor::TensorView;
-use crate::values::{CompareUnit, Comparison, ExpectedDelta, UNIT_ELEMENTS};
+use crate::values::{CompareUnit, Comparison, ExpectedDelta, unit_windows};
 
 /// A sample is this many stretches of this many values, spread through each tensor.
 const SAMPLES: usize = 4;
@@ -68,7 +68,7 @@ impl Planner {
     ) -> Range<usize> {
         let windows: Vec<Window> = match self.depth {
             DiffDepth::Headers => Vec::new(),
-            DiffDepth::Full => window.split(UNIT_ELEMENTS).collect(),
+            DiffDepth::Full => unit_windows(base.into_iter().chain([other]), window),
             DiffDepth::Sample => {
                 let spacing = window.split(SAMPLE_ELEMENTS).count().div_ceil(SAMPLES).max(1);
                 window.split(SAMPLE_ELEMENTS).step_by(spacing).collect()

@@ -12,7 +12,7 @@ use crate::model::{Checkpoint, TensorRef};
 use crate::quant::{Values, Weight};
 use crate::report::{Details, Report, ScanDetails, Scanned};
 use crate::tensor::TensorView;
-use crate::values::{ScanUnit, Stats, UNIT_ELEMENTS};
+use crate::values::{ScanUnit, Stats, unit_windows};
 use crate::verdict::{self, CheckDepth, Code, Finding, Inventory, Severity, State, Status};
 
 /// Something for each part of a weight that is measured.
@@ -56,7 +56,8 @@ impl<'a> ScanCheck<'a> {
 
     fn add_units(&mut self, view: &TensorView) -> Range<usize> {
         let first = self.units.len();
-        self.units.extend(view.whole().split(UNIT_ELEMENTS).map(|window| ScanUnit { view: view.clone(), window }));
+        let windows = unit_windows([view], &view.whole());
+        self.units.extend(windows.into_iter().map(|window| ScanUnit { view: view.clone(), window }));
         first..self.units.len()
     }
 

@@ -2,6 +2,7 @@
 
 mod compat;
 mod diff;
+mod formats;
 mod merge;
 mod mutations;
 mod scan;
