@@ -94,6 +94,14 @@ fn a_record_keeps_its_own_digest_apart_from_its_source_s() {
         checks_each(&["all.bin", "cut/0.bin"], &document);
         verify(&with_files(&["cut/0.bin"]), document).is("incomplete").finds("not-checked", "all.bin");
     }
+    let (old, new) = (sha256("old/m.bin"), sha256("m.bin"));
+    let namesakes = json!([{ "path": "m.bin", "sha256": new, "source_path": "old/m.bin", "source_sha256": old }]);
+    checks_each(&["m.bin", "old/m.bin"], namesakes);
+    let peers =
+        json!([{ "shard": "all.bin", "shard_sha256": whole, "piece": "cut/0.bin", "piece_sha256": piece, "bytes": 9 }]);
+    checks_each(&["all.bin", "cut/0.bin"], peers);
+    let rivals = json!([{ "shard": "all.bin", "lfs_sha256": whole, "local_path": "cut/0.bin", "sha256": piece }]);
+    verify(&with_files(&["cut/0.bin"]), rivals).lacks("digest-mismatch");
     let range = |offset| json!({ "file": "all.bin", "offset": offset, "sha256": sha256([offset]) });
     verify(&with_files(&["all.bin"]), json!([range(0), range(4)])).is("incomplete");
 }
@@ -106,6 +114,12 @@ fn every_path_of_a_record_is_looked_for() {
         sandbox.write("list", records.to_string());
         sandbox.json("verify list --depth headers").is(status);
     }
+    for record in [
+        json!({ "data_path": "x/a.bin", "label_path": "y/a.bin", "rows": 3 }),
+        json!({ "tokens_file": "x/a.bin", "text_file": "y/a.txt" }),
+    ] {
+        assert_eq!(verify(&Sandbox::new(), json!([record])).list("files").len(), 2, "{record}");
+    }
 }
 
 #[test]
@@ -115,6 +129,7 @@ fn the_path_of_a_log_is_no_shard() {
         json!({ "name_pattern": "s{shard}.dat", "shards": [{ "shard": 0, "sha256": digest, "log_path": "/jobs/0.out" }] }),
         json!({ "name_pattern": "s{shard}.dat", "log_pattern": "{shard}.txt", "shards": [{ "shard": 0, "sha256": digest }] }),
         json!({ "files": [{ "path": "s0.dat", "sha256": digest, "log_file": "run.jsonl" }] }),
+        json!({ "files": [record("s0.dat")], "runs": [{ "path": "logs/run.log", "rows": 5 }] }),
         json!({ "files": [record("s0.dat")], "log": { "path": "run.txt", "lines": 90 } }),
         json!({ "files": [record("s0.dat")], "steps": [{ "log_path": "run.txt", "samples": 90 }] }),
     ] {

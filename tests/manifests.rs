@@ -94,6 +94,10 @@ fn files_are_found_however_a_script_lays_them_out() {
             json!([whole("x/w.bin"), whole("y/w.bin")]),
         ),
         (
+            json!([{ "title": "A", "name": "a", "file": { "path": "a.bin" }, "size": "1 234 567" }]),
+            json!([["a.bin", 1_234_567, null]]),
+        ),
+        (
             json!({ "chunks": [{ "filename": "c.bin", "chunk_bytes": 7, "chunk_size": 2 }] }),
             json!([["c.bin", 7, null]]),
         ),

@@ -156,6 +156,7 @@ fn facts(root: &Value) -> Vec<(String, String)> {
 /// A whole, non-negative number, also when written as a float or in a string.
 fn whole_number(value: &Value) -> Option<u64> {
     const EXACT_FLOATS: std::ops::RangeInclusive<f64> = 0.0..=9e15;
+    const GROUP_MARKS: [char; 5] = [',', '_', ' ', '\u{a0}', '\u{202f}'];
     match value {
         Value::Number(number) => number.as_u64().or_else(|| {
             number
@@ -168,8 +169,8 @@ fn whole_number(value: &Value) -> Option<u64> {
             let digits = text.strip_suffix("bytes").or(text.strip_suffix('B')).unwrap_or(text).trim_end();
             let digits = digits.strip_suffix(".0").unwrap_or(digits);
             // "1,5" is not fifteen.
-            let grouped = digits.split([',', '_']).skip(1).all(|group| group.len() == 3);
-            digits.replace([',', '_'], "").parse().ok().filter(|_| grouped)
+            let grouped = digits.split(GROUP_MARKS).skip(1).all(|group| group.len() == 3);
+            digits.replace(GROUP_MARKS, "").parse().ok().filter(|_| grouped)
         }
         _ => None,
     }

@@ -35,17 +35,29 @@ pub(super) fn read(map_key: Option<&str>, object: &Object, algorithm: Option<&st
     let algorithm = spelling::stated_algorithm(object).or(algorithm);
     let mut fields = fields::of_record(object);
     let described = described_files(object);
-    let (name, is_tied) = choose_name(candidates(map_key, object, &fields), &fields, &described)?;
+    let has_plain_digest = fields.iter().any(|field| field.is_digest() && !is_fact_of(field, &described));
+    let (name, is_tied) = choose_name(candidates(map_key, object, &fields), &described, has_plain_digest)?;
 
-    let is_of_other_file = |field: &Field| {
-        let mut others = described.iter().filter(|file| base_name(file.name) != base_name(name.text));
-        others.any(|file| file.facts.iter().any(|fact| fact.key == field.key))
+    // A record may give its own file twice, as a name and as a path.
+    let is_own = |file: &Prefixed| {
+        let is_second_name =
+            !has_plain_digest && !spelling::is_about_input(file.key) && may_be_same(file.name, name.text);
+        file.key == name.key || is_second_name
     };
-    fields.retain(|field| !is_of_other_file(field));
+    let (own_described, others_described): (Vec<Prefixed>, Vec<Prefixed>) = described.into_iter().partition(is_own);
+    fields.retain(|field| !is_fact_of(field, &others_described));
+
+    // Facts that could be another file's are not given to this one on a guess. The audit reports them.
     if is_tied {
-        // To give them to either file would be a guess, so they are left to be reported as unused.
         fields.retain(|field| !field.is_digest() && !field.is_size());
-    } else if !fields.iter().any(Field::is_digest) && fields::prefixed_like(name.key, object).is_empty() {
+    } else if !has_plain_digest
+        && [&own_described, &others_described].iter().all(|files| files.iter().any(Prefixed::has_digest))
+    {
+        fields.retain(|field| !field.is_size() || is_fact_of(field, &own_described));
+    } else if flat::file_names(object).any(|(_, other)| base_name(other) != base_name(name.text)) {
+        drop_rival_digests(&mut fields);
+    }
+    if !is_tied && !fields.iter().any(Field::is_digest) && own_described.is_empty() {
         fields.extend(facts_by_kind(name.text, object));
     }
 
@@ -63,20 +75,46 @@ pub(super) fn read(map_key: Option<&str>, object: &Object, algorithm: Option<&st
     record.says_file = says_file;
     record.has_shape = object.get("shape").is_some_and(|shape| shape.is_array());
     record.has_offset = spelling::has_offset(object);
-    if record.is_named_like_a_file() {
-        record.others = other_files(&record.claim, &name, object, &described, algorithm);
+    if looks_like_file(name.text) {
+        // These are merged into the record's own claim later, as any repeated entry is.
+        let as_own = |file: Prefixed| Prefixed { name: name.text, ..file }.record(Role::Shard, algorithm);
+        record.others.extend(own_described.into_iter().filter_map(as_own));
+        record
+            .others
+            .extend(others_described.iter().filter_map(|file| described_record(file, &record.claim, algorithm)));
+        record.others.extend(second_paths(&name, object));
+        record.others.extend(nested_records(&record.claim, object, algorithm));
     }
     Some(record)
 }
 
 /// The files in `object` that have facts under their own prefix.
 fn described_files(object: &Object) -> Vec<Prefixed<'_>> {
-    let describe = |(key, name)| {
+    let names: Vec<(&str, &str)> = flat::file_names(object).collect();
+    let describe = |&(key, name)| {
         // With several files in a record, even `file` is a prefix, that of `file_sha256`.
-        let prefix = Some(spelling::stem(key)).filter(|stem| !stem.is_empty()).unwrap_or_else(|| spelling::words(key));
+        let stem = spelling::stem(key);
+        let prefix = if stem.is_empty() && names.len() > 1 { spelling::words(key) } else { stem };
         Prefixed { key, name, facts: fields::with_prefix(&prefix, object) }
     };
-    flat::file_names(object).map(describe).filter(|file| !file.facts.is_empty()).collect()
+    names.iter().map(describe).filter(|file| !file.facts.is_empty()).collect()
+}
+
+fn is_fact_of(field: &Field, files: &[Prefixed]) -> bool {
+    files.iter().flat_map(|file| &file.facts).any(|fact| fact.key == field.key)
+}
+
+/// Whether one name is the end of the other, or is a URL with the same last part.
+fn may_be_same(a: &str, b: &str) -> bool {
+    base_name(a) == base_name(b) && (a.ends_with(b) || b.ends_with(a) || a.contains("://") || b.contains("://"))
+}
+
+/// Drops a digest such as `lfs_sha256` where a plain `sha256` beside it differs.
+fn drop_rival_digests(fields: &mut Vec<Field>) {
+    let is_plain = |field: &Field| field.is_digest() && spelling::words(&field.key).len() == 1;
+    let plain: Vec<Field> = fields.iter().filter(|field| is_plain(field)).cloned().collect();
+    let is_rival = |field: &Field| plain.iter().any(|own| own.meaning == field.meaning && own.value != field.value);
+    fields.retain(|field| is_plain(field) || !is_rival(field));
 }
 
 /// The texts that could be the record's name.
@@ -101,13 +139,21 @@ fn candidates<'a>(map_key: Option<&'a str>, object: &'a Object, fields: &[Field]
         let text = value.as_str().filter(|text| !text.trim().is_empty())?;
         Some(Name { text, key, ground: ground_for(key, text)? })
     });
-    in_fields.chain(map_key.map(|text| Name { text, key: "", ground: Ground::Key })).collect()
+    // `{"file": {"path": …}, "sha256": …}`
+    let one_level_down = object.get("file").and_then(|file| file.as_object()).filter(|_| has_facts).and_then(|file| {
+        let text = ["path", "name", "filename"].iter().find_map(|key| file.get(*key)?.as_str())?;
+        Some(Name { text, key: "file", ground: Ground::FileField(usize::MAX) })
+    });
+    let as_key = map_key.map(|text| Name { text, key: "", ground: Ground::Key });
+    in_fields.chain(one_level_down).chain(as_key).collect()
 }
 
 /// The best of the `candidates`, and whether another file's name is just as good.
-fn choose_name<'a>(candidates: Vec<Name<'a>>, fields: &[Field], described: &[Prefixed]) -> Option<(Name<'a>, bool)> {
-    let has_prefix = |field: &Field| described.iter().flat_map(|file| &file.facts).any(|fact| fact.key == field.key);
-    let has_plain_digest = fields.iter().any(|field| field.is_digest() && !has_prefix(field));
+fn choose_name<'a>(
+    candidates: Vec<Name<'a>>,
+    described: &[Prefixed],
+    has_plain_digest: bool,
+) -> Option<(Name<'a>, bool)> {
     let demerits = |name: &Name| {
         // `path` may be the folder that `filename` lies in, and `name` a title.
         let is_no_file = !looks_like_file(name.text);
@@ -140,44 +186,40 @@ fn facts_by_kind<'a>(name: &str, object: &'a Object) -> Vec<Field<'a>> {
     facts.filter(|fact| fact.is_digest() || fact.is_size() && fact.key.ends_with("bytes")).collect()
 }
 
-/// What the record of `own` says about further files. Most are pinned, as they may be sources that
-/// live elsewhere.
-fn other_files(
-    own: &Claim,
-    name: &Name,
-    object: &Object,
-    described: &[Prefixed],
-    algorithm: Option<&str>,
-) -> Vec<Record> {
-    let is_own = |other: &str| base_name(other) == base_name(name.text);
-    let mut others = Vec::new();
-    for (key, text) in flat::file_names(object) {
-        let with_facts = described.iter().find(|file| file.key == key).and_then(|file| match file.role(true) {
-            // Facts under the prefix of the record's own name are merged into its claim later.
-            _ if is_own(text) => {
-                Prefixed { name: name.text, facts: file.facts.clone(), key }.record(own.role, algorithm)
-            }
-            Some(_) if !own.digests.is_empty() => file.record(Role::Pinned, algorithm),
-            role => file.record(role?, algorithm),
-        });
-        if with_facts.is_some() {
-            others.extend(with_facts);
-        } else if !is_own(text) && is_second_path(key, text) {
-            let is_peer = matches!(name.ground, Ground::Label(_)) && is_data(text);
-            let role = if is_peer { Role::Shard } else { Role::Pinned };
-            others.push(Record::of_fields(Claim { role, ..Claim::named(text) }, key, &[], None));
+/// A further file in the record of `own`. If that has a digest, the other is probably its source,
+/// which may live elsewhere.
+fn described_record(file: &Prefixed, own: &Claim, algorithm: Option<&str>) -> Option<Record> {
+    let role = file.role(true)?;
+    file.record(if own.digests.is_empty() { role } else { Role::Pinned }, algorithm)
+}
+
+/// The files that a record names beside its `own`, as in `{"text_path": …, "tokens_path": …}`.
+fn second_paths(own: &Name, object: &Object) -> Vec<Record> {
+    let are_peers = matches!(own.ground, Ground::Label(_)) || spelling::stem(own.key) == ["data"];
+    let mut records = Vec::new();
+    for (key, text) in flat::file_names(object).filter(|&(key, text)| is_second_path(key, text)) {
+        let is_namesake = base_name(text) == base_name(own.text);
+        // Beside a plain `path`, a namesake is the same file at another place.
+        if may_be_same(text, own.text) || is_namesake && !are_peers {
+            continue;
         }
+        let role = if are_peers && is_data(text) && !is_namesake { Role::Shard } else { Role::Pinned };
+        records.push(Record::of_fields(Claim { role, ..Claim::named(text) }, key, &[], None));
     }
-    for (key, child) in object.iter().filter_map(|(key, value)| Some((key, value.as_object()?))) {
-        // With the record's own digest, it only says where the same file came from.
-        let is_other_file = |inner: &Record| {
-            let is_new = |digest| !own.digests.contains(digest);
-            inner.is_named_like_a_file() && inner.claim.digests.iter().any(is_new)
-        };
+    records
+}
+
+/// The files that have records inside that of `own`, as in `{"path": …, "source": {"path": …}}`.
+fn nested_records(own: &Claim, object: &Object, algorithm: Option<&str>) -> Vec<Record> {
+    // With the outer record's digest, an inner one only says where the same file came from.
+    let is_other_file = |inner: &Record| {
+        inner.is_named_like_a_file() && inner.claim.digests.iter().any(|digest| !own.digests.contains(digest))
+    };
+    let read_child = |(key, value): (&String, &serde_json::Value)| {
         let file_key = Some(key.as_str()).filter(|key| looks_like_file(key));
-        others.extend(read(file_key, child, algorithm).filter(is_other_file).map(|inner| inner.pinned_below(key)));
-    }
-    others
+        Some(read(file_key, value.as_object()?, algorithm).filter(is_other_file)?.pinned_below(key))
+    };
+    object.iter().filter_map(read_child).collect()
 }
 
 /// Whether a field such as `tokens_path` names a file that goes with its record's.

@@ -95,7 +95,9 @@ impl<'a> Search<'a> {
         }
         let read = |&(key, value): &(Option<&str>, &Value)| {
             let record = Record::read(key, value, place.key, place.algorithm)?;
-            let is_log = is_key_of_log(place.key) || key.is_some_and(is_key_of_log);
+            let Claim { size, digests, .. } = &record.claim;
+            let is_bare_log = size.is_none() && digests.is_empty() && names::is_log("", record.claim.label());
+            let is_log = is_bare_log || is_key_of_log(place.key) || key.is_some_and(is_key_of_log);
             if is_log { as_log(record) } else { Some(record) }
         };
         let records = self.accept(members.iter().map(read).collect(), place.key);
@@ -111,11 +113,12 @@ impl<'a> Search<'a> {
                 let key = key.unwrap_or(place.key);
                 self.visit(value, Place { key, path, parent: object, parent_path: place.path.clone(), ..place });
             }
-            // In a record that is visited, the visit finds the other files.
-            let others = record.as_mut().filter(|_| is_leaf).map(|record| std::mem::take(&mut record.others));
-            files.extend(self.settle(record, value, before, &members_path, place.folder));
-            for other in others.into_iter().flatten() {
-                self.keep(other, &members_path, place.folder, self.files.len());
+            let others = record.as_mut().map(|record| std::mem::take(&mut record.others));
+            if let Some(summed) = self.settle(record, value, before, &members_path, place.folder) {
+                files.push(summed);
+                for other in others.into_iter().flatten() {
+                    self.keep(other, &members_path, place.folder, self.files.len());
+                }
             }
             if is_file_list && key.is_none() && self.files.len() == before && record::states_digest(value) {
                 self.unread.push(format!("{}[{n}]", place.path));

@@ -171,6 +171,7 @@ pub fn holds_details(key: &str) -> bool {
     const DETAILS: &[&str] = &[
         "metadata", "meta", "info", "details", "attributes", "attrs", "properties", "props", "stat", "stats", "extra",
         "verification", "verify", "expected", "download", "storage", "artifact", "blob", "content", "file", "data",
+        "card", "check", "checks", "integrity", "checksums", "hashes", "digests",
     ];
     words(key).iter().all(|word| DETAILS.contains(&word.as_str()))
 }
