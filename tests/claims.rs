@@ -160,3 +160,21 @@ fn a_script_s_columns_come_in_any_order() {
     checks_each(&["a.bin"], format!("file rows sha256\na.bin 900 {}\n", sha256("a.bin")));
     checks_each(&["a.bin"], json!({ sha256("a.bin"): "a.bin" }));
 }
+
+#[test]
+fn a_digest_that_names_no_file_leaves_the_result_incomplete() {
+    let sandbox = with_files(&["m/a.bin"]);
+    let files = json!([{ "path": "a.bin", "sha256": sha256("m/a.bin") }]);
+    let nameless = json!({ "files": files, "captures": [{ "index": 0, "sha256": sha256("0") }] });
+    let with_commit = json!({ "files": files, "git_commit": &sha256("0")[..40] });
+    for (list, content, status, field) in [
+        ("m/shardlens-manifest.json", nameless.to_string(), "incomplete", "captures[].sha256"),
+        ("m/shardlens-manifest.json", with_commit.to_string(), "passed", "git_commit"),
+        ("m/SHA256SUMS", format!("{}  a.bin\n{}\n", sha256("m/a.bin"), sha256("0")), "incomplete", "line 2"),
+    ] {
+        sandbox.write(list, content);
+        for command in [format!("show {list}"), format!("verify {list}"), "verify m".to_owned()] {
+            sandbox.json(&command).is(status).finds("unused-claim", field);
+        }
+    }
+}

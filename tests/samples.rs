@@ -41,6 +41,8 @@ fn the_three_samples_in_the_viewer() {
 fn public_manifests() {
     for (name, expected) in read_json(shared("manifests/expected.json")).as_object().unwrap() {
         let answer = Sandbox::new().json(&format!("show {}", shared(&format!("manifests/{name}"))));
+        let is_alarm = |finding: &&Value| finding["code"] == "unused-claim" && finding["severity"] != "note";
+        assert_eq!(answer.list("findings").iter().find(is_alarm), None, "{name}");
         let files = answer.list("files");
         let total = files.iter().filter_map(|file| file["size"].as_u64()).reduce(|a, b| a + b);
         let read = json!([

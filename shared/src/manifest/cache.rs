@@ -108,14 +108,8 @@ fn add_shards(manifest: &mut Manifest, root: &Value, shards: &[Value], field: &s
     }
 }
 
-/// Whether a shard's record names its file, and not only a log, a script or an input.
 fn has_own_name(shard: &Value) -> bool {
-    let is_own_name = |key: &str, text: &str| {
-        let is_mention = names::is_log(key, text) || names::is_script(text) || spelling::is_about_input(key);
-        names::looks_like_file(text) && !is_mention
-    };
-    let mut fields = shard.as_object().into_iter().flatten();
-    fields.any(|(key, value)| value.as_str().is_some_and(|text| is_own_name(key, text)))
+    shard.as_object().is_some_and(names::has_own_name)
 }
 
 /// A pinned input is `{path, sha256}`. Any other object may name files beside the manifest.

@@ -8,7 +8,7 @@ use super::{Kind, Tally};
 use crate::digest::Digest;
 use crate::human;
 use crate::manifest::generic::fields::MOST_FIELDS;
-use crate::manifest::generic::names::looks_like_file;
+use crate::manifest::generic::names::{has_own_name, looks_like_file};
 use crate::manifest::generic::spelling;
 use crate::manifest::whole_number;
 
@@ -71,7 +71,12 @@ impl<'a> Place<'a> {
             return false;
         }
         let mut labels_around = self.outwards().take(2).flat_map(Place::labels);
-        labels_around.any(|label| used.is_claimed_of(fact, label)) || !self.labels().any(looks_like_file)
+        labels_around.any(|label| used.is_claimed_of(fact, label)) || !self.names_file()
+    }
+
+    fn names_file(&self) -> bool {
+        let mut keys = self.outwards().take(2).filter_map(|place| place.key);
+        keys.any(looks_like_file) || self.record().is_some_and(has_own_name)
     }
 }
 
@@ -121,11 +126,11 @@ pub(super) fn lines(text: &str, used: &Used, tally: &mut Tally) {
     for (number, line) in crate::manifest::sums::content(text) {
         let words = line.split(|c: char| !c.is_ascii_alphanumeric());
         let mut digests = words.filter(|word| is_bare_digest(word)).peekable();
-        let is_digest_list_line = digests.peek().is_some();
+        let has_digest = digests.peek().is_some();
         let is_used = digests.any(|word| digest_fact(word).is_some_and(|fact| used.is_claimed(&fact)));
         // The BSD form names its file in brackets, and may give it a size or an unknown kind of digest.
         let is_tagged = line.split(['(', ')']).nth(1).is_some_and(|name| used.is_listed(name));
-        if is_digest_list_line && !is_used && !is_tagged {
+        if has_digest && !is_used && !is_tagged {
             tally.add(format!("line {number}"), Kind::Digest, Purpose::File);
         }
     }

@@ -64,6 +64,18 @@ pub fn is_log(key: &str, name: &str) -> bool {
     spelling::is_about_logs(key) || extension(name).is_some_and(|extension| extension == "log")
 }
 
+/// Whether the field `key` gives `name` as that of a log, a script or an input, and so not as the
+/// name of the file that its record is about.
+pub fn is_mention(key: &str, name: &str) -> bool {
+    is_log(key, name) || is_script(name) || spelling::is_about_input(key)
+}
+
+/// Whether a field of `record` names a file that is more than a mention.
+pub fn has_own_name(record: &Map<String, Value>) -> bool {
+    let mut texts = record.iter().filter_map(|(key, value)| Some((key, value.as_str()?)));
+    texts.any(|(key, text)| looks_like_file(text) && !is_mention(key, text))
+}
+
 /// The last part of a path or URL.
 pub fn base_name(name: &str) -> &str {
     let path = if name.contains("://") { name.split(['?', '#']).next().unwrap_or(name) } else { name };

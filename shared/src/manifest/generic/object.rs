@@ -224,10 +224,6 @@ fn nested_records(own: &Claim, object: &Object, algorithm: Option<&str>) -> Vec<
 
 /// Whether a field such as `tokens_path` names a file that goes with its record's.
 fn is_second_path(key: &str, text: &str) -> bool {
-    let is_mention = spelling::is_about_input(key)
-        || spelling::is_about_settings(key)
-        || names::is_log(key, text)
-        || names::is_script(text)
-        || text.contains("://");
-    spelling::is_qualified_path(key) && !is_mention
+    let is_elsewhere = spelling::is_about_settings(key) || text.contains("://");
+    spelling::is_qualified_path(key) && !names::is_mention(key, text) && !is_elsewhere
 }
