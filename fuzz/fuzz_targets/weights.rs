@@ -2,8 +2,9 @@
 #![no_main]
 
 use futures::executor::block_on;
-use shardlens_shared::check::{Opened, PeekReport};
-use shardlens_shared::checkpoint::{Input, Placement};
+use shardlens_shared::check::PeekCheck;
+use shardlens_shared::checkpoint::{Input, PathMapping};
+use shardlens_shared::model::Checkpoint;
 use shardlens_shared::quant::Fetcher;
 use shardlens_shared::source::Location;
 use shardlens_shared::source::memory::Memory;
@@ -13,10 +14,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (model, config) = split.map_or((bytes, &[][..]), |at| (&bytes[..at], &bytes[at + 4..]));
     let source = Memory::from_iter([("m", model.to_vec()), ("config.json", config.to_vec())]);
     let input = Input::At(Location::Dropped("m".to_owned()));
-    let Ok(opened) = block_on(Opened::read(&source, &input, &Placement::default(), |_, _, _| ())) else { return };
-    _ = PeekReport::new(&opened).format_table();
-    for recipe in opened.weights.all.iter().filter_map(|weight| weight.recipe().ok()) {
-        let corner = recipe.whole().cut(3, 300).last();
-        _ = corner.map(|window| block_on(Fetcher::new(&source).values(recipe, window)));
+    let opened = block_on(Checkpoint::open(&source, &input, &PathMapping::default(), |_, _, _| ()));
+    let Ok(checkpoint) = opened else { return };
+    _ = PeekCheck::new(&checkpoint).summary();
+    for view in checkpoint.weights.all.iter().filter_map(|weight| checkpoint.view(weight).ok()) {
+        let corner = view.whole().cut(3, 300).last();
+        _ = corner.map(|window| block_on(view.read(&mut Fetcher::new(&source), &window)));
     }
 });
