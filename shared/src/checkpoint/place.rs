@@ -52,7 +52,7 @@ impl PathMapping {
     }
 
     /// The location of `name` under the longest prefix that is mapped.
-    pub(super) fn mapped(&self, name: &str) -> Option<Location> {
+    pub(crate) fn mapped(&self, name: &str) -> Option<Location> {
         let name = name.replace('\\', "/");
         let below = |mapping: &Mapping| {
             let rest = name.strip_prefix(mapping.old.replace('\\', "/").trim_end_matches('/'))?;

@@ -95,7 +95,7 @@ impl Manifest {
                 human::number(value),
             )
         }));
-        figures.extend(self.listed_bytes().map(|bytes| ("Listed size", human::bytes(bytes))));
+        figures.extend(self.listed_bytes().map(|bytes| ("Listed size", exact_size(bytes))));
         match &self.detail {
             Detail::Conversion(conversion) => {
                 figures.extend(conversion.global_scale.map(|scale| ("Global scale", scale.to_string())))
@@ -105,8 +105,8 @@ impl Manifest {
                 figures.extend(cache.dtype.clone().map(|dtype| ("Values", dtype)));
             }
             Detail::Merge(merge) => figures.extend(merge.sizes().into_iter().flat_map(|(base, out)| {
-                let gap = format!("{}{}", if out < base { "−" } else { "+" }, human::bytes(base.abs_diff(out)));
-                [("Base", human::bytes(base)), ("Output", human::bytes(out)), ("Difference", gap)]
+                let gap = format!("{}{}", if out < base { "−" } else { "+" }, exact_size(base.abs_diff(out)));
+                [("Base", exact_size(base)), ("Output", exact_size(out)), ("Difference", gap)]
             })),
             Detail::Index(index) => figures.push(("Tensors", human::number(index.tensor_count as u64))),
             Detail::None => {}
@@ -129,6 +129,12 @@ impl Manifest {
             Detail::Index(_) | Detail::None => Vec::new(),
         }
     }
+}
+
+/// `3.8 GB (3,767,481,688 bytes)`. People check a total against `ls` or `du`, so it is given whole.
+fn exact_size(bytes: u64) -> String {
+    let exact = human::count(bytes, "byte");
+    if bytes < 1000 { exact } else { format!("{} ({exact})", human::bytes(bytes)) }
 }
 
 impl Merge {

@@ -65,8 +65,9 @@ impl<'a> Dropped<'a> {
             ([_], [(name, document)], _) if document.manifest.family != Family::LfsPointer => {
                 Self::Manifest(name, &document.text)
             }
-            (.., Some((path, _))) => Self::Open(path),
+            // A copy's own list would vouch for whatever the copy holds.
             _ if listed.iter().any(|name| own.contains(&last_part(name))) => Self::ForOpenManifest,
+            (.., Some((path, _))) => Self::Open(path),
             ([only], ..) => Self::Open(only),
             _ => Self::Open(""),
         }
@@ -93,11 +94,12 @@ mod tests {
     }
 
     #[test]
-    fn dropped_files_go_to_their_own_manifest_before_the_open_one() {
+    fn dropped_files_go_to_the_open_manifest_before_their_own() {
         let text = r#"[{"path": "/far/a.bin", "size": 1}]"#;
         let documents = [("m.json", Document::parse(text.to_owned()).unwrap())];
         assert_eq!(Dropped::of(&["m.json"], &documents, &[]), Dropped::Manifest("m.json", text));
-        assert_eq!(Dropped::of(&["a.bin", "m.json"], &documents, &["a.bin"]), Dropped::Open("m.json"));
+        assert_eq!(Dropped::of(&["a.bin", "m.json"], &documents, &["a.bin"]), Dropped::ForOpenManifest);
+        assert_eq!(Dropped::of(&["a.bin", "m.json"], &documents, &["c.bin"]), Dropped::Open("m.json"));
         assert_eq!(Dropped::of(&["a.bin"], &[], &[r"C:\w\a.bin"]), Dropped::ForOpenManifest);
         assert_eq!(Dropped::of(&["a.bin", "b.bin"], &[], &["c.bin"]), Dropped::Open(""));
     }

@@ -1,12 +1,16 @@
 //! The address of a view. It is all in the URL fragment, which browsers send to no server.
 
+mod advice;
 mod field;
 mod intake;
+mod places;
 
 use std::ops::Range;
 
+pub use advice::{in_page_words, label};
 pub use field::{Sort, Tab, parse_range};
 pub use intake::{Dropped, Pasted};
+pub use places::{paths_moved_by, place_among_dropped, served_paths};
 
 use self::field::Field;
 use crate::checkpoint::Placement;
@@ -125,6 +129,10 @@ impl View {
 
     pub fn without_jobs(self) -> Self {
         Self { job: String::new(), scan_job: String::new(), diff_job: String::new(), ..self }
+    }
+
+    pub fn without_comparison(self) -> Self {
+        Self { other: String::new(), adapter: String::new(), diff_job: String::new(), ..self }
     }
 
     /// Looks at the same thing, in the source that `other` has open and with its places and jobs.
