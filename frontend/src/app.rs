@@ -6,51 +6,65 @@ use shardlens_shared::view::View;
 use yew::prelude::*;
 
 use crate::env::{Env, ServerStatus};
-use crate::hooks::{PtrRc, use_loaded, use_ptr_memo};
+use crate::hooks::{PtrRc, use_ptr_memo, use_task};
 use crate::io::Browser;
 use crate::io::backend::Backend;
-use crate::pages::{self, Intake};
+use crate::pages::{self, Intake, IntakeNotice};
 use crate::parts::{Loading, short_name};
 use crate::router::{Link, Router, use_address};
+use crate::store::{Store, use_new_store};
 
-async fn connect_to(backend: Backend) -> ServerStatus {
-    match backend.get::<Session>("session").await {
-        Ok(session) => ServerStatus::Ready(backend, PtrRc::new(session)),
-        Err(error) if error.fault != Fault::NeedsToken => ServerStatus::Absent,
-        Err(_) if backend == Backend::default() => ServerStatus::NoToken,
-        Err(_) => ServerStatus::WrongToken,
+/// Tries each of `tokens` in turn. Only one that the server accepts is remembered, so a bookmark
+/// with an old token cannot sign the user out.
+async fn connect_to(tokens: Vec<Backend>) -> ServerStatus {
+    let mut status = ServerStatus::NoToken;
+    for backend in tokens {
+        match backend.get::<Session>("session").await {
+            Ok(session) => {
+                backend.remember();
+                return ServerStatus::Ready(backend, PtrRc::new(session));
+            }
+            Err(error) if error.fault != Fault::NeedsToken => return ServerStatus::Absent,
+            Err(_) if backend == Backend::default() => {}
+            Err(_) => status = ServerStatus::WrongToken,
+        }
     }
+    status
 }
 
 #[component]
 pub fn App() -> Html {
-    let backend = use_state(Backend::of_page);
-    let router = use_address();
-    let (has_asked, drops) = (use_mut_ref(|| false), use_state(|| 0u32));
-    *has_asked.borrow_mut() |= router.packed.is_empty() && router.view.saved.is_empty() || router.view.has_jobs();
-    let asked = has_asked.borrow().then(|| (*backend).clone());
-    let server = use_loaded(asked.clone(), async |backend| match backend {
-        Some(backend) => connect_to(backend).await,
-        None => ServerStatus::NotAsked,
+    let (tokens, router, store) = (use_state(Backend::of_page), use_address(), use_new_store());
+    let (has_asked, redraw) = (use_mut_ref(|| false), use_force_update());
+    let is_link = !router.packed.is_empty() || !router.view.saved.is_empty();
+    *has_asked.borrow_mut() |= !is_link || router.view.has_jobs();
+    let to_try = has_asked.borrow().then(|| (*tokens).clone());
+    // The last status holds until the next is known, so that asking takes nothing off the page.
+    let server = use_task(to_try, async |tokens, tell: Callback<ServerStatus>| match tokens {
+        Some(tokens) => tell.emit(connect_to(tokens).await),
+        None => tell.emit(ServerStatus::NotAsked),
     });
-    let browser = use_ptr_memo((server.clone(), *drops), |(server, _)| match server {
+    let server = server.latest.filter(|server| is_link || *server != ServerStatus::NotAsked);
+    let browser = use_ptr_memo(server.clone(), |server| match server {
         Some(ServerStatus::Ready(backend, session)) => Browser::new(Some(backend.clone()), Some(&session.hub_endpoint)),
         _ => Browser::new(None, None),
     });
-    let connect = use_callback(backend, move |token: Option<String>, backend| {
+    let connect = use_callback(tokens.setter(), move |token: Option<String>, tokens| {
         *has_asked.borrow_mut() = true;
-        backend.set(token.as_deref().map_or_else(|| (**backend).clone(), Backend::with_token));
+        token.iter().for_each(|token| tokens.set(vec![Backend::with_token(token)]));
+        redraw.force_update();
     });
-    let files_changed = use_callback(drops, |(), drops| drops.set(**drops + 1));
     let Some(server) = server else { return html! { <main><Loading what="Starting" /></main> } };
-    let env = Env { server, browser, connect, files_changed };
+    let env = Env { server, browser, connect };
     html! {
         <ContextProvider<Router> context={router.clone()}>
             <ContextProvider<Env> context={env.clone()}>
-                <Intake>
-                    { top(&env, &router.view) }
-                    <main><pages::Page /></main>
-                </Intake>
+                <ContextProvider<Store> context={store}>
+                    <Intake>
+                        { top(&env, &router.view) }
+                        <main><IntakeNotice /><pages::Page /></main>
+                    </Intake>
+                </ContextProvider<Store>>
             </ContextProvider<Env>>
         </ContextProvider<Router>>
     }

@@ -1,7 +1,8 @@
 //! What surrounds every page: the server, if there is one, and the browser as a source of bytes.
 
 use shardlens_shared::api::Session;
-use shardlens_shared::source::Location;
+use shardlens_shared::source::{Location, Source, SourceError};
+use shardlens_shared::view::{Pasted, served_paths};
 use yew::prelude::*;
 
 use crate::hooks::PtrRc;
@@ -28,11 +29,9 @@ impl ServerStatus {
 #[derive(Clone, PartialEq)]
 pub struct Env {
     pub server: ServerStatus,
-    /// A new one after each drop, so that what was read through the old one is read again.
     pub browser: PtrRc<Browser>,
     /// Asks the server after all, with this token if one is given.
     pub connect: Callback<Option<String>>,
-    pub files_changed: Callback<()>,
 }
 
 impl Env {
@@ -42,6 +41,34 @@ impl Env {
 
     pub fn session(&self) -> Option<&Session> {
         if let ServerStatus::Ready(_, session) = &self.server { Some(session) } else { None }
+    }
+
+    /// The place that someone typed. `a/b` is a Hub repository only if the server has no such path.
+    pub async fn resolve(&self, typed: &str) -> Result<Location, SourceError> {
+        let typed = typed.trim().trim_matches(['"', '\'']);
+        let at: Location = typed.parse()?;
+        if !matches!(&at, Location::Path(path) if !path.starts_with('/')) {
+            return Ok(at);
+        }
+        let folders = self.session().map_or(&[][..], |session| &session.folders);
+        for served in served_paths(typed, folders).into_iter().map(Location::Path) {
+            if self.browser.locate(&served).await.is_ok() {
+                return Ok(served);
+            }
+        }
+        match Pasted::of(typed) {
+            Pasted::Place(view) => view.source.parse(),
+            _ => Ok(at),
+        }
+    }
+
+    /// The same, but a place that is not there is an error. A web server cannot be asked about a folder.
+    pub async fn existing(&self, typed: &str) -> Result<Location, SourceError> {
+        let at = self.resolve(typed).await?;
+        if !matches!(at, Location::Url(_)) {
+            self.browser.locate(&at).await.map_err(|error| error.about(&at))?;
+        }
+        Ok(at)
     }
 
     /// The backend, unless one of `places` exists only in this browser.

@@ -1,24 +1,31 @@
 //! Work that takes a while, as hooks.
 
 use std::ops::Deref;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use futures::future::{FutureExt, LocalBoxFuture, abortable};
 use wasm_bindgen_futures::spawn_local;
 use yew::prelude::*;
 
-/// An `Rc` that is compared by pointer, so that comparing properties with large data stays cheap.
-pub struct PtrRc<T>(Rc<T>);
+/// A shared value that is compared by pointer, so that comparing properties with large data stays cheap.
+/// It holds an `Arc`, which is what a shared bundle of results takes.
+pub struct PtrRc<T>(Arc<T>);
 
 impl<T> PtrRc<T> {
     pub fn new(value: T) -> Self {
-        Self(Rc::new(value))
+        Self(Arc::new(value))
     }
 }
 
-impl<T> From<Rc<T>> for PtrRc<T> {
-    fn from(shared: Rc<T>) -> Self {
+impl<T> From<Arc<T>> for PtrRc<T> {
+    fn from(shared: Arc<T>) -> Self {
         Self(shared)
+    }
+}
+
+impl<T> From<PtrRc<T>> for Arc<T> {
+    fn from(shared: PtrRc<T>) -> Self {
+        shared.0
     }
 }
 
@@ -30,7 +37,7 @@ impl<T> Clone for PtrRc<T> {
 
 impl<T> PartialEq for PtrRc<T> {
     fn eq(&self, other: &Self) -> bool {
-        Rc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
@@ -69,10 +76,10 @@ where
     T: Clone + 'static,
     F: AsyncFnOnce(I, Callback<T>) + 'static,
 {
-    let run = use_memo(inputs, I::clone);
+    let run = use_ptr_memo(inputs, I::clone);
     let state = use_state(|| None::<(PtrRc<I>, T)>);
     let setter = state.setter();
-    use_effect_with(PtrRc::from(run.clone()), move |run| {
+    use_effect_with(run.clone(), move |run| {
         let (run, inputs) = (run.clone(), (**run).clone());
         let tell = Callback::from(move |value| setter.set(Some((run.clone(), value))));
         let work: LocalBoxFuture<()> = async move { task(inputs, tell).await }.boxed_local();
@@ -80,7 +87,7 @@ where
         spawn_local(work.map(drop));
         move || handle.abort()
     });
-    let is_current = state.as_ref().is_some_and(|(of, _)| *of == run.into());
+    let is_current = state.as_ref().is_some_and(|(of, _)| *of == run);
     TaskState { latest: state.as_ref().map(|(_, value)| value.clone()), is_current }
 }
 
@@ -98,7 +105,7 @@ where
 /// Like `use_memo`, with the result in a [`PtrRc`].
 #[hook]
 pub fn use_ptr_memo<I: PartialEq + 'static, T: 'static, F: FnOnce(&I) -> T>(inputs: I, compute: F) -> PtrRc<T> {
-    use_memo(inputs, compute).into()
+    (*use_memo(inputs, |inputs| PtrRc::new(compute(inputs)))).clone()
 }
 
 /// A callback that runs `action` in the background.

@@ -3,16 +3,27 @@
 use std::rc::Rc;
 
 use gloo::events::EventListener;
-use gloo::utils::{history, window};
+use gloo::utils::{document, history, window};
 use shardlens_shared::view::View;
 use wasm_bindgen::JsValue;
+use web_sys::Element;
 use yew::prelude::*;
 
 use crate::scroll;
 
-/// A packed report longer than this is not repeated in every link on its page.
-const LONGEST_REPEATED: usize = 8000;
+/// In a [`View`], this stands in for a long packed link, since pages copy and compare views freely.
 const STAND_IN: &str = "same";
+const LONGEST_IN_VIEW: usize = 2000;
+
+/// A longer packed link is not repeated in every `href` of its page. It goes into one when the
+/// pointer or the keyboard gets there, in time to be copied or opened in a new tab.
+const LONGEST_IN_HREF: usize = 100_000;
+
+/// `fragment` with `packed` in place of its stand-in, if it has one. That field comes last.
+fn expanded(fragment: &str, packed: &str) -> Option<String> {
+    let start = fragment.strip_suffix(STAND_IN).filter(|start| start.ends_with("&r=") || *start == "#r=")?;
+    Some([start, packed].concat())
+}
 
 #[derive(Clone, PartialEq)]
 pub struct Router {
@@ -23,23 +34,35 @@ pub struct Router {
 }
 
 impl Router {
-    fn fragment(&self, mut view: View) -> String {
-        if view.packed == STAND_IN {
-            view.packed = self.packed.to_string();
-        }
-        view.fragment()
+    fn fragment(&self, view: &View) -> String {
+        let fragment = view.fragment();
+        expanded(&fragment, &self.packed).unwrap_or(fragment)
+    }
+
+    fn href(&self, view: &View) -> String {
+        if self.packed.len() > LONGEST_IN_HREF { view.fragment() } else { self.fragment(view) }
+    }
+
+    /// The history marks each step that stays within one link or saved report.
+    fn mark(&self, view: &View) -> JsValue {
+        (view.packed == self.view.packed && view.saved == self.view.saved).into()
+    }
+
+    /// Whether the address came from outside, and not from a step on its own pages.
+    pub fn has_just_arrived(&self) -> bool {
+        history().state() != Ok(JsValue::TRUE)
     }
 
     pub fn go(&self, view: View) {
         if view != *self.view {
-            _ = history().push_state_with_url(&JsValue::NULL, "", Some(&self.fragment(view)));
+            _ = history().push_state_with_url(&self.mark(&view), "", Some(&self.fragment(&view)));
         }
         self.changed.emit(());
     }
 
     /// For steps too small to go back to one by one.
     pub fn replace(&self, view: View) {
-        _ = history().replace_state_with_url(&JsValue::NULL, "", Some(&self.fragment(view)));
+        _ = history().replace_state_with_url(&self.mark(&view), "", Some(&self.fragment(&view)));
         self.changed.emit(());
     }
 
@@ -56,11 +79,17 @@ impl Router {
         Callback::from(move |event| router.go(router.with(|view| change(view, event))))
     }
 
-    /// The first page of what is open.
+    /// The first page of what is open. Its comparison stays, since that is part of its verdict.
     pub fn first_page(&self) -> View {
-        let View { source, packed, saved, root, map, job, scan_job, diff_job, .. } = (*self.view).clone();
-        View { source, packed, saved, root, map, job, scan_job, diff_job, ..View::default() }
+        View { other: self.view.other.clone(), adapter: self.view.adapter.clone(), ..View::default() }
+            .within(&self.view)
     }
+}
+
+/// Completes the `href` of the link that an event reaches, if that has a stand-in.
+fn expand_link(event: &Event, packed: &str) -> Option<()> {
+    let link = event.target_dyn_into::<Element>()?.closest("a").ok()??;
+    link.set_attribute("href", &expanded(&link.get_attribute("href")?, packed)?).ok()
 }
 
 #[hook]
@@ -76,10 +105,17 @@ pub fn use_address() -> Router {
     let router = use_memo((*current).clone(), |fragment| {
         let mut view = View::parse(fragment);
         let packed: Rc<str> = view.packed.as_str().into();
-        if packed.len() > LONGEST_REPEATED {
+        if packed.len() > LONGEST_IN_VIEW {
             view.packed = STAND_IN.to_owned();
         }
         Router { view: view.into(), packed, changed }
+    });
+    use_effect_with(router.packed.clone(), |packed| {
+        let listeners = ["pointerover", "pointerdown", "focusin", "click"].map(|kind| {
+            let packed = packed.clone();
+            EventListener::new(&document(), kind, move |event| _ = expand_link(event, &packed))
+        });
+        || drop(listeners)
     });
     use_effect_with(router.view.clone(), |view| scroll::arrive(&view.fragment()));
     (*router).clone()
@@ -108,6 +144,7 @@ pub struct LinkProps {
 #[component]
 pub fn Link(LinkProps { to, class, is_current, label, children }: &LinkProps) -> Html {
     let (router, target) = (use_router(), to.clone());
+    let href = router.href(to);
     let onclick = move |event: MouseEvent| {
         if !(event.ctrl_key() || event.meta_key() || event.shift_key()) {
             event.prevent_default();
@@ -122,7 +159,7 @@ pub fn Link(LinkProps { to, class, is_current, label, children }: &LinkProps) ->
         }
     };
     html! {
-        <a href={to.fragment()} class={class.clone()} aria-current={is_current.then_some("page")} {onclick}
+        <a {href} class={class.clone()} aria-current={is_current.then_some("page")} {onclick}
             title={label.clone()} aria-label={label.clone()} tabindex={label.as_ref().map(|_| "-1")}>
             { children.clone() }
         </a>

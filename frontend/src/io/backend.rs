@@ -34,25 +34,26 @@ pub fn with_place(route: &str, at: &Location) -> String {
 }
 
 impl Backend {
-    /// Takes the token out of the page's address, so that no copied address holds it.
-    pub fn of_page() -> Self {
+    /// The tokens to try: that of the page's address, and then the one that worked last. It takes
+    /// the token out of the address, so that no copied address holds it.
+    pub fn of_page() -> Vec<Self> {
+        let remembered = storage().and_then(|storage| storage.get_item(&storage_key()).ok()?);
         let address = super::page::address();
-        let Some(token) = token_in(&address) else {
-            return Self {
-                token: storage().and_then(|storage| storage.get_item(&storage_key()).ok()?).unwrap_or_default(),
-            };
-        };
+        let Some(token) = token_in(&address) else { return vec![Self { token: remembered.unwrap_or_default() }] };
         let without = format!("{}{}", &address[..Position::AfterPath], &address[Position::AfterQuery..]);
         _ = history().replace_state_with_url(&JsValue::NULL, "", Some(&without));
-        Self::with_token(&token)
+        [Self::with_token(&token)].into_iter().chain(remembered.map(|token| Self { token })).collect()
     }
 
     /// `text` is the token, or the whole address that the server printed.
     pub fn with_token(text: &str) -> Self {
         let token = Url::parse(text.trim()).ok().as_ref().and_then(token_in).unwrap_or(text.trim().to_owned());
-        let token: String = token.chars().filter(char::is_ascii_graphic).collect();
-        _ = storage().map(|storage| storage.set_item(&storage_key(), &token));
-        Self { token }
+        Self { token: token.chars().filter(char::is_ascii_graphic).collect() }
+    }
+
+    /// Keeps its token for later visits.
+    pub fn remember(&self) {
+        _ = storage().map(|storage| storage.set_item(&storage_key(), &self.token));
     }
 
     async fn ask(&self, method: &str, route: &str, body: Option<&str>) -> Result<Answer, SourceError> {

@@ -1,6 +1,6 @@
 //! Files that were dropped on the page or chosen in it. They are sliced, never loaded whole.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
@@ -19,14 +19,33 @@ pub type Files = BTreeMap<String, File>;
 
 thread_local! {
     static FILES: RefCell<Files> = RefCell::default();
+    static BATCHES: Cell<u32> = const { Cell::new(0) };
 }
 
-pub fn add(files: Files) {
+/// The files of one drop. They lie in a folder of their own, so that no file of an earlier drop
+/// can stand in for one that this drop lacks.
+pub struct Batch {
+    /// That of its own folder, such as `drop-2`.
+    pub name: String,
+    /// The folder that was dropped, or its own if there were several things.
+    pub folder: Location,
+    pub paths: Vec<String>,
+}
+
+pub fn keep(files: Files) -> Batch {
+    BATCHES.set(BATCHES.get() + 1);
+    let name = format!("drop-{}", BATCHES.get());
+    let top_of = |path: &String| path.split_once('/').map(|(top, _)| top.to_owned());
+    let top =
+        files.keys().next().and_then(top_of).filter(|top| files.keys().all(|path| top_of(path).as_ref() == Some(top)));
+    let files: Files = files.into_iter().map(|(path, file)| (format!("{name}/{path}"), file)).collect();
+    let paths = files.keys().cloned().collect();
+    add(files);
+    Batch { folder: Location::Dropped(name.clone()).join(&top.unwrap_or_default()), name, paths }
+}
+
+pub(super) fn add(files: Files) {
     FILES.with_borrow_mut(|all| all.extend(files));
-}
-
-pub fn clear() {
-    FILES.take();
 }
 
 pub fn get(path: &str) -> Option<File> {
@@ -67,7 +86,12 @@ pub(super) fn open(path: &str, span: Span) -> Result<Reading, SourceError> {
 
 pub fn of_list(list: Option<FileList>) -> Files {
     let files = list.into_iter().flat_map(|list| (0..list.length()).filter_map(move |n| list.get(n)));
-    files.map(|file| (file.name(), file)).collect()
+    // Only the files of a chosen folder have a path.
+    let path_of = |file: &File| {
+        let in_folder = js_sys::Reflect::get(file, &"webkitRelativePath".into()).ok().and_then(|path| path.as_string());
+        in_folder.filter(|path| !path.is_empty()).unwrap_or_else(|| file.name())
+    };
+    files.map(|file| (path_of(&file), file)).filter(|(path, _)| !path.contains("/.git/")).collect()
 }
 
 pub fn of_text(name: &str, text: &str) -> Files {
@@ -84,11 +108,9 @@ pub fn of_drop(transfer: &DataTransfer) -> impl Future<Output = Files> + use<> {
     let mut entries: Vec<FileSystemEntry> =
         (0..items.length()).filter_map(|n| items.get(n)?.webkit_get_as_entry().ok()?).collect();
     async move {
-        let top = match &entries[..] {
-            [only] if only.is_directory() => format!("{}/", only.full_path()),
-            all if all.iter().any(FileSystemEntry::is_directory) => "/".to_owned(),
-            _ => return plain,
-        };
+        if !entries.iter().any(FileSystemEntry::is_directory) {
+            return plain;
+        }
         let mut files = Files::new();
         while let Some(entry) = entries.pop().filter(|_| files.len() <= limits::FILES) {
             if entry.is_directory() && entry.name() != ".git" {
@@ -97,11 +119,8 @@ pub fn of_drop(transfer: &DataTransfer) -> impl Future<Output = Files> + use<> {
                 let read = Promise::new(&mut |done, fail| {
                     entry.unchecked_ref::<FileSystemFileEntry>().file_with_callback_and_callback(&done, &fail)
                 });
-                files.extend(
-                    JsFuture::from(read)
-                        .await
-                        .map(|file| (entry.full_path().replacen(&top, "", 1), file.unchecked_into())),
-                );
+                let path = entry.full_path().trim_start_matches('/').to_owned();
+                files.extend(JsFuture::from(read).await.map(|file| (path, file.unchecked_into())));
             }
         }
         files

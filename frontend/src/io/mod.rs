@@ -3,7 +3,7 @@
 pub mod backend;
 pub mod dropped;
 mod fetch;
-pub mod local_verify;
+pub mod local_checks;
 pub mod page;
 pub mod worker;
 

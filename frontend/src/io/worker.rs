@@ -79,6 +79,10 @@ impl Worker {
 
     /// Tells `advance` the bytes as they are read.
     pub async fn hash(&mut self, browser: &Browser, task: &HashTask, advance: impl Fn(u64)) -> Result<Hashed, String> {
+        // A worker has no token, so the page itself reads what only the server can reach.
+        if matches!(task.at, Location::Path(_) | Location::S3 { .. }) {
+            return hash_source(browser, &task.at, &task.algorithms, advance).await.map_err(|error| error.message);
+        }
         let file = if let Location::Dropped(path) = &task.at { dropped::get(path) } else { None };
         let message = Array::of3(&json(task), &file.into(), &browser.web.endpoint.as_str().into());
         self.worker.post_message(&message).map_err(|thrown| describe(&thrown))?;

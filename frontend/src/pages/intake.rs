@@ -1,25 +1,28 @@
-//! Takes in whatever is dropped, chosen or pasted anywhere, and goes to the view of it.
+//! Takes in whatever is dropped, chosen or pasted anywhere, and goes to the view of it. What cannot
+//! be opened gets a message, and the page stays as it is.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use gloo::events::{EventListener, EventListenerOptions};
-use shardlens_shared::checkpoint::{Document, Subject};
+use shardlens_shared::checkpoint::{Document, ExpectedFiles, Input, PathMapping};
 use shardlens_shared::header::Format;
-use shardlens_shared::manifest::Family;
-use shardlens_shared::share::Shared;
-use shardlens_shared::source::Location;
-use shardlens_shared::view::{Dropped, Pasted, View};
+use shardlens_shared::manifest::{Family, Manifest};
+use shardlens_shared::share::Bundle;
+use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::view::{Dropped, Pasted, View, place_among_dropped};
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::spawn_local;
-use web_sys::{ClipboardEvent, Element};
+use web_sys::{ClipboardEvent, Element, HtmlInputElement};
 use yew::prelude::*;
 
-use crate::env::{Env, use_env};
+use crate::env::{Env, ServerStatus, use_env};
 use crate::hooks::PtrRc;
-use crate::io::dropped::{self, Files};
+use crate::io::dropped::{self, Batch, Files};
 use crate::io::page;
-use crate::router::{Router, use_router};
+use crate::parts::{Failure, Loading, short_name, text};
+use crate::router::{Link, Router, use_router};
+use crate::store::{Open, Store, placement, use_store};
 
 const PASTED: &str = "pasted text";
 
@@ -30,85 +33,207 @@ const WORTH_PACKING: usize = 8_000_000;
 const CANDIDATES: usize = 20;
 
 /// The source on the page, which dropped files may be meant for.
-type OnPage = PtrRc<RefCell<Option<PtrRc<Subject>>>>;
+type OnPage = PtrRc<RefCell<Option<PtrRc<ExpectedFiles>>>>;
 
-/// Says that `subject` is on the page, for as long as the caller is.
+/// What came of the last thing that was taken in.
+#[derive(Clone, PartialEq)]
+enum Notice {
+    Opening,
+    Refused(SourceError),
+    /// The files were checked against the open manifest, though they brought their own.
+    HasOwnManifest {
+        name: String,
+        alone: Box<View>,
+    },
+}
+
+/// A notice, and the page that it is for.
+type Posted = Option<(Notice, View)>;
+
+#[derive(Clone, PartialEq)]
+struct IntakeState {
+    on_page: OnPage,
+    notice: UseStateHandle<Posted>,
+}
+
 #[hook]
-pub fn use_on_page(subject: &PtrRc<Subject>) {
-    let on_page: OnPage = use_context().expect("the intake provides it");
-    use_effect_with(subject.clone(), move |subject| {
-        on_page.replace(Some(subject.clone()));
-        move || drop(on_page.take())
+fn use_intake() -> IntakeState {
+    use_context().expect("the intake provides it")
+}
+
+/// Says that `files` are on the page, for as long as the caller is.
+#[hook]
+pub fn use_on_page(files: Option<PtrRc<ExpectedFiles>>) {
+    let on_page = use_intake().on_page;
+    use_effect_with(files, move |files| {
+        on_page.replace(files.clone());
+        let own = files.clone();
+        // The next page may have announced itself already.
+        move || _ = on_page.borrow_mut().take_if(|files| Some(&*files) == own.as_ref())
     });
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Opener {
     env: Env,
     router: Router,
-    on_page: OnPage,
+    store: Store,
+    state: IntakeState,
 }
 
 #[hook]
 pub fn use_opener() -> Opener {
-    Opener { env: use_env(), router: use_router(), on_page: use_context().expect("the intake provides it") }
+    Opener { env: use_env(), router: use_router(), store: use_store(), state: use_intake() }
+}
+
+/// A view to go to, and what to say there.
+type Destination = (View, Option<Notice>);
+
+/// The part of `view` that says what is open.
+fn page_of(view: &View) -> View {
+    View::default().within(view).without_jobs()
 }
 
 impl Opener {
-    pub fn text(&self, text: &str) {
-        match Pasted::of(text) {
-            Pasted::Nothing => {}
-            Pasted::Manifest => self.manifest(PASTED, text),
-            Pasted::Place(view) => self.router.go(*view),
+    fn post(&self, notice: Option<Notice>, view: &View) {
+        self.state.notice.set(notice.map(|notice| (notice, page_of(view))));
+    }
+
+    fn open(&self, find: impl AsyncFnOnce(&Self) -> Result<Destination, SourceError> + 'static) {
+        let opener = self.clone();
+        self.post(Some(Notice::Opening), &self.router.view);
+        spawn_local(async move {
+            match find(&opener).await {
+                Ok((view, notice)) => {
+                    opener.post(notice, &view);
+                    opener.router.go(view);
+                }
+                Err(error) => {
+                    opener.post(Some(Notice::Refused(error)), &opener.router.view);
+                    gloo::utils::window().scroll_to_with_x_and_y(0.0, 0.0);
+                }
+            }
+        });
+    }
+
+    pub fn text(&self, text: String) {
+        if !text.trim().is_empty() {
+            self.open(async move |opener| Ok((opener.view_of_text(&text).await?, None)));
         }
+    }
+
+    fn files(&self, files: Files) {
+        if !files.is_empty() {
+            self.open(async move |opener| opener.view_of_files(files).await);
+        }
+    }
+
+    async fn view_of_text(&self, text: &str) -> Result<View, SourceError> {
+        match Pasted::of(text) {
+            Pasted::Place(link) if !link.packed.is_empty() => {
+                Bundle::unpack(&link.packed).map(|_| *link).map_err(|error| SourceError::other(error.to_string()))
+            }
+            Pasted::Place(link) if !link.saved.is_empty() || text.contains("#source=") => Ok(*link),
+            Pasted::Place(_) => self.opened(View::of_source(self.env.resolve(text).await?.address())).await,
+            Pasted::Manifest | Pasted::Nothing => {
+                let document = Document::parse(text.to_owned()).map_err(|error| error.about(PASTED))?;
+                Ok(self.view_of_manifest(PASTED, &document))
+            }
+        }
+    }
+
+    /// `view`, once its source has opened.
+    async fn opened(&self, view: View) -> Result<View, SourceError> {
+        let at: Location = view.source.parse()?;
+        // Its own page asks the server, or asks for the token.
+        let lacks_answer = self.env.server == ServerStatus::NotAsked || self.env.server.needs_token();
+        if lacks_answer && matches!(at, Location::Path(_) | Location::S3 { .. }) {
+            return Ok(view);
+        }
+        let input = Rc::new(Input::At(at));
+        let placement = placement(&input, &view, &self.env)?;
+        let open = Open::read(&self.env.browser, input.clone(), placement.clone()).await?;
+        self.store.entry(&input, &placement).refresh(open, &self.env.browser);
+        Ok(view)
+    }
+
+    fn keep(&self, files: Files) -> Batch {
+        let batch = dropped::keep(files);
+        self.store.forget_drop(&batch.name);
+        batch
     }
 
     /// A manifest goes into the address, so that it survives a reload.
-    fn manifest(&self, name: &str, text: &str) {
-        let packed = (text.len() < WORTH_PACKING)
-            .then(|| Shared::of_manifest(name.to_owned(), text.to_owned(), page::now()).pack().ok())
-            .flatten();
-        match packed {
-            Some(packed) => self.router.go(View { packed, ..View::default() }),
-            None => self.keep(dropped::of_text(name, text), View::of_source(Location::Dropped(name.to_owned()))),
+    fn view_of_manifest(&self, name: &str, document: &Document) -> View {
+        let pack = || Bundle::of_manifest(name, document, page::now()).pack().ok();
+        match (document.text.len() < WORTH_PACKING).then(pack).flatten() {
+            Some(packed) => View { packed, ..View::default() },
+            None => View::of_source(self.keep(dropped::of_text(name, &document.text)).folder.join(name)),
         }
     }
 
-    fn keep(&self, files: Files, view: View) {
-        dropped::add(files);
-        self.env.files_changed.emit(());
-        self.router.go(view);
-    }
-
-    async fn files(&self, files: Files) {
-        if files.is_empty() {
-            return;
-        }
-        dropped::add(files.clone());
-        let (paths, documents): (Vec<&str>, _) =
-            (files.keys().map(String::as_str).collect(), self.documents(&files).await);
-        let open = self.on_page.borrow().clone().filter(|subject| subject.document().is_some());
-        let listed: Vec<&str> = open.iter().flat_map(|subject| &subject.entries).map(|entry| &*entry.name).collect();
-        match Dropped::of(&paths, &documents, &listed) {
-            Dropped::Manifest(name, text) => self.manifest(name, text),
-            Dropped::ForOpenManifest => {
-                let root = Location::Dropped(String::new()).into();
-                self.keep(files.clone(), View { root, ..self.router.first_page().without_jobs() });
+    async fn view_of_files(&self, files: Files) -> Result<Destination, SourceError> {
+        let batch = self.keep(files);
+        let paths: Vec<&str> = batch.paths.iter().map(String::as_str).collect();
+        let documents = self.documents(&batch).await;
+        let on_page = self.state.on_page.borrow().clone();
+        let open_manifest = on_page.as_ref().and_then(|files| Some((files, &files.document()?.manifest)));
+        let listed: Vec<&str> =
+            open_manifest.iter().flat_map(|(files, _)| &files.entries).map(|entry| &*entry.name).collect();
+        match (Dropped::of(&paths, &documents, &listed), open_manifest) {
+            (Dropped::Manifest(..), _) => {
+                Ok((self.view_of_manifest(&short_name(documents[0].0), &documents[0].1), None))
             }
-            Dropped::Open(path) => {
-                dropped::clear();
-                self.keep(files.clone(), View::of_source(Location::Dropped(path.to_owned())));
+            (Dropped::ForOpenManifest, Some((_, manifest))) => {
+                let own = documents.iter().find(|(_, document)| document.manifest.family != Family::WeightIndex);
+                let alone = Box::new(self.view_alone(&batch, &paths, &documents).await);
+                let notice = own.map(|(path, _)| Notice::HasOwnManifest { name: short_name(path), alone });
+                Ok((self.view_against(manifest, &batch, &paths)?, notice))
             }
+            _ => Ok((self.opened(self.view_alone(&batch, &paths, &documents).await).await?, None)),
         }
     }
 
-    /// Those at the top of `files` that read as manifests.
-    async fn documents<'a>(&self, files: &'a Files) -> Vec<(&'a str, Document)> {
-        let small = files.iter().filter(|(path, file)| {
-            Format::of_name(path).is_none() && !path.contains('/') && file.size() < WORTH_PACKING as f64
-        });
+    /// The open manifest, with its files in `batch`.
+    fn view_against(&self, manifest: &Manifest, batch: &Batch, paths: &[&str]) -> Result<View, SourceError> {
+        let (page, found) = (page_of(&self.router.view), place_among_dropped(manifest, paths));
+        let mut placement = page.placement()?;
+        // Only pinned inputs add to what was there. Other files take the place of every earlier drop.
+        if found.root.is_some() || found.maps.is_empty() {
+            placement.root = found.root.or(Some(batch.folder.clone()));
+            placement.maps.retain(|mapping| !matches!(mapping.new, Location::Dropped(_)));
+        }
+        placement.maps.retain(|mapping| found.maps.iter().all(|new| new.old != mapping.old));
+        placement.maps.extend(found.maps);
+        Ok(page.placed(&placement))
+    }
+
+    /// The view of `batch` by itself. A folder with a list of digests is verified whole, as the
+    /// command line does. A folder with only a report is verified against that.
+    async fn view_alone(&self, batch: &Batch, paths: &[&str], documents: &[(&str, Document)]) -> View {
+        let as_folder =
+            ExpectedFiles::open(&*self.env.browser, &Input::At(batch.folder.clone()), &PathMapping::default()).await;
+        let has_digests =
+            as_folder.is_ok_and(|files| files.entries.iter().any(|entry| !entry.claim.digests.is_empty()));
+        match Dropped::of(paths, if has_digests { &[] } else { documents }, &[]) {
+            Dropped::Open(path) if !path.is_empty() => {
+                let document = documents.iter().find(|(own, _)| *own == path);
+                let maps = document.map(|(_, document)| place_among_dropped(&document.manifest, paths).maps);
+                let placement = PathMapping { root: None, maps: maps.unwrap_or_default() };
+                View::of_source(Location::Dropped(path.to_owned())).placed(&placement)
+            }
+            _ => View::of_source(batch.folder.address()),
+        }
+    }
+
+    /// The files at the top of `batch` that read as manifests.
+    async fn documents<'a>(&self, batch: &'a Batch) -> Vec<(&'a str, Document)> {
+        let is_candidate = |path: &&String| {
+            let is_small = dropped::get(path).is_some_and(|file| file.size() < WORTH_PACKING as f64);
+            is_small && Format::of_name(path).is_none() && Location::Dropped((*path).clone()).parent() == batch.folder
+        };
         let mut documents = Vec::new();
-        for (path, _) in small.take(CANDIDATES) {
+        for path in batch.paths.iter().filter(is_candidate).take(CANDIDATES) {
             if let Ok(document) = Document::read(&*self.env.browser, &Location::Dropped(path.clone())).await
                 && document.manifest.family != Family::Document
             {
@@ -123,8 +248,11 @@ impl Opener {
         let (opener, files) = (self.clone(), dropped::of_drop(&transfer));
         let text = transfer.get_data("text/plain").unwrap_or_default();
         spawn_local(async move {
-            let files = files.await;
-            if files.is_empty() { opener.text(&text) } else { opener.files(files).await }
+            match files.await {
+                files if !files.is_empty() => opener.files(files),
+                _ if !text.trim().is_empty() => opener.text(text),
+                _ => opener.open(async |_| Err(SourceError::other("what was dropped holds no files"))),
+            }
         });
     }
 
@@ -133,7 +261,7 @@ impl Opener {
         if !event.target_dyn_into().is_some_and(is_field)
             && let Some(Ok(text)) = event.clipboard_data().map(|data| data.get_data("text/plain"))
         {
-            self.text(&text);
+            self.text(text);
         }
     }
 }
@@ -145,12 +273,15 @@ pub struct IntakeProps {
 
 #[component]
 pub fn Intake(IntakeProps { children }: &IntakeProps) -> Html {
-    let on_page: OnPage = use_memo((), |()| RefCell::default()).into();
-    let (opener, is_over) =
-        (Opener { env: use_env(), router: use_router(), on_page: on_page.clone() }, use_state_eq(|| false));
-    use_effect_with((opener, is_over.setter()), |(opener, is_over)| {
-        let (opener, is_over) = (opener.clone(), is_over.clone());
+    let on_page: OnPage = (*use_memo((), |()| PtrRc::new(RefCell::default()))).clone();
+    let (state, is_over) = (IntakeState { on_page, notice: use_state(|| None) }, use_state_eq(|| false));
+    // The listeners last as long as the page, and each event needs the page as it is then.
+    let latest = use_mut_ref(|| None);
+    latest.replace(Some(Opener { env: use_env(), router: use_router(), store: use_store(), state: state.clone() }));
+    use_effect_with(is_over.setter(), move |is_over| {
+        let is_over = is_over.clone();
         let handle = Rc::new(move |kind: &str, event: &Event| {
+            let Some(opener) = latest.borrow().clone() else { return };
             if kind == "paste" {
                 return opener.on_paste(event.unchecked_ref());
             }
@@ -167,25 +298,54 @@ pub fn Intake(IntakeProps { children }: &IntakeProps) -> Html {
         || drop(listeners)
     });
     html! {
-        <ContextProvider<OnPage> context={on_page}>
+        <ContextProvider<IntakeState> context={state}>
             <div class={classes!(is_over.then_some("dropping"))}>{ children.clone() }</div>
-        </ContextProvider<OnPage>>
+        </ContextProvider<IntakeState>>
+    }
+}
+
+/// What came of the last thing that was taken in, for as long as its page is open.
+#[component]
+pub fn IntakeNotice() -> Html {
+    let (posted, here) = (use_intake().notice, page_of(&use_router().view));
+    let Some((notice, _)) = (*posted).clone().filter(|(_, page)| *page == here) else { return Html::default() };
+    let content = match notice {
+        Notice::Opening => return html! { <Loading what="Opening" /> },
+        Notice::Refused(error) => html! { <Failure {error} /> },
+        Notice::HasOwnManifest { name, alone } => html! {
+            <p class="card padded" role="status">
+                { text(&format!("These files are checked against the open manifest, and not their own {name}. ")) }
+                <Link to={*alone}>{ "Open them by themselves" }</Link>
+            </p>
+        },
+    };
+    html! {
+        <div class="row">
+            <div class="grow">{ content }</div>
+            <button type="button" onclick={move |_| posted.set(None)}>{ "Dismiss" }</button>
+        </div>
     }
 }
 
 #[derive(PartialEq, Properties)]
 pub struct ChooserProps {
     pub label: AttrValue,
+    #[prop_or_default]
+    pub is_for_folder: bool,
 }
 
 /// A drop, for the keyboard.
 #[component]
-pub fn Chooser(ChooserProps { label }: &ChooserProps) -> Html {
+pub fn Chooser(ChooserProps { label, is_for_folder }: &ChooserProps) -> Html {
     let opener = use_opener();
     let onchange = move |event: Event| {
-        let (opener, files) =
-            (opener.clone(), dropped::of_list(event.target_unchecked_into::<web_sys::HtmlInputElement>().files()));
-        spawn_local(async move { opener.files(files).await });
+        let input: HtmlInputElement = event.target_unchecked_into();
+        opener.files(dropped::of_list(input.files()));
+        // Otherwise choosing the same files again would be no change.
+        input.set_value("");
     };
-    html! { <label class="button">{ label }<input class="hidden" type="file" multiple=true {onchange} /></label> }
+    let webkitdirectory = *is_for_folder;
+    html! {
+        <label class="button">{ label }<input class="hidden" type="file" multiple=true {webkitdirectory} {onchange} /></label>
+    }
 }

@@ -8,7 +8,7 @@ mod start;
 
 use std::rc::Rc;
 
-pub use intake::Intake;
+pub use intake::{Intake, IntakeNotice};
 use shardlens_shared::checkpoint::Input;
 use shardlens_shared::source::Location;
 use yew::prelude::*;

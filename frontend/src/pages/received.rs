@@ -1,97 +1,105 @@
 //! Results that are opened by themselves: from a link, from the saved reports, or from the history.
 
-use shardlens_shared::api::{Task, VerifyRequest};
-use shardlens_shared::check::Report;
-use shardlens_shared::checkpoint::Input;
-use shardlens_shared::share::Shared;
+use std::rc::Rc;
+
+use shardlens_shared::api::{JobInfo, Task};
+use shardlens_shared::checkpoint::{Document, Input};
+use shardlens_shared::share::Bundle;
 use shardlens_shared::source::SourceError;
-use shardlens_shared::view::View;
+use shardlens_shared::view::{Tab, View};
 use yew::prelude::*;
 
 use super::source::SourcePage;
-use crate::env::{ServerStatus, use_env};
+use crate::env::use_env;
 use crate::hooks::{PtrRc, use_loaded};
 use crate::io::backend::Backend;
-use crate::parts::{Failure, JobStatus, Loading, ReportView, Share, Shareable, title, use_job};
+use crate::io::page;
+use crate::parts::{Failure, Loading};
 use crate::router::use_router;
 use crate::store::Sent;
 
-fn heading(report: &Report) -> &'static str {
-    match report {
-        Report::Verify(_) => "Verification",
-        Report::Scan(_) => "Scan",
-        Report::Diff(_) => "Diff",
-        Report::CheckMerge(_) => "Merge check",
+async fn receive(packed: &str, saved_id: &str) -> Result<Sent, SourceError> {
+    let bundle: Bundle = if packed.is_empty() {
+        let id = saved_id.replace(|letter: char| !letter.is_ascii_hexdigit(), "-");
+        Backend::default().get(&format!("saved/{id}")).await?
+    } else {
+        Bundle::unpack(packed).map_err(|error| SourceError::other(error.to_string()))?
+    };
+    if bundle.manifest().is_none() && !bundle.has_results() {
+        return Err(SourceError::other("this link holds neither a manifest nor any result"));
     }
+    Ok(Sent(PtrRc::new(bundle)))
 }
 
 #[component]
 pub fn Received() -> Html {
     let router = use_router();
-    let sent = use_loaded((router.packed.clone(), router.view.saved.clone()), async |(packed, id)| {
-        let shared = match packed.is_empty() {
-            true => {
-                Backend::default().get(&format!("saved/{}", id.replace(|c: char| !c.is_ascii_hexdigit(), "-"))).await
-            }
-            false => Shared::unpack(&packed).map_err(|error| SourceError::other(error.to_string())),
-        };
-        shared.map(Sent::new)
+    let received = use_loaded((router.packed.clone(), router.view.saved.clone()), async |(packed, id)| {
+        receive(&packed, &id).await.map(|sent| (Rc::new(sent.input()), sent))
     });
-    match sent {
+    // A link opens on the view that its sender had, unless its address names another.
+    let sent = received.clone().and_then(Result::ok).map(|(_, sent)| sent);
+    use_effect_with(sent, move |sent| {
+        let names_no_view = View::default().within(&router.view) == *router.view;
+        if let Some(Sent(bundle)) = sent.as_ref().filter(|_| names_no_view && router.has_just_arrived()) {
+            router.replace(bundle.view().within(&router.view));
+        }
+    });
+    match received {
         None => html! { <Loading what="Opening" /> },
         Some(Err(error)) => html! { <Failure {error} /> },
-        Some(Ok(ref sent @ Sent { input: Some(ref input), .. })) => {
-            html! { <SourcePage input={input.clone()} sent={sent.clone()} /> }
-        }
-        Some(Ok(Sent { shared, report: Some(report), .. })) => html! {
-            <>
-                <div class="row">
-                    <div class="grow">{ title(heading(&report), &shared.name) }</div>
-                    <Share content={move |()| Shareable::Result((*shared).clone().into())} />
-                </div>
-                <ReportView {report} is_claim=true />
-            </>
-        },
-        Some(Ok(_)) => {
-            html! { <Failure error={SourceError::other("this link holds neither a manifest nor a report")} /> }
+        Some(Ok((input, sent))) => html! { <SourcePage {input} {sent} /> },
+    }
+}
+
+fn view_of_input(input: &Input) -> Result<View, SourceError> {
+    match input {
+        Input::At(at) => Ok(View::of_source(at.address())),
+        Input::Text { name, text } => {
+            let packed = Bundle::of_manifest(name, &Document::parse(text.clone())?, page::now()).pack();
+            Ok(View { packed: packed.map_err(|error| SourceError::other(error.to_string()))?, ..View::default() })
         }
     }
 }
 
-/// A job of the history.
+/// The page of a job's source that shows the job.
+async fn view_of_job(backend: Option<Backend>, id: String) -> Result<View, SourceError> {
+    let backend =
+        backend.ok_or_else(|| SourceError::other("jobs live on a Shardlens server, and this page has none"))?;
+    let no_such_job = || SourceError::other(format!("there is no job {id}"));
+    if !JobInfo::is_id(&id) {
+        return Err(no_such_job());
+    }
+    let job: JobInfo = backend.get(&format!("jobs/{id}")).await?;
+    let view = match job.task.ok_or_else(no_such_job)? {
+        Task::Verify(request) => view_of_input(&request.source)?.placed(&request.placement),
+        Task::Scan(request) => View { tab: Tab::Scan, ..view_of_input(&request.source)?.placed(&request.placement) },
+        Task::Diff(request) => View {
+            tab: Tab::Diff,
+            other: request.other.address(),
+            ..View::of_source(request.base.address()).placed(&request.placement)
+        },
+        Task::CheckMerge(request) => View {
+            tab: Tab::Diff,
+            other: request.merged.address(),
+            adapter: request.adapter.address(),
+            ..View::of_source(request.base.address()).placed(&request.placement)
+        },
+    };
+    Ok(view.following(id))
+}
+
+/// A job of the history, which is shown with all else that is known of its source.
 #[component]
 pub fn JobPage() -> Html {
     let (env, router) = (use_env(), use_router());
-    let followed = use_job(&router.view.job);
-    let known = followed.clone().and_then(Result::ok);
-    // A verification reads best beside its manifest.
-    use_effect_with(known.as_ref().map(|followed| followed.job.clone()), move |job| {
-        if let Some(job) = job
-            && let Some(Task::Verify(VerifyRequest { source: Input::At(at), placement, .. })) = &job.task
-        {
-            router.replace(View { job: job.id.clone(), ..View::of_source(at.address()).placed(placement) });
-        }
+    let view =
+        use_loaded((env.backend(), router.view.job.clone()), async |(backend, id)| view_of_job(backend, id).await);
+    use_effect_with(view.clone().and_then(Result::ok), move |view| {
+        view.iter().for_each(|view| router.replace(view.clone()));
     });
-    let Some(known) = known else {
-        return match (env.server, &followed) {
-            (ServerStatus::Absent, _) => {
-                let error = SourceError::other("jobs live on a Shardlens server, and this page has none");
-                html! { <Failure {error} /> }
-            }
-            (_, None) => html! { <Loading what="Opening the job" /> },
-            _ => html! { <JobStatus {followed} /> },
-        };
-    };
-    let content =
-        |report: PtrRc<Report>| move |()| Shareable::Result(Shared::of_report((*report).clone(), None).into());
-    html! {
-        <>
-            <div class="row">
-                <div class="grow">{ title(known.report.as_deref().map_or("Job", heading), &known.job.source) }</div>
-                if let Some(report) = known.report.clone() { <Share content={content(report)} /> }
-            </div>
-            <JobStatus {followed} />
-            if let Some(report) = known.report.clone() { <ReportView {report} /> }
-        </>
+    match view {
+        Some(Err(error)) => html! { <Failure {error} /> },
+        _ => html! { <Loading what="Opening the job" /> },
     }
 }

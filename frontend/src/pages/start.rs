@@ -1,6 +1,6 @@
 //! The start page: a box that takes anything, the served folders, and recent results.
 
-use shardlens_shared::api::{Child, Job, Saved};
+use shardlens_shared::api::{Child, JobInfo, Saved};
 use shardlens_shared::source::{Location, SourceError};
 use shardlens_shared::table::{Cell, Table};
 use shardlens_shared::view::View;
@@ -10,8 +10,8 @@ use yew::prelude::*;
 use super::intake::{Chooser, use_opener};
 use crate::env::use_env;
 use crate::hooks::{PtrRc, act, use_loaded};
-use crate::io::backend::{Backend, with_place};
-use crate::parts::{DataTable, Failure, Fields, Loading, card, cell, short_name, text};
+use crate::io::backend::Backend;
+use crate::parts::{DataTable, Failure, Fields, Loading, breadcrumbs, card, cell, text, use_children};
 use crate::router::{Link, use_router};
 
 const RECENT: usize = 12;
@@ -26,10 +26,10 @@ pub fn Start() -> Html {
         // In a manifest that is being typed, Enter is a new line.
         if event.key() == "Enter" && !event.shift_key() && !typed.contains(['\n', '{']) {
             event.prevent_default();
-            on_enter.text(&typed);
+            on_enter.text(typed);
         }
     };
-    let onsubmit = Fields::on_submit(move |fields| opener.text(&fields.get("anything").unwrap_or_default()));
+    let onsubmit = Fields::on_submit(move |fields| opener.text(fields.text("anything")));
     let reach = if env.session().is_some() { "A path, a URL" } else { "A URL" };
     let placeholder = format!("{reach}, a Hub repository such as distilbert/distilgpt2, or the text of a manifest");
     html! {
@@ -47,13 +47,14 @@ pub fn Start() -> Html {
                 <div class="row">
                     <button class="primary">{ "Open" }</button>
                     <Chooser label="Choose files…" />
-                    <span class="soft">{ "or drop files or a folder anywhere. They stay in your browser." }</span>
+                    <Chooser label="Choose a folder…" is_for_folder=true />
+                    <span class="soft">{ "or drop them anywhere. They stay in your browser." }</span>
                 </div>
             </form>
             if let (Some(backend), Some(session)) = (env.backend(), env.session()) {
                 { served(&session.sources) }
                 if let Some(folder) = Some(&folder).filter(|folder| !folder.is_empty()).or(session.folders.first()) {
-                    <Browse backend={backend.clone()} folder={folder.clone()} roots={session.folders.clone()} />
+                    <Browse folder={folder.clone()} roots={session.folders.clone()} />
                 }
                 <Recent {backend} />
             } else {
@@ -77,34 +78,25 @@ fn served(sources: &[String]) -> Html {
 
 #[derive(PartialEq, Properties)]
 struct BrowseProps {
-    backend: Backend,
     folder: String,
     roots: Vec<String>,
 }
 
 #[component]
-fn Browse(BrowseProps { backend, folder, roots }: &BrowseProps) -> Html {
-    let at = Location::Path(folder.clone());
-    let listing = use_loaded((backend.clone(), at.clone()), async |(backend, at)| {
-        backend.get::<Vec<Child>>(&with_place("browse", &at)).await.map(PtrRc::new)
-    });
+fn Browse(BrowseProps { folder, roots }: &BrowseProps) -> Html {
+    let (at, listing) = (Location::Path(folder.clone()), use_children(folder));
     let browse = |folder: &str| View { folder: folder.to_owned(), ..View::default() };
-    let is_inside = |root: &String| folder.strip_prefix(root.as_str()).is_some_and(|below| below.starts_with('/'));
+    let step =
+        |name: &str, path: &str| html! { <Link to={browse(path)} is_current={path == folder}>{ text(name) }</Link> };
     let ways = html! {
         <div class="row">
-            <span class="name grow">{ text(folder) }</span>
-            if roots.iter().any(is_inside) {
-                <Link to={browse(&at.parent().to_string())} class="button">{ "Up" }</Link>
-            }
+            { breadcrumbs(folder, roots, &step) }
             <Link to={View::of_source(folder)} class="button">{ "Open this folder" }</Link>
-            { for roots.iter().filter(|root| *root != folder && !is_inside(root)).take(8).map(|root| html! {
-                <Link to={browse(root)} class="button">{ text(&format!("{}/", short_name(root))) }</Link>
-            }) }
         </div>
     };
     let content = match listing {
         None => html! { <Loading what="Listing" /> },
-        Some(Err(error)) => html! { <Failure error={error.about(folder)} /> },
+        Some(Err(error)) => html! { <Failure {error} /> },
         Some(Ok(children)) if children.is_empty() => html! { <p class="card empty">{ "This folder is empty." }</p> },
         Some(Ok(children)) => {
             let row = |child: &Child| {
@@ -133,7 +125,7 @@ struct RecentProps {
 fn Recent(RecentProps { backend }: &RecentProps) -> Html {
     let (revoked, refusal) = (use_state(String::new), use_state(|| None::<SourceError>));
     let lists = use_loaded((backend.clone(), (*revoked).clone()), async |(backend, _)| {
-        futures::try_join!(backend.get::<Vec<Job>>("jobs"), backend.get::<Vec<Saved>>("reports")).map(PtrRc::new)
+        futures::try_join!(backend.get::<Vec<JobInfo>>("jobs"), backend.get::<Vec<Saved>>("reports")).map(PtrRc::new)
     });
     let lists = match lists {
         Some(Ok(lists)) => lists,
@@ -162,7 +154,7 @@ fn Recent(RecentProps { backend }: &RecentProps) -> Html {
     };
     html! {
         <>
-            <DataTable title="Recent jobs" table={PtrRc::new(Job::table(jobs))} {link} />
+            <DataTable title="Recent jobs" table={PtrRc::new(JobInfo::table(jobs))} {link} />
             if !saved.is_empty() {
                 { card("Saved reports", html! {
                     <div class="scroll"><table class="rows"><tbody>

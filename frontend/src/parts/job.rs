@@ -1,95 +1,46 @@
-//! Starting a job on the server, and following it.
+//! The options of a server's job, and how running work is getting on.
 
-use std::time::Duration;
-
-use shardlens_shared::api::{Job, JobState, Progress, Request, SlurmChoice, Task};
-use shardlens_shared::check::Report;
-use shardlens_shared::source::{Fault, SourceError};
-use shardlens_shared::view::View;
+use shardlens_shared::api::{Progress, Request, SlurmChoice, Task};
+use shardlens_shared::source::SourceError;
+use shardlens_shared::view::in_page_words;
 use yew::prelude::*;
 
 use super::{Failure, Fields, field, text, tick};
 use crate::env::use_env;
-use crate::hooks::{PtrRc, act, use_task};
-use crate::io::backend::Backend;
-use crate::router::Router;
+use crate::hooks::PtrRc;
+use crate::store::{Activity, Run};
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-
-/// A job as last heard of.
-#[derive(Clone, PartialEq)]
-pub struct Followed {
-    pub job: PtrRc<Job>,
-    pub report: Option<PtrRc<Report>>,
-    /// Follows it anew, after it was resumed.
-    again: Callback<()>,
-}
-
-/// `None` without an id, and until the first answer.
-#[hook]
-pub fn use_job(id: &str) -> Option<Result<Followed, SourceError>> {
-    let (backend, round) = (use_env().backend(), use_state(|| 0u32));
-    let again = {
-        let round = round.clone();
-        Callback::from(move |()| round.set(*round + 1))
-    };
-    let follow = async move |(backend, id, _): (Option<Backend>, String, u32), tell: Callback<_>| {
-        let Some(backend) = backend.filter(|_| Job::is_id(&id)) else {
-            return;
-        };
-        let mut pause = Duration::from_millis(50);
-        loop {
-            let answer = backend.get::<Job>(&format!("jobs/{id}")).await;
-            // A tunnel that drops may come back, and the job goes on meanwhile.
-            let goes_on =
-                answer.as_ref().map_or_else(|error| error.fault == Fault::Interrupted, |job| job.state.is_active());
-            tell.emit(answer.map(|mut job| Followed {
-                report: job.report.take().map(PtrRc::new),
-                job: PtrRc::new(job),
-                again: again.clone(),
-            }));
-            if !goes_on {
-                return;
-            }
-            gloo::timers::future::sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
-        }
-    };
-    use_task((backend, id.to_owned(), *round), follow).current()
-}
-
-/// Starts `task` with the [`JobOptions`] among `fields`, and goes to `view` to follow it.
-pub fn start_job(
-    backend: Backend,
-    task: Task,
-    fields: &Fields,
-    router: &Router,
-    view: View,
-    failed: UseStateSetter<Option<SourceError>>,
-) {
-    let [partition, account, time, tasks] = ["partition", "account", "time", "tasks"].map(|name| fields.get(name));
-    let slurm = fields.get("slurm").map(|_| SlurmChoice {
-        partition,
-        account,
-        time,
-        tasks: tasks.and_then(|tasks| tasks.parse().ok()),
-    });
-    let (request, router) = (Request { task, reuse: fields.has("reuse"), slurm }, router.clone());
-    wasm_bindgen_futures::spawn_local(async move {
-        let started = backend.post::<Job>("jobs", &request).await;
-        failed.set(started.map(|job| router.go(view.following(job.id))).err());
-    });
+/// `task`, with the [`JobOptions`] among `fields`.
+pub fn job_request(task: Task, fields: &Fields) -> Result<Request, SourceError> {
+    let mut slurm = None;
+    if fields.has("slurm") {
+        let [partition, account, time, tasks] = ["partition", "account", "time", "tasks"].map(|name| fields.get(name));
+        let not_a_count = |text: &str| SourceError::other(format!("Tasks: {text:?} is not a whole number"));
+        let tasks = tasks.map(|text| text.parse().map_err(|_| not_a_count(&text))).transpose()?;
+        slurm = Some(SlurmChoice { partition, account, time, tasks });
+    }
+    Ok(Request { task, reuse: fields.has("reuse"), slurm })
 }
 
 /// The fields that every job has.
 #[component]
 pub fn JobOptions() -> Html {
-    let env = use_env();
+    let (env, uses_slurm) = (use_env(), use_state(|| false));
+    let Some(session) = env.session() else { return Html::default() };
+    let onchange = {
+        let uses_slurm = uses_slurm.clone();
+        move |_| uses_slurm.set(!*uses_slurm)
+    };
     html! {
-        if let Some(session) = env.session() {
+        <>
             { tick("reuse", "Reuse earlier results for files that have not changed") }
             if session.slurm {
-                { tick("slurm", "Run as a Slurm job array") }
+                <label>
+                    <input type="checkbox" name="slurm" checked={*uses_slurm} {onchange} />
+                    { " Run as a Slurm job array" }
+                </label>
+            }
+            if *uses_slurm {
                 <div class="fields">
                     { field("partition", "Partition", "", "") }
                     { field("account", "Account", "", "") }
@@ -97,7 +48,7 @@ pub fn JobOptions() -> Html {
                     { field("tasks", "Tasks", "", "one for every 8 GB") }
                 </div>
             }
-        }
+        </>
     }
 }
 
@@ -119,40 +70,40 @@ pub fn progress(progress: &Progress, cancel: Option<Callback<MouseEvent>>) -> Ht
 }
 
 #[derive(PartialEq, Properties)]
-pub struct JobStatusProps {
-    pub followed: Option<Result<Followed, SourceError>>,
+pub struct RunStatusProps {
+    /// What the run is, such as `Scan`.
+    pub name: &'static str,
+    pub run: PtrRc<Run>,
+    /// That of `run`. It is a property so that a change draws this again.
+    pub activity: Activity,
 }
 
-/// How a job is getting on, until it has a report.
+/// How a run is getting on, or why it has no report.
 #[component]
-pub fn JobStatus(JobStatusProps { followed }: &JobStatusProps) -> Html {
-    let (backend, refusal) = (use_env().backend().unwrap_or_default(), use_state(|| None::<SourceError>));
-    let Followed { job, report, again } = match followed {
-        Some(Ok(followed)) => followed,
-        Some(Err(error)) => return html! { <Failure error={error.clone()} /> },
-        None => return Html::default(),
-    };
-    let ask = |action| {
-        let (backend, route, again, refusal) =
-            (backend.clone(), format!("jobs/{}/{action}", job.id), again.clone(), refusal.setter());
-        act(async move || {
-            refusal.set(backend.post::<Job>(&route, &()).await.err());
-            again.emit(());
-        })
-    };
-    let state = match &job.state {
-        JobState::Queued => progress(&Progress::new("waiting for its turn", "", 0), Some(ask("cancel"))),
-        JobState::Running { progress: now } => progress(now, Some(ask("cancel"))),
-        JobState::Stopped { reason } => html! {
+pub fn RunStatus(RunStatusProps { name, run, activity }: &RunStatusProps) -> Html {
+    let backend = use_env().backend();
+    let resume = backend.clone().filter(|_| run.can_resume()).map(|backend| {
+        let run = run.clone();
+        Callback::from(move |_: MouseEvent| run.resume(backend.clone()))
+    });
+    let stopped = |message: &str, resume: Option<Callback<MouseEvent>>| {
+        html! {
             <div class="card verdict doubtful row" role="alert">
-                <p class="grow">{ text(&format!("The {} job stopped: {reason}", job.kind)) }</p>
-                <button type="button" onclick={ask("resume")}>{ "Resume" }</button>
+                <p class="grow">{ text(&in_page_words(message)) }</p>
+                if let Some(onclick) = resume { <button type="button" {onclick}>{ "Resume" }</button> }
             </div>
-        },
-        JobState::Finished { .. } if report.as_deref().is_some_and(Report::is_unfinished) => html! {
-            <div><button type="button" onclick={ask("resume")}>{ "Resume what was left undone" }</button></div>
-        },
-        JobState::Finished { .. } => Html::default(),
+        }
     };
-    html! { <>{ state } if let Some(error) = (*refusal).clone() { <Failure {error} /> }</> }
+    match activity {
+        Activity::Running(now) => {
+            let run = run.clone();
+            let named = Progress { stage: format!("{name}, {}", now.stage), ..now.clone() };
+            progress(&named, Some(Callback::from(move |_| run.cancel(backend.clone()))))
+        }
+        Activity::Cancelled => stopped(&format!("{name} was cancelled, so it has proved nothing."), None),
+        Activity::Failed(error) if resume.is_some() => stopped(&error.message, resume),
+        Activity::Failed(error) => html! { <Failure error={error.clone()} /> },
+        Activity::Done if resume.is_some() => stopped(&format!("{name} left some work undone."), resume),
+        Activity::Done | Activity::Idle => Html::default(),
+    }
 }

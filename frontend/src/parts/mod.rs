@@ -6,6 +6,7 @@ mod list;
 mod map;
 mod metadata;
 mod model;
+mod picker;
 mod report;
 mod report_tables;
 mod rows;
@@ -15,21 +16,24 @@ mod token;
 mod tree;
 mod verdict;
 
-pub use form::{Fields, field, tick};
-pub use job::{JobOptions, JobStatus, progress, start_job, use_job};
+pub use form::{Fields, StartForm, action, field, options, tick};
+pub use job::{JobOptions, RunStatus, job_request, progress};
 pub use list::ArrivingTensors;
 pub use model::{ContentsView, ModelCard};
+pub use picker::{PathField, breadcrumbs, use_children};
 pub use report::ReportView;
 pub use report_tables::ReportTables;
 pub use rows::{Rows, Sorting};
-pub use share::{Share, Shareable};
+pub use share::Share;
 pub use table::{DataTable, Exports, cell, filter_box};
 pub use token::TokenForm;
 pub use tree::{JsonTree, Structure};
-pub use verdict::{Failure, Verdict};
+pub use verdict::{Failure, Targets, Verdict};
 
 use shardlens_shared::human::printable;
 use shardlens_shared::source::Location;
+use shardlens_shared::table::{Cell, Table};
+use shardlens_shared::view::in_page_words;
 use yew::prelude::*;
 
 use crate::hooks::act;
@@ -38,6 +42,18 @@ use crate::io::page;
 /// Text from a file, with anything spelled out that could reorder the text around it.
 pub fn text(text: &str) -> Html {
     printable(text).into_owned().into()
+}
+
+/// `table`, with any advice in its cells naming the page's fields.
+pub fn for_page(mut table: Table) -> Table {
+    for cell in table.rows.iter_mut().flatten() {
+        if let Cell::Text(text) = cell
+            && text.contains("--")
+        {
+            *text = in_page_words(text);
+        }
+    }
+    table
 }
 
 pub fn card(title: &str, content: Html) -> Html {

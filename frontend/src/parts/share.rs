@@ -2,34 +2,38 @@
 
 use shardlens_shared::api::Saved;
 use shardlens_shared::human;
-use shardlens_shared::share::Shared;
+use shardlens_shared::redact::Redactor;
+use shardlens_shared::share::{Bundle, LinkError, who_can_open};
 use shardlens_shared::source::SourceError;
 use shardlens_shared::view::View;
 use url::Url;
+use wasm_bindgen_futures::spawn_local;
+use web_sys::HtmlInputElement;
 use yew::prelude::*;
 
-use super::{Copy, Failure, card};
+use super::{Copy, Failure, card, text};
 use crate::env::use_env;
-use crate::hooks::{PtrRc, act, use_ptr_memo};
+use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::io::page;
 use crate::router::use_router;
 
-pub enum Shareable {
-    Result(Box<Shared>),
-    /// A page that shows no result can only be pointed to.
-    View(Box<View>),
-}
+/// Many chat and mail programs cut longer links.
+const LONG_LINK: usize = 8000;
+const MOST_REMOVED_SHOWN: usize = 200;
 
 #[derive(PartialEq, Properties)]
 pub struct ShareProps {
-    pub content: Callback<(), Shareable>,
+    /// All that the page shows, with its view.
+    pub bundle: PtrRc<Bundle>,
+    /// Whether some work has yet to give its result.
+    pub is_busy: bool,
 }
 
 #[component]
-pub fn Share(ShareProps { content }: &ShareProps) -> Html {
+pub fn Share(ShareProps { bundle, is_busy }: &ShareProps) -> Html {
     let is_open = use_state_eq(|| false);
     let (router, setter) = (use_router(), is_open.setter());
-    use_effect_with(router.view, move |_| setter.set(false));
+    use_effect_with((*router.view).clone().without_jobs(), move |_| setter.set(false));
     let toggle = {
         let is_open = is_open.clone();
         move |_| is_open.set(!*is_open)
@@ -37,7 +41,7 @@ pub fn Share(ShareProps { content }: &ShareProps) -> Html {
     html! {
         <>
             <button type="button" aria-expanded={is_open.to_string()} onclick={toggle}>{ "Share" }</button>
-            if *is_open { <div class="wide"><Panel content={content.clone()} /></div> }
+            if *is_open { <div class="wide"><Panel bundle={bundle.clone()} is_busy={*is_busy} /></div> }
         </>
     }
 }
@@ -51,89 +55,144 @@ fn address(label: &'static str, address: &str) -> Html {
     }
 }
 
-/// The viewer that links point to.
-#[hook]
-fn use_viewer() -> Url {
-    use_env().session().and_then(|session| session.viewer_url.as_ref()?.parse().ok()).unwrap_or_else(page::address)
+/// What leaves the page, and what was taken out of it.
+struct Outgoing {
+    bundle: PtrRc<Bundle>,
+    removed: Vec<String>,
+    packed: Result<String, LinkError>,
+    /// Whether the link lacks the list of tensors, which made it too large.
+    is_link_cut: bool,
+}
+
+impl Outgoing {
+    fn new(bundle: &Bundle, strip_paths: bool) -> Self {
+        let mut redactor = Redactor::new(strip_paths);
+        let bundle = PtrRc::new(bundle.redacted(&mut redactor));
+        let mut packed = bundle.pack();
+        let is_link_cut = packed.is_err() && bundle.contents().is_some();
+        if is_link_cut {
+            let mut smaller = (*bundle).clone();
+            smaller.set_contents(None);
+            packed = smaller.pack();
+        }
+        Self { bundle, removed: redactor.removed(), packed, is_link_cut }
+    }
+
+    fn link(&self, viewer: &Url) -> Html {
+        let link = match &self.packed {
+            Ok(packed) => View { packed: packed.clone(), ..View::default() }.at(viewer),
+            Err(error) => {
+                let message = format!("No link: {error}. Save it on a server, or download it as a file.");
+                return html! { <p role="alert">{ message }</p> };
+            }
+        };
+        let holds = if self.is_link_cut {
+            "all but the list of tensors, which is too large,"
+        } else {
+            "this view and all results"
+        };
+        let length = human::count(link.len(), "character");
+        let caution = if link.len() > LONG_LINK { " Some chat programs cut links this long." } else { "" };
+        html! {
+            <>
+                <p>{ format!("This link holds {holds} in {length}.{caution} {}", who_can_open(viewer)) }</p>
+                { address("Link", &link) }
+            </>
+        }
+    }
+
+    fn removed(&self) -> Html {
+        if self.removed.is_empty() {
+            return html! { <p class="soft">{ "Nothing that looks like a secret was found." }</p> };
+        }
+        let items = self.removed.iter().take(MOST_REMOVED_SHOWN).map(|what| html! { <li>{ text(what) }</li> });
+        html! { <div><p>{ "Removed from all that is shared:" }</p><ul class="removed" tabindex="0">{ for items }</ul></div> }
+    }
 }
 
 #[component]
-fn Panel(ShareProps { content }: &ShareProps) -> Html {
-    let viewer = use_viewer();
-    let body = use_memo(content.clone(), |content| match content.emit(()) {
-        Shareable::Result(shared) => html! { <Ways shared={PtrRc::new(*shared)} /> },
-        Shareable::View(view) => html! {
-            <>
-                <p>
-                    { "This address opens the same view for anyone who can reach the source. " }
-                    { "Verify or scan it to share a result." }
-                </p>
-                { address("Link", &view.at(&viewer)) }
-            </>
-        },
-    });
-    card("Share", html! { <div class="body stack tight">{ (*body).clone() }</div> })
+fn Panel(ShareProps { bundle, is_busy }: &ShareProps) -> Html {
+    let env = use_env();
+    let (strips_paths, typed_viewer) = (use_state(|| false), use_state(String::new));
+    let outgoing = use_ptr_memo((bundle.clone(), *strips_paths), |(bundle, strips)| Outgoing::new(bundle, *strips));
+    let configured = env.session().and_then(|session| session.viewer_url.as_ref()?.parse().ok());
+    let usual_viewer: Url = configured.unwrap_or_else(page::address);
+    let typed = typed_viewer.parse::<Url>().ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let is_mistyped = typed.is_none() && !typed_viewer.is_empty();
+
+    let download = {
+        let bundle = outgoing.bundle.clone();
+        move |click: MouseEvent| {
+            // The second click of a double click would download it again.
+            if click.detail() < 2 {
+                page::download("shardlens-report.html", &bundle.html());
+            }
+        }
+    };
+    let onchange = {
+        let strips_paths = strips_paths.clone();
+        move |_| strips_paths.set(!*strips_paths)
+    };
+    let oninput = {
+        let typed_viewer = typed_viewer.setter();
+        move |event: InputEvent| {
+            typed_viewer.set(event.target_unchecked_into::<HtmlInputElement>().value().trim().to_owned())
+        }
+    };
+    let content = html! {
+        <div class="body stack tight">
+            if *is_busy { <p role="status">{ "Work is still running. What is shared now lacks its result." }</p> }
+            { outgoing.link(typed.as_ref().unwrap_or(&usual_viewer)) }
+            <label class="field">
+                <span>{ "For others, point it at a copy of the viewer that they can reach" }</span>
+                <input name="viewer" type="url" placeholder="https://example.org/shardlens/" {oninput} />
+            </label>
+            if is_mistyped { <p role="alert">{ "A viewer's address starts with https:// or http://." }</p> }
+            <div class="row">
+                <button type="button" onclick={download}>{ "Download as HTML" }</button>
+                <label><input type="checkbox" checked={*strips_paths} {onchange} />{ " Strip absolute paths" }</label>
+            </div>
+            <Save bundle={outgoing.bundle.clone()} />
+            { outgoing.removed() }
+        </div>
+    };
+    card("Share", content)
 }
 
 #[derive(PartialEq, Properties)]
-struct WaysProps {
-    shared: PtrRc<Shared>,
+struct SaveProps {
+    bundle: PtrRc<Bundle>,
 }
 
 #[component]
-fn Ways(WaysProps { shared }: &WaysProps) -> Html {
-    let (env, viewer) = (use_env(), use_viewer());
-    let (strips, saved) = (use_state(|| false), use_state(|| None::<Result<Saved, SourceError>>));
-    let shared = use_ptr_memo((shared.clone(), *strips), |(shared, strips)| (**shared).clone().redacted(*strips));
-    let link = use_memo(shared.clone(), |shared| link(shared, &viewer));
-    let save = env.backend().map(|backend| {
-        let (shared, saved) = (shared.clone(), saved.setter());
-        act(async move || saved.set(Some(backend.post("reports", &*shared).await)))
-    });
-    let download = move |_| page::download("shardlens-report.html", &shared.html());
-    let onchange = {
-        let (strips, saved) = (strips.clone(), saved.setter());
+fn Save(SaveProps { bundle }: &SaveProps) -> Html {
+    let backend = use_env().backend();
+    let answer = use_state(|| None::<(PtrRc<Bundle>, Result<Saved, SourceError>)>);
+    // A bundle is sent once, however often the button is pressed before the answer comes.
+    let sent = use_mut_ref(|| None::<PtrRc<Bundle>>);
+    let Some(backend) = backend else { return Html::default() };
+    let onclick = {
+        let (bundle, answer) = (bundle.clone(), answer.setter());
         move |_| {
-            saved.set(None);
-            strips.set(!*strips);
+            if sent.replace(Some(bundle.clone())).as_ref() == Some(&bundle) {
+                return;
+            }
+            let (backend, bundle, answer, sent) = (backend.clone(), bundle.clone(), answer.clone(), sent.clone());
+            spawn_local(async move {
+                let saved = backend.post("reports", &*bundle).await.inspect_err(|_| _ = sent.take());
+                answer.set(Some((bundle, saved)));
+            });
         }
     };
-    let saved = match (*saved).clone() {
-        Some(Ok(Saved { id, .. })) => {
-            address("Address of the saved report", &View { saved: id, ..View::default() }.at(&page::address()))
-        }
-        Some(Err(error)) => html! { <Failure {error} /> },
+    let outcome = match answer.as_ref().filter(|(saved, _)| saved == bundle) {
+        Some((_, Ok(Saved { id, .. }))) => html! {
+            <>
+                <p>{ format!("Saved until you revoke it on the start page. {}", who_can_open(&page::address())) }</p>
+                { address("Address of the saved report", &View { saved: id.clone(), ..View::default() }.at(&page::address())) }
+            </>
+        },
+        Some((_, Err(error))) => html! { <Failure error={error.clone()} /> },
         None => Html::default(),
     };
-    html! {
-        <>
-            { (*link).clone() }
-            <div class="row">
-                <button type="button" onclick={download}>{ "Download as HTML" }</button>
-                if let Some(onclick) = save { <button type="button" {onclick}>{ "Save on this server" }</button> }
-                <label><input type="checkbox" checked={*strips} {onchange} />{ " Strip absolute paths" }</label>
-            </div>
-            { saved }
-        </>
-    }
-}
-
-fn link(shared: &Shared, viewer: &Url) -> Html {
-    match shared.pack() {
-        Ok(packed) => {
-            let link = View { packed, ..View::default() }.at(viewer);
-            html! {
-                <>
-                    <p>
-                        { format!("This link holds the whole result in {}. ", human::count(link.len(), "character")) }
-                        { "It needs no token, and sends nothing to a server." }
-                    </p>
-                    { address("Link", &link) }
-                </>
-            }
-        }
-        Err(error) => html! {
-            <p role="alert">{ format!("No link: {error}. Save it on a server, or download it as a file.") }</p>
-        },
-    }
+    html! { <><div><button type="button" {onclick}>{ "Save on this server" }</button></div>{ outcome }</> }
 }

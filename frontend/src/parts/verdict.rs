@@ -1,13 +1,20 @@
-//! What comes first on every page: the verdict and its findings, or why there is none.
+//! What comes first on every page of a source: its one verdict, and the findings behind it.
 
-use shardlens_shared::finding::{Finding, Severity, Status};
+use shardlens_shared::human;
+use shardlens_shared::share::{Check, CheckKind, Overall};
 use shardlens_shared::source::{Fault, SourceError};
 use shardlens_shared::table::Tone;
+use shardlens_shared::verdict::{Finding, Severity};
+use shardlens_shared::view::{Tab, View, in_page_words};
 use yew::prelude::*;
 
 use super::{TokenForm, text};
+use crate::hooks::PtrRc;
+use crate::router::{Link, use_router};
 
-const SHOWN_AT_FIRST: usize = 8;
+/// Few, so that the page's own content starts on the first screen.
+const SHOWN_AT_FIRST: usize = 3;
+const MOST_FINDINGS: usize = 1000;
 
 /// So that no status is told by colour alone.
 pub fn symbol(tone: Tone) -> &'static str {
@@ -27,52 +34,124 @@ pub fn badge(tone: Tone, word: &str) -> Html {
     }
 }
 
-fn list(findings: &[Finding]) -> Html {
-    let item = |finding: &Finding| {
-        let tone = match finding.severity {
-            Severity::Error => Tone::Bad,
-            Severity::Warning => Tone::Doubtful,
-            Severity::Note => Tone::Neutral,
-        };
-        html! {
-            <li>
-                <span>
-                    <span class="hidden">{ format!("{}: ", finding.severity) }</span>
-                    { badge(tone, &finding.code.to_string()) }
-                </span>
-                <span>{ text(&finding.message) }</span>
-            </li>
+/// The tab that has the tables of a check.
+fn tab_of(kind: CheckKind) -> Tab {
+    match kind {
+        CheckKind::Scan => Tab::Scan,
+        CheckKind::Headers => Tab::Tensors,
+        kind if kind.is_comparison() => Tab::Diff,
+        _ => Tab::Overview,
+    }
+}
+
+/// What findings can lead to, on this source's pages.
+#[derive(Clone, PartialEq)]
+pub struct Targets {
+    /// The names of the files that have a page.
+    pub files: PtrRc<Vec<String>>,
+    pub has_tensor_list: bool,
+    pub has_pictures: bool,
+}
+
+impl Targets {
+    fn of(&self, kind: CheckKind, finding: &Finding, first_page: &View) -> Vec<(&'static str, View)> {
+        let mut targets = Vec::new();
+        if let Some(tensor) = finding.tensor.clone() {
+            let listed_on = match tab_of(kind) {
+                Tab::Overview | Tab::Tensors => self.has_tensor_list.then_some(Tab::Tensors),
+                tab => Some(tab),
+            };
+            if kind == CheckKind::Scan && self.has_pictures {
+                targets.push(("See its picture", View { tab: Tab::Scan, tensor, ..first_page.clone() }));
+            } else if let Some(tab) = listed_on {
+                targets.push(("Find the tensor", View { tab, filter: tensor, ..first_page.clone() }));
+            }
         }
+        // A comparison's files may be those of its other side.
+        if let Some(shard) = finding.file.clone().filter(|file| !kind.is_comparison() && self.files.contains(file)) {
+            let label = if finding.files.len() > 1 { "Open the first" } else { "Open the file" };
+            targets.push((label, View { shard, ..first_page.clone() }));
+        }
+        targets
+    }
+}
+
+fn finding_item(finding: &Finding, targets: Vec<(&'static str, View)>) -> Html {
+    let tone = match finding.severity {
+        Severity::Error => Tone::Bad,
+        Severity::Warning => Tone::Doubtful,
+        Severity::Note => Tone::Neutral,
     };
-    html! { <ul class="findings">{ for findings.iter().take(1000).map(item) }</ul> }
+    let link =
+        |(label, to): (&'static str, View)| html! { <>{ " " }<Link {to} class="finding-link">{ label }</Link></> };
+    html! {
+        <li>
+            <span>
+                <span class="hidden">{ format!("{}: ", finding.severity) }</span>
+                { badge(tone, &finding.code.to_string()) }
+            </span>
+            <span>{ text(&in_page_words(&finding.message)) }{ for targets.into_iter().map(link) }</span>
+        </li>
+    }
+}
+
+/// The headline has the summary of one check already.
+fn check_item(check: &Check, is_in_headline: bool) -> Html {
+    let (tone, word) = check.badge();
+    let summary = if is_in_headline { "" } else { &check.summary };
+    html! {
+        <li>
+            <span><b>{ check.kind.label() }</b>{ " " }{ badge(tone, word) }</span>
+            <span>{ text(summary) }{ " " }<span class="soft">{ text(&check.provenance()) }</span></span>
+        </li>
+    }
 }
 
 #[derive(PartialEq, Properties)]
 pub struct VerdictProps {
-    pub findings: Vec<Finding>,
-    pub summary: String,
-    /// What it rests on.
-    #[prop_or_default]
-    pub basis: String,
+    pub overall: PtrRc<Overall>,
+    pub targets: Targets,
+    /// Whether some of it came from someone else, and so is only their word.
+    pub has_claims: bool,
 }
 
 #[component]
-pub fn Verdict(VerdictProps { findings, summary, basis }: &VerdictProps) -> Html {
-    let (status, (first, more)) = (Status::of(findings), findings.split_at(findings.len().min(SHOWN_AT_FIRST)));
-    let has_doubts = status == Status::Passed && findings.iter().any(|finding| finding.severity == Severity::Warning);
-    let (tone, word) = if has_doubts {
-        (Tone::Doubtful, "passed with warnings".to_owned())
-    } else {
-        (status.into(), status.to_string())
+pub fn Verdict(VerdictProps { overall, targets, has_claims }: &VerdictProps) -> Html {
+    let router = use_router();
+    let (view, first_page) = (&router.view, router.first_page());
+    let mut findings = overall.findings();
+    // Among findings of one severity, those that concern the open page come first.
+    let is_here = |kind, finding: &Finding| match view.shard.as_str() {
+        "" => tab_of(kind) == view.tab,
+        shard => finding.file.as_deref() == Some(shard),
     };
+    findings.sort_by_key(|(kind, finding)| (finding.severity, !is_here(*kind, finding)));
+    findings.truncate(MOST_FINDINGS);
+    let (first, more) = findings.split_at(findings.len().min(SHOWN_AT_FIRST));
+    let list = |findings: &[(CheckKind, &Finding)]| {
+        let items =
+            findings.iter().map(|(kind, finding)| finding_item(finding, targets.of(*kind, finding, &first_page)));
+        html! { <ul class="findings">{ for items }</ul> }
+    };
+
+    let (tone, word) = overall.badge();
+    let checks = overall.checks();
+    let deciding = checks.iter().position(|check| check.status() == overall.status());
+    let claim = has_claims.then_some("This is the sender's claim: this page has not checked it.");
+    let remarks: Vec<&str> = overall.caveat().into_iter().chain(claim).collect();
     html! {
         <section class={classes!("card", "stack", "verdict", tone.to_string())} aria-label="Verdict">
-            <p role="status">{ badge(tone, &word) }{ " " }{ text(summary) }</p>
+            <p role="status">{ badge(tone, word) }{ " " }{ text(deciding.map_or("", |n| &checks[n].summary)) }</p>
+            if !remarks.is_empty() { <p>{ remarks.join(" ") }</p> }
             if !first.is_empty() { { list(first) } }
             if !more.is_empty() {
-                <details><summary>{ format!("{} more", more.len()) }</summary>{ list(more) }</details>
+                <details><summary>{ human::count(more.len(), "more finding") }</summary>{ list(more) }</details>
             }
-            if !basis.is_empty() { <p class="soft">{ text(basis) }</p> }
+            if !checks.is_empty() {
+                <ul class="findings checks" aria-label="What was checked">
+                    { for checks.iter().enumerate().map(|(n, check)| check_item(check, Some(n) == deciding)) }
+                </ul>
+            }
         </section>
     }
 }
@@ -89,7 +168,7 @@ pub fn Failure(FailureProps { error }: &FailureProps) -> Html {
     }
     html! {
         <div class="card verdict bad" role="alert">
-            <p>{ badge(Tone::Bad, "error") }{ " " }{ text(&error.message) }</p>
+            <p>{ badge(Tone::Bad, "error") }{ " " }{ text(&in_page_words(&error.message)) }</p>
         </div>
     }
 }

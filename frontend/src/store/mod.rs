@@ -1,39 +1,76 @@
-//! What the viewer knows about sources, apart from how pages show it.
+//! Each source's results and running work. The store lies above the pages, so that changing tab
+//! ends no work, and all pages show the same results.
 
+mod entry;
+mod headers;
+mod results;
+mod run;
+mod task;
+
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use shardlens_shared::check::Report;
-use shardlens_shared::checkpoint::{Input, Placement, Subject};
-use shardlens_shared::share::Shared;
+use shardlens_shared::checkpoint::{Input, PathMapping};
+use shardlens_shared::source::Location;
+use yew::prelude::*;
+
+pub use entry::{Entry, Open};
+pub use results::{Results, Sent, placement, use_results};
+pub use run::Run;
+pub use task::Activity;
 
 use crate::hooks::PtrRc;
 
-/// A source, opened.
+/// The results of a large checkpoint take much memory, so only those of the latest sources stay.
+const MOST_ENTRIES: usize = 8;
+
 #[derive(Clone, PartialEq)]
-pub struct Open {
-    pub input: Rc<Input>,
-    pub placement: Placement,
-    pub subject: PtrRc<Subject>,
+pub struct Store {
+    /// The most recently used last.
+    entries: PtrRc<RefCell<Vec<PtrRc<Entry>>>>,
+    changed: Callback<()>,
+    /// Grows with every change, which makes the store's users draw again.
+    revision: u64,
 }
 
-impl Open {
-    /// The source for the server, pinned to the commit that the page shows.
-    pub fn pinned(&self) -> Input {
-        self.subject.at.clone().map_or_else(|| (*self.input).clone(), Input::At)
+impl Store {
+    pub fn entry(&self, input: &Rc<Input>, placement: &PathMapping) -> PtrRc<Entry> {
+        let mut entries = self.entries.borrow_mut();
+        let entry = match entries.iter().position(|entry| entry.input == *input && entry.placement == *placement) {
+            Some(known) => entries.remove(known),
+            None => PtrRc::new(Entry::new(input.clone(), placement.clone(), self.changed.clone())),
+        };
+        if entries.len() >= MOST_ENTRIES
+            && let Some(oldest) = entries.iter().position(|entry| !entry.is_busy())
+        {
+            entries.remove(oldest);
+        }
+        entries.push(entry.clone());
+        entry
+    }
+
+    /// Forgets what was found under the name of a new drop. An address from before a reload may have had that name.
+    pub fn forget_drop(&self, name: &str) {
+        let is_in_drop = |at: &Location| matches!(at, Location::Dropped(path) if path.split('/').next() == Some(name));
+        self.entries.borrow_mut().retain(|entry| !entry.places().iter().any(is_in_drop));
+        self.changed.emit(());
     }
 }
 
-/// What was shared, in the pieces that pages take.
-#[derive(Clone, PartialEq)]
-pub struct Sent {
-    pub shared: PtrRc<Shared>,
-    pub report: Option<PtrRc<Report>>,
-    pub input: Option<Rc<Input>>,
+/// For the app, which provides it to all pages.
+#[hook]
+pub fn use_new_store() -> Store {
+    let revision = use_state(|| 0);
+    let (setter, changes) = (revision.setter(), Cell::new(0));
+    let changed = use_callback((), move |(), ()| {
+        changes.set(changes.get() + 1);
+        setter.set(changes.get());
+    });
+    let entries = use_memo((), |()| PtrRc::new(RefCell::default()));
+    Store { entries: (*entries).clone(), changed, revision: *revision }
 }
 
-impl Sent {
-    pub fn new(shared: Shared) -> Self {
-        let input = shared.manifest.clone().map(|text| Rc::new(Input::Text { name: shared.name.clone(), text }));
-        Self { report: shared.report.clone().map(PtrRc::new), input, shared: PtrRc::new(shared) }
-    }
+#[hook]
+pub fn use_store() -> Store {
+    use_context().expect("the app provides it")
 }

@@ -1,93 +1,99 @@
 //! The form of a diff or merge check. The page compares headers by itself, and the server values.
 
 use shardlens_shared::api::{DiffRequest, MergeRequest, Task};
-use shardlens_shared::check::{DiffPlan, Extent, Report, Sides};
-use shardlens_shared::checkpoint::Input;
-use shardlens_shared::source::SourceError;
-use shardlens_shared::view::{Tab, View};
+use shardlens_shared::check::Extent;
+use shardlens_shared::checkpoint::{ExpectedFiles, Input, PathMapping};
+use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::view::{Tab, View, label};
 use yew::prelude::*;
 
-use crate::env::use_env;
-use crate::hooks::{PtrRc, use_loaded};
-use crate::io::{Browser, page};
-use crate::parts::{Failure, Fields, JobOptions, Loading, field, start_job, tick};
-use crate::router::use_router;
-use crate::store::Open;
+use crate::env::{Env, use_env};
+use crate::parts::{Fields, JobOptions, PathField, StartForm, action, field, job_request, options, text, tick};
+use crate::router::{Link, Router, use_router};
+use crate::store::{Entry, Results, use_store};
 
-#[derive(PartialEq, Properties)]
-pub struct CompareProps {
-    pub open: Open,
-    /// Hears the diff of the headers, and when it no longer holds.
-    pub tell: Callback<Option<PtrRc<Report>>>,
+const OTHER: &str = "Compare it with";
+
+/// For a merge report, `view` comparing its base with its output, unless it has a comparison already.
+pub fn with_merge_output(view: View, results: &Results) -> View {
+    let places = results.open.as_ref().and_then(|open| open.merge_places());
+    let Some(places) = places.filter(|_| view.other.is_empty() && results.can_read) else { return view };
+    let address = |at: Option<Location>| at.as_ref().map(Location::address).unwrap_or_default();
+    View { other: address(places.out), adapter: address(places.adapter), ..view }
 }
 
-async fn of_headers(browser: &Browser, base: &Open, other: &str) -> Result<Report, SourceError> {
-    let sides = Sides::open(browser, &base.pinned(), &Input::At(other.parse()?), &base.placement, |_, _, _| ()).await?;
-    Ok(Report::Diff(DiffPlan::new(&sides, Extent::Headers).report(&[], &[], page::now())))
-}
-
-fn task(open: &Open, fields: &Fields) -> Result<Task, SourceError> {
-    let base = open.subject.at.clone().ok_or_else(|| SourceError::other("open its folder to compare it"))?;
-    let other = fields.get("other").ok_or_else(|| SourceError::other("say what to compare it with"))?.parse()?;
-    let placement = open.placement.clone();
+async fn task(fields: &Fields, (base, placement): (Location, PathMapping), env: &Env) -> Result<Task, SourceError> {
+    let typed = fields.get("other").ok_or_else(|| SourceError::other("say what to compare it with"))?;
+    let other = env.resolve(&typed).await.map_err(|error| error.about(OTHER))?;
+    // What cannot be opened is refused here, so that the comparison on the page stays.
+    let opened = ExpectedFiles::open(&*env.browser, &Input::At(other.clone()), &placement.without_root()).await;
+    opened.map_err(|error| error.about(OTHER))?;
     if let Some(adapter) = fields.get("adapter") {
-        return Ok(Task::CheckMerge(MergeRequest { base, merged: other, adapter: adapter.parse()?, placement }));
+        let adapter = env.existing(&adapter).await.map_err(|error| error.about(label::ADAPTER))?;
+        return Ok(Task::CheckMerge(MergeRequest { base, merged: other, adapter, placement }));
     }
     let only_changed = fields.text("only").split_whitespace().map(str::to_owned).collect();
     let depth = if fields.has("sample") { Extent::Sample } else { Extent::Full };
     Ok(Task::Diff(DiffRequest { base, other, placement, depth, only_changed }))
 }
 
-#[component]
-pub fn Compare(CompareProps { open, tell }: &CompareProps) -> Html {
-    let (env, router, refusal) = (use_env(), use_router(), use_state(|| None::<SourceError>));
-    let view = router.view.clone();
-    let inputs = (env.browser.clone(), open.clone(), view.other.clone(), tell.clone());
-    let failure = use_loaded(inputs, async |(browser, open, other, tell)| {
-        tell.emit(None);
-        if other.is_empty() {
-            return None;
-        }
-        of_headers(&browser, &open, &other).await.map(|report| tell.emit(Some(PtrRc::new(report)))).err()
-    });
-    let has_server = env.session().is_some();
-    let (open, failed) = (open.clone(), refusal.setter());
-    let onsubmit = Fields::on_submit(move |fields| {
-        let (other, adapter) = (fields.text("other"), fields.text("adapter"));
-        let view = View { tab: Tab::Diff, other, adapter, diff_job: String::new(), ..router.first_page() };
-        match task(&open, &fields) {
-            Ok(mut task) => match env.backend_for(task.places()) {
-                Some(backend) => start_job(backend, task, &fields, &router, view, failed.clone()),
-                None => router.go(view),
-            },
-            Err(error) => failed.set(Some(error)),
-        }
-    });
-    let options = html! {
-        <details class="options">
-            <summary>{ "Options" }</summary>
-            <div class="card padded stack tight">
-                { field("only", "Pass if only these changed", "", "layers.*.ffn.experts") }
-                { tick("sample", "Only sample the values, which can prove a difference but never identity") }
-                <JobOptions />
-            </div>
-        </details>
+/// Without a server, going to the comparison's view is enough: the store then compares headers.
+fn start(mut task: Task, fields: &Fields, entry: &Entry, env: &Env, router: &Router) -> Result<(), SourceError> {
+    let (other, adapter) = match &task {
+        Task::CheckMerge(request) => (request.merged.address(), request.adapter.address()),
+        Task::Diff(request) => (request.other.address(), String::new()),
+        Task::Verify(_) | Task::Scan(_) => Default::default(),
     };
-    let is_reading = failure.is_none() && !view.other.is_empty() && view.diff_job.is_empty();
-    html! {
+    let view = View { tab: Tab::Diff, other, adapter, ..router.first_page().without_comparison() };
+    if let Some(backend) = env.backend_for(task.places()) {
+        entry.comparison(&view).start_on_server(backend, job_request(task, fields)?);
+    }
+    router.go(View { diff_job: entry.comparison(&view).job_id(), ..view });
+    Ok(())
+}
+
+#[derive(PartialEq, Properties)]
+pub struct CompareProps {
+    pub results: Results,
+}
+
+#[component]
+pub fn Compare(CompareProps { results }: &CompareProps) -> Html {
+    let (env, router, _) = (use_env(), use_router(), use_store());
+    let Some(base) = results.open.as_ref().filter(|_| results.can_read).and_then(|open| open.base()) else {
+        return Html::default();
+    };
+    let filled = with_merge_output((*router.view).clone(), results);
+    let has_server = env.session().is_some() && !matches!(base.0, Location::Dropped(_));
+    let above = html! {
         <>
-            <form class="stack tight" {onsubmit}>
-                <div class="fields">
-                    { field("other", "Compare this base with", &view.other, "a path, URL or hf://org/repo") }
-                    if has_server { { field("adapter", "The LoRA adapter merged into it, if any", &view.adapter, "") } }
-                </div>
-                <div class="row">
-                    <button class="primary">{ if has_server { "Compare values" } else { "Compare headers" } }</button>
-                    if has_server { { options } }
-                </div>
-            </form>
-            if is_reading { <Loading what="Reading the headers of both" /> }
-            if let Some(error) = (*refusal).clone().or(failure.flatten()) { <Failure {error} /> }
+            <p class="soft">{ "The base is " }<span class="name">{ text(&base.0.to_string()) }</span></p>
+            <PathField name="other" label={OTHER} initial={filled.other} example="a path, URL or hf://org/repo" takes_files=true />
+            if has_server {
+                <PathField name="adapter" label={label::ADAPTER} initial={filled.adapter} example="if one was merged into it" />
+            }
         </>
+    };
+    let fields = html! {
+        <>
+            { field("only", label::ONLY_CHANGED, "", "layers.*.ffn.experts") }
+            { tick("sample", "Only sample the values, which can prove a difference but never identity") }
+            <JobOptions />
+        </>
+    };
+    // A comparison of headers, which starts by itself, may give way to one of values.
+    let run = results.entry.comparison(&router.view);
+    let is_running = run.is_running() && !run.is_in_browser();
+    let action = {
+        let (entry, router) = (results.entry.clone(), router.clone());
+        action(async move |fields| start(task(&fields, base, &env).await?, &fields, &entry, &env, &router))
+    };
+    html! {
+        <StartForm label={if has_server { "Compare values" } else { "Compare headers" }} {action} {is_running} {above}>
+            if !router.view.other.is_empty() {
+                <Link to={View { tab: Tab::Diff, ..router.first_page().without_comparison() }} class="button">{ "Clear" }</Link>
+            }
+            if has_server { { options(false, fields) } }
+        </StartForm>
     }
 }

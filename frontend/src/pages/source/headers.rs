@@ -1,165 +1,125 @@
 //! What the headers of a source, or of one shard, show.
 
-use std::cell::{Cell, RefCell};
-
 use shardlens_shared::api::Progress;
-use shardlens_shared::catalog::{Contents, FileRow};
-use shardlens_shared::check::{Opened, PeekReport};
-use shardlens_shared::checkpoint::{Sighted, Subject};
-use shardlens_shared::finding::Finding;
-use shardlens_shared::source::{Source, SourceError};
+use shardlens_shared::manifest::Claim;
+use shardlens_shared::source::SourceError;
 use shardlens_shared::table::Table;
 use shardlens_shared::view::View;
 use yew::prelude::*;
 
 use crate::env::{ServerStatus, use_env};
-use crate::hooks::{PtrRc, use_task};
-use crate::parts::{ArrivingTensors, ContentsView, DataTable, Failure, ModelCard, Verdict, progress, text};
-use crate::router::{Link, use_router};
+use crate::hooks::{PtrRc, use_ptr_memo};
+use crate::parts::{ArrivingTensors, ContentsView, DataTable, Failure, ModelCard, for_page, progress, text};
+use crate::router::{Link, Router, use_router};
+use crate::store::{Activity, Results, use_store};
 
-/// Milliseconds between two updates of a list that is filling.
-const BETWEEN_UPDATES: f64 = 150.0;
-
-/// All of a [`PeekReport`] but its tensors.
-pub struct Gist {
-    findings: Vec<Finding>,
-    summary: String,
-    files: PtrRc<Table>,
-}
-
-impl Gist {
-    fn new(report: &PeekReport) -> Self {
-        let files = PtrRc::new(FileRow::table(&FileRow::all(report)));
-        Self { findings: report.findings.clone(), summary: report.summary(), files }
+pub fn reading_progress(activity: &Activity) -> Html {
+    match activity {
+        Activity::Running(now) => progress(now, None),
+        _ => progress(&Progress::of_headers(0, 0), None),
     }
 }
 
-/// Headers as they arrive.
-#[derive(Clone, PartialEq)]
-pub struct Reading {
-    files: PtrRc<Vec<Sighted>>,
-    total: usize,
-    pub opened: Option<PtrRc<Opened>>,
-    pub contents: Option<PtrRc<Contents>>,
-    gist: Option<PtrRc<Gist>>,
-}
-
-impl Reading {
-    fn of(files: Vec<Sighted>, total: usize) -> Self {
-        Self { files: PtrRc::new(files), total, opened: None, contents: None, gist: None }
-    }
-
-    pub fn progress(&self) -> Html {
-        progress(&Progress::of_headers(self.files.len(), self.total), None)
-    }
-
-    /// The verdict on the headers, or how far reading them has come.
-    pub fn verdict(&self) -> Html {
-        let basis = "Only headers were read. Verify checks every byte.";
-        self.gist.as_ref().map_or_else(
-            || self.progress(),
-            |gist| html! { <Verdict findings={gist.findings.clone()} summary={gist.summary.clone()} {basis} /> },
-        )
-    }
-}
-
-/// Starts reading once `is_wanted`, and keeps what it has read.
-#[hook]
-pub fn use_headers(subject: &PtrRc<Subject>, is_wanted: bool) -> Reading {
-    let was_wanted = use_mut_ref(|| false);
-    *was_wanted.borrow_mut() |= is_wanted;
-    let inputs = (use_env().browser, was_wanted.borrow().then(|| subject.clone()));
-    let state = use_task(inputs, async |(browser, subject), tell: Callback<Reading>| {
-        let Some(subject) = subject else { return };
-        let (so_far, told_at) = (RefCell::new(Vec::new()), Cell::new(0.0));
-        let arrived = |file: &Sighted, done, total| {
-            let mut files = so_far.borrow_mut();
-            let place = files.partition_point(|earlier: &Sighted| earlier.entry.name < file.entry.name);
-            files.insert(place, file.clone());
-            if done == total || js_sys::Date::now() - told_at.get() > BETWEEN_UPDATES {
-                tell.emit(Reading::of(files.clone(), total));
-                told_at.set(js_sys::Date::now());
-            }
-        };
-        let opened = PtrRc::new(Opened::of(&*browser, (*subject).clone(), arrived).await);
-        browser.breathe().await;
-        let gist = PtrRc::new(Gist::new(&PeekReport::new(&opened)));
-        browser.breathe().await;
-        tell.emit(Reading {
-            gist: Some(gist),
-            contents: Some(PtrRc::new(Contents::read(&*browser, &opened).await)),
-            opened: Some(opened.clone()),
-            ..Reading::of(opened.survey.files.clone(), opened.survey.files.len())
-        });
-    });
-    let nothing = use_memo((), |()| Reading::of(Vec::new(), 0));
-    state.current().unwrap_or_else(|| (*nothing).clone())
+/// Leads from each row of a `table` of files to that file's page. `folder` comes before its name.
+pub fn shard_links(table: &PtrRc<Table>, folder: &'static str, router: &Router) -> Callback<usize, Option<View>> {
+    let (table, page) = (table.clone(), router.first_page());
+    Callback::from(move |n: usize| Some(View { shard: format!("{folder}{}", table.rows[n][0].text()), ..page.clone() }))
 }
 
 #[derive(PartialEq, Properties)]
-pub struct HeadersProps {
-    pub reading: Reading,
-    /// One that rests on more than headers.
-    #[prop_or_default]
-    pub verdict: Option<Html>,
-    /// Shown after the verdict.
+pub struct ModelProps {
+    pub results: Results,
+    /// Shown after the model's summary.
     #[prop_or_default]
     pub children: Html,
 }
 
+/// The model, its tensors and its files.
 #[component]
-pub fn Headers(HeadersProps { reading, verdict, children }: &HeadersProps) -> Html {
+pub fn Model(ModelProps { results, children }: &ModelProps) -> Html {
     let router = use_router();
-    let files = reading.files.clone();
-    let link = Callback::from(move |n: usize| {
-        (files.len() > 1).then(|| View { shard: files[n].entry.name.clone(), ..router.first_page() })
-    });
-    let table = html! {
-        if let Some(gist) = &reading.gist { <DataTable title="Files" table={gist.files.clone()} {link} has_bars=true /> }
+    let table = use_ptr_memo(results.bundle.clone(), |bundle| for_page(bundle.file_table()));
+    let files = html! { <DataTable title="Files" table={table.clone()} link={shard_links(&table, "", &router)} has_bars=true /> };
+    let (summary, details) = match results.contents.clone() {
+        Some(contents) => {
+            let opened = results.entry.headers.task.result().map(|headers| headers.opened);
+            (
+                html! { <ModelCard contents={contents.clone()} /> },
+                html! { <ContentsView {contents} {opened} {files} /> },
+            )
+        }
+        None if results.can_read => {
+            let arriving = results.entry.headers.arrived().map(|files| html! { <ArrivingTensors {files} /> });
+            (reading_progress(&results.header_activity), arriving.unwrap_or_default())
+        }
+        None => (Html::default(), files),
     };
-    html! {
-        <>
-            if let Some(contents) = &reading.contents { <ModelCard contents={contents.clone()} /> }
-            { verdict.clone().unwrap_or_else(|| reading.verdict()) }
-            { children.clone() }
-            if let Some(contents) = &reading.contents {
-                <ContentsView contents={contents.clone()} opened={reading.opened.clone()} files={table} />
-            } else {
-                <ArrivingTensors files={reading.files.clone()} />
-            }
-        </>
-    }
+    html! { <>{ summary }{ children.clone() }{ details }</> }
+}
+
+/// The rows about the file `name`: what is claimed of it, and what came of checking that.
+fn own_rows(results: &Results, name: &str) -> Table {
+    let is_claimed = |claim: &Claim| claim.label() == name;
+    let mut table = match results.manifest().filter(|manifest| manifest.files.iter().any(is_claimed)) {
+        Some(manifest) => results.bundle.claim_table(manifest, |_| true),
+        None => results.bundle.file_table(),
+    };
+    table.rows.retain(|row| row[0].text() == name);
+    for_page(table)
 }
 
 #[derive(PartialEq, Properties)]
 pub struct ShardProps {
-    pub subject: PtrRc<Subject>,
+    pub results: Results,
 }
 
-/// The header of the view's shard, which alone is read.
+/// The view's shard. Its header is read alone, if the page has a way to it.
 #[component]
-pub fn Shard(ShardProps { subject }: &ShardProps) -> Html {
-    let (env, router) = (use_env(), use_router());
-    let alone =
-        use_memo((subject.clone(), router.view.shard.clone()), |(subject, name)| subject.only(name).map(PtrRc::new));
-    // The files of a manifest from a link may be on the server that the link was opened on.
-    use_effect_with((), move |()| {
-        if env.server == ServerStatus::NotAsked {
-            env.connect.emit(None);
-        }
+pub fn Shard(ShardProps { results }: &ShardProps) -> Html {
+    // The header that is read alone is no part of `results`, so this draws again with the store.
+    let (env, router, _) = (use_env(), use_router(), use_store());
+    let name = &router.view.shard;
+    let rows = use_ptr_memo((results.bundle.clone(), name.clone()), |(_, name)| own_rows(results, name));
+    let of_all = use_ptr_memo((results.contents.clone(), name.clone()), |(contents, name)| {
+        contents.as_ref().map(|contents| PtrRc::new(contents.only(name))).filter(|own| !own.files.is_empty())
     });
-    let reading = use_headers((*alone).as_ref().unwrap_or(subject), alone.is_some());
+    let is_listed =
+        results.open.as_ref().is_some_and(|open| open.files.entries.iter().any(|entry| entry.name == *name));
+    let alone = results.entry.shard(name);
+    let files = Html::default();
+    let header = match (alone.task.result(), (*of_all).clone()) {
+        (Some(headers), _) => {
+            let reason = headers.check.verdict.findings().first().filter(|_| headers.contents.stored.is_empty());
+            let words = format!("{} {}", headers.check.summary, reason.map_or("", |finding| &finding.message));
+            html! {
+                <>
+                    <p class="soft">{ text(&shardlens_shared::view::in_page_words(&words)) }</p>
+                    <ContentsView contents={headers.contents} opened={headers.opened} {files} />
+                </>
+            }
+        }
+        (None, Some(contents)) => html! { <ContentsView {contents} opened={None} {files} /> },
+        _ if !is_listed && rows.rows.is_empty() => {
+            html! { <Failure error={SourceError::other("this source lists no such file")} /> }
+        }
+        _ if results.can_read => reading_progress(&alone.task.activity()),
+        _ => html! {
+            <div class="row">
+                <p class="soft">{ "Its header has not been read, and this page has no way to the file." }</p>
+                if env.server == ServerStatus::NotAsked && !results.has_claims {
+                    <button type="button" onclick={env.connect.reform(|_| None)}>{ "Ask this page's server" }</button>
+                }
+            </div>
+        },
+    };
     html! {
         <>
             <div class="row">
                 <Link to={router.first_page()}>{ "← All files" }</Link>
-                <h2 class="name">{ text(&router.view.shard) }</h2>
+                <h2 class="name">{ text(name) }</h2>
             </div>
-            if alone.is_some() {
-                <Headers {reading} />
-            } else {
-                <Failure error={SourceError::other("this source lists no such file")} />
-            }
+            <DataTable title="This file" table={rows} />
+            { header }
         </>
     }
 }

@@ -1,68 +1,39 @@
-//! A manifest's page: the verdict, what its kind has to show, and its files.
+//! A manifest's page: its totals, its files, and what its kind has to show.
 
-use shardlens_shared::check::Report;
-use shardlens_shared::checkpoint::{MergePlaces, Subject};
 use shardlens_shared::human;
-use shardlens_shared::manifest::{Detail, Family, Manifest, Merge, Role};
-use shardlens_shared::source::Location;
-use shardlens_shared::table::{Cell, Table, Tone};
+use shardlens_shared::manifest::{Detail, Family, Manifest, Role};
+use shardlens_shared::share::Bundle;
+use shardlens_shared::table::Table;
 use shardlens_shared::view::{Tab, View};
 use yew::prelude::*;
 
-use super::headers::Reading;
+use super::compare::with_merge_output;
+use super::headers::{reading_progress, shard_links};
 use crate::hooks::{PtrRc, use_ptr_memo};
-use crate::parts::{Copy, DataTable, JsonTree, Verdict, card, facts, figures, text};
+use crate::parts::{Copy, DataTable, JsonTree, card, facts, figures, for_page, text};
 use crate::router::{Link, Router, use_router};
-use crate::store::Open;
+use crate::store::{Activity, Results};
 
 /// More of a document would only stall the page.
 const RAW_CHARACTERS: usize = 500_000;
 
-pub fn raw(subject: &Subject) -> Html {
-    let Some(document) = subject.document() else { return Html::default() };
-    let shown = human::clip(&document.text, RAW_CHARACTERS);
+pub fn raw(results: &Results) -> Html {
+    let Some(whole) = results.bundle.manifest() else { return Html::default() };
+    let shown = human::clip(whole, RAW_CHARACTERS);
     html! {
         <section class="card">
             <header>
-                <h2>{ if shown.len() == document.text.len() { "As written" } else { "As written, cut short" } }</h2>
-                <Copy value={document.text.clone()} shown={"Copy all".to_owned()} class="small" />
+                <h2>{ if shown.len() == whole.len() { "As written" } else { "As written, cut short" } }</h2>
+                <Copy value={whole.to_owned()} shown={"Copy all".to_owned()} class="small" />
             </header>
             <pre tabindex="0">{ shown.into_owned() }</pre>
         </section>
     }
 }
 
-#[derive(PartialEq, Properties)]
-pub struct OverviewProps {
-    pub open: Open,
-    pub report: Option<PtrRc<Report>>,
-    /// The report's.
-    pub verdict: Option<Html>,
-    pub verify: Html,
-    /// If all shards' headers are read unasked.
-    pub headers: Option<Reading>,
-}
-
-/// A table of files, and the shard that each row leads to.
-struct Files {
-    table: PtrRc<Table>,
-    shards: PtrRc<Vec<String>>,
-}
-
-impl Files {
-    fn new(table: Table, shards: impl Iterator<Item = String>) -> Self {
-        Self { table: PtrRc::new(table), shards: PtrRc::new(shards.collect()) }
-    }
-
-    fn link(&self, router: &Router) -> Callback<usize, Option<View>> {
-        let (shards, page) = (self.shards.clone(), router.first_page());
-        Callback::from(move |n: usize| Some(View { shard: shards[n].clone(), ..page.clone() }))
-    }
-}
-
 struct Tables {
-    own: Files,
-    pinned: Files,
+    own: PtrRc<Table>,
+    pinned: PtrRc<Table>,
     /// A merge report's files are two to a row, so their results have a table of their own.
     results: PtrRc<Table>,
     totals: PtrRc<Table>,
@@ -70,61 +41,57 @@ struct Tables {
 }
 
 impl Tables {
-    fn new(manifest: &Manifest, report: Option<&Report>) -> Self {
-        let results = if let Some(Report::Verify(report)) = report { report.results_for(manifest) } else { Vec::new() };
-        let status = |n: usize| match results.get(n) {
-            Some(Some(result)) => result.verdict(),
-            _ => Cell::Verdict(Tone::Neutral, "not verified".to_owned()),
+    fn new(manifest: &Manifest, bundle: &Bundle) -> Self {
+        let (own, results) = match manifest.family {
+            Family::Merge => (manifest.file_table(), bundle.file_table()),
+            _ => (bundle.claim_table(manifest, |role| role != Role::Pinned), Table::default()),
         };
-        let files = |is_wanted: fn(Role) -> bool| {
-            let claims = || manifest.files.iter().enumerate().filter(|(_, claim)| is_wanted(claim.role));
-            let table = manifest.claim_table(claims().map(|(n, claim)| (claim, status(n))));
-            Files::new(table, claims().map(|(_, claim)| claim.label().to_owned()))
-        };
-        let is_merge = manifest.family == Family::Merge;
-        let outputs = manifest.files.iter().map(|claim| format!("out/{}", claim.label()));
         Self {
-            own: if is_merge { Files::new(manifest.file_table(), outputs) } else { files(|role| role != Role::Pinned) },
-            pinned: files(|role| role == Role::Pinned),
-            results: PtrRc::new(report.filter(|_| is_merge).map(Report::table).unwrap_or_default()),
+            own: PtrRc::new(for_page(own)),
+            pinned: PtrRc::new(for_page(bundle.claim_table(manifest, |role| role == Role::Pinned))),
+            results: PtrRc::new(for_page(results)),
             totals: PtrRc::new(manifest.total_table()),
             columns: PtrRc::new(manifest.column_table()),
         }
     }
 }
 
+#[derive(PartialEq, Properties)]
+pub struct OverviewProps {
+    pub results: Results,
+}
+
 #[component]
-pub fn Overview(OverviewProps { open, report, verdict, verify, headers }: &OverviewProps) -> Html {
-    let (router, subject) = (use_router(), &open.subject);
-    let tables = use_ptr_memo((subject.clone(), report.clone()), |(subject, report)| {
-        subject.document().map(|document| Tables::new(&document.manifest, report.as_deref()))
+pub fn Overview(OverviewProps { results }: &OverviewProps) -> Html {
+    let router = use_router();
+    let tables =
+        use_ptr_memo(results.bundle.clone(), |bundle| results.manifest().map(|manifest| Tables::new(manifest, bundle)));
+    let tree = use_ptr_memo(results.open.clone(), |open| {
+        let document = open.as_ref()?.files.document()?;
+        document.manifest.tree(&document.text).map(PtrRc::new)
     });
-    let tree = use_ptr_memo(subject.clone(), |subject| {
-        subject.document().and_then(|document| document.manifest.tree(&document.text)).map(PtrRc::new)
-    });
-    let (Some(manifest), Some(tables)) = (subject.document().map(|document| &document.manifest), &*tables) else {
-        return Html::default();
-    };
-    let basis = "Only the manifest was read; no file has been checked against it.";
-    let of_itself = || html! { <Verdict findings={manifest.findings.clone()} summary={manifest.summary()} {basis} /> };
     if let Some(root) = &*tree {
-        return html! { <>{ of_itself() }<JsonTree root={root.clone()} /></> };
+        return html! { <JsonTree root={root.clone()} /> };
     }
-    let files = match manifest.family {
-        Family::Merge => "Sizes and windows",
-        Family::Conversion | Family::Cache | Family::WeightIndex => "Shards",
-        _ => "Files",
+    let (Some(manifest), Some(tables)) = (results.manifest(), &*tables) else { return Html::default() };
+    let (title, folder) = match manifest.family {
+        Family::Merge => ("Sizes and windows", "out/"),
+        Family::Conversion | Family::Cache | Family::WeightIndex => ("Shards", ""),
+        _ => ("Files", ""),
     };
+    let mut totals = manifest.figures();
+    if let Some(contents) = results.contents.as_ref().filter(|_| manifest.family == Family::WeightIndex) {
+        totals.push(("Tensor data", human::count(contents.totals.bytes, "byte")));
+    }
     html! {
         <>
-            { verdict.clone().or(headers.as_ref().map(Reading::verdict)).unwrap_or_else(of_itself) }
-            { verify.clone() }
-            { figures(manifest.figures()) }
-            { of_kind(manifest, open) }
-            <DataTable title={files} table={tables.own.table.clone()} link={tables.own.link(&router)}
+            if matches!(results.header_activity, Activity::Running(_)) { { reading_progress(&results.header_activity) } }
+            { figures(totals) }
+            <DataTable {title} table={tables.own.clone()} link={shard_links(&tables.own, folder, &router)}
                 has_bars=true is_filtered=true />
-            <DataTable title="Pinned inputs" table={tables.pinned.table.clone()} link={tables.pinned.link(&router)} />
-            <DataTable title="Results" table={tables.results.clone()} />
+            <DataTable title="Pinned inputs" table={tables.pinned.clone()} link={shard_links(&tables.pinned, "", &router)} />
+            { of_kind(manifest, results, &router) }
+            <DataTable title="Results" table={tables.results.clone()} link={shard_links(&tables.results, "", &router)} />
             <DataTable title="Totals" table={tables.totals.clone()} />
             <div class="columns">
                 { facts("What it says", &manifest.facts) }
@@ -139,7 +106,7 @@ fn sentences(title: &str, sentences: &[String]) -> Html {
     html! { if !sentences.is_empty() { { card(title, html! { <div class="body stack tight">{ for lines }</div> }) } } }
 }
 
-fn of_kind(manifest: &Manifest, open: &Open) -> Html {
+fn of_kind(manifest: &Manifest, results: &Results, router: &Router) -> Html {
     match &manifest.detail {
         Detail::Conversion(conversion) => html! {
             <div class="columns">
@@ -148,28 +115,33 @@ fn of_kind(manifest: &Manifest, open: &Open) -> Html {
             </div>
         },
         Detail::Cache(_) => sentences("Row arithmetic", &manifest.remarks()),
-        Detail::Merge(merge) => next_steps(merge, open),
+        Detail::Merge(_) => next_steps(results, router),
         Detail::Index(_) | Detail::None => Html::default(),
     }
 }
 
-fn next_steps(merge: &Merge, open: &Open) -> Html {
-    let places = MergePlaces::new(merge, open.subject.at.as_ref().map(Location::parent).as_ref(), &open.placement);
-    let (Some(base), Some(out)) = (&places.base, &places.out) else { return Html::default() };
-    let diff = View { tab: Tab::Diff, other: out.address(), ..View::of_source(base.address()) };
+/// For a merge report, the comparisons that prove what its windows cannot.
+fn next_steps(results: &Results, router: &Router) -> Html {
+    let commands = results.open.as_ref().and_then(|open| open.merge_places()).map(|places| places.commands());
+    let Some(commands) = commands.filter(|commands| !commands.is_empty()) else { return Html::default() };
+    let no_comparison = View { tab: Tab::Diff, ..router.first_page().without_comparison() };
+    let merge_check = with_merge_output(no_comparison, results);
     let content = html! {
         <div class="body stack tight">
             <p>
                 { "Windows compare files, and re-sharding changes every file. " }
                 { "Comparing tensors proves what the merge did." }
             </p>
-            <div class="row">
-                <Link to={diff.clone()} class="button">{ "Diff the checkpoints" }</Link>
-                if let Some(adapter) = &places.adapter {
-                    <Link to={View { adapter: adapter.address(), ..diff }} class="button">{ "Check the merge" }</Link>
-                }
-            </div>
-            { for places.commands().into_iter().map(|value| html! { <div><Copy {value} /></div> }) }
+            if results.can_read {
+                <div class="row">
+                    <Link to={View { adapter: String::new(), ..merge_check.clone() }} class="button">{ "Diff the checkpoints" }</Link>
+                    if !merge_check.adapter.is_empty() { <Link to={merge_check} class="button">{ "Check the merge" }</Link> }
+                </div>
+            }
+            <details>
+                <summary>{ "In a terminal" }</summary>
+                { for commands.into_iter().map(|value| html! { <div><Copy {value} /></div> }) }
+            </details>
         </div>
     };
     card("Prove it", content)

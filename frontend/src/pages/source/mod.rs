@@ -1,46 +1,27 @@
-//! The pages of one source: a manifest, a folder or repository, or a weights file.
+//! The pages of one source: a manifest, a folder or repository, or a weights file. They all start
+//! with the same verdict.
 
 mod compare;
 mod headers;
 mod manifest;
 mod scan;
-mod shown;
 mod verify;
 
 use std::rc::Rc;
 
-use shardlens_shared::checkpoint::{Content, Input, Placement, Subject};
-use shardlens_shared::manifest::Family;
-use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::checkpoint::{Content, Input, PathMapping};
+use shardlens_shared::source::Location;
+use shardlens_shared::values::Preview;
 use shardlens_shared::view::{Tab, View};
 use yew::prelude::*;
 
-use self::headers::{Headers, Reading, Shard, use_headers};
-use self::shown::{Shown, shareable, use_shown};
 use super::intake::use_on_page;
 use super::preview::TensorPage;
 use crate::env::{Env, use_env};
-use crate::hooks::{PtrRc, use_loaded};
-use crate::parts::{Failure, Loading, Share, Structure, title};
+use crate::hooks::{PtrRc, use_ptr_memo};
+use crate::parts::{Failure, Loading, ReportView, RunStatus, Share, Structure, Targets, Verdict, text, title};
 use crate::router::{Link, Router, use_router};
-use crate::store::{Open, Sent};
-
-/// The view's places, or else those that the server was started with. A manifest from a link has
-/// its files where it came from.
-fn placement(input: &Input, view: &View, env: &Env) -> Result<Placement, SourceError> {
-    let own = view.placement()?;
-    let session =
-        env.session().filter(|session| matches!(input, Input::Text { .. }) || session.sources.contains(&view.source));
-    let started = session.map(|session| session.placement.clone()).unwrap_or_default();
-    let origin = match input {
-        Input::Text { name, .. } if name.starts_with('/') || name.contains("://") => {
-            name.parse().ok().as_ref().map(Location::parent)
-        }
-        _ => None,
-    };
-    let maps = env.session().iter().flat_map(|session| session.placement.maps.clone()).chain(own.maps).collect();
-    Ok(Placement { root: own.root.or(started.root).or(origin), maps })
-}
+use crate::store::{Activity, Results, Run, Sent, placement, use_results};
 
 #[derive(PartialEq, Properties)]
 pub struct SourceProps {
@@ -52,57 +33,98 @@ pub struct SourceProps {
 
 #[component]
 pub fn SourcePage(SourceProps { input, sent }: &SourceProps) -> Html {
-    let (env, router) = (use_env(), use_router());
-    let open = use_loaded(
-        (env.browser.clone(), input.clone(), placement(input, &router.view, &env)),
-        async |(browser, input, placement)| {
-            let placement = placement?;
-            let subject = PtrRc::new(Subject::open(&*browser, &input, &placement).await?);
-            Ok::<_, SourceError>(Open { input, placement, subject })
-        },
-    );
-    match open {
-        Some(Ok(open)) => html! { <Tabs {open} sent={sent.clone()} /> },
-        Some(Err(error)) => html! { <>{ title("Cannot open", &input.name()) }<Failure {error} /></> },
-        None => html! { <>{ title("Opening", &input.name()) }<Loading what="Reading" /></> },
+    match placement(input, &use_router().view, &use_env()) {
+        Ok(placement) => html! { <Placed input={input.clone()} {placement} sent={sent.clone()} /> },
+        Err(error) => html! { <>{ title("Cannot open", &input.name()) }<Failure {error} /></> },
     }
 }
 
 #[derive(PartialEq, Properties)]
-struct TabsProps {
-    open: Open,
+struct PlacedProps {
+    input: Rc<Input>,
+    placement: PathMapping,
     sent: Option<Sent>,
 }
 
 #[component]
-fn Tabs(TabsProps { open, sent }: &TabsProps) -> Html {
-    let router = use_router();
-    let (view, subject) = (&router.view, &open.subject);
-    use_on_page(subject);
-    let shown = use_shown(subject, sent.as_ref());
-    // Weights and indexes say nothing without their headers, so those are read unasked.
-    let is_peeked =
-        subject.document().is_none_or(|document| document.manifest.family == Family::WeightIndex && sent.is_none());
-    let lists_tensors = matches!(view.tab, Tab::Tensors | Tab::Structure) || !view.tensor.is_empty();
-    let reading = use_headers(subject, is_peeked || lists_tensors);
-    let content = use_callback(
-        (subject.clone(), shown.report.clone(), view.clone(), sent.clone()),
-        |(), (subject, report, view, sent)| shareable(subject, report.as_deref(), view, sent.as_ref()),
-    );
+fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
+    let (env, router) = (use_env(), use_router());
+    let results = use_results(input, placement, sent.as_ref());
+    use_on_page(results.open.as_ref().map(|open| open.files.clone()));
+    let pictures = use_state_eq(Vec::<PtrRc<Preview>>::new);
+    let on_pictures = use_callback(pictures.setter(), |shown, pictures| pictures.set(shown));
+    let outgoing =
+        use_ptr_memo((results.bundle.clone(), router.view.clone(), (*pictures).clone()), |(bundle, view, pictures)| {
+            let mut outgoing = (**bundle).clone();
+            outgoing.set_view(view);
+            if !view.tensor.is_empty() {
+                outgoing.set_previews(pictures.iter().cloned().map(Into::into).collect());
+            }
+            outgoing
+        });
+    let files_with_pages = use_ptr_memo((results.open.clone(), results.bundle.clone()), |(open, bundle)| match open {
+        Some(open) => open.files.entries.iter().map(|entry| entry.name.clone()).collect(),
+        None => bundle.file_table().rows.iter().map(|row| row[0].text().into_owned()).collect(),
+    });
+
+    let runs = [
+        ("Verification", results.entry.verify.clone()),
+        ("Scan", results.entry.scan.clone()),
+        ("Comparison", results.entry.comparison(&router.view)),
+    ];
+    let failure = match results.entry.opening.activity() {
+        Activity::Failed(error) if results.open.is_none() => Some(html! { <Failure {error} /> }),
+        _ => None,
+    };
+    if results.open.is_none() && !results.bundle.has_results() {
+        return match failure {
+            Some(failure) => html! { <>{ title("Cannot open", &input.name()) }{ failure }{ run_statuses(&runs) }</> },
+            None => html! { <>{ title("Opening", &input.name()) }<Loading what="Reading" /></> },
+        };
+    }
+    let is_busy = results.entry.headers.task.is_running() || runs.iter().any(|(_, run)| run.is_running());
+    let available = available_tabs(&results);
+    let tab = Some(router.view.tab).filter(|tab| available.contains(tab)).or(available.first().copied());
+    let has_tensor_list = results.contents.is_some() || results.can_read && results.has_weights();
+    let targets = Targets { files: files_with_pages, has_tensor_list, has_pictures: !results.has_claims };
+    let body = match tab {
+        _ if !router.view.tensor.is_empty() => tensor_page(&results, &router.view, on_pictures),
+        _ if !router.view.shard.is_empty() => html! { <headers::Shard results={results.clone()} /> },
+        Some(tab) => tab_page(tab, &results),
+        None => lone_picture(&results, &router),
+    };
+    // Yew pairs siblings by position, so each part takes its place even when it is empty.
     html! {
         <>
             <div class="row">
-                <div class="grow">{ title(&heading(subject), &subject.name) }</div>
-                <Share {content} />
+                <div class="grow">{ title(&heading(&results), results.bundle.name()) }</div>
+                { source_link(&results, &env).unwrap_or_default() }
+                <Share bundle={outgoing} {is_busy} />
             </div>
-            { tabs(subject, &router) }
-            { body(open, view, shown, reading, is_peeked) }
+            <Verdict overall={results.overall.clone()} {targets} has_claims={results.has_claims} />
+            { failure.unwrap_or_default() }
+            { run_statuses(&runs) }
+            if results.has_stale_report {
+                <p class="card verdict doubtful" role="alert">
+                    { "A job's result is not shown: it is of another source, or the manifest has changed since." }
+                </p>
+            }
+            { tabs(&available, tab, &results, &router) }
+            { body }
         </>
     }
 }
 
-fn heading(subject: &Subject) -> String {
-    match (&subject.content, &subject.at) {
+fn run_statuses(runs: &[(&'static str, PtrRc<Run>)]) -> Html {
+    let status = |(name, run): &(&'static str, PtrRc<Run>)| html! { <RunStatus name={*name} run={run.clone()} activity={run.activity()} /> };
+    runs.iter().map(status).collect()
+}
+
+fn heading(results: &Results) -> String {
+    let Some(open) = &results.open else {
+        return results.overall.checks().first().map_or("Results", |check| check.kind.label()).to_owned();
+    };
+    match (&open.files.content, &open.files.at) {
         (Content::Document(document), _) => document.manifest.family.to_string(),
         (Content::Weights, _) => "Weights file".to_owned(),
         (Content::Folder, Some(Location::Hub(_))) => "Hub repository".to_owned(),
@@ -110,54 +132,89 @@ fn heading(subject: &Subject) -> String {
     }
 }
 
-fn tabs(subject: &Subject, router: &Router) -> Html {
-    let has_weights = subject.entries.iter().any(|entry| entry.model.is_some());
-    let is_document = subject.document().is_some();
-    let is_there = |tab: &Tab| match tab {
-        Tab::Overview => true,
-        Tab::Tensors => has_weights && is_document,
-        Tab::Structure | Tab::Scan => has_weights,
-        Tab::Diff => has_weights && subject.at.is_some(),
-        Tab::Raw => is_document,
+/// From a link's results to the source itself, if this page has a way there.
+fn source_link(results: &Results, env: &Env) -> Option<Html> {
+    let Input::At(at) = &*results.entry.input else { return None };
+    let is_reachable = match at {
+        Location::Hub(_) | Location::Url(_) => true,
+        Location::Path(path) => path.starts_with('/') && env.session().is_some(),
+        Location::S3 { .. } => env.session().is_some(),
+        Location::Dropped(_) => false,
     };
-    let current = Some(router.view.tab).filter(is_there).unwrap_or_default();
-    let link = |tab: Tab| {
-        html! {
-            <Link to={View { tab, ..router.first_page() }} is_current={tab == current}>{ tab.label() }</Link>
-        }
-    };
-    let links = Tab::ALL.into_iter().filter(is_there).map(link);
-    html! { <nav class="tabs" aria-label="Pages of this source">{ for links }</nav> }
+    let to = View::of_source(at.address());
+    (results.has_claims && is_reachable).then(|| html! { <Link {to} class="button">{ "Open the source" }</Link> })
 }
 
-fn body(open: &Open, view: &View, shown: Shown, reading: Reading, is_peeked: bool) -> Html {
-    let (open, tell, is_document) = (open.clone(), shown.tell.clone(), open.subject.document().is_some());
-    // Yew pairs siblings by position, so an absent result must still take its place.
-    let with_result =
-        |form: Html| html! { <>{ form }{ shown.status.clone() }{ shown.in_full().unwrap_or_default() }</> };
-    match view.tab {
-        _ if !view.tensor.is_empty() => {
-            html! { <TensorPage source={Rc::new(open.pinned())} placement={open.placement} contents={reading.contents} /> }
+/// Those that have something to show, or can get it.
+fn available_tabs(results: &Results) -> Vec<Tab> {
+    let has_manifest = results.manifest().is_some();
+    let can_read_weights = results.can_read && results.has_weights();
+    let has_tensors = results.contents.is_some() || can_read_weights;
+    let has_base = results.open.as_ref().is_some_and(|open| open.base().is_some());
+    let is_available = |tab: &Tab| match tab {
+        Tab::Overview => results.open.is_some() || has_tensors || results.report_on(Tab::Overview).is_some(),
+        Tab::Tensors => has_tensors && has_manifest,
+        Tab::Structure => has_tensors,
+        Tab::Scan => can_read_weights || results.report_on(Tab::Scan).is_some(),
+        Tab::Diff => can_read_weights && has_base || results.report_on(Tab::Diff).is_some(),
+        Tab::Raw => has_manifest,
+    };
+    Tab::ALL.into_iter().filter(is_available).collect()
+}
+
+fn tabs(available: &[Tab], current: Option<Tab>, results: &Results, router: &Router) -> Html {
+    let link = |&tab: &Tab| {
+        let page = View { tab, ..router.first_page() };
+        let to = if tab == Tab::Diff { compare::with_merge_output(page, results) } else { page };
+        html! { <Link {to} is_current={Some(tab) == current}>{ tab.label() }</Link> }
+    };
+    html! {
+        if !available.is_empty() {
+            <nav class="tabs" aria-label="Pages of this source">{ for available.iter().map(link) }</nav>
         }
-        _ if !view.shard.is_empty() => html! { <Shard subject={open.subject} /> },
-        Tab::Raw => manifest::raw(&open.subject),
-        Tab::Scan => with_result(html! { <scan::Scan {open} /> }),
-        Tab::Diff => with_result(html! { <compare::Compare {open} {tell} /> }),
-        Tab::Structure => match reading.contents.clone() {
+    }
+}
+
+fn tab_page(tab: Tab, results: &Results) -> Html {
+    let report = results.report_on(tab).map(|report| html! { <ReportView {report} /> }).unwrap_or_default();
+    let results = results.clone();
+    match tab {
+        Tab::Raw => manifest::raw(&results),
+        Tab::Scan => html! { <><scan::Scan {results} />{ report }</> },
+        Tab::Diff => html! { <><compare::Compare {results} />{ report }</> },
+        Tab::Structure => match results.contents.clone() {
             Some(contents) => html! { <Structure {contents} /> },
-            None => reading.progress(),
+            None => headers::reading_progress(&results.header_activity),
         },
-        Tab::Tensors if is_document => html! { <Headers {reading} /> },
-        Tab::Overview | Tab::Tensors => {
-            let verify = html! {
-                <><verify::Verify open={open.clone()} {tell} is_done={shown.was_told} />{ shown.status.clone() }</>
-            };
-            if is_document {
-                let (verdict, headers) = (shown.in_brief(), is_peeked.then_some(reading));
-                html! { <manifest::Overview {open} report={shown.report} {verdict} {verify} {headers} /> }
+        Tab::Tensors => html! { <headers::Model {results} /> },
+        Tab::Overview => {
+            let verify = html! { <verify::Verify results={results.clone()} /> };
+            if results.manifest().is_some() {
+                html! { <>{ verify }<manifest::Overview {results} /></> }
             } else {
-                html! { <Headers {reading} verdict={shown.in_full()}>{ verify }</Headers> }
+                html! { <headers::Model {results}>{ verify }</headers::Model> }
             }
+        }
+    }
+}
+
+fn tensor_page(results: &Results, view: &View, on_shown: Callback<Vec<PtrRc<Preview>>>) -> Html {
+    let of_comparison = results.open.as_ref().filter(|_| view.tab == Tab::Diff).and_then(|open| open.base());
+    let (source, placement) = match (of_comparison, &results.open) {
+        (Some((base, placement)), _) => (Rc::new(Input::At(base)), placement),
+        (None, Some(open)) => (Rc::new(open.pinned()), open.placement.clone()),
+        (None, None) => (results.entry.input.clone(), PathMapping::default()),
+    };
+    let received: Vec<PtrRc<Preview>> = results.bundle.previews().iter().cloned().map(PtrRc::from).collect();
+    html! { <TensorPage {source} {placement} contents={results.contents.clone()} {received} {on_shown} /> }
+}
+
+/// All that there is to show of a link that holds only a preview.
+fn lone_picture(results: &Results, router: &Router) -> Html {
+    let to = results.bundle.view().within(&router.view);
+    html! {
+        if !to.tensor.is_empty() {
+            <p class="card empty">{ "This link holds the picture of " }<Link to={to.clone()} class="name">{ text(&to.tensor) }</Link></p>
         }
     }
 }

@@ -1,22 +1,21 @@
-//! The Scan button.
+//! The Scan form.
 
 use shardlens_shared::api::{ScanRequest, Task};
-use shardlens_shared::source::SourceError;
 use yew::prelude::*;
 
 use crate::env::use_env;
-use crate::parts::{Failure, Fields, JobOptions, start_job};
-use crate::router::use_router;
-use crate::store::Open;
+use crate::parts::{JobOptions, StartForm, action, job_request, options};
+use crate::store::{Results, use_store};
 
 #[derive(PartialEq, Properties)]
 pub struct ScanProps {
-    pub open: Open,
+    pub results: Results,
 }
 
 #[component]
-pub fn Scan(ScanProps { open }: &ScanProps) -> Html {
-    let (env, router, refusal) = (use_env(), use_router(), use_state(|| None::<SourceError>));
+pub fn Scan(ScanProps { results }: &ScanProps) -> Html {
+    let (env, _) = (use_env(), use_store());
+    let Some(open) = results.open.as_ref().filter(|_| results.can_read) else { return Html::default() };
     let mut task = Task::Scan(ScanRequest { source: open.pinned(), placement: open.placement.clone() });
     let Some(backend) = env.backend_for(task.places()) else {
         return html! {
@@ -26,23 +25,13 @@ pub fn Scan(ScanProps { open }: &ScanProps) -> Html {
             </p>
         };
     };
-    let failed = refusal.setter();
-    let onsubmit = Fields::on_submit(move |fields| {
-        start_job(backend.clone(), task.clone(), &fields, &router, (*router.view).clone(), failed.clone())
-    });
+    let run = results.entry.scan.clone();
+    let is_running = run.is_running();
+    let action = action(async move |fields| job_request(task, &fields).map(|job| run.start_on_server(backend, job)));
     html! {
-        <>
-            <form class="row" {onsubmit}>
-                <button class="primary">{ "Scan all weights" }</button>
-                <span class="soft">
-                    { "Finds NaN, infinities, zero weights and scales, failed calibration and outliers." }
-                </span>
-                <details class="options">
-                    <summary>{ "Options" }</summary>
-                    <div class="card padded stack tight"><JobOptions /></div>
-                </details>
-            </form>
-            if let Some(error) = &*refusal { <Failure error={error.clone()} /> }
-        </>
+        <StartForm label="Scan all weights" {action} {is_running}>
+            <span class="soft">{ "Finds NaN, infinities, zero weights and scales, failed calibration and outliers." }</span>
+            { options(false, html! { <JobOptions /> }) }
+        </StartForm>
     }
 }

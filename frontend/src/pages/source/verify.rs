@@ -1,121 +1,114 @@
-//! The Verify button. The server does the work if it can reach the files, and else the browser.
+//! The Verify form. The server does the work if it can reach the files, and else the browser.
 
-use shardlens_shared::api::{Progress, Task, VerifyRequest};
-use shardlens_shared::check::{Depth, Report};
+use shardlens_shared::api::Task;
+use shardlens_shared::check::Depth;
+use shardlens_shared::checkpoint::PathMapping;
+use shardlens_shared::human;
 use shardlens_shared::source::{Location, SourceError};
-use shardlens_shared::view::View;
+use shardlens_shared::view::{View, label, paths_moved_by};
 use yew::prelude::*;
 
-use super::placement;
-use crate::env::{ServerStatus, use_env};
-use crate::hooks::{PtrRc, use_task};
-use crate::io::local_verify;
+use crate::env::{Env, ServerStatus, use_env};
 use crate::pages::intake::Chooser;
-use crate::parts::{Failure, Fields, JobOptions, TokenForm, field, progress, start_job, tick};
-use crate::router::use_router;
-use crate::store::Open;
+use crate::parts::{
+    Fields, JobOptions, PathField, StartForm, TokenForm, action, field, job_request, options, text, tick,
+};
+use crate::router::{Router, use_router};
+use crate::store::{Open, Results, Store, placement, use_store};
+
+/// The places that `fields` give. A place that is not there is refused, since every file would
+/// then be missing, and the page would lose the results that it has.
+async fn typed_places(fields: &Fields, env: &Env) -> Result<PathMapping, SourceError> {
+    let typed = View { map: fields.text("map"), ..View::default() }.placement();
+    let mut places = typed.map_err(|error| error.about(label::MAP))?;
+    for mapping in &mut places.maps {
+        mapping.new = env.existing(&mapping.new.address()).await.map_err(|error| error.about(label::MAP))?;
+    }
+    if let Some(root) = fields.get("root") {
+        places.root = Some(env.existing(&root).await.map_err(|error| error.about(label::ROOT))?);
+    }
+    Ok(places)
+}
+
+async fn start(fields: Fields, earlier: &Open, env: &Env, router: &Router, store: &Store) -> Result<(), SourceError> {
+    let placed = router.first_page().placed(&typed_places(&fields, env).await?);
+    let placement = placement(&earlier.input, &placed, env)?;
+    // The source may have changed since it was opened.
+    let open = Open::read(&env.browser, earlier.input.clone(), placement.clone()).await?;
+    let request = open.verify_request(if fields.has("headers") { Depth::Headers } else { Depth::Hash });
+    let mut job = job_request(Task::Verify(request.clone()), &fields)?;
+
+    let entry = store.entry(&earlier.input, &placement);
+    entry.refresh(open, &env.browser);
+    match env.backend_for(job.task.places()) {
+        Some(backend) => entry.verify.start_on_server(backend, job),
+        None => entry.verify_in_browser(env.browser.clone(), request),
+    }
+    if placement != earlier.placement {
+        // A scan or comparison of other files says nothing about these.
+        router.go(placed.without_jobs().without_comparison());
+    }
+    Ok(())
+}
+
+/// For each of the view's mappings, whether it moves any path.
+fn mapping_notes(results: &Results, view: &View) -> Html {
+    let note = |mapping| {
+        let moved = results.manifest().map_or(0, |manifest| paths_moved_by(mapping, manifest));
+        let (class, words) = match moved {
+            0 => ("unmatched", "matches no listed path; it must be whole folders at the start of one".to_owned()),
+            moved => ("soft", format!("matches {}", human::count(moved, "listed path"))),
+        };
+        html! { <li {class}><span class="name">{ text(&mapping.to_string()) }</span>{ " " }{ words }</li> }
+    };
+    let maps = view.placement().unwrap_or_default().maps;
+    html! { if !maps.is_empty() { <ul class="mappings" aria-label={label::MAP}>{ for maps.iter().map(note) }</ul> } }
+}
 
 #[derive(PartialEq, Properties)]
 pub struct VerifyProps {
-    pub open: Open,
-    /// Hears the report of a verification in the browser, and when it no longer holds.
-    pub tell: Callback<Option<PtrRc<Report>>>,
-    /// Whether it has heard one already.
-    pub is_done: bool,
-}
-
-#[derive(Clone)]
-enum InBrowser {
-    Running(Progress),
-    Failed(SourceError),
-    Done,
-}
-
-/// Verifies in the browser whenever `request` is a new one, and shows how that goes.
-#[hook]
-fn use_in_browser(
-    request: &UseStateHandle<Option<PtrRc<VerifyRequest>>>,
-    tell: &Callback<Option<PtrRc<Report>>>,
-) -> Html {
-    let inputs = (use_env().browser, (**request).clone(), tell.clone());
-    let state = use_task(inputs, async |(browser, request, tell), state: Callback<InBrowser>| {
-        let Some(request) = request else { return };
-        tell.emit(None);
-        match local_verify::verify(&browser, &request, |now| state.emit(InBrowser::Running(now))).await {
-            Ok(report) => {
-                tell.emit(Some(PtrRc::new(Report::Verify(report))));
-                state.emit(InBrowser::Done);
-            }
-            Err(error) => state.emit(InBrowser::Failed(error)),
-        }
-    });
-    let request = request.setter();
-    match state.current() {
-        Some(InBrowser::Running(now)) => progress(&now, Some(Callback::from(move |_| request.set(None)))),
-        Some(InBrowser::Failed(error)) => html! { <Failure {error} /> },
-        Some(InBrowser::Done) | None => Html::default(),
-    }
+    pub results: Results,
 }
 
 #[component]
-pub fn Verify(VerifyProps { open, tell, is_done }: &VerifyProps) -> Html {
-    let (env, router, refusal) = (use_env(), use_router(), use_state(|| None::<SourceError>));
-    // Files that are dropped on a manifest are checked against it at once.
-    let are_dropped = matches!(open.placement.root, Some(Location::Dropped(_)));
-    let own_request = use_state(|| {
-        let request = || VerifyRequest { source: open.pinned(), placement: open.placement.clone(), depth: Depth::Hash };
-        (are_dropped && !is_done).then(request).map(PtrRc::new)
-    });
-    let in_browser = use_in_browser(&own_request, tell);
-    let chooser = html! { <Chooser label="Choose its files…" /> };
+pub fn Verify(VerifyProps { results }: &VerifyProps) -> Html {
+    let (env, router, store) = (use_env(), use_router(), use_store());
+    let Some(open) = results.open.clone() else { return Html::default() };
+    let are_dropped = matches!(open.placement.root.as_ref().or(open.files.at.as_ref()), Some(Location::Dropped(_)));
+    let choosers = html! {
+        if results.manifest().is_some() {
+            <Chooser label="Choose its files…" />
+            <Chooser label="Choose its folder…" is_for_folder=true />
+        }
+    };
     if env.server == ServerStatus::NotAsked && !are_dropped {
         let onclick = env.connect.reform(|_| None);
         return html! {
-            <div class="row"><button type="button" {onclick}>{ "Verify it yourself…" }</button>{ chooser }</div>
+            <div class="row"><button type="button" {onclick}>{ "Verify it yourself…" }</button>{ choosers }</div>
         };
     }
-    let onsubmit = {
-        let (env, router, open, refusal) = (env.clone(), router.clone(), open.clone(), refusal.setter());
-        Fields::on_submit(move |fields| {
-            let (root, map, page) = (fields.text("root"), fields.text("map"), router.first_page());
-            // A scan or diff of other files says nothing about these.
-            let page = if (&root, &map) == (&page.root, &page.map) { page } else { page.without_jobs() };
-            let view = View { root, map, ..page };
-            let placement = match placement(&open.input, &view, &env) {
-                Ok(placement) => placement,
-                Err(error) => return refusal.set(Some(error)),
-            };
-            let depth = if fields.has("headers") { Depth::Headers } else { Depth::Hash };
-            let request = VerifyRequest { source: open.pinned(), placement, depth };
-            let mut task = Task::Verify(request.clone());
-            match env.backend_for(task.places()) {
-                Some(backend) => start_job(backend, task, &fields, &router, view, refusal.clone()),
-                None => own_request.set(Some(PtrRc::new(request))),
-            }
-        })
-    };
-    let has_no_place = open.subject.at.is_none() && open.placement.root.is_none();
+    let has_no_place = open.files.at.is_none() && open.placement.root.is_none();
     let View { root, map, .. } = &*router.view;
+    let fields = html! {
+        <>
+            <PathField name="root" label={label::ROOT} initial={root.clone()} example="/scratch/model" />
+            { field("map", label::MAP, map, "/lustre/old = /mnt/new; /old/two = /mnt/two") }
+            { tick("headers", label::HEADERS_ONLY) }
+            <JobOptions />
+        </>
+    };
+    let action = {
+        let (env, router) = (env.clone(), router.clone());
+        action(async move |fields| start(fields, &open, &env, &router, &store).await)
+    };
     html! {
         <>
             if env.server.needs_token() && !are_dropped { <TokenForm /> }
-            <form class="row" {onsubmit}>
-                <button class="primary">{ "Verify" }</button>
-                if open.subject.document().is_some() { { chooser } }
-                <details class="options" open={has_no_place && env.session().is_some()}>
-                    <summary>{ "Options" }</summary>
-                    <div class="card padded stack tight">
-                        <div class="fields">
-                            { field("root", "The folder that holds the files", root, "/scratch/model") }
-                            { field("map", "Moved paths, as OLD=NEW; OLD=NEW", map, "/lustre/old=/mnt/new") }
-                        </div>
-                        { tick("headers", "Check headers only, and hash nothing") }
-                        <JobOptions />
-                    </div>
-                </details>
-            </form>
-            { in_browser }
-            if let Some(error) = &*refusal { <Failure error={error.clone()} /> }
+            <StartForm label="Verify" {action} is_running={results.entry.verify.is_running()}>
+                { choosers }
+                { options(has_no_place && env.session().is_some(), fields) }
+            </StartForm>
+            { mapping_notes(results, &router.view) }
         </>
     }
 }

@@ -1,12 +1,14 @@
-//! `verify` with no backend: the same checks, with workers to hash.
+//! The checks that the browser runs by itself. They are the server's own, with workers to hash.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 
 use js_sys::Date;
 use shardlens_shared::api::{Progress, VerifyRequest};
-use shardlens_shared::check::{Verification, VerifyReport};
-use shardlens_shared::source::SourceError;
+use shardlens_shared::check::{DiffPlan, Extent, Sides, Verification};
+use shardlens_shared::checkpoint::{Input, PathMapping};
+use shardlens_shared::report::Report;
+use shardlens_shared::source::{Location, SourceError};
 
 use super::worker::Worker;
 use super::{Browser, page};
@@ -17,7 +19,7 @@ pub async fn verify(
     browser: &Browser,
     request: &VerifyRequest,
     tell: impl Fn(Progress),
-) -> Result<VerifyReport, SourceError> {
+) -> Result<Report, SourceError> {
     let verification =
         Verification::prepare(browser, request, |_, done, total| tell(Progress::of_headers(done, total))).await?;
     let mut tasks = verification.tasks();
@@ -47,5 +49,15 @@ pub async fn verify(
         Ok::<_, SourceError>(())
     };
     futures::future::try_join_all((0..workers).map(work)).await?;
-    Ok(verification.report(&hashes.into_inner(), page::now()))
+    Ok(shardlens_shared::check::Report::Verify(verification.report(&hashes.into_inner(), page::now())).into())
+}
+
+pub async fn compare_headers(
+    browser: &Browser,
+    (base, placement): (Location, PathMapping),
+    other: Location,
+) -> Result<Report, SourceError> {
+    let sides = Sides::open(browser, &Input::At(base), &Input::At(other), &placement, |_, _, _| ()).await?;
+    Ok(shardlens_shared::check::Report::Diff(DiffPlan::new(&sides, Extent::Headers).report(&[], &[], page::now()))
+        .into())
 }

@@ -1,0 +1,159 @@
+//! The work on one source, with its files in one place.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use shardlens_shared::api::VerifyRequest;
+use shardlens_shared::check::Depth;
+use shardlens_shared::checkpoint::{ExpectedFiles, Input, MergePlaces, PathMapping};
+use shardlens_shared::manifest::Detail;
+use shardlens_shared::share::Bundle;
+use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::verdict::Status;
+use shardlens_shared::view::View;
+use yew::Callback;
+
+use super::headers::{HeaderReading, Headers};
+use super::run::Run;
+use super::task::Task;
+use crate::hooks::PtrRc;
+use crate::io::{Browser, local_checks, page};
+
+/// A source, opened.
+#[derive(Clone, PartialEq)]
+pub struct Open {
+    pub input: Rc<Input>,
+    pub placement: PathMapping,
+    pub files: PtrRc<ExpectedFiles>,
+    /// What is known before any listed file is read.
+    pub(super) bundle: PtrRc<Bundle>,
+}
+
+impl Open {
+    pub async fn read(browser: &Browser, input: Rc<Input>, placement: PathMapping) -> Result<Self, SourceError> {
+        let files = ExpectedFiles::open(browser, &input, &placement).await?;
+        let bundle = Bundle::of_source(&files, page::now());
+        Ok(Self { input, placement, files: PtrRc::new(files), bundle: PtrRc::new(bundle) })
+    }
+
+    /// The source for the server, pinned to the commit that the page shows.
+    pub fn pinned(&self) -> Input {
+        self.files.at.clone().map_or_else(|| (*self.input).clone(), Input::At)
+    }
+
+    pub fn verify_request(&self, depth: Depth) -> VerifyRequest {
+        VerifyRequest { source: self.pinned(), placement: self.placement.clone(), depth }
+    }
+
+    /// For a merge report, where its checkpoints are.
+    pub fn merge_places(&self) -> Option<MergePlaces> {
+        let Detail::Merge(merge) = &self.files.document()?.manifest.detail else { return None };
+        Some(MergePlaces::new(merge, self.files.at.as_ref().map(Location::parent).as_ref(), &self.placement))
+    }
+
+    /// What a comparison starts from: the source itself, or the base that a merge report names.
+    pub fn base(&self) -> Option<(Location, PathMapping)> {
+        match self.merge_places() {
+            // A merge report's root is its output's.
+            Some(places) => Some((places.base?, self.placement.without_root())),
+            None => Some((self.files.at.clone()?, self.placement.clone())),
+        }
+    }
+}
+
+/// Things that are made when they are first asked for, by name.
+struct ByName<T>(RefCell<Vec<(String, PtrRc<T>)>>);
+
+impl<T> ByName<T> {
+    fn get_or_add(&self, name: &str, make: impl FnOnce() -> T) -> PtrRc<T> {
+        let mut all = self.0.borrow_mut();
+        if let Some((_, known)) = all.iter().find(|(known, _)| known == name) {
+            return known.clone();
+        }
+        let new = PtrRc::new(make());
+        all.push((name.to_owned(), new.clone()));
+        new
+    }
+
+    fn all(&self) -> Vec<PtrRc<T>> {
+        self.0.borrow().iter().map(|(_, value)| value.clone()).collect()
+    }
+}
+
+pub struct Entry {
+    pub input: Rc<Input>,
+    pub placement: PathMapping,
+    pub opening: Task<Open>,
+    pub headers: PtrRc<HeaderReading>,
+    /// The headers that were read alone, for a shard's page.
+    shards: ByName<HeaderReading>,
+    pub verify: PtrRc<Run>,
+    pub scan: PtrRc<Run>,
+    /// One for each other side and adapter.
+    comparisons: ByName<Run>,
+    changed: Callback<()>,
+}
+
+impl Entry {
+    pub(super) fn new(input: Rc<Input>, placement: PathMapping, changed: Callback<()>) -> Self {
+        Self {
+            input,
+            placement,
+            opening: Task::new(changed.clone()),
+            headers: PtrRc::new(HeaderReading::new(changed.clone())),
+            shards: ByName(RefCell::default()),
+            verify: PtrRc::new(Run::new(changed.clone())),
+            scan: PtrRc::new(Run::new(changed.clone())),
+            comparisons: ByName(RefCell::default()),
+            changed,
+        }
+    }
+
+    pub fn shard(&self, name: &str) -> PtrRc<HeaderReading> {
+        self.shards.get_or_add(name, || HeaderReading::new(self.changed.clone()))
+    }
+
+    /// The first of the headers that were read alone and failed.
+    pub(super) fn failed_shard(&self) -> Option<Headers> {
+        let read = self.shards.all().into_iter().filter_map(|reading| reading.task.result());
+        read.into_iter().find(|headers| headers.check.status() == Status::Failed)
+    }
+
+    /// The comparison that `view` asks for.
+    pub fn comparison(&self, view: &View) -> PtrRc<Run> {
+        self.comparisons.get_or_add(&format!("{}\n{}", view.other, view.adapter), || Run::new(self.changed.clone()))
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.verify.is_running() || self.scan.is_running() || self.comparisons.all().iter().any(|run| run.is_running())
+    }
+
+    pub(super) fn places(&self) -> Vec<Location> {
+        let source = if let Input::At(at) = &*self.input { Some(at.clone()) } else { None };
+        source.into_iter().chain(self.placement.clone().places().map(|at| at.clone())).collect()
+    }
+
+    pub(super) fn open(&self, browser: PtrRc<Browser>) {
+        let (input, placement) = (self.input.clone(), self.placement.clone());
+        self.opening.start("opening", async move |_| Open::read(&browser, input, placement).await);
+    }
+
+    /// Takes the source as it is now. Headers are read again if they may have been mended or replaced.
+    pub fn refresh(&self, open: Open, browser: &PtrRc<Browser>) {
+        let has_changed = self.opening.result().is_none_or(|earlier| *earlier.files != *open.files);
+        let had_faults = self.headers.task.result().is_some_and(|headers| headers.check.status() != Status::Passed);
+        if !self.headers.task.is_idle() && (has_changed || had_faults) {
+            self.headers.start(browser.clone(), (*open.files).clone());
+        }
+        self.shards.0.take();
+        if has_changed {
+            self.opening.set_result(Some(open));
+        }
+    }
+
+    pub fn verify_in_browser(&self, browser: PtrRc<Browser>, request: VerifyRequest) {
+        self.verify.start_in_browser(async move |reporter| {
+            local_checks::verify(&browser, &request, |progress| reporter.report(progress)).await
+        });
+    }
+}

@@ -1,0 +1,235 @@
+//! What the pages of one source show: the store's results, with those that came in a link.
+
+use std::rc::Rc;
+
+use shardlens_shared::api::Kind;
+use shardlens_shared::catalog::Contents;
+use shardlens_shared::check::Depth;
+use shardlens_shared::checkpoint::{ExpectedFiles, Input, PathMapping};
+use shardlens_shared::manifest::{Family, Manifest};
+use shardlens_shared::report::Report;
+use shardlens_shared::share::{Bundle, Overall};
+use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::view::{Tab, View};
+use yew::prelude::*;
+
+use super::headers::Headers;
+use super::{Activity, Entry, Open, Run, use_store};
+use crate::env::{Env, use_env};
+use crate::hooks::{PtrRc, use_ptr_memo};
+use crate::io::local_checks;
+use crate::router::{Router, use_router};
+
+/// What came in a link or a saved report.
+#[derive(Clone, PartialEq)]
+pub struct Sent(pub PtrRc<Bundle>);
+
+impl Sent {
+    /// Its manifest, or else the source that it is about, which the reader may have no way to.
+    pub fn input(&self) -> Input {
+        let Self(bundle) = self;
+        let name = bundle.name().to_owned();
+        match bundle.manifest() {
+            Some(text) => Input::Text { name, text: text.to_owned() },
+            None => {
+                let base = name.split(" → ").next().unwrap_or_default();
+                Input::At(base.parse().unwrap_or_else(|_| Location::Path(name.clone())))
+            }
+        }
+    }
+}
+
+/// The view's places, or else those that the server was started with. A manifest from a link has
+/// its files where it came from.
+pub fn placement(input: &Input, view: &View, env: &Env) -> Result<PathMapping, SourceError> {
+    let own = view.placement()?;
+    let is_served = |sources: &[String]| matches!(input, Input::Text { .. }) || sources.contains(&view.source);
+    let served_root =
+        env.session().filter(|session| is_served(&session.sources)).and_then(|session| session.placement.root.clone());
+    let origin = match input {
+        Input::Text { name, .. } => name.parse::<Location>().ok(),
+        Input::At(_) => None,
+    };
+    // A relative path and a drop meant something only to the sender.
+    let origin = origin.filter(|at| match at {
+        Location::Path(path) => path.starts_with('/'),
+        Location::Dropped(_) => false,
+        _ => true,
+    });
+    let served_maps = env.session().map(|session| session.placement.maps.clone()).unwrap_or_default();
+    let root = own.root.or(served_root).or(origin.as_ref().map(Location::parent));
+    Ok(PathMapping { root, maps: [served_maps, own.maps].concat() })
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Results {
+    pub entry: PtrRc<Entry>,
+    /// `None` while it opens, if it cannot be opened, and for a link that has no manifest.
+    pub open: Option<Open>,
+    /// All that is known, as it would be shared.
+    pub bundle: PtrRc<Bundle>,
+    pub overall: PtrRc<Overall>,
+    /// Of all headers, whether read here or sent.
+    pub contents: Option<PtrRc<Contents>>,
+    pub header_activity: Activity,
+    /// Whether some results are only the word of a link's sender.
+    pub has_claims: bool,
+    /// Whether the page has a way to the files, and may take it unasked.
+    pub can_read: bool,
+    /// Whether a job's report is left out, because it is not about the source as that is now.
+    pub has_stale_report: bool,
+}
+
+impl Results {
+    pub fn manifest(&self) -> Option<&Manifest> {
+        self.open.as_ref()?.files.document().map(|document| &document.manifest)
+    }
+
+    pub fn report_on(&self, tab: Tab) -> Option<PtrRc<Report>> {
+        self.bundle.reports().find(|report| tab.takes(report.kind())).cloned().map(PtrRc::from)
+    }
+
+    pub fn has_weights(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.files.entries.iter().any(|entry| entry.model.is_some()))
+    }
+}
+
+/// The results for `input` in the current view. This starts whatever work the view needs.
+#[hook]
+pub fn use_results(input: &Rc<Input>, placement: &PathMapping, sent: Option<&Sent>) -> Results {
+    let (env, router) = (use_env(), use_router());
+    let entry = use_store().entry(input, placement);
+    let runs = [entry.verify.clone(), entry.scan.clone(), entry.comparison(&router.view)];
+    let open = entry.opening.result();
+    let sent = sent.map(|Sent(bundle)| bundle.clone());
+
+    let is_opened_here = sent.as_ref().is_none_or(|sent| sent.manifest().is_some());
+    use_effect_with((entry.clone(), env.browser.clone()), move |(entry, browser)| {
+        // A source that could not be opened is tried again on each visit.
+        if is_opened_here && entry.opening.result().is_none() {
+            entry.open(browser.clone());
+        }
+    });
+    use_jobs_in_address(&runs, &env, &router);
+
+    // A job's report cannot be matched with its source until that has opened.
+    let is_opening = is_opened_here && open.is_none() && !matches!(entry.opening.activity(), Activity::Failed(_));
+    let reports: Vec<PtrRc<Report>> = runs.iter().filter_map(|run| run.report()).filter(|_| !is_opening).collect();
+    let current_reports = use_memo((reports.clone(), open.clone()), |(reports, open)| {
+        let is_current = |report: &&PtrRc<Report>| open.as_ref().is_none_or(|open| is_about(report, open));
+        reports.iter().filter(is_current).cloned().collect::<Vec<_>>()
+    });
+    // The reader's own verification is of their copy, so what the sender found in theirs gives way.
+    let is_verified_here = current_reports.iter().any(|report| report.kind() == Kind::Verify);
+    let sent = sent.filter(|_| !is_verified_here);
+    let has_claims = sent.as_ref().is_some_and(|sent| sent.has_results());
+    let can_read = !has_claims && open.as_ref().is_some_and(|open| can_reach(&open.files, &env));
+    use_needed_work(&entry, open.as_ref(), can_read, &env, &router.view);
+
+    let headers = entry.headers.task.result();
+    let contents = headers.as_ref().map(|headers| headers.contents.clone());
+    let contents = contents.or_else(|| sent.as_ref()?.contents().cloned().map(PtrRc::from));
+    let start = sent.or(open.as_ref().map(|open| open.bundle.clone()));
+    let inputs = (start, headers.or_else(|| entry.failed_shard()), current_reports.clone(), input.clone());
+    let bundle = use_ptr_memo(inputs, |(start, headers, reports, input)| {
+        gather(start.as_deref().cloned().unwrap_or_else(|| Bundle::new(input.name())), headers.as_ref(), reports)
+    });
+    let overall = use_ptr_memo(bundle.clone(), |bundle| bundle.overall());
+    let has_stale_report = current_reports.len() < reports.len();
+    let header_activity = entry.headers.task.activity();
+    Results { entry, header_activity, open, bundle, overall, contents, has_claims, can_read, has_stale_report }
+}
+
+fn gather(mut bundle: Bundle, headers: Option<&Headers>, reports: &[PtrRc<Report>]) -> Bundle {
+    if let Some(headers) = headers {
+        bundle.add_check((*headers.check).clone());
+        bundle.set_contents(Some(headers.contents.clone().into()));
+    }
+    reports.iter().for_each(|report| bundle.add_report(report.clone().into()));
+    bundle
+}
+
+fn is_about(report: &Report, open: &Open) -> bool {
+    // A merge report's comparison is of the checkpoints that it names.
+    let compares_others = open.merge_places().is_some() && Tab::Diff.takes(report.kind());
+    compares_others || report.is_about(&open.files)
+}
+
+fn can_reach(files: &ExpectedFiles, env: &Env) -> bool {
+    let mut places = files.entries.iter().flat_map(|entry| &entry.places);
+    let needs_server = |at: &Location| matches!(at, Location::Path(_) | Location::S3 { .. });
+    files.at.is_some() || places.any(|at| env.session().is_some() || !needs_server(at))
+}
+
+/// Follows the jobs that the address names, and keeps the latest ones there for a reload.
+#[hook]
+fn use_jobs_in_address(runs: &[PtrRc<Run>; 3], env: &Env, router: &Router) {
+    let router = router.clone();
+    let ids = runs.each_ref().map(|run| run.job_id());
+    use_effect_with((runs.clone(), ids, router.view.clone(), env.backend()), move |(runs, _, view, backend)| {
+        let Some(backend) = backend else { return };
+        for (run, id) in runs.iter().zip([&view.job, &view.scan_job, &view.diff_job]) {
+            run.adopt(backend, id);
+        }
+        let [job, scan_job, diff_job] = runs.each_ref().map(|run| run.job_id());
+        let latest = View { job, scan_job, diff_job, ..(**view).clone() };
+        if latest != **view {
+            router.replace(latest);
+        }
+    });
+}
+
+/// Starts what `view` shows and nobody has to ask for. Each piece of work starts only once.
+#[hook]
+fn use_needed_work(entry: &PtrRc<Entry>, open: Option<&Open>, can_read: bool, env: &Env, view: &Rc<View>) {
+    let browser = env.browser.clone();
+    let shard = entry.shard(&view.shard);
+    use_effect_with(
+        (entry.clone(), open.cloned(), can_read, view.clone(), shard),
+        move |(entry, open, can_read, view, shard)| {
+            let Some(open) = open else { return };
+            if entry.verify.is_idle() && view.job.is_empty() && is_verified_unasked(entry, open) {
+                entry.verify_in_browser(browser.clone(), open.verify_request(Depth::Hash));
+            }
+            if !can_read {
+                return;
+            }
+            if entry.headers.task.is_idle() && needs_headers(open, view) {
+                entry.headers.start(browser.clone(), (*open.files).clone());
+            }
+            if shard.task.is_idle()
+                && let Some(alone) = open.files.only(&view.shard)
+            {
+                shard.start(browser.clone(), alone);
+            }
+            let comparison = entry.comparison(view);
+            if comparison.is_idle()
+                && view.diff_job.is_empty()
+                && !view.other.is_empty()
+                && let Some(base) = open.base()
+            {
+                let other = view.other.clone();
+                comparison.start_in_browser(async move |_| {
+                    local_checks::compare_headers(&browser, base, other.parse()?).await
+                });
+            }
+        },
+    );
+}
+
+/// Dropped files are checked at once, if anything says what they should be.
+fn is_verified_unasked(entry: &Entry, open: &Open) -> bool {
+    let is_dropped = |at: &Location| matches!(at, Location::Dropped(_));
+    let lists_files = open.files.document().is_some() && !open.files.entries.is_empty();
+    let has_digests = open.files.entries.iter().any(|entry| !entry.claim.digests.is_empty());
+    let is_index = open.files.document().is_some_and(|document| document.manifest.family == Family::WeightIndex);
+    entry.places().iter().any(is_dropped) && (has_digests || lists_files && !is_index)
+}
+
+fn needs_headers(open: &Open, view: &View) -> bool {
+    // Weights and indexes say nothing without their headers. A pasted index has no files to read yet.
+    let has_place = open.files.at.is_some() || !view.root.is_empty();
+    let is_peeked =
+        open.files.document().is_none_or(|document| document.manifest.family == Family::WeightIndex && has_place);
+    is_peeked || matches!(view.tab, Tab::Tensors | Tab::Structure) || !view.tensor.is_empty() && view.tab != Tab::Diff
+}
