@@ -48,8 +48,15 @@ need_browser() {
     fi
 }
 
+need_firefox() {
+    has firefox-esr || has firefox || install_packages firefox-esr
+    [ -x "$tools/gecko/bin/geckodriver" ] || install_from_conda "$tools/gecko" geckodriver ||
+        say "The Firefox tests need geckodriver at $tools/gecko/bin/geckodriver, or micromamba to install it."
+}
+
 need_test_tools() {
     need_browser
+    need_firefox
     local packages=()
     has sbatch && has slurmctld && has slurmd && has munged || packages+=(slurmctld slurmd slurm-client munge)
     compgen -G '/usr/share/vulkan/icd.d/lvp_icd*' >/dev/null || packages+=(mesa-vulkan-drivers libvulkan1)

@@ -1,5 +1,11 @@
 //! The viewer in headless Chromium: with its server, on static hosting, and behind nginx.
 
+mod dropping;
+mod firefox;
+mod forms;
+mod sharing;
+mod verdict;
+
 use serde_json::json;
 
 use crate::support::browser::Browser;

@@ -1,5 +1,7 @@
-//! Headless Chromium, through its WebDriver.
+//! Headless Chromium or Firefox, through its WebDriver.
 
+use std::cell::Cell;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -10,7 +12,7 @@ use fantoccini::{Client, ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 
-use super::{Running, eventually, free_port, runtime};
+use super::{Running, eventually, fixture, free_port, runtime};
 
 pub struct Browser {
     client: Client,
@@ -18,22 +20,60 @@ pub struct Browser {
     _driver: Running,
 }
 
+thread_local! {
+    static USES_FIREFOX: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `test` with Firefox as its browser.
+pub fn in_firefox(test: fn()) {
+    USES_FIREFOX.set(true);
+    test();
+    USES_FIREFOX.set(false);
+}
+
+/// The driver's command, and the capabilities to ask it for.
+fn chromium(downloads: &Path) -> (Command, Value) {
+    let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+        --disable-component-update --disable-sync --disable-dev-shm-usage --no-proxy-server --window-size=1280,900";
+    let mut flags: Vec<&str> = flags.split_whitespace().collect();
+    flags.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
+    flags.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
+    let options = json!({ "args": flags, "prefs": { "download.default_directory": downloads } });
+    (Command::new("chromedriver"), json!({ "goog:chromeOptions": options }))
+}
+
+fn firefox(downloads: &Path) -> (Command, Value) {
+    let preferences = json!({
+        // It resolves no name, so it can reach nothing but the tests' own servers.
+        "network.dns.disabled": true,
+        "network.proxy.type": 0,
+        "network.trr.mode": 5,
+        "network.captive-portal-service.enabled": false,
+        "network.connectivity-service.enabled": false,
+        "app.update.disabledForTesting": true,
+        "app.normandy.enabled": false,
+        "extensions.update.enabled": false,
+        "media.gmp-manager.updateEnabled": false,
+        "datareporting.policy.dataSubmissionEnabled": false,
+        "dom.push.connection.enabled": false,
+        "browser.download.folderList": 2,
+        "browser.download.dir": downloads,
+        "browser.download.alwaysOpenPanel": false,
+    });
+    let options = json!({ "args": ["-headless", "--width=1280", "--height=900"], "prefs": preferences });
+    let mut driver = Command::new(fixture("../../target/tools/gecko/bin/geckodriver"));
+    driver.arg(format!("--websocket-port={}", free_port()));
+    (driver, json!({ "moz:firefoxOptions": options }))
+}
+
 impl Browser {
     pub fn open(url: &str) -> Self {
         let (port, downloads) = (free_port(), tempfile::tempdir().unwrap());
-        let driver = Command::new("chromedriver")
-            .arg(format!("--port={port}"))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn();
-        let driver = Running(Some(driver.expect("chromedriver is needed; scripts/test installs it")));
-        let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update \
-            --disable-sync --disable-dev-shm-usage --no-proxy-server --window-size=1280,900";
-        let mut flags: Vec<&str> = flags.split_whitespace().collect();
-        flags.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
-        flags.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-        let options = json!({ "goog:chromeOptions": { "args": flags, "prefs": { "download.default_directory": downloads.path() } } });
-        eventually("chromedriver", || std::net::TcpStream::connect(("127.0.0.1", port)).ok());
+        let (mut driver, options) =
+            if USES_FIREFOX.get() { firefox(downloads.path()) } else { chromium(downloads.path()) };
+        let driver = driver.arg(format!("--port={port}")).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        let driver = Running(Some(driver.expect("the browser's driver is needed; scripts/test installs it")));
+        eventually("the browser's driver", || std::net::TcpStream::connect(("127.0.0.1", port)).ok());
         let mut builder = ClientBuilder::new(HttpConnector::new());
         let client = runtime()
             .block_on(
@@ -154,21 +194,111 @@ impl Browser {
     }
 
     pub fn paste(&self, text: &str) -> &Self {
+        // Firefox ignores the data that a script gives to the event's constructor.
         self.script(&format!(
-            "const clipboardData = new DataTransfer(); clipboardData.setData('text/plain', {});
-             document.body.dispatchEvent(new ClipboardEvent('paste', {{ clipboardData, bubbles: true }}))",
+            "const value = new DataTransfer(); value.setData('text/plain', {});
+             const paste = new ClipboardEvent('paste', {{ bubbles: true }});
+             document.body.dispatchEvent(Object.defineProperty(paste, 'clipboardData', {{ value }}))",
             json!(text)
         ));
         self
     }
 
-    /// Drops the files at `paths`, which a script can get only through an input.
-    pub fn drop_files(&self, paths: &[String]) -> &Self {
+    /// Runs `body` with `files` set to those at `paths`, which a script can get only through an input.
+    fn with_files(&self, paths: &[String], body: &str) {
         self.script("document.body.insertAdjacentHTML('beforeend', '<input id=picked type=file multiple>')");
-        self.type_in("#picked", &paths.join("\n")).script(
-            "const dataTransfer = new DataTransfer(); for (const file of picked.files) dataTransfer.items.add(file); picked.remove();
-             document.body.dispatchEvent(new DragEvent('drop', { dataTransfer, bubbles: true, cancelable: true }))",
+        self.type_in("#picked", &paths.join("\n"));
+        self.script(&format!(
+            "const input = document.getElementById('picked'), files = [...input.files]; input.remove();
+             const drop = value => document.body.dispatchEvent(
+                 Object.defineProperty(new DragEvent('drop', {{ bubbles: true, cancelable: true }}), 'dataTransfer', {{ value }}));
+             {body}"
+        ));
+    }
+
+    pub fn drop_files(&self, paths: &[String]) -> &Self {
+        self.with_files(paths, "const all = new DataTransfer(); files.forEach(file => all.items.add(file)); drop(all)");
+        self
+    }
+
+    /// WebDriver cannot drag a folder in, so this builds the entries that a browser would give for it.
+    pub fn drop_folder(&self, folder: &str) -> &Self {
+        let (mut paths, mut folders) = (Vec::new(), vec![Path::new(folder).to_owned()]);
+        while let Some(folder) = folders.pop() {
+            for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+                if path.is_dir() { folders.push(path) } else { paths.push(path.display().to_string()) }
+            }
+        }
+        let (above, name) = folder.rsplit_once('/').unwrap();
+        let full_paths: Vec<&str> = paths.iter().map(|path| &path[above.len()..]).collect();
+        let body = format!(
+            "const paths = {}, entry = fullPath => {{
+                 const file = files[paths.indexOf(fullPath)], depth = fullPath.split('/').length + 1;
+                 const below = paths.filter(path => path.startsWith(fullPath + '/'));
+                 const children = [...new Set(below.map(path => path.split('/', depth).join('/')))];
+                 return {{ fullPath, name: fullPath.split('/').pop(), isFile: !!file, isDirectory: !file, file: done => done(file),
+                     createReader: () => ({{ readEntries: done => done(children.splice(0, 3).map(entry)) }}) }};
+             }};
+             drop({{ items: [{{ webkitGetAsEntry: () => entry('/{name}') }}], files: null, getData: () => '' }})",
+            json!(full_paths)
         );
+        self.with_files(&paths, &body);
+        self
+    }
+
+    /// Waits until the verdict starts with `word`, and returns its colour: `good` is green.
+    #[track_caller]
+    pub fn verdict(&self, word: &str) -> String {
+        let read = "const card = document.querySelector('[aria-label=Verdict]');
+            return card && [card.querySelector('.badge').textContent.slice(2), [...card.classList].pop()]";
+        self.until(&format!("the verdict {word}"), || {
+            let found = self.script(read);
+            (found[0] == word).then(|| found[1].as_str().unwrap().to_owned())
+        })
+    }
+
+    #[track_caller]
+    pub fn has_verdict(&self, word: &str) -> &Self {
+        self.verdict(word);
+        self
+    }
+
+    pub fn back(&self) -> &Self {
+        runtime().block_on(self.client.back()).unwrap();
+        self
+    }
+
+    #[track_caller]
+    pub fn double_click(&self, text: &str) -> &Self {
+        self.act(Locator::XPath(&format!("//button[normalize-space()={text:?}]")), async |element| {
+            let mut steps = MouseActions::new("mouse".into()).then(PointerAction::MoveToElement {
+                element,
+                duration: None,
+                x: 0.0,
+                y: 0.0,
+            });
+            for _ in 0..2 {
+                steps = steps
+                    .then(PointerAction::Down { button: MOUSE_BUTTON_LEFT })
+                    .then(PointerAction::Up { button: MOUSE_BUTTON_LEFT });
+            }
+            self.client.perform_actions(steps).await
+        });
+        self
+    }
+
+    /// Empties a field, and types `keys` there.
+    #[track_caller]
+    pub fn replace_in(&self, selector: &str, keys: &str) -> &Self {
+        self.type_in(selector, "\u{e009}a\u{e000}\u{e003}").type_in(selector, keys)
+    }
+
+    /// Writes a PNG to the folder in `SHARDLENS_SCREENSHOTS`, if that is set.
+    pub fn screenshot(&self, name: &str) -> &Self {
+        if let Some(folder) = std::env::var_os("SHARDLENS_SCREENSHOTS") {
+            let png = runtime().block_on(self.client.screenshot()).unwrap();
+            std::fs::write(Path::new(&folder).join(format!("{name}.png")), png).unwrap();
+        }
         self
     }
 

@@ -1,0 +1,108 @@
+//! Paths, mappings and options as people give them, and what bad input leaves of the page.
+
+use super::verdict::sound_model;
+use super::{REPORT, demo};
+use crate::support::Sandbox;
+use crate::support::browser::Browser;
+
+#[test]
+fn a_folder_is_picked_through_breadcrumbs() {
+    let sandbox = Sandbox::new();
+    sound_model(&sandbox, "all/runs/m");
+    sandbox.shell("mkdir all/empty && mv all/runs/m/shardlens-manifest.json all/m.json").exits(0);
+    let server = sandbox.serve("all/m.json");
+    let browser = Browser::open(server.url.as_str());
+    browser.click("Options").click("Browse…").click("empty/").shows("This folder is empty").click(&sandbox.path("all"));
+    browser
+        .click("runs/")
+        .click("m/")
+        .shows("model.safetensors.index.json")
+        .screenshot("picker")
+        .tab_to("Choose this folder");
+    assert_eq!(browser.value("input[name=root]"), sandbox.path("all/runs/m"));
+    browser.click("Verify").has_verdict("passed");
+    browser
+        .click("Shardlens")
+        .click("runs/")
+        .click("m/")
+        .screenshot("start")
+        .click("runs")
+        .click("Open this folder")
+        .shows("Folder");
+}
+
+#[test]
+fn a_served_relative_path_is_not_taken_for_a_repository() {
+    let (sandbox, _server, browser) = demo();
+    browser.click("Shardlens").type_in("textarea", "merge/base\n").shows("Folder").shows(&sandbox.path("merge/base"));
+    browser.click("Compare").type_in("input[name=other]", "merge/merged\n").shows("tensor-removed");
+    browser.click("Shardlens").type_in("textarea", "some/repo\n").shows("hf://some/repo");
+}
+
+#[test]
+fn a_mapping_says_whether_it_matched_and_advice_names_the_pages_fields() {
+    let sandbox = Sandbox::with_demo();
+    sandbox.shell("mv cache/inputs cache/moved").exits(0);
+    let server = sandbox.serve("cache/cache_manifest.json");
+    let browser = Browser::open(server.url.as_str());
+    browser.click("Verify").has_verdict("incomplete").shows("point to it with “Moved paths”").hides("--map");
+    let (old, new) = (sandbox.path("cache/inputs"), sandbox.path("cache/moved"));
+    browser.click("Options").type_in("input[name=map]", &format!("/elsewhere = {new} ; {old} = {new}\n"));
+    browser.has_verdict("passed").shows("matches 1 listed path").shows("matches no listed path").screenshot("mappings");
+}
+
+#[test]
+fn the_fields_of_slurm_show_once_it_is_chosen() {
+    let sandbox = Sandbox::with_demo();
+    // It only has to be there: this test submits nothing.
+    sandbox.shell("mkdir bin && ln -s /bin/false bin/sbatch").exits(0);
+    let path = sandbox.path("bin");
+    let sandbox = sandbox.with("PATH", &path);
+    let server = sandbox.serve(REPORT);
+    let browser = Browser::open(server.url.as_str());
+    browser
+        .click("Options")
+        .shows("Slurm job array")
+        .hides("Partition")
+        .click("Run as a Slurm job array")
+        .shows("Partition");
+    browser.type_in("input[name=tasks]", "many\n").shows("Tasks: \"many\" is not a whole number");
+}
+
+#[test]
+fn the_compare_tab_of_a_merge_report_compares_its_base_and_output() {
+    let (sandbox, _server, browser) = demo();
+    browser.click("merge-report.json").hides("--adapter").screenshot("merge").click("Compare");
+    browser.shows(&format!("The base is {}", sandbox.path("merge/base"))).shows("tensor-removed");
+    assert_eq!(browser.value("input[name=other]"), sandbox.path("merge/merged"));
+    browser
+        .click("Compare values")
+        .shows("12 of 12 targets as expected")
+        .shows("Merge report")
+        .screenshot("merge-compare");
+    browser.click_on(".spot[href*=tensor]").shows("Difference").hides("Decoding");
+    assert_eq!(browser.script("return document.querySelectorAll('canvas').length"), 3);
+}
+
+#[test]
+fn bad_input_is_explained_and_takes_no_result_off_the_page() {
+    let (sandbox, _server, browser) = demo();
+    let keeps_result = |cause: &str| _ = browser.shows(cause).shows("2 failed, 6 passed").shows("Conversion report");
+    browser.click("Verify").shows("2 failed").click("Options");
+    browser.type_in("input[name=root]", &format!("{}\n", sandbox.path("conversion/absent")));
+    keeps_result("Folder of the files: ");
+    browser.replace_in("input[name=root]", "").type_in("input[name=map]", "no equals sign\n");
+    keeps_result("is not of the form OLD=NEW");
+    browser.paste("{\n\"a\": [1 2]}");
+    keeps_result("line 2, column 9");
+    browser.screenshot("bad-input").paste("/not/served");
+    keeps_result("/not/served: ");
+    browser.paste("http://viewer.test/#r=2.AAAA");
+    keeps_result("this link is damaged");
+    browser.drop_files(&[sandbox.write("notes.txt", "")]);
+    keeps_result("notes.txt: it is empty");
+
+    browser.click("Dismiss").click("Compare").type_in("input[name=other]", "merge/base\n").shows("By layer");
+    browser.replace_in("input[name=other]", &format!("{}\n", sandbox.path("merge/absent")));
+    browser.shows("Compare it with: ").shows("By layer").shows("2 failed, 6 passed");
+}
