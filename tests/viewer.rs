@@ -42,8 +42,7 @@ fn the_main_job() {
     browser.type_in("input[type=search]", "w2.weight_scale_2").hides("attn.wq").reload().shows("4 of 51");
     browser.script("history.back()");
     browser.shows("Totals").click("Verify").shows("2 failed, 6 passed").reload().shows("digest-mismatch");
-    browser.script("history.go(-1)");
-    browser.shows("agrees with itself").script("history.forward()");
+    browser.click("Raw").shows("As written").back().shows("Totals");
 
     let link = browser.shows("2 failed").click("Share").value(LINK);
     assert!(!link.contains(&server.token));

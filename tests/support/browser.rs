@@ -250,7 +250,7 @@ impl Browser {
     #[track_caller]
     pub fn verdict(&self, word: &str) -> String {
         let read = "const card = document.querySelector('[aria-label=Verdict]');
-            return card && [card.querySelector('.badge').textContent.slice(2), [...card.classList].pop()]";
+            return card && [card.querySelector('.badge').textContent.slice(2).toLowerCase(), [...card.classList].pop()]";
         self.until(&format!("the verdict {word}"), || {
             let found = self.script(read);
             (found[0] == word).then(|| found[1].as_str().unwrap().to_owned())

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use js_sys::Date;
 use shardlens_shared::api::{Progress, VerifyRequest};
-use shardlens_shared::check::{DiffPlan, Extent, Sides, Verification};
+use shardlens_shared::check::{CheckpointPair, DiffCheck, Extent, VerifyCheck};
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::report::Report;
 use shardlens_shared::source::{Location, SourceError};
@@ -21,7 +21,7 @@ pub async fn verify(
     tell: impl Fn(Progress),
 ) -> Result<Report, SourceError> {
     let verification =
-        Verification::prepare(browser, request, |_, done, total| tell(Progress::of_headers(done, total))).await?;
+        VerifyCheck::prepare(browser, request, |_, done, total| tell(Progress::of_headers(done, total))).await?;
     let mut tasks = verification.tasks();
     tasks.sort_by_key(|task| task.size);
     let workers =
@@ -49,7 +49,7 @@ pub async fn verify(
         Ok::<_, SourceError>(())
     };
     futures::future::try_join_all((0..workers).map(work)).await?;
-    Ok(shardlens_shared::check::Report::Verify(verification.report(&hashes.into_inner(), page::now())).into())
+    Ok(verification.report(&hashes.into_inner(), page::now()))
 }
 
 pub async fn compare_headers(
@@ -57,7 +57,6 @@ pub async fn compare_headers(
     (base, placement): (Location, PathMapping),
     other: Location,
 ) -> Result<Report, SourceError> {
-    let sides = Sides::open(browser, &Input::At(base), &Input::At(other), &placement, |_, _, _| ()).await?;
-    Ok(shardlens_shared::check::Report::Diff(DiffPlan::new(&sides, Extent::Headers).report(&[], &[], page::now()))
-        .into())
+    let pair = CheckpointPair::open(browser, &Input::At(base), &Input::At(other), &placement, |_, _, _| ()).await?;
+    Ok(DiffCheck::new(&pair, Extent::Headers, &[]).report(&[], page::now()))
 }

@@ -83,7 +83,7 @@ fn finding_item(finding: &Finding, targets: Vec<(&'static str, View)>) -> Html {
         Severity::Note => Tone::Neutral,
     };
     let link =
-        |(label, to): (&'static str, View)| html! { <>{ " " }<Link {to} class="finding-link">{ label }</Link></> };
+        |(label, to): (&'static str, View)| html! { <>{ " · " }<Link {to} class="finding-link">{ label }</Link></> };
     html! {
         <li>
             <span>
@@ -135,13 +135,14 @@ pub fn Verdict(VerdictProps { overall, targets, has_claims }: &VerdictProps) -> 
     };
 
     let (tone, word) = overall.badge();
+    let headline = word[..1].to_uppercase() + &word[1..];
     let checks = overall.checks();
     let deciding = checks.iter().position(|check| check.status() == overall.status());
     let claim = has_claims.then_some("This is the sender's claim: this page has not checked it.");
     let remarks: Vec<&str> = overall.caveat().into_iter().chain(claim).collect();
     html! {
         <section class={classes!("card", "stack", "verdict", tone.to_string())} aria-label="Verdict">
-            <p role="status">{ badge(tone, word) }{ " " }{ text(deciding.map_or("", |n| &checks[n].summary)) }</p>
+            <p role="status">{ badge(tone, &headline) }{ " " }{ text(deciding.map_or("", |n| &checks[n].summary)) }</p>
             if !remarks.is_empty() { <p>{ remarks.join(" ") }</p> }
             if !first.is_empty() { { list(first) } }
             if !more.is_empty() {
@@ -168,7 +169,7 @@ pub fn Failure(FailureProps { error }: &FailureProps) -> Html {
     }
     html! {
         <div class="card verdict bad" role="alert">
-            <p>{ badge(Tone::Bad, "error") }{ " " }{ text(&in_page_words(&error.message)) }</p>
+            <p>{ badge(Tone::Bad, "Error") }{ " " }{ text(&in_page_words(&error.message)) }</p>
         </div>
     }
 }

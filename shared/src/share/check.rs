@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::check::ShowCheck;
 use crate::checkpoint::Document;
 use crate::ids::{Side, TensorId};
 use crate::report::{Details, Report};
@@ -76,8 +77,9 @@ impl Check {
 
     /// A manifest against itself.
     pub(super) fn of_manifest(document: &Document, now: String) -> Self {
-        let verdict = Verdict::of_version_1(crate::finding::convert(&document.manifest.findings));
-        Self::new(CheckKind::Manifest, CheckDepth::Manifest, verdict, document.manifest.summary(), now)
+        let shown = ShowCheck::new("", document);
+        let summary = shown.summary();
+        Self::new(CheckKind::Manifest, CheckDepth::Manifest, shown.verdict, summary, now)
     }
 
     pub fn of_headers(peek: &crate::check::PeekReport, now: String) -> Self {
@@ -86,24 +88,18 @@ impl Check {
     }
 
     pub(super) fn of_preview(preview: &Preview, now: String) -> Self {
-        let elements = preview.shape.iter().copied().fold(1, u64::saturating_mul);
-        let is_whole = preview.picture.window.elements() == elements;
-        let depth = if is_whole { CheckDepth::Values } else { CheckDepth::SampledValues };
-        let findings = preview.findings().into_iter().map(Into::into).collect();
-        let summary = format!("{}: {}.", preview.tensor, preview.caption());
-        Self::of_one_weight(&preview.tensor, depth, findings, summary, now)
+        let verdict = preview.verdict();
+        let depth = verdict.coverage().map_or(CheckDepth::SampledValues, |coverage| coverage.depth);
+        Self::new(CheckKind::Preview, depth, verdict, format!("{}: {}.", preview.tensor, preview.caption()), now)
     }
 
     /// The preview of a weight that `fault` keeps from being decoded.
     pub fn of_undecodable(tensor: &str, fault: Finding, now: String) -> Self {
-        Self::of_one_weight(tensor, CheckDepth::Headers, vec![fault], format!("{tensor} cannot be decoded."), now)
-    }
-
-    fn of_one_weight(name: &str, depth: CheckDepth, findings: Vec<Finding>, summary: String, now: String) -> Self {
-        let mut inventory = Inventory::default();
-        inventory.list_tensors(Side::Base, [name].into_iter());
+        let (mut inventory, findings) = (Inventory::default(), vec![fault]);
+        inventory.list_tensors(Side::Base, [tensor].into_iter());
         inventory.record(TensorId { side: Side::Base, index: 0 }, State::after(&findings));
-        Self::new(CheckKind::Preview, depth, inventory.finish(depth, findings), summary, now)
+        let verdict = inventory.finish(CheckDepth::Headers, findings);
+        Self::new(CheckKind::Preview, CheckDepth::Headers, verdict, format!("{tensor} cannot be decoded."), now)
     }
 
     pub(super) fn of_report(report: &Report) -> Self {

@@ -56,7 +56,10 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
     let outgoing =
         use_ptr_memo((results.bundle.clone(), router.view.clone(), (*pictures).clone()), |(bundle, view, pictures)| {
             let mut outgoing = (**bundle).clone();
-            outgoing.set_view(view);
+            // A picture is found again by its own name, which a typed name may only lead to.
+            let shown = pictures.first().filter(|_| !view.tensor.is_empty());
+            let tensor = shown.map_or(&view.tensor, |picture| &picture.tensor).clone();
+            outgoing.set_view(&View { tensor, ..(**view).clone() });
             if !view.tensor.is_empty() {
                 outgoing.set_previews(pictures.iter().cloned().map(Into::into).collect());
             }
