@@ -183,6 +183,7 @@ impl Browser {
     /// Presses the mouse in the middle of an element, and lets go this many pixels to the right.
     pub fn drag(&self, selector: &str, x: i32) -> &Self {
         self.act(Locator::Css(selector), async |element| {
+            self.client.execute("arguments[0].scrollIntoView({ block: 'center' })", vec![json!(element)]).await?;
             let steps = MouseActions::new("mouse".into())
                 .then(PointerAction::MoveToElement { element, duration: None, x: 0.0, y: 0.0 })
                 .then(PointerAction::Down { button: MOUSE_BUTTON_LEFT })

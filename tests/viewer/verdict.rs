@@ -51,7 +51,7 @@ fn a_failed_digest_shows_on_every_tab_and_on_the_page_of_its_shard() {
     let row = format!(
         "return [...document.querySelectorAll('.rows tr')].find(row => row.innerText.includes('{shard}')).innerText"
     );
-    assert!(browser.script(&row).as_str().unwrap().contains("sha256"), "the failed row gives its reason");
+    assert!(browser.script(&row).as_str().unwrap().contains("its SHA-256 is"), "the failed row gives its reason");
 
     browser.click("Open the file").shows("This file").shows("layers.1.weight").has_verdict("failed").hides("Passed");
     assert!(browser.screenshot("shard").script(&row).as_str().unwrap().contains("failed"));
@@ -67,7 +67,7 @@ fn a_failed_digest_shows_on_every_tab_and_on_the_page_of_its_shard() {
 #[test]
 fn a_cancelled_job_is_no_pass_and_can_be_resumed() {
     let sandbox = Sandbox::new();
-    let sums = sandbox.summed("m", &[("slow.dat", 100)]);
+    let sums = sandbox.summed("m", &[("slow.txt", 100)]);
     let sandbox = sandbox.with_faulty_disk();
     let server = sandbox.serve(&sums);
     let browser = Browser::open(server.url.as_str());
@@ -81,13 +81,13 @@ fn a_cancelled_job_is_no_pass_and_can_be_resumed() {
 #[test]
 fn a_verification_in_the_browser_outlives_its_tab_until_it_is_cancelled() {
     let sandbox = Sandbox::new();
-    sandbox.summed("m", &[("a.dat", 100)]);
+    sandbox.summed("m", &[("a.txt", 100)]);
     let ((_host, page), files) = (static_site(&sandbox), Hub::serve(&sandbox.path("m")));
     let browser = Browser::open(&format!("{page}#source={}", files.file("SHA256SUMS")));
     // From here on, the page's reads of the listed file wait until they are let through.
     browser.has_verdict("no faults so far").script(
         "const real = window.fetch; window.hold = () => { window.gate = new Promise(open => window.release = open) };
-         window.fetch = async (url, init) => { if (url.endsWith('a.dat')) await gate; return real(url, init) }; hold()",
+         window.fetch = async (url, init) => { if (url.endsWith('a.txt')) await gate; return real(url, init) }; hold()",
     );
     browser
         .click("Verify")
@@ -146,10 +146,11 @@ fn a_job_from_the_history_opens_beside_its_source() {
     let sandbox = Sandbox::with_demo();
     let scan = sandbox.json("scan conversion/nvfp4").0["job"].take();
     let diff = sandbox.json("diff merge/base merge/merged").0["job"].take();
-    let server = sandbox.serve(&format!("{REPORT} --allow conversion"));
+    sandbox.shell("rm -r merge/base").exits(0);
+    let server = sandbox.serve(&format!("{REPORT} --allow conversion --allow merge"));
     let browser = Browser::open(server.url.as_str());
     browser.click("Shardlens").click(scan.as_str().unwrap()).shows("1 NaN among").shows("Folder");
-    // This server may not read the two sides, but the job's report needs neither.
+    // Its base is gone, but the job's report is still there to read.
     browser
         .click("Shardlens")
         .click(diff.as_str().unwrap())

@@ -64,6 +64,7 @@ pub struct StartFormProps {
 #[component]
 pub fn StartForm(StartFormProps { label, action, is_running, above, children }: &StartFormProps) -> Html {
     let (refusal, is_acting) = (use_state(|| None::<SourceError>), use_mut_ref(|| false));
+    let (redraw, is_opening) = (use_force_update(), *is_acting.borrow());
     let onsubmit = {
         let (action, refusal, is_running) = (action.clone(), refusal.setter(), *is_running);
         Fields::on_submit(move |fields| {
@@ -71,9 +72,11 @@ pub fn StartForm(StartFormProps { label, action, is_running, above, children }: 
                 return;
             }
             let (acting, refusal, is_acting) = (action.emit(fields), refusal.clone(), is_acting.clone());
+            redraw.force_update();
             spawn_local(async move {
-                refusal.set(acting.await.err());
+                let outcome = acting.await;
                 is_acting.replace(false);
+                refusal.set(outcome.err());
             });
         })
     };
@@ -91,7 +94,11 @@ pub fn StartForm(StartFormProps { label, action, is_running, above, children }: 
                 <button class="primary" aria-disabled={is_running.to_string()} {onclick}>{ *label }</button>
                 { children.clone() }
             </div>
-            if let Some(error) = (*refusal).clone() { <Failure {error} /> }
+            if is_opening {
+                <p class="soft" role="status">{ "Opening the source…" }</p>
+            } else if let Some(error) = (*refusal).clone() {
+                <Failure {error} />
+            }
         </form>
     }
 }

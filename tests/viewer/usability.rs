@@ -1,0 +1,46 @@
+//! The keyboard, screen readers, phones and both colour schemes.
+
+use serde_json::json;
+
+use super::{LINK, demo};
+use crate::support::browser::Browser;
+use crate::support::fixture;
+
+#[test]
+fn the_keyboard_alone_verifies_and_copies() {
+    let (_sandbox, _server, browser) = demo();
+    browser.shows("agrees with itself").tab_to("Verify").shows("2 failed");
+    browser.tab_to("Share").shows("This link").tab_to("Copy").shows("copied");
+    let link = browser.value(LINK);
+    assert_eq!(browser.click("Shardlens").type_in("textarea", "\u{e009}v").value("textarea"), link);
+}
+
+#[test]
+fn no_page_has_serious_accessibility_faults_or_overflows_a_phone() {
+    let axe = std::fs::read_to_string(fixture("../../target/tools/axe/package/axe.min.js"))
+        .expect("axe-core is needed; scripts/test fetches it");
+    let (_sandbox, _server, browser) = demo();
+    let pages = std::cell::Cell::new(0);
+    let check = |browser: &Browser| {
+        for (scheme, width) in [("light", 1280), ("dark", 400)] {
+            browser.resize(width);
+            let faults = browser.script(&format!(
+                "document.documentElement.style.colorScheme = '{scheme}'; if (!window.axe) {{ {axe} }}
+                 return axe.run().then(all => [document.documentElement.scrollWidth > innerWidth,
+                    all.violations.filter(one => ['serious', 'critical'].includes(one.impact)).map(one => one.id + one.nodes[0].html)])"
+            ));
+            assert_eq!(faults, json!([false, []]), "{scheme} {}", browser.address());
+        }
+        browser.screenshot(&format!("phone-{}", pages.replace(pages.get() + 1))).resize(1280);
+    };
+    check(browser.click("Verify").shows("2 failed").click("Options").click("Share").shows("This link"));
+    check(browser.click("Browse…").shows("Choose this folder"));
+    check(browser.click("Open the file").shows("This file"));
+    check(browser.click("Tensors").shows("Formats"));
+    check(browser.click("Structure").shows("Tensor tree"));
+    check(browser.click("Scan").click("Scan all weights").shows("By layer"));
+    check(browser.click_on(".spot.bad").shows("Code usage"));
+    check(browser.click("merge-report.json").shows("Prove it"));
+    check(browser.click("Diff the checkpoints").shows("headers only"));
+    check(browser.click("Shardlens").shows("Recent jobs"));
+}
