@@ -11,6 +11,7 @@ mod same_name;
 mod spare_copies;
 mod tied;
 mod unreadable;
+pub mod unused_buffers;
 
 pub use fused_experts::{ExpertWeights, FUSED_PARTS};
 pub use prefix::{Rename, prefix_splits};

@@ -46,7 +46,9 @@ enum Excuse {
 
 impl<'a> MergeCheck<'a> {
     pub fn new(checkpoints: &'a CheckpointPair, adapter: &'a LoraAdapter) -> Self {
-        let mut comparer = Comparer::new(checkpoints, pairing::RULES, DiffDepth::Full, FilePolicy::MayDiffer);
+        // A merge is loaded and saved again by a library, which drops what it does not use.
+        let rules = [pairing::RULES, &[pairing::unused_buffers::apply]].concat();
+        let mut comparer = Comparer::new(checkpoints, &rules, DiffDepth::Full, FilePolicy::MayDiffer);
         let contents = adapter.contents();
         let mut targets = Targets::new(adapter, &contents, checkpoints);
         let mut planned = plan::plan_pairs(&comparer.pairing.pairs, &mut targets, &mut comparer.planner);

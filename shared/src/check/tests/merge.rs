@@ -1,6 +1,8 @@
+use safetensors::Dtype;
+
 use super::support::*;
 use crate::verdict::Code;
-use crate::verdict::Severity::{Error, Warning};
+use crate::verdict::Severity::{Error, Note, Warning};
 use crate::verdict::Status::{Failed, Incomplete, Passed};
 
 fn base() -> Vec<Tensor> {
@@ -39,4 +41,41 @@ fn an_adapted_head_is_not_passed_as_tied_when_the_merge_drops_it() {
     let tied = files.with("a/config.json", r#"{"tie_word_embeddings": true}"#);
     tied.clone().with_model("b", &[plus_one(&embedding)]).check_merge().verdict.is(Passed);
     tied.with_model("b", &[embedding]).check_merge().verdict.is(Failed).finds(Error, Code::MergeUnchanged, "");
+}
+
+#[test]
+fn a_merge_may_drop_unused_buffers_but_no_weight_of_a_like_name() {
+    let without = |dropped: &[Tensor]| {
+        let base = [&base()[..], dropped].concat();
+        right_merge().with_model("a", &base).check_merge().verdict
+    };
+    let buffers = [
+        weight("h.0.attn.bias", &[1, 1, 4, 4], 2),
+        weight("h.0.attn.masked_bias", &[], 3),
+        weight("layers.0.self_attn.rotary_emb.inv_freq", &[4], 4),
+        bytes("embeddings.position_ids", Dtype::I64, &[1, 2], &[0; 16]),
+        weight("decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight", &[4, 2], 5),
+    ];
+    without(&buffers).is(Passed).finds(Note, Code::NotChecked, "h.0.attn.bias");
+    for lost in [
+        weight("h.0.attn.bias", &[4], 2),
+        weight("h.0.attn.c_proj.bias", &[1, 1, 4, 4], 2),
+        weight("embeddings.position_ids", &[1, 2], 3),
+        weight("decoder.block.0.layer.0.SelfAttention.relative_attention_bias.weight", &[4, 2], 5),
+    ] {
+        without(&[lost]).is(Failed).finds(Error, Code::TensorRemoved, "");
+    }
+}
+
+#[test]
+fn an_untied_t5_may_drop_only_equal_copies_of_its_shared_embedding() {
+    let kept = [weight("shared.weight", &[4, 3], 2), weight("encoder.block.0.layer.0.layer_norm.weight", &[3], 3)];
+    let with_copy = |seed| {
+        let base = [&base()[..], &kept, &[weight("encoder.embed_tokens.weight", &[4, 3], seed)]].concat();
+        let merged = [&[plus_one(&base[0]), base[1].clone()][..], &kept].concat();
+        let files = right_merge().with_model("a", &base).with_model("b", &merged);
+        files.with("b/config.json", r#"{"tie_word_embeddings": false}"#).check_merge().verdict
+    };
+    with_copy(2).is(Passed).finds(Note, Code::Tied, "shared.weight");
+    with_copy(5).is(Failed).finds(Error, Code::TensorRemoved, "embed_tokens");
 }
