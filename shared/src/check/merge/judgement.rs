@@ -66,6 +66,19 @@ pub fn of_targets(targets: &[(&str, Judgement)]) -> Vec<Finding> {
     verdict::fold_tensors(findings)
 }
 
+/// Other prefixes in the adapter are usual, and matter only if a merge skipped modules for them.
+pub fn of_renamed(renamed: &[String], targets: &[(&str, Judgement)]) -> Vec<Finding> {
+    let was_skipped = targets.iter().any(|(_, judgement)| judgement.is_unchanged && !judgement.fits());
+    let finding = |sentence: &String| match was_skipped {
+        true => Finding::warning(
+            Code::AdapterUnmatched,
+            format!("{sentence}; a merge that uses the adapter's names skips them"),
+        ),
+        false => Finding::note(Code::Renamed, sentence),
+    };
+    renamed.iter().map(finding).collect()
+}
+
 fn rounded_away(total: &Fit) -> Option<Finding> {
     (total.lost > 0.5 * total.expected).then(|| {
         let message = format!(

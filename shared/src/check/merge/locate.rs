@@ -1,17 +1,16 @@
 //! Finds the weights of the base that a module of an adapter stands for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use indexmap::IndexMap;
 
-use super::adapter::{Contents, Lora, LoraAdapter};
+use super::adapter::{Lora, LoraAdapter};
 use crate::check::CheckpointPair;
 use crate::family;
 use crate::ids::Side;
 use crate::model::{TensorRef, Tie, is_embedding, is_head};
-use crate::pairing::{ExpertWeights, FUSED_PARTS, prefix_splits};
-use crate::quant::matrix;
+use crate::pairing::{ExpertWeights, FUSED_PARTS};
 
 /// One weight of the base that holds all or part of what a module adapts.
 pub struct Holder {
@@ -22,8 +21,10 @@ pub struct Holder {
 
 /// A pair of factors, and the parameter that they adapt.
 pub struct Adapted<'a> {
-    /// The name that `alpha_pattern` is matched against.
+    /// The name of its module or parameter in the base.
     pub key: String,
+    /// The adapter's name for that, if it has another.
+    pub key_in_adapter: Option<String>,
     pub lora: &'a Lora<'a>,
     pub shape: Vec<u64>,
     pub holders: Vec<Holder>,
@@ -41,11 +42,16 @@ pub enum Orientation {
 impl<'a> Adapted<'a> {
     fn whole(key: &str, lora: &'a Lora<'a>, name: &str, shape: &[u64]) -> Self {
         let holders = vec![Holder { name: name.to_owned(), part: None }];
-        Self { key: key.to_owned(), lora, shape: shape.to_vec(), holders }
+        Self { key: key.to_owned(), key_in_adapter: None, lora, shape: shape.to_vec(), holders }
+    }
+
+    /// The factors of a convolution have the axes of its kernel too.
+    pub fn is_convolution(&self) -> bool {
+        self.lora.a.is_some_and(|a| a.shape.len() > 2)
     }
 
     pub fn is_stack(&self) -> bool {
-        self.shape.len() == 3
+        self.shape.len() == 3 && !self.is_convolution()
     }
 
     /// How many matrices the parameter holds.
@@ -55,20 +61,25 @@ impl<'a> Adapted<'a> {
 
     /// `None` if the factors do not fit the parameter at all.
     pub fn orientation(&self) -> Option<Orientation> {
-        let [ranks, inputs] = matrix(&self.lora.a?.shape);
-        let [outputs, ranks_of_b] = matrix(&self.lora.b?.shape);
+        let [ranks, inputs] = flattened(&self.lora.a?.shape)?;
+        let [outputs, ranks_of_b] = flattened(&self.lora.b?.shape)?;
         if ranks != ranks_of_b || ranks == 0 || !ranks.is_multiple_of(self.matrices()) {
             return None;
         }
-        let [all_rows, columns] = matrix(&self.shape);
-        let size = [all_rows / self.matrices(), columns];
-        match (size == [outputs, inputs], size == [inputs, outputs]) {
+        let size = flattened(&self.shape[usize::from(self.is_stack())..])?;
+        match (size == [outputs, inputs], size == [inputs, outputs] && !self.is_convolution()) {
             (true, true) => Some(Orientation::Either),
             (true, false) => Some(Orientation::Straight),
             (false, true) => Some(Orientation::Transposed),
             (false, false) => None,
         }
     }
+}
+
+/// The size of a shape's first axis, and that of all the others together.
+fn flattened(shape: &[u64]) -> Option<[u64; 2]> {
+    let (&first, others) = shape.split_first()?;
+    Some([first, others.iter().try_fold(1u64, |product, &size| product.checked_mul(size))?])
 }
 
 /// The base's weights by name.
@@ -95,11 +106,15 @@ impl<'a> Base<'a> {
         self.by_name.contains_key(name)
     }
 
-    /// What `lora` adapts, if the base calls its module `module`.
+    pub fn modules(&self) -> impl Iterator<Item = &'a str> {
+        self.by_name.keys().map(|&name| family::module(name))
+    }
+
+    /// What `lora` adapts, if the base calls its module `module`. `saved` has the adapter's whole tensors.
     pub fn find(
         &self,
         adapter: &LoraAdapter,
-        contents: &Contents,
+        saved: &IndexMap<String, TensorRef>,
         module: &str,
         lora: &'a Lora<'a>,
     ) -> Option<Adapted<'a>> {
@@ -117,7 +132,7 @@ impl<'a> Base<'a> {
         let tied_head = self.embedding.filter(|_| self.embedding_is_head && is_head(&name));
         let weight = self.by_name.get(name.as_str()).copied().or(tied_head)?;
         // The adapter's own copy may have grown, as an embedding does with new tokens.
-        let shape = contents.saved.get(&name).map_or(&weight.shape, |saved| &saved.shape);
+        let shape = saved.get(&name).map_or(&weight.shape, |saved| &saved.shape);
         Some(Adapted::whole(module, lora, weight.name(), shape))
     }
 
@@ -137,6 +152,7 @@ impl<'a> Base<'a> {
                 let holders = weights.parts().into_iter().map(holder).collect();
                 parameters.push(Adapted {
                     key: format!("{below}{fused}"),
+                    key_in_adapter: None,
                     lora,
                     shape: weights.fused_shape().to_vec(),
                     holders,
@@ -144,26 +160,5 @@ impl<'a> Base<'a> {
             }
         }
         parameters
-    }
-
-    /// The old and new prefix that would make most of `modules` names of the base.
-    pub fn better_prefix(&self, modules: &[&str]) -> Option<(String, String)> {
-        if modules.is_empty() {
-            return None;
-        }
-        let mut prefix_by_ending: HashMap<&str, &str> = HashMap::new();
-        for (prefix, ending) in self.by_name.keys().flat_map(|name| prefix_splits(family::module(name))) {
-            prefix_by_ending.entry(ending).or_insert(prefix);
-        }
-        let mut votes: IndexMap<(&str, &str), usize> = IndexMap::new();
-        for module in modules {
-            let mut splits = prefix_splits(module.trim_end_matches(".base_layer"));
-            let rename = splits.find_map(|(old, ending)| Some((old, *prefix_by_ending.get(ending)?)));
-            if let Some(rename) = rename.filter(|(old, new)| old != new) {
-                *votes.entry(rename).or_default() += 1;
-            }
-        }
-        let ((old, new), _) = votes.into_iter().max_by_key(|(_, count)| *count)?;
-        Some((old.to_owned(), new.to_owned()))
     }
 }

@@ -5,6 +5,7 @@ mod judgement;
 mod locate;
 mod plan;
 mod product;
+mod renames;
 mod targets;
 
 use std::collections::HashSet;
@@ -31,6 +32,8 @@ pub struct MergeCheck<'a> {
     /// The adapter's tensors that are in none of those.
     unplaced: Vec<(TensorId, State)>,
     findings: Vec<Finding>,
+    /// Those of [`Targets::renamed`].
+    renamed: Vec<String>,
     excuse: Excuse,
 }
 
@@ -69,10 +72,10 @@ impl<'a> MergeCheck<'a> {
             _ if has_lost_modules => Excuse::Matrices,
             _ => Excuse::None,
         };
-        let Targets { unplaced, mut findings, .. } = targets;
+        let Targets { unplaced, mut findings, renamed, .. } = targets;
         let not_computed = |variant| format!("the adapter uses {variant}, so what it should give is not computed");
         findings.extend(variant.map(not_computed).map(Finding::not_checked));
-        Self { comparer, adapter, planned, unplaced, findings, excuse }
+        Self { comparer, adapter, planned, unplaced, findings, renamed, excuse }
     }
 
     pub fn units(&self) -> &[CompareUnit] {
@@ -104,6 +107,7 @@ impl<'a> MergeCheck<'a> {
         }
 
         let mut findings = self.findings.clone();
+        findings.extend(judgement::of_renamed(&self.renamed, &targets));
         findings.extend(judgement::of_targets(&targets));
         findings.extend(compare::by_family(&rows, |row| {
             row.standing == Standing::Fault && !explained.contains(&row.tensor.id)

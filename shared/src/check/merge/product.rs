@@ -59,7 +59,7 @@ impl Product {
             Ok(if is_transposed { [right.apply(&transpose)?, left.apply(&transpose)?] } else { [left, right] })
         };
         let factors = (0..matrices).map(of_expert).collect::<Result<_, _>>().map_err(|error| error.to_string())?;
-        Ok(Self { factors, scale: adapter.scale(&adapted.key, rank)? })
+        Ok(Self { factors, scale: adapter.scale(adapted.key_in_adapter.as_ref().unwrap_or(&adapted.key), rank)? })
     }
 
     /// The part of it that falls on `holder`.

@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use indexmap::IndexMap;
+
 use super::adapter::{Contents, LoraAdapter};
 use super::locate::{Adapted, Base};
 use super::product::{Product, usual_orientation};
+use super::renames::{PrefixChange, prefix_changes};
 use crate::check::CheckpointPair;
-use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::model::{TensorRef, Tie, is_embedding, is_head};
 use crate::verdict::{Code, Finding, State};
+use crate::{family, human};
 
 #[derive(Clone, Default)]
 pub struct Target<'a> {
@@ -28,6 +31,8 @@ pub struct Targets<'a> {
     /// The adapter's tensors that are in no target, and how their check ends.
     pub unplaced: Vec<(TensorId, State)>,
     pub findings: Vec<Finding>,
+    /// For each change of prefix, a sentence on the modules that were found by it.
+    pub renamed: Vec<String>,
 }
 
 impl<'a> Targets<'a> {
@@ -37,7 +42,7 @@ impl<'a> Targets<'a> {
 
         let (mut found, mut unmatched) = (Vec::new(), Vec::new());
         for (&module, lora) in &contents.loras {
-            match base.find(adapter, contents, module, lora) {
+            match base.find(adapter, &contents.saved, module, lora) {
                 Some(adapted) => found.push(adapted),
                 None if may_be_unread(module) => {
                     targets.leave(&lora.tensors, "its weight may be in a shard that could not be read")
@@ -46,25 +51,22 @@ impl<'a> Targets<'a> {
             }
         }
 
-        // An adapter that was trained on another class of the model has another prefix.
-        let (old, new) = base.better_prefix(&unmatched).unwrap_or_default();
-        let renamed = |name: &str| name.strip_prefix(&old).map(|rest| format!("{new}{rest}"));
-        let mut lost = Vec::new();
-        for &module in &unmatched {
-            let lora = &contents.loras[module];
-            match renamed(module).and_then(|module| base.find(adapter, contents, &module, lora)) {
-                Some(adapted) => found.push(adapted),
-                None => {
-                    lost.push(module);
-                    targets.leave(&lora.tensors, "its module matches no one weight of the base");
-                }
-            }
+        let unknown_saved = contents.saved.keys().filter(|name| !base.has(name));
+        let unknown_saved: Vec<&str> = unknown_saved.map(|name| family::module(name)).collect();
+        let changes = prefix_changes(base.modules(), &unmatched, &unknown_saved);
+        let saved = saved_by_base_name(contents, &base, &changes);
+        let find = |change: PrefixChange, module: &str| {
+            let adapted = base.find(adapter, &saved, &change.apply(module)?, &contents.loras[module])?;
+            Some(Adapted { key_in_adapter: change.reversed().apply(&adapted.key), ..adapted })
+        };
+        let lost = targets.follow_prefix_changes(&changes, unmatched, &mut found, find);
+        for &module in &lost {
+            targets.leave(&contents.loras[module].tensors, "its module matches no one weight of the base");
         }
-        targets.findings = unmatched_findings(contents.loras.len(), &unmatched, &lost, [&old, &new]);
+        targets.findings = lost_findings(&lost, contents.loras.len());
 
-        for (name, &saved) in &contents.saved {
-            let in_base = renamed(name).filter(|renamed| !base.has(name) && base.has(renamed));
-            let target = targets.by_name.entry(in_base.unwrap_or(name.clone())).or_default();
+        for (name, saved) in saved {
+            let target = targets.by_name.entry(name).or_default();
             target.saved = Some(saved);
             target.uses.push(saved.id);
         }
@@ -73,6 +75,38 @@ impl<'a> Targets<'a> {
         targets.add_products(adapter, &found);
         targets.follow_ties(adapter, &base, checkpoints);
         targets
+    }
+
+    /// Adds to `found` those of the `unmatched` modules that `find` places under one of the
+    /// `changes`, and gives the rest.
+    fn follow_prefix_changes<'m>(
+        &mut self,
+        changes: &[PrefixChange],
+        mut unmatched: Vec<&'m str>,
+        found: &mut Vec<Adapted<'m>>,
+        find: impl Fn(PrefixChange, &str) -> Option<Adapted<'m>>,
+    ) -> Vec<&'m str> {
+        let mut taken: HashSet<String> = found.iter().map(|adapted| adapted.key.clone()).collect();
+        for &change in changes {
+            let mut moved = Vec::new();
+            for module in std::mem::take(&mut unmatched) {
+                match find(change, module).filter(|adapted| taken.insert(adapted.key.clone())) {
+                    Some(adapted) => {
+                        found.push(adapted);
+                        moved.push(module);
+                    }
+                    None => unmatched.push(module),
+                }
+            }
+            if !moved.is_empty() {
+                let (count, names) = (human::count(moved.len(), "module"), human::short_list(&moved));
+                let PrefixChange { old, new } = change;
+                self.renamed.push(format!(
+                    "the base has the prefix {new:?} in place of {old:?} for the adapter's {count} ({names}), checked so"
+                ));
+            }
+        }
+        unmatched
     }
 
     pub fn leave(&mut self, tensors: &[TensorId], why: &str) {
@@ -151,27 +185,34 @@ impl Target<'_> {
     }
 }
 
-/// Of the adapter's `modules`, some are `unmatched` under their own names, and some of those are
-/// `lost` under the `new` prefix too.
-fn unmatched_findings(modules: usize, unmatched: &[&str], lost: &[&str], [old, new]: [&str; 2]) -> Vec<Finding> {
-    let share = |names: &[&str]| {
-        let (some, all) = (human::number(names.len() as u64), human::count(modules, "module"));
-        format!("{some} of the adapter's {all} ({})", human::short_list(names))
-    };
-    let mut findings = Vec::new();
-    if lost.len() < unmatched.len() {
-        let message = format!(
-            "{} match nothing in the base, and a merge that uses their names skips them. \
-             With the prefix {new:?} in place of {old:?} they would match, and are checked so",
-            share(unmatched)
-        );
-        findings.push(Finding::warning(Code::AdapterUnmatched, message));
+/// The adapter's whole tensors, each under the name that the base has for it, if it has one.
+fn saved_by_base_name<'a>(
+    contents: &Contents<'a>,
+    base: &Base,
+    changes: &[PrefixChange],
+) -> IndexMap<String, TensorRef<'a>> {
+    let mut saved = IndexMap::new();
+    for (name, &tensor) in &contents.saved {
+        let is_free = |new: &String| base.has(new) && !saved.contains_key(new) && !contents.saved.contains_key(new);
+        let renamed = changes.iter().filter_map(|change| change.apply(name)).find(is_free);
+        saved.insert(renamed.filter(|_| !base.has(name)).unwrap_or(name.clone()), tensor);
     }
-    if !lost.is_empty() {
-        let message =
-            format!("{} match no one weight of the base, under any prefix; is this the adapter's base?", share(lost));
-        findings.push(Finding::warning(Code::AdapterUnmatched, message));
-        findings.push(Finding::not_checked("what the unmatched modules should have changed is unknown"));
+    saved
+}
+
+/// Of the adapter's `modules`, these are `lost`.
+fn lost_findings(lost: &[&str], modules: usize) -> Vec<Finding> {
+    if lost.is_empty() {
+        return Vec::new();
     }
-    findings
+    let (some, all) = (human::number(lost.len() as u64), human::count(modules, "module"));
+    let message = format!(
+        "{some} of the adapter's {all} ({}) match no one weight of the base, under any prefix; \
+         is this the adapter's base?",
+        human::short_list(lost)
+    );
+    vec![
+        Finding::warning(Code::AdapterUnmatched, message),
+        Finding::not_checked("what the unmatched modules should have changed is unknown"),
+    ]
 }

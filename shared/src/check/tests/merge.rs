@@ -79,3 +79,51 @@ fn an_untied_t5_may_drop_only_equal_copies_of_its_shared_embedding() {
     with_copy(2).is(Passed).finds(Note, Code::Tied, "shared.weight");
     with_copy(5).is(Failed).finds(Error, Code::TensorRemoved, "embed_tokens");
 }
+
+/// A model with a module `layers.0.q` under each of `towers`, of which those in `adapted` are merged.
+fn towers(towers: &[&str], adapted: &[&str]) -> Files {
+    let base: Vec<Tensor> =
+        towers.iter().map(|tower| weight(&format!("{tower}layers.0.q.weight"), &[2, 3], 0)).collect();
+    let merge =
+        |(tower, weight): (&&str, &Tensor)| if adapted.contains(tower) { plus_one(weight) } else { weight.clone() };
+    Files::default().with_model("a", &base).with_model("b", &towers.iter().zip(&base).map(merge).collect::<Vec<_>>())
+}
+
+#[test]
+fn each_tower_of_a_model_has_its_own_change_of_prefix() {
+    let in_memory = ["model.language_model.layers.0.q", "model.vision_tower.encoder.layers.0.q"];
+    for on_disk in
+        [["language_model.model.", "vision_tower.vision_model.encoder."], ["model.", "vision_tower.encoder."]]
+    {
+        let check =
+            |merged: &[&str], modules| towers(&on_disk, merged).with_adapter(modules, [2, 3]).check_merge().verdict;
+        check(&on_disk, &in_memory).is(Passed).finds(Note, Code::Renamed, "in place of \"model.language_model.\"");
+        check(&on_disk[..1], &in_memory[..1]).is(Passed);
+        check(&on_disk[1..], &in_memory[..1]).is(Failed);
+        check(&on_disk[..1], &in_memory).is(Failed).finds(Warning, Code::AdapterUnmatched, "skips them");
+    }
+    // Neither a tower that the base lacks nor one of two alike is guessed at.
+    towers(&["model."], &["model."]).with_adapter(&in_memory, [2, 3]).check_merge().verdict.is(Incomplete);
+    towers(&["left.", "right."], &["left."]).with_adapter(&["layers.0.q"], [2, 3]).check_merge().verdict.is(Incomplete);
+}
+
+#[test]
+fn saved_modules_and_alpha_patterns_follow_a_change_of_prefix() {
+    let base = [weight("language_model.model.q.weight", &[2, 3], 0), weight("projector.linear.weight", &[2, 2], 1)];
+    let adapter = [
+        floats("base_model.model.model.language_model.q.lora_A.weight", &[1, 3], &[0.5; 3]),
+        floats("base_model.model.model.language_model.q.lora_B.weight", &[2, 1], &[1.0; 2]),
+        weight("base_model.model.model.projector.linear.weight", &[2, 2], 2),
+    ];
+    let check = |projector_seed| {
+        Files::default()
+            .with_model("a", &base)
+            .with_model("b", &[plus_one(&base[0]), weight(&base[1].name, &[2, 2], projector_seed)])
+            .with_tensors("lora/adapter_model.safetensors", &adapter)
+            .with("lora/adapter_config.json", r#"{"lora_alpha": 1, "alpha_pattern": {"model.language_model.q": 2}}"#)
+            .check_merge()
+            .verdict
+    };
+    check(2).is(Passed);
+    check(1).is(Failed).finds(Error, Code::MergeTargetUnchanged, "projector");
+}
