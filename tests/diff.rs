@@ -219,7 +219,9 @@ pub fn check_merges(folder: &str) {
                 None => answer.is("passed"),
                 Some("not-checked") => answer.is("incomplete"),
                 Some(code) => {
-                    answer.is("failed").finds(code, if merged == "half_strength" { "0.50 times" } else { "" })
+                    // DoRA's magnitudes are a part of the change that a weaker delta leaves whole.
+                    let is_halved = merged == "half_strength" && !case.ends_with("dora");
+                    answer.is("failed").finds(code, if is_halved { "0.50 times" } else { "" })
                 }
             };
         }

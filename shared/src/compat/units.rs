@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::quant::{Axis, Fetcher, Field, Levels, Recipe, Window};
 use crate::source::SourceError;
 use crate::tensor::TensorView;
-use crate::values::{CompareUnit, Difference, ExpectedDelta, Precision, ScanUnit};
+use crate::values::{CompareUnit, Difference, ExpectedDelta, Precision, Rounding, ScanUnit};
 
 /// Work for a job: the statistics of a window. Prefer [`ScanUnit`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,7 +77,11 @@ impl Compare {
 
 impl Delta {
     fn of(delta: &ExpectedDelta) -> Option<Self> {
-        let ExpectedDelta { first_row, scale, stored, arithmetic, base_is_rounded, .. } = *delta;
+        // It can express neither DoRA nor a quantized merge.
+        let ExpectedDelta { first_row, scale, magnitudes: None, rounding: Some(rounding), .. } = *delta else {
+            return None;
+        };
+        let Rounding { stored, arithmetic, base_is_rounded } = rounding;
         let factors = match &delta.factors {
             Some([left, right]) => Some([as_recipe(left)?, as_recipe(right)?]),
             None => None,
@@ -88,7 +92,8 @@ impl Delta {
     fn into_expected(self) -> ExpectedDelta {
         let Self { factors, first_row, scale, stored, arithmetic, base_is_rounded } = self;
         let factors = factors.map(|factors| factors.map(TensorView::of_matrix));
-        ExpectedDelta { factors, first_row, scale, stored, arithmetic, base_is_rounded }
+        let rounding = Some(Rounding { stored, arithmetic, base_is_rounded });
+        ExpectedDelta { factors, first_row, scale, magnitudes: None, rounding }
     }
 }
 

@@ -3,6 +3,7 @@
 use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
+use super::trace::DeltaTrace;
 use super::{Fit, LANES, bounded};
 use crate::quant::{Levels, Recipe, Tile};
 
@@ -34,6 +35,9 @@ pub struct Comparison {
     /// The largest mean squared gap in any stretch of rows that has lost most of its values.
     #[serde(default)]
     pub ruined_mean_square: f64,
+    /// For a quantized merge, whose `difference` is from what it should be.
+    #[serde(default)]
+    pub(crate) trace: DeltaTrace,
 }
 
 impl Difference {
@@ -77,6 +81,7 @@ impl Comparison {
         self.difference.merge(&other.difference);
         self.new_nan += other.new_nan;
         self.new_inf += other.new_inf;
+        self.trace.merge(&other.trace);
         self.ruined_mean_square = self.ruined_mean_square.max(other.ruined_mean_square);
     }
 
@@ -90,10 +95,14 @@ impl Comparison {
             }
             base.decode(rows.clone(), &mut before);
             other.decode(rows, &mut after);
-            match of_finite(&before, &after) {
-                Some(difference) => self.add_stretch(&difference),
-                None => before.iter().zip(&after).for_each(|(&a, &b)| self.add_pair(a.into(), b.into())),
-            }
+            self.add_values(&before, &after);
+        }
+    }
+
+    pub(super) fn add_values(&mut self, before: &[f32], after: &[f32]) {
+        match of_finite(before, after) {
+            Some(difference) => self.add_stretch(&difference),
+            None => before.iter().zip(after).for_each(|(&a, &b)| self.add_pair(a.into(), b.into())),
         }
     }
 

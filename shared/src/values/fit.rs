@@ -7,13 +7,14 @@
 //! - three roundings of the delta in the coarser of that dtype and the adapter's, as libraries
 //!   multiply, scale and cast it in those;
 //! - `(rank + 4) * 2^-23 * (|base| + scale * |B|·|A|)`, for the `f32` sums, theirs and ours.
+//!
+//! DoRA then scales each row by a [`Gain`], which scales all but the first of those terms too.
 
-use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
 use super::bounded;
-use crate::quant::{Fetcher, Levels, Recipe, Tile, Window, power_of_two};
-use crate::source::SourceError;
+use super::delta::RowProduct;
+use crate::quant::{Levels, Recipe, power_of_two};
 use crate::tensor::TensorView;
 
 /// A floating-point type's steps.
@@ -47,6 +48,12 @@ impl Precision {
         Self { unit: self.unit.max(other.unit), smallest_normal: self.smallest_normal.max(other.smallest_normal) }
     }
 
+    /// The nearest value of the type, ties to even.
+    pub(super) fn round(self, value: f32) -> f32 {
+        let step = 2.0 * self.half_step(value);
+        if step > 0.0 { (value / step).round_ties_even() * step } else { value }
+    }
+
     #[inline(always)]
     fn half_step(self, value: f32) -> f32 {
         let power = f32::from_bits(value.to_bits() & 0x7f80_0000);
@@ -54,13 +61,9 @@ impl Precision {
     }
 }
 
-/// What should have been added to the base, and how it may have been rounded.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct ExpectedDelta {
-    /// Their product is the delta of the rows from `first_row` on. With none, nothing is added.
-    pub factors: Option<[TensorView; 2]>,
-    pub first_row: u64,
-    pub scale: f32,
+/// How a merge in floating point may have been rounded.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Rounding {
     /// Of the merged weight.
     pub stored: Precision,
     /// The coarsest in which the delta may have been computed.
@@ -100,93 +103,56 @@ impl Fit {
     }
 }
 
-/// An [`ExpectedDelta`] with its factors read for one window.
-pub(super) struct Fitting<'a> {
-    delta: &'a ExpectedDelta,
-    window: Window,
-    rank: usize,
-    left: Vec<f32>,
-    right: Vec<f32>,
-    pub fit: Fit,
+/// What DoRA multiplies a row by, once the delta is added.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Gain {
+    pub factor: f32,
+    /// How far off the factor may be, relative to itself.
+    error: f32,
+    /// The sum was rounded to the stored dtype before it was multiplied.
+    sum_is_rounded: bool,
 }
 
-impl ExpectedDelta {
-    pub(super) async fn prepare(&self, fetcher: &mut Fetcher<'_>, window: &Window) -> Result<Fitting<'_>, SourceError> {
-        let mut fitting = Fitting {
-            delta: self,
-            window: window.clone(),
-            rank: 0,
-            left: Vec::new(),
-            right: Vec::new(),
-            fit: Fit::default(),
-        };
-        if let Some([left, right]) = &self.factors {
-            let ranks = left.whole().columns;
-            let rows = window.rows.start - self.first_row..window.rows.end - self.first_row;
-            fitting.rank = ranks.end as usize;
-            fitting.left = left.read(fetcher, &Window { rows, columns: ranks.clone() }).await?;
-            fitting.right = right.read(fetcher, &Window { rows: ranks, columns: window.columns.clone() }).await?;
-        }
-        Ok(fitting)
+impl Gain {
+    /// That of plain LoRA.
+    pub const NONE: Self = Self { factor: 1.0, error: 0.0, sum_is_rounded: false };
+
+    /// The gains that libraries may give a row of `width` values. `norms` are those of `base + delta`
+    /// and of the delta. The exact gain is the first.
+    pub fn candidates(rounding: Option<Rounding>, magnitude: f32, [norm, of_delta]: [f32; 2], width: u64) -> Vec<Self> {
+        let exact = Self { factor: magnitude / norm, ..Self::NONE };
+        let Some(Rounding { stored, arithmetic, base_is_rounded }) = rounding else { return vec![exact] };
+        let spread = (width as f32).sqrt();
+        let from_summing = (8.0 + spread) * f32::EPSILON;
+        let from_delta = 3.0 * arithmetic.unit * of_delta / norm;
+        // The roundings of the base's values mostly cancel in their norm.
+        let from_base = if base_is_rounded { stored.unit * (4.0 / spread).min(1.0) } else { 0.0 };
+        let exact = Self { error: from_summing + from_delta + from_base, ..exact };
+
+        // In the model's own dtype, the norm comes out as one of its two neighbours there.
+        let coarse = [-1.0, 1.0].map(|side: f32| {
+            let norm = stored.round(norm + side * stored.half_step(norm));
+            Self { factor: stored.round(stored.round(magnitude) / norm), error: 0.0, sum_is_rounded: true }
+        });
+        [exact].into_iter().chain(coarse).collect()
     }
 }
 
-/// Columns whose sums stay in registers while the rank is run through.
-const STRIP: usize = 32;
-
-impl Fitting<'_> {
-    pub fn add_tiles(&mut self, base: &Tile, merged: &Tile) {
-        let (width, stride) = (base.window.width() as usize, self.window.width() as usize);
-        let right =
-            self.right.get((base.window.columns.start - self.window.columns.start) as usize..).unwrap_or_default();
-        let (mut before, mut after, mut sums, mut sizes) = (Vec::new(), Vec::new(), vec![0.0; width], vec![0.0; width]);
-        for row in base.window.rows.clone() {
-            base.decode(row..row + 1, &mut before);
-            merged.decode(row..row + 1, &mut after);
-            let left = &self.left[(row - self.window.rows.start) as usize * self.rank..][..self.rank];
-            multiply(left, right, stride, &mut sums, &mut sizes);
-            self.fit.merge(&judge(self.delta, self.rank, [&before, &after, &sums, &sizes]));
-        }
-    }
-}
-
-/// One row of `B·A` into `sums`, and of `|B|·|A|` into `sizes`.
-#[multiversion(targets("x86_64+avx2"))]
-fn multiply(left: &[f32], right: &[f32], stride: usize, sums: &mut [f32], sizes: &mut [f32]) {
-    #[inline(always)]
-    fn strips<const N: usize>(
-        left: &[f32],
-        right: &[f32],
-        stride: usize,
-        start: usize,
-        sums: &mut [f32],
-        sizes: &mut [f32],
-    ) {
-        for (strip, (sums, sizes)) in
-            sums[start..].as_chunks_mut::<N>().0.iter_mut().zip(sizes[start..].as_chunks_mut::<N>().0).enumerate()
-        {
-            let (mut sum, mut size) = ([0.0; N], [0.0; N]);
-            for (k, factor) in left.iter().enumerate() {
-                let others = &right[k * stride + start + strip * N..][..N];
-                for n in 0..N {
-                    let product = factor * others[n];
-                    sum[n] += product;
-                    size[n] += product.abs();
-                }
-            }
-            (*sums, *sizes) = (sum, size);
-        }
-    }
-    strips::<STRIP>(left, right, stride, 0, sums, sizes);
-    strips::<1>(left, right, stride, sums.len() / STRIP * STRIP, sums, sizes);
-}
-
-fn judge(delta: &ExpectedDelta, rank: usize, [before, after, sums, sizes]: [&[f32]; 4]) -> Fit {
-    let ExpectedDelta { scale, stored, arithmetic, base_is_rounded, .. } = *delta;
-    let summing = (rank + 4) as f32 * f32::EPSILON;
+/// How part of a row fits, given its values `before` and `after` the merge.
+pub(super) fn judge(
+    scale: f32,
+    rounding: Rounding,
+    gain: Gain,
+    product: &RowProduct,
+    [before, after]: [&[f32]; 2],
+) -> Fit {
+    let Rounding { stored, arithmetic, base_is_rounded } = rounding;
+    let summing = (product.rank + 4) as f32 * f32::EPSILON;
     let mut fit = Fit::default();
-    for (((&base, &merged), &sum), &size) in before.iter().zip(after).zip(sums).zip(sizes) {
-        let (expected, seen) = (scale * sum, merged - base);
+    for (((&base, &merged), &sum), &size) in before.iter().zip(after).zip(&product.sums).zip(&product.sizes) {
+        let added = scale * sum;
+        let expected = if gain == Gain::NONE { added } else { gain.factor * (base + added) - base };
+        let seen = merged - base;
         if !(expected + seen).is_finite() {
             let wanted = base + expected;
             // A NaN that the adapter brings in is a fault, even if it was merged faithfully.
@@ -196,9 +162,11 @@ fn judge(delta: &ExpectedDelta, rank: usize, [before, after, sums, sizes]: [&[f3
         }
         let last_rounding = stored.half_step(merged.abs().max((base + expected).abs()));
         let first_rounding = if base_is_rounded { stored.half_step(base) } else { 0.0 };
+        let sum_rounding = if gain.sum_is_rounded { stored.half_step(base + added) } else { 0.0 };
         let of_delta =
-            if rank > 0 { 3.0 * arithmetic.unit * expected.abs().max(arithmetic.smallest_normal) } else { 0.0 };
-        let bound = last_rounding + first_rounding + of_delta + summing * (base.abs() + scale.abs() * size);
+            if product.rank > 0 { 3.0 * arithmetic.unit * added.abs().max(arithmetic.smallest_normal) } else { 0.0 };
+        let of_sum = first_rounding + sum_rounding + of_delta + summing * (base.abs() + scale.abs() * size);
+        let bound = last_rounding + gain.factor.abs() * of_sum + gain.error * (base + expected).abs();
         fit.misfits += u64::from((seen - expected).abs() > bound);
         let (expected, seen) = (f64::from(expected), f64::from(seen));
         fit.expected += expected * expected;

@@ -1,6 +1,7 @@
 //! What is computed from decoded values: statistics, pictures and differences. Each is gathered
 //! tile by tile, and partial results merge, so memory does not grow with a tensor.
 
+mod delta;
 mod difference;
 mod fit;
 pub mod paint;
@@ -8,10 +9,12 @@ mod preview;
 mod reduction;
 mod rounding;
 mod stats;
+mod trace;
 mod units;
 
+pub(crate) use delta::ExpectedDelta;
 pub use difference::{Comparison, Difference};
-pub(crate) use fit::ExpectedDelta;
+pub(crate) use fit::Rounding;
 pub use fit::{Fit, Precision};
 pub use preview::{Address, Cells, CodeUse, Frame, Histogram, Move, Picture, Point, Preview, PreviewRequest, Tick};
 pub(crate) use preview::{code_use, saturated};

@@ -57,8 +57,8 @@ pub struct CompareUnit {
 impl CompareUnit {
     /// The files that it reads.
     pub fn files(&self) -> Vec<&Location> {
-        let factors = self.delta.iter().flat_map(|delta| &delta.factors).flatten();
-        files_of(self.base.iter().chain([&self.other]).chain(factors))
+        let of_adapter = self.delta.iter().flat_map(ExpectedDelta::views);
+        files_of(self.base.iter().chain([&self.other]).chain(of_adapter))
     }
 
     /// About how many bytes it reads.
@@ -81,8 +81,8 @@ impl CompareUnit {
                 ..Comparison::default()
             }));
         };
-        let mut fitting = match &self.delta {
-            Some(delta) => Some(delta.prepare(fetcher, &self.window).await?),
+        let fitting = match &self.delta {
+            Some(delta) => Some(delta.prepare(fetcher, base, &self.window).await?),
             None => None,
         };
         let mut comparison = Comparison::default();
@@ -90,15 +90,14 @@ impl CompareUnit {
         for window in common_tiles(&[base, &self.other], &self.window) {
             let base_tile = base_reader.tile(fetcher, window.clone()).await?;
             let other_tile = other_reader.tile(fetcher, window.clone()).await?;
-            comparison.add_tiles(&base_tile, &other_tile);
-            if let Some(fitting) = &mut fitting {
-                fitting.add_tiles(&base_tile, &other_tile);
+            match &fitting {
+                Some(fitting) => fitting.add_tiles(&base_tile, &other_tile, &mut comparison),
+                None => comparison.add_tiles(&base_tile, &other_tile),
             }
             if !advance(base.bytes_in(&window) + self.other.bytes_in(&window)) {
                 return Ok(None);
             }
         }
-        comparison.difference.fit = fitting.map(|fitting| fitting.fit);
         Ok(Some(comparison))
     }
 }

@@ -17,7 +17,10 @@ use crate::{family, human};
 const CONFIG: &str = "adapter_config.json";
 
 /// Settings that change how an adapter is trained, but not what merging it does.
-const HARMLESS: [&str; 3] = ["use_rslora", "eva_config", "megatron_config"];
+const HARMLESS: [&str; 2] = ["eva_config", "megatron_config"];
+
+/// The variants of LoRA that are computed.
+const COMPUTED: [&str; 2] = ["use_rslora", "use_dora"];
 
 /// What PEFT puts in the name of a whole tensor that it saves, and which the base's name lacks.
 const WRAPPERS: [&str; 3] = [".base_layer", ".modules_to_save.default", ".modules_to_save"];
@@ -35,10 +38,12 @@ pub struct LoraAdapter {
 pub(super) struct Lora<'a> {
     pub a: Option<TensorRef<'a>>,
     pub b: Option<TensorRef<'a>>,
+    /// For DoRA: the norm of each output.
+    pub magnitudes: Option<TensorRef<'a>>,
     pub is_embedding: bool,
     /// Its bias is adapted too.
     pub has_bias: bool,
-    /// The role of a tensor that plain LoRA does not have.
+    /// The role of a tensor that neither LoRA nor DoRA has.
     pub foreign: Option<&'a str>,
     /// All of them, whatever their role.
     pub tensors: Vec<TensorId>,
@@ -79,13 +84,14 @@ impl LoraAdapter {
         }
     }
 
-    /// The setting that makes this something other than `scale * B·A`, if any does.
+    /// The setting that makes this something other than LoRA or DoRA, if any does.
     pub(super) fn variant(&self) -> Option<String> {
         let (key, value) = self.config.as_object()?.iter().find(|(key, value)| changes_the_merge(key, value))?;
-        Some(match key.as_str() {
-            "use_dora" => "DoRA".to_owned(),
-            _ => format!("{key} = {}", human::clip(&value.to_string(), 60)),
-        })
+        Some(format!("{key} = {}", human::clip(&value.to_string(), 60)))
+    }
+
+    pub(super) fn is_dora(&self) -> bool {
+        self.config["use_dora"] == true
     }
 
     pub(super) fn says_transposed(&self) -> bool {
@@ -152,6 +158,7 @@ impl<'a> Lora<'a> {
             Some("lora_B") if role.ends_with(".bias") => self.has_bias = true,
             Some("lora_A" | "lora_embedding_A") if self.a.is_none() => self.a = Some(tensor),
             Some("lora_B" | "lora_embedding_B") if self.b.is_none() => self.b = Some(tensor),
+            Some("lora_magnitude_vector") if self.magnitudes.is_none() => self.magnitudes = Some(tensor),
             _ => self.foreign = Some(role),
         }
     }
@@ -165,6 +172,7 @@ fn changes_the_merge(key: &str, value: &Value) -> bool {
         // The other initialisations alter the base while the adapter is made.
         "init_lora_weights" => value.as_str().is_some_and(|how| !matches!(how, "gaussian" | "eva" | "orthogonal")),
         "alora_invocation_tokens" | "layer_replication" => is_set,
-        _ => (key.starts_with("use_") || key.ends_with("_config")) && is_set && !HARMLESS.contains(&key),
+        _ if HARMLESS.contains(&key) || COMPUTED.contains(&key) => false,
+        _ => (key.starts_with("use_") || key.ends_with("_config")) && is_set,
     }
 }

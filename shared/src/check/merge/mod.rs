@@ -5,6 +5,7 @@ mod judgement;
 mod locate;
 mod plan;
 mod product;
+mod quantized;
 mod renames;
 mod targets;
 
@@ -14,6 +15,7 @@ pub use adapter::LoraAdapter;
 
 use self::judgement::Judgement;
 use self::plan::{Duty, PlannedPair};
+use self::quantized::Outcome;
 use self::targets::Targets;
 use super::compare::{self, CheckpointPair, Comparer, FilePolicy, Results, Row, Standing};
 use super::headers::{self, CheckedHeaders};
@@ -23,6 +25,8 @@ use crate::request::DiffDepth;
 use crate::values::{CompareUnit, Comparison};
 use crate::verdict::{Code, Finding, Inventory, State, Status};
 use crate::{human, pairing};
+
+const RESCALED: &str = "AWQ rescales weights and norms on purpose; check the merge before it is quantized";
 
 pub struct MergeCheck<'a> {
     comparer: Comparer<'a>,
@@ -35,6 +39,8 @@ pub struct MergeCheck<'a> {
     /// Those of [`Targets::renamed`].
     renamed: Vec<String>,
     excuse: Excuse,
+    /// The merge was quantized by a method that changes weights on purpose.
+    is_rescaled: bool,
 }
 
 /// Which changes may be the work of adapter tensors that could not be placed.
@@ -75,7 +81,8 @@ impl<'a> MergeCheck<'a> {
         let Targets { unplaced, mut findings, renamed, .. } = targets;
         let not_computed = |variant| format!("the adapter uses {variant}, so what it should give is not computed");
         findings.extend(variant.map(not_computed).map(Finding::not_checked));
-        Self { comparer, adapter, planned, unplaced, findings, renamed, excuse }
+        let is_rescaled = quantized::is_rescaled(checkpoints);
+        Self { comparer, adapter, planned, unplaced, findings, renamed, excuse, is_rescaled }
     }
 
     pub fn units(&self) -> &[CompareUnit] {
@@ -141,23 +148,35 @@ impl<'a> MergeCheck<'a> {
 
     /// Gives `row` the standing that its duty calls for.
     fn judge(&self, row: Row<'a>, planned: &PlannedPair, results: Results) -> (Row<'a>, Option<Judgement>) {
-        let fit = match planned.against_expected.as_ref().map(|units| results.total(units)) {
+        let found = match planned.against_expected.as_ref().map(|units| results.total(units)) {
             _ if row.compared.change == Change::NotChecked => return (row, None),
             Some(Err(why)) => return (row.not_checked(why), None),
-            Some(Ok(found)) => found.difference.fit,
-            None => None,
+            Some(Ok(found)) => found,
+            None => return (self.judge_against_base(row, planned.duty), None),
         };
-        let Some(judgement) = fit.map(|fit| Judgement::new(fit, &row.compared)) else {
-            return (self.judge_against_base(row, planned.duty), None);
+        let judgement = match (found.difference.fit, planned.bound) {
+            (Some(fit), _) => Judgement::new(fit, &row),
+            (None, Some(bound)) => match quantized::judge(&row, planned.duty, bound, &found) {
+                Outcome::Fits => Judgement::of_quantized(None),
+                Outcome::Fault(fault) => Judgement::of_quantized(Some(fault)),
+                Outcome::Unknown(why) => return (row.not_checked(why), None),
+            },
+            (None, None) => return (self.judge_against_base(row, planned.duty), None),
         };
-        let (standing, remark) = match (judgement.fits(), planned.duty) {
-            (true, Duty::Stay) => (Standing::Same, "only rounded to another dtype".to_owned()),
-            (true, Duty::Replace) => (Standing::Allowed, "the adapter's own copy".to_owned()),
-            (true, Duty::Adapt) => (Standing::Allowed, "as the adapter should give".to_owned()),
-            (false, Duty::Stay) => return (self.judge_against_base(row, Duty::Stay), None),
-            (false, _) => (Standing::Fault, judgement.fault()),
+        let (standing, remark) = match (judgement.fault, planned.duty) {
+            (None, Duty::Stay) if planned.bound.is_some() => (Standing::Same, "only quantized".to_owned()),
+            (None, Duty::Stay) => (Standing::Same, "only rounded to another dtype".to_owned()),
+            (None, Duty::Replace) => (Standing::Allowed, "the adapter's own copy".to_owned()),
+            (None, Duty::Adapt) => (Standing::Allowed, "as the adapter should give".to_owned()),
+            (Some(_), Duty::Stay) => return (self.judge_against_base(row, Duty::Stay), None),
+            (Some(_), _) if self.may_be_rescaled(&row) => return (row.not_checked(RESCALED), None),
+            (Some(fault), _) => (Standing::Fault, fault.to_string()),
         };
         (Row { standing, ..row.with_remark(remark) }, Some(judgement))
+    }
+
+    fn may_be_rescaled(&self, row: &Row) -> bool {
+        self.is_rescaled && row.found.is_some_and(|found| found.difference.non_finite == 0)
     }
 
     /// For a weight of which only the difference from the base is known.
@@ -169,6 +188,7 @@ impl<'a> MergeCheck<'a> {
                 row.not_checked("the adapter changes it, but the merge has no weight in which to look for that")
             }
             Change::Changed if has_other_cause => row,
+            Change::Changed if self.may_be_rescaled(&row) => row.not_checked(RESCALED),
             Change::Changed if is_excused => {
                 row.not_checked("it changed, perhaps by a part of the adapter that could not be placed")
             }

@@ -9,7 +9,8 @@ use crate::ids::{Side, TensorId};
 use crate::model::{TensorRef, Tie, is_embedding, is_head};
 use crate::pairing::{Operand, Pair};
 use crate::quant::Window;
-use crate::values::{ExpectedDelta, Precision};
+use crate::tensor::TensorView;
+use crate::values::{ErrorBound, ExpectedDelta, Precision, Rounding, UNIT_ELEMENTS};
 
 /// What a weight has to be.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +32,8 @@ pub struct PlannedPair<'a> {
     pub against_base: PairPlan,
     /// Compares the merge with what it should be, where that is not simply the base.
     pub against_expected: Option<UnitRange>,
+    /// What the merged weight's format explains, if it is quantized.
+    pub bound: Option<ErrorBound>,
 }
 
 /// Plans each of `pairs`, and takes their targets out of `targets`.
@@ -87,6 +90,7 @@ pub fn plan_saved<'a>(
         duty: Duty::Replace,
         uses: Vec::new(),
         against_expected: None,
+        bound: None,
     }
 }
 
@@ -109,6 +113,7 @@ fn plan_pair<'a>(pair: Pair<'a>, target: Target<'a>, planner: &mut Planner) -> P
         _ => (None, None),
     };
     let (duty, start) = (target.duty(), target.saved.map(Operand::from).or(base));
+    let bound = merged.as_ref().and_then(|merged| ErrorBound::of(&merged.tensor));
     let against_expected = match (start, merged, &target.product) {
         (Some(start), Some(merged), _) if start.shape() == merged.shape() => {
             (duty != Duty::Stay || is_cast(&start, &merged)).then(|| plan_expected(planner, &start, &merged, &target))
@@ -116,17 +121,20 @@ fn plan_pair<'a>(pair: Pair<'a>, target: Target<'a>, planner: &mut Planner) -> P
         (None, Some(_), Some(Err(why))) => Some(Err(why.clone())),
         _ => None,
     };
-    // Units that start from the base measure the difference from it as well.
+    // Units that start from the base measure the difference from it as well, unless they put
+    // a delta on it first, as those of a quantized weight do.
+    let starts_from_base = target.saved.is_none() && (bound.is_none() || duty == Duty::Stay);
     let against_base = match (&against_expected, &pair) {
-        (Some(units), Pair::Matched(_)) if target.saved.is_none() => PairPlan::of_units(units.clone()),
+        (Some(units), Pair::Matched(_)) if starts_from_base => PairPlan::of_units(units.clone()),
         _ => PairPlan::new(&pair, planner),
     };
-    PlannedPair { pair, duty, uses: target.uses, against_base, against_expected }
+    PlannedPair { pair, duty, uses: target.uses, against_base, against_expected, bound }
 }
 
+/// Whether `merged` was rounded to another float or quantized.
 fn is_cast(base: &Operand, merged: &Operand) -> bool {
-    let is_plain_float = || merged.view().is_ok_and(|view| Precision::of_view(&view).is_some());
-    base.tensor.format != merged.tensor.format && base.view().is_ok() && is_plain_float()
+    let has_bound = |view: TensorView| Precision::of_view(&view).is_some() || ErrorBound::of(&merged.tensor).is_some();
+    base.tensor.format != merged.tensor.format && base.view().is_ok() && merged.view().is_ok_and(has_bound)
 }
 
 /// Plans the check that `merged` is `start` plus the target's product, if it has one.
@@ -136,24 +144,33 @@ fn plan_expected(planner: &mut Planner, start: &Operand, merged: &Operand, targe
     if product.is_some() && !start.steps.is_empty() {
         return Err("it is quantized, and its experts are transposed".to_owned());
     }
-    let stored = Precision::of_view(&after)
-        .ok_or_else(|| format!("it is stored as {}, whose rounding has no bound here", merged.tensor.format))?;
-    let only_rounding =
-        ExpectedDelta { factors: None, first_row: 0, scale: 0.0, stored, arithmetic: stored, base_is_rounded: false };
+    let stored = Precision::of_view(&after);
+    if stored.is_none() && ErrorBound::of(&merged.tensor).is_none() {
+        return Err(format!("it is stored as {}, whose rounding has no bound here", merged.tensor.format));
+    }
     let Some(product) = product else {
-        return Ok(planner.add(Some(&before), &after, &before.whole(), Some(&only_rounding)));
+        let only_rounding = stored.map(|stored| ExpectedDelta::only_rounding(stored, false));
+        return Ok(planner.add(Some(&before), &after, &before.whole(), only_rounding.as_ref()));
     };
+    let (before, after) = (product.align(&before)?, product.align(&after)?);
+    if product.magnitudes.is_some() && before.whole().width() > UNIT_ELEMENTS {
+        return Err("its rows are too long for DoRA's norms to be computed".to_owned());
+    }
     let first_unit = planner.units.len();
     for (matrix, factors) in (0..).zip(product.factors) {
         let rows = factors[0].shape()[0];
         let window = Window { rows: matrix * rows..(matrix + 1) * rows, ..before.whole() };
-        let delta = ExpectedDelta {
-            first_row: window.rows.start,
-            scale: product.scale,
+        let rounding = stored.map(|stored| Rounding {
             stored,
             arithmetic: factors.iter().filter_map(Precision::of_view).fold(stored, Precision::coarser),
             base_is_rounded: start.tensor.format != merged.tensor.format,
+        });
+        let delta = ExpectedDelta {
             factors: Some(factors),
+            first_row: window.rows.start,
+            scale: product.scale,
+            magnitudes: product.magnitudes.clone(),
+            rounding,
         };
         planner.add(Some(&before), &after, &window, Some(&delta));
     }

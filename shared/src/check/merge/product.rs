@@ -11,13 +11,28 @@ use crate::tensor::{Step, TensorView, ViewError};
 pub struct Product {
     pub factors: Vec<[TensorView; 2]>,
     pub scale: f32,
+    /// For DoRA: the norm to which each row of the sum is scaled.
+    pub magnitudes: Option<TensorView>,
+    alignment: Alignment,
+}
+
+/// How a weight has to be seen for its rows to be those of the product.
+#[derive(Clone, Copy, PartialEq)]
+enum Alignment {
+    AsStored,
+    /// DoRA scales outputs, which here are columns.
+    Transposed,
+    /// A convolution, with a row for each output.
+    Flattened,
 }
 
 /// A square target cannot show its orientation, so it takes that of the others of its rank, if
-/// they all agree. Embeddings and heads have a layout of their own, and do not count.
+/// they all agree. Embeddings, convolutions and heads have a layout of their own, and do not count.
 pub fn usual_orientation(all: &[Adapted], of_stacks: bool) -> Option<Orientation> {
     let counts = |other: &&Adapted| {
-        other.is_stack() == of_stacks && !other.lora.is_embedding && !is_head(&format!("{}.weight", other.key))
+        let has_own_layout =
+            other.lora.is_embedding || other.is_convolution() || is_head(&format!("{}.weight", other.key));
+        other.is_stack() == of_stacks && !has_own_layout
     };
     let mut shown =
         all.iter().filter(counts).filter_map(Adapted::orientation).filter(|&own| own != Orientation::Either);
@@ -48,6 +63,13 @@ impl Product {
                 orientation == Orientation::Transposed
             }
         };
+        let magnitudes = magnitudes(adapted, adapter, b.shape[0])?;
+        let alignment = match &magnitudes {
+            _ if adapted.is_convolution() => Alignment::Flattened,
+            Some(_) if is_transposed => Alignment::Transposed,
+            _ => Alignment::AsStored,
+        };
+        let transposes_factors = is_transposed && alignment == Alignment::AsStored;
         let (a, b, matrices) = (as_matrix(a)?, as_matrix(b)?, adapted.matrices());
         let ranks = a.shape()[0];
         let rank = ranks / matrices;
@@ -56,10 +78,11 @@ impl Product {
             let left = b.apply(&Step::Slice { axis: 1, range: expert..ranks, step: matrices })?;
             let right = a.apply(&Step::slice(0, expert * rank..(expert + 1) * rank))?;
             let transpose = Step::Transpose(0, 1);
-            Ok(if is_transposed { [right.apply(&transpose)?, left.apply(&transpose)?] } else { [left, right] })
+            Ok(if transposes_factors { [right.apply(&transpose)?, left.apply(&transpose)?] } else { [left, right] })
         };
         let factors = (0..matrices).map(of_expert).collect::<Result<_, _>>().map_err(|error| error.to_string())?;
-        Ok(Self { factors, scale: adapter.scale(adapted.key_in_adapter.as_ref().unwrap_or(&adapted.key), rank)? })
+        let scale = adapter.scale(adapted.key_in_adapter.as_ref().unwrap_or(&adapted.key), rank)?;
+        Ok(Self { factors, scale, magnitudes, alignment })
     }
 
     /// The part of it that falls on `holder`.
@@ -67,15 +90,47 @@ impl Product {
         let Some((expert, rows)) = &holder.part else { return Ok(self.clone()) };
         let [left, right] = &self.factors[*expert as usize];
         let left = left.apply(&Step::slice(0, rows.clone())).map_err(|error| error.to_string())?;
-        Ok(Self { factors: vec![[left, right.clone()]], scale: self.scale })
+        Ok(Self {
+            factors: vec![[left, right.clone()]],
+            scale: self.scale,
+            magnitudes: None,
+            alignment: self.alignment,
+        })
     }
+
+    /// `weight` as the matrix, or the stack of matrices, to which the product is added.
+    pub fn align(&self, weight: &TensorView) -> Result<TensorView, String> {
+        let aligned = match self.alignment {
+            Alignment::AsStored => Ok(weight.clone()),
+            Alignment::Transposed => weight.apply(&Step::Transpose(0, 1)),
+            Alignment::Flattened => flattened(weight),
+        };
+        aligned.map_err(|error| error.to_string())
+    }
+}
+
+/// DoRA's norms for the `outputs` of `adapted`; `None` for plain LoRA.
+fn magnitudes(adapted: &Adapted, adapter: &LoraAdapter, outputs: u64) -> Result<Option<TensorView>, String> {
+    let why = match (adapted.lora.magnitudes, adapter.is_dora()) {
+        (None, false) => return Ok(None),
+        (None, true) => "the adapter's config says DoRA, but it has no lora_magnitude_vector for this weight",
+        (Some(_), false) => "the adapter has a lora_magnitude_vector, but its config does not say use_dora",
+        (Some(_), true) if adapted.is_stack() => "DoRA on a stack of experts is not computed",
+        (Some(vector), true) if vector.parameters == Some(outputs) => return vector.view().map(Some),
+        (Some(_), true) => "the adapter's lora_magnitude_vector does not fit its shape",
+    };
+    Err(why.to_owned())
 }
 
 /// The factor of a convolution is flattened, as PEFT does to multiply it.
 fn as_matrix(factor: TensorRef) -> Result<TensorView, String> {
-    let recipe = factor.weight().recipe()?;
-    match recipe.scaling {
-        Some(_) => Err("the adapter is quantized".to_owned()),
-        None => Ok(TensorView::of_matrix(recipe.clone())),
+    if factor.is_quantized() {
+        return Err("the adapter is quantized".to_owned());
     }
+    flattened(&factor.view()?).map_err(|error| error.to_string())
+}
+
+/// `view` with one row for each index of its first axis. Only three axes are seen otherwise, as a stack.
+fn flattened(view: &TensorView) -> Result<TensorView, ViewError> {
+    if view.shape().len() == 3 { view.apply(&Step::AppendAxis) } else { Ok(view.clone()) }
 }
