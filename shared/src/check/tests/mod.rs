@@ -4,6 +4,7 @@ mod compat;
 mod diff;
 mod formats;
 mod merge;
+mod merge_rounding;
 mod mutations;
 mod scan;
 mod support;
