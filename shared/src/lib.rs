@@ -22,6 +22,7 @@ pub mod limits;
 pub mod manifest;
 pub mod model;
 mod pairing;
+mod pickle;
 pub mod preview;
 pub mod profile;
 pub mod quant;

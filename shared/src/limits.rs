@@ -30,3 +30,22 @@ pub const NAME_BYTES: usize = 4096;
 
 /// Bytes in a request to the server, which may hold a pasted manifest or a report to save.
 pub const REQUEST_BYTES: usize = 64_000_000;
+
+/// Bytes in a pickle, or in the directory of a zip archive.
+pub(crate) const PICKLE_BYTES: u64 = HEADER_BYTES;
+
+/// Opcodes in a pickle. A tensor takes about 30, and each can cost some tens of bytes of memory.
+pub(crate) const PICKLE_OPCODES: u64 = 16_000_000;
+
+/// About the bytes that a pickle's names and tensors may take when each is written out in full. A
+/// pickle can refer to one value many times, and so stand for far more than it holds.
+pub(crate) const PICKLE_EXPANSION: usize = 256_000_000;
+
+/// Unusual imports that are looked at in one pickle.
+pub(crate) const PICKLE_IMPORTS: usize = 1000;
+
+/// Axes of a tensor in a pickle. PyTorch and NumPy allow as many.
+pub(crate) const TENSOR_AXES: usize = 64;
+
+/// Elements of a tensor that has more of them than it stores, as `expand` makes one.
+pub(crate) const EXPANDED_ELEMENTS: u64 = 1 << 28;

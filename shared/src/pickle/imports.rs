@@ -1,0 +1,40 @@
+//! The imports that checkpoints need for tensors and plain data. Loading them runs no other code.
+
+const BUILTINS: &str = "set frozenset dict list tuple bytearray bytes complex int long float bool slice range";
+
+/// Modules, and the usual names in each.
+const USUAL: [(&str, &str); 19] = [
+    ("builtins", BUILTINS),
+    ("__builtin__", BUILTINS),
+    ("collections", "OrderedDict Counter defaultdict deque"),
+    ("_codecs", "encode"),
+    ("argparse", "Namespace"),
+    ("pathlib", "Path PosixPath WindowsPath PurePosixPath"),
+    ("pathlib._local", "Path PosixPath WindowsPath PurePosixPath"),
+    ("numpy", "dtype ndarray"),
+    ("numpy.core.multiarray", "scalar _reconstruct"),
+    ("numpy._core.multiarray", "scalar _reconstruct"),
+    ("torch", "Size Tensor device per_tensor_affine per_channel_affine per_channel_affine_float_qparams"),
+    ("torch.storage", "UntypedStorage TypedStorage"),
+    ("torch.serialization", "_get_layout"),
+    ("torch.torch_version", "TorchVersion"),
+    ("torch.nn.parameter", "Parameter"),
+    ("torch._tensor", "_rebuild_from_type_v2"),
+    (
+        "torch._utils",
+        "_rebuild_tensor _rebuild_tensor_v2 _rebuild_tensor_v3 _rebuild_parameter _rebuild_parameter_with_state \
+         _rebuild_qtensor _rebuild_sparse_tensor _rebuild_nested_tensor _rebuild_meta_tensor_no_storage \
+         _rebuild_wrapper_subclass _rebuild_device_tensor_from_cpu_tensor _rebuild_device_tensor_from_numpy",
+    ),
+    (
+        "torch.distributed.checkpoint.metadata",
+        "Metadata MetadataIndex StorageMeta TensorStorageMetadata BytesStorageMetadata ChunkStorageMetadata \
+         TensorProperties _MEM_FORMAT_ENCODING",
+    ),
+    ("torch.distributed.checkpoint.filesystem", "_StorageInfo"),
+];
+
+pub(super) fn is_usual(module: &str, name: &str) -> bool {
+    let is_listed = |(own, names): &(&str, &str)| *own == module && names.split(' ').any(|usual| usual == name);
+    USUAL.iter().any(is_listed) || module == "torch" && crate::dtype::of_torch(name).is_some()
+}

@@ -1,0 +1,223 @@
+//! Python's pickle format, read as inert data.
+//!
+//! Loading a pickle imports names and calls them. Here an import is only a pair of strings, and a
+//! call only a record of what would be called with what. All values lie in one list and refer to
+//! one another by position, so cycles and deep nesting need no recursion, not even to be dropped.
+
+mod imports;
+mod machine;
+#[cfg(test)]
+mod tests;
+
+use crate::human;
+
+/// A value's position in its pickle.
+type Id = u32;
+
+#[derive(Debug, PartialEq)]
+enum Value<'a> {
+    None,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text(&'a str),
+    /// Also an integer of more than 64 bits, and a string that is not UTF-8.
+    Bytes(&'a [u8]),
+    /// A tuple, list or set.
+    Sequence(Vec<Id>),
+    Dict(Vec<[Id; 2]>),
+    Import(Box<[&'a str; 2]>),
+    /// A reference to something that is kept outside the pickle.
+    Persistent(Id),
+    Call(Box<Call>),
+}
+
+/// The object that a call would return, with all that the pickle then puts in it.
+#[derive(Debug, PartialEq)]
+struct Call {
+    function: Id,
+    arguments: Id,
+    state: Option<Id>,
+    items: Vec<Id>,
+    entries: Vec<[Id; 2]>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum PickleError {
+    #[error("its pickle stops before its end")]
+    Cut,
+    #[error("its pickle is damaged at byte {offset}: {cause}")]
+    Damaged { offset: usize, cause: &'static str },
+    #[error("its pickle has the opcode {0:#04x}, which is not read")]
+    UnknownOpcode(u8),
+    #[error("its pickle has more than the limit of {}", human::count(crate::limits::PICKLE_OPCODES, "opcode"))]
+    TooLong,
+}
+
+/// All that was read of a pickle, even of one that is damaged.
+pub struct Pickle<'a> {
+    values: Vec<Value<'a>>,
+    root: Result<Id, PickleError>,
+    /// The bytes that were read.
+    pub length: usize,
+}
+
+impl<'a> Pickle<'a> {
+    /// Reads the pickle that `bytes` start with.
+    pub fn parse(bytes: &'a [u8]) -> Self {
+        machine::run(bytes)
+    }
+
+    pub fn root(&self) -> Result<Node<'_>, &PickleError> {
+        self.root.as_ref().map(|&id| Node { values: &self.values, id })
+    }
+
+    /// Every value, whether or not the root leads to it.
+    pub fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
+        (0..self.values.len() as Id).map(|id| Node { values: &self.values, id })
+    }
+
+    /// What it imports beyond the names that tensors and plain data need, each once.
+    pub fn unusual_imports(&self) -> indexmap::IndexSet<String> {
+        let unusual = self.nodes().filter_map(Node::import).filter(|[module, name]| !imports::is_usual(module, name));
+        unusual.take(crate::limits::PICKLE_IMPORTS).map(|name| name.join(".")).collect()
+    }
+}
+
+/// One value of a pickle. Each accessor gives nothing for a value of another kind.
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    values: &'a [Value<'a>],
+    id: Id,
+}
+
+impl<'a> Node<'a> {
+    fn value(self) -> &'a Value<'a> {
+        &self.values[self.id as usize]
+    }
+
+    fn at(self, id: Id) -> Self {
+        Self { id, ..self }
+    }
+
+    fn call(self) -> Option<&'a Call> {
+        if let Value::Call(call) = self.value() { Some(call) } else { None }
+    }
+
+    /// Equal for two references to one value.
+    pub fn identity(self) -> u32 {
+        self.id
+    }
+
+    pub fn is_true(self) -> bool {
+        *self.value() == Value::Bool(true)
+    }
+
+    pub fn text(self) -> Option<&'a str> {
+        if let Value::Text(text) = self.value() { Some(text) } else { None }
+    }
+
+    pub fn unsigned(self) -> Option<u64> {
+        if let Value::Int(number) = self.value() { u64::try_from(*number).ok() } else { None }
+    }
+
+    /// The first `most` bytes of a byte string. Protocol 2 writes one as a call that encodes text.
+    pub fn bytes(self, most: usize) -> Option<Vec<u8>> {
+        match self.value() {
+            Value::Bytes(bytes) => Some(bytes.iter().copied().take(most).collect()),
+            Value::Text(text) => Some(text.bytes().take(most).collect()),
+            _ if self.function() == Some(["_codecs", "encode"]) => {
+                Some(self.argument(0)?.text()?.chars().take(most).map(|letter| letter as u8).collect())
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it is `None`, a truth value, a number or a string.
+    pub fn is_scalar(self) -> bool {
+        matches!(self.value(), Value::None | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Text(_))
+    }
+
+    /// Such a value as text, with a string cut to `most` characters.
+    pub fn scalar(self, most: usize) -> Option<String> {
+        Some(match self.value() {
+            Value::None => "None".to_owned(),
+            Value::Bool(is_true) => if *is_true { "True" } else { "False" }.to_owned(),
+            Value::Int(number) => number.to_string(),
+            Value::Float(number) => format!("{number:?}"),
+            Value::Text(text) => human::clip(text, most).into_owned(),
+            _ => return None,
+        })
+    }
+
+    /// The module and the name.
+    pub fn import(self) -> Option<[&'a str; 2]> {
+        if let Value::Import(name) = self.value() { Some(**name) } else { None }
+    }
+
+    /// What a reference to something outside the pickle says.
+    pub fn persistent_id(self) -> Option<Self> {
+        if let Value::Persistent(id) = self.value() { Some(self.at(*id)) } else { None }
+    }
+
+    /// The import that would be called to make this object.
+    pub fn function(self) -> Option<[&'a str; 2]> {
+        self.at(self.call()?.function).import()
+    }
+
+    pub fn arguments(self) -> Option<Self> {
+        Some(self.at(self.call()?.arguments))
+    }
+
+    pub fn argument(self, position: usize) -> Option<Self> {
+        self.arguments()?.item(position)
+    }
+
+    pub fn state(self) -> Option<Self> {
+        Some(self.at(self.call()?.state?))
+    }
+
+    pub fn is_sequence(self) -> bool {
+        matches!(self.value(), Value::Sequence(_))
+    }
+
+    fn item_ids(self) -> &'a [Id] {
+        match self.value() {
+            Value::Sequence(items) => items,
+            Value::Call(call) => &call.items,
+            _ => &[],
+        }
+    }
+
+    pub fn items(self) -> impl ExactSizeIterator<Item = Self> {
+        self.item_ids().iter().map(move |&id| self.at(id))
+    }
+
+    pub fn item(self, position: usize) -> Option<Self> {
+        Some(self.at(*self.item_ids().get(position)?))
+    }
+
+    /// The keys and values of a dictionary, or of an object that is filled like one.
+    pub fn entries(self) -> impl ExactSizeIterator<Item = [Self; 2]> {
+        let entries = match self.value() {
+            Value::Dict(entries) => &entries[..],
+            Value::Call(call) => &call.entries,
+            _ => &[],
+        };
+        entries.iter().map(move |entry| entry.map(|id| self.at(id)))
+    }
+
+    /// An attribute of an object that has only a few, as a dataclass does.
+    pub fn attribute(self, name: &str) -> Option<Self> {
+        const MOST_ATTRIBUTES: usize = 32;
+        let mut attributes = self.state()?.entries().take(MOST_ATTRIBUTES);
+        attributes.find(|[key, _]| key.text() == Some(name)).map(|[_, value]| value)
+    }
+
+    /// A shape, strides or an index: a tuple of numbers, or a `torch.Size`.
+    pub fn dimensions(self) -> Option<Vec<u64>> {
+        let tuple = if self.function() == Some(["torch", "Size"]) { self.argument(0)? } else { self };
+        let is_short_tuple = tuple.is_sequence() && tuple.items().len() <= crate::limits::TENSOR_AXES;
+        is_short_tuple.then(|| tuple.items().map(Self::unsigned).collect())?
+    }
+}
