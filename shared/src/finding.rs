@@ -27,6 +27,7 @@ pub enum Code {
     CountMismatch,
     DigestMismatch,
     LfsPointer,
+    #[serde(alias = "pickle-imports")]
     WrongFormat,
     Truncated,
     TrailingBytes,

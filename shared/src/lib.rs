@@ -6,6 +6,7 @@
 //! produces a report of [`finding::Finding`]s.
 
 pub mod api;
+mod archive;
 pub mod catalog;
 pub mod check;
 pub mod checkpoint;

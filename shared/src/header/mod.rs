@@ -54,7 +54,7 @@ pub struct Header {
     /// In the order of their data.
     pub tensors: Vec<Tensor>,
     pub metadata: Vec<(String, String)>,
-    /// The file offset at which the header ends and tensor data begins.
+    /// The file offset at which the header ends and tensor data begins. Zero in an archive.
     pub data_start: u64,
     pub is_big_endian: bool,
     /// Fortran order: the first dimension is the fastest.
@@ -64,7 +64,16 @@ pub struct Header {
 impl Header {
     /// Bytes of tensor data.
     pub fn payload(&self) -> u64 {
-        self.tensors.iter().map(|tensor| tensor.end).max().unwrap_or(0)
+        if self.data_start > 0 {
+            return self.tensors.iter().map(|tensor| tensor.end).max().unwrap_or(0);
+        }
+        // In an archive, other records lie between the tensors, and tensors may share their bytes.
+        let (mut total, mut reached) = (0, 0);
+        for tensor in &self.tensors {
+            total += tensor.end.saturating_sub(tensor.start.max(reached));
+            reached = tensor.end.max(reached);
+        }
+        total
     }
 }
 
@@ -103,7 +112,7 @@ pub struct Inspection {
 pub(crate) const SNIFF_BYTES: u64 = 1024;
 
 /// Reads the header of the file at `at`, which is called `name`. `hint` is its likely length:
-/// a good one saves a request.
+/// a good one saves a request. PyTorch and npz files have none; [`crate::model::Checkpoint`] lists those.
 pub async fn inspect(
     source: &dyn Source,
     at: &Location,
@@ -157,6 +166,18 @@ pub async fn inspect(
         findings,
         cost: reader.cost(),
     })
+}
+
+/// The header of an npy file that starts with `bytes`, or why there is none.
+pub(crate) fn parse_npy(bytes: &[u8]) -> Result<Header, String> {
+    if Format::of_content(bytes, None) != Format::Npy {
+        return Err("the start is not that of an npy file".to_owned());
+    }
+    match npy::parse(bytes, "") {
+        Ok(parsed) => Ok(parsed.header),
+        Err(Stop::Invalid(cause)) => Err(cause),
+        Err(Stop::Needs(_)) => Err("the npy header is cut short".to_owned()),
+    }
 }
 
 type Parser = fn(bytes: &[u8], name: &str) -> Result<Parsed, Stop>;

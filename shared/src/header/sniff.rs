@@ -20,7 +20,7 @@ pub enum Format {
     Safetensors,
     Npy,
     Gguf,
-    /// A zip archive or bare pickle written by `torch.save`. It is never unpickled.
+    /// A zip archive or bare pickle written by `torch.save`. Nothing in it is ever run.
     Pytorch,
     Zip,
     Onnx,
@@ -88,7 +88,7 @@ impl Format {
         Self::of_content(bytes, None).has_header() || bytes.starts_with(super::zip::MAGIC) || is_torch_pickle
     }
 
-    /// Whether Shardlens reads a table of tensors from this format.
+    /// Whether a file of this format starts with a table of its tensors.
     pub fn has_header(self) -> bool {
         matches!(self, Self::Safetensors | Self::Npy | Self::Gguf)
     }

@@ -69,6 +69,7 @@ pub enum Code {
     UnusedClaim,
     AmbiguousModel,
     AssumedDtype,
+    PickleImports,
     Strict,
     Failed,
 }

@@ -1,0 +1,169 @@
+//! PyTorch's distributed checkpoints, in which each rank saves its own chunks of each tensor.
+//!
+//! A pickle called `.metadata` lists the items in each `.distcp` file. Every item is a whole
+//! `torch.save` archive. The Hugging Face writer saves chunks as safetensors instead.
+
+use std::ops::Range;
+
+use foldhash::{HashMap, HashSet};
+use futures::StreamExt;
+use indexmap::{IndexMap, IndexSet};
+
+use super::placement::Described;
+use super::zip::{self, Archive};
+use super::{ChunkPosition, Listing, Placement, Ranges, Stop, torch};
+use crate::header::Header;
+use crate::pickle::{Node, Pickle};
+use crate::source::{Cost, Location, Source};
+use crate::verdict::Code;
+use crate::{human, limits};
+
+/// The key in a safetensors header under which the Hugging Face writer places each chunk.
+const SHARDING_INFO: &str = "DCP_SHARDING_INFO";
+
+/// An item's directory and end records fit in this, so one read gives both.
+const ITEM_END: u64 = 2048;
+
+const AT_ONCE: usize = 16;
+
+/// What `.metadata` says.
+#[derive(Default)]
+pub struct Plan {
+    pub items_by_file: IndexMap<String, Vec<Item>>,
+    pub unusual_imports: IndexSet<String>,
+}
+
+pub struct Item {
+    name: String,
+    pub bytes: Range<u64>,
+    /// `None` for any other object than a tensor, such as the step.
+    chunk: Option<ChunkPosition>,
+}
+
+impl Plan {
+    /// Adds what one metadata file says.
+    pub fn add(&mut self, bytes: &[u8]) -> Result<(), Stop> {
+        let pickle = Pickle::parse(bytes);
+        self.unusual_imports.extend(pickle.unusual_imports());
+        let root = pickle.root()?;
+        let unknown = || Stop::not_read("it is not laid out as PyTorch's own metadata is");
+        let entries = root.attribute("state_dict_metadata").ok_or_else(unknown)?.entries();
+        let described: HashMap<&str, Node> =
+            entries.filter_map(|[name, entry]| Some((short_name(name)?, entry))).collect();
+
+        let (mut spent, mut stored) = (0, HashSet::default());
+        for [index, place] in root.attribute("storage_data").ok_or_else(unknown)?.entries() {
+            let (file, name, item) = read_entry(index, place, &described).ok_or_else(unknown)?;
+            let axes = item.chunk.as_ref().map_or(0, |chunk| chunk.offsets.len());
+            spent += file.len() + name.len() + 16 * axes + size_of::<Item>();
+            if spent > limits::PICKLE_EXPANSION {
+                return Err(Stop::expands_too_far());
+            }
+            stored.insert(name);
+            self.items_by_file.entry(file.to_owned()).or_default().push(item);
+        }
+        let has_chunks = |entry: Node| entry.attribute("chunks").is_some_and(|chunks| chunks.items().len() > 0);
+        let lost = described.iter().filter(|(name, entry)| has_chunks(**entry) && !stored.contains(**name));
+        match lost.map(|(name, _)| *name).min() {
+            Some(name) => Err(Stop::damaged(format!("it does not say where {} is stored", human::clip(name, 200)))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn short_name(node: Node<'_>) -> Option<&str> {
+    node.text().filter(|name| name.len() <= limits::NAME_BYTES)
+}
+
+/// The file, the name and the item that one entry of `storage_data` describes.
+fn read_entry<'a>(
+    index: Node<'a>,
+    place: Node<'a>,
+    described: &HashMap<&str, Node>,
+) -> Option<(&'a str, &'a str, Item)> {
+    let (name, file) = (short_name(index.attribute("fqn")?)?, short_name(place.attribute("relative_path")?)?);
+    let start = place.attribute("offset")?.unsigned()?;
+    let bytes = start..start.checked_add(place.attribute("length")?.unsigned()?)?;
+    let chunk = match described.get(name)?.attribute("size") {
+        Some(size) => {
+            Some(ChunkPosition { offsets: index.attribute("offset")?.dimensions()?, whole: Some(size.dimensions()?) })
+        }
+        None => None,
+    };
+    Some((file, name, Item { name: name.to_owned(), bytes, chunk }))
+}
+
+/// Lists the `items` of the file at `at`, which has `size` bytes. Only the first fault is kept.
+pub async fn read_items(source: &dyn Source, at: &Location, size: u64, items: &[Item]) -> (Listing, Cost) {
+    let read = async |item: &Item| {
+        let (file, mut listing) = (Ranges::new(source, at, item.bytes.clone()), Listing::default());
+        let outcome = read_item(&file, size, item, &mut listing).await;
+        if let Some(chunk) = &item.chunk {
+            mark_as_chunk(&mut listing, &item.name, chunk);
+        }
+        let about_item = |Stop(fault)| {
+            let message = format!("in the item {}, {}", human::clip(&item.name, 200), fault.message);
+            crate::verdict::Finding { message, ..*fault }
+        };
+        listing.findings.extend(outcome.map_err(about_item).err());
+        (listing, file.cost())
+    };
+    let (mut all, mut total, mut footprint) = (Listing::default(), Cost::default(), 0);
+    let mut listings = futures::stream::iter(items).map(read).buffered(AT_ONCE);
+    while let Some((listing, cost)) = listings.next().await {
+        total += cost;
+        footprint += listing.footprint();
+        if footprint > limits::PICKLE_EXPANSION {
+            all.findings.push(*Stop::expands_too_far().0);
+            break;
+        }
+        all.tensors.extend(listing.tensors);
+        all.metadata.extend(listing.metadata);
+        all.unusual_imports.extend(listing.unusual_imports);
+        all.findings.extend(listing.findings);
+    }
+    all.findings.sort_by_key(|finding| finding.severity);
+    all.findings.truncate(1);
+    (all, total)
+}
+
+async fn read_item(file: &Ranges<'_>, file_size: u64, item: &Item, listing: &mut Listing) -> Result<(), Stop> {
+    if item.bytes.end > file_size {
+        return Err(Stop::error(Code::Truncated, format!("the file ends after {}", human::count(file_size, "byte"))));
+    }
+    let start = file.start(8).await?;
+    if !zip::starts_archive(file).await? {
+        return Err(match start.iter().all(|&byte| byte == 0) {
+            true => Stop::damaged("the start is zeros, so it was never written"),
+            false => Stop::not_read("the data is compressed, or in a form that is not read"),
+        });
+    }
+    torch::read_zip(&Archive::open(file, ITEM_END).await?, &item.name, listing).await
+}
+
+/// Leaves in the `listing` of an item exactly one tensor, which is the chunk at `position`.
+fn mark_as_chunk(listing: &mut Listing, name: &str, position: &ChunkPosition) {
+    if !matches!(&listing.tensors[..], [(tensor, _)] if tensor.name == name) {
+        let unknown = Described::unknown(name.to_owned(), Vec::new());
+        listing.tensors = vec![unknown.refused("one of its chunks cannot be read")];
+    }
+    listing.tensors[0].1.chunk = Some(position.clone());
+}
+
+/// Whether the tensors of this file are chunks, whose names other files repeat.
+pub fn holds_chunks(file_name: &str, header: &Header) -> bool {
+    file_name.ends_with(".distcp") || header.metadata.iter().any(|(key, _)| key == SHARDING_INFO)
+}
+
+/// The placement of each tensor in a safetensors file, if the Hugging Face writer saved it.
+pub fn placements_in_safetensors(header: &Header) -> Option<Vec<Placement>> {
+    let (_, text) = header.metadata.iter().find(|(key, _)| key == SHARDING_INFO)?;
+    let info: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
+    let offsets_of =
+        |name: &str| info[name]["saved_offsets"].as_array()?.iter().map(|offset| offset.as_u64()).collect();
+    let placement = |name: &str| match offsets_of(name) {
+        Some(offsets) => Placement { chunk: Some(ChunkPosition { offsets, whole: None }), ..Placement::default() },
+        None => Placement { refusal: Some(format!("{SHARDING_INFO} does not place it")), ..Placement::default() },
+    };
+    Some(header.tensors.iter().map(|tensor| placement(&tensor.name)).collect())
+}
