@@ -21,7 +21,8 @@ pub(super) struct CheckedHeaders<'a> {
 
 impl<'a> CheckedHeaders<'a> {
     pub fn new(checkpoint: &'a Checkpoint) -> Self {
-        let files = CheckedFiles::new(&checkpoint.expected, &checkpoint.survey, Hashing::NotAsked, Vec::new());
+        let of_archives = checkpoint.archives.findings.clone();
+        let files = CheckedFiles::new(&checkpoint.expected, &checkpoint.survey, Hashing::NotAsked, of_archives);
         Self { checkpoint, files, unread: checkpoint.unread_files() }
     }
 
@@ -60,7 +61,7 @@ impl<'a> CheckedHeaders<'a> {
         let mut findings = self.files.findings();
         findings.extend(convert(&self.checkpoint.weights.findings));
         if self.files.files.is_empty() && Status::allowed_by(&findings) == Status::Passed {
-            let message = format!("{} has no safetensors, npy or GGUF file to read", self.checkpoint.name());
+            let message = format!("{} has no weights file to read", self.checkpoint.name());
             findings.push(Finding::not_checked(message));
         }
         findings

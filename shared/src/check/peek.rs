@@ -130,7 +130,7 @@ fn state_of(weight: &Weight) -> State {
 
 impl<'a> PeekCheck<'a> {
     pub fn new(checkpoint: &'a Checkpoint) -> Self {
-        let Checkpoint { expected, survey, weights } = checkpoint;
+        let Checkpoint { expected, survey, weights, .. } = checkpoint;
         Self::of_parts(expected, survey, weights, check_headers(checkpoint))
     }
 

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::files::crcs::{self, Crcs};
 use super::files::{CheckedFile, CheckedFiles, Hashes, Hashing, windows};
 use super::{show, unused};
 use crate::checkpoint::{Document, Entry, ExpectedFiles, FileLookup, Scope, Survey};
@@ -10,6 +11,7 @@ use crate::digest::{Algorithm, Digest};
 use crate::human;
 use crate::ids::{FileId, Side};
 use crate::manifest::UnusedClaim;
+use crate::model::Archives;
 use crate::report::{Aspect, Details, Report, VerifyDetails};
 use crate::request::{Depth, VerifyRequest};
 use crate::source::{Hashed, Location, Source, SourceError};
@@ -30,6 +32,7 @@ pub struct VerifyCheck {
     survey: Survey,
     unused: Vec<UnusedClaim>,
     depth: Depth,
+    crcs: Crcs,
     /// What was found beyond the files' headers and digests.
     findings: Vec<Finding>,
 }
@@ -42,13 +45,16 @@ impl VerifyCheck {
         progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Result<Self, SourceError> {
         let (expected, unused) = ExpectedFiles::open_audited(source, &request.source, &request.placement).await?;
-        let survey = Survey::run(source, &expected, Scope::All, progress).await;
-        let mut findings = Vec::new();
+        let mut survey = Survey::run(source, &expected, Scope::All, progress).await;
+        let archives = Archives::read_for_damage(source, &expected, &mut survey).await;
+        let (mut findings, mut crcs) = (archives.findings.clone(), Crcs::default());
         if request.depth == Depth::Hash {
+            crcs = crcs::check(source, &survey, &archives).await;
+            findings.extend(crcs::note(&crcs));
             findings.extend(windows::recompute(source, &expected, &survey).await);
             findings.extend(advise_other_manifests(&expected));
         }
-        Ok(Self { expected, survey, unused, depth: request.depth, findings })
+        Ok(Self { expected, survey, unused, depth: request.depth, crcs, findings })
     }
 
     /// The files that were found and have digests to check, each place once.
@@ -79,7 +85,7 @@ impl VerifyCheck {
 
     /// `hashes` has the outcome of each of its tasks.
     pub fn report(&self, hashes: &Hashes, checked_at: String) -> Report {
-        let hashing = if self.depth == Depth::Hash { Hashing::Asked(hashes) } else { Hashing::NotAsked };
+        let hashing = if self.depth == Depth::Hash { Hashing::Asked(hashes, &self.crcs) } else { Hashing::NotAsked };
         let checked = CheckedFiles::new(&self.expected, &self.survey, hashing, self.findings.clone());
         let mut findings = checked.findings();
 
@@ -105,7 +111,7 @@ impl VerifyCheck {
             );
             findings.push(Finding::note(Code::Reused, message));
         }
-        let depth = if !reused.is_empty() || !fresh.is_empty() {
+        let depth = if !reused.is_empty() || !fresh.is_empty() || !self.crcs.is_empty() {
             CheckDepth::Digests
         } else if self.survey.files.iter().any(|file| file.sighting.is_ok()) {
             CheckDepth::Headers
@@ -117,10 +123,15 @@ impl VerifyCheck {
             manifest_id: self.expected.document().map(Document::id),
             depth: self.depth,
             size_meaning: checked.size_meaning,
-            bytes_hashed: fresh.iter().map(|hashed| hashed.size).sum(),
+            bytes_hashed: fresh.iter().map(|hashed| hashed.size).chain(self.sizes_read_for_crcs()).sum(),
             files: checked.files.into_iter().map(|file| file.result).collect(),
         };
         Report::new(inventory.finish(depth, findings), Details::Verify(details), checked_at)
+    }
+
+    fn sizes_read_for_crcs(&self) -> impl Iterator<Item = u64> {
+        let is_sound = |file: &&FileLookup| self.crcs.get(&file.entry.name) == Some(&None);
+        self.survey.files.iter().filter(is_sound).filter_map(|file| file.inspection()?.size)
     }
 
     /// Lists and records the size, the count and each digest that is claimed of one file.

@@ -61,7 +61,23 @@ pub fn is_part_of_set(name: &str) -> bool {
     Numbered::parse(name).is_some_and(|shard| shard.of > 1)
 }
 
+/// The folder and the rank in a name such as `shard-00002-model-00001-of-00004.safetensors`, which
+/// the Hugging Face writer of PyTorch's distributed checkpoints gives.
+pub fn split_rank(name: &str) -> Option<(&str, u32)> {
+    let (folder, file) = split_name(name);
+    let (rank, rest) = file.strip_prefix("shard-")?.split_once('-')?;
+    let rank = rank.parse().ok().filter(|&rank| rank <= MOST_SHARDS)?;
+    (rest.starts_with("model-") && rest.ends_with(".safetensors")).then_some((folder, rank))
+}
+
+/// The files of all ranks of a distributed checkpoint are one set.
 fn set_of(name: &str) -> String {
+    if name.ends_with(".distcp") {
+        return format!("{}*.distcp", split_name(name).0);
+    }
+    if let Some((folder, _)) = split_rank(name) {
+        return format!("{folder}shard-*.safetensors");
+    }
     Numbered::parse(name).map_or_else(|| name.to_owned(), |numbered| numbered.set())
 }
 

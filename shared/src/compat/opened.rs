@@ -21,7 +21,7 @@ pub struct Opened {
 }
 
 impl From<Checkpoint> for Opened {
-    fn from(Checkpoint { expected, survey, weights }: Checkpoint) -> Self {
+    fn from(Checkpoint { expected, survey, weights, .. }: Checkpoint) -> Self {
         Self { subject: expected, survey, weights }
     }
 }
@@ -47,7 +47,7 @@ impl Opened {
     }
 
     pub(super) fn successor(&self) -> Checkpoint {
-        Checkpoint { expected: self.subject.clone(), survey: self.survey.clone(), weights: self.weights.clone() }
+        Checkpoint::of_parts(self.subject.clone(), self.survey.clone(), self.weights.clone())
     }
 }
 

@@ -1,16 +1,23 @@
 //! A checkpoint that is open as far as its weights, which is where every check of values starts.
 
+mod archives;
+mod distributed;
+mod placed;
+mod ranks;
 mod tensor;
 mod ties;
 mod unread;
 
 use std::ops::Range;
 
+use foldhash::HashMap;
+
+pub(crate) use archives::Archives;
 pub(crate) use tensor::TensorRef;
 pub(crate) use ties::{Tie, Ties, is_embedding, is_head};
 pub(crate) use unread::UnreadFile;
 
-use crate::checkpoint::{ExpectedFiles, FileLookup, Input, Model, PathMapping, Scope, Survey, unsharded};
+use crate::checkpoint::{Content, ExpectedFiles, FileLookup, Input, Model, PathMapping, Scope, Survey, unsharded};
 use crate::ids::{Side, TensorId};
 use crate::quant::{Weight, Weights};
 use crate::source::{Source, SourceError};
@@ -23,6 +30,9 @@ pub struct Checkpoint {
     pub expected: ExpectedFiles,
     pub survey: Survey,
     pub weights: Weights,
+    pub(crate) archives: Archives,
+    /// By name, the values of the weights that are strided, deflated or saved in chunks.
+    views: HashMap<String, TensorView>,
 }
 
 /// One of the models in a checkpoint.
@@ -64,9 +74,27 @@ impl Checkpoint {
         expected: ExpectedFiles,
         progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Self {
-        let survey = Survey::run(source, &expected, Scope::Weights, progress).await;
-        let weights = Weights::read(source, &expected, &survey).await;
-        Self { expected, survey, weights }
+        let mut survey = Survey::run(source, &expected, Scope::Weights, progress).await;
+        let archives = Archives::read(source, &expected, &mut survey).await;
+
+        let (mut made, mut views_by_model) = (Vec::new(), Vec::new());
+        for (_, files) in survey.by_model(&expected) {
+            let is_whole = expected.content != Content::Weights && files.iter().all(|file| file.header().is_some());
+            let placed = placed::weights(&files, &archives, is_whole);
+            made.push(placed.weights);
+            views_by_model.push(placed.views);
+        }
+        let weights = Weights::read_beside(source, &expected, &survey, made).await;
+        let mut views = HashMap::default();
+        for ((prefix, _), own) in weights.models.iter().zip(views_by_model) {
+            views.extend(own.into_iter().map(|(name, view)| (format!("{prefix}{name}"), view)));
+        }
+        Self { expected, survey, weights, archives, views }
+    }
+
+    /// One whose weights have values only where they have recipes.
+    pub(crate) fn of_parts(expected: ExpectedFiles, survey: Survey, weights: Weights) -> Self {
+        Self { expected, survey, weights, archives: Archives::default(), views: HashMap::default() }
     }
 
     /// Its address, or the name of the pasted manifest.

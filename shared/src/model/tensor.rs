@@ -72,6 +72,9 @@ fn header_of<'a>(checkpoint: &'a Checkpoint, weight: &Weight) -> Option<&'a Head
 }
 
 pub(super) fn view(checkpoint: &Checkpoint, weight: &Weight) -> Result<TensorView, String> {
+    if let Some(view) = checkpoint.views.get(&weight.name) {
+        return Ok(view.clone());
+    }
     if let Values::Opaque(bytes, _) = &weight.values
         && let Some(view) = in_fortran_order(checkpoint, weight, bytes)
     {

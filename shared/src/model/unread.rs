@@ -4,7 +4,7 @@
 //! out. Any other could hold the very weights that the user cares about.
 
 use super::Checkpoint;
-use crate::checkpoint::{FileLookup, unsharded};
+use crate::checkpoint::{FileLookup, Survey, unsharded};
 use crate::header::Format;
 use crate::source::split_name;
 use crate::verdict::Status;
@@ -24,6 +24,50 @@ const EXPORT_ENDINGS: [&str; 4] = [".onnx", ".onnx_data", ".tflite", ".mlmodel"]
 
 /// What the Trainer of Transformers saves beside a model. A rank's number may follow.
 const TRAINER_STEMS: [&str; 6] = ["training_args", "optimizer", "scheduler", "rng_state", "scaler", "random_states"];
+
+/// The PyTorch files that libraries load from a folder, and the safetensors file that each stands for.
+const MAIN_PYTORCH_FILES: [(&str, &str); 3] = [
+    ("pytorch_model.bin", "model.safetensors"),
+    ("diffusion_pytorch_model.bin", "diffusion_pytorch_model.safetensors"),
+    ("adapter_model.bin", "adapter_model.safetensors"),
+];
+
+/// The models that have been read, and so may have copies and trainer state beside them.
+pub(super) struct ReadModels {
+    safetensors: Vec<String>,
+    /// Under the names that they would have as safetensors.
+    pytorch: Vec<String>,
+}
+
+impl ReadModels {
+    pub fn of(survey: &Survey) -> Self {
+        let read = survey.files.iter().filter(|file| file.header().is_some());
+        let mut names: Vec<String> = read.map(|file| unsharded(&file.entry.name)).collect();
+        names.dedup();
+        let pytorch = names.iter().filter_map(|name| as_safetensors(name)).collect();
+        names.retain(|name| name.ends_with(".safetensors"));
+        Self { safetensors: names, pytorch }
+    }
+
+    pub fn is_main_pytorch(name: &str) -> bool {
+        as_safetensors(&unsharded(name)).is_some()
+    }
+
+    pub fn excludes(&self, name: &str) -> bool {
+        self.exclusion(name).is_some()
+    }
+
+    fn exclusion(&self, name: &str) -> Option<&'static str> {
+        let beside_pytorch = || exclusion(name, &self.pytorch).filter(|_| !Self::is_main_pytorch(name));
+        exclusion(name, &self.safetensors).or_else(beside_pytorch)
+    }
+}
+
+fn as_safetensors(name: &str) -> Option<String> {
+    let (folder, file) = split_name(name);
+    let (_, safetensors) = MAIN_PYTORCH_FILES.iter().find(|(pytorch, _)| *pytorch == file)?;
+    Some(format!("{folder}{safetensors}"))
+}
 
 pub struct UnreadFile<'a> {
     /// Its position in the survey.
@@ -53,25 +97,34 @@ impl<'a> UnreadFile<'a> {
 
     pub fn reason(&self) -> String {
         let format = self.file.inspection().map_or(Format::Binary, |inspection| inspection.format);
-        format!("the tensors of {format} files are not read: such files are recognised and hashed, never loaded")
+        match format {
+            _ if super::distributed::is_data(self.name()) => "its chunks are not read without .metadata".to_owned(),
+            Format::Pytorch | Format::Zip => {
+                format!("no tensors could be listed in this {format} file: such files are hashed, never loaded")
+            }
+            _ => format!(
+                "the tensors of {format} files are not read: such files are recognised and hashed, never loaded"
+            ),
+        }
     }
 }
 
 impl Checkpoint {
-    /// The files that are in a format whose tensors are not read. A safetensors file that is absent
-    /// or damaged is not among them: that is a fault.
+    /// The files that are in a format whose tensors are not read. A safetensors file or a shard of
+    /// a read model that is absent or damaged is not among them: that is a fault.
     pub(crate) fn unread_files(&self) -> Vec<UnreadFile<'_>> {
-        let is_read_model = |file: &&FileLookup| file.header().is_some() && file.entry.name.ends_with(".safetensors");
-        let mut models: Vec<String> =
-            self.survey.files.iter().filter(is_read_model).map(|file| unsharded(&file.entry.name)).collect();
-        models.dedup();
+        let models = ReadModels::of(&self.survey);
+        let with_header = self.survey.files.iter().filter(|file| file.header().is_some());
+        let partly_read: foldhash::HashSet<usize> = with_header.filter_map(|file| file.entry.model).collect();
 
         let mut unread = Vec::new();
         for (index, file) in self.survey.files.iter().enumerate() {
             let named = Format::of_name(&file.entry.name);
             let actual = file.inspection().map(|inspection| inspection.format);
-            if file.header().is_none() && !named.into_iter().chain(actual).any(Format::has_header) {
-                unread.push(UnreadFile { index, file, exclusion: exclusion(&file.entry.name, &models) });
+            let should_be_read = named.into_iter().chain(actual).any(Format::has_header)
+                || file.entry.model.is_some_and(|model| partly_read.contains(&model));
+            if file.header().is_none() && !should_be_read {
+                unread.push(UnreadFile { index, file, exclusion: models.exclusion(&file.entry.name) });
             }
         }
         unread

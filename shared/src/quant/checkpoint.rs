@@ -50,6 +50,17 @@ pub struct Weights {
 impl Weights {
     /// Reads configs, and the few bytes of shapes that are kept in tensor data.
     pub async fn read(source: &dyn Source, subject: &Subject, survey: &Survey) -> Self {
+        Self::read_beside(source, subject, survey, Vec::new()).await
+    }
+
+    /// The same, where the caller has made some weights of each model already. Their tensors are passed over.
+    pub(crate) async fn read_beside(
+        source: &dyn Source,
+        subject: &Subject,
+        survey: &Survey,
+        made: Vec<Vec<Weight>>,
+    ) -> Self {
+        let mut made = made.into_iter();
         let members = survey.by_model(subject);
         let of_manifest = subject.document().is_some_and(holds_bfloat16);
         let of_folder = bfloat16_shards(source, subject, survey).await;
@@ -57,11 +68,13 @@ impl Weights {
         let mut by_model = Vec::new();
         for (model, files) in &members {
             let is_lone_shard = files.len() == 1 && model.index.is_none() && is_part_of_set(&files[0].entry.name);
+            let made = made.next().unwrap_or_default();
             let assumptions = Assumptions {
-                is_complete: unread_shards(files).next().is_none() && !is_lone_shard,
+                is_complete: unread_shards(files).next().is_none() && !is_lone_shard && made.is_empty(),
                 u16_is_bf16: of_manifest || files.iter().any(|file| of_folder.contains(&file.entry.name)),
             };
-            let mut own = weights.of_model(source, subject, files, assumptions).await;
+            let mut own = weights.of_model(source, subject, files, &made, assumptions).await;
+            own.extend(made);
             source.yield_now().await;
             own.sort_by(|a, b| human::natural_order(&a.name, &b.name));
             by_model.push(own);
@@ -102,6 +115,7 @@ impl Weights {
         source: &dyn Source,
         subject: &Subject,
         files: &[&Sighted],
+        made: &[Weight],
         assumptions: Assumptions,
     ) -> Vec<Weight> {
         let found = files.iter().filter_map(|file| Some((file, file.sighting.as_ref().ok()?, file.header()?)));
@@ -120,7 +134,8 @@ impl Weights {
                 damage: damage(tensor, header, *size),
             })
         });
-        let stored: Vec<Stored> = stored.collect();
+        let made: HashSet<&str> = made.iter().map(|weight| weight.name.as_str()).collect();
+        let stored: Vec<Stored> = stored.filter(|stored| !made.contains(stored.name.as_str())).collect();
         let Some(first) = stored.iter().find(|stored| may_hold_codes(stored) && !stored.file.ends_with(".npy")) else {
             let mut weights = Vec::with_capacity(stored.len());
             for some in stored.chunks(16_384) {
@@ -212,7 +227,9 @@ impl Weight {
 
 /// Those of `files` that should have a header and have none.
 fn unread_shards<'a>(files: &'a [&'a Sighted]) -> impl Iterator<Item = &'a &'a Sighted> {
-    let should_have_header = |file: &Sighted| Format::of_name(&file.entry.name).is_some_and(Format::has_header);
+    let is_partly_read = files.iter().any(|file| file.header().is_some());
+    let should_have_header =
+        move |file: &Sighted| is_partly_read || Format::of_name(&file.entry.name).is_some_and(Format::has_header);
     files.iter().filter(move |file| file.header().is_none() && should_have_header(file))
 }
 

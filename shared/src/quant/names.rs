@@ -6,12 +6,18 @@
 use foldhash::HashSet;
 
 use super::Weight;
-use crate::checkpoint::{FileLookup, Model, unsharded};
+use crate::checkpoint::{FileLookup, Model, split_rank, unsharded};
 use crate::source::split_name;
 
 /// The files that libraries load when they are given a folder, in order of preference.
-const MAIN_MODELS: [&str; 3] =
-    ["model.safetensors", "diffusion_pytorch_model.safetensors", "adapter_model.safetensors"];
+const MAIN_MODELS: [&str; 6] = [
+    "model.safetensors",
+    "pytorch_model.bin",
+    "diffusion_pytorch_model.safetensors",
+    "diffusion_pytorch_model.bin",
+    "adapter_model.safetensors",
+    "adapter_model.bin",
+];
 
 /// What naming needs to know of a model.
 struct Candidate<'a> {
@@ -25,7 +31,10 @@ struct Candidate<'a> {
 impl<'a> Candidate<'a> {
     fn new((model, files): &(&'a Model, Vec<&'a FileLookup>)) -> Self {
         let (folder, file) = split_name(&files[0].entry.name);
-        Self { model, file: unsharded(file), folder, is_readable: files.iter().any(|file| file.header().is_some()) }
+        // A distributed checkpoint is named by a pattern, as no one rank's file stands for it.
+        let is_distributed = file.ends_with(".distcp") || split_rank(file).is_some();
+        let file = if is_distributed { split_name(&model.name).1.to_owned() } else { unsharded(file) };
+        Self { model, file, folder, is_readable: files.iter().any(|file| file.header().is_some()) }
     }
 
     /// An array's one tensor is named after its file already.

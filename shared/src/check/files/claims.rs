@@ -1,6 +1,7 @@
 //! One file against what is claimed about it.
 
 use super::Hashes;
+use super::crcs::Crcs;
 use crate::checkpoint::{FileLookup, Found};
 use crate::finding::convert;
 use crate::header::{Format, Header, Inspection, Tensor};
@@ -14,7 +15,7 @@ use crate::verdict::{Code, Finding, Severity, State, Status};
 #[derive(Clone, Copy)]
 pub enum Hashing<'a> {
     NotAsked,
-    Asked(&'a Hashes),
+    Asked(&'a Hashes, &'a Crcs),
 }
 
 pub struct CheckedFile {
@@ -76,9 +77,11 @@ pub fn check(
         Ok(found) => {
             checks.record(Aspect::Presence, None);
             check_start(claim, &found.inspection, sizes, &mut checks);
-            if let Hashing::Asked(hashes) = hashing {
+            if let Hashing::Asked(hashes, crcs) = hashing {
                 let hashed = hashes.get(&found.at);
-                checks.record(Aspect::Digest, digest_fault(claim, found.inspection.size, hashed));
+                let of_crcs = crcs.get(name).filter(|_| claim.digests.is_empty()).cloned();
+                let fault = of_crcs.unwrap_or_else(|| digest_fault(claim, found.inspection.size, hashed));
+                checks.record(Aspect::Digest, fault);
                 reused = matches!(hashed, Some(Ok(Hashed { reused: true, .. })));
             }
         }

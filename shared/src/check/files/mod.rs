@@ -1,6 +1,7 @@
 //! Each file against its own header, the other shards of its model, and what is claimed of it.
 
 mod claims;
+pub(super) mod crcs;
 mod shards;
 pub(super) mod windows;
 

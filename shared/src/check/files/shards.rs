@@ -2,8 +2,9 @@
 
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
+use crate::archive::distributed::holds_chunks;
 use crate::checkpoint::{FileLookup, Model};
-use crate::header::Header;
+use crate::header::{Header, Tensor};
 use crate::human;
 use crate::manifest::Index;
 use crate::verdict::{Code, Finding};
@@ -16,7 +17,9 @@ pub(super) fn check(model: &Model, files: &[&FileLookup]) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut homes: HashMap<&str, &str> = HashMap::with_capacity(headers.iter().map(|(_, h)| h.tensors.len()).sum());
     for &(file, header) in &headers {
-        let names = header.tensors.iter().map(|tensor| tensor.name.as_str());
+        // Chunks share the name of their tensor. Whether they fit together shows when they are assembled.
+        let are_chunks = holds_chunks(file, header);
+        let names = header.tensors.iter().map(|tensor| tensor.name.as_str()).filter(|_| !are_chunks);
         let repeated: Vec<&str> = names.filter(|name| *homes.entry(name).or_insert(file) != file).collect();
         if let Some(first) = repeated.first() {
             let message = format!(
@@ -85,7 +88,9 @@ fn against_total(index_name: &str, index: &Index, files: &[&FileLookup]) -> Opti
         files.iter().filter_map(|file| measure(file)).fold(0, u64::saturating_add)
     };
     let (payload, whole) = (sum(|file| file.header().map(Header::payload)), sum(|file| file.inspection()?.size));
-    let declared = index.total_size.filter(|declared| ![payload, whole].contains(declared))?;
+    // Tied weights share their bytes in a PyTorch file, and some writers count them twice.
+    let unshared = sum(|file| Some(file.header()?.tensors.iter().map(Tensor::bytes).fold(0, u64::saturating_add)));
+    let declared = index.total_size.filter(|declared| ![payload, whole, unshared].contains(declared))?;
     let (declared, payload) = (human::number(declared), human::count(payload, "byte"));
     let message = format!("metadata.total_size is {declared}, but the shards hold {payload} of tensor data");
     Some(Finding::warning(Code::TotalMismatch, message).about(index_name))

@@ -34,7 +34,7 @@ fn any_other_unread_file_leaves_a_scan_incomplete() {
     let files = repository().with("m/projector.bin", pytorch_file("weights"));
     let verdict = files.scan("m").verdict;
     verdict.is(Incomplete).covers("1 of 1 weight; 1 of 2 files, 1 not checked; values in full");
-    verdict.finds(Warning, Code::NotChecked, "projector.bin: the tensors of PyTorch");
+    verdict.finds(Warning, Code::NotChecked, "projector.bin: no tensors could be listed");
     files.peek("m").is(Incomplete);
     files.scan("m/projector.bin").verdict.is(Incomplete).covers("0 of 1 file, 1 not checked; nothing was read");
 }

@@ -72,7 +72,7 @@ pub fn npy_file(descr: &str, is_fortran: bool, shape: &[u64], data: &[u8]) -> Ve
     [&file[..], data].concat()
 }
 
-/// The start of a bare pickle, as old PyTorch files have, and then `content`.
+/// The start of a pickle in which no tensors can be listed, and then `content`.
 pub fn pytorch_file(content: &str) -> Vec<u8> {
     [&[0x80, 2, 0x8a, 0x0a][..], content.as_bytes()].concat()
 }
