@@ -9,6 +9,7 @@ mod headers;
 mod jobs;
 mod manifests;
 mod model_pages;
+mod pytorch;
 mod quant;
 mod remote;
 mod rewrites;

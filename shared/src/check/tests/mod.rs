@@ -2,10 +2,13 @@
 
 mod compat;
 mod diff;
+mod distributed;
 mod formats;
 mod merge;
 mod merge_rounding;
 mod mutations;
+mod pytorch;
+mod pytorch_files;
 mod scan;
 mod support;
 mod verify;
