@@ -42,7 +42,7 @@ fn cause(pair: &Pair) -> &'static str {
         Pair::Split { .. } => "tensors that one side fuses",
         Pair::Tied { .. } => "a head or embedding saved on one side only",
         Pair::Unsure(..) => "tensors that could not be paired",
-        Pair::Excluded(..) => "models that were left out",
+        Pair::Excluded(..) => "tensors that were left out",
         Pair::Lone(tensor) if tensor.id.side == Side::Base => "removed tensors",
         Pair::Lone(_) => "added tensors",
     }
