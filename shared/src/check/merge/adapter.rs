@@ -10,7 +10,7 @@ use crate::header::Format;
 use crate::ids::{Side, TensorId};
 use crate::model::{Checkpoint, TensorRef};
 use crate::quant::read_json;
-use crate::source::{Located, Location, Source, SourceError};
+use crate::source::{Fault, Located, Location, Source, SourceError};
 use crate::verdict::Status;
 use crate::{family, human};
 
@@ -71,11 +71,9 @@ impl LoraAdapter {
         let config = folder.join(CONFIG);
         let config = read_json(source, &config).await.map_err(|error| error.about(&config))?;
 
-        let tensors = if is_tensor_file { at.clone() } else { folder.join("adapter_model.safetensors") };
+        let tensors = if is_tensor_file { at.clone() } else { tensor_file(source, &folder).await };
         let checkpoint =
-            Checkpoint::open(source, &Input::At(tensors.clone()), &PathMapping::default(), |_, _, _| ()).await;
-        let checkpoint = checkpoint
-            .map_err(|error| SourceError::other(format!("{error}; only adapters saved as safetensors are read")))?;
+            Checkpoint::open(source, &Input::At(tensors.clone()), &PathMapping::default(), |_, _, _| ()).await?;
         let (verdict, _) = check_headers(&checkpoint);
         match verdict.findings().iter().find(|finding| finding.status() != Status::Passed) {
             Some(fault) => Err(SourceError::other(&fault.message).about(folder)),
@@ -162,6 +160,14 @@ impl<'a> Lora<'a> {
             _ => self.foreign = Some(role),
         }
     }
+}
+
+/// PEFT loads the safetensors file of a `folder`, or else the PyTorch file that old versions wrote.
+async fn tensor_file(source: &dyn Source, folder: &Location) -> Location {
+    let [safetensors, pytorch] = ["adapter_model.safetensors", "adapter_model.bin"].map(|name| folder.join(name));
+    let is_missing =
+        async |at: &Location| source.read(at, 0..1).await.is_err_and(|error| error.fault == Fault::Missing);
+    if is_missing(&safetensors).await && !is_missing(&pytorch).await { pytorch } else { safetensors }
 }
 
 /// PEFT names its variants `use_*` or `*_config`, so an unknown one of those counts too.

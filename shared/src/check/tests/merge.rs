@@ -1,5 +1,6 @@
 use safetensors::Dtype;
 
+use super::pytorch_files::state_dict;
 use super::support::*;
 use crate::verdict::Code;
 use crate::verdict::Severity::{Error, Note, Warning};
@@ -126,4 +127,19 @@ fn saved_modules_and_alpha_patterns_follow_a_change_of_prefix() {
     };
     check(2).is(Passed);
     check(1).is(Failed).finds(Error, Code::MergeTargetUnchanged, "projector");
+}
+
+#[test]
+fn an_adapter_saved_by_pytorch_is_read_unless_there_is_a_safetensors_one() {
+    let adapter = |size: f32| {
+        let a = floats("base_model.model.q.lora_A.weight", &[1, 3], &[size; 3]);
+        state_dict(&[a, floats("base_model.model.q.lora_B.weight", &[2, 1], &[1.0; 2])], false)
+    };
+    right_merge().with("lora/adapter_model.bin", adapter(2.0)).check_merge().verdict.is(Passed);
+
+    let mut files = right_merge();
+    files.0.remove("lora/adapter_model.safetensors");
+    let check = |size| files.clone().with("lora/adapter_model.bin", adapter(size)).check_merge().verdict;
+    check(1.0).is(Passed).covers("2 of 2 weights; 3 of 3 files; values in full");
+    check(2.0).is(Failed).finds(Error, Code::MergeDeltaMismatch, "0.50 times");
 }
