@@ -253,6 +253,27 @@ fn what_format_version_1_stored_still_opens_whole() {
     sandbox.json(&format!("verify {} --root .", fixture("stored/v1/shardlens-manifest.json"))).is("passed");
 }
 
+/// These files are never changed either.
+#[test]
+fn links_of_format_version_2_still_open_whole() {
+    let links = std::fs::read_to_string(fixture("stored/v2/links.txt")).unwrap();
+    let mut verdicts = Vec::new();
+    for (link, name) in links.lines().map(|line| line.split_once(' ').unwrap()) {
+        let bundle = unpack(&json!(link));
+        assert!(holds(&json!(bundle), &read_json(fixture(&format!("stored/v2/links/{name}.json")))), "{name}");
+        verdicts.push(format!("{name}: {}", bundle.overall().badge().1));
+    }
+    let expected = [
+        "show: no faults so far",
+        "verify: passed",
+        "peek: no faults so far",
+        "preview: no faults so far",
+        "diff: failed",
+        "all-results: failed",
+    ];
+    assert_eq!(verdicts, expected);
+}
+
 /// Whether `now` has all that `then` had. Later releases may add fields.
 fn holds(now: &Value, then: &Value) -> bool {
     match (now, then) {

@@ -1,24 +1,32 @@
 //! Self-contained links: a source's results, packed to fit in a URL fragment.
 //!
 //! A link is its format version, a dot and then, in URL-safe base64 without padding: the length of
-//! the compressed text as four little-endian bytes, that text, the digests lifted out of it, and
-//! the first two bytes of their SHA-256. The text is the JSON of a [`super::Bundle`], compressed
-//! with zlib. Each run of 32 lower-case hex digits that does not repeat an earlier one is replaced
-//! by the byte 1 and stored as 16 bytes: deflate cannot shrink hex that far, and digests are most
-//! of a manifest.
+//! the compressed text as four little-endian bytes, that text, the digests lifted out of it, and a
+//! checksum. The text is the JSON of a [`super::Bundle`]. Each run of 32 lower-case hex digits that
+//! does not repeat an earlier one is replaced by the byte 1 and stored as 16 bytes: deflate cannot
+//! shrink hex that far, and digests are most of a manifest.
 //!
-//! Versions 1 and 2 are packed alike. Version 2 has more fields, and its verdict may rest on them,
-//! so a release that knows only version 1 must refuse it.
+//! | version | compression | checksum |
+//! | --- | --- | --- |
+//! | 1 | zlib | the first two bytes of the digests' SHA-256 |
+//! | 2 | raw deflate, with [`DICTIONARY`] preset | the same of the compressed text and the digests |
 
 use std::collections::HashSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use miniz_oxide::inflate::TINFLStatus;
+use miniz_oxide::deflate::core::{CompressorOxide, TDEFLFlush, compress_to_output, create_comp_flags_from_zip_params};
+use miniz_oxide::inflate::{self, DecompressError, TINFLStatus};
 
 use crate::{human, limits};
 
 pub(crate) const VERSION: u32 = 2;
+
+/// Words that most results have, which a link need therefore not spell out. Every version 2 link
+/// depends on each of its bytes, so it must never change.
+const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
+
+const LEVEL: u8 = 9;
 
 /// JSON escapes this byte, so it cannot occur in the text.
 const LIFTED: u8 = 1;
@@ -41,41 +49,74 @@ pub(crate) fn pack(version: u32, json: &[u8]) -> Result<String, LinkError> {
         return Err(LinkError::TooLarge);
     }
     let (text, digests) = lift_digests(json);
-    // The checksum at the end of the zlib stream does not cover the digests, so one follows them.
-    let compressed = miniz_oxide::deflate::compress_to_vec_zlib(&text, 9);
+    let compressed = match version {
+        1 => miniz_oxide::deflate::compress_to_vec_zlib(&text, LEVEL),
+        _ => deflate_after_dictionary(&text),
+    };
     let length = (compressed.len() as u32).to_le_bytes();
-    let packed = URL_SAFE_NO_PAD.encode([&length, &compressed[..], &digests, &checksum(&digests)].concat());
+    let check = checksum(version, &compressed, &digests);
+    let packed = URL_SAFE_NO_PAD.encode([&length, &compressed[..], &digests, &check].concat());
     if packed.len() > limits::LINK_CHARS { Err(LinkError::TooLarge) } else { Ok(format!("{version}.{packed}")) }
 }
 
 /// The JSON in `packed`.
 pub(super) fn unpack(packed: &str) -> Result<Vec<u8>, LinkError> {
     let (version, data) = packed.split_once('.').ok_or(LinkError::Damaged)?;
-    match version.parse() {
-        Ok(1..=VERSION) => {}
+    let version = match version.parse() {
+        Ok(known @ 1..=VERSION) => known,
         Ok(0) | Err(_) => return Err(LinkError::Damaged),
         Ok(newer) => return Err(LinkError::Newer(newer)),
-    }
-    let bytes = URL_SAFE_NO_PAD.decode(data).map_err(|_| LinkError::Damaged)?;
-    let (compressed, digests) = split(&bytes).ok_or(LinkError::Damaged)?;
-    let text = match miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(compressed, limits::LINK_CONTENT_BYTES) {
-        Ok(text) => text,
-        Err(error) if error.status == TINFLStatus::HasMoreOutput => return Err(LinkError::Oversized),
-        Err(_) => return Err(LinkError::Damaged),
     };
-    restore_digests(&text, digests).ok_or(LinkError::Damaged)
+    let bytes = URL_SAFE_NO_PAD.decode(data).map_err(|_| LinkError::Damaged)?;
+    let (compressed, digests) = split(version, &bytes).ok_or(LinkError::Damaged)?;
+    let inflated = match version {
+        1 => inflate::decompress_to_vec_zlib_with_limit(compressed, limits::LINK_CONTENT_BYTES),
+        _ => inflate_after_dictionary(compressed),
+    };
+    match inflated {
+        Ok(text) => restore_digests(&text, digests).ok_or(LinkError::Damaged),
+        Err(error) if error.status == TINFLStatus::HasMoreOutput => Err(LinkError::Oversized),
+        Err(_) => Err(LinkError::Damaged),
+    }
 }
 
-fn checksum(digests: &[u8]) -> [u8; 2] {
-    let hash = <sha2::Sha256 as sha2::Digest>::digest(digests);
+/// The library has no call to preset a dictionary. So this compresses the dictionary first, ends
+/// that block on a whole byte, and keeps only what follows.
+fn deflate_after_dictionary(text: &[u8]) -> Vec<u8> {
+    let mut compressor = Box::new(CompressorOxide::new(create_comp_flags_from_zip_params(LEVEL.into(), 0, 0)));
+    let mut compress = |input, flush| {
+        let mut output = Vec::new();
+        compress_to_output(&mut compressor, input, flush, |piece| {
+            output.extend_from_slice(piece);
+            true
+        });
+        output
+    };
+    compress(DICTIONARY, TDEFLFlush::Sync);
+    compress(text, TDEFLFlush::Finish)
+}
+
+/// Puts the dictionary before `compressed` as a stored block, so that it can be referred back to.
+fn inflate_after_dictionary(compressed: &[u8]) -> Result<Vec<u8>, DecompressError> {
+    const STORED_AND_NOT_LAST: u8 = 0;
+    let length = DICTIONARY.len() as u16;
+    let stream = [&[STORED_AND_NOT_LAST][..], &length.to_le_bytes(), &(!length).to_le_bytes(), DICTIONARY, compressed];
+    let limit = DICTIONARY.len() + limits::LINK_CONTENT_BYTES;
+    Ok(inflate::decompress_to_vec_with_limit(&stream.concat(), limit)?.split_off(DICTIONARY.len()))
+}
+
+fn checksum(version: u32, compressed: &[u8], digests: &[u8]) -> [u8; 2] {
+    // A zlib stream ends in a checksum of its own.
+    let compressed = if version == 1 { &[] } else { compressed };
+    let hash = <sha2::Sha256 as sha2::Digest>::digest([compressed, digests].concat());
     [hash[0], hash[1]]
 }
 
-fn split(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+fn split(version: u32, bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let (length, rest) = bytes.split_first_chunk()?;
     let (compressed, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
     let (digests, check) = rest.split_last_chunk()?;
-    (checksum(digests) == *check).then_some((compressed, digests))
+    (checksum(version, compressed, digests) == *check).then_some((compressed, digests))
 }
 
 fn lift_digests(mut json: &[u8]) -> (Vec<u8>, Vec<u8>) {
@@ -111,9 +152,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_dictionary_shortens_a_link_and_any_damage_shows() {
+        let json = &DICTIONARY[..1000];
+        let [old, new] = [1, 2].map(|version| pack(version, json).unwrap());
+        assert!(new.len() * 5 < old.len());
+        assert_eq!([unpack(&old), unpack(&new)], [Ok(json.to_vec()), Ok(json.to_vec())]);
+        for place in 2..new.len() - 1 {
+            let mut damaged = new.clone();
+            damaged.replace_range(place..=place, if &new[place..=place] == "A" { "B" } else { "A" });
+            assert_eq!(unpack(&damaged), Err(LinkError::Damaged));
+        }
+    }
+
+    #[test]
     fn a_link_that_unpacks_without_end_is_refused() {
         let compressed = miniz_oxide::deflate::compress_to_vec_zlib(&vec![b' '; limits::LINK_CONTENT_BYTES + 1], 1);
-        let bytes = [&(compressed.len() as u32).to_le_bytes(), &compressed[..], &checksum(&[])].concat();
+        let bytes = [&(compressed.len() as u32).to_le_bytes(), &compressed[..], &checksum(1, &[], &[])].concat();
         assert_eq!(unpack(&format!("1.{}", URL_SAFE_NO_PAD.encode(bytes))), Err(LinkError::Oversized));
     }
 }
