@@ -71,6 +71,16 @@ fn passing_faults_are_ridden_out() {
 }
 
 #[test]
+fn a_file_whose_etag_changes_during_a_job_does_not_pass() {
+    let (sandbox, hub) = hub();
+    sandbox.summed("repo", &[("a", 100)]);
+    let verify = format!("verify repo/SHA256SUMS --root {}", hub.file(""));
+    sandbox.json(&verify).is("passed");
+    hub.behave(|hub| hub.changes_etag = true);
+    sandbox.json(&verify).is("incomplete").finds("not-checked", "changed during the job");
+}
+
+#[test]
 fn lasting_faults_are_named_without_the_signature() {
     let (sandbox, hub) = hub();
     let url = format!("{}?signature=secret", hub.file(&shard_name(1, 3)));
