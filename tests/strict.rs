@@ -28,6 +28,20 @@ fn a_warning_fails_every_strict_check_and_its_link() {
 }
 
 #[test]
+fn a_manifest_and_a_preview_may_be_judged_strictly_too() {
+    let sandbox = Sandbox::with_demo();
+    for (command, warning) in [
+        ("show merge/merge-report.json", "resharded"),
+        ("preview conversion/nvfp4 layers.1.ffn.experts.2.w1.weight", "non-finite"),
+    ] {
+        assert!(sandbox.json(command).is("passed").finds(warning, "").0["coverage"].is_object());
+        let answer = sandbox.json(&format!("{command} --strict --link")).is("failed").finds("strict", "warning");
+        assert_eq!(json!(unpack(&answer.0["link"]).status()), "failed", "{command}");
+        sandbox.run(&format!("{command} --strict")).exits(1).says("Covered: ");
+    }
+}
+
+#[test]
 fn what_was_not_checked_stays_incomplete() {
     // These files have no digests.
     merge_with_a_warning().json("verify clean --strict").is("incomplete").lacks("strict");
