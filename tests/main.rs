@@ -18,6 +18,7 @@ mod scan;
 mod server;
 mod sharing;
 mod slurm;
+mod stored;
 mod strict;
 mod support;
 mod verify;

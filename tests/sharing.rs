@@ -275,7 +275,7 @@ fn links_of_format_version_2_still_open_whole() {
 }
 
 /// Whether `now` has all that `then` had. Later releases may add fields.
-fn holds(now: &Value, then: &Value) -> bool {
+pub fn holds(now: &Value, then: &Value) -> bool {
     match (now, then) {
         (Value::Object(_), Value::Object(then)) => then.iter().all(|(key, value)| holds(&now[key], value)),
         (Value::Array(now), Value::Array(then)) => {

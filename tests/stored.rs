@@ -1,0 +1,60 @@
+//! State folders as earlier releases wrote them. The samples never change.
+
+use serde_json::{Value, json};
+
+use crate::sharing::{holds, unpack};
+use crate::support::{Sandbox, fixture, read_json};
+
+/// The examples of `shardlens demo`, with the jobs that ran on them under this format `version`.
+fn with_state(version: &str) -> Sandbox {
+    let sandbox = Sandbox::with_demo();
+    sandbox.shell(&format!("cp -r {} state", fixture(&format!("stored/{version}/state")))).exits(0);
+    sandbox.shell("sed -i \"s|/srv/models|$PWD|g\" state/jobs/*/job.json").exits(0);
+    sandbox
+}
+
+fn stored(sandbox: &Sandbox, path: &str) -> Value {
+    read_json(sandbox.path(&format!("state/{path}.json")))["content"].take()
+}
+
+#[test]
+fn what_format_version_2_stored_opens_whole() {
+    let sandbox = with_state("v2");
+    let server = sandbox.serve(".");
+    let jobs = sandbox.json("jobs");
+    assert_eq!(jobs.column("jobs", "kind"), json!(["verify", "check-merge", "diff", "scan", "verify"]));
+    assert_eq!(jobs.column("jobs", "strict"), json!([true, false, false, false, false]));
+    for id in jobs.list("jobs").iter().map(|job| job["id"].as_str().unwrap()) {
+        let report = stored(&sandbox, &format!("jobs/{id}/report"));
+        assert!(report["coverage"].is_object());
+        assert!(holds(&server.json("GET", &format!("jobs/{id}"), Value::Null)["report"], &report), "{id}");
+        assert!(holds(&json!(unpack(&sandbox.json(&format!("share {id}")).0["link"]))["report"], &report), "{id}");
+    }
+
+    let reports = sandbox.json("reports");
+    assert_eq!(reports.list("reports").len(), 8);
+    for id in reports.list("reports").iter().map(|saved| saved["id"].as_str().unwrap()) {
+        let served = server.json("GET", &format!("saved/{id}"), Value::Null);
+        assert!(holds(&served, &stored(&sandbox, &format!("reports/{id}"))), "{id}");
+    }
+}
+
+#[test]
+fn jobs_of_every_format_version_resume_to_their_verdict() {
+    for version in ["v1", "v2"] {
+        let sandbox = with_state(version);
+        for job in sandbox.json("jobs").list("jobs") {
+            let [kind, id, status] = ["kind", "id", "status"].map(|field| job[field].as_str().unwrap());
+            let answer = sandbox.json(&format!("{kind} --resume {id}")).is(status).lacks("reused");
+            assert!(answer.0["coverage"].is_object());
+        }
+    }
+}
+
+#[test]
+fn state_of_a_later_format_version_is_refused() {
+    let sandbox = with_state("v2");
+    let id = sandbox.latest_job();
+    sandbox.shell(&format!("sed -i 's/^{{\"format\":2/{{\"format\":3/' state/jobs/{id}/report.json")).exits(0);
+    sandbox.run(&format!("share {id}")).exits(2).says("format version 3, which needs a newer Shardlens");
+}
