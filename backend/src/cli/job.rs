@@ -93,7 +93,7 @@ impl JobOptions {
         // From here on, Ctrl-C stops the job and not the process, so that we can say how to resume it.
         let interrupted = crate::interrupted();
         let job = match plan {
-            Plan::Start(task) => engine.start(self.request(task))?,
+            Plan::Start(task) => engine.start(self.request(*task))?,
             Plan::Resume(earlier) => self.resume(&earlier)?,
         };
         let to_interrupt = job.clone();
@@ -122,7 +122,7 @@ impl JobOptions {
     /// With `--resume`, looks for the job by its id, and then by what it was asked to do.
     fn plan<A: Arguments>(&self, engine: &Engine, arguments: A) -> Result<Plan> {
         if !self.resume {
-            return Ok(Plan::Start(arguments.into_task()?));
+            return Ok(Plan::Start(arguments.into_task()?.into()));
         }
         if let Some(job) = engine.job(&arguments.first().to_string())? {
             let (id, kind) = (job.id(), job.request().task.kind());
@@ -136,7 +136,7 @@ impl JobOptions {
             return Ok(Plan::Resume(job));
         }
         crate::say("there is no such job to resume, so a new one starts");
-        Ok(Plan::Start(task))
+        Ok(Plan::Start(task.into()))
     }
 
     fn request(&self, task: Task) -> JobRequest {
@@ -180,7 +180,7 @@ impl JobOptions {
 }
 
 enum Plan {
-    Start(Task),
+    Start(Box<Task>),
     Resume(Job),
 }
 
