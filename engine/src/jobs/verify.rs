@@ -1,5 +1,6 @@
 //! The job behind `verify`.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use shardlens_shared::api::VerifyRequest;
@@ -21,10 +22,12 @@ pub async fn run(run: &Run, request: &VerifyRequest) -> Result<Report> {
     let mut check = VerifyCheck::prepare(&run.files, request, run.on_header()).await?;
     let tasks = check.tasks();
     let Completed { results, changed_files } = run.complete(&tasks).await?;
+    let hashes: HashMap<_, _> = tasks.into_iter().map(|task| task.at).zip(results).collect();
     for (at, reason) in &changed_files {
-        check.mark_changed(at, reason);
+        // If hashing failed for a cause of its own, that tells more than the change does.
+        let failure = hashes.get(at).and_then(|outcome| outcome.as_ref().err());
+        check.mark_changed(at, failure.filter(|failure| !failure.ends_with(reason)).unwrap_or(reason));
     }
-    let hashes = tasks.into_iter().map(|task| task.at).zip(results).collect();
     Ok(check.report(&hashes, system::now()))
 }
 
