@@ -248,6 +248,31 @@ fn with_growing_errors() -> Sandbox {
 }
 
 #[test]
+fn top_and_sort_list_the_worst_tensors() {
+    let sandbox = with_growing_errors();
+    let listed = |arguments: &str| -> Vec<String> {
+        let rows = lines(&sandbox, arguments).into_iter().filter(|line| line.starts_with("h."));
+        rows.map(|row| row.split(' ').next().unwrap().to_owned()).collect()
+    };
+    assert_eq!(listed("diff base other"), ["h.*.w"]);
+    assert_eq!(listed("diff base other --top 3"), ["h.3.w", "h.11.w", "h.10.w"]);
+    assert_eq!(listed("diff base other --sort name")[2], "h.2.w");
+    assert_eq!(listed("scan other --sort STD --top 2"), ["h.3.w", "h.11.w"]);
+    sandbox.run("scan other --sort cosine").exits(2).says("--sort takes worst, name, min");
+
+    sandbox.model("bad", &[floats("h.0.w", &[2], &[9.0, 1.0]), floats("h.1.w", &[2], &[f32::NAN, 1.0])]);
+    assert_eq!(listed("scan bad --top 1"), ["h.1.w"]);
+}
+
+#[test]
+fn the_families_of_reports_show_all_their_formats() {
+    let sandbox = with_small_model();
+    for command in ["scan tiny", "diff tiny tiny"] {
+        sandbox.run(command).exits(0).says("F32 ×11, BF16 ×1");
+    }
+}
+
+#[test]
 fn a_comparison_leads_with_the_worst_tensors_and_its_map_ranks_layers() {
     let sandbox = with_growing_errors();
     let server = sandbox.serve(".");

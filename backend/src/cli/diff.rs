@@ -9,12 +9,14 @@ use shardlens_shared::source::Location;
 use super::Output;
 use super::input::Places;
 use super::job::{Arguments, JobOptions};
+use super::ranking::Ranking;
 
 const EXAMPLES: &str = "\
 Examples:
   shardlens diff ./base ./merged
   shardlens diff hf://org/source ./converted --only-changed 'layers.*.ffn.experts'
-  shardlens diff ./a ./b --sample";
+  shardlens diff ./a ./b --sample
+  shardlens diff ./source ./quantized --top 10";
 
 /// Compare two checkpoints tensor by tensor, whatever their sharding and formats
 #[derive(clap::Args)]
@@ -22,6 +24,8 @@ Examples:
 pub struct Diff {
     #[command(flatten)]
     what: Comparison,
+    #[command(flatten)]
+    ranking: Ranking,
     #[command(flatten)]
     job: JobOptions,
 }
@@ -46,7 +50,8 @@ struct Comparison {
 }
 
 impl Diff {
-    pub async fn run(self, out: &mut Output) -> Result<Status> {
+    pub async fn run(mut self, out: &mut Output) -> Result<Status> {
+        self.job.ranking = self.ranking;
         self.job.run(out, self.what).await
     }
 }
@@ -81,6 +86,8 @@ pub struct CheckMerge {
     #[command(flatten)]
     what: Merge,
     #[command(flatten)]
+    ranking: Ranking,
+    #[command(flatten)]
     job: JobOptions,
 }
 
@@ -98,7 +105,8 @@ struct Merge {
 }
 
 impl CheckMerge {
-    pub async fn run(self, out: &mut Output) -> Result<Status> {
+    pub async fn run(mut self, out: &mut Output) -> Result<Status> {
+        self.job.ranking = self.ranking;
         self.job.run(out, self.what).await
     }
 }

@@ -14,6 +14,7 @@ use shardlens_shared::source::Location;
 use super::Output;
 use super::engine::EngineOptions;
 use super::progress::Meter;
+use super::ranking::Ranking;
 use super::share::{Addresses, Sharing};
 use super::strict::Strictness;
 
@@ -30,6 +31,9 @@ pub struct JobOptions {
     /// List every tensor, not only each family
     #[arg(long)]
     all: bool,
+    /// Only the commands whose reports list tensors have these options.
+    #[arg(skip)]
+    pub ranking: Ranking,
     #[command(flatten)]
     strictness: Strictness,
     #[command(flatten)]
@@ -87,7 +91,8 @@ pub trait Arguments {
 
 impl JobOptions {
     /// Runs or resumes the job, and prints its result.
-    pub async fn run(self, out: &mut Output, arguments: impl Arguments) -> Result<Status> {
+    pub async fn run<A: Arguments>(self, out: &mut Output, arguments: A) -> Result<Status> {
+        self.ranking.check(A::KIND)?;
         let engine = self.engine.start()?;
         let plan = self.plan(&engine, arguments)?;
         // From here on, Ctrl-C stops the job and not the process, so that we can say how to resume it.
@@ -111,8 +116,7 @@ impl JobOptions {
             out.json(&Answer { report: &report, job: job.id(), addresses: &addresses });
         } else {
             out.line(task.name());
-            let families = report.families().filter(|_| !self.all);
-            out.table(&families.map_or_else(|| report.table(), |(families, _)| families));
+            out.table(&self.ranking.table(&report, self.all));
             out.conclusion(&report.verdict, &report.summary());
             addresses.print(out);
         }

@@ -14,6 +14,7 @@ mod peek;
 mod png;
 mod preview;
 mod progress;
+mod ranking;
 mod scan;
 mod serve;
 mod share;

@@ -9,6 +9,7 @@ use super::Output;
 use super::engine::Device;
 use super::input::{self, Places};
 use super::job::{Arguments, JobOptions};
+use super::ranking::Ranking;
 
 /// Read every weight, and report its statistics and health
 #[derive(clap::Args)]
@@ -19,6 +20,8 @@ pub struct Scan {
     /// Where to decode
     #[arg(long, value_enum, default_value_t)]
     device: Device,
+    #[command(flatten)]
+    ranking: Ranking,
     #[command(flatten)]
     job: JobOptions,
 }
@@ -33,6 +36,7 @@ struct What {
 impl Scan {
     pub async fn run(mut self, out: &mut Output) -> Result<Status> {
         self.job.engine.device = self.device;
+        self.job.ranking = self.ranking;
         self.job.run(out, self.what).await
     }
 }
