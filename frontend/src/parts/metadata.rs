@@ -85,7 +85,7 @@ pub fn Metadata(MetadataProps { contents, opened }: &MetadataProps) -> Html {
         <section class="card metadata">
             <header>
                 <h2>{ "Metadata " }<span class="soft">{ count(matches.len(), contents.metadata.len()) }</span></h2>
-                <input type="search" value={(*words).clone()} {oninput} placeholder="Search names and values"
+                <input type="search" value={(*words).clone()} {oninput} placeholder="Search metadata"
                     aria-label="Search metadata" />
                 <Exports name="Metadata" {table} />
             </header>

@@ -144,7 +144,7 @@ pub fn ContentsView(ContentsViewProps { contents, opened, files }: &ContentsView
         <>
             if contents.models.len() > 1 { <DataTable title="Models" table={models} has_bars=true /> }
             if contents.files.iter().any(|file| file.tensors.is_some()) { <TensorList contents={contents.clone()} /> }
-            <DataTable title="Formats" table={formats} has_bars=true />
+            if contents.totals.formats.len() > 1 { <DataTable title="Formats" table={formats} has_bars=true /> }
             { files.clone() }
             <Metadata contents={contents.clone()} opened={opened.clone()} />
         </>
