@@ -24,8 +24,8 @@ pub struct ArrivingTensorsProps {
 /// The tensors of the headers that have been read so far.
 #[component]
 pub fn ArrivingTensors(ArrivingTensorsProps { files }: &ArrivingTensorsProps) -> Html {
-    // Listing anew only when the files have doubled keeps all this work within twice the last time's.
-    let read = files.iter().filter(|file| file.header().is_some()).count();
+    // Listing anew only when the tensors have doubled keeps all this work within twice the last time's.
+    let read: usize = files.iter().filter_map(FileLookup::header).map(|header| header.tensors.len()).sum();
     let contents = use_ptr_memo(read.checked_ilog2(), |_| {
         let mut contents = Contents::default();
         contents.stored = Listing::stored(files.iter().map(|file| ("", file)));

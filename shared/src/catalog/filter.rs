@@ -26,8 +26,8 @@ impl Filter {
 struct Word {
     /// In lower case.
     text: String,
-    /// Names can hold brackets and stars too, so a glob is also looked for as plain text.
-    plain: Vec<Token>,
+    /// How far the search may move on, by the byte that it has under the end of `text`.
+    skips: Box<[usize; 256]>,
     /// The runs of a glob, between its stars.
     glob: Option<Vec<Vec<Token>>>,
 }
@@ -36,7 +36,12 @@ impl Word {
     fn new(typed: &str) -> Self {
         let text = typed.to_lowercase();
         let glob = text.contains(['*', '?', '[']).then(|| text.split('*').map(tokens).collect());
-        Self { plain: text.bytes().map(Token::Byte).collect(), glob, text }
+        let mut skips = Box::new([text.len(); 256]);
+        for (distance, byte) in (1..text.len()).rev().zip(text.bytes()) {
+            skips[usize::from(byte)] = distance;
+            skips[usize::from(byte.to_ascii_uppercase())] = distance;
+        }
+        Self { text, skips, glob }
     }
 
     fn is_format(&self, format: &str) -> bool {
@@ -54,10 +59,26 @@ impl Word {
     }
 
     fn is_in_bytes(&self, name: &[u8]) -> bool {
-        let as_glob = self.glob.as_ref().is_some_and(|runs| matches_glob(runs, name));
-        as_glob
-            || find(&self.plain, name, 0, &|start, end| !splits_number(name, start) && !splits_number(name, end))
-                .is_some()
+        // Names can hold brackets and stars too, so a glob is also looked for as plain text.
+        self.is_literally_in(name) || self.glob.as_ref().is_some_and(|runs| matches_glob(runs, name))
+    }
+
+    /// Horspool's search. It runs over every name at each keystroke, and reads only a few bytes of each.
+    fn is_literally_in(&self, name: &[u8]) -> bool {
+        let text = self.text.as_bytes();
+        let Some(&last) = text.last() else { return true };
+        let mut end = text.len();
+        while let Some(&byte) = name.get(end - 1) {
+            if byte.to_ascii_lowercase() == last {
+                let start = end - text.len();
+                let is_equal = name[start..end].eq_ignore_ascii_case(text);
+                if is_equal && !splits_number(name, start) && !splits_number(name, end) {
+                    return true;
+                }
+            }
+            end += self.skips[usize::from(byte)];
+        }
+        false
     }
 }
 
@@ -83,22 +104,10 @@ fn splits_number(name: &[u8], at: usize) -> bool {
 
 /// The end of the first match of `run`, at or after `from`, whose start and end `fits` accepts.
 fn find(run: &[Token], name: &[u8], from: usize, fits: &dyn Fn(usize, usize) -> bool) -> Option<usize> {
-    // This loop sees every byte of every name, so most starts are ruled out by one comparison.
-    // Setting this bit makes the two cases of a letter equal.
-    const CASE_BIT: u8 = 0x20;
-    let first = if let Some(Token::Byte(byte)) = run.first() { Some(byte | CASE_BIT) } else { None };
-    let mut start = from;
-    while start < name.len() {
-        if let Some(first) = first {
-            start += name[start..].iter().position(|byte| byte | CASE_BIT == first)?;
-        }
-        let end = run.iter().try_fold(start, |at, token| token.end_of_match(name, at));
-        if end.is_some_and(|end| fits(start, end)) {
-            return end;
-        }
-        start += 1;
-    }
-    None
+    (from..name.len()).find_map(|start| {
+        let end = run.iter().try_fold(start, |at, token| token.end_of_match(name, at))?;
+        fits(start, end).then_some(end)
+    })
 }
 
 enum Token {
@@ -204,6 +213,15 @@ mod tests {
         assert_eq!(found("1.self"), [0]);
         assert_eq!(found("1.mlp"), [0; 0]);
         assert_eq!(found("layers.1*"), [0, 1]);
+    }
+
+    #[test]
+    fn every_part_of_a_name_that_splits_no_number_finds_it() {
+        let name = "aAb.aab.12.Aba_aaB";
+        for (start, end) in (0..name.len()).flat_map(|start| (start + 1..=name.len()).map(move |end| (start, end))) {
+            let splits_twelve = start == 9 || end == 9;
+            assert_eq!(Filter::new(&name[start..end]).matches(name, ""), !splits_twelve, "{start}..{end}");
+        }
     }
 
     #[test]
