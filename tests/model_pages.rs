@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::support::browser::Browser;
-use crate::support::tensors::{Tensor, as_floats, bf16, floats, npy_values, values, weight};
-use crate::support::{Sandbox, eventually};
+use crate::support::tensors::{Tensor, as_floats, bf16, file, floats, npy_values, values, weight};
+use crate::support::{Sandbox, eventually, fixture};
 
 /// Twelve layers, of which the last is in another format.
 fn small_model() -> Vec<Tensor> {
@@ -296,4 +296,50 @@ fn a_comparison_leads_with_the_worst_tensors_and_its_map_ranks_layers() {
         .shows("Difference")
         .click("← Back")
         .shows("3 of 12");
+}
+
+#[test]
+fn each_tensor_link_opens_its_own_model_and_a_scale_opens_itself() {
+    let sandbox = Sandbox::new();
+    sandbox.model("pipeline/unet", &[weight("conv.weight", &[3, 4], 0)]);
+    sandbox.model("pipeline/vae", &[weight("conv.weight", &[5, 6], 0)]);
+    sandbox.write("pipeline/vae/extra.safetensors", file(&[weight("conv.weight", &[7, 8], 0)]));
+    let server = sandbox.serve("pipeline");
+    let browser = Browser::open(server.url.as_str());
+    let models = [("unet/", "[3, 4]; rows"), ("vae/", "[5, 6]; rows"), ("vae/extra.safetensors:", "[7, 8]; rows")];
+    for (model, caption) in models {
+        browser.shows("one of 3 models").click(&format!("{model}conv.weight")).shows(caption).click("← Back");
+    }
+    browser
+        .click("vae/model.safetensors")
+        .hides("unet/conv.weight")
+        .click_on("[aria-label=Tensors] td a")
+        .shows("[5, 6]; rows");
+
+    let quantized = sandbox.serve(&fixture("quant/nvfp4_modelopt"));
+    browser.go(quantized.url.as_str()).click_on("option[value=stored]");
+    browser.click("model.layers.0.mlp.down_proj.weight_scale").shows("F8_E4M3 [96, 9]; rows").click("← Back");
+    browser.click("model.layers.0.mlp.down_proj.weight").shows("[96, 144]; rows").shows("Code usage");
+}
+
+#[test]
+fn the_difference_picture_follows_a_transposition() {
+    let (sandbox, name) = (Sandbox::new(), "layers.0.experts.up");
+    let mut turned: Vec<f32> = (0..24).map(|n| values(24, 1)[n / 12 * 12 + n % 3 * 4 + n % 12 / 3]).collect();
+    // In the base's layout, this is row 2 and column 1 of expert 1.
+    turned[12 + 3 + 2] += 4.0;
+    sandbox.model("base", &[weight(name, &[2, 3, 4], 1)]);
+    sandbox.model("other", &[floats(name, &[2, 4, 3], &turned)]);
+    let server = sandbox.serve(".");
+    let browser = Browser::open(server.url.as_str());
+    let (base, other) = (sandbox.path("base"), sandbox.path("other"));
+    let view = format!("#source={base}&tab=diff&other={other}&tensor={name}&slice=1&rows=2:3&columns=0:3");
+    browser.shows("Shardlens").go(&server.at(&view)).shows("Difference numbers");
+    let numbers = |table: &str| {
+        let cells = format!("document.querySelectorAll('[aria-label=\"{table} numbers\"] td:not(:first-child)')");
+        serde_json::from_value::<Vec<f32>>(browser.script(&format!("return [...{cells}].map(cell => +cell.innerText)")))
+            .unwrap()
+    };
+    assert_eq!(numbers("Difference"), [0.0, 4.0, 0.0]);
+    assert_eq!((numbers("Other")[0], numbers("Other")[2]), (numbers("Base")[0], numbers("Base")[2]));
 }

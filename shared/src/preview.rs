@@ -7,7 +7,7 @@ use crate::pairing::{self, Match, Pair, Pairing};
 use crate::quant::{self, Fetcher, Weight, Window};
 use crate::source::{Cost, SourceError};
 use crate::tensor::{TensorView, common_tiles};
-use crate::values::{Cells, Histogram, Picture, Preview, PreviewRequest, Reduction, code_use, saturated};
+use crate::values::{Cells, Histogram, Picture, Preview, PreviewRequest, Reduction, code_use, saturated, subtract};
 use crate::verdict::{CheckDepth, Inventory, State, Verdict};
 
 /// Up to this many values come with their codes and scales.
@@ -85,6 +85,15 @@ impl PreviewTarget {
             self.add(fetcher, tile, &mut reduction).await?;
         }
         Ok(reduction)
+    }
+
+    /// The values that it shows in a `piece` of the window that fits in memory, row by row.
+    pub async fn values(&self, fetcher: &mut Fetcher<'_>, piece: &Window) -> Result<Vec<f32>, SourceError> {
+        let mut values = self.view.read(fetcher, piece).await?;
+        if let Some(base) = &self.minus {
+            subtract(&mut values, &base.read(fetcher, piece).await?);
+        }
+        Ok(values)
     }
 
     /// The scales under the window, if it has a scale map.

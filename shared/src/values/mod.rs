@@ -18,6 +18,7 @@ pub(crate) use fit::Rounding;
 pub use fit::{Fit, Precision};
 pub use preview::{Address, Cells, CodeUse, Frame, Histogram, Move, Picture, Point, Preview, PreviewRequest, Tick};
 pub(crate) use preview::{code_use, saturated};
+pub(crate) use reduction::subtract;
 pub use reduction::{FINE_BITS, Plot, Reduction};
 pub(crate) use rounding::ErrorBound;
 pub use stats::Stats;

@@ -82,6 +82,13 @@ impl Plot {
     }
 }
 
+/// An infinity or a NaN that both sides have is no difference.
+pub(crate) fn subtract(values: &mut [f32], base: &[f32]) {
+    for (value, &before) in values.iter_mut().zip(base) {
+        *value = if *value == before || value.is_nan() && before.is_nan() { 0.0 } else { *value - before };
+    }
+}
+
 impl Reduction {
     pub fn with_plot(window: &Window, pixels: [u64; 2]) -> Self {
         Self { stats: Stats::default(), plot: Some(Plot::new(window, pixels)) }
@@ -105,9 +112,7 @@ impl Reduction {
         for rows in base.window.batches() {
             base.decode(rows.clone(), &mut before);
             other.decode(rows.clone(), &mut values);
-            for (value, &before) in values.iter_mut().zip(&before) {
-                *value = if *value == before || value.is_nan() && before.is_nan() { 0.0 } else { *value - before };
-            }
+            subtract(&mut values, &before);
             self.add(&values, &base.window, rows.start);
         }
     }

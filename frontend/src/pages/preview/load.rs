@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use futures::future::{OptionFuture, join_all};
-use shardlens_shared::check::Opened;
+use futures::future::join_all;
 use shardlens_shared::checkpoint::Input;
+use shardlens_shared::model::Checkpoint;
+use shardlens_shared::preview::PreviewTarget;
 use shardlens_shared::quant::{Fetcher, Window};
 use shardlens_shared::source::{Fault, SourceError};
-use shardlens_shared::values::{Address, Preview, PreviewRequest, Subjects};
+use shardlens_shared::values::{Address, Preview, PreviewRequest};
 
 use crate::env::Env;
 use crate::hooks::PtrRc;
@@ -25,13 +26,22 @@ const PIECE: u64 = 1 << 20;
 pub struct Loaded {
     pub preview: PtrRc<Preview>,
     pub request: PreviewRequest,
-    /// Its rows are the first picture's columns.
-    pub is_transposed: bool,
+    pub alignment: Alignment,
+}
+
+/// How a picture's window follows that of the first picture on the page.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Alignment {
+    Same,
+    /// Its rows are the first one's columns.
+    Transposed,
+    /// It is a stack of transposed matrices, in which no window matches until a slice is chosen.
+    Whole,
 }
 
 /// Keeps the headers that it reads, since zooming asks for the same source again.
 #[derive(Default)]
-pub struct Loader(futures::lock::Mutex<Vec<(Input, Rc<Opened>)>>);
+pub struct Loader(futures::lock::Mutex<Vec<(Input, Rc<Checkpoint>)>>);
 
 impl Loader {
     /// The windows of `requests` are those of the first one's tensor. A tensor that is stored
@@ -42,12 +52,17 @@ impl Loader {
             _ => join_all(requests.iter().map(|request| self.shape(env, request))).await,
         };
         let load = async |(mut request, shape): (PreviewRequest, &Vec<u64>)| {
-            let is_transposed = *shape != shapes[0] && is_transpose_of(shape, &shapes[0]);
-            if is_transposed {
+            let alignment = if *shape == shapes[0] || !is_transpose_of(shape, &shapes[0]) {
+                Alignment::Same
+            } else if shape.len() == 2 || request.slice.is_some() {
                 std::mem::swap(&mut request.rows, &mut request.columns);
-            }
+                Alignment::Transposed
+            } else {
+                (request.rows, request.columns) = (None, None);
+                Alignment::Whole
+            };
             let preview = PtrRc::new(self.load(env, request.clone()).await?);
-            Ok(Loaded { preview, request, is_transposed })
+            Ok(Loaded { preview, request, alignment })
         };
         join_all(requests.into_iter().zip(&shapes).map(load)).await
     }
@@ -67,18 +82,9 @@ impl Loader {
         window: &Window,
         add: impl Fn(&[f32]),
     ) -> Result<(), SourceError> {
-        let opened = self.open(browser, &request.of).await?;
-        let base =
-            OptionFuture::from(request.minus.as_ref().map(|minus| self.open(browser, minus))).await.transpose()?;
-        let subjects = Subjects::new(request, &opened, base.as_deref())?;
-        let (fetcher, mut values, mut before) = (&mut Fetcher::new(browser), Vec::new(), Vec::new());
+        let (target, fetcher) = (self.target(browser, request).await?, &mut Fetcher::new(browser));
         for piece in window.cut(PIECE / window.width(), window.width()).flat_map(|rows| rows.split(PIECE)) {
-            fetcher.tile(subjects.recipe, piece.clone()).await?.decode(piece.rows.clone(), &mut values);
-            if let Some(base) = subjects.minus {
-                fetcher.tile(base, piece.clone()).await?.decode(piece.rows, &mut before);
-                values.iter_mut().zip(&before).for_each(|(value, before)| *value -= before);
-            }
-            add(&values);
+            add(&target.values(fetcher, &piece).await?);
         }
         Ok(())
     }
@@ -95,28 +101,34 @@ impl Loader {
     }
 
     async fn decode(&self, browser: &Browser, request: &PreviewRequest) -> Result<Preview, SourceError> {
-        let opened = self.open(browser, &request.of).await?;
-        let base =
-            OptionFuture::from(request.minus.as_ref().map(|minus| self.open(browser, minus))).await.transpose()?;
-        let mut subjects = Subjects::new(request, &opened, base.as_deref())?;
-        subjects.window = subjects.window.cut(OWN_ROWS, OWN_COLUMNS).next().unwrap_or_default();
+        let mut target = self.target(browser, request).await?;
+        target.window = target.window.cut(OWN_ROWS, OWN_COLUMNS).next().unwrap_or_default();
         let fetcher = &mut Fetcher::new(browser);
-        let reduction = subjects.reduce(fetcher).await?;
-        subjects.finish(fetcher, reduction, "cpu, in this browser").await
+        let values = target.reduce(fetcher, target.tiles()).await?;
+        let scales = match target.scales() {
+            Some(scales) => Some(scales.reduce(fetcher, scales.tiles()).await?),
+            None => None,
+        };
+        target.finish(fetcher, values, scales, "cpu, in this browser").await
     }
 
-    async fn open(
-        &self,
-        browser: &Browser,
-        Address { source, placement, .. }: &Address,
-    ) -> Result<Rc<Opened>, SourceError> {
+    async fn target(&self, browser: &Browser, request: &PreviewRequest) -> Result<PreviewTarget, SourceError> {
+        let checkpoint = self.open(browser, &request.of).await?;
+        let base = match &request.minus {
+            Some(minus) => Some(self.open(browser, minus).await?),
+            None => None,
+        };
+        PreviewTarget::new(request, &checkpoint, base.as_deref())
+    }
+
+    async fn open(&self, browser: &Browser, address: &Address) -> Result<Rc<Checkpoint>, SourceError> {
         let mut known = self.0.lock().await;
-        if let Some((_, opened)) = known.iter().find(|(other, _)| other == source) {
-            return Ok(opened.clone());
+        if let Some((_, checkpoint)) = known.iter().find(|(source, _)| *source == address.source) {
+            return Ok(checkpoint.clone());
         }
-        let opened = Rc::new(Opened::read(browser, source, placement, |_, _, _| ()).await?);
-        known.push((source.clone(), opened.clone()));
-        Ok(opened)
+        let checkpoint = Rc::new(Checkpoint::open(browser, &address.source, &address.placement, |_, _, _| ()).await?);
+        known.push((address.source.clone(), checkpoint.clone()));
+        Ok(checkpoint)
     }
 }
 

@@ -106,11 +106,18 @@ fn requests(source: &Input, placement: &Placement, view: &View) -> Vec<PreviewRe
         columns: view.columns.clone(),
         pixels: None,
     };
-    let own = Address { source: source.clone(), placement: placement.clone(), tensor: view.tensor.clone() };
+    let own = Address { source: source.clone(), placement: placement.clone(), tensor: full_name(view) };
     let Some(at) = view.other.parse().ok().filter(|_| view.tab == Tab::Diff) else { return vec![request(&own, None)] };
     let tensor = if view.renamed.is_empty() { view.tensor.clone() } else { view.renamed.clone() };
     let other = Address { source: Input::At(at), placement: placement.without_root(), tensor };
     vec![request(&own, None), request(&other, None), request(&other, Some(&own))]
+}
+
+/// A shard's page may list its tensors without the name of their model, which the shard then tells.
+fn full_name(view: &View) -> String {
+    let has_folder = view.shard.rfind('/').is_some_and(|slash| view.tensor.starts_with(&view.shard[..=slash]));
+    let names_model = has_folder || view.tensor.contains(':');
+    if view.shard.is_empty() || names_model { view.tensor.clone() } else { format!("{}:{}", view.shard, view.tensor) }
 }
 
 /// `panel` is given each picture's position and title, and whether it has the page to itself.

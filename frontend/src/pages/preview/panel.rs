@@ -8,7 +8,7 @@ use yew::prelude::*;
 use super::charts;
 use super::download::NpyButton;
 use super::heatmap::{Heatmap, Layer};
-use super::load::{Loaded, Loader};
+use super::load::{Alignment, Loaded, Loader};
 use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::parts::{DataTable, card, text};
 use crate::router::{Router, use_router};
@@ -36,7 +36,7 @@ pub struct PanelProps {
 pub fn Panel(PanelProps { title, preview, live, is_alone }: &PanelProps) -> Html {
     let router = use_router();
     let grid = use_ptr_memo(preview.clone(), |preview| preview.grid().unwrap_or_default());
-    let on_move = live.as_ref().map(|live| mover(&live.loaded, &router));
+    let on_move = live.as_ref().and_then(|live| mover(&live.loaded, &router));
     let is_pending = live.as_ref().is_some_and(|live| live.is_pending);
     let picture = html! {
         <section class="card picture" aria-busy={is_pending.to_string()}>
@@ -65,16 +65,17 @@ pub fn Panel(PanelProps { title, preview, live, is_alone }: &PanelProps) -> Html
 }
 
 /// Puts the window that a move leads to into the address.
-fn mover(Loaded { preview, request, is_transposed }: &Loaded, router: &Router) -> Callback<Move> {
-    let (router, frame, is_transposed) = (router.clone(), Frame::new(preview, request.slice), *is_transposed);
-    Callback::from(move |step: Move| {
+fn mover(Loaded { preview, request, alignment }: &Loaded, router: &Router) -> Option<Callback<Move>> {
+    let (router, frame, alignment) = (router.clone(), Frame::new(preview, request.slice), *alignment);
+    let on_move = Callback::from(move |step: Move| {
         let mut window = frame.after(step);
-        if is_transposed {
+        if alignment == Alignment::Transposed {
             window.reverse();
         }
         let [rows, columns] = window;
         router.replace(View { rows, columns, ..(*router.view).clone() });
-    })
+    });
+    (alignment != Alignment::Whole).then_some(on_move)
 }
 
 fn zoom_buttons(on_move: &Callback<Move>) -> Html {
