@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 
+pub use crate::compat::catalog::words;
 use crate::tone::Tone;
 
 pub(crate) fn is_number(segment: &str) -> bool {
@@ -19,16 +20,6 @@ pub fn family(name: &str) -> String {
 /// A name up to its last dot.
 pub fn module(name: &str) -> &str {
     name.rsplit_once('.').map_or(name, |(module, _)| module)
-}
-
-/// A filter that finds the family of `name`.
-pub fn words(name: &str) -> String {
-    name.split('.')
-        .map(|segment| if is_number(segment) { " " } else { segment })
-        .collect::<Vec<_>>()
-        .join(".")
-        .trim()
-        .to_owned()
 }
 
 /// The first number in a name.

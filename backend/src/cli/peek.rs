@@ -3,20 +3,22 @@
 use anyhow::Result;
 use shardlens_shared::api::Progress;
 use shardlens_shared::catalog::{Contents, FileRow, Filter, Item, Listing, LongArrays, MetadataEntry, family_table};
-use shardlens_shared::check::{Opened, PeekReport};
+use shardlens_shared::check::PeekCheck;
 use shardlens_shared::checkpoint::{ExpectedFiles, FileLookup};
-use shardlens_shared::finding::Status;
 use shardlens_shared::human;
+use shardlens_shared::model::Checkpoint;
 use shardlens_shared::profile::{Configs, ModelProfile, Totals};
 use shardlens_shared::share::{Bundle, Check};
 use shardlens_shared::source::{Location, Source};
 use shardlens_shared::table::{Cell, Table};
+use shardlens_shared::verdict::Status;
 use shardlens_shared::view::{Tab, View};
 
 use super::Output;
 use super::input::{self, Places};
 use super::progress::Meter;
 use super::share::{Addresses, Sharing};
+use super::strict::Strictness;
 
 /// Unless all are asked for, a table has at most this many rows.
 const MOST_ROWS: usize = 100;
@@ -44,6 +46,8 @@ pub struct Peek {
     #[arg(long, value_name = "WORDS", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     metadata: Option<String>,
     #[command(flatten)]
+    strictness: Strictness,
+    #[command(flatten)]
     sharing: Sharing,
 }
 
@@ -62,9 +66,9 @@ struct Selection {
 }
 
 #[derive(serde::Serialize)]
-struct Answer<'a, R> {
+struct Answer<'a> {
     #[serde(flatten)]
-    report: &'a R,
+    report: &'a PeekCheck<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     metadata: Option<Vec<MetadataEntry>>,
     #[serde(flatten)]
@@ -73,7 +77,7 @@ struct Answer<'a, R> {
 
 impl Peek {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let Self { source, places, selection, metadata, sharing } = self;
+        let Self { source, places, selection, metadata, strictness, sharing } = self;
         let (engine, mut meter) = (super::engine()?, Meter::new());
         let progress = move |_: &FileLookup, done, total| meter.show(&Progress::of_headers(done, total));
         let expected = ExpectedFiles::open(engine.source(), &input::read(source)?, &places.into()).await?;
@@ -84,14 +88,17 @@ impl Peek {
                 Configs::read(engine.source(), &expected).await
             }
         };
-        let (opened, configs) = futures::join!(Opened::of(engine.source(), expected.clone(), progress), read_configs);
-        let mut report = PeekReport::new(&opened);
-        let bundle = selection.bundle(engine.source(), &opened, &report);
-        let (addresses, failures) = sharing.share(|| selection.every_tensor(&opened), bundle).await;
-        report.findings.extend(failures);
-        report.status = Status::of(&report.findings);
+        let (checkpoint, configs) =
+            futures::join!(Checkpoint::of(engine.source(), expected.clone(), progress), read_configs);
+        let mut report = PeekCheck::new(&checkpoint);
+        if strictness.strict {
+            report.verdict.strict();
+        }
+        let bundle = selection.bundle(engine.source(), &checkpoint, &report);
+        let (addresses, failures) = sharing.share(|| selection.every_tensor(&checkpoint), bundle).await;
+        report.verdict.add(failures.into_iter().map(Into::into));
         let metadata = match metadata {
-            Some(words) => Some(whole_metadata(engine.source(), &opened, &configs, &words).await?),
+            Some(words) => Some(whole_metadata(engine.source(), &checkpoint, &configs, &words).await?),
             None => None,
         };
         if out.is_json {
@@ -100,37 +107,37 @@ impl Peek {
             out.line(report.source);
             match metadata {
                 Some(entries) => print_whole_metadata(out, &entries),
-                None => print_model(out, &opened, &configs, &selection, &FileRow::all(&report)),
+                None => print_model(out, &checkpoint, &configs, &selection, &FileRow::all(&report)),
             }
-            out.verdict(&report.findings, &report.summary());
+            out.conclusion(&report.verdict, &report.summary());
             addresses.print(out);
         }
-        let status = report.status;
+        let status = report.verdict.status();
         // The process is about to end, and freeing a million names takes a while.
-        std::mem::forget(opened);
+        std::mem::forget(checkpoint);
         Ok(status)
     }
 }
 
 impl Selection {
     /// Calls `make` with the chosen tensors in natural order, and the titles of their columns.
-    fn with_items<T>(&self, opened: &Opened, make: impl FnOnce(Vec<Item>, [&str; 7]) -> T) -> T {
+    fn with_items<T>(&self, checkpoint: &Checkpoint, make: impl FnOnce(Vec<Item>, [&str; 7]) -> T) -> T {
         let filter = Filter::new(&self.filter);
         let passes = |item: &Item| filter.matches(item.name, item.format);
-        let is_packed = opened.weights.all.iter().any(|weight| !weight.stored.is_empty());
+        let is_packed = checkpoint.weights.all.iter().any(|weight| !weight.stored.is_empty());
         if is_packed && !self.stored {
-            make(opened.weights.all.iter().map(Item::logical).filter(passes).collect(), Item::titles(true))
+            make(checkpoint.weights.all.iter().map(Item::logical).filter(passes).collect(), Item::titles(true))
         } else {
-            make(Listing::of_stored_tensors(opened).items().filter(passes).collect(), Item::titles(false))
+            make(Listing::of_stored_tensors(checkpoint).items().filter(passes).collect(), Item::titles(false))
         }
     }
 
     /// The peek as it is shared. It opens on the tensors that were chosen.
-    async fn bundle(&self, source: &dyn Source, opened: &Opened, report: &PeekReport<'_>) -> Bundle {
+    async fn bundle(&self, source: &dyn Source, checkpoint: &Checkpoint, report: &PeekCheck<'_>) -> Bundle {
         let now = shardlens_engine::system::now();
-        let mut bundle = Bundle::of_source(&opened.subject, now.clone());
+        let mut bundle = Bundle::of_source(&checkpoint.expected, now.clone());
         bundle.add_check(Check::of_headers(report, now));
-        bundle.set_contents(Some(Contents::read(source, opened).await.into()));
+        bundle.set_contents(Some(Contents::read(source, checkpoint, report).await.into()));
         let tab = if bundle.manifest().is_some() { Tab::Tensors } else { Tab::Overview };
         bundle.set_view(&View {
             tab,
@@ -141,19 +148,19 @@ impl Selection {
         bundle
     }
 
-    fn every_tensor(&self, opened: &Opened) -> Table {
-        self.with_items(opened, |items, titles| Table::new(titles, items.iter().map(Item::cells)))
+    fn every_tensor(&self, checkpoint: &Checkpoint) -> Table {
+        self.with_items(checkpoint, |items, titles| Table::new(titles, items.iter().map(Item::cells)))
     }
 
     /// Families, unless each tensor is asked for or a filter leaves few.
-    fn print(&self, out: &mut Output, opened: &Opened) {
-        self.with_items(opened, |items, titles| {
+    fn print(&self, out: &mut Output, checkpoint: &Checkpoint) {
+        self.with_items(checkpoint, |items, titles| {
             if items.is_empty() && !self.filter.is_empty() {
                 out.line("");
                 out.line("No tensor matches the filter.");
             } else if self.all || !self.filter.is_empty() && items.len() <= MOST_ROWS {
                 let mut table = Table::new(titles, items.iter().map(Item::cells));
-                if opened.survey.files.len() == 1 {
+                if checkpoint.survey.files.len() == 1 {
                     // Every row would end in the same file.
                     table.columns.pop();
                     table.rows.iter_mut().for_each(|row| _ = row.pop());
@@ -166,8 +173,8 @@ impl Selection {
     }
 }
 
-fn print_model(out: &mut Output, opened: &Opened, configs: &Configs, selection: &Selection, files: &[FileRow]) {
-    let models = ModelProfile::all(opened, configs);
+fn print_model(out: &mut Output, checkpoint: &Checkpoint, configs: &Configs, selection: &Selection, files: &[FileRow]) {
+    let models = ModelProfile::all(checkpoint, configs);
     if let Some(main) = models.first() {
         let summary = main.summary();
         let width = summary.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0).min(30);
@@ -179,10 +186,10 @@ fn print_model(out: &mut Output, opened: &Opened, configs: &Configs, selection: 
     if models.len() > 1 {
         out.table(&ModelProfile::table(&models));
     }
-    out.table(&Totals::of(&Vec::from_iter(&opened.survey.files), &opened.weights.all).format_table());
-    selection.print(out, opened);
+    out.table(&Totals::of(&Vec::from_iter(&checkpoint.survey.files), &checkpoint.weights.all).format_table());
+    selection.print(out, checkpoint);
 
-    let metadata = MetadataEntry::all(&opened.survey, &Configs::default());
+    let metadata = MetadataEntry::all(&checkpoint.survey, &Configs::default());
     let is_cut = |entry: &MetadataEntry| entry.cut_from.is_some() || entry.value.chars().nth(LONGEST_VALUE).is_some();
     let cells =
         |entry: &MetadataEntry| [Cell::of_name(&entry.name), Cell::of_text(human::clip(&entry.value, LONGEST_VALUE))];
@@ -206,14 +213,14 @@ fn print_start(out: &mut Output, mut table: Table, advice: &str) {
 /// The entries whose names have the `words`, with nothing cut.
 async fn whole_metadata(
     source: &dyn Source,
-    opened: &Opened,
+    checkpoint: &Checkpoint,
     configs: &Configs,
     words: &str,
 ) -> Result<Vec<MetadataEntry>> {
     let filter = Filter::new(words);
-    let mut entries = MetadataEntry::all(&opened.survey, configs);
+    let mut entries = MetadataEntry::all(&checkpoint.survey, configs);
     entries.retain(|entry| filter.matches(&entry.name, ""));
-    let arrays = LongArrays::read(source, &opened.survey, &entries).await?;
+    let arrays = LongArrays::read(source, &checkpoint.survey, &entries).await?;
     for entry in &mut entries {
         entry.value = entry.whole_value(&arrays);
         entry.cut_from = None;

@@ -1,8 +1,8 @@
 //! The metadata of headers and configs, to search, to read whole and to copy.
 
 use shardlens_shared::catalog::{Contents, LongArrays, MetadataEntry};
-use shardlens_shared::check::Opened;
 use shardlens_shared::human;
+use shardlens_shared::model::Checkpoint;
 use shardlens_shared::source::SourceError;
 use shardlens_shared::table::{Cell, Column, Table};
 use web_sys::HtmlInputElement;
@@ -25,14 +25,14 @@ const LONGEST_DRAWN: usize = 100_000;
 #[derive(PartialEq, Properties)]
 pub struct MetadataProps {
     pub contents: PtrRc<Contents>,
-    pub opened: Option<PtrRc<Opened>>,
+    pub checkpoint: Option<PtrRc<Checkpoint>>,
 }
 
 /// Nothing, if there is none.
 #[component]
-pub fn Metadata(MetadataProps { contents, opened }: &MetadataProps) -> Html {
+pub fn Metadata(MetadataProps { contents, checkpoint }: &MetadataProps) -> Html {
     let (words, wants_arrays) = (use_state(String::new), use_state_eq(|| false));
-    let loaded = use_arrays(contents, opened.clone().filter(|_| *wants_arrays));
+    let loaded = use_arrays(contents, checkpoint.clone().filter(|_| *wants_arrays));
     let arrays = loaded.clone().and_then(Result::ok);
     let matches = use_ptr_memo((contents.clone(), arrays.clone(), (*words).clone()), |(contents, arrays, words)| {
         search(&contents.metadata, arrays.as_deref(), words)
@@ -64,7 +64,7 @@ pub fn Metadata(MetadataProps { contents, opened }: &MetadataProps) -> Html {
                 let (arrays, order, words) = (arrays.clone(), order.clone(), (*words).clone());
                 html! { <ArrayItems entry={entry.clone()} {arrays} {order} {words} /> }
             }
-            (Some(length), ..) => cut_array(entry, length, opened.is_some().then_some(&on_show)),
+            (Some(length), ..) => cut_array(entry, length, checkpoint.is_some().then_some(&on_show)),
             _ => plain_value(&entry.value),
         }
     };
@@ -99,15 +99,15 @@ pub fn Metadata(MetadataProps { contents, opened }: &MetadataProps) -> Html {
     }
 }
 
-/// The arrays that were cut, once `opened` is given and they have been read.
+/// The arrays that were cut, once `checkpoint` is given and they have been read.
 #[hook]
 fn use_arrays(
     contents: &PtrRc<Contents>,
-    opened: Option<PtrRc<Opened>>,
+    checkpoint: Option<PtrRc<Checkpoint>>,
 ) -> Option<Result<PtrRc<LongArrays>, SourceError>> {
     let env = use_env();
-    let loaded = use_loaded((env.browser, contents.clone(), opened), async |(browser, contents, opened)| {
-        Some(LongArrays::read(&*browser, &opened?.survey, &contents.metadata).await.map(PtrRc::new))
+    let loaded = use_loaded((env.browser, contents.clone(), checkpoint), async |(browser, contents, checkpoint)| {
+        Some(LongArrays::read(&*browser, &checkpoint?.survey, &contents.metadata).await.map(PtrRc::new))
     });
     loaded.flatten()
 }

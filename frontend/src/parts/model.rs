@@ -1,8 +1,8 @@
 //! What a source holds: the model at a glance, and then its tensors, formats and metadata.
 
 use shardlens_shared::catalog::Contents;
-use shardlens_shared::check::Opened;
 use shardlens_shared::human;
+use shardlens_shared::model::Checkpoint;
 use shardlens_shared::profile::{FormatShare, ModelProfile, Totals};
 use yew::prelude::*;
 
@@ -130,14 +130,14 @@ pub struct ContentsViewProps {
     pub contents: PtrRc<Contents>,
     /// What `contents` came from, unless that was a link. Long arrays of metadata are read through it.
     #[prop_or_default]
-    pub opened: Option<PtrRc<Opened>>,
+    pub checkpoint: Option<PtrRc<Checkpoint>>,
     /// The table of files, whose statuses rest on more than headers.
     #[prop_or_default]
     pub files: Html,
 }
 
 #[component]
-pub fn ContentsView(ContentsViewProps { contents, opened, files }: &ContentsViewProps) -> Html {
+pub fn ContentsView(ContentsViewProps { contents, checkpoint, files }: &ContentsViewProps) -> Html {
     let models = use_ptr_memo(contents.clone(), |contents| ModelProfile::table(&contents.models));
     let formats = use_ptr_memo(contents.clone(), |contents| contents.totals.format_table());
     html! {
@@ -146,7 +146,7 @@ pub fn ContentsView(ContentsViewProps { contents, opened, files }: &ContentsView
             if contents.files.iter().any(|file| file.tensors.is_some()) { <TensorList contents={contents.clone()} /> }
             if contents.totals.formats.len() > 1 { <DataTable title="Formats" table={formats} has_bars=true /> }
             { files.clone() }
-            <Metadata contents={contents.clone()} opened={opened.clone()} />
+            <Metadata contents={contents.clone()} checkpoint={checkpoint.clone()} />
         </>
     }
 }

@@ -4,8 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Item, Listing, LongArrays, MetadataEntry, family_table};
-use crate::check::{FileResult, Opened, PeekReport};
+use crate::check::PeekCheck;
+use crate::model::Checkpoint;
 use crate::profile::{Configs, FormatShare, ModelProfile, Totals};
+use crate::report::FileResult;
 use crate::source::Source;
 use crate::table::{Cell, Table};
 
@@ -34,21 +36,19 @@ pub struct FileRow {
 }
 
 impl Contents {
-    /// Reads the configs of `opened`, and nothing else.
-    pub async fn read(source: &dyn Source, opened: &Opened) -> Self {
-        let Opened { subject, survey, weights } = opened;
-        let configs = Configs::read(source, subject).await;
-        let files = FileRow::all(&PeekReport::new(opened));
-        source.yield_now().await;
-        let stored = Listing::of_stored_tensors(opened);
+    /// Reads the configs of `checkpoint`, and nothing else. `peek` is the check of its headers.
+    pub async fn read(source: &dyn Source, checkpoint: &Checkpoint, peek: &PeekCheck<'_>) -> Self {
+        let Checkpoint { expected, survey, weights } = checkpoint;
+        let configs = Configs::read(source, expected).await;
+        let stored = Listing::of_stored_tensors(checkpoint);
         source.yield_now().await;
         let is_packed = weights.all.iter().any(|weight| !weight.stored.is_empty());
         let logical = is_packed.then(|| Listing::logical(&weights.all));
         source.yield_now().await;
         Self {
-            models: ModelProfile::all(opened, &configs),
+            models: ModelProfile::all(checkpoint, &configs),
             totals: Totals::of(&Vec::from_iter(&survey.files), &weights.all),
-            files,
+            files: FileRow::all(peek),
             metadata: MetadataEntry::all(survey, &configs),
             stored,
             logical,
@@ -89,15 +89,15 @@ impl Contents {
 
 impl Listing {
     /// Named as their weights are, so that two models' tensors of one name stay apart.
-    pub fn of_stored_tensors(opened: &Opened) -> Self {
-        let models = opened.survey.by_model(&opened.subject).into_iter().zip(&opened.weights.models);
-        Self::stored(models.flat_map(|((_, files), (prefix, _))| files.into_iter().map(|file| (prefix.as_str(), file))))
+    pub fn of_stored_tensors(checkpoint: &Checkpoint) -> Self {
+        let models = checkpoint.models();
+        Self::stored(models.iter().flat_map(|model| model.files.iter().map(|file| (model.prefix, *file))))
     }
 }
 
 impl FileRow {
-    pub fn all(report: &PeekReport) -> Vec<Self> {
-        let rows = report.files.iter().map(|file| Self {
+    pub fn all(peek: &PeekCheck) -> Vec<Self> {
+        let rows = peek.files.iter().map(|file| Self {
             result: file.result.clone(),
             format: file.format.map(|format| format.to_string()),
             tensors: file.tensor_count.map(|count| count as u64),

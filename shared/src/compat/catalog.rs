@@ -1,6 +1,7 @@
 //! Sorting and filtering of items that a callback supplies. [`crate::catalog::Listing`] does this faster.
 
 use crate::catalog::{Filter, Item, sort};
+use crate::family::is_number;
 use crate::table::Cell;
 
 /// The positions of `count` items, in the order of one of their columns.
@@ -29,4 +30,10 @@ pub fn formats<'a>(count: usize, item: &dyn Fn(usize) -> Item<'a>) -> Vec<String
     let mut formats: Vec<&str> = sorted(count, item, 1, false).into_iter().map(|n| item(n).format).collect();
     formats.dedup();
     formats.into_iter().map(str::to_owned).collect()
+}
+
+/// A filter that finds the family of `name`. The family's own name now does that.
+pub fn words(name: &str) -> String {
+    let segments = name.split('.').map(|segment| if is_number(segment) { " " } else { segment });
+    segments.collect::<Vec<_>>().join(".").trim().to_owned()
 }

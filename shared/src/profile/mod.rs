@@ -19,10 +19,10 @@ pub(crate) use totals::bits_per_weight;
 pub use totals::{FormatShare, Totals};
 
 use self::tensors::Shapes;
-use crate::check::Opened;
 use crate::checkpoint::{FileLookup, is_part_of_set};
 use crate::header::Format;
 use crate::human;
+use crate::model::{Checkpoint, ModelPart};
 use crate::quant::Weight;
 use crate::table::{Cell, Table};
 
@@ -50,10 +50,9 @@ struct Description {
 
 impl ModelProfile {
     /// Every model of which a header was read, the main one first. Arrays of data are no models.
-    pub fn all(opened: &Opened, configs: &Configs) -> Vec<Self> {
-        let Opened { subject, survey, weights } = opened;
+    pub fn all(checkpoint: &Checkpoint, configs: &Configs) -> Vec<Self> {
         let mut profiles = Vec::new();
-        for ((model, files), (prefix, range)) in survey.by_model(subject).into_iter().zip(&weights.models) {
+        for ModelPart { model, files, prefix, weights } in checkpoint.models() {
             let Some(format) =
                 files.iter().find_map(|file| file.header().and(file.inspection())).map(|found| found.format)
             else {
@@ -64,10 +63,10 @@ impl ModelProfile {
             }
             let is_lone_shard = files.len() == 1 && model.index.is_none() && is_part_of_set(&files[0].entry.name);
             let is_partial = is_lone_shard || files.iter().any(|file| file.header().is_none());
-            let own_weights = &weights.all[range.clone()];
+            let own_weights = &checkpoint.weights.all[weights];
             let (description, basis) = describe(format, &files, own_weights, is_partial, configs);
             let name = match prefix.trim_end_matches([':', '/']) {
-                "" => description.name.unwrap_or_else(|| name::of_source(subject, files[0])),
+                "" => description.name.unwrap_or_else(|| name::of_source(&checkpoint.expected, files[0])),
                 part => part.to_owned(),
             };
             let Description { architecture, facts, .. } = description;

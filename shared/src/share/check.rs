@@ -82,9 +82,8 @@ impl Check {
         Self::new(CheckKind::Manifest, CheckDepth::Manifest, shown.verdict, summary, now)
     }
 
-    pub fn of_headers(peek: &crate::check::PeekReport, now: String) -> Self {
-        let verdict = Verdict::of_version_1(crate::finding::convert(&peek.findings));
-        Self::new(CheckKind::Headers, CheckDepth::Headers, verdict, peek.summary(), now)
+    pub fn of_headers(peek: &crate::check::PeekCheck, now: String) -> Self {
+        Self::new(CheckKind::Headers, CheckDepth::Headers, peek.verdict.clone(), peek.summary(), now)
     }
 
     pub(super) fn of_preview(preview: &Preview, now: String) -> Self {
