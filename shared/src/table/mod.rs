@@ -2,6 +2,7 @@
 
 mod export;
 mod manifest;
+mod preview;
 mod ranking;
 mod reports;
 mod scale;

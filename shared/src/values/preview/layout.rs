@@ -5,10 +5,6 @@ use std::ops::Range;
 use super::{Picture, Preview};
 use crate::human;
 use crate::quant::{Window, matrix};
-use crate::table::{Cell, Column, Table};
-
-/// A window of at most this many rows and columns is also given as numbers.
-const LARGEST_GRID: [u64; 2] = [32, 32];
 
 /// An axis has at most this many ticks.
 const MOST_TICKS: u64 = 8;
@@ -66,21 +62,6 @@ impl Preview {
             && picture.width as u64 == picture.window.width()
             && picture.height() as u64 == picture.window.height();
         Some(&picture.values[..]).filter(|values| is_exact && !values.is_empty())
-    }
-
-    /// The values under their row and column numbers, if they are few enough to read.
-    pub fn grid(&self) -> Option<Table> {
-        let window = self.window_in_slice();
-        let values =
-            self.exact_values().filter(|_| window.height() <= LARGEST_GRID[0] && window.width() <= LARGEST_GRID[1])?;
-        let titles = ["row".to_owned()].into_iter().chain(window.columns.map(|column| column.to_string()));
-        let row = |(index, values): (u64, &[f32])| {
-            [Cell::Number(index)].into_iter().chain(values.iter().map(|&value| Cell::Real(value.into()))).collect()
-        };
-        Some(Table {
-            columns: titles.map(|title| Column { title, is_numeric: true }).collect(),
-            rows: window.rows.zip(values.chunks(self.picture.width)).map(row).collect(),
-        })
     }
 
     /// The shape of an npy file of the window: the tensor's own if it is all of it.

@@ -4,8 +4,6 @@ use super::{Picture, Point, Preview};
 use crate::finding::{Code, Finding};
 use crate::human;
 use crate::quant::{self, Window};
-use crate::table::{Cell, Table};
-use crate::values::Stats;
 
 impl Preview {
     /// What is shown, in a line.
@@ -81,26 +79,6 @@ impl Preview {
         let (levels, counts): (Vec<f32>, Vec<u64>) =
             self.codes.iter().filter_map(|code| Some((code.level?, code.count))).unzip();
         (counts, [levels.first(), levels.last()].map(|level| level.map_or(0.0, |&level| level.into())))
-    }
-
-    pub fn table(&self) -> Table {
-        let Stats { zeros, nan, inf, first_bad, .. } = self.stats;
-        let moments = ["min", "max", "mean", "deviation"].into_iter().zip(self.stats.summary().into_iter().flatten());
-        let counts = [("values", self.stats.count()), ("zeros", zeros), ("NaN", nan), ("infinite", inf)];
-        let rows = moments
-            .map(|(name, value)| (name, Cell::Real(value)))
-            .chain(counts.map(|(name, count)| (name, Cell::Number(count))));
-        let others = [
-            first_bad.map(|position| {
-                ("first not finite", Cell::Text(human::shape(&quant::index_of(&self.shape, position))))
-            }),
-            self.saturated.map(|share| ("saturated codes", Cell::Text(human::percent(share)))),
-            self.bits_per_weight.map(|bits| ("bits per weight", Cell::Real(bits))),
-        ];
-        Table::new(
-            ["statistic", "value"],
-            rows.chain(others.into_iter().flatten()).map(|(name, value)| [Cell::of_text(name), value]),
-        )
     }
 }
 
