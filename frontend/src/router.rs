@@ -153,7 +153,7 @@ pub fn Link(LinkProps { to, class, is_current, label, children }: &LinkProps) ->
             if only_filters {
                 scroll::focus("input.filter");
             } else {
-                scroll::leave(router.view.fragment(), target.fragment());
+                scroll::leave(router.view.fragment(), router.href(&target));
             }
             router.go(target.clone());
         }

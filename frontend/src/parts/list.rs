@@ -16,22 +16,17 @@ use crate::router::{Router, use_router};
 /// A longer menu would be no help, and a damaged header can name any number of formats.
 const MOST_FORMATS: usize = 100;
 
-#[derive(PartialEq, Properties)]
-pub struct ArrivingTensorsProps {
-    pub files: PtrRc<Vec<FileLookup>>,
-}
-
 /// The tensors of the headers that have been read so far.
-#[component]
-pub fn ArrivingTensors(ArrivingTensorsProps { files }: &ArrivingTensorsProps) -> Html {
+#[hook]
+pub fn use_arriving_contents(files: Option<PtrRc<Vec<FileLookup>>>) -> PtrRc<Contents> {
+    let files = files.as_deref().map_or(&[][..], Vec::as_slice);
     // Listing anew only when the tensors have doubled keeps all this work within twice the last time's.
     let read: usize = files.iter().filter_map(FileLookup::header).map(|header| header.tensors.len()).sum();
-    let contents = use_ptr_memo(read.checked_ilog2(), |_| {
+    use_ptr_memo(read.checked_ilog2(), |_| {
         let mut contents = Contents::default();
         contents.stored = Listing::stored(files.iter().map(|file| ("", file)));
         contents
-    });
-    html! { if read > 0 { <TensorList {contents} is_arriving=true /> } }
+    })
 }
 
 #[derive(PartialEq, Properties)]

@@ -18,7 +18,7 @@ mod verdict;
 
 pub use form::{Fields, StartForm, action, field, options, tick};
 pub use job::{JobOptions, RunStatus, job_request, progress};
-pub use list::ArrivingTensors;
+pub use list::use_arriving_contents;
 pub use model::{ContentsView, ModelCard};
 pub use picker::{PathField, breadcrumbs, use_children};
 pub use report::ReportView;

@@ -134,16 +134,20 @@ pub struct ContentsViewProps {
     /// The table of files, whose statuses rest on more than headers.
     #[prop_or_default]
     pub files: Html,
+    /// More headers are to come.
+    #[prop_or_default]
+    pub is_arriving: bool,
 }
 
 #[component]
-pub fn ContentsView(ContentsViewProps { contents, checkpoint, files }: &ContentsViewProps) -> Html {
+pub fn ContentsView(ContentsViewProps { contents, checkpoint, files, is_arriving }: &ContentsViewProps) -> Html {
     let models = use_ptr_memo(contents.clone(), |contents| ModelProfile::table(&contents.models));
     let formats = use_ptr_memo(contents.clone(), |contents| contents.totals.format_table());
+    let has_header = !contents.stored.is_empty() || contents.files.iter().any(|file| file.tensors.is_some());
     html! {
         <>
             if contents.models.len() > 1 { <DataTable title="Models" table={models} has_bars=true /> }
-            if contents.files.iter().any(|file| file.tensors.is_some()) { <TensorList contents={contents.clone()} /> }
+            if has_header { <TensorList contents={contents.clone()} is_arriving={*is_arriving} /> }
             if contents.totals.formats.len() > 1 { <DataTable title="Formats" table={formats} has_bars=true /> }
             { files.clone() }
             <Metadata contents={contents.clone()} checkpoint={checkpoint.clone()} />

@@ -6,8 +6,9 @@ use std::rc::Rc;
 use js_sys::Date;
 use shardlens_shared::api::Progress;
 use shardlens_shared::catalog::Contents;
-use shardlens_shared::check::{Opened, PeekReport};
+use shardlens_shared::check::PeekCheck;
 use shardlens_shared::checkpoint::{ExpectedFiles, FileLookup};
+use shardlens_shared::model::Checkpoint;
 use shardlens_shared::share::Check;
 use shardlens_shared::source::Source;
 use yew::Callback;
@@ -19,10 +20,14 @@ use crate::io::{Browser, page};
 /// Milliseconds between two updates of a list that is filling.
 const BETWEEN_UPDATES: f64 = 150.0;
 
+/// Until the list has this many tensors, a header that doubles them is shown at once.
+/// A first shard often holds only one.
+const ENOUGH_TO_SHOW: usize = 1000;
+
 /// All that some headers show.
 #[derive(Clone, PartialEq)]
 pub struct Headers {
-    pub opened: PtrRc<Opened>,
+    pub checkpoint: PtrRc<Checkpoint>,
     pub contents: PtrRc<Contents>,
     pub check: PtrRc<Check>,
 }
@@ -45,22 +50,27 @@ impl HeaderReading {
     pub(super) fn start(&self, browser: PtrRc<Browser>, files: ExpectedFiles) {
         let arrived = self.arrived.clone();
         self.task.start("reading headers", async move |reporter| {
-            let (mut so_far, mut reported_at) = (Vec::new(), 0.0);
+            let (mut so_far, mut reported_at, mut tensors) = (Vec::new(), 0.0, 0);
             let on_arrival = |file: &FileLookup, done, total| {
                 let place = so_far.partition_point(|earlier: &FileLookup| earlier.entry.name < file.entry.name);
                 so_far.insert(place, file.clone());
-                if Date::now() - reported_at > BETWEEN_UPDATES {
+                let own_tensors = file.header().map_or(0, |header| header.tensors.len());
+                let has_doubled = tensors < ENOUGH_TO_SHOW && own_tensors > tensors;
+                tensors += own_tensors;
+                if has_doubled || Date::now() - reported_at > BETWEEN_UPDATES {
                     arrived.replace(Some(PtrRc::new(so_far.clone())));
                     reporter.report(Progress::of_headers(done, total));
                     reported_at = Date::now();
                 }
             };
-            let opened = Opened::of(&*browser, files, on_arrival).await;
+            let checkpoint = Checkpoint::of(&*browser, files, on_arrival).await;
             browser.yield_now().await;
-            let contents = Contents::read(&*browser, &opened).await;
-            let check = Check::of_headers(&PeekReport::new(&opened), page::now());
+            let peek = PeekCheck::new(&checkpoint);
+            browser.yield_now().await;
+            let contents = Contents::read(&*browser, &checkpoint, &peek).await;
+            let check = Check::of_headers(&peek, page::now());
             arrived.take();
-            Ok(Headers { opened: PtrRc::new(opened), contents: PtrRc::new(contents), check: PtrRc::new(check) })
+            Ok(Headers { checkpoint: PtrRc::new(checkpoint), contents: PtrRc::new(contents), check: PtrRc::new(check) })
         });
     }
 }

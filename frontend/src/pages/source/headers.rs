@@ -9,7 +9,7 @@ use yew::prelude::*;
 
 use crate::env::{ServerStatus, use_env};
 use crate::hooks::{PtrRc, use_ptr_memo};
-use crate::parts::{ArrivingTensors, ContentsView, DataTable, Failure, ModelCard, for_page, progress, text};
+use crate::parts::{ContentsView, DataTable, Failure, ModelCard, for_page, progress, text, use_arriving_contents};
 use crate::router::{Link, Router, use_router};
 use crate::store::{Activity, Results, use_store};
 
@@ -40,18 +40,20 @@ pub fn Model(ModelProps { results, children }: &ModelProps) -> Html {
     let router = use_router();
     let table = use_ptr_memo(results.bundle.clone(), |bundle| for_page(bundle.file_table()));
     let files = html! { <DataTable title="Files" table={table.clone()} link={shard_links(&table, "", &router)} has_bars=true /> };
+    let arriving = use_arriving_contents(results.entry.headers.arrived());
     let (summary, details) = match results.contents.clone() {
         Some(contents) => {
-            let opened = results.entry.headers.task.result().map(|headers| headers.opened);
+            let checkpoint = results.entry.headers.task.result().map(|headers| headers.checkpoint);
             (
                 html! { <ModelCard contents={contents.clone()} /> },
-                html! { <ContentsView {contents} {opened} {files} /> },
+                html! { <ContentsView {contents} {checkpoint} {files} /> },
             )
         }
-        None if results.can_read => {
-            let arriving = results.entry.headers.arrived().map(|files| html! { <ArrivingTensors {files} /> });
-            (reading_progress(&results.header_activity), arriving.unwrap_or_default())
-        }
+        // It is the same component as above, so the filter keeps the focus when the last header arrives.
+        None if results.can_read => (
+            reading_progress(&results.header_activity),
+            html! { <ContentsView contents={arriving} is_arriving=true /> },
+        ),
         None => (Html::default(), files),
     };
     html! { <>{ summary }{ children.clone() }{ details }</> }
@@ -94,11 +96,11 @@ pub fn Shard(ShardProps { results }: &ShardProps) -> Html {
             html! {
                 <>
                     <p class="soft">{ text(&shardlens_shared::view::in_page_words(&words)) }</p>
-                    <ContentsView contents={headers.contents} opened={headers.opened} {files} />
+                    <ContentsView contents={headers.contents} checkpoint={headers.checkpoint} {files} />
                 </>
             }
         }
-        (None, Some(contents)) => html! { <ContentsView {contents} opened={None} {files} /> },
+        (None, Some(contents)) => html! { <ContentsView {contents} {files} /> },
         _ if !is_listed && rows.rows.is_empty() => {
             html! { <Failure error={SourceError::other("this source lists no such file")} /> }
         }
