@@ -44,7 +44,7 @@ def visit(page: Page, url: str) -> list[float]:
 
 
 def compressed_size(url: str, encoding: str) -> int:
-    names = ["", "boot.js", "style.css", "icon.svg", "shardlens-frontend.js", "shardlens-frontend_bg.wasm"]
+    names = ["", "boot.js", "style.css", "source.css", "icon.svg", "shardlens-frontend.js", "shardlens-frontend_bg.wasm"]
     requests = [urllib.request.Request(url.split("?")[0] + name, headers={"Accept-Encoding": encoding}) for name in names]
     return sum(len(urllib.request.urlopen(request).read()) for request in requests)
 
