@@ -18,7 +18,9 @@ fn merge_with_a_warning() -> Sandbox {
 #[test]
 fn a_warning_fails_every_strict_check_and_its_link() {
     let sandbox = merge_with_a_warning();
-    for command in ["verify X --depth headers", "scan X", "diff clean X", "check-merge base X --adapter adapter"] {
+    for command in
+        ["peek X", "verify X --depth headers", "scan X", "diff clean X", "check-merge base X --adapter adapter"]
+    {
         sandbox.json(&format!("{} --strict", command.replace('X', "clean"))).is("passed");
         let command = command.replace('X', "right");
         sandbox.json(&command).is("passed").finds("total-mismatch", "").lacks("strict");

@@ -95,12 +95,6 @@ impl Output {
         self.attempt(|stdout| writeln!(stdout, "\n{}", table.trim_fmt()));
     }
 
-    /// For the checks that give no [`Verdict`] yet.
-    pub fn verdict(&mut self, findings: &[Finding], summary: &str) {
-        self.findings(&Vec::from_iter(findings.iter().cloned().map(Into::into)));
-        self.status(Status::of(findings), summary);
-    }
-
     /// The findings, what was covered, and last of all, where a terminal leaves it in view, the status.
     pub fn conclusion(&mut self, verdict: &Verdict, summary: &str) {
         self.findings(verdict.findings());

@@ -38,7 +38,7 @@ pub struct FileRow {
 impl Contents {
     /// Reads the configs of `checkpoint`, and nothing else. `peek` is the check of its headers.
     pub async fn read(source: &dyn Source, checkpoint: &Checkpoint, peek: &PeekCheck<'_>) -> Self {
-        let Checkpoint { expected, survey, weights } = checkpoint;
+        let Checkpoint { expected, survey, weights, .. } = checkpoint;
         let configs = Configs::read(source, expected).await;
         let stored = Listing::of_stored_tensors(checkpoint);
         source.yield_now().await;
