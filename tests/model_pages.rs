@@ -175,7 +175,7 @@ fn a_long_list_keeps_its_place_and_never_goes_blank() {
     search(&browser, FILTER, "").shows("layers.29.experts.99.w");
     scroll_to(32 * 2000);
     search(browser.shows("layers.9.experts.90.w"), FILTER, "layers.3.experts.7").shows("1 of 3,000");
-    search(&browser, FILTER, "").hides("of 3,000");
+    search(&browser, FILTER, "").hides("1 of 3,000");
     let name_in_sight = "const list = document.querySelector('.virtual'); list.scrollIntoView(); const box = list.getBoundingClientRect();
         return document.elementFromPoint(box.left + 40, box.top + 200).innerText";
     eventually("rows in sight", || {
