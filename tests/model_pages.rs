@@ -277,7 +277,7 @@ fn a_comparison_leads_with_the_worst_tensors_and_its_map_ranks_layers() {
     let sandbox = with_growing_errors();
     let server = sandbox.serve(".");
     let browser = Browser::open(server.url.as_str());
-    browser.shows("Shardlens").go(&server.at(&format!(
+    browser.shows("one of 2 models").go(&server.at(&format!(
         "#source={}&tab=diff&other={}",
         sandbox.path("base"),
         sandbox.path("other")
@@ -334,7 +334,7 @@ fn the_difference_picture_follows_a_transposition() {
     let browser = Browser::open(server.url.as_str());
     let (base, other) = (sandbox.path("base"), sandbox.path("other"));
     let view = format!("#source={base}&tab=diff&other={other}&tensor={name}&slice=1&rows=2:3&columns=0:3");
-    browser.shows("Shardlens").go(&server.at(&view)).shows("Difference numbers");
+    browser.shows("one of 2 models").go(&server.at(&view)).shows("Difference numbers");
     let numbers = |table: &str| {
         let cells = format!("document.querySelectorAll('[aria-label=\"{table} numbers\"] td:not(:first-child)')");
         serde_json::from_value::<Vec<f32>>(browser.script(&format!("return [...{cells}].map(cell => +cell.innerText)")))
