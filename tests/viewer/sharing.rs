@@ -52,6 +52,9 @@ pub fn a_link_holds_all_results_and_the_view_and_is_explored_with_no_server() {
     browser.click("Scan").click("Find the tensor").shows("By layer");
     assert!(host.asked().iter().all(|asked| asked.path.starts_with("/files/site/") && !asked.path.contains("api")));
 
+    browser.click("Overview").click("Verify it yourself…").click("Verify").shows("no way to the listed files");
+    browser.shows("2 failed, 6 passed");
+
     // Every link on every tab stays with the results, and leads to no error.
     for tab in ["Overview", "Tensors", "Structure", "Scan"] {
         let links = browser.click(tab).script(
@@ -141,7 +144,7 @@ fn stored_links_of_every_format_version_open() {
     let sandbox = Sandbox::new();
     let (_host, page) = static_site(&sandbox);
     let browser = Browser::open("about:blank");
-    for version in ["v1"] {
+    for version in ["v1", "v2"] {
         for line in std::fs::read_to_string(fixture(&format!("stored/{version}/links.txt"))).unwrap().lines() {
             let link = line.split_once(' ').unwrap().0;
             let bundle = crate::sharing::unpack(&json!(link));

@@ -49,7 +49,7 @@ fn a_failed_digest_shows_on_every_tab_and_on_the_page_of_its_shard() {
     let browser = Browser::open(server.url.as_str());
     browser.click("Verify").has_verdict("failed");
     let row = format!(
-        "return [...document.querySelectorAll('.rows tr')].find(row => row.innerText.includes('{shard}')).innerText"
+        "return [...document.querySelectorAll('.rows tr')].find(row => row.cells[0].innerText.includes('{shard}')).innerText"
     );
     assert!(browser.script(&row).as_str().unwrap().contains("its SHA-256 is"), "the failed row gives its reason");
 

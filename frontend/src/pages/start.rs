@@ -2,7 +2,7 @@
 
 use shardlens_shared::api::{Child, JobInfo, Saved};
 use shardlens_shared::source::{Location, SourceError};
-use shardlens_shared::table::{Cell, Table};
+use shardlens_shared::table::{Cell, Table, Tone};
 use shardlens_shared::view::View;
 use web_sys::HtmlTextAreaElement;
 use yew::prelude::*;
@@ -140,10 +140,15 @@ fn Recent(RecentProps { backend }: &RecentProps) -> Html {
             revoked.set(id);
         });
         let mut link = Some(View { saved: saved.id.clone(), ..View::default() });
+        // A saved report may rest on a manifest alone, and green is only for what was verified.
+        let plain = |own: &Cell| match own {
+            Cell::Verdict(Tone::Good, _) => Cell::Verdict(Tone::Neutral, "no faults".to_owned()),
+            other => other.clone(),
+        };
         // The link stands for the last cell, which is the id.
         html! {
             <tr>
-                { for cells[..cells.len() - 1].iter().map(|own| cell(own, link.take(), None)) }
+                { for cells[..cells.len() - 1].iter().map(|own| cell(&plain(own), link.take(), None)) }
                 <td><button class="small" {onclick}>{ "Revoke" }</button></td>
             </tr>
         }

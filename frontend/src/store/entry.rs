@@ -16,6 +16,7 @@ use yew::Callback;
 use super::headers::{HeaderReading, Headers};
 use super::run::Run;
 use super::task::Task;
+use crate::env::Env;
 use crate::hooks::PtrRc;
 use crate::io::{Browser, local_checks, page};
 
@@ -39,6 +40,13 @@ impl Open {
     /// The source for the server, pinned to the commit that the page shows.
     pub fn pinned(&self) -> Input {
         self.files.at.clone().map_or_else(|| (*self.input).clone(), Input::At)
+    }
+
+    /// Whether the page has any way to its files.
+    pub fn is_reachable(&self, env: &Env) -> bool {
+        let mut places = self.files.entries.iter().flat_map(|entry| &entry.places);
+        let needs_server = |at: &Location| matches!(at, Location::Path(_) | Location::S3 { .. });
+        self.files.at.is_some() || places.any(|at| env.session().is_some() || !needs_server(at))
     }
 
     pub fn verify_request(&self, depth: Depth) -> VerifyRequest {

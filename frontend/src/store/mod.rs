@@ -15,7 +15,7 @@ use shardlens_shared::source::Location;
 use yew::prelude::*;
 
 pub use entry::{Entry, Open};
-pub use results::{Results, Sent, placement, use_results};
+pub use results::{Results, Sent, place_of, placement, use_results};
 pub use run::Run;
 pub use task::Activity;
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use shardlens_shared::api::Kind;
 use shardlens_shared::catalog::Contents;
 use shardlens_shared::check::Depth;
-use shardlens_shared::checkpoint::{ExpectedFiles, Input, PathMapping};
+use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::manifest::{Family, Manifest};
 use shardlens_shared::report::Report;
 use shardlens_shared::share::{Bundle, Overall};
@@ -31,12 +31,17 @@ impl Sent {
         let name = bundle.name().to_owned();
         match bundle.manifest() {
             Some(text) => Input::Text { name, text: text.to_owned() },
-            None => {
-                let base = name.split(" → ").next().unwrap_or_default();
-                Input::At(base.parse().unwrap_or_else(|_| Location::Path(name.clone())))
-            }
+            None => Input::At(place_of(&name)),
         }
     }
+}
+
+/// The place that a link's `name` stands for; in a comparison, its base. The sender's dropped files
+/// are never the reader's, so their name counts as a path that only a server could have.
+pub fn place_of(name: &str) -> Location {
+    let base = name.split(" → ").next().unwrap_or(name);
+    let at = base.parse().ok().filter(|at| !matches!(at, Location::Dropped(_)));
+    at.unwrap_or_else(|| Location::Path(base.to_owned()))
 }
 
 /// The view's places, or else those that the server was started with. A manifest from a link has
@@ -123,7 +128,7 @@ pub fn use_results(input: &Rc<Input>, placement: &PathMapping, sent: Option<&Sen
     let is_verified_here = current_reports.iter().any(|report| report.kind() == Kind::Verify);
     let sent = sent.filter(|_| !is_verified_here);
     let has_claims = sent.as_ref().is_some_and(|sent| sent.has_results());
-    let can_read = !has_claims && open.as_ref().is_some_and(|open| can_reach(&open.files, &env));
+    let can_read = !has_claims && open.as_ref().is_some_and(|open| open.is_reachable(&env));
     use_needed_work(&entry, open.as_ref(), can_read, &env, &router.view);
 
     let headers = entry.headers.task.result();
@@ -153,12 +158,6 @@ fn is_about(report: &Report, open: &Open) -> bool {
     // A merge report's comparison is of the checkpoints that it names.
     let compares_others = open.merge_places().is_some() && Tab::Diff.takes(report.kind());
     compares_others || report.is_about(&open.files)
-}
-
-fn can_reach(files: &ExpectedFiles, env: &Env) -> bool {
-    let mut places = files.entries.iter().flat_map(|entry| &entry.places);
-    let needs_server = |at: &Location| matches!(at, Location::Path(_) | Location::S3 { .. });
-    files.at.is_some() || places.any(|at| env.session().is_some() || !needs_server(at))
 }
 
 /// Follows the jobs that the address names, and keeps the latest ones there for a reload.

@@ -21,7 +21,7 @@ use crate::env::{Env, use_env};
 use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::parts::{Failure, Loading, ReportView, RunStatus, Share, Structure, Targets, Verdict, text, title};
 use crate::router::{Link, Router, use_router};
-use crate::store::{Activity, Results, Run, Sent, placement, use_results};
+use crate::store::{Activity, Results, Run, Sent, place_of, placement, use_results};
 
 #[derive(PartialEq, Properties)]
 pub struct SourceProps {
@@ -91,7 +91,7 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
     let has_tensor_list = results.contents.is_some() || results.can_read && results.has_weights();
     let targets = Targets { files: files_with_pages, has_tensor_list, has_pictures: !results.has_claims };
     let body = match tab {
-        _ if !router.view.tensor.is_empty() => tensor_page(&results, &router.view, on_pictures),
+        _ if !router.view.tensor.is_empty() => tensor_page(&results, &router.view, &env, on_pictures),
         _ if !router.view.shard.is_empty() => html! { <headers::Shard results={results.clone()} /> },
         Some(tab) => tab_page(tab, &results),
         None => lone_picture(&results, &router),
@@ -201,12 +201,14 @@ fn tab_page(tab: Tab, results: &Results) -> Html {
     }
 }
 
-fn tensor_page(results: &Results, view: &View, on_shown: Callback<Vec<PtrRc<Preview>>>) -> Html {
-    let of_comparison = results.open.as_ref().filter(|_| view.tab == Tab::Diff).and_then(|open| open.base());
-    let (source, placement) = match (of_comparison, &results.open) {
+fn tensor_page(results: &Results, view: &View, env: &Env, on_shown: Callback<Vec<PtrRc<Preview>>>) -> Html {
+    let open = results.open.as_ref().filter(|open| open.is_reachable(env));
+    let of_comparison = open.filter(|_| view.tab == Tab::Diff).and_then(|open| open.base());
+    let (source, placement) = match (of_comparison, open) {
         (Some((base, placement)), _) => (Rc::new(Input::At(base)), placement),
         (None, Some(open)) => (Rc::new(open.pinned()), open.placement.clone()),
-        (None, None) => (results.entry.input.clone(), PathMapping::default()),
+        // Asked for as a whole, the source says that it is out of reach, and not that each shard is missing.
+        (None, None) => (Rc::new(Input::At(place_of(results.bundle.name()))), PathMapping::default()),
     };
     let received: Vec<PtrRc<Preview>> = results.bundle.previews().iter().cloned().map(PtrRc::from).collect();
     html! { <TensorPage {source} {placement} contents={results.contents.clone()} {received} {on_shown} /> }

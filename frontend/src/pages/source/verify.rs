@@ -35,6 +35,11 @@ async fn start(fields: Fields, earlier: &Open, env: &Env, router: &Router, store
     let placement = placement(&earlier.input, &placed, env)?;
     // The source may have changed since it was opened.
     let open = Open::read(&env.browser, earlier.input.clone(), placement.clone()).await?;
+    // A verification that checks nothing would still take the place of the results in a link.
+    if !open.is_reachable(env) {
+        let advice = format!("drop them here, or say where they are in “{}”", label::ROOT);
+        return Err(SourceError::other(format!("this page has no way to the listed files; {advice}")));
+    }
     let request = open.verify_request(if fields.has("headers") { Depth::Headers } else { Depth::Hash });
     let mut job = job_request(Task::Verify(request.clone()), &fields)?;
 
