@@ -6,12 +6,12 @@
 //!
 //! ```no_run
 //! use shardlens_engine::{Config, Engine, JobRequest};
-//! use shardlens_shared::api::{ScanRequest, Task};
+//! use shardlens_shared::api::{ScanRequest, JobTask};
 //! use shardlens_shared::checkpoint::Input;
 //!
 //! let engine = Engine::new(Config::from_env()?)?;
 //! let source = Input::At("/scratch/model".parse()?);
-//! let scan = Task::Scan(ScanRequest { source, placement: Default::default() });
+//! let scan = JobTask::Scan(ScanRequest { source, placement: Default::default() });
 //! let report = engine.start(JobRequest::new(scan))?.wait()?;
 //! println!("{}: {}", report.status(), report.summary());
 //! # Ok::<(), Box<dyn std::error::Error>>(())

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use shardlens_engine::{Access, Config, Confinement, Engine, Error, JobRequest};
-use shardlens_shared::api::{JobState, ScanRequest, Task};
+use shardlens_shared::api::{JobState, JobTask, ScanRequest};
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::header::npy_header;
 use shardlens_shared::quant::Window;
@@ -27,7 +27,7 @@ fn setup() -> (tempfile::TempDir, Input, Engine) {
 }
 
 fn scan(source: Input) -> JobRequest {
-    JobRequest::new(Task::Scan(ScanRequest { source, placement: PathMapping::default() }))
+    JobRequest::new(JobTask::Scan(ScanRequest { source, placement: PathMapping::default() }))
 }
 
 #[test]

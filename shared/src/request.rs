@@ -120,14 +120,15 @@ pub struct MergeRequest {
 /// A kind of job, named as the command that does it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+#[non_exhaustive]
+pub enum JobKind {
     Verify,
     Scan,
     Diff,
     CheckMerge,
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for JobKind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(f)
     }
@@ -136,7 +137,8 @@ impl fmt::Display for Kind {
 /// What a job is to find out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Task {
+#[non_exhaustive]
+pub enum JobTask {
     Verify(VerifyRequest),
     Scan(ScanRequest),
     Diff(DiffRequest),
@@ -145,9 +147,10 @@ pub enum Task {
 
 /// A task, and how to go about it. Job state holds this, so fields may be added but not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Request {
+#[non_exhaustive]
+pub struct JobOrder {
     #[serde(flatten)]
-    pub task: Task,
+    pub task: JobTask,
     /// Take results from earlier jobs for files that have not changed.
     #[serde(default)]
     pub reuse: bool,
@@ -155,13 +158,19 @@ pub struct Request {
     pub slurm: Option<SlurmChoice>,
 }
 
-impl Task {
-    pub fn kind(&self) -> Kind {
+impl JobOrder {
+    pub fn new(task: JobTask, reuse: bool, slurm: Option<SlurmChoice>) -> Self {
+        Self { task, reuse, slurm }
+    }
+}
+
+impl JobTask {
+    pub fn kind(&self) -> JobKind {
         match self {
-            Self::Verify(_) => Kind::Verify,
-            Self::Scan(_) => Kind::Scan,
-            Self::Diff(_) => Kind::Diff,
-            Self::CheckMerge(_) => Kind::CheckMerge,
+            Self::Verify(_) => JobKind::Verify,
+            Self::Scan(_) => JobKind::Scan,
+            Self::Diff(_) => JobKind::Diff,
+            Self::CheckMerge(_) => JobKind::CheckMerge,
         }
     }
 

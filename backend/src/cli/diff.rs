@@ -1,7 +1,7 @@
 //! `shardlens diff` and `shardlens check-merge`.
 
 use anyhow::{Context, Result};
-use shardlens_shared::api::{DiffRequest, Kind, MergeRequest, Task};
+use shardlens_shared::api::{DiffRequest, JobKind, JobTask, MergeRequest};
 use shardlens_shared::check::Extent;
 use shardlens_shared::finding::Status;
 use shardlens_shared::source::Location;
@@ -57,7 +57,7 @@ impl Diff {
 }
 
 impl Arguments for Comparison {
-    const KIND: Kind = Kind::Diff;
+    const KIND: JobKind = JobKind::Diff;
 
     fn first(&self) -> &Location {
         &self.base
@@ -67,7 +67,7 @@ impl Arguments for Comparison {
         self.other.is_some() || !self.only_changed.is_empty() || self.sample || self.headers || self.places.are_given()
     }
 
-    fn into_task(self) -> Result<Task> {
+    fn into_task(self) -> Result<JobTask> {
         let depth = match self {
             Self { sample: true, .. } => Extent::Sample,
             Self { headers: true, .. } => Extent::Headers,
@@ -75,7 +75,7 @@ impl Arguments for Comparison {
         };
         let Self { base, other, only_changed, places, .. } = self;
         let other = other.with_context(|| no_job(&base))?;
-        Ok(Task::Diff(DiffRequest { base, other, placement: places.into(), depth, only_changed }))
+        Ok(JobTask::Diff(DiffRequest { base, other, placement: places.into(), depth, only_changed }))
     }
 }
 
@@ -112,7 +112,7 @@ impl CheckMerge {
 }
 
 impl Arguments for Merge {
-    const KIND: Kind = Kind::CheckMerge;
+    const KIND: JobKind = JobKind::CheckMerge;
 
     fn first(&self) -> &Location {
         &self.base
@@ -122,10 +122,10 @@ impl Arguments for Merge {
         self.merged.is_some() || self.adapter.is_some() || self.places.are_given()
     }
 
-    fn into_task(self) -> Result<Task> {
+    fn into_task(self) -> Result<JobTask> {
         let Self { base, merged, adapter, places } = self;
         let (merged, adapter) = merged.zip(adapter).with_context(|| no_job(&base))?;
-        Ok(Task::CheckMerge(MergeRequest { base, merged, adapter, placement: places.into() }))
+        Ok(JobTask::CheckMerge(MergeRequest { base, merged, adapter, placement: places.into() }))
     }
 }
 

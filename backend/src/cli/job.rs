@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 use shardlens_engine::{Engine, Error, Job, JobRequest};
-use shardlens_shared::api::{JobState, Kind, SlurmChoice, Task};
+use shardlens_shared::api::{JobKind, JobState, JobTask, SlurmChoice};
 use shardlens_shared::finding::Status;
 use shardlens_shared::report::Report;
 use shardlens_shared::share::Bundle;
@@ -78,7 +78,7 @@ struct Answer<'a> {
 
 /// A command's own arguments, which say what its job is to do.
 pub trait Arguments {
-    const KIND: Kind;
+    const KIND: JobKind;
 
     /// The first source, which with `--resume` may be a job's id.
     fn first(&self) -> &Location;
@@ -86,7 +86,7 @@ pub trait Arguments {
     /// Whether they say anything beside it.
     fn say_more(&self) -> bool;
 
-    fn into_task(self) -> Result<Task>;
+    fn into_task(self) -> Result<JobTask>;
 }
 
 impl JobOptions {
@@ -143,7 +143,7 @@ impl JobOptions {
         Ok(Plan::Start(task.into()))
     }
 
-    fn request(&self, task: Task) -> JobRequest {
+    fn request(&self, task: JobTask) -> JobRequest {
         let Cluster { slurm, partition, account, time, tasks, sbatch } = self.cluster.clone();
         let mut request = JobRequest::new(task);
         request.strict = self.strictness.strict;
@@ -184,7 +184,7 @@ impl JobOptions {
 }
 
 enum Plan {
-    Start(Box<Task>),
+    Start(Box<JobTask>),
     Resume(Job),
 }
 

@@ -1,7 +1,7 @@
 //! `shardlens verify`.
 
 use anyhow::Result;
-use shardlens_shared::api::{Kind, Task, VerifyRequest};
+use shardlens_shared::api::{JobKind, JobTask, VerifyRequest};
 use shardlens_shared::check::Depth;
 use shardlens_shared::finding::Status;
 use shardlens_shared::source::Location;
@@ -44,7 +44,7 @@ impl Verify {
 }
 
 impl Arguments for What {
-    const KIND: Kind = Kind::Verify;
+    const KIND: JobKind = JobKind::Verify;
 
     fn first(&self) -> &Location {
         &self.source
@@ -54,9 +54,9 @@ impl Arguments for What {
         self.places.are_given() || self.depth.is_some()
     }
 
-    fn into_task(self) -> Result<Task> {
+    fn into_task(self) -> Result<JobTask> {
         let Self { source, places, depth } = self;
-        Ok(Task::Verify(VerifyRequest {
+        Ok(JobTask::Verify(VerifyRequest {
             source: input::read(source)?,
             placement: places.into(),
             depth: depth.unwrap_or_default(),

@@ -7,7 +7,7 @@ use axum::extract::Path;
 use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
 use shardlens_engine::{Job, JobRequest};
-use shardlens_shared::api::{JobInfo, JobState, Request};
+use shardlens_shared::api::{JobInfo, JobOrder, JobState};
 
 use super::{ApiError, Id, Server, ServerState, on_own_thread};
 
@@ -31,7 +31,7 @@ impl JobSettings {
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 pub struct NewJob {
     #[serde(flatten)]
-    request: Request,
+    request: JobOrder,
     /// Fail on warnings too.
     #[serde(default)]
     strict: bool,
@@ -45,7 +45,7 @@ pub async fn submit(
     server: ServerState,
     request: Result<Json<NewJob>, JsonRejection>,
 ) -> Result<Json<JobInfo>, ApiError> {
-    let Json(NewJob { request: Request { task, reuse, slurm }, strict }) = request?;
+    let Json(NewJob { request: JobOrder { task, reuse, slurm, .. }, strict }) = request?;
     let mut request = JobRequest::new(task);
     request.strict = strict;
     request.reuse = reuse;

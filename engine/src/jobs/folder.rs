@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
-use shardlens_shared::api::{JobInfo, JobState, Request, SlurmChoice, Task};
+use shardlens_shared::api::{JobInfo, JobOrder, JobState, JobTask, SlurmChoice};
 use shardlens_shared::report::Report;
 
 use crate::error::Result;
@@ -21,7 +21,7 @@ const SILENCE: i64 = 60;
 #[non_exhaustive]
 pub struct JobRequest {
     /// The check and its sources.
-    pub task: Task,
+    pub task: JobTask,
     /// Fail on warnings too.
     pub strict: bool,
     /// Take results from earlier jobs for files that have not changed.
@@ -34,7 +34,7 @@ pub struct JobRequest {
 
 impl JobRequest {
     /// Makes the task's paths absolute, so that the job can be resumed from any working folder.
-    pub fn new(mut task: Task) -> Self {
+    pub fn new(mut task: JobTask) -> Self {
         task.places().into_iter().for_each(system::make_absolute);
         Self { task, strict: false, reuse: false, slurm: None, sbatch_options: Vec::new() }
     }
@@ -54,7 +54,7 @@ pub struct Spec {
 #[derive(Serialize, Deserialize)]
 struct StoredSpec {
     created_at: String,
-    request: Request,
+    request: JobOrder,
     #[serde(default)]
     strict: bool,
     sbatch: Vec<String>,
@@ -63,7 +63,7 @@ struct StoredSpec {
 
 impl From<StoredSpec> for Spec {
     fn from(StoredSpec { created_at, request, strict, sbatch, made_by }: StoredSpec) -> Self {
-        let Request { task, reuse, slurm } = request;
+        let JobOrder { task, reuse, slurm, .. } = request;
         Self { created_at, request: JobRequest { task, strict, reuse, slurm, sbatch_options: sbatch }, made_by }
     }
 }
@@ -71,7 +71,7 @@ impl From<StoredSpec> for Spec {
 impl From<Spec> for StoredSpec {
     fn from(Spec { created_at, request, made_by }: Spec) -> Self {
         let JobRequest { task, strict, reuse, slurm, sbatch_options } = request;
-        Self { created_at, request: Request { task, reuse, slurm }, strict, sbatch: sbatch_options, made_by }
+        Self { created_at, request: JobOrder::new(task, reuse, slurm), strict, sbatch: sbatch_options, made_by }
     }
 }
 

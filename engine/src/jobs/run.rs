@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use shardlens_shared::api::{JobState, Kind, Progress, Task};
+use shardlens_shared::api::{JobKind, JobState, JobTask, Progress};
 use shardlens_shared::checkpoint::FileLookup;
 use shardlens_shared::human;
 use shardlens_shared::report::Report;
@@ -151,10 +151,11 @@ impl Run {
 
     async fn check(&self) -> Result<Report> {
         let mut report = match &self.request().task {
-            Task::Verify(request) => verify::run(self, request).await?,
-            Task::Scan(request) => scan::run(self, request).await?,
-            Task::Diff(request) => compare::diff(self, request).await?,
-            Task::CheckMerge(request) => compare::check_merge(self, request).await?,
+            JobTask::Verify(request) => verify::run(self, request).await?,
+            JobTask::Scan(request) => scan::run(self, request).await?,
+            JobTask::Diff(request) => compare::diff(self, request).await?,
+            JobTask::CheckMerge(request) => compare::check_merge(self, request).await?,
+            other => return Err(Error::Internal(format!("this engine cannot run a {}", other.kind()))),
         };
         report.verdict.add(self.findings.take());
         if self.request().strict {
@@ -257,7 +258,7 @@ impl Run {
         earlier.iter_mut().flatten().for_each(U::mark_reused);
         let reused = earlier.iter().flatten().count();
         // A verification tells of this file by file.
-        if reused > 0 && self.request().task.kind() != Kind::Verify {
+        if reused > 0 && self.request().task.kind() != JobKind::Verify {
             let reused = human::count(reused, U::NOUN);
             self.note(
                 Code::Reused,

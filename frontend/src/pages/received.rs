@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use shardlens_shared::api::{JobInfo, Task};
+use shardlens_shared::api::{JobInfo, JobTask};
 use shardlens_shared::checkpoint::{Document, Input};
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::SourceError;
@@ -72,19 +72,20 @@ async fn view_of_job(backend: Option<Backend>, id: String) -> Result<View, Sourc
     }
     let job: JobInfo = backend.get(&format!("jobs/{id}")).await?;
     let view = match job.task.ok_or_else(no_such_job)? {
-        Task::Verify(request) => view_of_input(&request.source)?.placed(&request.placement),
-        Task::Scan(request) => View { tab: Tab::Scan, ..view_of_input(&request.source)?.placed(&request.placement) },
-        Task::Diff(request) => View {
+        JobTask::Verify(request) => view_of_input(&request.source)?.placed(&request.placement),
+        JobTask::Scan(request) => View { tab: Tab::Scan, ..view_of_input(&request.source)?.placed(&request.placement) },
+        JobTask::Diff(request) => View {
             tab: Tab::Diff,
             other: request.other.address(),
             ..View::of_source(request.base.address()).placed(&request.placement)
         },
-        Task::CheckMerge(request) => View {
+        JobTask::CheckMerge(request) => View {
             tab: Tab::Diff,
             other: request.merged.address(),
             adapter: request.adapter.address(),
             ..View::of_source(request.base.address()).placed(&request.placement)
         },
+        other => return Err(SourceError::other(format!("this page cannot show a {}", other.kind()))),
     };
     Ok(view.following(id))
 }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use shardlens_shared::api::Kind;
+use shardlens_shared::api::JobKind;
 use shardlens_shared::catalog::Contents;
 use shardlens_shared::check::Depth;
 use shardlens_shared::checkpoint::{Input, PathMapping};
@@ -91,7 +91,7 @@ impl Results {
     }
 
     pub fn report_on(&self, tab: Tab) -> Option<PtrRc<Report>> {
-        self.bundle.reports().find(|report| tab.takes(report.kind())).cloned().map(PtrRc::from)
+        self.bundle.reports().find(|report| tab.shows(report.kind())).cloned().map(PtrRc::from)
     }
 
     pub fn has_weights(&self) -> bool {
@@ -125,7 +125,7 @@ pub fn use_results(input: &Rc<Input>, placement: &PathMapping, sent: Option<&Sen
         reports.iter().filter(is_current).cloned().collect::<Vec<_>>()
     });
     // The reader's own verification is of their copy, so what the sender found in theirs gives way.
-    let is_verified_here = current_reports.iter().any(|report| report.kind() == Kind::Verify);
+    let is_verified_here = current_reports.iter().any(|report| report.kind() == JobKind::Verify);
     let sent = sent.filter(|_| !is_verified_here);
     let has_claims = sent.as_ref().is_some_and(|sent| sent.has_results());
     let can_read = !has_claims && open.as_ref().is_some_and(|open| open.is_reachable(&env));
@@ -156,7 +156,7 @@ fn gather(mut bundle: Bundle, headers: Option<&Headers>, reports: &[PtrRc<Report
 
 fn is_about(report: &Report, open: &Open) -> bool {
     // A merge report's comparison is of the checkpoints that it names.
-    let compares_others = open.merge_places().is_some() && Tab::Diff.takes(report.kind());
+    let compares_others = open.merge_places().is_some() && Tab::Diff.shows(report.kind());
     compares_others || report.is_about(&open.files)
 }
 

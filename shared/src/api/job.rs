@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Task};
+use super::{JobKind, JobTask};
 use crate::human;
 use crate::report::Report;
 use crate::table::{Cell, Table, Tone};
@@ -96,7 +96,7 @@ impl JobState {
 #[non_exhaustive]
 pub struct JobInfo {
     pub id: String,
-    pub kind: Kind,
+    pub kind: JobKind,
     pub source: String,
     pub created_at: String,
     #[serde(flatten)]
@@ -109,12 +109,12 @@ pub struct JobInfo {
     pub report: Option<Report>,
     /// Left out of the history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub task: Option<Task>,
+    pub task: Option<JobTask>,
 }
 
 impl JobInfo {
     /// A job as the history lists it, without its report and task.
-    pub fn new(id: String, task: &Task, created_at: String, state: JobState) -> Self {
+    pub fn new(id: String, task: &JobTask, created_at: String, state: JobState) -> Self {
         Self { id, kind: task.kind(), source: task.name(), created_at, state, strict: false, report: None, task: None }
     }
 

@@ -9,7 +9,10 @@ pub use job::{JobInfo, JobState, Progress};
 
 use crate::checkpoint::Placement;
 pub use crate::compat::job::Job;
-pub use crate::request::{DiffRequest, Kind, MergeRequest, Request, ScanRequest, SlurmChoice, Task, VerifyRequest};
+pub use crate::compat::request::{Kind, Request, Task};
+pub use crate::request::{
+    DiffRequest, JobKind, JobOrder, JobTask, MergeRequest, ScanRequest, SlurmChoice, VerifyRequest,
+};
 use crate::table::{Cell, Table};
 use crate::verdict::Status;
 

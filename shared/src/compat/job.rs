@@ -26,7 +26,16 @@ pub struct Job {
 
 impl From<Job> for JobInfo {
     fn from(Job { id, kind, source, created_at, state, report, task }: Job) -> Self {
-        Self { id, kind, source, created_at, state, strict: false, report: report.map(Into::into), task }
+        Self {
+            id,
+            kind: kind.into(),
+            source,
+            created_at,
+            state,
+            strict: false,
+            report: report.map(Into::into),
+            task: task.map(Into::into),
+        }
     }
 }
 

@@ -10,5 +10,6 @@ mod names;
 pub mod opened;
 pub mod preview;
 pub mod reports;
+pub mod request;
 pub mod shared;
 pub mod units;

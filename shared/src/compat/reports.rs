@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::request::Kind;
 use crate::checkpoint::Subject;
 use crate::family::Map;
 use crate::finding::{Code, Finding, Status, convert};
@@ -10,7 +11,7 @@ use crate::manifest::Manifest;
 use crate::report::{
     self, Compared, Counts, Details, DiffDetails, FileResult, ScanDetails, Scanned, SizeMeaning, Sizes, VerifyDetails,
 };
-use crate::request::{Depth, Extent, Kind};
+use crate::request::{Depth, Extent, JobKind};
 use crate::table::Table;
 use crate::verdict::Verdict;
 
@@ -102,7 +103,7 @@ impl From<Report> for report::Report {
 impl From<report::Report> for Report {
     fn from(new: report::Report) -> Self {
         let (status, findings) = (new.status(), convert(new.findings()));
-        let wrap_comparison = if new.kind() == Kind::Diff { Self::Diff } else { Self::CheckMerge };
+        let wrap_comparison = if new.kind() == JobKind::CheckMerge { Self::CheckMerge } else { Self::Diff };
         let report::Report { checked_at, version, details, .. } = new;
         match details {
             Details::Verify(VerifyDetails { source, manifest_id, depth, size_meaning, bytes_hashed, files }) => {

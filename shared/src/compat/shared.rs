@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::reports::Report;
+use super::request::Task;
 use crate::checkpoint::Document;
 use crate::redact::Redactor;
-use crate::request::Task;
 use crate::share::{Bundle, LinkError, link};
 use crate::source::Source;
 use crate::verdict::Status;
@@ -55,7 +55,7 @@ impl Shared {
     }
 
     pub async fn of_job(source: &dyn Source, task: &Task, report: Report) -> Self {
-        Self::of_bundle(&Bundle::of_job(source, task, report.into()).await)
+        Self::of_bundle(&Bundle::of_job(source, &task.clone().into(), report.into()).await)
     }
 
     pub fn status(&self) -> Status {

@@ -13,7 +13,7 @@ pub(crate) use verify::results_for;
 pub use verify::{Aspect, FileResult, Outcome, SizeMeaning, VerifyDetails};
 
 use crate::checkpoint::{Document, Subject};
-use crate::request::Kind;
+use crate::request::JobKind;
 use crate::verdict::{CheckDepth, Code, Finding, Status, Verdict};
 
 /// Links, saved reports and job state hold this as JSON, so fields may be added but not changed.
@@ -46,12 +46,12 @@ impl Report {
         Self { verdict, checked_at, version: crate::VERSION.to_owned(), details }
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> JobKind {
         match self.details {
-            Details::Verify(_) => Kind::Verify,
-            Details::Scan(_) => Kind::Scan,
-            Details::Diff(_) => Kind::Diff,
-            Details::CheckMerge(_) => Kind::CheckMerge,
+            Details::Verify(_) => JobKind::Verify,
+            Details::Scan(_) => JobKind::Scan,
+            Details::Diff(_) => JobKind::Diff,
+            Details::CheckMerge(_) => JobKind::CheckMerge,
         }
     }
 

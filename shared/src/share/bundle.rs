@@ -10,7 +10,7 @@ use crate::catalog::Contents;
 use crate::checkpoint::{Document, ExpectedFiles};
 use crate::redact::Redactor;
 use crate::report::{Details, Report, VerifyDetails};
-use crate::request::{Kind, Task};
+use crate::request::{JobKind, JobTask};
 use crate::source::Source;
 use crate::values::{Preview, PreviewRequest};
 use crate::verdict::Status;
@@ -90,9 +90,9 @@ impl Bundle {
         bundle
     }
 
-    pub async fn of_job(source: &dyn Source, task: &Task, report: Report) -> Self {
+    pub async fn of_job(source: &dyn Source, task: &JobTask, report: Report) -> Self {
         let document = match task {
-            Task::Verify(request) => request.source.document(source).await,
+            JobTask::Verify(request) => request.source.document(source).await,
             _ => None,
         };
         Self::of_report(report, document.as_ref())
@@ -100,7 +100,7 @@ impl Bundle {
 
     /// It takes the place of an earlier report of its kind. A source has one comparison at a time.
     pub fn add_report(&mut self, report: Arc<Report>) {
-        let slot = |report: &Report| if report.kind() == Kind::CheckMerge { Kind::Diff } else { report.kind() };
+        let slot = |report: &Report| if report.kind() == JobKind::CheckMerge { JobKind::Diff } else { report.kind() };
         let others = self.reports().filter(|other| slot(other) != slot(&report));
         let mut reports: Vec<Arc<Report>> = others.cloned().chain([report.clone()]).collect();
         self.report = Some(reports.remove(0));

@@ -7,7 +7,7 @@ use crate::check::ShowCheck;
 use crate::checkpoint::Document;
 use crate::ids::{Side, TensorId};
 use crate::report::{Details, Report};
-use crate::request::{Depth, Extent, Kind};
+use crate::request::{Depth, Extent, JobKind};
 use crate::tone::Tone;
 use crate::values::Preview;
 use crate::verdict::{CheckDepth, Finding, Inventory, Severity, State, Status, Verdict};
@@ -44,13 +44,13 @@ impl CheckKind {
     }
 }
 
-impl From<Kind> for CheckKind {
-    fn from(kind: Kind) -> Self {
+impl From<JobKind> for CheckKind {
+    fn from(kind: JobKind) -> Self {
         match kind {
-            Kind::Verify => Self::Verify,
-            Kind::Scan => Self::Scan,
-            Kind::Diff => Self::Diff,
-            Kind::CheckMerge => Self::CheckMerge,
+            JobKind::Verify => Self::Verify,
+            JobKind::Scan => Self::Scan,
+            JobKind::Diff => Self::Diff,
+            JobKind::CheckMerge => Self::CheckMerge,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::{Table, Tone};
 use crate::human::natural_order;
 use crate::report::{Change, Compared, Details, Report, Scanned};
-use crate::request::Kind;
+use crate::request::JobKind;
 
 /// Sorts positions, and keeps the order of ties. One copy of the sort serves all callers, which
 /// keeps the viewer small.
@@ -33,11 +33,11 @@ const DIFF_MEASURES: [Measure<Compared>; 4] = [
 ];
 
 /// The orders that a report of this `kind` can be put in. The first is the usual one.
-pub fn sort_keys(kind: Kind) -> Vec<&'static str> {
+pub fn sort_keys(kind: JobKind) -> Vec<&'static str> {
     let measures = match kind {
-        Kind::Verify => return Vec::new(),
-        Kind::Scan => SCAN_MEASURES.map(|(name, _)| name).to_vec(),
-        Kind::Diff | Kind::CheckMerge => DIFF_MEASURES.map(|(name, _)| name).to_vec(),
+        JobKind::Verify => return Vec::new(),
+        JobKind::Scan => SCAN_MEASURES.map(|(name, _)| name).to_vec(),
+        JobKind::Diff | JobKind::CheckMerge => DIFF_MEASURES.map(|(name, _)| name).to_vec(),
     };
     ["worst", "name"].into_iter().chain(measures).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::api::Kind;
+use crate::request::JobKind;
 
 /// Its default is spelled as nothing, and is what any text that is not understood gives.
 pub(super) trait Field {
@@ -37,11 +37,11 @@ impl Tab {
     }
 
     /// Whether a result of this `kind` belongs with the page.
-    pub fn takes(self, kind: Kind) -> bool {
+    pub fn shows(self, kind: JobKind) -> bool {
         match kind {
-            Kind::Scan => self == Self::Scan,
-            Kind::Diff | Kind::CheckMerge => self == Self::Diff,
-            Kind::Verify => !matches!(self, Self::Scan | Self::Diff),
+            JobKind::Scan => self == Self::Scan,
+            JobKind::Diff | JobKind::CheckMerge => self == Self::Diff,
+            JobKind::Verify => !matches!(self, Self::Scan | Self::Diff),
         }
     }
 }

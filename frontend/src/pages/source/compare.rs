@@ -1,6 +1,6 @@
 //! The form of a diff or merge check. The page compares headers by itself, and the server values.
 
-use shardlens_shared::api::{DiffRequest, MergeRequest, Task};
+use shardlens_shared::api::{DiffRequest, JobTask, MergeRequest};
 use shardlens_shared::check::Extent;
 use shardlens_shared::checkpoint::{ExpectedFiles, Input, PathMapping};
 use shardlens_shared::source::{Location, SourceError};
@@ -22,7 +22,7 @@ pub fn with_merge_output(view: View, results: &Results) -> View {
     View { other: address(places.out), adapter: address(places.adapter), ..view }
 }
 
-async fn task(fields: &Fields, (base, placement): (Location, PathMapping), env: &Env) -> Result<Task, SourceError> {
+async fn task(fields: &Fields, (base, placement): (Location, PathMapping), env: &Env) -> Result<JobTask, SourceError> {
     let typed = fields.get("other").ok_or_else(|| SourceError::other("say what to compare it with"))?;
     let other = env.resolve(&typed).await.map_err(|error| error.about(OTHER))?;
     // What cannot be opened is refused here, so that the comparison on the page stays.
@@ -30,19 +30,19 @@ async fn task(fields: &Fields, (base, placement): (Location, PathMapping), env: 
     opened.map_err(|error| error.about(OTHER))?;
     if let Some(adapter) = fields.get("adapter") {
         let adapter = env.existing(&adapter).await.map_err(|error| error.about(label::ADAPTER))?;
-        return Ok(Task::CheckMerge(MergeRequest { base, merged: other, adapter, placement }));
+        return Ok(JobTask::CheckMerge(MergeRequest { base, merged: other, adapter, placement }));
     }
     let only_changed = fields.text("only").split_whitespace().map(str::to_owned).collect();
     let depth = if fields.has("sample") { Extent::Sample } else { Extent::Full };
-    Ok(Task::Diff(DiffRequest { base, other, placement, depth, only_changed }))
+    Ok(JobTask::Diff(DiffRequest { base, other, placement, depth, only_changed }))
 }
 
 /// Without a server, going to the comparison's view is enough: the store then compares headers.
-fn start(mut task: Task, fields: &Fields, entry: &Entry, env: &Env, router: &Router) -> Result<(), SourceError> {
+fn start(mut task: JobTask, fields: &Fields, entry: &Entry, env: &Env, router: &Router) -> Result<(), SourceError> {
     let (other, adapter) = match &task {
-        Task::CheckMerge(request) => (request.merged.address(), request.adapter.address()),
-        Task::Diff(request) => (request.other.address(), String::new()),
-        Task::Verify(_) | Task::Scan(_) => Default::default(),
+        JobTask::CheckMerge(request) => (request.merged.address(), request.adapter.address()),
+        JobTask::Diff(request) => (request.other.address(), String::new()),
+        _ => Default::default(),
     };
     let view = View { tab: Tab::Diff, other, adapter, ..router.first_page().without_comparison() };
     if let Some(backend) = env.backend_for(task.places()) {
