@@ -2,6 +2,7 @@
 //! `scripts/test` installs what these need.
 
 mod claims;
+mod conversion;
 mod diff;
 mod folders;
 mod hash;

@@ -64,11 +64,13 @@ pub enum Code {
     Outlier,
     TensorAdded,
     TensorRemoved,
+    #[serde(alias = "conversion-mismatch")]
     TensorChanged,
     FormatChanged,
     Renamed,
     Tied,
     SizeExplained,
+    #[serde(alias = "setting-changed")]
     FileChanged,
     UnusedPattern,
     MergeUnchanged,

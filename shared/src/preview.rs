@@ -5,6 +5,7 @@ use crate::ids::{Side, TensorId};
 use crate::model::{Checkpoint, Ties};
 use crate::pairing::{self, Match, Pair, Pairing};
 use crate::quant::{self, Fetcher, Weight, Window};
+use crate::request::PairingOptions;
 use crate::source::{Cost, SourceError};
 use crate::tensor::{TensorView, common_tiles};
 use crate::values::{Cells, Histogram, Picture, Preview, PreviewRequest, Reduction, code_use, saturated, subtract};
@@ -165,15 +166,11 @@ fn find(checkpoint: &Checkpoint, name: &str) -> Result<Weight, SourceError> {
 
 /// The values of two weights in one layout, as `diff` would compare them.
 fn aligned(base: (&Checkpoint, &Weight), other: (&Checkpoint, &Weight)) -> Result<[TensorView; 2], String> {
-    // Only stacks are ever turned or split, and pairing all weights takes time.
-    if base.1.shape.len() == 3 || other.1.shape.len() == 3 {
-        let ties = Ties::default();
-        let pairing = Pairing::new([base.0, other.0], &ties, pairing::RULES);
-        let mut matches = pairing.pairs.iter().flat_map(|pair| match pair {
-            Pair::Matched(both) => std::slice::from_ref(both),
-            Pair::Split { parts, .. } => parts,
-            _ => &[],
-        });
+    // Pairing all weights takes time, and a matrix of one name and shape on both sides needs none.
+    if base.1.name != other.1.name || base.1.shape != other.1.shape || base.1.shape.len() == 3 {
+        let (ties, options) = (Ties::default(), PairingOptions::default());
+        let pairing = Pairing::new([base.0, other.0], &ties, &options, pairing::RULES);
+        let mut matches = pairing.pairs.iter().flat_map(Pair::matches);
         let is_it = |both: &&Match| both.base.tensor.name == base.1.name && both.other.tensor.name == other.1.name;
         if let Some(both) = matches.find(is_it).filter(|both| both.layout.is_some()) {
             return Ok([both.base.view()?, both.other.view()?]);

@@ -91,6 +91,32 @@ pub struct ScanRequest {
     pub placement: Placement,
 }
 
+/// What the user asks of the pairing of two checkpoints' weights.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PairingOptions {
+    /// Patterns for weights that are left out, on either side.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignore: Vec<String>,
+    /// Text in the base's names, and what the other side has in its place.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rename: Vec<(String, String)>,
+    /// The part of a training checkpoint to compare, such as `ema`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<String>,
+}
+
+impl PairingOptions {
+    /// Reads `OLD=NEW`.
+    pub fn parse_rename(text: &str) -> Result<(String, String), String> {
+        match text.split_once('=') {
+            Some((old, new)) => Ok((old.trim().to_owned(), new.trim().to_owned())),
+            None => Err(format!("{text:?} is not of the form OLD=NEW")),
+        }
+    }
+}
+
 /// What to compare.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DiffRequest {
@@ -117,6 +143,38 @@ pub struct MergeRequest {
     pub placement: Placement,
 }
 
+/// Which conversion to check.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ConversionRequest {
+    pub source: Location,
+    pub converted: Location,
+    /// Its root is the source's; its maps hold for both sides.
+    #[serde(flatten)]
+    pub placement: Placement,
+}
+
+impl ConversionRequest {
+    pub fn new(source: Location, converted: Location, placement: Placement) -> Self {
+        Self { source, converted, placement }
+    }
+}
+
+/// A request about two checkpoints, with how to pair their weights.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Paired<R> {
+    #[serde(flatten)]
+    pub request: R,
+    #[serde(flatten)]
+    pub pairing: PairingOptions,
+}
+
+impl<R> From<R> for Paired<R> {
+    fn from(request: R) -> Self {
+        Self { request, pairing: PairingOptions::default() }
+    }
+}
+
 /// A kind of job, named as the command that does it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -126,6 +184,7 @@ pub enum JobKind {
     Scan,
     Diff,
     CheckMerge,
+    CheckConversion,
 }
 
 impl fmt::Display for JobKind {
@@ -141,8 +200,9 @@ impl fmt::Display for JobKind {
 pub enum JobTask {
     Verify(VerifyRequest),
     Scan(ScanRequest),
-    Diff(DiffRequest),
-    CheckMerge(MergeRequest),
+    Diff(Paired<DiffRequest>),
+    CheckMerge(Paired<MergeRequest>),
+    CheckConversion(Paired<ConversionRequest>),
 }
 
 /// A task, and how to go about it. Job state holds this, so fields may be added but not changed.
@@ -171,6 +231,7 @@ impl JobTask {
             Self::Scan(_) => JobKind::Scan,
             Self::Diff(_) => JobKind::Diff,
             Self::CheckMerge(_) => JobKind::CheckMerge,
+            Self::CheckConversion(_) => JobKind::CheckConversion,
         }
     }
 
@@ -178,8 +239,9 @@ impl JobTask {
     pub fn name(&self) -> String {
         match self {
             Self::Verify(VerifyRequest { source, .. }) | Self::Scan(ScanRequest { source, .. }) => source.name(),
-            Self::Diff(DiffRequest { base, other, .. })
-            | Self::CheckMerge(MergeRequest { base, merged: other, .. }) => format!("{base} → {other}"),
+            Self::Diff(Paired { request, .. }) => format!("{} → {}", request.base, request.other),
+            Self::CheckMerge(Paired { request, .. }) => format!("{} → {}", request.base, request.merged),
+            Self::CheckConversion(Paired { request, .. }) => format!("{} → {}", request.source, request.converted),
         }
     }
 
@@ -189,11 +251,15 @@ impl JobTask {
             Self::Verify(VerifyRequest { source, placement, .. }) | Self::Scan(ScanRequest { source, placement }) => {
                 source.at_mut().into_iter().chain(placement.places()).collect()
             }
-            Self::Diff(DiffRequest { base, other, placement, .. }) => {
-                [base, other].into_iter().chain(placement.places()).collect()
+            Self::Diff(Paired { request, .. }) => {
+                [&mut request.base, &mut request.other].into_iter().chain(request.placement.places()).collect()
             }
-            Self::CheckMerge(MergeRequest { base, merged, adapter, placement }) => {
-                [base, merged, adapter].into_iter().chain(placement.places()).collect()
+            Self::CheckMerge(Paired { request, .. }) => {
+                let named = [&mut request.base, &mut request.merged, &mut request.adapter];
+                named.into_iter().chain(request.placement.places()).collect()
+            }
+            Self::CheckConversion(Paired { request, .. }) => {
+                [&mut request.source, &mut request.converted].into_iter().chain(request.placement.places()).collect()
             }
         }
     }

@@ -12,7 +12,7 @@ use super::Output;
 use super::serve::{Offer, ServerOptions};
 use crate::demo;
 
-/// Write small example checkpoints, one of them damaged, and open them in the viewer
+/// Write small example checkpoints, some of them damaged, and open them in the viewer
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  shardlens demo\n  shardlens demo --no-serve --dir examples")]
 pub struct Demo {
@@ -33,12 +33,17 @@ impl Demo {
             None => std::path::absolute(Config::from_env()?.state_dir)?.join("demo"),
         };
         let manifests = demo::write(&folder)?;
+        let model = demo::write_gguf(&folder)?;
         let place = |path: &Path| Location::Path(path.to_string_lossy().into_owned());
         let sources: Vec<Location> = manifests.iter().map(|path| place(path)).collect();
         if !self.no_serve {
             return self
                 .server
-                .serve(out, Offer::new(sources, vec![place(&folder)], Placement::default()).await?)
+                .serve(
+                    out,
+                    Offer::new([sources, vec![place(&model)]].concat(), vec![place(&folder)], Placement::default())
+                        .await?,
+                )
                 .await;
         } else if out.is_json {
             out.answer(&[], serde_json::json!({ "manifests": sources }));

@@ -1,7 +1,7 @@
-//! `shardlens diff` and `shardlens check-merge`.
+//! `shardlens diff`, `shardlens check-merge` and `shardlens check-conversion`.
 
 use anyhow::{Context, Result};
-use shardlens_shared::api::{DiffRequest, JobKind, JobTask, MergeRequest};
+use shardlens_shared::api::{ConversionRequest, DiffRequest, JobKind, JobTask, MergeRequest, Paired, PairingOptions};
 use shardlens_shared::check::Extent;
 use shardlens_shared::finding::Status;
 use shardlens_shared::source::Location;
@@ -47,6 +47,8 @@ struct Comparison {
     headers: bool,
     #[command(flatten)]
     places: Places,
+    #[command(flatten)]
+    pairing: Pairing,
 }
 
 impl Diff {
@@ -64,7 +66,12 @@ impl Arguments for Comparison {
     }
 
     fn say_more(&self) -> bool {
-        self.other.is_some() || !self.only_changed.is_empty() || self.sample || self.headers || self.places.are_given()
+        self.other.is_some()
+            || !self.only_changed.is_empty()
+            || self.sample
+            || self.headers
+            || self.places.are_given()
+            || self.pairing.is_given()
     }
 
     fn into_task(self) -> Result<JobTask> {
@@ -73,9 +80,9 @@ impl Arguments for Comparison {
             Self { headers: true, .. } => Extent::Headers,
             _ => Extent::Full,
         };
-        let Self { base, other, only_changed, places, .. } = self;
+        let Self { base, other, only_changed, places, pairing, .. } = self;
         let other = other.with_context(|| no_job(&base))?;
-        Ok(JobTask::Diff(DiffRequest { base, other, placement: places.into(), depth, only_changed }))
+        Ok(JobTask::Diff(pairing.of(DiffRequest { base, other, placement: places.into(), depth, only_changed })))
     }
 }
 
@@ -102,6 +109,8 @@ struct Merge {
     adapter: Option<Location>,
     #[command(flatten)]
     places: Places,
+    #[command(flatten)]
+    pairing: Pairing,
 }
 
 impl CheckMerge {
@@ -119,13 +128,90 @@ impl Arguments for Merge {
     }
 
     fn say_more(&self) -> bool {
-        self.merged.is_some() || self.adapter.is_some() || self.places.are_given()
+        self.merged.is_some() || self.adapter.is_some() || self.places.are_given() || self.pairing.is_given()
     }
 
     fn into_task(self) -> Result<JobTask> {
-        let Self { base, merged, adapter, places } = self;
+        let Self { base, merged, adapter, places, pairing } = self;
         let (merged, adapter) = merged.zip(adapter).with_context(|| no_job(&base))?;
-        Ok(JobTask::CheckMerge(MergeRequest { base, merged, adapter, placement: places.into() }))
+        Ok(JobTask::CheckMerge(pairing.of(MergeRequest { base, merged, adapter, placement: places.into() })))
+    }
+}
+
+const CONVERSION_EXAMPLES: &str = "\
+Examples:
+  shardlens check-conversion ./model ./model-Q4_K_M.gguf
+  shardlens check-conversion step_35000.pt ./export --part ema";
+
+/// Check that every weight of a conversion is there, and differs only as its new format explains
+#[derive(clap::Args)]
+#[command(after_help = CONVERSION_EXAMPLES)]
+pub struct CheckConversion {
+    #[command(flatten)]
+    what: Conversion,
+    #[command(flatten)]
+    job: JobOptions,
+}
+
+#[derive(clap::Args)]
+struct Conversion {
+    /// The checkpoint that was converted; --root is its
+    source: Location,
+    /// Its export, cast or quantization
+    #[arg(required_unless_present = "resume")]
+    converted: Option<Location>,
+    #[command(flatten)]
+    places: Places,
+    #[command(flatten)]
+    pairing: Pairing,
+}
+
+impl CheckConversion {
+    pub async fn run(self, out: &mut Output) -> Result<Status> {
+        self.job.run(out, self.what).await
+    }
+}
+
+impl Arguments for Conversion {
+    const KIND: JobKind = JobKind::CheckConversion;
+
+    fn first(&self) -> &Location {
+        &self.source
+    }
+
+    fn say_more(&self) -> bool {
+        self.converted.is_some() || self.places.are_given() || self.pairing.is_given()
+    }
+
+    fn into_task(self) -> Result<JobTask> {
+        let Self { source, converted, places, pairing } = self;
+        let converted = converted.with_context(|| no_job(&source))?;
+        Ok(JobTask::CheckConversion(pairing.of(ConversionRequest::new(source, converted, places.into()))))
+    }
+}
+
+#[derive(clap::Args)]
+struct Pairing {
+    /// Leave out the weights whose leading name segments match, on either side; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    ignore: Vec<String>,
+    /// The second checkpoint has NEW where the first one's names have OLD; may be repeated
+    #[arg(long, value_name = "OLD=NEW", value_parser = PairingOptions::parse_rename)]
+    rename: Vec<(String, String)>,
+    /// The part of a training checkpoint to compare, such as ema [default: its model]
+    #[arg(long, value_name = "NAME")]
+    part: Option<String>,
+}
+
+impl Pairing {
+    fn is_given(&self) -> bool {
+        !self.ignore.is_empty() || !self.rename.is_empty() || self.part.is_some()
+    }
+
+    fn of<R>(self, request: R) -> Paired<R> {
+        let mut paired = Paired::from(request);
+        (paired.pairing.ignore, paired.pairing.rename, paired.pairing.part) = (self.ignore, self.rename, self.part);
+        paired
     }
 }
 

@@ -1,7 +1,9 @@
-//! Small, real checkpoints with a manifest of each of the three kinds. The same every time.
+//! Small, real checkpoints with a manifest of each of the three kinds, and a GGUF conversion.
+//! The same every time.
 
 mod cache;
 mod conversion;
+mod gguf;
 mod merge;
 mod tensors;
 
@@ -20,6 +22,11 @@ pub fn write(folder: &Path) -> Result<Vec<PathBuf>> {
         cache::write(&folder.join("cache"))?,
         merge::write(&folder.join("merge"))?,
     ])
+}
+
+/// Writes a model and its faulty GGUF conversion under `folder`, and returns the model's folder.
+pub fn write_gguf(folder: &Path) -> Result<PathBuf> {
+    gguf::write(&std::path::absolute(folder)?.join("gguf"))
 }
 
 /// Leaves a file alone that is already right, as another server may be reading it.

@@ -1,9 +1,9 @@
-//! The jobs behind `diff` and `check-merge`.
+//! The jobs behind `diff`, `check-merge` and `check-conversion`.
 
 use std::sync::Arc;
 
-use shardlens_shared::api::{DiffRequest, MergeRequest};
-use shardlens_shared::check::{CheckpointPair, DiffCheck, LoraAdapter, MergeCheck};
+use shardlens_shared::api::{ConversionRequest, DiffRequest, MergeRequest, Paired, PairingOptions};
+use shardlens_shared::check::{CheckpointPair, ConversionCheck, DiffCheck, LoraAdapter, MergeCheck};
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::report::Report;
 use shardlens_shared::source::Location;
@@ -17,24 +17,39 @@ use crate::source::NativeSource;
 use crate::work::ResultReceiver;
 use crate::{system, values};
 
-pub async fn diff(run: &Run, request: &DiffRequest) -> Result<Report> {
-    let checkpoints = open(run, &request.base, &request.other, &request.placement).await?;
+pub async fn diff(run: &Run, Paired { request, pairing }: &Paired<DiffRequest>) -> Result<Report> {
+    let checkpoints = open(run, &request.base, &request.other, &request.placement, pairing).await?;
     let check = DiffCheck::new(&checkpoints, request.depth, &request.only_changed);
     let results = run.complete(check.units()).await?.results;
     Ok(check.report(&results, system::now()))
 }
 
-pub async fn check_merge(run: &Run, request: &MergeRequest) -> Result<Report> {
+pub async fn check_merge(run: &Run, Paired { request, pairing }: &Paired<MergeRequest>) -> Result<Report> {
     let adapter = LoraAdapter::read(&run.files, &request.adapter).await?;
-    let checkpoints = open(run, &request.base, &request.merged, &request.placement).await?;
+    let checkpoints = open(run, &request.base, &request.merged, &request.placement, pairing).await?;
     let check = MergeCheck::new(&checkpoints, &adapter);
     let results = run.complete(check.units()).await?.results;
     Ok(check.report(&results, system::now()))
 }
 
-async fn open(run: &Run, base: &Location, other: &Location, mapping: &PathMapping) -> Result<CheckpointPair> {
+pub async fn check_conversion(run: &Run, Paired { request, pairing }: &Paired<ConversionRequest>) -> Result<Report> {
+    let checkpoints = open(run, &request.source, &request.converted, &request.placement, pairing).await?;
+    let check = ConversionCheck::new(&checkpoints);
+    let results = run.complete(check.units()).await?.results;
+    Ok(check.report(&run.files, &results, system::now()).await)
+}
+
+async fn open(
+    run: &Run,
+    base: &Location,
+    other: &Location,
+    mapping: &PathMapping,
+    pairing: &PairingOptions,
+) -> Result<CheckpointPair> {
     let [base, other] = [base, other].map(|at| Input::At(at.clone()));
-    Ok(CheckpointPair::open(&run.files, &base, &other, mapping, run.on_header()).await?)
+    let mut checkpoints = CheckpointPair::open(&run.files, &base, &other, mapping, run.on_header()).await?;
+    checkpoints.options = pairing.clone();
+    Ok(checkpoints)
 }
 
 impl Unit for CompareUnit {

@@ -155,6 +155,7 @@ impl Run {
             JobTask::Scan(request) => scan::run(self, request).await?,
             JobTask::Diff(request) => compare::diff(self, request).await?,
             JobTask::CheckMerge(request) => compare::check_merge(self, request).await?,
+            JobTask::CheckConversion(request) => compare::check_conversion(self, request).await?,
             other => return Err(Error::Internal(format!("this engine cannot run a {}", other.kind()))),
         };
         report.verdict.add(self.findings.take());

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use shardlens_shared::api::{JobInfo, JobTask};
+use shardlens_shared::api::{JobInfo, JobTask, Paired};
 use shardlens_shared::checkpoint::{Document, Input};
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::SourceError;
@@ -74,16 +74,21 @@ async fn view_of_job(backend: Option<Backend>, id: String) -> Result<View, Sourc
     let view = match job.task.ok_or_else(no_such_job)? {
         JobTask::Verify(request) => view_of_input(&request.source)?.placed(&request.placement),
         JobTask::Scan(request) => View { tab: Tab::Scan, ..view_of_input(&request.source)?.placed(&request.placement) },
-        JobTask::Diff(request) => View {
+        JobTask::Diff(Paired { request, .. }) => View {
             tab: Tab::Diff,
             other: request.other.address(),
             ..View::of_source(request.base.address()).placed(&request.placement)
         },
-        JobTask::CheckMerge(request) => View {
+        JobTask::CheckMerge(Paired { request, .. }) => View {
             tab: Tab::Diff,
             other: request.merged.address(),
             adapter: request.adapter.address(),
             ..View::of_source(request.base.address()).placed(&request.placement)
+        },
+        JobTask::CheckConversion(Paired { request, .. }) => View {
+            tab: Tab::Diff,
+            other: request.converted.address(),
+            ..View::of_source(request.source.address()).placed(&request.placement)
         },
         other => return Err(SourceError::other(format!("this page cannot show a {}", other.kind()))),
     };

@@ -12,8 +12,7 @@ use crate::router::use_router;
 fn pictures_of(report: &Report, row: usize, here: &View) -> Option<View> {
     match &report.details {
         Details::Scan(scan) => Some(View { tab: Tab::Scan, tensor: scan.tensors[row].name.clone(), ..here.clone() }),
-        Details::Diff(diff) | Details::CheckMerge(diff) => pictures_of_pair(diff, &diff.tensors[row], here),
-        _ => None,
+        details => details.comparison().and_then(|diff| pictures_of_pair(diff, &diff.tensors[row], here)),
     }
 }
 

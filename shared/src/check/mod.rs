@@ -4,6 +4,7 @@
 //! else does those units wherever suits them, and the check turns their results into a report.
 
 mod compare;
+mod conversion;
 mod diff;
 mod files;
 mod headers;
@@ -17,6 +18,7 @@ mod unused;
 mod verify;
 
 pub use compare::CheckpointPair;
+pub use conversion::ConversionCheck;
 pub use diff::DiffCheck;
 pub(crate) use headers::explain_absence;
 pub use merge::{LoraAdapter, MergeCheck};

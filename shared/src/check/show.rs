@@ -75,7 +75,7 @@ impl<'a> ShowCheck<'a> {
 fn verdict(manifest: &Manifest, unused: &[UnusedClaim]) -> Verdict {
     let mut inventory = Inventory::default();
     for claim in &manifest.files {
-        let id = inventory.list_claim(claim.label());
+        let id = inventory.list_claim();
         inventory.record(id, claim.unusable.first().cloned().map_or(State::Passed, State::NotChecked));
     }
     record_totals(&mut inventory, manifest);
@@ -84,14 +84,14 @@ fn verdict(manifest: &Manifest, unused: &[UnusedClaim]) -> Verdict {
     inventory.finish(CheckDepth::Manifest, findings)
 }
 
-pub(super) fn record_totals<'a>(inventory: &mut Inventory<'a>, manifest: &'a Manifest) {
+pub(super) fn record_totals(inventory: &mut Inventory, manifest: &Manifest) {
     for total in &manifest.totals {
         let state = match (total.agrees(), total.binding) {
             (true, _) => State::Passed,
             (false, true) => State::Failed,
             (false, false) => State::Excluded("it may describe something other than the list".to_owned()),
         };
-        let id = inventory.list_claim(total.field.as_str());
+        let id = inventory.list_claim();
         inventory.record(id, state);
     }
 }

@@ -21,7 +21,7 @@ pub(super) fn record(inventory: &mut Inventory, claims: &[UnusedClaim], ignores_
             State::NotChecked(reason)
         };
         for _ in 0..claim.count {
-            let id = inventory.list_claim(claim.field.clone());
+            let id = inventory.list_claim();
             inventory.record(id, state.clone());
         }
     }

@@ -135,7 +135,7 @@ impl VerifyCheck {
     }
 
     /// Lists and records the size, the count and each digest that is claimed of one file.
-    fn record_claims<'a>(&self, inventory: &mut Inventory<'a>, entry: &'a Entry, checked: &CheckedFile) {
+    fn record_claims(&self, inventory: &mut Inventory, entry: &Entry, checked: &CheckedFile) {
         let claim = &entry.claim;
         let size = claim.size.map(|_| Aspect::Size);
         let count = claim.count.map(|_| Aspect::Count);
@@ -149,7 +149,7 @@ impl VerifyCheck {
         };
         let usable = size.into_iter().chain(count).chain(digests).map(state_of);
         for state in usable.chain(claim.unusable.iter().cloned().map(State::NotChecked)) {
-            let id = inventory.list_claim(entry.name.as_str());
+            let id = inventory.list_claim();
             inventory.record(id, state);
         }
     }

@@ -104,7 +104,7 @@ impl Sides {
         placement: &Placement,
         progress: impl Fn(&Sighted, usize, usize),
     ) -> Result<Self, SourceError> {
-        let CheckpointPair { base, other, ties, settings } =
+        let CheckpointPair { base, other, ties, settings, .. } =
             CheckpointPair::open(source, base, other, placement, progress).await?;
         Ok(Self { base: base.into(), other: other.into(), ties, settings })
     }
@@ -113,6 +113,8 @@ impl Sides {
         CheckpointPair {
             base: self.base.successor(),
             other: self.other.successor(),
+            options: Default::default(),
+            declares_transforms: false,
             ties: self.ties.clone(),
             settings: self.settings.clone(),
         }

@@ -9,7 +9,8 @@ use crate::family::Map;
 use crate::finding::{Code, Finding, Status, convert};
 use crate::manifest::Manifest;
 use crate::report::{
-    self, Compared, Counts, Details, DiffDetails, FileResult, ScanDetails, Scanned, SizeMeaning, Sizes, VerifyDetails,
+    self, Compared, ConversionDetails, Counts, Details, DiffDetails, FileResult, ScanDetails, Scanned, SizeMeaning,
+    Sizes, VerifyDetails,
 };
 use crate::request::{Depth, Extent, JobKind};
 use crate::table::Table;
@@ -123,7 +124,9 @@ impl From<report::Report> for Report {
             Details::Scan(ScanDetails { source, device, values, tensors }) => {
                 Self::Scan(ScanReport { status, findings, source, checked_at, version, device, values, tensors })
             }
-            Details::Diff(details) | Details::CheckMerge(details) => {
+            Details::Diff(details)
+            | Details::CheckMerge(details)
+            | Details::CheckConversion(ConversionDetails { comparison: details, .. }) => {
                 let DiffDetails { summary, base, other, adapter, depth, counts, sizes, tensors } = details;
                 wrap_comparison(DiffReport {
                     status,

@@ -63,8 +63,8 @@ impl From<Task> for JobTask {
         match task {
             Task::Verify(request) => Self::Verify(request),
             Task::Scan(request) => Self::Scan(request),
-            Task::Diff(request) => Self::Diff(request),
-            Task::CheckMerge(request) => Self::CheckMerge(request),
+            Task::Diff(request) => Self::Diff(request.into()),
+            Task::CheckMerge(request) => Self::CheckMerge(request.into()),
         }
     }
 }

@@ -4,6 +4,7 @@ mod archives;
 mod distributed;
 mod placed;
 mod ranks;
+mod settings;
 mod tensor;
 mod ties;
 mod unread;
@@ -13,6 +14,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 pub(crate) use archives::Archives;
+pub(crate) use settings::Settings;
 pub(crate) use tensor::TensorRef;
 pub(crate) use ties::{Tie, Ties, is_embedding, is_head};
 pub(crate) use unread::UnreadFile;

@@ -3,6 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::expert_stacks::{Storage, expert_storage};
+use super::moved_modules::MOVED;
 use super::{Match, Operand, Pair, Pairing};
 use crate::family;
 use crate::ids::Side;
@@ -31,8 +32,8 @@ pub struct ExpertWeights<'a> {
 impl<'a> ExpertWeights<'a> {
     /// Looks up `{module}.{expert}.{part}.weight` for each of `parts`, from expert zero on.
     pub fn find(module: &str, parts: &[&str], look_up: impl Fn(&str) -> Option<TensorRef<'a>>) -> Option<Self> {
-        // Transformers renames Mixtral's blocks when it fuses them.
-        let modules = [module.to_owned(), module.replace(".mlp.", ".block_sparse_moe.")];
+        let earlier_names = MOVED.map(|(earlier, later)| module.replace(later, earlier));
+        let modules = [&[module.to_owned()][..], &earlier_names].concat();
         let weight = |expert: usize, part: &str| {
             modules.iter().find_map(|module| look_up(&format!("{module}.{expert}.{part}.weight")))
         };
@@ -69,23 +70,14 @@ pub fn apply(pairing: &mut Pairing) {
         let by_name: HashMap<&str, TensorRef> = opposite.iter().map(|&tensor| (tensor.name(), tensor)).collect();
         for whole in pairing.unpaired(side) {
             if expert_storage(whole.name()) == Some(Storage::Stacked)
-                && let Some(parts) = names_opposite(pairing, whole).iter().find_map(|name| split(whole, name, &by_name))
+                && let Some(matches) =
+                    pairing.names_opposite(whole).iter().find_map(|name| split(whole, name, &by_name))
             {
-                pairing.add(Pair::Split { whole, parts, doubt: DOUBT });
+                pairing.add(Pair::Group { matches, doubt: Some(DOUBT) });
             }
         }
     }
     set_aside_the_rest(pairing);
-}
-
-/// What the opposite side would call `tensor`: its own name, or that under any rename.
-fn names_opposite(pairing: &Pairing, tensor: TensorRef) -> Vec<String> {
-    let mut names = vec![tensor.name().to_owned()];
-    for rename in &pairing.renames {
-        let (from, to) = if tensor.id.side == Side::Base { (rename.old, rename.new) } else { (rename.new, rename.old) };
-        names.extend(tensor.name().strip_prefix(from).map(|rest| format!("{to}{rest}")));
-    }
-    names
 }
 
 /// Matches each part of `whole` with a weight of the `opposite` side, which would call it `name`.

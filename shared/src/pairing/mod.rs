@@ -6,32 +6,51 @@
 
 mod expert_stacks;
 mod fused_experts;
+mod fused_projections;
+mod gguf;
+mod ignored;
+mod moved_modules;
 mod prefix;
+mod renamed;
 mod same_name;
 mod spare_copies;
 mod tied;
+mod training_state;
 mod unreadable;
-pub mod unused_buffers;
+mod unused_buffers;
 
 pub use fused_experts::{ExpertWeights, FUSED_PARTS};
 pub use prefix::{Rename, prefix_splits};
 
 use crate::ids::Side;
 use crate::model::{Checkpoint, TensorRef, Ties};
+use crate::request::PairingOptions;
 use crate::tensor::{Step, TensorView};
+use crate::verdict::Finding;
 
 pub type Rule = fn(&mut Pairing);
 
 /// The rules of `diff`, in order. To add one, write its `apply` and list it here.
 pub const RULES: &[Rule] = &[
+    ignored::apply,
+    training_state::apply,
+    renamed::apply,
     same_name::apply,
     spare_copies::apply,
+    gguf::apply,
     prefix::apply,
+    moved_modules::apply,
     expert_stacks::apply,
     fused_experts::apply,
+    fused_projections::apply,
     unreadable::apply,
     tied::apply,
 ];
+
+/// The rules for a checkpoint that a library has loaded and saved again, which drops what it ignores.
+pub fn rules_after_loading() -> Vec<Rule> {
+    [RULES, &[unused_buffers::apply]].concat()
+}
 
 /// A weight, or a part of it, in the layout in which it is compared.
 #[derive(Clone)]
@@ -71,14 +90,16 @@ pub struct Match<'a> {
     pub other: Operand<'a>,
     /// How their layouts differ, if they do.
     pub layout: Option<&'static str>,
+    /// A converter that is not known may have changed the weight on purpose.
+    pub may_be_transformed: bool,
 }
 
 impl<'a> Match<'a> {
     /// `a` and `b` are of opposite sides, in either order.
-    fn new(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) -> Self {
+    pub fn new(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) -> Self {
         let (a, b) = (a.into(), b.into());
         let (base, other) = if a.tensor.id.side == Side::Base { (a, b) } else { (b, a) };
-        Self { base, other, layout: None }
+        Self { base, other, layout: None, may_be_transformed: false }
     }
 
     pub fn operand(&self, side: Side) -> &Operand<'a> {
@@ -91,28 +112,49 @@ impl<'a> Match<'a> {
 pub enum Pair<'a> {
     /// The same weight on both sides, so that any difference is a change.
     Matched(Match<'a>),
-    /// A guess that the `whole` weight is stored in `parts` on the opposite side, which cover all of it.
-    Split { whole: TensorRef<'a>, parts: Vec<Match<'a>>, doubt: &'static str },
+    /// Weights that one side fuses or stacks and the other does not. The matches cover all of each.
+    /// With a `doubt`, the layout is a guess that values have to prove.
+    Group { matches: Vec<Match<'a>>, doubt: Option<&'static str> },
     /// A guess that `copy`, which the opposite side lacks, only repeats `twin`, which it has. With a
     /// `doubt`, not even equal values prove that the opposite side can do without it.
     Tied { copy: TensorRef<'a>, twin: TensorRef<'a>, doubt: Option<String> },
     /// The opposite side may hold it in a way that is not compared, for this reason.
     Unsure(TensorRef<'a>, String),
     /// It is out of scope, for this reason.
-    Excluded(TensorRef<'a>, &'static str),
+    Excluded(TensorRef<'a>, String),
     /// The opposite side lacks it.
     Lone(TensorRef<'a>),
 }
 
 impl<'a> Pair<'a> {
+    /// The comparisons between the two sides that it calls for.
+    pub fn matches(&self) -> &[Match<'a>] {
+        match self {
+            Self::Matched(both) => std::slice::from_ref(both),
+            Self::Group { matches, .. } => matches,
+            _ => &[],
+        }
+    }
+
+    /// Whether no value of a group's weights is left out of its matches.
+    fn is_covered(&self) -> bool {
+        let Self::Group { matches, .. } = self else { return true };
+        let mut shares: foldhash::HashMap<_, f64> = Default::default();
+        for operand in matches.iter().flat_map(|both| [&both.base, &both.other]) {
+            *shares.entry(operand.tensor.id).or_default() += operand.share();
+        }
+        shares.values().all(|share| (share - 1.0).abs() < 1e-9)
+    }
+
     /// The weights that it accounts for, those of the base first.
     pub fn tensors(&self) -> Vec<TensorRef<'a>> {
         match self {
             Self::Matched(both) => vec![both.base.tensor, both.other.tensor],
-            Self::Split { whole, parts, .. } => {
-                let opposite = whole.id.side.opposite();
-                let mut tensors: Vec<_> = parts.iter().map(|part| part.operand(opposite).tensor).collect();
-                tensors.insert(if opposite == Side::Base { tensors.len() } else { 0 }, *whole);
+            Self::Group { matches, .. } => {
+                let of_side = |side| matches.iter().map(move |both| both.operand(side).tensor);
+                let mut tensors: Vec<_> = Side::BOTH.into_iter().flat_map(of_side).collect();
+                tensors.sort_by_key(|tensor| tensor.id);
+                tensors.dedup_by_key(|tensor| tensor.id);
                 tensors
             }
             Self::Tied { copy: tensor, .. }
@@ -129,6 +171,9 @@ pub struct Pairing<'a> {
     /// Each weight of either side is in exactly one of these, once all rules are done.
     pub pairs: Vec<Pair<'a>>,
     pub renames: Vec<Rename<'a>>,
+    /// What the user's options did, or failed to do.
+    pub findings: Vec<Finding>,
+    options: &'a PairingOptions,
     sides: [&'a Checkpoint; 2],
     ties: &'a Ties,
     /// For each side, which of its weights are in a pair.
@@ -136,9 +181,10 @@ pub struct Pairing<'a> {
 }
 
 impl<'a> Pairing<'a> {
-    pub fn new(sides: [&'a Checkpoint; 2], ties: &'a Ties, rules: &[Rule]) -> Self {
+    pub fn new(sides: [&'a Checkpoint; 2], ties: &'a Ties, options: &'a PairingOptions, rules: &[Rule]) -> Self {
         let is_paired = sides.map(|checkpoint| vec![false; checkpoint.weights.all.len()]);
-        let mut pairing = Self { pairs: Vec::new(), renames: Vec::new(), sides, ties, is_paired };
+        let mut pairing =
+            Self { pairs: Vec::new(), renames: Vec::new(), findings: Vec::new(), options, sides, ties, is_paired };
         for rule in rules {
             rule(&mut pairing);
         }
@@ -166,10 +212,10 @@ impl<'a> Pairing<'a> {
         self.pairs.iter().filter_map(|pair| if let Pair::Matched(both) = pair { Some(both) } else { None })
     }
 
-    /// Takes the weights of `pair`, unless one of them is taken already.
+    /// Takes the weights of `pair`, unless one of them is taken already, or only partly compared.
     fn add(&mut self, pair: Pair<'a>) -> bool {
         let tensors = pair.tensors();
-        let is_free = tensors.iter().all(|&tensor| self.is_unpaired(tensor));
+        let is_free = tensors.iter().all(|&tensor| self.is_unpaired(tensor)) && pair.is_covered();
         if is_free {
             for tensor in tensors {
                 self.is_paired[tensor.id.side as usize][tensor.id.index] = true;

@@ -20,6 +20,18 @@ pub struct Rename<'a> {
     pub count: usize,
 }
 
+impl Pairing<'_> {
+    /// What the opposite side would call `tensor`: its own name, or that under any rename.
+    pub(super) fn names_opposite(&self, tensor: TensorRef) -> Vec<String> {
+        let mut names = vec![tensor.name().to_owned()];
+        for &Rename { old, new, .. } in &self.renames {
+            let (from, to) = if tensor.id.side == Side::Base { (old, new) } else { (new, old) };
+            names.extend(tensor.name().strip_prefix(from).map(|rest| format!("{to}{rest}")));
+        }
+        names
+    }
+}
+
 /// Every way to split `name` between segments into a prefix without numbers and the rest.
 pub fn prefix_splits(name: &str) -> impl Iterator<Item = (&str, &str)> {
     let after_separators = name.match_indices(['.', '/', ':']).map(|(at, _)| at + 1);

@@ -30,7 +30,8 @@ pub fn apply(pairing: &mut Pairing) {
                     format!("loaders may take this model or {}, which is the one compared", models[*first].model.name);
                 tensors().for_each(|tensor| _ = pairing.add(Pair::Unsure(tensor, doubt.clone())));
             } else if models.iter().any(|original| is_copy(checkpoint, model, original)) {
-                tensors().for_each(|tensor| _ = pairing.add(Pair::Excluded(tensor, COPY)));
+                let reason = format!("{COPY}, {}", model.file_name());
+                tensors().for_each(|tensor| _ = pairing.add(Pair::Excluded(tensor, reason.clone())));
             }
         }
     }

@@ -13,7 +13,7 @@ pub fn apply(pairing: &mut Pairing) {
     for side in Side::BOTH {
         for tensor in pairing.unpaired(side) {
             if is_unused(tensor) {
-                pairing.add(Pair::Excluded(tensor, UNUSED));
+                pairing.add(Pair::Excluded(tensor, UNUSED.to_owned()));
             } else if let Some(twin) = shared_embedding(pairing, tensor) {
                 pairing.add(Pair::Tied { copy: tensor, twin, doubt: None });
             }

@@ -1,5 +1,6 @@
 //! The result of any job: a verdict, and a row for each file or weight.
 
+mod conversion;
 mod diff;
 mod scan;
 mod verify;
@@ -7,6 +8,7 @@ mod verify;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use conversion::{Cause, ConversionDetails, WrongWeight};
 pub use diff::{Change, Compared, Counts, DiffDetails, Form, Metrics, Sizes};
 pub use scan::{ScanDetails, Scanned};
 pub(crate) use verify::results_for;
@@ -39,6 +41,30 @@ pub enum Details {
     Scan(ScanDetails),
     Diff(DiffDetails),
     CheckMerge(DiffDetails),
+    CheckConversion(ConversionDetails),
+}
+
+/// The three kinds of row that reports have.
+pub(crate) enum Rows<'a> {
+    Verified(&'a VerifyDetails),
+    Scanned(&'a ScanDetails),
+    Compared(&'a DiffDetails),
+}
+
+impl Details {
+    pub(crate) fn rows(&self) -> Rows<'_> {
+        match self {
+            Self::Verify(details) => Rows::Verified(details),
+            Self::Scan(details) => Rows::Scanned(details),
+            Self::Diff(details) | Self::CheckMerge(details) => Rows::Compared(details),
+            Self::CheckConversion(details) => Rows::Compared(&details.comparison),
+        }
+    }
+
+    /// What every check of two checkpoints has.
+    pub fn comparison(&self) -> Option<&DiffDetails> {
+        if let Rows::Compared(details) = self.rows() { Some(details) } else { None }
+    }
 }
 
 impl Report {
@@ -52,6 +78,7 @@ impl Report {
             Details::Scan(_) => JobKind::Scan,
             Details::Diff(_) => JobKind::Diff,
             Details::CheckMerge(_) => JobKind::CheckMerge,
+            Details::CheckConversion(_) => JobKind::CheckConversion,
         }
     }
 
@@ -65,17 +92,17 @@ impl Report {
 
     /// The source that was checked; in a comparison, its base.
     fn source(&self) -> &str {
-        match &self.details {
-            Details::Verify(VerifyDetails { source, .. }) | Details::Scan(ScanDetails { source, .. }) => source,
-            Details::Diff(details) | Details::CheckMerge(details) => &details.base,
+        match self.details.rows() {
+            Rows::Verified(VerifyDetails { source, .. }) | Rows::Scanned(ScanDetails { source, .. }) => source,
+            Rows::Compared(details) => &details.base,
         }
     }
 
     /// What it is about.
     pub fn name(&self) -> String {
-        match &self.details {
-            Details::Diff(details) | Details::CheckMerge(details) => format!("{} → {}", details.base, details.other),
-            Details::Verify(_) | Details::Scan(_) => self.source().to_owned(),
+        match self.details.rows() {
+            Rows::Compared(details) => format!("{} → {}", details.base, details.other),
+            Rows::Verified(_) | Rows::Scanned(_) => self.source().to_owned(),
         }
     }
 
@@ -98,21 +125,21 @@ impl Report {
 
     /// The verdict in a sentence.
     pub fn summary(&self) -> String {
-        match &self.details {
-            Details::Verify(details) => details.summary(),
-            Details::Scan(details) => details.summary(),
-            Details::Diff(details) | Details::CheckMerge(details) => details.summary.clone(),
+        match self.details.rows() {
+            Rows::Verified(details) => details.summary(),
+            Rows::Scanned(details) => details.summary(),
+            Rows::Compared(details) => details.summary.clone(),
         }
     }
 
     /// When, by which release and to what depth it was checked.
     pub fn provenance(&self) -> String {
-        let depth = match (self.verdict.coverage(), &self.details) {
+        let depth = match (self.verdict.coverage(), self.details.rows()) {
             (Some(coverage), _) => coverage.depth.to_string(),
             // Version 1 reports have only the depth that was asked for.
-            (None, Details::Verify(details)) => format!("depth: {}", details.depth),
-            (None, Details::Scan(_)) => CheckDepth::Values.to_string(),
-            (None, Details::Diff(details) | Details::CheckMerge(details)) => details.depth.to_string(),
+            (None, Rows::Verified(details)) => format!("depth: {}", details.depth),
+            (None, Rows::Scanned(_)) => CheckDepth::Values.to_string(),
+            (None, Rows::Compared(details)) => details.depth.to_string(),
         };
         format!("Checked {} by Shardlens {} ({depth}).", self.checked_at, self.version)
     }

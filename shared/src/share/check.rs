@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::check::ShowCheck;
 use crate::checkpoint::Document;
 use crate::ids::{Side, TensorId};
-use crate::report::{Details, Report};
+use crate::report::{Report, Rows};
 use crate::request::{Depth, Extent, JobKind};
 use crate::tone::Tone;
 use crate::values::Preview;
@@ -21,6 +21,7 @@ pub enum CheckKind {
     Scan,
     Diff,
     CheckMerge,
+    CheckConversion,
     Preview,
     Headers,
     Manifest,
@@ -33,6 +34,7 @@ impl CheckKind {
             Self::Scan => "Scan",
             Self::Diff => "Comparison",
             Self::CheckMerge => "Merge check",
+            Self::CheckConversion => "Conversion check",
             Self::Preview => "Preview",
             Self::Headers => "Headers",
             Self::Manifest => "Manifest",
@@ -40,7 +42,7 @@ impl CheckKind {
     }
 
     pub fn is_comparison(self) -> bool {
-        matches!(self, Self::Diff | Self::CheckMerge)
+        matches!(self, Self::Diff | Self::CheckMerge | Self::CheckConversion)
     }
 }
 
@@ -51,6 +53,7 @@ impl From<JobKind> for CheckKind {
             JobKind::Scan => Self::Scan,
             JobKind::Diff => Self::Diff,
             JobKind::CheckMerge => Self::CheckMerge,
+            JobKind::CheckConversion => Self::CheckConversion,
         }
     }
 }
@@ -103,11 +106,11 @@ impl Check {
 
     pub(super) fn of_report(report: &Report) -> Self {
         // A version 1 report has no coverage, but says which depth was asked for.
-        let asked_for = match &report.details {
-            Details::Verify(details) if details.depth == Depth::Hash => CheckDepth::Digests,
-            Details::Verify(_) => CheckDepth::Headers,
-            Details::Scan(_) => CheckDepth::Values,
-            Details::Diff(details) | Details::CheckMerge(details) => match details.depth {
+        let asked_for = match report.details.rows() {
+            Rows::Verified(details) if details.depth == Depth::Hash => CheckDepth::Digests,
+            Rows::Verified(_) => CheckDepth::Headers,
+            Rows::Scanned(_) => CheckDepth::Values,
+            Rows::Compared(details) => match details.depth {
                 Extent::Headers => CheckDepth::Headers,
                 Extent::Sample => CheckDepth::SampledValues,
                 Extent::Full => CheckDepth::Values,

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::{Table, Tone};
 use crate::human::natural_order;
-use crate::report::{Change, Compared, Details, Report, Scanned};
+use crate::report::{Change, Compared, Report, Rows, Scanned};
 use crate::request::JobKind;
 
 /// Sorts positions, and keeps the order of ties. One copy of the sort serves all callers, which
@@ -37,7 +37,7 @@ pub fn sort_keys(kind: JobKind) -> Vec<&'static str> {
     let measures = match kind {
         JobKind::Verify => return Vec::new(),
         JobKind::Scan => SCAN_MEASURES.map(|(name, _)| name).to_vec(),
-        JobKind::Diff | JobKind::CheckMerge => DIFF_MEASURES.map(|(name, _)| name).to_vec(),
+        JobKind::Diff | JobKind::CheckMerge | JobKind::CheckConversion => DIFF_MEASURES.map(|(name, _)| name).to_vec(),
     };
     ["worst", "name"].into_iter().chain(measures).collect()
 }
@@ -96,21 +96,19 @@ fn ranked<T: Ranked>(tensors: &[T], measures: &[Measure<T>], key: &str) -> Vec<u
 impl Report {
     /// The rows of its [`Report::table`], in the order that one of its [`sort_keys`] names.
     pub fn ranked_rows(&self, key: &str) -> Vec<usize> {
-        match &self.details {
-            Details::Verify(details) => (0..details.files.len()).collect(),
-            Details::Scan(details) => ranked(&details.tensors, &SCAN_MEASURES, key),
-            Details::Diff(details) | Details::CheckMerge(details) => ranked(&details.tensors, &DIFF_MEASURES, key),
+        match self.details.rows() {
+            Rows::Verified(details) => (0..details.files.len()).collect(),
+            Rows::Scanned(details) => ranked(&details.tensors, &SCAN_MEASURES, key),
+            Rows::Compared(details) => ranked(&details.tensors, &DIFF_MEASURES, key),
         }
     }
 
     /// At most `count` rows, the worst first. A tensor that is as it was is never among the worst.
     pub fn worst_rows(&self, count: usize) -> Vec<usize> {
-        let is_telling = |&row: &usize| match &self.details {
-            Details::Verify(_) => false,
-            Details::Scan(_) => true,
-            Details::Diff(details) | Details::CheckMerge(details) => {
-                details.tensors[row].badness() > (Tone::Neutral, 0.0)
-            }
+        let is_telling = |&row: &usize| match self.details.rows() {
+            Rows::Verified(_) => false,
+            Rows::Scanned(_) => true,
+            Rows::Compared(details) => details.tensors[row].badness() > (Tone::Neutral, 0.0),
         };
         self.ranked_rows("worst").into_iter().filter(is_telling).take(count).collect()
     }

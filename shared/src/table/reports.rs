@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::{Cell, Table, Tone};
 use crate::family::{self, Map};
 use crate::human;
-use crate::report::{Change, Compared, Counts, Details, FileResult, Metrics, Outcome, Report, Scanned};
+use crate::report::{Change, Compared, Counts, FileResult, Metrics, Outcome, Report, Rows, Scanned};
 
 /// Up to this many changed tensors are always marked on a map.
 const FEW_FAULTS: usize = 8;
@@ -13,21 +13,19 @@ const FEW_FAULTS: usize = 8;
 impl Report {
     /// A row for each file or tensor.
     pub fn table(&self) -> Table {
-        match &self.details {
-            Details::Verify(details) => verified_files(&details.files),
-            Details::Scan(details) => scanned_tensors(&details.tensors),
-            Details::Diff(details) | Details::CheckMerge(details) => compared_tensors(&details.tensors),
+        match self.details.rows() {
+            Rows::Verified(details) => verified_files(&details.files),
+            Rows::Scanned(details) => scanned_tensors(&details.tensors),
+            Rows::Compared(details) => compared_tensors(&details.tensors),
         }
     }
 
     /// For reports on tensors, a row for each family, and their map by layer.
     pub fn families(&self) -> Option<(Table, Map)> {
-        match &self.details {
-            Details::Verify(_) => None,
-            Details::Scan(details) => Some((scanned_families(&details.tensors), scan_map(&details.tensors))),
-            Details::Diff(details) | Details::CheckMerge(details) => {
-                Some((compared_families(&details.tensors), error_map(&details.tensors)))
-            }
+        match self.details.rows() {
+            Rows::Verified(_) => None,
+            Rows::Scanned(details) => Some((scanned_families(&details.tensors), scan_map(&details.tensors))),
+            Rows::Compared(details) => Some((compared_families(&details.tensors), error_map(&details.tensors))),
         }
     }
 }

@@ -22,7 +22,7 @@ pub use reader::{ViewReader, common_tiles};
 pub use step::Step;
 
 use self::blocks::BlockMatrix;
-use self::chunk::Chunk;
+use self::chunk::{Chunk, Offset};
 use self::encoding::Encoding;
 use crate::human;
 use crate::quant::{Part, Recipe, Window, matrix};
@@ -208,7 +208,7 @@ impl TensorView {
 
     /// If it lies at even steps in one stored matrix: that matrix, the row and column of its first
     /// element, and the rows and columns that a step along each axis moves.
-    pub(crate) fn even_steps(&self) -> Option<(&Recipe, [u64; 2], Vec<[u64; 2]>)> {
+    pub(crate) fn even_steps(&self) -> Option<(&Recipe, Offset, Vec<Offset>)> {
         let Content::Gathered(chunks) = &self.0.content else { return None };
         let [chunk] = &chunks[..] else { return None };
         let Encoding::Recipe(recipe) = &*chunk.encoding else { return None };

@@ -70,6 +70,8 @@ pub enum Code {
     AmbiguousModel,
     AssumedDtype,
     PickleImports,
+    SettingChanged,
+    ConversionMismatch,
     Strict,
     Failed,
 }

@@ -98,7 +98,8 @@ pub struct Skipped {
     pub kind: ItemKind,
     pub reason: String,
     pub count: u64,
-    /// The first few.
+    /// The first few files or weights.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub names: Vec<String>,
 }
 

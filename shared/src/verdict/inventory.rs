@@ -1,6 +1,5 @@
 //! The list of all that a check must account for.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
@@ -65,7 +64,7 @@ impl State {
 }
 
 struct Entry<'a> {
-    name: Cow<'a, str>,
+    name: &'a str,
     /// `None` until the check records it.
     state: Option<State>,
     /// It was judged together with another item, which stands for both in the counts.
@@ -80,8 +79,8 @@ pub struct Inventory<'a> {
 }
 
 impl<'a> Entry<'a> {
-    fn new(name: impl Into<Cow<'a, str>>) -> Self {
-        Self { name: name.into(), state: None, is_counted_elsewhere: false }
+    fn new(name: &'a str) -> Self {
+        Self { name, state: None, is_counted_elsewhere: false }
     }
 }
 
@@ -96,8 +95,8 @@ impl<'a> Inventory<'a> {
         self.files.insert(side, names.map(Entry::new).collect());
     }
 
-    pub fn list_claim(&mut self, name: impl Into<Cow<'a, str>>) -> ClaimId {
-        self.claims.push(Entry::new(name));
+    pub fn list_claim(&mut self) -> ClaimId {
+        self.claims.push(Entry::new(""));
         ClaimId(self.claims.len() - 1)
     }
 
@@ -165,15 +164,15 @@ impl<'a> Inventory<'a> {
                 Some(State::Failed) => tally.failed += 1,
                 Some(State::Excluded(reason)) => {
                     tally.excluded += 1;
-                    excluded.add(kind, reason, &entry.name);
+                    excluded.add(kind, reason, entry.name);
                 }
                 Some(State::NotChecked(reason)) => {
                     tally.not_checked += 1;
-                    not_checked.add(kind, reason, &entry.name);
+                    not_checked.add(kind, reason, entry.name);
                 }
                 None => {
                     tally.not_checked += 1;
-                    not_checked.add(kind, FORGOTTEN, &entry.name);
+                    not_checked.add(kind, FORGOTTEN, entry.name);
                 }
             }
         }
@@ -190,7 +189,8 @@ impl<'a> Reasons<'a> {
         let new = || Skipped { kind, reason: reason.to_owned(), count: 0, names: Vec::new() };
         let skipped = self.0.entry((kind, reason)).or_insert_with(new);
         skipped.count += 1;
-        if skipped.names.len() < MOST_NAMES {
+        // A claim has no name of its own, and the finding about its file or field has that one.
+        if kind != ItemKind::Claim && skipped.names.len() < MOST_NAMES {
             skipped.names.push(name.to_owned());
         }
     }
@@ -202,11 +202,9 @@ impl<'a> Reasons<'a> {
 
 /// `2 files excluded (a.h5, b.onnx): the reason`.
 fn describe(skipped: &Skipped, what: &str) -> String {
-    let mut names = skipped.names.join(", ");
-    if skipped.count > skipped.names.len() as u64 {
-        names += ", …";
-    }
-    format!("{} {what} ({names}): {}", human::count(skipped.count, skipped.kind.noun()), skipped.reason)
+    let more = if skipped.count > skipped.names.len() as u64 { ", …" } else { "" };
+    let names = if skipped.names.is_empty() { String::new() } else { format!(" ({}{more})", skipped.names.join(", ")) };
+    format!("{} {what}{names}: {}", human::count(skipped.count, skipped.kind.noun()), skipped.reason)
 }
 
 #[cfg(test)]

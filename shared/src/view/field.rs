@@ -40,7 +40,7 @@ impl Tab {
     pub fn shows(self, kind: JobKind) -> bool {
         match kind {
             JobKind::Scan => self == Self::Scan,
-            JobKind::Diff | JobKind::CheckMerge => self == Self::Diff,
+            JobKind::Diff | JobKind::CheckMerge | JobKind::CheckConversion => self == Self::Diff,
             JobKind::Verify => !matches!(self, Self::Scan | Self::Diff),
         }
     }

@@ -1,6 +1,6 @@
-//! The form of a diff or merge check. The page compares headers by itself, and the server values.
+//! The form of a diff, or of a merge or conversion check. The page compares headers by itself, and the server values.
 
-use shardlens_shared::api::{DiffRequest, JobTask, MergeRequest};
+use shardlens_shared::api::{ConversionRequest, DiffRequest, JobTask, MergeRequest, Paired, PairingOptions};
 use shardlens_shared::check::Extent;
 use shardlens_shared::checkpoint::{ExpectedFiles, Input, PathMapping};
 use shardlens_shared::source::{Location, SourceError};
@@ -12,6 +12,7 @@ use crate::parts::{Fields, JobOptions, PathField, StartForm, action, field, job_
 use crate::router::{Link, Router, use_router};
 use crate::store::{Entry, Results, use_store};
 
+const RENAME: &str = "Renames";
 const OTHER: &str = "Compare it with";
 
 /// For a merge report, `view` comparing its base with its output, unless it has a comparison already.
@@ -28,20 +29,41 @@ async fn task(fields: &Fields, (base, placement): (Location, PathMapping), env: 
     // What cannot be opened is refused here, so that the comparison on the page stays.
     let opened = ExpectedFiles::open(&*env.browser, &Input::At(other.clone()), &placement.without_root()).await;
     opened.map_err(|error| error.about(OTHER))?;
+    let pairing = pairing_options(fields)?;
     if let Some(adapter) = fields.get("adapter") {
         let adapter = env.existing(&adapter).await.map_err(|error| error.about(label::ADAPTER))?;
-        return Ok(JobTask::CheckMerge(MergeRequest { base, merged: other, adapter, placement }));
+        return Ok(JobTask::CheckMerge(Paired {
+            request: MergeRequest { base, merged: other, adapter, placement },
+            pairing,
+        }));
+    }
+    if fields.has("conversion") {
+        return Ok(JobTask::CheckConversion(Paired {
+            request: ConversionRequest::new(base, other, placement),
+            pairing,
+        }));
     }
     let only_changed = fields.text("only").split_whitespace().map(str::to_owned).collect();
     let depth = if fields.has("sample") { Extent::Sample } else { Extent::Full };
-    Ok(JobTask::Diff(DiffRequest { base, other, placement, depth, only_changed }))
+    Ok(JobTask::Diff(Paired { request: DiffRequest { base, other, placement, depth, only_changed }, pairing }))
+}
+
+fn pairing_options(fields: &Fields) -> Result<PairingOptions, SourceError> {
+    let mut options = PairingOptions::default();
+    options.ignore = fields.text("ignore").split_whitespace().map(str::to_owned).collect();
+    for rename in fields.text("rename").split(',').filter(|rename| !rename.trim().is_empty()) {
+        options.rename.push(PairingOptions::parse_rename(rename).map_err(|why| SourceError::other(why).about(RENAME))?);
+    }
+    options.part = fields.get("part");
+    Ok(options)
 }
 
 /// Without a server, going to the comparison's view is enough: the store then compares headers.
 fn start(mut task: JobTask, fields: &Fields, entry: &Entry, env: &Env, router: &Router) -> Result<(), SourceError> {
     let (other, adapter) = match &task {
-        JobTask::CheckMerge(request) => (request.merged.address(), request.adapter.address()),
-        JobTask::Diff(request) => (request.other.address(), String::new()),
+        JobTask::CheckMerge(Paired { request, .. }) => (request.merged.address(), request.adapter.address()),
+        JobTask::CheckConversion(Paired { request, .. }) => (request.converted.address(), String::new()),
+        JobTask::Diff(Paired { request, .. }) => (request.other.address(), String::new()),
         _ => Default::default(),
     };
     let view = View { tab: Tab::Diff, other, adapter, ..router.first_page().without_comparison() };
@@ -71,12 +93,16 @@ pub fn Compare(CompareProps { results }: &CompareProps) -> Html {
             <PathField name="other" label={OTHER} initial={filled.other} example="a path, URL or hf://org/repo" takes_files=true />
             if has_server {
                 <PathField name="adapter" label={label::ADAPTER} initial={filled.adapter} example="if one was merged into it" />
+                { tick("conversion", "It is a conversion of the base, and may differ as its new format explains") }
             }
         </>
     };
     let fields = html! {
         <>
             { field("only", label::ONLY_CHANGED, "", "layers.*.ffn.experts") }
+            { field("ignore", "Weights to ignore", "", "mtp **.k_scale") }
+            { field("rename", RENAME, "", "ffn=mlp, w1=gate_proj") }
+            { field("part", "Part of a training checkpoint", "", "ema") }
             { tick("sample", "Only sample the values, which can prove a difference but never identity") }
             <JobOptions />
         </>

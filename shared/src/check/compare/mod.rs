@@ -11,7 +11,7 @@ mod sizes;
 pub(super) use families::by_family;
 pub(super) use files::FilePolicy;
 pub(super) use planner::{Planner, Results, UnitRange};
-pub(super) use rows::{PairPlan, Row, Standing, new_non_finite};
+pub(super) use rows::{PairPlan, Row, Standing, UNKNOWN_CONVERTER, new_non_finite};
 
 use self::activation_scales::ActivationScales;
 use self::files::FileComparisons;
@@ -19,10 +19,10 @@ use super::headers;
 use crate::checkpoint::{FileLookup, Input, PathMapping};
 use crate::human;
 use crate::ids::Side;
-use crate::model::{Checkpoint, Ties};
+use crate::model::{Checkpoint, Settings, Ties};
 use crate::pairing::{Pair, Pairing, Rule};
 use crate::report::{Change, Counts, DiffDetails};
-use crate::request::DiffDepth;
+use crate::request::{DiffDepth, PairingOptions};
 use crate::source::{Source, SourceError};
 use crate::verdict::{self, CheckDepth, Code, Finding, Inventory, State, Status, Verdict};
 
@@ -30,9 +30,13 @@ use crate::verdict::{self, CheckDepth, Code, Finding, Inventory, State, Status, 
 pub struct CheckpointPair {
     pub base: Checkpoint,
     pub other: Checkpoint,
+    /// What the user asks of the pairing; at first nothing.
+    pub options: PairingOptions,
     pub(crate) ties: Ties,
-    /// Notes on the configs and tokenizers that differ.
+    /// About the settings, configs and tokenizers that differ.
     pub(crate) settings: Vec<Finding>,
+    /// The other side's config says that its weights were rotated or rescaled on purpose.
+    pub(crate) declares_transforms: bool,
 }
 
 impl CheckpointPair {
@@ -49,9 +53,16 @@ impl CheckpointPair {
             Checkpoint::open(source, base, mapping, &progress),
             Checkpoint::open(source, other, &without_root, &progress)
         )?;
-        let (ties, settings) =
-            futures::join!(Ties::read(source, [&base, &other]), settings::compare(source, [&base, &other]));
-        Ok(Self { base, other, ties, settings })
+        let sides = [&base, &other];
+        let (ties, mut settings, of_base, of_other) = futures::join!(
+            Ties::read(source, sides),
+            settings::compare_files(source, sides),
+            Settings::read(source, &base),
+            Settings::read(source, &other),
+        );
+        settings.splice(0..0, settings::compare_meanings(&of_base, &of_other));
+        let declares_transforms = of_other.declares_transforms;
+        Ok(Self { base, other, options: PairingOptions::default(), ties, settings, declares_transforms })
     }
 
     pub(super) fn sides(&self) -> [&Checkpoint; 2] {
@@ -70,7 +81,7 @@ pub(super) struct Comparer<'a> {
 
 impl<'a> Comparer<'a> {
     pub fn new(checkpoints: &'a CheckpointPair, rules: &[Rule], depth: DiffDepth, policy: FilePolicy) -> Self {
-        let pairing = Pairing::new(checkpoints.sides(), &checkpoints.ties, rules);
+        let pairing = Pairing::new(checkpoints.sides(), &checkpoints.ties, &checkpoints.options, rules);
         let mut planner = Planner::new(depth);
         let files = FileComparisons::plan(checkpoints, &pairing, &mut planner, policy);
         let activation_scales = ActivationScales::plan(&pairing.pairs, &mut planner);
@@ -101,7 +112,7 @@ impl<'a> Comparer<'a> {
         }
         for pair in &self.pairing.pairs {
             if let Pair::Excluded(tensor, reason) = pair {
-                inventory.record(tensor.id, State::Excluded(format!("{reason}, {}", tensor.file)));
+                inventory.record(tensor.id, State::Excluded(reason.clone()));
             }
         }
         let of_files = self.files.record(&mut inventory, results);
@@ -165,7 +176,7 @@ impl<'a> Comparer<'a> {
 
     /// Notes on the weights that were found under another name.
     fn explain_pairing(&self, rows: &[Row]) -> Vec<Finding> {
-        let mut findings = Vec::new();
+        let mut findings = self.pairing.findings.clone();
         for rename in &self.pairing.renames {
             let (old, new, names) = (rename.old, rename.new, human::count(rename.count, "name"));
             let message = format!("the prefix {old:?} became {new:?} in {names}, which are still compared");

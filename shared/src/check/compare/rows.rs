@@ -11,6 +11,8 @@ use crate::tone::Tone;
 use crate::values::Comparison;
 use crate::verdict::{Code, Finding, Inventory, State};
 
+pub const UNKNOWN_CONVERTER: &str = "it differs, but the converter for this architecture may intend that";
+
 /// What a check makes of a row, from best to worst.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
@@ -41,12 +43,15 @@ pub struct PairPlan(Vec<UnitRange>);
 
 impl PairPlan {
     pub fn new(pair: &Pair, planner: &mut Planner) -> Self {
+        Self::by(pair, planner, |both, planner| planner.compare(&both.base, &both.other))
+    }
+
+    /// The same, with `plan` for each comparison between the two sides.
+    pub fn by(pair: &Pair, planner: &mut Planner, plan: impl Fn(&Match, &mut Planner) -> UnitRange) -> Self {
         Self(match pair {
             Pair::Matched(both) if is_reshaped(both) => Vec::new(),
-            Pair::Matched(both) => vec![planner.compare(&both.base, &both.other)],
-            Pair::Split { parts, .. } => parts.iter().map(|part| planner.compare(&part.base, &part.other)).collect(),
             Pair::Tied { copy, twin, .. } => vec![planner.compare(&(*copy).into(), &(*twin).into())],
-            Pair::Unsure(..) | Pair::Excluded(..) | Pair::Lone(_) => Vec::new(),
+            _ => pair.matches().iter().map(|both| plan(both, planner)).collect(),
         })
     }
 
@@ -57,19 +62,29 @@ impl PairPlan {
 
     /// The rows of the `pair` that this was planned for.
     pub fn rows<'a>(&self, pair: &Pair<'a>, results: Results) -> Vec<Row<'a>> {
+        self.rows_proved_by(pair, results, |row| row.found.is_some_and(|found| found.difference.changed == 0))
+    }
+
+    /// The same, where a guessed layout is proved by any row that `is_right` and is not all zero.
+    pub fn rows_proved_by<'a>(
+        &self,
+        pair: &Pair<'a>,
+        results: Results,
+        is_right: impl Fn(&Row) -> bool,
+    ) -> Vec<Row<'a>> {
         let found = |n: usize| results.total(&self.0[n]);
+        let proves_layout =
+            |row: &Row| row.found.is_some_and(|found| found.difference.base_squares > 0.0) && is_right(row);
         match pair {
-            Pair::Matched(both) if is_reshaped(both) => vec![Row::reshaped(both)],
-            Pair::Matched(both) => vec![Row::matched(both, found(0), results)],
-            Pair::Split { whole, parts, doubt } => {
-                let rows = parts
-                    .iter()
-                    .enumerate()
-                    .map(|(n, part)| Row::matched(part, found(n), results).named_after(whole.id.side.opposite()));
-                let rows: Vec<Row> = rows.collect();
-                match rows.iter().any(Row::proves_layout) {
-                    true => rows,
-                    false => pair.tensors().into_iter().map(|tensor| Row::lone(tensor).not_checked(*doubt)).collect(),
+            Pair::Matched(both) if is_reshaped(both) => vec![Row::reshaped(both).doubted(both)],
+            Pair::Matched(both) => vec![Row::matched(both, found(0), results).doubted(both)],
+            Pair::Group { matches, doubt } => {
+                let rows = self.group_rows(matches, results);
+                match doubt.filter(|_| !rows.iter().any(proves_layout)) {
+                    Some(doubt) => {
+                        pair.tensors().into_iter().map(|tensor| Row::lone(tensor).not_checked(doubt)).collect()
+                    }
+                    None => rows,
                 }
             }
             Pair::Tied { copy, twin, doubt } => vec![Row::tied(*copy, *twin, doubt.as_deref(), found(0), results)],
@@ -77,6 +92,26 @@ impl PairPlan {
             Pair::Lone(tensor) => vec![Row::lone(*tensor)],
             Pair::Excluded(..) => Vec::new(),
         }
+    }
+
+    /// One row for each two weights that some of `matches` compare, named after the one that is whole.
+    fn group_rows<'a>(&self, matches: &[Match<'a>], results: Results) -> Vec<Row<'a>> {
+        let planned: Vec<(&Match, &UnitRange)> = matches.iter().zip(&self.0).collect();
+        let ids = |both: &Match| (both.base.tensor.id, both.other.tensor.id);
+        let row = |run: &[(&Match<'a>, &UnitRange)]| {
+            let found = run.iter().try_fold(Comparison::default(), |mut total, (_, units)| {
+                total.merge(&results.total(units)?);
+                Ok(total)
+            });
+            let (first, _) = run[0];
+            let is_base_whole = first.base.share() >= first.other.share();
+            Row::matched(first, found, results).doubted(first).named_after(if is_base_whole {
+                Side::Base
+            } else {
+                Side::Other
+            })
+        };
+        planned.chunk_by(|(a, _), (b, _)| ids(a) == ids(b)).map(row).collect()
     }
 }
 
@@ -185,9 +220,13 @@ impl<'a> Row<'a> {
         self
     }
 
-    /// Equal values prove that a guessed layout is right, unless they are all zero.
-    fn proves_layout(&self) -> bool {
-        self.found.is_some_and(|found| found.difference.changed == 0 && found.difference.base_squares > 0.0)
+    /// A change that a converter may intend proves nothing.
+    fn doubted(self, both: &Match) -> Self {
+        if both.may_be_transformed && self.compared.change == Change::Changed {
+            self.not_checked(UNKNOWN_CONVERTER)
+        } else {
+            self
+        }
     }
 
     pub fn with_remark(mut self, remark: impl Into<String>) -> Self {

@@ -1,4 +1,4 @@
-//! The configs and tokenizers of two folders. They hold no weights, so a difference is only a note.
+//! The settings, configs and tokenizers of two checkpoints. They hold no weights, so a difference never fails a check.
 
 use std::collections::BTreeSet;
 
@@ -6,9 +6,9 @@ use futures::StreamExt;
 use serde_json::{Map, Value};
 
 use crate::checkpoint::{Content, Entry};
-use crate::model::Checkpoint;
+use crate::model::{Checkpoint, Settings};
 use crate::source::{Source, SourceError, read_all, split_name};
-use crate::verdict::{Code, Finding};
+use crate::verdict::{Code, Finding, Severity};
 use crate::{human, limits};
 
 const TOKENIZER_FILES: [&str; 7] =
@@ -19,7 +19,23 @@ fn is_setting(name: &str) -> bool {
     file.ends_with("config.json") || TOKENIZER_FILES.iter().any(|start| file.starts_with(start))
 }
 
-pub async fn compare(source: &dyn Source, sides: [&Checkpoint; 2]) -> Vec<Finding> {
+/// A finding for each setting that both sides state differently, in whatever format they state it.
+pub fn compare_meanings(base: &Settings, other: &Settings) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (label, before) in &base.by_label {
+        let Some(after) = other.by_label.get(label).filter(|after| !after.agrees_with(before)) else { continue };
+        let (severity, effect) = match before.changes_output && after.changes_output {
+            true => (Severity::Warning, ", which changes the model's output"),
+            false => (Severity::Note, ""),
+        };
+        let message = format!("{label} is {before} in the base and {after} on the other side{effect}");
+        findings.push(Finding::new(Code::SettingChanged, severity, message));
+    }
+    findings
+}
+
+/// A note for each config or tokenizer file that differs between two folders.
+pub async fn compare_files(source: &dyn Source, sides: [&Checkpoint; 2]) -> Vec<Finding> {
     if sides.iter().any(|side| side.expected.content != Content::Folder) {
         return Vec::new();
     }

@@ -39,7 +39,7 @@ fn cause(pair: &Pair) -> &'static str {
     match pair {
         Pair::Matched(both) if both.base.shape() != both.other.shape() => "reshaped tensors",
         Pair::Matched(_) => "changes of format",
-        Pair::Split { .. } => "tensors that one side fuses",
+        Pair::Group { .. } => "tensors that one side fuses",
         Pair::Tied { .. } => "a head or embedding saved on one side only",
         Pair::Unsure(..) => "tensors that could not be paired",
         Pair::Excluded(..) => "tensors that were left out",

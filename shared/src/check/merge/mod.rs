@@ -56,7 +56,7 @@ enum Excuse {
 impl<'a> MergeCheck<'a> {
     pub fn new(checkpoints: &'a CheckpointPair, adapter: &'a LoraAdapter) -> Self {
         // A merge is loaded and saved again by a library, which drops what it does not use.
-        let rules = [pairing::RULES, &[pairing::unused_buffers::apply]].concat();
+        let rules = pairing::rules_after_loading();
         let mut comparer = Comparer::new(checkpoints, &rules, DiffDepth::Full, FilePolicy::MayDiffer);
         let contents = adapter.contents();
         let mut targets = Targets::new(adapter, &contents, checkpoints);

@@ -12,6 +12,8 @@ use crate::quant::Window;
 use crate::tensor::TensorView;
 use crate::values::{ErrorBound, ExpectedDelta, Precision, Rounding, UNIT_ELEMENTS};
 
+const FUSED: &str = "the adapter changes it, and only one side fuses it with other weights";
+
 /// What a weight has to be.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Duty {
@@ -44,9 +46,8 @@ pub fn plan_pairs<'a>(pairs: &[Pair<'a>], targets: &mut Targets<'a>, planner: &m
         let tensors = pair.tensors();
         match pair {
             Pair::Excluded(..) => continue,
-            // A guessed layout is proved by equal values, which an adapted weight does not have.
-            Pair::Split { doubt, .. } if tensors.iter().any(|&tensor| target_of(tensor).duty() != Duty::Stay) => {
-                let unsure = |&tensor| plan_pair(Pair::Unsure(tensor, (*doubt).to_owned()), target_of(tensor), planner);
+            Pair::Group { .. } if tensors.iter().any(|&tensor| target_of(tensor).duty() != Duty::Stay) => {
+                let unsure = |&tensor| plan_pair(Pair::Unsure(tensor, FUSED.to_owned()), target_of(tensor), planner);
                 planned.extend(tensors.iter().map(unsure));
             }
             // The twin's check covers a copy that has the very same target.

@@ -1,5 +1,7 @@
 //! The released entry points give what their successors give.
 
+use std::slice::from_ref;
+
 use futures::executor::block_on;
 
 use super::support::*;
@@ -42,7 +44,7 @@ fn the_old_diff_compares_transposed_experts_and_finds_a_new_nan() {
 fn the_old_merge_check_multiplies_transposed_factors() {
     let base = weight("q.weight", &[3, 2], 0);
     let files = Files::default()
-        .with_model("a", &[base.clone()])
+        .with_model("a", from_ref(&base))
         .with_model("b", &[plus_one(&base)])
         .with_adapter(&["q"], [2, 3]);
     let (sides, adapter) =

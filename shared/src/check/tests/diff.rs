@@ -1,3 +1,5 @@
+use std::slice::from_ref;
+
 use safetensors::Dtype;
 
 use super::support::*;
@@ -155,12 +157,12 @@ fn fused_experts_are_compared_once_values_prove_the_layout() {
 fn no_pattern_allows_a_new_nan() {
     let (sound, spoiled) = (floats("m.w", &[2], &[1.0, 2.0]), floats("m.w", &[2], &[1.0, f32::NAN]));
     let allowing = |base: &[Tensor], other: &[Tensor]| sides(base, other).diff(&["m"]).verdict;
-    allowing(&[sound.clone()], &[spoiled.clone()]).is(Failed).finds(Error, Code::NonFinite, "m.w: 1 value newly");
-    allowing(&[spoiled.clone()], &[sound.clone()]).is(Passed);
-    allowing(&[spoiled.clone()], &[spoiled]).is(Passed);
-    allowing(&[sound.clone()], &[floats("m.w", &[1], &[f32::INFINITY])]).is(Failed);
-    allowing(&[sound.clone()], &[sound.clone(), floats("m.new", &[1], &[f32::NAN])]).is(Failed);
-    allowing(&[sound.clone()], &[sound, floats("m.mask", &[1], &[f32::NEG_INFINITY])]).is(Passed);
+    allowing(from_ref(&sound), from_ref(&spoiled)).is(Failed).finds(Error, Code::NonFinite, "m.w: 1 value newly");
+    allowing(from_ref(&spoiled), from_ref(&sound)).is(Passed);
+    allowing(from_ref(&spoiled), &[spoiled]).is(Passed);
+    allowing(from_ref(&sound), &[floats("m.w", &[1], &[f32::INFINITY])]).is(Failed);
+    allowing(from_ref(&sound), &[sound.clone(), floats("m.new", &[1], &[f32::NAN])]).is(Failed);
+    allowing(from_ref(&sound), &[sound, floats("m.mask", &[1], &[f32::NEG_INFINITY])]).is(Passed);
 
     allowing(&fp8_module("m", 1.0), &fp8_module("m", f32::NAN)).is(Failed).finds(
         Error,

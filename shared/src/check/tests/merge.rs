@@ -1,3 +1,5 @@
+use std::slice::from_ref;
+
 use safetensors::Dtype;
 
 use super::pytorch_files::state_dict;
@@ -36,7 +38,7 @@ fn an_adapted_head_is_not_passed_as_tied_when_the_merge_drops_it() {
     let embedding = weight("embed_tokens.weight", &[2, 3], 0);
     let base = [embedding.clone(), weight("lm_head.weight", &[2, 3], 0)];
     let files = Files::default().with_model("a", &base).with_adapter(&["lm_head"], [2, 3]);
-    files.clone().with_model("b", &[embedding.clone()]).check_merge().verdict.is(Incomplete);
+    files.clone().with_model("b", from_ref(&embedding)).check_merge().verdict.is(Incomplete);
 
     // Where the config ties the two, the delta must show in the embedding.
     let tied = files.with("a/config.json", r#"{"tie_word_embeddings": true}"#);

@@ -1,9 +1,11 @@
 //! The checks from end to end, on checkpoints in memory.
 
 mod compat;
+mod conversion;
 mod diff;
 mod distributed;
 mod formats;
+mod gguf;
 mod merge;
 mod merge_rounding;
 mod mutations;

@@ -7,13 +7,15 @@ use safetensors::Dtype;
 use serde_json::{Value, json};
 use sha2::Digest as _;
 
-use crate::check::{CheckpointPair, DiffCheck, LoraAdapter, MergeCheck, PeekCheck, ScanCheck, VerifyCheck};
+use crate::check::{
+    CheckpointPair, ConversionCheck, DiffCheck, LoraAdapter, MergeCheck, PeekCheck, ScanCheck, VerifyCheck,
+};
 use crate::checkpoint::{Input, PathMapping};
 use crate::digest::Hasher;
 use crate::model::Checkpoint;
 use crate::quant::Fetcher;
-use crate::report::{Compared, Details, Report};
-use crate::request::{Depth, DiffDepth, VerifyRequest};
+use crate::report::{Cause, Compared, Details, Report};
+use crate::request::{Depth, DiffDepth, PairingOptions, VerifyRequest};
 use crate::source::memory::Memory;
 use crate::source::{Hashed, Location};
 use crate::values::{CompareUnit, Comparison};
@@ -35,6 +37,22 @@ pub fn floats(name: &str, shape: &[usize], values: &[f32]) -> Tensor {
 /// Small exact values, none of them zero, that differ from seed to seed.
 pub fn values(count: usize, seed: usize) -> Vec<f32> {
     (0..count).map(|n| ((n * 7 + seed * 13 + n * seed) % 31) as f32 / 8.0 - 1.9375).collect()
+}
+
+/// Roughly normal values with a deviation of one.
+pub fn noise(count: usize, seed: u64) -> Vec<f32> {
+    let mut state = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mut uniform = move || {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (state >> 40) as f32 / (1 << 24) as f32 - 0.5
+    };
+    (0..count).map(|_| (uniform() + uniform() + uniform()) * 2.0).collect()
+}
+
+/// The names and causes of the wrong weights in the report of a conversion.
+pub fn wrong(report: &Report) -> Vec<(&str, Cause)> {
+    let Details::CheckConversion(details) = &report.details else { panic!("no conversion") };
+    details.wrong.iter().map(|weight| (weight.name.as_str(), weight.cause)).collect()
 }
 
 pub fn weight(name: &str, shape: &[usize], seed: usize) -> Tensor {
@@ -170,6 +188,17 @@ impl Files {
         let (checkpoints, patterns) = (self.pair("a", "b"), only_changed.iter().map(|&pattern| pattern.to_owned()));
         let check = DiffCheck::new(&checkpoints, DiffDepth::Full, &patterns.collect::<Vec<_>>());
         check.report(&self.compare(check.units()), String::new())
+    }
+
+    /// Of the source in `a` and the conversion in `b`.
+    pub fn check_conversion(&self) -> Report {
+        self.check_conversion_with(PairingOptions::default())
+    }
+
+    pub fn check_conversion_with(&self, options: PairingOptions) -> Report {
+        let checkpoints = CheckpointPair { options, ..self.pair("a", "b") };
+        let check = ConversionCheck::new(&checkpoints);
+        block_on(check.report(&self.source(), &self.compare(check.units()), String::new()))
     }
 
     /// Of the base in `a`, the merge in `b` and the adapter in `lora`.

@@ -1,0 +1,60 @@
+//! Some exports change weights on purpose, and stay the same model. Those changes are never faults.
+//!
+//! AWQ and SmoothQuant move a factor for each channel between a norm or projection and the next
+//! matrix. Rotated exports mix the hidden dimension, and fold the norms into the matrices. Neither
+//! is undone here, so the weights concerned are not checked.
+
+use crate::report::Cause;
+
+const SMOOTHED: &str = "it was rescaled channel by channel, as AWQ and SmoothQuant do on purpose, which is not undone";
+const ROTATED: &str =
+    "it was rotated, or had a norm folded into it, as some quantizers do on purpose, which is not undone";
+
+/// A weight that differs by more than its format explains.
+#[derive(Clone, Copy)]
+pub struct Symptom {
+    pub cause: Cause,
+    pub is_matrix: bool,
+}
+
+/// What the wrong weights of a conversion show together.
+pub struct Intent {
+    is_smoothed: bool,
+    is_rotated: bool,
+}
+
+impl Intent {
+    /// `is_declared` says that the conversion's config names such a transform.
+    pub fn of(symptoms: &[Symptom], is_quantized: bool, is_declared: bool) -> Self {
+        let count = |is_so: &dyn Fn(&Symptom) -> bool| symptoms.iter().filter(|symptom| is_so(symptom)).count();
+        // Smoothing always touches two weights, since one takes the factor that the other gives up.
+        let rescaled = count(&|symptom| symptom.cause == Cause::ChannelsScaled);
+        let rescaled_matrices = count(&|symptom| symptom.cause == Cause::ChannelsScaled && symptom.is_matrix);
+        // A rotation shows as such in the embedding. In matrices with a norm folded in, it looks unrelated.
+        let rotated = count(&|symptom| symptom.cause == Cause::Rotated);
+        let mixed = count(&|symptom| symptom.is_matrix && matches!(symptom.cause, Cause::Rotated | Cause::Unrelated));
+        Self {
+            is_smoothed: rescaled >= 2 && (is_quantized || rescaled_matrices > 0),
+            is_rotated: is_declared || rotated > 0 && mixed >= 4,
+        }
+    }
+
+    /// Why `symptom` may be meant, if it may.
+    pub fn excuse(&self, symptom: Symptom) -> Option<&'static str> {
+        let may_be_factors = match symptom.cause {
+            Cause::ChannelsScaled | Cause::Scaled | Cause::Noisy | Cause::Unexplained => true,
+            // Gemma's norms are stored less one, so factors change even their signs.
+            Cause::Unrelated | Cause::Offset => !symptom.is_matrix,
+            _ => false,
+        };
+        if self.is_rotated && (may_be_factors || matches!(symptom.cause, Cause::Rotated | Cause::Unrelated)) {
+            return Some(ROTATED);
+        }
+        (self.is_smoothed && may_be_factors).then_some(SMOOTHED)
+    }
+}
+
+/// Whether the converter of an architecture that is not known could give `cause` on purpose.
+pub fn converter_may_intend(cause: Cause) -> bool {
+    !matches!(cause, Cause::Zeroed | Cause::NonFinite | Cause::Damaged | Cause::Unrelated)
+}

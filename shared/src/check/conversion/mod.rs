@@ -1,0 +1,262 @@
+//! `check-conversion`: whether every weight is there, and differs only as its new format explains.
+
+mod diagnosis;
+mod intent;
+mod sample;
+mod tolerance;
+
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
+
+use self::diagnosis::{Diagnoser, Diagnosis, Patient};
+use self::intent::{Intent, Symptom};
+use self::tolerance::Tolerance;
+use super::compare::{self, CheckpointPair, Comparer, FilePolicy, PairPlan, Row, Standing, UNKNOWN_CONVERTER};
+use crate::ids::{Side, TensorId};
+use crate::pairing::{self, Match, Pair};
+use crate::quant::Fetcher;
+use crate::report::{Cause, Change, ConversionDetails, Details, Report, WrongWeight};
+use crate::request::DiffDepth;
+use crate::source::Source;
+use crate::values::{CompareUnit, Comparison};
+use crate::verdict::{self, Code, Finding, Status};
+use crate::{family, human};
+
+/// Wrong weights whose samples are read. Past this many, the fault is of the whole conversion.
+const MOST_DIAGNOSED: usize = 2000;
+
+pub struct ConversionCheck<'a> {
+    comparer: Comparer<'a>,
+    planned: Vec<(Pair<'a>, PairPlan)>,
+}
+
+/// The match behind each row that compares two weights, by the ids of those two.
+type Matches<'m, 'a> = HashMap<(TensorId, TensorId), &'m Match<'a>>;
+
+fn match_of<'m, 'a>(matches: &Matches<'m, 'a>, row: &Row) -> Option<&'m Match<'a>> {
+    matches.get(&(row.tensor_of(Side::Base)?.id, row.tensor_of(Side::Other)?.id)).copied()
+}
+
+impl<'a> ConversionCheck<'a> {
+    /// The base of `checkpoints` is the source.
+    pub fn new(checkpoints: &'a CheckpointPair) -> Self {
+        let mut comparer =
+            Comparer::new(checkpoints, &pairing::rules_after_loading(), DiffDepth::Full, FilePolicy::MayDiffer);
+        let Comparer { pairing, planner, .. } = &mut comparer;
+        let plan = |pair: &Pair<'a>| {
+            let pair = against_source(pair, &pairing.pairs).unwrap_or_else(|| pair.clone());
+            let plan = PairPlan::by(&pair, planner, Tolerance::plan);
+            (pair, plan)
+        };
+        let planned = pairing.pairs.iter().map(plan).collect();
+        Self { comparer, planned }
+    }
+
+    pub fn units(&self) -> &[CompareUnit] {
+        &self.comparer.planner.units
+    }
+
+    /// `results` has the outcome of each unit. Samples of the wrong weights are read from `source`.
+    pub async fn report(
+        &self,
+        source: &dyn Source,
+        results: &[Result<Comparison, String>],
+        checked_at: String,
+    ) -> Report {
+        let results = self.comparer.planner.results(results);
+        let all_matches = || self.planned.iter().flat_map(|(pair, _)| pair.matches());
+        let matches: Matches =
+            all_matches().rev().map(|both| ((both.base.tensor.id, both.other.tensor.id), both)).collect();
+        let is_right = |row: &Row| {
+            row.found.zip(match_of(&matches, row)).is_some_and(|(found, both)| Tolerance::of(both).admits(&found))
+        };
+
+        let mut rows = Vec::new();
+        for (pair, plan) in &self.planned {
+            rows.extend(plan.rows_proved_by(pair, results, is_right).into_iter().map(|row| judge(is_right(&row), row)));
+        }
+        let diagnoses = diagnose(source, &rows, &matches, all_matches().collect()).await;
+        let wrong = self.excuse_intended(&mut rows, &matches, diagnoses);
+
+        let mut findings = explain(&rows, &wrong);
+        findings.extend(compare::by_family(&rows, |row| row.compared.change == Change::Added));
+        findings.extend(self.comparer.activation_scales.judge(&mut rows, results, |_, _| true));
+
+        let by_name: IndexMap<&str, Cause> =
+            wrong.iter().map(|(row, diagnosis)| (source_name(&rows[*row]), diagnosis.cause)).collect();
+        let wrong: Vec<WrongWeight> =
+            by_name.into_iter().map(|(name, cause)| WrongWeight { name: name.to_owned(), cause }).collect();
+        let (bits_per_weight, figures) = (bits_per_weight(&rows), figures(&rows));
+        let (verdict, comparison) =
+            self.comparer.finish(self.comparer.inventory(), rows, findings, results, |status, _, _| {
+                let conclusion = match (status, wrong.len()) {
+                    (Status::Passed, _) => {
+                        "Every weight is there, and differs only as its new format explains".to_owned()
+                    }
+                    (Status::Incomplete, _) => "No wrong weight was found, but not all could be checked".to_owned(),
+                    (Status::Failed, 0) => "The conversion is wrong".to_owned(),
+                    (Status::Failed, count) => format!("The conversion has {}", human::count(count, "wrong weight")),
+                };
+                format!("{conclusion}.{figures}")
+            });
+        Report::new(
+            verdict,
+            Details::CheckConversion(ConversionDetails { comparison, wrong, bits_per_weight }),
+            checked_at,
+        )
+    }
+
+    /// Leaves the rows whose change may be meant not checked, and returns the diagnoses of the others.
+    fn excuse_intended(
+        &self,
+        rows: &mut [Row<'a>],
+        matches: &Matches,
+        diagnoses: Vec<(usize, Diagnosis)>,
+    ) -> Vec<(usize, Diagnosis)> {
+        let checkpoints = self.comparer.checkpoints;
+        let symptom = |(row, diagnosis): &(usize, Diagnosis)| Symptom {
+            cause: diagnosis.cause,
+            is_matrix: rows[*row].tensor.shape.len() > 1,
+        };
+        let symptoms: Vec<Symptom> = diagnoses.iter().map(symptom).collect();
+        let is_quantized = checkpoints.other.weights.all.iter().any(|weight| weight.is_quantized());
+        let intent = Intent::of(&symptoms, is_quantized, checkpoints.declares_transforms);
+
+        let mut wrong = Vec::new();
+        for ((position, diagnosis), symptom) in diagnoses.into_iter().zip(symptoms) {
+            let row = &mut rows[position];
+            let is_unknown = match_of(matches, row).is_some_and(|both| both.may_be_transformed);
+            let of_converter = (is_unknown && intent::converter_may_intend(symptom.cause))
+                .then(|| format!("{UNKNOWN_CONVERTER}: {}", diagnosis.words));
+            match intent.excuse(symptom).map(str::to_owned).or(of_converter) {
+                Some(excuse) => {
+                    (row.compared.change, row.compared.remark) = (Change::NotChecked, Some(excuse.clone()));
+                    row.standing = Standing::NotChecked(excuse);
+                }
+                None => {
+                    row.compared.remark = Some(diagnosis.words.clone());
+                    wrong.push((position, diagnosis));
+                }
+            }
+        }
+        wrong
+    }
+}
+
+/// A head that only the conversion has is quantized by itself, so it is held against the source's
+/// embedding and not against the conversion's.
+fn against_source<'a>(pair: &Pair<'a>, all: &[Pair<'a>]) -> Option<Pair<'a>> {
+    let Pair::Tied { copy, twin, doubt: None } = pair else { return None };
+    let of_twin = all.iter().flat_map(Pair::matches).find(|both| both.other.tensor.id == twin.id)?;
+    Some(Pair::Matched(Match { layout: Some("the head repeats it"), ..Match::new(of_twin.base.clone(), *copy) }))
+}
+
+/// Gives `row` its standing before any diagnosis: every weight that is a fault here gets one.
+fn judge(is_right: bool, mut row: Row) -> Row {
+    // A doubt about the converter is weighed again once the cause is known.
+    if row.standing == Standing::NotChecked(UNKNOWN_CONVERTER.to_owned()) {
+        (row.compared.change, row.compared.remark, row.standing) = (Change::Changed, None, Standing::Fault);
+    }
+    match row.compared.change {
+        Change::Changed if row.is_of_bytes => {
+            return row.not_checked("its bytes differ, and its values cannot be decoded");
+        }
+        Change::Changed if is_right => row.standing = Standing::Allowed,
+        Change::Added => row.standing = Standing::Suspect,
+        _ => {}
+    }
+    row
+}
+
+/// The diagnosis of each row that is a fault, with its position.
+async fn diagnose<'m, 'a>(
+    source: &dyn Source,
+    rows: &[Row<'a>],
+    matches: &Matches<'m, 'a>,
+    mut candidates: Vec<&'m Match<'a>>,
+) -> Vec<(usize, Diagnosis)> {
+    let faults = || rows.iter().enumerate().filter(|(_, row)| row.standing == Standing::Fault);
+    // Two weights that changed places are both wrong.
+    let wrong: HashSet<TensorId> = faults().filter_map(|(_, row)| Some(row.tensor_of(Side::Base)?.id)).collect();
+    candidates.sort_by_key(|both| !wrong.contains(&both.base.tensor.id));
+    let mut diagnoser = Diagnoser::new(Fetcher::new(source), candidates);
+
+    let mut diagnoses = Vec::new();
+    for (position, row) in faults() {
+        let diagnosis = match (match_of(matches, row), row.found) {
+            (None, _) => Diagnosis::new(
+                Cause::Missing,
+                "the conversion lacks it; it was never loaded, or its name was not mapped",
+            ),
+            (Some(both), None) => reshaped(both),
+            (Some(both), Some(found)) => {
+                let patient = Patient { both, found };
+                let unexplained = |why: &str| {
+                    Diagnosis::new(
+                        Cause::Unexplained,
+                        format!("it is further from its source than its format explains; {why}"),
+                    )
+                };
+                match Diagnoser::from_totals(&patient) {
+                    Some(diagnosis) => diagnosis,
+                    None if diagnoses.len() >= MOST_DIAGNOSED => unexplained("too many are wrong to look into each"),
+                    None => diagnoser.diagnose(&patient).await.unwrap_or_else(|error| unexplained(&error.message)),
+                }
+            }
+        };
+        diagnoses.push((position, diagnosis));
+    }
+    diagnoses
+}
+
+fn reshaped(both: &Match) -> Diagnosis {
+    let (expected, actual) = (both.base.shape(), both.other.shape());
+    let is_reversed = expected.iter().rev().eq(&actual);
+    let words = format!("its shape is {}, where {} is expected", human::shape(&actual), human::shape(&expected));
+    Diagnosis::new(if is_reversed { Cause::Transposed } else { Cause::Reshaped }, words)
+}
+
+fn source_name<'a>(row: &Row<'a>) -> &'a str {
+    row.tensor_of(Side::Base).unwrap_or(row.tensor).name()
+}
+
+/// One finding for the weights of a family that share a cause.
+fn explain(rows: &[Row], wrong: &[(usize, Diagnosis)]) -> Vec<Finding> {
+    let mut groups: IndexMap<(String, Cause), Vec<(&str, &Diagnosis)>> = IndexMap::new();
+    for (position, diagnosis) in wrong {
+        let name = source_name(&rows[*position]);
+        groups.entry((family::family(name), diagnosis.cause)).or_default().push((name, diagnosis));
+    }
+    let finding = |((family, _), members): ((String, Cause), Vec<(&str, &Diagnosis)>)| {
+        let (name, first) = members[0];
+        let likewise = match members.len() - 1 {
+            0 => String::new(),
+            more => format!(". Likewise {} more of {family}", human::number(more as u64)),
+        };
+        Finding::error(Code::ConversionMismatch, format!("{}{likewise}", first.words)).about_tensor(name)
+    };
+    verdict::fold_tensors(groups.into_iter().map(finding).collect())
+}
+
+/// Of the source and of the conversion, over the weights that both have.
+fn bits_per_weight(rows: &[Row]) -> Option<[f64; 2]> {
+    let (mut values, mut bytes) = (0.0, [0.0; 2]);
+    for row in rows {
+        if let (Some(base), Some(other), Some(metrics)) =
+            (&row.compared.base, &row.compared.other, row.compared.metrics)
+        {
+            values += metrics.compared as f64;
+            bytes = [bytes[0] + base.bytes as f64, bytes[1] + other.bytes as f64];
+        }
+    }
+    (values > 0.0).then(|| bytes.map(|bytes| bytes * 8.0 / values))
+}
+
+/// The size of the conversion and the worst error among its right weights, as a sentence.
+fn figures(rows: &[Row]) -> String {
+    let Some([before, after]) = bits_per_weight(rows) else { return String::new() };
+    let right = rows.iter().filter(|row| row.standing == Standing::Allowed);
+    let worst = right.filter_map(|row| row.compared.metrics?.relative_l2).reduce(f64::max);
+    let error = worst.map(|worst| format!(", with relative errors up to {}", human::real(worst))).unwrap_or_default();
+    format!(" From {before:.2} to {after:.2} bits per weight{error}.")
+}

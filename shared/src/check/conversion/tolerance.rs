@@ -1,0 +1,84 @@
+//! How closely a converted weight has to follow its source.
+
+use crate::check::compare::{Planner, UnitRange};
+use crate::dtype::DType;
+use crate::pairing::Match;
+use crate::tensor::Step;
+use crate::values::{Comparison, ErrorBound, ExpectedDelta, Precision};
+
+/// The relative error that the coarsest cast can give, which is to bfloat16.
+const LARGEST_CAST_ERROR: f64 = 0.004;
+
+#[derive(Clone, Copy)]
+pub enum Tolerance {
+    /// The new format can hold every value of the source.
+    Exact,
+    /// Each value is within half a step of a float of this precision.
+    Rounded(Precision),
+    Quantized(ErrorBound),
+}
+
+impl Tolerance {
+    pub fn of(both: &Match) -> Self {
+        let (source, converted) = (both.base.tensor, both.other.tensor);
+        if let Some(bound) = ErrorBound::of(&converted) {
+            return Self::Quantized(bound);
+        }
+        let is_widened = matches!(
+            (DType::named(&source.format), DType::named(&converted.format)),
+            (DType::BF16 | DType::F16, DType::F32 | DType::F64) | (DType::F32, DType::F64)
+        );
+        let holds_every_value = (source.format == converted.format || is_widened) && !is_computed(both);
+        match both.other.view().ok().as_ref().and_then(Precision::of_view) {
+            // A converter may add to a half-precision weight before it widens it.
+            Some(_) if is_computed(both) && DType::named(&source.format) == DType::F16 => {
+                both.base.view().ok().as_ref().and_then(Precision::of_view).map_or(Self::Exact, Self::Rounded)
+            }
+            Some(precision) if !holds_every_value => Self::Rounded(precision),
+            _ => Self::Exact,
+        }
+    }
+
+    /// Plans the comparison that [`Tolerance::admits`] needs.
+    pub fn plan(both: &Match, planner: &mut Planner) -> UnitRange {
+        let Self::Rounded(precision) = Self::of(both) else { return planner.compare(&both.base, &both.other) };
+        let (source, converted) = (both.base.view()?, both.other.view()?);
+        if source.whole() != converted.whole() {
+            return Err("the shapes differ".to_owned());
+        }
+        // Libraries dequantize in the new dtype, which rounds once more.
+        let rounding = ExpectedDelta::only_rounding(precision, both.base.tensor.is_quantized());
+        Ok(planner.add(Some(&source), &converted, &source.whole(), Some(&rounding)))
+    }
+
+    pub fn admits(self, found: &Comparison) -> bool {
+        match self {
+            _ if found.difference.changed == 0 => true,
+            Self::Exact => false,
+            Self::Rounded(_) => self.wrong_values(found) == Some(0),
+            Self::Quantized(bound) => bound.admits(found),
+        }
+    }
+
+    /// How many single values are wrong, where each can be judged.
+    pub fn wrong_values(self, found: &Comparison) -> Option<u64> {
+        match self {
+            Self::Exact => Some(found.difference.changed),
+            Self::Rounded(_) => found.difference.fit.map(|fit| fit.misfits),
+            Self::Quantized(_) => None,
+        }
+    }
+
+    /// The largest relative error of a weight that is right.
+    pub fn relative_error(self) -> f64 {
+        match self {
+            Self::Exact | Self::Rounded(_) => LARGEST_CAST_ERROR,
+            Self::Quantized(ErrorBound(bound)) => bound,
+        }
+    }
+}
+
+/// Whether the converter does arithmetic on the values, which rounds them.
+fn is_computed(both: &Match) -> bool {
+    both.base.steps.iter().chain(&both.other.steps).any(|step| matches!(step, Step::Add(_)))
+}

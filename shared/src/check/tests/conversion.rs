@@ -1,0 +1,174 @@
+use safetensors::Dtype;
+
+use super::support::*;
+use crate::report::{Cause, Report};
+use crate::request::PairingOptions;
+use crate::verdict::Code;
+use crate::verdict::Severity::{Note, Warning};
+use crate::verdict::Status::{Failed, Incomplete, Passed};
+
+const SIDE: usize = 64;
+
+fn matrix(seed: u64) -> Vec<f32> {
+    noise(SIDE * SIDE, seed)
+}
+
+fn plain(name: &str, values: &[f32]) -> Vec<Tensor> {
+    let shape = if values.len() == SIDE { vec![SIDE] } else { vec![values.len() / SIDE, SIDE] };
+    vec![floats(&format!("{name}.weight"), &shape, values)]
+}
+
+/// With a scale for each row.
+fn int8(name: &str, values: &[f32]) -> Vec<Tensor> {
+    let scale = |row: &[f32]| row.iter().fold(f32::MIN_POSITIVE, |largest, value| value.abs().max(largest)) / 127.0;
+    let scales: Vec<f32> = values.chunks(SIDE).map(scale).collect();
+    let codes: Vec<u8> =
+        values.iter().enumerate().map(|(n, value)| (value / scales[n / SIDE]).round() as i8 as u8).collect();
+    let rows = scales.len();
+    vec![
+        bytes(&format!("{name}.weight"), Dtype::I8, &[rows, SIDE], &codes),
+        floats(&format!("{name}.weight_scale"), &[rows, 1], &scales),
+    ]
+}
+
+fn check(source: &[Vec<Tensor>], converted: &[Vec<Tensor>]) -> Report {
+    Files::default().with_model("a", &source.concat()).with_model("b", &converted.concat()).check_conversion()
+}
+
+fn each(values: &[f32], value: impl Fn(usize, usize) -> f32) -> Vec<f32> {
+    (0..values.len()).map(|n| value(n / SIDE, n % SIDE)).collect()
+}
+
+#[test]
+fn each_way_to_spoil_a_quantized_weight_gets_its_cause() {
+    let (own, other) = (matrix(1), matrix(2));
+    let spoiled =
+        |values: &[f32]| check(&[plain("q", &own), plain("v", &other)], &[int8("q", values), int8("v", &other)]);
+    spoiled(&own).verdict.is(Passed);
+    let at = |row: usize, column: usize| own[row * SIDE + column];
+    for (cause, values) in [
+        (Cause::Zeroed, vec![0.0; own.len()]),
+        (Cause::Scaled, each(&own, |row, column| at(row, column) * 0.9)),
+        (Cause::Offset, each(&own, |row, column| at(row, column) + 1.0)),
+        (Cause::Transposed, each(&own, |row, column| at(column, row))),
+        (Cause::RowsPermuted, each(&own, |row, column| at(SIDE - 1 - row, column))),
+        (Cause::Rotated, each(&own, |row, column| at(row, SIDE - 1 - column))),
+        (Cause::Swapped, other.clone()),
+        (Cause::Noisy, each(&own, |row, column| at(row, column).round())),
+        (Cause::Unrelated, matrix(3)),
+    ] {
+        let report = spoiled(&values);
+        report.verdict.is(Failed);
+        assert_eq!(wrong(&report), [("q.weight", cause)]);
+    }
+}
+
+#[test]
+fn a_few_lost_rows_fail_though_the_whole_error_is_small() {
+    let source = noise(SIDE * SIDE * 500, 1);
+    let mut converted = source.clone();
+    converted[SIDE * SIDE * 300..SIDE * SIDE * 301].fill(0.0);
+    let to_fp8 = |values: &[f32]| {
+        // E5M2 is the upper byte of a half-precision float.
+        let codes: Vec<u8> =
+            values.iter().map(|&value| ((half::f16::from_f32(value).to_bits() + 0x80) >> 8) as u8).collect();
+        vec![
+            bytes("w.weight", Dtype::F8_E5M2, &[values.len() / SIDE, SIDE], &codes),
+            floats("w.weight_scale", &[], &[1.0]),
+        ]
+    };
+    check(&[plain("w", &source)], &[to_fp8(&source)]).verdict.is(Passed);
+    assert_eq!(wrong(&check(&[plain("w", &source)], &[to_fp8(&converted)])), [("w.weight", Cause::Damaged)]);
+}
+
+#[test]
+fn a_cast_must_match_to_the_rounding() {
+    let mut source = matrix(1);
+    let cast = |values: &[f32], nudge: u16| {
+        let mut codes: Vec<u16> = values.iter().map(|&value| half::f16::from_f32(value).to_bits()).collect();
+        codes[77] += nudge;
+        vec![bytes(
+            "w.weight",
+            Dtype::F16,
+            &[SIDE, SIDE],
+            &codes.iter().flat_map(|code| code.to_le_bytes()).collect::<Vec<_>>(),
+        )]
+    };
+    check(&[plain("w", &source)], &[cast(&source, 0)]).verdict.is(Passed);
+    assert_eq!(wrong(&check(&[plain("w", &source)], &[cast(&source, 1)])), [("w.weight", Cause::Damaged)]);
+    source[5] = 1e6;
+    assert_eq!(wrong(&check(&[plain("w", &source)], &[cast(&source, 0)])), [("w.weight", Cause::NonFinite)]);
+}
+
+#[test]
+fn a_smoothed_export_is_never_failed_but_a_weight_that_it_lost_is() {
+    let factors: Vec<f32> = noise(SIDE, 9).iter().map(|value| (value * 0.4).exp()).collect();
+    let (norm, q, v) = (vec![1.5; SIDE], matrix(1), matrix(2));
+    let smoothed = |values: &[f32]| each(values, |row, column| values[row * SIDE + column] * factors[column]);
+    let source = [plain("norm", &norm), plain("q", &q), plain("v", &v)];
+    let export = |v: &[f32]| {
+        [plain("norm", &each(&norm, |_, column| 1.5 / factors[column])), int8("q", &smoothed(&q)), int8("v", v)]
+    };
+    check(&source, &export(&smoothed(&v))).verdict.is(Incomplete).finds(Warning, Code::NotChecked, "SmoothQuant");
+    assert_eq!(wrong(&check(&source, &export(&matrix(7)))), [("v.weight", Cause::Unrelated)]);
+}
+
+#[test]
+fn a_rotated_export_is_never_failed_but_fresh_weights_are() {
+    let sign = |n: usize| if n.count_ones().is_multiple_of(2) { 1.0 } else { -1.0 };
+    let hadamard = |values: &[f32]| {
+        each(values, |row, column| (0..SIDE).map(|k| values[row * SIDE + k] * sign(k & column)).sum::<f32>() / 8.0)
+    };
+    let names = ["embed_tokens", "q", "k", "v"];
+    let model = |form: &dyn Fn(u64) -> Vec<f32>| {
+        names.iter().zip(1..).map(|(name, seed)| plain(name, &form(seed))).collect::<Vec<_>>()
+    };
+    check(&model(&matrix), &model(&|seed| hadamard(&matrix(seed)))).verdict.is(Incomplete).finds(
+        Warning,
+        Code::NotChecked,
+        "rotated",
+    );
+    check(&model(&matrix), &model(&|seed| matrix(seed + 10))).verdict.is(Failed);
+}
+
+#[test]
+fn fused_projections_are_judged_under_the_sources_names() {
+    let parts = |seeds: [u64; 3]| {
+        ["q", "k", "v"]
+            .iter()
+            .zip(seeds)
+            .map(|(part, seed)| plain(&format!("l.{part}_proj"), &matrix(seed)))
+            .collect::<Vec<_>>()
+    };
+    let fused = |seeds: [u64; 3]| [int8("l.qkv_proj", &seeds.map(matrix).concat())];
+    check(&parts([1, 2, 3]), &fused([1, 2, 3])).verdict.is(Passed);
+    let swapped = check(&parts([1, 2, 3]), &fused([1, 3, 2]));
+    assert_eq!(wrong(&swapped), [("l.k_proj.weight", Cause::Swapped), ("l.v_proj.weight", Cause::Swapped)]);
+    // With no part in its place, the order may be one that is not known.
+    check(&parts([1, 2, 3]), &fused([2, 3, 1])).verdict.is(Incomplete);
+}
+
+#[test]
+fn what_the_user_ignores_and_renames_is_listed() {
+    let files =
+        Files::default().with_model("a", &[plain("l.0.ffn.w1", &matrix(1)), plain("mtp.fc", &matrix(2))].concat());
+    let files = files.with_model("b", &plain("l.0.mlp.gate", &matrix(1)));
+    assert_eq!(
+        wrong(&files.check_conversion()),
+        [("l.0.ffn.w1.weight", Cause::Missing), ("mtp.fc.weight", Cause::Missing)]
+    );
+
+    let rename = ["ffn=mlp", "w1 = gate", "absent=x"].map(|text| PairingOptions::parse_rename(text).unwrap()).into();
+    let verdict =
+        files.check_conversion_with(PairingOptions { ignore: vec!["mtp".to_owned()], rename, part: None }).verdict;
+    verdict.is(Passed).finds(Note, Code::NotChecked, "(mtp.fc.weight): ignored");
+    verdict.finds(Note, Code::Renamed, r#""w1" was renamed to "gate" in 1 name"#).finds(
+        Warning,
+        Code::UnusedPattern,
+        "absent",
+    );
+    files
+        .check_conversion_with(PairingOptions { ignore: vec!["**".to_owned()], ..Default::default() })
+        .verdict
+        .is(Incomplete);
+}

@@ -1,0 +1,111 @@
+//! One side is a GGUF file, and the other has the names and layout of Transformers.
+
+mod architectures;
+mod converter;
+mod names;
+
+use foldhash::HashMap;
+
+use self::converter::Converter;
+use self::names::Name;
+use super::{Match, Pair, Pairing};
+use crate::header::Header;
+use crate::ids::{Side, TensorId};
+use crate::model::{TensorRef, is_head};
+use crate::verdict::{Code, Finding};
+
+/// The converter computes these from the config.
+const COMPUTED: [&str; 3] = ["rope_freqs.weight", "rope_factors_long.weight", "rope_factors_short.weight"];
+
+pub fn apply(pairing: &mut Pairing) {
+    let [base, other] = Side::BOTH.map(|side| pairing.checkpoint(side).gguf_header());
+    let (gguf_side, header) = match (base, other) {
+        (Some(header), None) => (Side::Base, header),
+        (None, Some(header)) => (Side::Other, header),
+        _ => return,
+    };
+    let name = setting(header, "general.architecture").unwrap_or_default();
+    let number = |key: &str| setting(header, &format!("{name}.{key}"))?.parse::<u64>().ok();
+    let known = architectures::KNOWN.iter().find(|known| known.names.contains(&name));
+
+    let (mut sources, targets) = (pairing.unpaired(gguf_side.opposite()), pairing.unpaired(gguf_side));
+    let converter = Converter {
+        architecture: known.unwrap_or(&architectures::PLAIN),
+        query_heads: number("attention.head_count"),
+        key_heads: number("attention.head_count_kv"),
+        sources: sources.iter().map(|&tensor| (tensor.name(), tensor)).collect(),
+        targets: targets.iter().map(|&tensor| (tensor.name(), tensor)).collect(),
+    };
+    let is_in_tower = |source: &mut TensorRef| names::is_in_tower(source.name());
+    let towers: Vec<TensorRef> = sources.extract_if(.., is_in_tower).collect();
+    let mut groups = group(sources.iter().filter_map(|&source| converter.convert(source)), gguf_side);
+    if groups.is_empty() {
+        return;
+    }
+    for both in groups.iter_mut().flatten() {
+        both.may_be_transformed = known.is_none();
+    }
+    groups.into_iter().for_each(|matches| add_group(pairing, matches, gguf_side));
+
+    for tensor in towers {
+        pairing.add(Pair::Excluded(tensor, "the converter leaves vision and audio to a file of their own".to_owned()));
+    }
+    for &target in targets.iter().filter(|target| COMPUTED.contains(&target.name())) {
+        pairing.add(Pair::Excluded(target, "the converter computes it from the config".to_owned()));
+    }
+    let first_dropped = number("block_count").filter(|_| converter.architecture.drops_prediction_layers);
+    let is_dropped = |source: &&TensorRef| {
+        Name::parse(source.name()).layer.zip(first_dropped).is_some_and(|(layer, first)| layer >= first)
+    };
+    for &source in sources.iter().filter(is_dropped) {
+        pairing.add(Pair::Excluded(source, "the converter drops the layers that predict further tokens".to_owned()));
+    }
+    super::unused_buffers::apply(pairing);
+    if known.is_none() {
+        doubt_the_rest(pairing, name);
+    }
+}
+
+fn setting<'a>(header: &'a Header, key: &str) -> Option<&'a str> {
+    header.metadata.iter().find(|(own, _)| own == key).map(|(_, value)| value.as_str())
+}
+
+/// Gathers the matches of all source weights that share a GGUF tensor, as a layer's experts do.
+fn group<'a>(by_source: impl Iterator<Item = Vec<Match<'a>>>, gguf_side: Side) -> Vec<Vec<Match<'a>>> {
+    let mut groups: Vec<Vec<Match>> = Vec::new();
+    let mut group_of_target: HashMap<TensorId, usize> = HashMap::default();
+    for matches in by_source {
+        // A part that its stack has no room for, such as an expert past the last, is missing.
+        let is_part = |both: &Match| !both.operand(gguf_side).steps.is_empty();
+        if matches.iter().any(|both| is_part(both) && both.base.shape() != both.other.shape()) {
+            continue;
+        }
+        let Some(first) = matches.first() else { continue };
+        let position = *group_of_target.entry(first.operand(gguf_side).tensor.id).or_insert(groups.len());
+        if position == groups.len() {
+            groups.push(Vec::new());
+        }
+        groups[position].extend(matches);
+    }
+    groups
+}
+
+fn add_group<'a>(pairing: &mut Pairing<'a>, mut matches: Vec<Match<'a>>, gguf_side: Side) {
+    match &matches[..] {
+        [only] if only.operand(gguf_side).steps.is_empty() => pairing.add(Pair::Matched(matches.remove(0))),
+        _ => pairing.add(Pair::Group { matches, doubt: None }),
+    };
+}
+
+/// With an unknown architecture, a weight that found no partner may only have a name that is not known.
+fn doubt_the_rest(pairing: &mut Pairing, architecture: &str) {
+    let message =
+        format!("the converter for {architecture:?} is not known, so weights are paired by the usual names alone");
+    pairing.findings.push(Finding::note(Code::Renamed, message));
+    for tensor in Side::BOTH.map(|side| pairing.unpaired(side)).concat() {
+        if !is_head(tensor.name()) {
+            pairing
+                .add(Pair::Unsure(tensor, format!("what the converter for {architecture:?} makes of it is not known")));
+        }
+    }
+}

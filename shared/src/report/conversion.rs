@@ -1,0 +1,62 @@
+//! What `check-conversion` found.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::DiffDetails;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ConversionDetails {
+    /// The source is its base.
+    #[serde(flatten)]
+    pub comparison: DiffDetails,
+    pub wrong: Vec<WrongWeight>,
+    /// Of the weights that were compared, in the source and then in the conversion.
+    pub bits_per_weight: Option<[f64; 2]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct WrongWeight {
+    /// As the source has it.
+    pub name: String,
+    pub cause: Cause,
+}
+
+/// Why a converted weight is wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Cause {
+    Missing,
+    Reshaped,
+    Zeroed,
+    NonFinite,
+    Transposed,
+    RowsPermuted,
+    /// A constant was added.
+    Offset,
+    Scaled,
+    /// Its rows or columns each have a factor of their own.
+    ChannelsScaled,
+    /// Its columns are mixed or reordered, in a way that keeps the angles between its rows.
+    Rotated,
+    /// It holds another weight's values.
+    Swapped,
+    /// Most of it is right, and some values or rows are not.
+    Damaged,
+    /// It follows its source, but less closely than its format should.
+    Noisy,
+    Unrelated,
+    /// Too many weights are wrong for each to be looked into.
+    Unexplained,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
