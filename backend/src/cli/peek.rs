@@ -124,8 +124,7 @@ impl Selection {
     fn with_items<T>(&self, checkpoint: &Checkpoint, make: impl FnOnce(Vec<Item>, [&str; 7]) -> T) -> T {
         let filter = Filter::new(&self.filter);
         let passes = |item: &Item| filter.matches(item.name, item.format);
-        let is_packed = checkpoint.weights.all.iter().any(|weight| !weight.stored.is_empty());
-        if is_packed && !self.stored {
+        if checkpoint.has_composed_weights() && !self.stored {
             make(checkpoint.weights.all.iter().map(Item::logical).filter(passes).collect(), Item::titles(true))
         } else {
             make(Listing::of_stored_tensors(checkpoint).items().filter(passes).collect(), Item::titles(false))

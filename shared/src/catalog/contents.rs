@@ -42,8 +42,7 @@ impl Contents {
         let configs = Configs::read(source, expected).await;
         let stored = Listing::of_stored_tensors(checkpoint);
         source.yield_now().await;
-        let is_packed = weights.all.iter().any(|weight| !weight.stored.is_empty());
-        let logical = is_packed.then(|| Listing::logical(&weights.all));
+        let logical = checkpoint.has_composed_weights().then(|| Listing::logical(&weights.all));
         source.yield_now().await;
         Self {
             models: ModelProfile::all(checkpoint, &configs),

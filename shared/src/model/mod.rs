@@ -109,6 +109,12 @@ impl Checkpoint {
         tensor::view(self, weight)
     }
 
+    /// Whether its weights differ from its stored tensors: some are quantized, or saved in chunks.
+    pub fn has_composed_weights(&self) -> bool {
+        let stored: usize = self.survey.files.iter().filter_map(FileLookup::header).map(|it| it.tensors.len()).sum();
+        stored > self.weights.all.len() || self.weights.all.iter().any(|weight| !weight.stored.is_empty())
+    }
+
     pub(crate) fn models(&self) -> Vec<ModelPart<'_>> {
         let models = self.survey.by_model(&self.expected).into_iter().zip(&self.weights.models);
         models
