@@ -66,12 +66,12 @@ impl Addresses {
         const MOST_LISTED: usize = 20;
         self.link.iter().chain(&self.saved).for_each(|address| out.line(address));
         out.flush();
-        self.audience.iter().for_each(|audience| crate::say(audience));
+        self.audience.iter().for_each(crate::say);
         for what in self.redacted.iter().take(MOST_LISTED) {
-            crate::say(&format!("removed before sharing: {what}"));
+            crate::say(format!("removed before sharing: {what}"));
         }
         if let more @ 1.. = self.redacted.len().saturating_sub(MOST_LISTED) {
-            crate::say(&format!("and {}; --json lists them all", human::count(more, "more thing")));
+            crate::say(format!("and {}; --json lists them all", human::count(more, "more thing")));
         }
     }
 }

@@ -159,10 +159,10 @@ fn no_pattern_allows_a_new_nan() {
     let allowing = |base: &[Tensor], other: &[Tensor]| sides(base, other).diff(&["m"]).verdict;
     allowing(from_ref(&sound), from_ref(&spoiled)).is(Failed).finds(Error, Code::NonFinite, "m.w: 1 value newly");
     allowing(from_ref(&spoiled), from_ref(&sound)).is(Passed);
-    allowing(from_ref(&spoiled), &[spoiled]).is(Passed);
+    allowing(from_ref(&spoiled), from_ref(&spoiled)).is(Passed);
     allowing(from_ref(&sound), &[floats("m.w", &[1], &[f32::INFINITY])]).is(Failed);
     allowing(from_ref(&sound), &[sound.clone(), floats("m.new", &[1], &[f32::NAN])]).is(Failed);
-    allowing(from_ref(&sound), &[sound, floats("m.mask", &[1], &[f32::NEG_INFINITY])]).is(Passed);
+    allowing(from_ref(&sound), &[sound.clone(), floats("m.mask", &[1], &[f32::NEG_INFINITY])]).is(Passed);
 
     allowing(&fp8_module("m", 1.0), &fp8_module("m", f32::NAN)).is(Failed).finds(
         Error,
