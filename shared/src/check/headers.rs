@@ -1,11 +1,13 @@
 //! What a checkpoint's headers and configs show, which every check of weights starts from.
 
 use super::files::{CheckedFiles, Hashing};
+use crate::checkpoint::Content;
 use crate::finding::convert;
+use crate::human;
 use crate::ids::{FileId, Side};
 use crate::model::{Checkpoint, UnreadFile};
 use crate::source::SourceError;
-use crate::verdict::{Finding, Inventory, Severity, State, Status};
+use crate::verdict::{Code, Finding, Inventory, Severity, State, Status};
 
 /// Puts every weights file and every weight of `checkpoint` in the scope of a check.
 pub(super) fn list<'a>(inventory: &mut Inventory<'a>, side: Side, checkpoint: &'a Checkpoint) {
@@ -64,7 +66,20 @@ impl<'a> CheckedHeaders<'a> {
             let message = format!("{} has no weights file to read", self.checkpoint.name());
             findings.push(Finding::not_checked(message));
         }
+        findings.extend(self.name_unrecognised_files());
         findings
+    }
+
+    /// They could hold weights in a format of their own, so the user must learn that they were left out.
+    fn name_unrecognised_files(&self) -> Option<Finding> {
+        let expected = &self.checkpoint.expected;
+        let names: Vec<&str> = expected.unrecognised().map(|entry| entry.name.as_str()).collect();
+        if expected.content != Content::Folder || names.is_empty() {
+            return None;
+        }
+        let names = human::short_list(&names);
+        let message = format!("files of no known kind are left out, as they do not start as weights do: {names}");
+        Some(Finding::note(Code::NotChecked, message))
     }
 
     /// The same without the notes on single weights, for a check that has a row for each weight.

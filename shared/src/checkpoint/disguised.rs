@@ -33,6 +33,13 @@ fn may_be_weights(entry: &Entry) -> bool {
     entry.model.is_none() && entry.claim.role == Role::Shard && !is_known && !header::is_first_piece(&base)
 }
 
+impl ExpectedFiles {
+    /// The files of no known kind in which no weights were found.
+    pub(crate) fn unrecognised(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| may_be_weights(entry))
+    }
+}
+
 /// Puts each such file in a model. One file of weights speaks for its whole series, so that a
 /// damaged sibling is checked too.
 pub(super) async fn add_to_models(source: &dyn Source, expected: &mut ExpectedFiles) {

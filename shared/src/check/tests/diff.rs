@@ -205,3 +205,11 @@ fn values_that_cannot_be_searched_for_nan_are_not_passed() {
     sides(&complex(1), &complex(1)).diff(&["m"]).verdict.is(Passed);
     sides(&complex(1), &complex(2)).diff(&["m"]).verdict.is(Incomplete);
 }
+
+#[test]
+fn a_file_of_no_known_kind_is_named() {
+    let files = Files::default().with_model("a", &model()).with_model("b", &model());
+    let files = files.with("a/vision.params", "one").with("b/vision.params", "two");
+    files.diff(&[]).verdict.finds(Note, Code::NotChecked, "vision.params");
+    files.scan("a").verdict.finds(Note, Code::NotChecked, "vision.params");
+}
