@@ -46,7 +46,7 @@ fn is_copy(checkpoint: &Checkpoint, copy: &ModelPart, original: &ModelPart) -> b
     // Mistral publishes its own layout, with other tensor names, beside that of Transformers.
     let (folder, original_file) = split_name(&original_name);
     if original_file == "model.safetensors" && copy_name == format!("{folder}consolidated.safetensors") {
-        return true;
+        return has_like_size(checkpoint, copy, original);
     }
     let shapes_by_name = |model: &ModelPart| -> HashSet<(&str, &[u64])> {
         let (weights, prefix) = (&checkpoint.weights.all[model.weights.clone()], model.prefix.len());
@@ -54,4 +54,13 @@ fn is_copy(checkpoint: &Checkpoint, copy: &ModelPart, original: &ModelPart) -> b
     };
     let is_variant = PRECISIONS.iter().any(|precision| copy_name == format!("{stem}.{precision}.safetensors"));
     is_variant && shapes_by_name(copy).is_subset(&shapes_by_name(original))
+}
+
+/// The counts need not be equal, since one layout may save a tied head that the other leaves out.
+fn has_like_size(checkpoint: &Checkpoint, copy: &ModelPart, original: &ModelPart) -> bool {
+    let parameters = |model: &ModelPart| -> f64 {
+        let weights = &checkpoint.weights.all[model.weights.clone()];
+        weights.iter().filter_map(|weight| weight.parameters).map(|count| count as f64).sum()
+    };
+    (0.75..=1.25).contains(&(parameters(copy) / parameters(original)))
 }

@@ -213,3 +213,13 @@ fn a_file_of_no_known_kind_is_named() {
     files.diff(&[]).verdict.finds(Note, Code::NotChecked, "vision.params");
     files.scan("a").verdict.finds(Note, Code::NotChecked, "vision.params");
 }
+
+#[test]
+fn a_consolidated_file_is_a_copy_only_if_it_could_hold_the_model() {
+    let files = Files::default().with_model("a", &model()).with_model("b", &model());
+    let with_consolidated = |shape: &[usize]| {
+        files.clone().with_tensors("b/consolidated.safetensors", &[weight("all", shape, 0)]).diff(&[]).verdict
+    };
+    with_consolidated(&[6, 4]).is(Passed);
+    with_consolidated(&[1, 4]).is(Failed);
+}
