@@ -33,6 +33,7 @@ const MODEL: &[(&str, &[&str], &[&str])] = &[
     ("the soft cap of the logits", &["/final_logit_softcapping"], &["final_logit_softcapping"]),
 ];
 const KEY_VALUE_HEADS: &str = "the number of key-value heads";
+const ACTIVATION: &str = "the activation function";
 const ROPE_SCALING: &str = "the RoPE scaling";
 const CHAT_TEMPLATE: &str = "the chat template";
 
@@ -119,6 +120,7 @@ impl Settings {
         for (label, pointers, _) in MODEL {
             settings.set(label, pointers.iter().find_map(|pointer| stated(pointer)?.as_f64()).map(number), true);
         }
+        settings.set(ACTIVATION, stated("/hidden_act").and_then(Value::as_str).map(str::to_owned), true);
         let pointers = ["/rope_scaling/rope_type", "/rope_scaling/type", "/rope_parameters/rope_type"];
         let scaling = pointers.into_iter().find_map(|pointer| stated(pointer)?.as_str());
         if scaling.is_some() || stated("/rope_theta").is_some() {

@@ -1,15 +1,15 @@
-//! The settings, configs and tokenizers of two checkpoints. They hold no weights, so a difference never fails a check.
+//! The settings, configs and tokenizers of two checkpoints. They hold no weights, so a difference is never an error.
 
 use std::collections::BTreeSet;
 
 use futures::StreamExt;
-use serde_json::{Map, Value};
 
 use crate::checkpoint::{Content, Entry};
+use crate::ids::Side;
 use crate::model::{Checkpoint, Settings};
 use crate::source::{Source, SourceError, read_all, split_name};
 use crate::verdict::{Code, Finding, Severity};
-use crate::{human, limits};
+use crate::{human, limits, text};
 
 const TOKENIZER_FILES: [&str; 7] =
     ["tokenizer", "vocab.", "merges.", "special_tokens", "added_tokens", "chat_template", "spiece."];
@@ -34,26 +34,24 @@ pub fn compare_meanings(base: &Settings, other: &Settings) -> Vec<Finding> {
     findings
 }
 
-/// A note for each config or tokenizer file that differs between two folders.
+/// A finding for each config or tokenizer file that differs between two folders.
 pub async fn compare_files(source: &dyn Source, sides: [&Checkpoint; 2]) -> Vec<Finding> {
     if sides.iter().any(|side| side.expected.content != Content::Folder) {
         return Vec::new();
     }
     let entries = sides.into_iter().flat_map(|side| &side.expected.entries);
     let names: BTreeSet<&str> = entries.map(|entry| entry.name.as_str()).filter(|name| is_setting(name)).collect();
-    let compare_one = async |name| {
-        let message = difference(source, name, sides).await?;
-        Some(Finding::note(Code::FileChanged, message).about(name))
-    };
-    let notes: Vec<Option<Finding>> = futures::stream::iter(names).map(compare_one).buffered(4).collect().await;
-    notes.into_iter().flatten().collect()
+    let compare_one = async |name| Some(difference(source, name, sides).await?.about(name));
+    let findings: Vec<Option<Finding>> = futures::stream::iter(names).map(compare_one).buffered(4).collect().await;
+    findings.into_iter().flatten().collect()
 }
 
 /// How the file `name` differs between the sides, if it does.
-async fn difference(source: &dyn Source, name: &str, sides: [&Checkpoint; 2]) -> Option<String> {
+async fn difference(source: &dyn Source, name: &str, sides: [&Checkpoint; 2]) -> Option<Finding> {
+    let changed = |how: String| Some(Finding::note(Code::FileChanged, how));
     let [base, other] = sides.map(|side| side.expected.entries.iter().find(|entry| entry.name == name));
     let (Some(base), Some(other)) = (base, other) else {
-        return Some(format!("only the {} has this file", if base.is_some() { "base" } else { "other side" }));
+        return changed(format!("only the {} has this file", if base.is_some() { "base" } else { "other side" }));
     };
     let read = async |entry: &Entry| {
         read_all(source, entry.places.first().ok_or_else(SourceError::missing)?, limits::MANIFEST_BYTES).await
@@ -61,13 +59,27 @@ async fn difference(source: &dyn Source, name: &str, sides: [&Checkpoint; 2]) ->
     let (base, other) = match (read(base).await, read(other).await) {
         (Ok(base), Ok(other)) if base == other => return None,
         (Ok(base), Ok(other)) => (base, other),
-        (Err(error), _) | (_, Err(error)) => return Some(format!("it cannot be compared: {error}")),
+        (Err(error), _) | (_, Err(error)) => return changed(format!("it cannot be compared: {error}")),
     };
-    let settings = |bytes: &[u8]| serde_json::from_slice::<Map<String, Value>>(bytes).ok();
-    let (Some(base), Some(other), true) = (settings(&base), settings(&other), name.ends_with("config.json")) else {
-        return Some("its content differs".to_owned());
+    if !name.ends_with("config.json") {
+        return changed("its content differs".to_owned());
+    }
+    let parse = |bytes: &[u8]| text::decode(bytes).and_then(|text| text::parse_json(&text));
+    // What a config that is cut off says is unknown, and the weights' meaning depends on it.
+    let unreadable =
+        |side: Side, error| Some(Finding::not_checked(format!("in the {}, it cannot be read: {error}", side.label())));
+    let (base, other) = match (parse(&base), parse(&other)) {
+        (Ok(base), Ok(other)) => (base, other),
+        (Err(error), _) => return unreadable(Side::Base, error),
+        (_, Err(error)) => return unreadable(Side::Other, error),
+    };
+    let (Some(base), Some(other)) = (base.as_object(), other.as_object()) else {
+        return changed("its content differs".to_owned());
     };
     let keys: BTreeSet<&String> = base.keys().chain(other.keys()).collect();
-    let changed: Vec<&String> = keys.into_iter().filter(|key| base.get(*key) != other.get(*key)).collect();
-    (!changed.is_empty()).then(|| format!("it differs in {}", human::short_list(&changed)))
+    let differing: Vec<&String> = keys.into_iter().filter(|key| base.get(*key) != other.get(*key)).collect();
+    if differing.is_empty() {
+        return None;
+    }
+    changed(format!("it differs in {}", human::short_list(&differing)))
 }

@@ -223,3 +223,13 @@ fn a_consolidated_file_is_a_copy_only_if_it_could_hold_the_model() {
     with_consolidated(&[6, 4]).is(Passed);
     with_consolidated(&[1, 4]).is(Failed);
 }
+
+#[test]
+fn a_config_that_is_cut_off_or_changes_the_output_is_no_mere_note() {
+    let files = Files::default().with_model("a", &model()).with_model("b", &model());
+    let files = files.with("a/config.json", r#"{"hidden_act": "silu"}"#);
+    let with_config = |config| files.clone().with("b/config.json", config).diff(&[]).verdict;
+    with_config(r#"{"hidden_act":"#).is(Incomplete).finds(Warning, Code::NotChecked, "cannot be read");
+    with_config(r#"{"hidden_act": "relu"}"#).finds(Warning, Code::SettingChanged, "activation function");
+    with_config(r#"{"hidden_act": "silu", "use_cache": false}"#).is(Passed).finds(Note, Code::FileChanged, "use_cache");
+}
