@@ -280,5 +280,5 @@ fn the_viewer_submits_cancels_and_resumes() {
     sandbox.shell(&format!("scancel {}", running_task(&sandbox))).exits(0);
     browser.shows("ended as CANCELLED");
     sandbox.open_gate();
-    browser.click("Resume what was left undone").shows("1 passed");
+    browser.shows("left some work undone").click("Resume").shows("1 passed");
 }

@@ -82,7 +82,7 @@ pub fn a_preview_travels_with_its_picture() {
     browser.downloaded("shardlens-report.html");
     browser.go(&at(&page, &link)).shows("what the sender saw").shows("rows 16:48").screenshot("received-picture");
     assert_eq!(browser.script(pixels), seen);
-    browser.click("← Back").shows("Formats");
+    browser.click("← Back").shows("Bits per weight");
     browser
         .go(&format!("file://{}", browser.downloads.path().join("shardlens-report.html").display()))
         .shows("rows 16:48");
@@ -92,7 +92,7 @@ pub fn a_preview_travels_with_its_picture() {
     browser.go(&link("preview m w --rows 0:8 --link")).shows("rows 0:8").click("← Back").click("w").shows("Histogram");
     browser
         .go(&link("peek m --link"))
-        .shows("Formats")
+        .shows("Bits per weight")
         .has_verdict("no faults so far")
         .click("Structure")
         .shows("Tensor tree");

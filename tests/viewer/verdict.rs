@@ -55,7 +55,7 @@ fn a_failed_digest_shows_on_every_tab_and_on_the_page_of_its_shard() {
 
     browser.click("Open the file").shows("This file").shows("layers.1.weight").has_verdict("failed").hides("Passed");
     assert!(browser.screenshot("shard").script(&row).as_str().unwrap().contains("failed"));
-    browser.click("Tensors").shows("Formats").has_verdict("failed");
+    browser.click("Tensors").shows("Bits per weight").has_verdict("failed");
     assert!(browser.script(&row).as_str().unwrap().contains("failed"));
     for tab in ["Structure", "Scan", "Compare", "Raw"] {
         browser.click(tab).has_verdict("failed");
