@@ -31,6 +31,7 @@ pub enum Code {
     WrongFormat,
     Truncated,
     TrailingBytes,
+    #[serde(alias = "header-too-large")]
     InvalidHeader,
     IndexMissingTensor,
     IndexUnlistedTensor,
@@ -41,7 +42,7 @@ pub enum Code {
     DuplicateEntry,
     GuessedDigest,
     SizeMeaning,
-    #[serde(alias = "assumed-dtype")]
+    #[serde(alias = "assumed-dtype", alias = "config-mismatch", alias = "empty-tensor", alias = "wrapper-prefix")]
     LayoutMismatch,
     UnknownDtype,
     #[serde(alias = "ambiguous-model")]
@@ -55,12 +56,14 @@ pub enum Code {
     WindowsAgree,
     NextStep,
     ScaleMissing,
+    #[serde(alias = "quant-config-mismatch")]
     ScaleShape,
     UnknownPacking,
     NonFinite,
     AllZero,
     ZeroScale,
     ActivationScale,
+    #[serde(alias = "implausible-values", alias = "repeated-values")]
     Outlier,
     TensorAdded,
     TensorRemoved,

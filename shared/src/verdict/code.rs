@@ -74,6 +74,13 @@ pub enum Code {
     ConversionMismatch,
     Strict,
     Failed,
+    ConfigMismatch,
+    QuantConfigMismatch,
+    EmptyTensor,
+    WrapperPrefix,
+    HeaderTooLarge,
+    ImplausibleValues,
+    RepeatedValues,
 }
 
 impl Code {
