@@ -11,7 +11,7 @@ mod sizes;
 pub(super) use families::by_family;
 pub(super) use files::FilePolicy;
 pub(super) use planner::{Planner, Results, UnitRange};
-pub(super) use rows::{PairPlan, Row, Standing, UNKNOWN_CONVERTER, new_non_finite};
+pub(super) use rows::{PairPlan, Row, Standing, new_non_finite};
 
 use self::activation_scales::ActivationScales;
 use self::files::FileComparisons;
@@ -160,11 +160,9 @@ impl<'a> Comparer<'a> {
 
     fn explain_unchecked(&self, rows: &[Row], compared_bytes: bool) -> Vec<Finding> {
         let of_depth = self.planner.shortfall();
-        let with_own_reason = |row: &Row| match &row.standing {
-            Standing::NotChecked(reason) if Some(reason.as_str()) != of_depth => {
-                Some(Finding::not_checked(reason).about_tensor(&row.compared.name))
-            }
-            _ => None,
+        let with_own_reason = |row: &Row| {
+            let reason = row.standing.doubt().filter(|&reason| Some(reason) != of_depth)?;
+            Some(Finding::not_checked(reason).about_tensor(&row.compared.name))
         };
         let mut findings = verdict::fold_tensors(rows.iter().filter_map(with_own_reason).collect());
         let is_empty = rows.is_empty() && !compared_bytes;

@@ -11,7 +11,7 @@ use crate::tone::Tone;
 use crate::values::Comparison;
 use crate::verdict::{Code, Finding, Inventory, State};
 
-pub const UNKNOWN_CONVERTER: &str = "it differs, but the converter for this architecture may intend that";
+const UNKNOWN_CONVERTER: &str = "it differs, but the converter for this architecture may intend that";
 
 /// What a check makes of a row, from best to worst.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,8 +21,21 @@ pub enum Standing {
     Allowed,
     /// It differs as it may, but in a way that is seldom meant.
     Suspect,
+    /// It differs, as a converter that is not known may intend. That leaves it not checked.
+    MayBeIntended,
     NotChecked(String),
     Fault,
+}
+
+impl Standing {
+    /// Why it is not checked, if it is not.
+    pub fn doubt(&self) -> Option<&str> {
+        match self {
+            Self::MayBeIntended => Some(UNKNOWN_CONVERTER),
+            Self::NotChecked(why) => Some(why),
+            Self::Same | Self::Allowed | Self::Suspect | Self::Fault => None,
+        }
+    }
 }
 
 /// One weight of a comparison.
@@ -223,7 +236,7 @@ impl<'a> Row<'a> {
     /// A change that a converter may intend proves nothing.
     fn doubted(self, both: &Match) -> Self {
         if both.may_be_transformed && self.compared.change == Change::Changed {
-            self.not_checked(UNKNOWN_CONVERTER)
+            Self { standing: Standing::MayBeIntended, ..self.not_checked(UNKNOWN_CONVERTER) }
         } else {
             self
         }
@@ -246,10 +259,10 @@ impl<'a> Row<'a> {
     }
 
     pub fn state(&self) -> State {
-        match &self.standing {
-            Standing::Same | Standing::Allowed | Standing::Suspect => State::Passed,
-            Standing::NotChecked(why) => State::NotChecked(why.clone()),
-            Standing::Fault => State::Failed,
+        match self.standing.doubt() {
+            Some(why) => State::NotChecked(why.to_owned()),
+            None if self.standing == Standing::Fault => State::Failed,
+            None => State::Passed,
         }
     }
 
@@ -261,7 +274,7 @@ impl<'a> Row<'a> {
         let tone = match self.standing {
             Standing::Same => Tone::Good,
             Standing::Allowed => Tone::Neutral,
-            Standing::Suspect | Standing::NotChecked(_) => Tone::Doubtful,
+            Standing::Suspect | Standing::MayBeIntended | Standing::NotChecked(_) => Tone::Doubtful,
             Standing::Fault => Tone::Bad,
         };
         Compared { tone, ..self.compared }

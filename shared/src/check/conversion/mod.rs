@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use self::diagnosis::{Diagnoser, Diagnosis, Patient};
 use self::intent::{Intent, Symptom};
 use self::tolerance::Tolerance;
-use super::compare::{self, CheckpointPair, Comparer, FilePolicy, PairPlan, Row, Standing, UNKNOWN_CONVERTER};
+use super::compare::{self, CheckpointPair, Comparer, FilePolicy, PairPlan, Row, Standing};
 use crate::ids::{Side, TensorId};
 use crate::pairing::{self, Match, Pair};
 use crate::quant::Fetcher;
@@ -127,7 +127,7 @@ impl<'a> ConversionCheck<'a> {
             let row = &mut rows[position];
             let is_unknown = match_of(matches, row).is_some_and(|both| both.may_be_transformed);
             let of_converter = (is_unknown && intent::converter_may_intend(symptom.cause))
-                .then(|| format!("{UNKNOWN_CONVERTER}: {}", diagnosis.words));
+                .then(|| format!("the converter for this architecture may intend this: {}", diagnosis.words));
             match intent.excuse(symptom).map(str::to_owned).or(of_converter) {
                 Some(excuse) => {
                     (row.compared.change, row.compared.remark) = (Change::NotChecked, Some(excuse.clone()));
@@ -154,7 +154,7 @@ fn against_source<'a>(pair: &Pair<'a>, all: &[Pair<'a>]) -> Option<Pair<'a>> {
 /// Gives `row` its standing before any diagnosis: every weight that is a fault here gets one.
 fn judge(is_right: bool, mut row: Row) -> Row {
     // A doubt about the converter is weighed again once the cause is known.
-    if row.standing == Standing::NotChecked(UNKNOWN_CONVERTER.to_owned()) {
+    if row.standing == Standing::MayBeIntended {
         (row.compared.change, row.compared.remark, row.standing) = (Change::Changed, None, Standing::Fault);
     }
     match row.compared.change {
