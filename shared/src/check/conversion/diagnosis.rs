@@ -40,7 +40,7 @@ impl Diagnosis {
 }
 
 /// A wrong weight, with what its comparison found.
-pub struct Patient<'m, 'a> {
+pub struct Mismatch<'m, 'a> {
     pub both: &'m Match<'a>,
     pub found: Comparison,
 }
@@ -65,7 +65,7 @@ impl<'m, 'a, 's> Diagnoser<'m, 'a, 's> {
     }
 
     /// What the sums over the whole weight show without any further read.
-    pub fn from_totals(Patient { both, found }: &Patient) -> Option<Diagnosis> {
+    pub fn from_totals(Mismatch { both, found }: &Mismatch) -> Option<Diagnosis> {
         let (difference, tolerance) = (&found.difference, Tolerance::of(both));
         if difference.non_finite > 0 {
             let values = human::count(difference.non_finite, "value");
@@ -88,8 +88,8 @@ impl<'m, 'a, 's> Diagnoser<'m, 'a, 's> {
         ))
     }
 
-    pub async fn diagnose(&mut self, patient: &Patient<'_, 'a>) -> Result<Diagnosis, SourceError> {
-        let both = patient.both;
+    pub async fn diagnose(&mut self, mismatch: &Mismatch<'_, 'a>) -> Result<Diagnosis, SourceError> {
+        let both = mismatch.both;
         let views = Views {
             source: both.base.view().map_err(SourceError::other)?,
             converted: both.other.view().map_err(SourceError::other)?,
@@ -100,7 +100,7 @@ impl<'m, 'a, 's> Diagnoser<'m, 'a, 's> {
         if let Some(diagnosis) = shifted_or_scaled(&source, &converted, views.tolerance) {
             return Ok(diagnosis);
         }
-        let error = patient.found.difference.relative_error().unwrap_or(f64::INFINITY);
+        let error = mismatch.found.difference.relative_error().unwrap_or(f64::INFINITY);
         let (error, allowed) = (human::real(error), human::real(Tolerance::of(both).relative_error()));
         if source.error_of(&converted) <= views.tolerance {
             return Ok(Diagnosis::new(
@@ -125,7 +125,7 @@ impl<'m, 'a, 's> Diagnoser<'m, 'a, 's> {
         }
         Ok(if has_scaled_channels(&views, &source, &converted) {
             Diagnosis::new(Cause::ChannelsScaled, "each of its channels was multiplied by a factor of its own")
-        } else if patient.found.difference.cosine().is_some_and(|cosine| cosine > 0.7) && !converted.is_constant() {
+        } else if mismatch.found.difference.cosine().is_some_and(|cosine| cosine > 0.7) && !converted.is_constant() {
             Diagnosis::new(
                 Cause::Noisy,
                 format!(

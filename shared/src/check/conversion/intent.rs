@@ -12,7 +12,7 @@ const ROTATED: &str =
 
 /// A weight that differs by more than its format explains.
 #[derive(Clone, Copy)]
-pub struct Symptom {
+pub struct Deviation {
     pub cause: Cause,
     pub is_matrix: bool,
 }
@@ -25,29 +25,30 @@ pub struct Intent {
 
 impl Intent {
     /// `is_declared` says that the conversion's config names such a transform.
-    pub fn of(symptoms: &[Symptom], is_quantized: bool, is_declared: bool) -> Self {
-        let count = |is_so: &dyn Fn(&Symptom) -> bool| symptoms.iter().filter(|symptom| is_so(symptom)).count();
+    pub fn of(deviations: &[Deviation], is_quantized: bool, is_declared: bool) -> Self {
+        let count = |is_so: &dyn Fn(&Deviation) -> bool| deviations.iter().filter(|deviation| is_so(deviation)).count();
         // Smoothing always touches two weights, since one takes the factor that the other gives up.
-        let rescaled = count(&|symptom| symptom.cause == Cause::ChannelsScaled);
-        let rescaled_matrices = count(&|symptom| symptom.cause == Cause::ChannelsScaled && symptom.is_matrix);
+        let rescaled = count(&|deviation| deviation.cause == Cause::ChannelsScaled);
+        let rescaled_matrices = count(&|deviation| deviation.cause == Cause::ChannelsScaled && deviation.is_matrix);
         // A rotation shows as such in the embedding. In matrices with a norm folded in, it looks unrelated.
-        let rotated = count(&|symptom| symptom.cause == Cause::Rotated);
-        let mixed = count(&|symptom| symptom.is_matrix && matches!(symptom.cause, Cause::Rotated | Cause::Unrelated));
+        let rotated = count(&|deviation| deviation.cause == Cause::Rotated);
+        let mixed =
+            count(&|deviation| deviation.is_matrix && matches!(deviation.cause, Cause::Rotated | Cause::Unrelated));
         Self {
             is_smoothed: rescaled >= 2 && (is_quantized || rescaled_matrices > 0),
             is_rotated: is_declared || rotated > 0 && mixed >= 4,
         }
     }
 
-    /// Why `symptom` may be meant, if it may.
-    pub fn excuse(&self, symptom: Symptom) -> Option<&'static str> {
-        let may_be_factors = match symptom.cause {
+    /// Why `deviation` may be meant, if it may.
+    pub fn excuse(&self, deviation: Deviation) -> Option<&'static str> {
+        let may_be_factors = match deviation.cause {
             Cause::ChannelsScaled | Cause::Scaled | Cause::Noisy | Cause::Unexplained => true,
             // Gemma's norms are stored less one, so factors change even their signs.
-            Cause::Unrelated | Cause::Offset => !symptom.is_matrix,
+            Cause::Unrelated | Cause::Offset => !deviation.is_matrix,
             _ => false,
         };
-        if self.is_rotated && (may_be_factors || matches!(symptom.cause, Cause::Rotated | Cause::Unrelated)) {
+        if self.is_rotated && (may_be_factors || matches!(deviation.cause, Cause::Rotated | Cause::Unrelated)) {
             return Some(ROTATED);
         }
         (self.is_smoothed && may_be_factors).then_some(SMOOTHED)

@@ -8,8 +8,8 @@ mod tolerance;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
-use self::diagnosis::{Diagnoser, Diagnosis, Patient};
-use self::intent::{Intent, Symptom};
+use self::diagnosis::{Diagnoser, Diagnosis, Mismatch};
+use self::intent::{Deviation, Intent};
 use self::tolerance::Tolerance;
 use super::compare::{self, CheckpointPair, Comparer, FilePolicy, PairPlan, Row, Standing};
 use crate::ids::{Side, TensorId};
@@ -114,21 +114,21 @@ impl<'a> ConversionCheck<'a> {
         diagnoses: Vec<(usize, Diagnosis)>,
     ) -> Vec<(usize, Diagnosis)> {
         let checkpoints = self.comparer.checkpoints;
-        let symptom = |(row, diagnosis): &(usize, Diagnosis)| Symptom {
+        let deviation = |(row, diagnosis): &(usize, Diagnosis)| Deviation {
             cause: diagnosis.cause,
             is_matrix: rows[*row].tensor.shape.len() > 1,
         };
-        let symptoms: Vec<Symptom> = diagnoses.iter().map(symptom).collect();
+        let deviations: Vec<Deviation> = diagnoses.iter().map(deviation).collect();
         let is_quantized = checkpoints.other.weights.all.iter().any(|weight| weight.is_quantized());
-        let intent = Intent::of(&symptoms, is_quantized, checkpoints.declares_transforms);
+        let intent = Intent::of(&deviations, is_quantized, checkpoints.declares_transforms);
 
         let mut wrong = Vec::new();
-        for ((position, diagnosis), symptom) in diagnoses.into_iter().zip(symptoms) {
+        for ((position, diagnosis), deviation) in diagnoses.into_iter().zip(deviations) {
             let row = &mut rows[position];
             let is_unknown = match_of(matches, row).is_some_and(|both| both.may_be_transformed);
-            let of_converter = (is_unknown && intent::converter_may_intend(symptom.cause))
+            let of_converter = (is_unknown && intent::converter_may_intend(deviation.cause))
                 .then(|| format!("the converter for this architecture may intend this: {}", diagnosis.words));
-            match intent.excuse(symptom).map(str::to_owned).or(of_converter) {
+            match intent.excuse(deviation).map(str::to_owned).or(of_converter) {
                 Some(excuse) => {
                     (row.compared.change, row.compared.remark) = (Change::NotChecked, Some(excuse.clone()));
                     row.standing = Standing::NotChecked(excuse);
@@ -190,17 +190,17 @@ async fn diagnose<'m, 'a>(
             ),
             (Some(both), None) => reshaped(both),
             (Some(both), Some(found)) => {
-                let patient = Patient { both, found };
+                let mismatch = Mismatch { both, found };
                 let unexplained = |why: &str| {
                     Diagnosis::new(
                         Cause::Unexplained,
                         format!("it is further from its source than its format explains; {why}"),
                     )
                 };
-                match Diagnoser::from_totals(&patient) {
+                match Diagnoser::from_totals(&mismatch) {
                     Some(diagnosis) => diagnosis,
                     None if diagnoses.len() >= MOST_DIAGNOSED => unexplained("too many are wrong to look into each"),
-                    None => diagnoser.diagnose(&patient).await.unwrap_or_else(|error| unexplained(&error.message)),
+                    None => diagnoser.diagnose(&mismatch).await.unwrap_or_else(|error| unexplained(&error.message)),
                 }
             }
         };
