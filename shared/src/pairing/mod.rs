@@ -20,6 +20,7 @@ mod unreadable;
 mod unused_buffers;
 
 pub use fused_experts::{ExpertWeights, FUSED_PARTS};
+pub use gguf::is_computed_by_converter;
 pub use prefix::{Rename, prefix_splits};
 
 use crate::ids::Side;

@@ -1,5 +1,6 @@
 //! `check-conversion`: whether every weight is there, and differs only as its new format explains.
 
+mod additions;
 mod diagnosis;
 mod intent;
 mod sample;
@@ -8,6 +9,7 @@ mod tolerance;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
+use self::additions::Additions;
 use self::diagnosis::{Diagnoser, Diagnosis, Mismatch};
 use self::intent::{Deviation, Intent};
 use self::tolerance::Tolerance;
@@ -28,6 +30,7 @@ const MOST_DIAGNOSED: usize = 2000;
 pub struct ConversionCheck<'a> {
     comparer: Comparer<'a>,
     planned: Vec<(Pair<'a>, PairPlan)>,
+    additions: Additions<'a>,
 }
 
 /// The match behind each row that compares two weights, by the ids of those two.
@@ -48,8 +51,9 @@ impl<'a> ConversionCheck<'a> {
             let plan = PairPlan::by(&pair, planner, Tolerance::plan);
             (pair, plan)
         };
-        let planned = pairing.pairs.iter().map(plan).collect();
-        Self { comparer, planned }
+        let planned: Vec<_> = pairing.pairs.iter().map(plan).collect();
+        let additions = Additions::plan(planned.iter().map(|(pair, _)| pair), planner);
+        Self { comparer, planned, additions }
     }
 
     pub fn units(&self) -> &[CompareUnit] {
@@ -80,6 +84,8 @@ impl<'a> ConversionCheck<'a> {
 
         let mut findings = explain(&rows, &wrong);
         findings.extend(compare::by_family(&rows, |row| row.compared.change == Change::Added));
+        let mut inventory = self.comparer.inventory();
+        findings.extend(self.additions.judge(&mut rows, &mut inventory, results));
         findings.extend(self.comparer.activation_scales.judge(&mut rows, results, |_, _| true));
 
         let by_name: IndexMap<&str, Cause> =
@@ -87,18 +93,15 @@ impl<'a> ConversionCheck<'a> {
         let wrong: Vec<WrongWeight> =
             by_name.into_iter().map(|(name, cause)| WrongWeight { name: name.to_owned(), cause }).collect();
         let (bits_per_weight, figures) = (bits_per_weight(&rows), figures(&rows));
-        let (verdict, comparison) =
-            self.comparer.finish(self.comparer.inventory(), rows, findings, results, |status, _, _| {
-                let conclusion = match (status, wrong.len()) {
-                    (Status::Passed, _) => {
-                        "Every weight is there, and differs only as its new format explains".to_owned()
-                    }
-                    (Status::Incomplete, _) => "No wrong weight was found, but not all could be checked".to_owned(),
-                    (Status::Failed, 0) => "The conversion is wrong".to_owned(),
-                    (Status::Failed, count) => format!("The conversion has {}", human::count(count, "wrong weight")),
-                };
-                format!("{conclusion}.{figures}")
-            });
+        let (verdict, comparison) = self.comparer.finish(inventory, rows, findings, results, |status, _, _| {
+            let conclusion = match (status, wrong.len()) {
+                (Status::Passed, _) => "Every weight is there, and differs only as its new format explains".to_owned(),
+                (Status::Incomplete, _) => "No wrong weight was found, but not all could be checked".to_owned(),
+                (Status::Failed, 0) => "The conversion is wrong".to_owned(),
+                (Status::Failed, count) => format!("The conversion has {}", human::count(count, "wrong weight")),
+            };
+            format!("{conclusion}.{figures}")
+        });
         Report::new(
             verdict,
             Details::CheckConversion(ConversionDetails { comparison, wrong, bits_per_weight }),

@@ -4,7 +4,7 @@ use super::support::*;
 use crate::report::{Cause, Report};
 use crate::request::PairingOptions;
 use crate::verdict::Code;
-use crate::verdict::Severity::{Note, Warning};
+use crate::verdict::Severity::{Error, Note, Warning};
 use crate::verdict::Status::{Failed, Incomplete, Passed};
 
 const SIDE: usize = 64;
@@ -98,6 +98,15 @@ fn a_cast_must_match_to_the_rounding() {
     assert_eq!(wrong(&check(&[plain("w", &source)], &[cast(&source, 1)])), [("w.weight", Cause::Damaged)]);
     source[5] = 1e6;
     assert_eq!(wrong(&check(&[plain("w", &source)], &[cast(&source, 0)])), [("w.weight", Cause::NonFinite)]);
+}
+
+#[test]
+fn a_tensor_that_the_conversion_adds_may_not_hold_nan() {
+    let with_added = |value: f32| {
+        check(&[plain("w", &matrix(1))], &[plain("w", &matrix(1)), plain("extra", &[value; SIDE])]).verdict
+    };
+    with_added(1.0).is(Passed).finds(Warning, Code::TensorAdded, "extra");
+    with_added(f32::NAN).is(Failed).finds(Error, Code::NonFinite, "extra.weight: 64 values");
 }
 
 #[test]

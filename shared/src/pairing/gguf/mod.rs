@@ -14,8 +14,10 @@ use crate::ids::{Side, TensorId};
 use crate::model::{TensorRef, is_head};
 use crate::verdict::{Code, Finding};
 
-/// The converter computes these from the config.
-const COMPUTED: [&str; 3] = ["rope_freqs.weight", "rope_factors_long.weight", "rope_factors_short.weight"];
+/// Whether the converter computes the tensor of this name from the config.
+pub fn is_computed_by_converter(name: &str) -> bool {
+    matches!(name, "rope_freqs.weight" | "rope_factors_long.weight" | "rope_factors_short.weight")
+}
 
 pub fn apply(pairing: &mut Pairing) {
     let [base, other] = Side::BOTH.map(|side| pairing.checkpoint(side).gguf_header());
@@ -50,7 +52,7 @@ pub fn apply(pairing: &mut Pairing) {
     for tensor in towers {
         pairing.add(Pair::Excluded(tensor, "the converter leaves vision and audio to a file of their own".to_owned()));
     }
-    for &target in targets.iter().filter(|target| COMPUTED.contains(&target.name())) {
+    for &target in targets.iter().filter(|target| is_computed_by_converter(target.name())) {
         pairing.add(Pair::Excluded(target, "the converter computes it from the config".to_owned()));
     }
     let first_dropped = number("block_count").filter(|_| converter.architecture.drops_prediction_layers);
