@@ -5,7 +5,7 @@ mod families;
 mod files;
 mod planner;
 mod rows;
-mod settings;
+pub(super) mod settings;
 mod sizes;
 
 pub(super) use families::by_family;

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use futures::StreamExt;
+use serde_json::{Map, Value};
 
-use crate::checkpoint::{Content, Entry};
+use crate::checkpoint::Content;
 use crate::ids::Side;
 use crate::model::{Checkpoint, Settings};
 use crate::source::{Source, SourceError, read_all, split_name};
@@ -14,9 +15,16 @@ use crate::{human, limits, text};
 const TOKENIZER_FILES: [&str; 7] =
     ["tokenizer", "vocab.", "merges.", "special_tokens", "added_tokens", "chat_template", "spiece."];
 
+/// The files that state the settings which are compared by meaning, even with a GGUF file's.
+const STATING_FILES: [&str; 3] = ["config.json", "tokenizer_config.json", "chat_template.jinja"];
+
+fn is_config(name: &str) -> bool {
+    name.ends_with("config.json")
+}
+
 fn is_setting(name: &str) -> bool {
     let (_, file) = split_name(name);
-    file.ends_with("config.json") || TOKENIZER_FILES.iter().any(|start| file.starts_with(start))
+    is_config(file) || TOKENIZER_FILES.iter().any(|start| file.starts_with(start))
 }
 
 /// A finding for each setting that both sides state differently, in whatever format they state it.
@@ -34,52 +42,70 @@ pub fn compare_meanings(base: &Settings, other: &Settings) -> Vec<Finding> {
     findings
 }
 
-/// A finding for each config or tokenizer file that differs between two folders.
+/// A finding for each config that cannot be read, and for each such file that differs between two folders.
 pub async fn compare_files(source: &dyn Source, sides: [&Checkpoint; 2]) -> Vec<Finding> {
-    if sides.iter().any(|side| side.expected.content != Content::Folder) {
-        return Vec::new();
-    }
-    let entries = sides.into_iter().flat_map(|side| &side.expected.entries);
-    let names: BTreeSet<&str> = entries.map(|entry| entry.name.as_str()).filter(|name| is_setting(name)).collect();
-    let compare_one = async |name| Some(difference(source, name, sides).await?.about(name));
+    let folders = sides.map(|side| Some(side).filter(|side| side.expected.content == Content::Folder));
+    let are_folders = folders.iter().all(Option::is_some);
+    let is_wanted = |name: &&str| if are_folders { is_setting(name) } else { STATING_FILES.contains(name) };
+    let entries = folders.into_iter().flatten().flat_map(|side| &side.expected.entries);
+    let names: BTreeSet<&str> = entries.map(|entry| entry.name.as_str()).filter(is_wanted).collect();
+    let compare_one = async |name| {
+        let [base, other] = folders.map(|folder| read(source, folder, name));
+        let finding = match futures::join!(base, other) {
+            (Err(error), _) => unreadable(Side::Base, name, &error),
+            (_, Err(error)) => unreadable(Side::Other, name, &error),
+            (Ok(base), Ok(other)) if are_folders => Finding::note(Code::FileChanged, difference(base, other)?),
+            _ => return None,
+        };
+        Some(finding.about(name))
+    };
     let findings: Vec<Option<Finding>> = futures::stream::iter(names).map(compare_one).buffered(4).collect().await;
     findings.into_iter().flatten().collect()
 }
 
-/// How the file `name` differs between the sides, if it does.
-async fn difference(source: &dyn Source, name: &str, sides: [&Checkpoint; 2]) -> Option<Finding> {
-    let changed = |how: String| Some(Finding::note(Code::FileChanged, how));
-    let [base, other] = sides.map(|side| side.expected.entries.iter().find(|entry| entry.name == name));
-    let (Some(base), Some(other)) = (base, other) else {
-        return changed(format!("only the {} has this file", if base.is_some() { "base" } else { "other side" }));
-    };
-    let read = async |entry: &Entry| {
-        read_all(source, entry.places.first().ok_or_else(SourceError::missing)?, limits::MANIFEST_BYTES).await
-    };
-    let (base, other) = match (read(base).await, read(other).await) {
-        (Ok(base), Ok(other)) if base == other => return None,
-        (Ok(base), Ok(other)) => (base, other),
-        (Err(error), _) | (_, Err(error)) => return changed(format!("it cannot be compared: {error}")),
-    };
-    if !name.ends_with("config.json") {
-        return changed("its content differs".to_owned());
+#[derive(PartialEq)]
+enum FileContent {
+    Config(Map<String, Value>),
+    Other(Vec<u8>),
+}
+
+/// `None` if there is no folder, or if it lacks the file `name`.
+async fn read(source: &dyn Source, folder: Option<&Checkpoint>, name: &str) -> Result<Option<FileContent>, String> {
+    let mut entries = folder.into_iter().flat_map(|folder| &folder.expected.entries);
+    let Some(entry) = entries.find(|entry| entry.name == name) else { return Ok(None) };
+    let at = entry.places.first().ok_or_else(|| SourceError::missing().message)?;
+    let bytes = read_all(source, at, limits::MANIFEST_BYTES).await.map_err(|error| error.message)?;
+    if !is_config(name) {
+        return Ok(Some(FileContent::Other(bytes)));
     }
-    let parse = |bytes: &[u8]| text::decode(bytes).and_then(|text| text::parse_json(&text));
-    // What a config that is cut off says is unknown, and the weights' meaning depends on it.
-    let unreadable =
-        |side: Side, error| Some(Finding::not_checked(format!("in the {}, it cannot be read: {error}", side.label())));
-    let (base, other) = match (parse(&base), parse(&other)) {
-        (Ok(base), Ok(other)) => (base, other),
-        (Err(error), _) => return unreadable(Side::Base, error),
-        (_, Err(error)) => return unreadable(Side::Other, error),
-    };
-    let (Some(base), Some(other)) = (base.as_object(), other.as_object()) else {
-        return changed("its content differs".to_owned());
-    };
-    let keys: BTreeSet<&String> = base.keys().chain(other.keys()).collect();
-    let differing: Vec<&String> = keys.into_iter().filter(|key| base.get(*key) != other.get(*key)).collect();
-    if differing.is_empty() {
-        return None;
+    let parsed = text::decode(&bytes).and_then(|text| text::parse_json(&text));
+    Ok(Some(match parsed.map_err(|error| error.to_string())? {
+        Value::Object(config) => FileContent::Config(config),
+        _ => FileContent::Other(bytes),
+    }))
+}
+
+/// The weights' meaning depends on what a config says, so one that is cut off is no mere note.
+fn unreadable(side: Side, name: &str, error: &str) -> Finding {
+    let message = format!("in the {}, it cannot be read: {error}", side.label());
+    if is_config(name) || STATING_FILES.contains(&name) {
+        Finding::not_checked(message)
+    } else {
+        Finding::note(Code::FileChanged, message)
     }
-    changed(format!("it differs in {}", human::short_list(&differing)))
+}
+
+/// How a file differs between the sides, if it does.
+fn difference(base: Option<FileContent>, other: Option<FileContent>) -> Option<String> {
+    Some(match (base, other) {
+        (base, other) if base == other => return None,
+        (_, None) => "only the base has this file".to_owned(),
+        (None, _) => "only the other side has this file".to_owned(),
+        (Some(FileContent::Config(base)), Some(FileContent::Config(other))) => {
+            let keys: BTreeSet<&String> = base.keys().chain(other.keys()).collect();
+            let differing: Vec<&String> = keys.into_iter().filter(|key| base.get(*key) != other.get(*key)).collect();
+            format!("it differs in {}", human::short_list(&differing))
+        }
+        _ => "its content differs".to_owned(),
+    })
 }

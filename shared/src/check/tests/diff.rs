@@ -3,6 +3,7 @@ use std::slice::from_ref;
 use safetensors::Dtype;
 
 use super::support::*;
+use crate::check::compare::settings::compare_files;
 use crate::report::Change;
 use crate::verdict::Code;
 use crate::verdict::Severity::{Error, Note, Warning};
@@ -232,4 +233,30 @@ fn a_config_that_is_cut_off_or_changes_the_output_is_no_mere_note() {
     with_config(r#"{"hidden_act":"#).is(Incomplete).finds(Warning, Code::NotChecked, "cannot be read");
     with_config(r#"{"hidden_act": "relu"}"#).finds(Warning, Code::SettingChanged, "activation function");
     with_config(r#"{"hidden_act": "silu", "use_cache": false}"#).is(Passed).finds(Note, Code::FileChanged, "use_cache");
+}
+
+#[test]
+fn a_config_that_cannot_be_read_is_not_checked_whatever_the_opposite_side_has() {
+    let cut = r#"{"hidden_act":"#;
+    let files = Files::default().with_model("a", &model()).with("a/config.json", cut);
+    for files in [
+        files.clone().with_model("b", &model()).with("b/config.json", cut),
+        files.clone().with_model("b", &model()),
+        files.with_tensors("b", &model()),
+    ] {
+        files.diff(&[]).verdict.is(Incomplete).finds(Warning, Code::NotChecked, "in the base, it cannot be read");
+    }
+}
+
+#[test]
+fn a_config_that_cannot_be_fetched_is_not_checked() {
+    let files = Files::default().with_model("a", &model()).with_model("b", &model());
+    let files = files.with("a/config.json", "{}").with("b/config.json", "{}");
+    let (base, other) = (files.open("a"), files.open("b"));
+    let mut source = files.source();
+    source.0.remove("b/config.json");
+    let [finding] = &futures::executor::block_on(compare_files(&source, [&base, &other]))[..] else {
+        panic!("not one finding")
+    };
+    assert_eq!((finding.status(), finding.file.as_deref()), (Incomplete, Some("config.json")));
 }
