@@ -60,6 +60,15 @@ impl AxisMap {
         run.indices.contains(&index).then(|| run.offset(index))
     }
 
+    /// Each run that it holds of the `wanted` indices, with the offset of its first and the step to the next.
+    pub fn runs_in(&self, wanted: &Range<u64>) -> impl Iterator<Item = (Range<u64>, Offset, Offset)> {
+        let from_first = &self.0[self.0.partition_point(|run| run.indices.end <= wanted.start)..];
+        from_first.iter().take_while(|run| run.indices.start < wanted.end).map(|run| {
+            let indices = run.indices.start.max(wanted.start)..run.indices.end.min(wanted.end);
+            (indices.clone(), run.offset(indices.start), run.step)
+        })
+    }
+
     /// Every `step`th index of `range`, numbered from zero.
     pub fn sliced(&self, range: &Range<u64>, step: u64) -> Self {
         // The new number of the first kept index that is at least `index`.

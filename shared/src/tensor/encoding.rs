@@ -70,7 +70,7 @@ impl Encoding {
         Ok(window.rows.clone().flat_map(|row| tile.codes(row)).collect())
     }
 
-    async fn tile(&self, fetcher: &mut Fetcher<'_>, window: &Window) -> Result<Tile<'_>, SourceError> {
+    pub async fn tile(&self, fetcher: &mut Fetcher<'_>, window: &Window) -> Result<Tile<'_>, SourceError> {
         match self {
             Self::Recipe(recipe) => fetcher.tile(recipe, window.clone()).await,
             Self::Deflated { member, recipe } => fetcher.inflated_tile(member, recipe, window.clone()).await,

@@ -8,6 +8,7 @@
 mod blocks;
 mod chunk;
 mod encoding;
+mod gather;
 mod pieces;
 mod reader;
 mod step;

@@ -13,11 +13,16 @@ const MOST_ELEMENTS: u64 = 1 << 22;
 const MOST_WASTE: u64 = 16;
 const SMALL_ELEMENTS: u64 = 1 << 16;
 
+/// Scattered columns are copied this many at a time, so that what they draw on stays in the cache.
+const COLUMNS_AT_ONCE: usize = 16;
+
 /// A row or column of the window that is being filled, and its offset in the stored matrix.
 #[derive(Clone, Copy)]
 struct Line {
     position: usize,
     offset: Offset,
+    /// Columns that are neighbours in storage too are one line, of this many.
+    count: usize,
 }
 
 /// One bounded read. It gives the values where its rows cross its columns.
@@ -32,11 +37,11 @@ pub struct Piece<'a> {
 /// The pieces that give all values that `chunk` holds in `window` of a view of this `shape`.
 pub fn pieces<'a>(chunk: &'a Chunk, shape: &[u64], window: &Window) -> Vec<Piece<'a>> {
     let split = row_axes(shape.len());
-    let rows = lines(&chunk.axes[..split], &shape[..split], &window.rows);
+    let rows = lines(&chunk.axes[..split], &shape[..split], &window.rows, false);
     if rows.is_empty() {
         return Vec::new();
     }
-    let columns = lines(&chunk.axes[split..], &shape[split..], &window.columns);
+    let columns = lines(&chunk.axes[split..], &shape[split..], &window.columns, true);
     let mut pieces = Vec::new();
     if !columns.is_empty() {
         divide(chunk, &rows, &columns, &mut pieces);
@@ -46,25 +51,53 @@ pub fn pieces<'a>(chunk: &'a Chunk, shape: &[u64], window: &Window) -> Vec<Piece
 
 /// Those of the `wanted` rows or columns that the chunk holds, in the order of their storage.
 /// Each is an index into several `axes` of these `sizes` together, the last of them the fastest.
-fn lines(axes: &[AxisMap], sizes: &[u64], wanted: &Range<u64>) -> Vec<Line> {
-    let line = |(position, mut index): (usize, u64)| {
-        let mut offset = [0, 0];
-        for (axis, size) in axes.iter().zip(sizes).rev() {
-            offset = add(offset, axis.offset(index % size)?);
-            index /= size;
+fn lines(axes: &[AxisMap], sizes: &[u64], wanted: &Range<u64>, joins_neighbours: bool) -> Vec<Line> {
+    let line = |index: u64, offset, count| Line { position: (index - wanted.start) as usize, offset, count };
+    let mut lines = Vec::new();
+    if let [axis] = axes {
+        for (indices, first, step) in axis.runs_in(wanted) {
+            if joins_neighbours && step == [0, 1] {
+                lines.push(line(indices.start, first, (indices.end - indices.start) as usize));
+            } else {
+                let offsets = (0..).map(|n| add(first, step.map(|step| step * n)));
+                lines.extend(indices.zip(offsets).map(|(index, offset)| line(index, offset, 1)));
+            }
         }
-        Some(Line { position, offset })
-    };
-    let mut lines: Vec<Line> = wanted.clone().enumerate().filter_map(line).collect();
+    } else {
+        lines.extend(wanted.clone().filter_map(|index| Some(line(index, offset_of(axes, sizes, index)?, 1))));
+    }
     lines.sort_by_key(|line| line.offset);
     lines
 }
 
+/// `None` if the chunk does not hold `index`.
+fn offset_of(axes: &[AxisMap], sizes: &[u64], mut index: u64) -> Option<Offset> {
+    let mut offset = [0, 0];
+    for (axis, size) in axes.iter().zip(sizes).rev() {
+        offset = add(offset, axis.offset(index % size)?);
+        index /= size;
+    }
+    Some(offset)
+}
+
 /// The least and the greatest offset of `lines`, in rows and in columns.
 fn bounds(lines: &[Line]) -> [Offset; 2] {
+    let last = |line: &Line| add(line.offset, [0, line.count as u64 - 1]);
     let least = [0, 1].map(|n| lines.iter().map(|line| line.offset[n]).min().unwrap_or(0));
-    let greatest = [0, 1].map(|n| lines.iter().map(|line| line.offset[n]).max().unwrap_or(0));
+    let greatest = [0, 1].map(|n| lines.iter().map(|line| last(line)[n]).max().unwrap_or(0));
     [least, greatest]
+}
+
+/// `lines` hold two rows or columns at least.
+fn halves(lines: &[Line]) -> [Vec<Line>; 2] {
+    let &[only] = lines else {
+        let (first, second) = lines.split_at(lines.len() / 2);
+        return [first.to_vec(), second.to_vec()];
+    };
+    let half = only.count / 2;
+    let second =
+        Line { position: only.position + half, offset: add(only.offset, [0, half as u64]), count: only.count - half };
+    [vec![Line { count: half, ..only }], vec![second]]
 }
 
 /// Adds one piece for `rows` and `columns` if it is small and dense enough, and else halves them.
@@ -73,7 +106,8 @@ fn divide<'a>(chunk: &'a Chunk, rows: &[Line], columns: &[Line], pieces: &mut Ve
     let [first, last] = [0, 1].map(|end| add(chunk.origin, add(row_bounds[end], column_bounds[end])));
     let stored = Window { rows: first[0]..last[0] + 1, columns: first[1]..last[1] + 1 };
 
-    let needed = (rows.len() * columns.len()) as u64;
+    let width: usize = columns.iter().map(|line| line.count).sum();
+    let needed = (rows.len() * width) as u64;
     let is_bounded = stored.elements() <= MOST_ELEMENTS && chunk.encoding.is_one_read(&stored);
     let is_dense = stored.elements() <= SMALL_ELEMENTS.max(MOST_WASTE * needed);
     if is_bounded && is_dense || needed == 1 {
@@ -81,31 +115,41 @@ fn divide<'a>(chunk: &'a Chunk, rows: &[Line], columns: &[Line], pieces: &mut Ve
         return;
     }
     let spread = |[least, greatest]: [Offset; 2]| [greatest[0] - least[0], greatest[1] - least[1]];
-    if columns.len() == 1 || rows.len() > 1 && spread(row_bounds) >= spread(column_bounds) {
-        let (upper, lower) = rows.split_at(rows.len() / 2);
-        divide(chunk, upper, columns, pieces);
-        divide(chunk, lower, columns, pieces);
+    if width == 1 || rows.len() > 1 && spread(row_bounds) >= spread(column_bounds) {
+        halves(rows).iter().for_each(|half| divide(chunk, half, columns, pieces));
     } else {
-        let (left, right) = columns.split_at(columns.len() / 2);
-        divide(chunk, rows, left, pieces);
-        divide(chunk, rows, right, pieces);
+        halves(columns).iter().for_each(|half| divide(chunk, rows, half, pieces));
     }
 }
 
 impl Piece<'_> {
-    /// Copies the `decoded` values of its stored window into a `window` that is `width` wide.
-    pub fn land<T: Copy>(&self, decoded: &[T], window: &mut [T], width: usize) {
-        let stored_width = self.stored.width();
-        let distances = |lines: &[Line]| -> Vec<(usize, usize)> {
+    /// Whether its stored window has the very rows and columns of `window`, in their order.
+    pub fn is_all_of(&self, window: &Window) -> bool {
+        let first = self.rows[0].offset;
+        let is_in_place = |(n, row): (usize, &Line)| row.position == n && row.offset == add(first, [n as u64, 0]);
+        matches!(self.columns[..], [only] if only.count as u64 == window.width())
+            && self.rows.len() as u64 == window.height()
+            && self.rows.iter().enumerate().all(is_in_place)
+    }
+
+    /// Copies the values of its stored window, whose rows start `pitch` apart in `stored`, into a
+    /// `window` that is `width` wide.
+    pub fn land<T: Copy>(&self, stored: &[T], pitch: u64, window: &mut [T], width: usize) {
+        let with_distances = |lines: &[Line]| -> Vec<(Line, usize)> {
             let [least, _] = bounds(lines);
-            let distance = |offset: Offset| (offset[0] - least[0]) * stored_width + offset[1] - least[1];
-            lines.iter().map(|line| (line.position, distance(line.offset) as usize)).collect()
+            let distance = |offset: Offset| (offset[0] - least[0]) * pitch + offset[1] - least[1];
+            lines.iter().map(|&line| (line, distance(line.offset) as usize)).collect()
         };
-        let columns = distances(&self.columns);
-        for (row, row_distance) in distances(&self.rows) {
-            let (source, target) = (&decoded[row_distance..], &mut window[row * width..][..width]);
-            for &(column, column_distance) in &columns {
-                target[column] = source[column_distance];
+        let rows = with_distances(&self.rows);
+        for columns in with_distances(&self.columns).chunks(COLUMNS_AT_ONCE) {
+            for &(row, row_distance) in &rows {
+                let (source, target) = (&stored[row_distance..], &mut window[row.position * width..][..width]);
+                for &(Line { position, count, .. }, distance) in columns {
+                    match count {
+                        1 => target[position] = source[distance],
+                        _ => target[position..][..count].copy_from_slice(&source[distance..][..count]),
+                    }
+                }
             }
         }
     }

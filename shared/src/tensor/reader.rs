@@ -1,9 +1,9 @@
 //! Reads a view tile by tile.
 
 use super::chunk::Chunk;
-use super::pieces::pieces;
+use super::gather::{Gathered, Gathering};
 use super::{Content, TensorView, files_of};
-use crate::quant::{self, Fetcher, Layout, Levels, Recipe, Tile, Window};
+use crate::quant::{self, Fetcher, Recipe, Tile, Window};
 use crate::source::SourceError;
 
 /// Gathering keeps a table entry for each row and column of a tile, so neither may be too many.
@@ -16,13 +16,15 @@ const SQUARE_SIDE: u64 = 2048;
 /// Gives the tiles of one view.
 pub struct ViewReader<'a> {
     view: &'a TensorView,
+    /// Chosen for the first tile, as that looks at every chunk.
+    gathering: Option<Gathering>,
     /// Describes the values that were gathered last, for the tile that holds them.
     gathered: Option<Recipe>,
 }
 
 impl TensorView {
     pub fn reader(&self) -> ViewReader<'_> {
-        ViewReader { view: self, gathered: None }
+        ViewReader { view: self, gathering: None, gathered: None }
     }
 
     /// Cuts `window` into tiles that suit the CPU.
@@ -83,58 +85,13 @@ impl ViewReader<'_> {
         };
         let whole = self.view.whole();
         let is_inside = window.rows.end <= whole.rows.end && window.columns.end <= whole.columns.end;
-        let Some(first) = self.view.byte_ranges().into_iter().next().filter(|_| is_inside && window.elements() > 0)
-        else {
+        let Some(first) = chunks.first().filter(|_| is_inside && window.elements() > 0) else {
             return Err(SourceError::other("the window lies outside the tensor"));
         };
-        let (bits, shape) = (self.view.bits_per_value(), self.view.shape());
-        let (levels, bytes) = match self.view.recipes().into_iter().find(|recipe| recipe.exceeds_f32()) {
-            Some(wide) => {
-                let codes = gather_codes(fetcher, chunks, shape, &window).await?;
-                let bytes =
-                    codes.into_iter().flat_map(|code| code.to_le_bytes().into_iter().take(usize::from(bits / 8)));
-                (wide.levels.clone(), bytes.collect::<Vec<u8>>())
-            }
-            None => {
-                let values = gather_values(fetcher, chunks, shape, &window).await?;
-                (Levels::F32, values.into_iter().flat_map(f32::to_le_bytes).collect())
-            }
-        };
-        let layout = Layout::in_rows(bits, window.width() * u64::from(bits));
-        let recipe = Recipe::new([whole.height(), whole.width()], first.clone(), layout, levels);
-        Ok(Tile::of_gathered(self.gathered.insert(recipe), window, bytes.into()))
+        let gathering = self.gathering.get_or_insert_with(|| Gathering::of(self.view, chunks));
+        let Gathered { bytes, layout, levels } = gathering.gather(fetcher, chunks, self.view.shape(), &window).await?;
+        let in_file = first.encoding.byte_ranges()[0].clone();
+        let recipe = Recipe::new([whole.height(), whole.width()], in_file, layout, levels);
+        Ok(Tile::of_gathered(self.gathered.insert(recipe), window, bytes))
     }
-}
-
-/// The values in `window` of a view of this `shape`, from all the chunks that it draws on.
-async fn gather_values(
-    fetcher: &mut Fetcher<'_>,
-    chunks: &[Chunk],
-    shape: &[u64],
-    window: &Window,
-) -> Result<Vec<f32>, SourceError> {
-    let mut gathered = vec![0.0; window.elements() as usize];
-    for piece in chunks.iter().flat_map(|chunk| pieces(chunk, shape, window)) {
-        let mut values = piece.chunk.encoding.values(fetcher, &piece.stored).await?;
-        for constant in &piece.chunk.added {
-            values.iter_mut().for_each(|value| *value += constant);
-        }
-        piece.land(&values, &mut gathered, window.width() as usize);
-    }
-    Ok(gathered)
-}
-
-/// The same as codes, for values that `f32` would round.
-async fn gather_codes(
-    fetcher: &mut Fetcher<'_>,
-    chunks: &[Chunk],
-    shape: &[u64],
-    window: &Window,
-) -> Result<Vec<u64>, SourceError> {
-    let mut gathered = vec![0; window.elements() as usize];
-    for piece in chunks.iter().flat_map(|chunk| pieces(chunk, shape, window)) {
-        let codes = piece.chunk.encoding.codes(fetcher, &piece.stored).await?;
-        piece.land(&codes, &mut gathered, window.width() as usize);
-    }
-    Ok(gathered)
 }
