@@ -4,7 +4,7 @@ use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
 use super::Comparison;
-use super::fit::{Fit, Gain, Precision, Rounding, judge};
+use super::fit::{Fit, Gain, Precision, Rounding, count_miscast, judge};
 use super::trace::DeltaTrace;
 use crate::quant::{Fetcher, Tile, Window};
 use crate::source::SourceError;
@@ -127,6 +127,9 @@ impl Fitting<'_> {
     /// Adds two tiles of one window to `comparison`.
     pub fn add_tiles(&self, base: &Tile, merged: &Tile, comparison: &mut Comparison) {
         let Some(rounding) = self.delta.rounding else { return self.add_quantized(base, merged, comparison) };
+        if self.delta.factors.is_none() && !base.recipe.exceeds_f32() && !merged.recipe.exceeds_f32() {
+            return add_cast(rounding, base, merged, comparison);
+        }
         comparison.add_tiles(base, merged);
         let (mut before, mut after, mut product) = (Vec::new(), Vec::new(), RowProduct::default());
         for row in base.window.rows.clone() {
@@ -169,6 +172,17 @@ impl Fitting<'_> {
     fn gains_of(&self, row: u64) -> &[Gain] {
         let position = (row - self.factors[0].window.rows.start) as usize;
         self.gains.get(position).map_or(&[Gain::NONE], Vec::as_slice)
+    }
+}
+
+/// Adds two tiles of a weight that was only cast to another dtype.
+fn add_cast(rounding: Rounding, base: &Tile, cast: &Tile, comparison: &mut Comparison) {
+    let (mut before, mut after) = (Vec::new(), Vec::new());
+    for rows in base.window.batches() {
+        base.decode(rows.clone(), &mut before);
+        cast.decode(rows, &mut after);
+        comparison.add_values(&before, &after);
+        comparison.difference.fit.get_or_insert_default().misfits += count_miscast(rounding, &before, &after);
     }
 }
 

@@ -10,6 +10,7 @@
 //!
 //! DoRA then scales each row by a [`Gain`], which scales all but the first of those terms too.
 
+use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
 use super::bounded;
@@ -136,6 +137,22 @@ impl Gain {
         });
         [exact].into_iter().chain(coarse).collect()
     }
+}
+
+/// How many of the values `after` a cast are not those `before` it, rounded. This is what [`judge`]
+/// finds where nothing is added, at the speed that a whole checkpoint needs.
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn count_miscast(rounding: Rounding, before: &[f32], after: &[f32]) -> u64 {
+    let Rounding { stored, base_is_rounded, .. } = rounding;
+    let first_roundings = if base_is_rounded { 1.0 } else { 0.0 };
+    let mut misfits = 0u32;
+    for (&base, &cast) in before.iter().zip(after) {
+        let (gap, larger) = ((cast - base).abs(), if cast.abs() > base.abs() { cast } else { base });
+        let of_base = first_roundings * stored.half_step(base) + 4.0 * f32::EPSILON * base.abs();
+        let is_near = (gap <= stored.half_step(larger) + of_base) & gap.is_finite();
+        misfits += u32::from(!(is_near | (base == cast) | base.is_nan() & cast.is_nan()));
+    }
+    misfits.into()
 }
 
 /// How part of a row fits, given its values `before` and `after` the merge.
