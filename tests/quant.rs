@@ -212,7 +212,9 @@ fn altered(case: &str, change: impl FnOnce(&mut Vec<Tensor>)) -> Sandbox {
     let (sandbox, mut all) = (Sandbox::new(), tensors::load(&fixture(&format!("quant/{case}/model.safetensors"))));
     change(&mut all);
     sandbox.model("m", &all);
-    sandbox.write("m/config.json", std::fs::read(fixture(&format!("quant/{case}/config.json"))).unwrap());
+    if let Ok(config) = std::fs::read(fixture(&format!("quant/{case}/config.json"))) {
+        sandbox.write("m/config.json", config);
+    }
     sandbox
 }
 
@@ -228,6 +230,7 @@ fn every_format_notices_a_missing_or_misshapen_scale() {
         let is_scale = |part: &&str| {
             ["scale", "scales", "scale_inv", ".absmax"].iter().any(|ending| part.ends_with(ending))
                 && !part.contains("input")
+                && !part.ends_with("pre_quant_scale")
         };
         for scale in parts.filter_map(Value::as_str).filter(is_scale) {
             let lacking = altered(name, |all| all.retain(|tensor| tensor.name != scale));
@@ -246,6 +249,18 @@ fn every_format_notices_a_missing_or_misshapen_scale() {
                 1,
                 "{scale} of {name}"
             );
+        }
+    }
+}
+
+#[test]
+fn every_case_is_a_right_conversion_of_its_answers() {
+    let sandbox = Sandbox::new();
+    // Their answers hold NaN and infinities, or leave out the factors for inputs.
+    let is_comparable = |case: &&String| !["gguf", "plain_dtypes", "modelopt_mixed"].iter().any(|it| case.contains(it));
+    for case in folders_in(&fixture("quant")).iter().filter(is_comparable) {
+        for command in ["diff", "check-conversion"] {
+            sandbox.json(&format!("{command} {case}/expected.safetensors {}", model_in(case))).is("passed");
         }
     }
 }

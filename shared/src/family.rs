@@ -33,20 +33,24 @@ pub fn by_family<T>(items: impl IntoIterator<Item = T>, name: impl Fn(&T) -> &st
     families
 }
 
+/// Whether `pattern`, in which `*` stands for any characters, matches all of `text`.
+pub(crate) fn matches_wildcard(pattern: &str, text: &str) -> bool {
+    let mut pieces = pattern.split('*');
+    let Some(rest) = pieces.next().and_then(|first| text.strip_prefix(first)) else { return false };
+    let Some(last) = pieces.next_back() else { return rest.is_empty() };
+    pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1)).is_some_and(|rest| rest.ends_with(last))
+}
+
 /// Whether `pattern` matches the leading segments of `name`. `*` stands for any characters
 /// within a segment, and `**` for any segments.
 pub fn matches_start(pattern: &str, name: &str) -> bool {
-    fn within(pattern: &str, text: &str) -> bool {
-        let mut pieces = pattern.split('*');
-        let Some(rest) = pieces.next().and_then(|first| text.strip_prefix(first)) else { return false };
-        let Some(last) = pieces.next_back() else { return rest.is_empty() };
-        pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1)).is_some_and(|rest| rest.ends_with(last))
-    }
     fn along(pattern: &[&str], name: &[&str]) -> bool {
         match pattern {
             [] => true,
             ["**", rest @ ..] => (0..=name.len()).any(|skipped| along(rest, &name[skipped..])),
-            [first, rest @ ..] => name.first().is_some_and(|segment| within(first, segment)) && along(rest, &name[1..]),
+            [first, rest @ ..] => {
+                name.first().is_some_and(|segment| matches_wildcard(first, segment)) && along(rest, &name[1..])
+            }
         }
     }
     along(&pattern.trim_end_matches('.').split('.').collect::<Vec<_>>(), &name.split('.').collect::<Vec<_>>())

@@ -21,7 +21,7 @@ pub(crate) use unread::UnreadFile;
 
 use crate::checkpoint::{Content, ExpectedFiles, FileLookup, Input, Model, PathMapping, Scope, Survey, unsharded};
 use crate::ids::{Side, TensorId};
-use crate::quant::{Weight, Weights};
+use crate::quant::{ModelConfig, Weight, Weights};
 use crate::source::{Source, SourceError};
 use crate::tensor::TensorView;
 
@@ -33,7 +33,9 @@ pub struct Checkpoint {
     pub survey: Survey,
     pub weights: Weights,
     pub(crate) archives: Archives,
-    /// By name, the values of the weights that are strided, deflated or saved in chunks.
+    /// For each model, the quantization config that loaders would read with it.
+    pub(crate) quantization: Vec<Option<ModelConfig>>,
+    /// By name, the values of the weights that are strided, deflated, rotated or saved in chunks.
     views: HashMap<String, TensorView>,
 }
 
@@ -86,17 +88,20 @@ impl Checkpoint {
             made.push(placed.weights);
             views_by_model.push(placed.views);
         }
-        let weights = Weights::read_beside(source, &expected, &survey, made).await;
-        let mut views = HashMap::default();
-        for ((prefix, _), own) in weights.models.iter().zip(views_by_model) {
+        let (weights, beside) = Weights::read_beside(source, &expected, &survey, made).await;
+        let (mut views, mut quantization) = (HashMap::default(), Vec::new());
+        for (((prefix, _), mut own), beside) in weights.models.iter().zip(views_by_model).zip(beside) {
+            own.extend(beside.rotated.into_iter().map(|it| (it.name, TensorView::of_rotated(it.recipe, it.length))));
+            quantization.push(beside.config);
             views.extend(own.into_iter().map(|(name, view)| (format!("{prefix}{name}"), view)));
         }
-        Self { expected, survey, weights, archives, views }
+        Self { expected, survey, weights, archives, quantization, views }
     }
 
     /// One whose weights have values only where they have recipes.
     pub(crate) fn of_parts(expected: ExpectedFiles, survey: Survey, weights: Weights) -> Self {
-        Self { expected, survey, weights, archives: Archives::default(), views: HashMap::default() }
+        let (archives, quantization, views) = Default::default();
+        Self { expected, survey, weights, archives, quantization, views }
     }
 
     /// Its address, or the name of the pasted manifest.

@@ -10,12 +10,9 @@ use crate::checkpoint::{FileLookup, Found};
 use crate::dtype::DType;
 use crate::finding::{Code, Finding};
 use crate::header::{Header, Tensor};
-use crate::quant::{ByteRange, Codebook, Layout, Recipe, Values, Weight, matrix};
+use crate::quant::{ByteRange, Codebook, Layout, Recipe, Values, Weight, matrix, names_codes};
 use crate::source::Location;
 use crate::tensor::TensorView;
-
-/// The last parts of the names under which quantizers store codes.
-const ROLES_OF_CODES: [&str; 5] = ["weight", "weight_packed", "qweight", "W_q", "trellis"];
 
 const CHUNKS_UNREAD: &str = "some of its chunks may be in a file that was not read";
 
@@ -130,7 +127,7 @@ fn view(pieces: &[Piece], shape: &[u64], is_whole: bool) -> Result<TensorView, B
     }
     let (name, dtype) = (&pieces[0].tensor.name, DType::named(&pieces[0].tensor.dtype));
     let role = name.rsplit('.').next().unwrap_or_default();
-    if dtype.may_hold_codes() && shape.len() > 1 && ROLES_OF_CODES.contains(&role) {
+    if dtype.may_hold_codes() && shape.len() > 1 && names_codes(role) {
         return Err(not_read("quantized weights are not decoded when they are strided, deflated or in chunks"));
     }
     if let [(_, only)] = &parts[..]

@@ -69,7 +69,11 @@ impl<'a> From<TensorRef<'a>> for Operand<'a> {
 impl Operand<'_> {
     /// Its values, or why they cannot be had.
     pub fn view(&self) -> Result<TensorView, String> {
-        self.tensor.view()?.apply_all(&self.steps).map_err(|error| error.to_string())
+        let whole = match self.tensor.unsmoothed() {
+            Some(recipe) => TensorView::stored(&self.tensor.shape, recipe),
+            None => Ok(self.tensor.view()?),
+        };
+        whole.and_then(|whole| whole.apply_all(&self.steps)).map_err(|error| error.to_string())
     }
 
     pub fn shape(&self) -> Vec<u64> {

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use futures::StreamExt;
 
-use super::config::Config;
-use super::group::{Assumptions, group, may_hold_codes, plain};
-use super::module::{Context, Stored};
+use super::config::{Config, config_files};
+use super::group::{Assumptions, Grouped, Rotated, group, may_hold_codes, plain};
+use super::module::Context;
+use super::stored::Stored;
 use super::{Values, Weight, formats, names};
-use crate::checkpoint::{Document, Model, Sighted, Subject, Survey, is_part_of_set};
+use crate::checkpoint::{Content, Document, Model, Sighted, Subject, Survey, is_part_of_set};
 use crate::dtype::DType;
 use crate::finding::{self, Code, Finding};
 use crate::header::{self, Format, Header, Tensor};
@@ -18,7 +19,7 @@ use crate::manifest::Detail;
 use crate::source::{Location, Source, split_name};
 use crate::{family, human};
 
-/// Tensors that hold a shape are smaller than this, and are read together if they lie this close.
+/// Markers are smaller than this, and are read together if they lie this close.
 const SMALL: u64 = 4096;
 
 /// What may be in shards that could not be read.
@@ -47,10 +48,24 @@ pub struct Weights {
     pub findings: Vec<Finding>,
 }
 
+/// The config that loaders read with a model.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ModelConfig {
+    pub config: Config,
+    /// No shard of the model is unread, so what is not seen is not there.
+    pub is_complete: bool,
+}
+
+/// What is known of one model that [`Weights`] has no room for.
+pub(crate) struct Beside {
+    pub config: Option<ModelConfig>,
+    pub rotated: Vec<Rotated>,
+}
+
 impl Weights {
-    /// Reads configs, and the few bytes of shapes that are kept in tensor data.
+    /// Reads configs, and the few bytes of shapes and markers that are kept in tensor data.
     pub async fn read(source: &dyn Source, subject: &Subject, survey: &Survey) -> Self {
-        Self::read_beside(source, subject, survey, Vec::new()).await
+        Self::read_beside(source, subject, survey, Vec::new()).await.0
     }
 
     /// The same, where the caller has made some weights of each model already. Their tensors are passed over.
@@ -59,13 +74,13 @@ impl Weights {
         subject: &Subject,
         survey: &Survey,
         made: Vec<Vec<Weight>>,
-    ) -> Self {
+    ) -> (Self, Vec<Beside>) {
         let mut made = made.into_iter();
         let members = survey.by_model(subject);
         let of_manifest = subject.document().is_some_and(holds_bfloat16);
         let of_folder = bfloat16_shards(source, subject, survey).await;
         let mut weights = Self::default();
-        let mut by_model = Vec::new();
+        let (mut by_model, mut beside) = (Vec::new(), Vec::new());
         for (model, files) in &members {
             let is_lone_shard = files.len() == 1 && model.index.is_none() && is_part_of_set(&files[0].entry.name);
             let made = made.next().unwrap_or_default();
@@ -73,7 +88,10 @@ impl Weights {
                 is_complete: unread_shards(files).next().is_none() && !is_lone_shard && made.is_empty(),
                 u16_is_bf16: of_manifest || files.iter().any(|file| of_folder.contains(&file.entry.name)),
             };
-            let mut own = weights.of_model(source, subject, files, &made, assumptions).await;
+            let is_main = names::goes_with_config(model, files);
+            let (Grouped { weights: mut own, rotated }, config) =
+                weights.of_model(source, subject, files, &made, is_main, assumptions).await;
+            beside.push(Beside { config: Some(config).filter(|_| is_main), rotated });
             own.extend(made);
             source.yield_now().await;
             own.sort_by(|a, b| human::natural_order(&a.name, &b.name));
@@ -86,7 +104,7 @@ impl Weights {
         }
         let faults = weights.all.iter().filter_map(Weight::format_fault).collect();
         weights.findings.extend(finding::fold_tensors(faults));
-        weights
+        (weights, beside)
     }
 
     fn add_model(&mut self, prefix: String, mut own: Vec<Weight>) {
@@ -116,8 +134,9 @@ impl Weights {
         subject: &Subject,
         files: &[&Sighted],
         made: &[Weight],
+        is_main: bool,
         assumptions: Assumptions,
-    ) -> Vec<Weight> {
+    ) -> (Grouped, ModelConfig) {
         let found = files.iter().filter_map(|file| Some((file, file.sighting.as_ref().ok()?, file.header()?)));
         let files: Vec<(Arc<str>, Arc<Location>, _, _)> = found
             .map(|(file, found, header)| {
@@ -135,36 +154,34 @@ impl Weights {
             })
         });
         let made: HashSet<&str> = made.iter().map(|weight| weight.name.as_str()).collect();
-        let stored: Vec<Stored> = stored.filter(|stored| !made.contains(stored.name.as_str())).collect();
-        let Some(first) = stored.iter().find(|stored| may_hold_codes(stored) && !stored.file.ends_with(".npy")) else {
-            let mut weights = Vec::with_capacity(stored.len());
-            for some in stored.chunks(16_384) {
-                weights.extend(some.iter().map(|stored| plain(stored, assumptions)));
-                source.yield_now().await;
-            }
-            return weights;
+        let (flags, stored): (Vec<Stored>, Vec<Stored>) =
+            stored.filter(|stored| !made.contains(stored.name.as_str())).partition(is_flag);
+
+        let codes = stored.iter().find(|stored| may_hold_codes(stored) && !stored.file.ends_with(".npy"));
+        let has_codes = codes.is_some();
+        // Plain weights need no config, but one that calls them quantized will mislead loaders.
+        let described = codes.or(stored.first().filter(|_| is_main && subject.content == Content::Folder));
+        let read_config = async {
+            let Some(Stored { file, at, .. }) = described else { return Ok(Config::default()) };
+            Config::read(source, &at.parent(), config_files(file), |at| subject.may_have(at)).await
         };
-        let folder = first.at.parent();
-        let (config, data) =
-            futures::join!(Config::read(source, &folder, |at| subject.may_have(at)), shapes(source, &stored));
+        let (config, data) = futures::join!(read_config, markers(source, if has_codes { &stored } else { &[] }));
         let config = config.unwrap_or_else(|error| {
-            self.findings
-                .push(Finding::unusable(format!("{error}; weights whose format depends on it are not decoded")));
+            let message = format!("{error}; weights whose format depends on it are not decoded");
+            self.findings.extend(has_codes.then(|| Finding::unusable(message)));
             Config::unreadable()
         });
-        // Sizes are computed with from here on, so absurd ones are kept out.
-        let (stored, absurd): (Vec<Stored>, Vec<Stored>) =
-            stored.into_iter().partition(|stored| stored.damage != Some(MISFIT) && stored.bytes() > 0);
-        source.yield_now().await;
-        let by_name = stored.iter().enumerate().map(|(n, stored)| (stored.tensor.name.as_str(), n)).collect();
-        let assumptions = Assumptions {
-            is_complete: assumptions.is_complete && absurd.iter().all(|stored| stored.damage.is_none()),
-            ..assumptions
+
+        let is_complete = assumptions.is_complete && stored.iter().all(|stored| stored.damage != Some(MISFIT));
+        let assumptions = Assumptions { is_complete, ..assumptions };
+        let mut grouped = match has_codes {
+            true => with_codes(source, stored, &flags, &config, data, assumptions).await,
+            false => all_plain(source, &stored, assumptions).await,
         };
-        source.yield_now().await;
-        let mut weights = group(source, &Context { stored, by_name, config, data }, assumptions).await;
-        weights.extend(absurd.iter().map(|stored| plain(stored, assumptions)));
-        weights
+        if config.is_quantized() || grouped.weights.iter().any(|weight| !weight.stored.is_empty()) {
+            grouped.weights.iter_mut().for_each(Weight::count_only_parameters);
+        }
+        (grouped, ModelConfig { config, is_complete })
     }
 
     /// The weight called `name`, that has a stored tensor of that name, or whose module or npy file it names.
@@ -198,7 +215,47 @@ impl Weights {
     }
 }
 
+fn is_flag(stored: &Stored) -> bool {
+    matches!(stored.shape[..], [0 | 2]) && formats::is_flag(stored.role())
+}
+
+async fn all_plain(source: &dyn Source, stored: &[Stored<'_>], assumptions: Assumptions) -> Grouped {
+    let mut weights = Vec::with_capacity(stored.len());
+    for some in stored.chunks(16_384) {
+        weights.extend(some.iter().map(|stored| plain(stored, assumptions)));
+        source.yield_now().await;
+    }
+    Grouped { weights, rotated: Vec::new() }
+}
+
+async fn with_codes<'a>(
+    source: &dyn Source,
+    stored: Vec<Stored<'a>>,
+    flags: &[Stored<'a>],
+    config: &'a Config,
+    data: HashMap<String, bytes::Bytes>,
+    assumptions: Assumptions,
+) -> Grouped {
+    // Sizes are computed with from here on, so absurd ones are kept out.
+    let (stored, absurd): (Vec<Stored>, Vec<Stored>) =
+        stored.into_iter().partition(|stored| stored.damage != Some(MISFIT) && stored.bytes() > 0);
+    source.yield_now().await;
+    let context = Context::new(stored, flags.iter().map(|flag| flag.tensor.name.as_str()).collect(), config, data);
+    source.yield_now().await;
+    let mut grouped = group(source, &context, assumptions).await;
+    grouped.weights.extend(absurd.iter().map(|stored| plain(stored, assumptions)));
+    grouped
+}
+
 impl Weight {
+    /// In a quantized model, markers and the scales of activations and caches are no parameters.
+    fn count_only_parameters(&mut self) {
+        let role = self.name.rsplit('.').next().unwrap_or_default();
+        if self.stored.is_empty() && self.parameters.is_some() && formats::is_no_parameter(role) {
+            self.parameters = Some(0);
+        }
+    }
+
     /// What is wrong or unknown about its format. Damage to its file is told with that file.
     fn format_fault(&self) -> Option<Finding> {
         match &self.values {
@@ -267,11 +324,11 @@ fn damage(tensor: &Tensor, header: &Header, file_size: Option<u64>) -> Option<&'
     file_size.filter(|&size| size < header.data_start + tensor.end).map(|_| "its file is cut short")
 }
 
-/// The data of the tensors that hold shapes, by name.
-async fn shapes(source: &dyn Source, stored: &[Stored<'_>]) -> HashMap<String, bytes::Bytes> {
+/// The data of the small tensors that say how others are packed, by name.
+async fn markers(source: &dyn Source, stored: &[Stored<'_>]) -> HashMap<String, bytes::Bytes> {
     let wanted: Vec<&Stored> = stored
         .iter()
-        .filter(|stored| formats::holds_shape(&stored.name) && stored.damage.is_none() && stored.bytes() < SMALL)
+        .filter(|stored| stored.damage.is_none() && stored.bytes() < SMALL && formats::is_marker(stored.role()))
         .collect();
     let runs = wanted.chunk_by(|a, b| Arc::ptr_eq(a.at, b.at) && (a.end..a.end + SMALL).contains(&b.start));
     let read = async |run: &[&Stored]| {

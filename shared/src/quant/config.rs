@@ -1,100 +1,176 @@
 //! What a model's config files say about its quantization.
 
+use std::ops::Index;
+
 use serde_json::Value;
 
-use crate::source::{Fault, Location, Source, SourceError, read_all};
+use super::patterns::{ModuleList, Syntax, entries};
+use crate::source::{Fault, Location, Source, SourceError, read_all, split_name};
 use crate::{limits, text};
 
 /// The files that are read, in order, until one speaks of quantization.
-pub const CONFIG_FILES: [&str; 3] = ["config.json", "quantize_config.json", "hf_quant_config.json"];
+pub const CONFIG_FILES: [&str; 3] = ["config.json", "quantize_config.json", MODELOPT_FILE];
 
-#[derive(Default)]
+/// ModelOpt's own file adds to what `config.json` says.
+const MODELOPT_FILE: &str = "hf_quant_config.json";
+
+/// Where a config file may have its part about quantization.
+const PLACES: [&str; 4] =
+    ["/quantization", "/quantization_config", "/text_config/quantization_config", "/compression_config"];
+
+/// The config files that may describe the weights in `file`. Mistral's folders hold one model
+/// twice, and each set of files has its own config.
+pub fn config_files(file: &str) -> &'static [&'static str] {
+    match split_name(file).1 {
+        name if name.ends_with(".gguf") || name.ends_with(".npy") => &[],
+        name if name.starts_with("consolidated") => &["params.json"],
+        _ => &CONFIG_FILES,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
     /// The part about quantization; null if there is none.
     settings: Value,
+    /// The name of the file that has that part.
+    pub file: &'static str,
+    /// The layers that are loaded. Any after them predict further tokens.
+    pub layers: Option<u64>,
     /// A config is there, but what it says is unknown. That is not the same as saying nothing.
     pub is_unreadable: bool,
 }
 
+/// A setting; null if it is absent.
+impl Index<&str> for Config {
+    type Output = Value;
+
+    fn index(&self, key: &str) -> &Value {
+        &self.settings[key]
+    }
+}
+
 impl Config {
-    /// A folder without configs gives an empty one. Only files that `may_exist` are asked for.
+    /// A folder without any of the files called `names` gives an empty one. Only those that
+    /// `may_exist` are asked for.
     pub async fn read(
         source: &dyn Source,
         folder: &Location,
+        names: &[&'static str],
         may_exist: impl Fn(&Location) -> bool,
     ) -> Result<Self, SourceError> {
-        let read = async |name| match folder.join(name) {
+        let read = async |&name: &&'static str| match folder.join(name) {
             at if may_exist(&at) => (name, read_json(source, &at).await),
             _ => (name, Err(SourceError::missing())),
         };
-        for (name, root) in futures::future::join_all(CONFIG_FILES.map(read)).await {
-            let root = match root {
-                Err(error) if error.fault == Fault::Missing => continue,
-                result => result.map_err(|error| error.about(name))?,
-            };
-            let inner =
-                ["/quantization", "/quantization_config", "/text_config/quantization_config", "/compression_config"];
-            match inner.iter().find_map(|pointer| root.pointer(pointer).filter(|settings| settings.is_object())) {
-                Some(settings) => return Ok(Self { settings: settings.clone(), is_unreadable: false }),
-                None if name == "quantize_config.json" => return Ok(Self { settings: root, is_unreadable: false }),
-                None => {}
+        let mut config = Self::default();
+        for (name, root) in futures::future::join_all(names.iter().map(read)).await {
+            match root {
+                Ok(root) => config.add(name, &root),
+                Err(error) if error.fault == Fault::Missing || config.is_quantized() => {}
+                Err(error) => return Err(error.about(name)),
             }
         }
-        Ok(Self::default())
+        Ok(config)
+    }
+
+    fn add(&mut self, name: &'static str, root: &Value) {
+        let layers = [&root["text_config"], root].into_iter().find_map(|part| part["num_hidden_layers"].as_u64());
+        self.layers = self.layers.or(layers);
+
+        let inner = PLACES.iter().find_map(|place| root.pointer(place)?.as_object());
+        let Some(stated) = inner.or(root.as_object().filter(|_| name == "quantize_config.json")) else { return };
+        match &mut self.settings {
+            Value::Object(settings) if name == MODELOPT_FILE => {
+                stated.iter().for_each(|(key, value)| _ = settings.entry(key).or_insert_with(|| value.clone()));
+            }
+            Value::Object(_) => {}
+            _ => (self.settings, self.file) = (stated.clone().into(), name),
+        }
     }
 
     pub fn unreadable() -> Self {
-        Self { settings: Value::Null, is_unreadable: true }
+        Self { is_unreadable: true, ..Self::default() }
     }
 
     pub fn is_quantized(&self) -> bool {
         !self.settings.is_null()
     }
 
-    /// Whether its settings hold for some modules only.
-    pub fn varies_by_module(&self) -> bool {
-        ["dynamic", "extra_config"]
-            .iter()
-            .any(|key| self.settings[key].as_object().is_some_and(|rules| !rules.is_empty()))
+    pub fn has(&self, key: &str) -> bool {
+        self.settings.get(key).is_some()
     }
 
+    /// Whether its settings hold for some modules only.
+    pub fn varies_by_module(&self) -> bool {
+        ["dynamic", "extra_config"].iter().any(|&key| self[key].as_object().is_some_and(|rules| !rules.is_empty()))
+    }
+
+    /// In lower case.
     pub fn text(&self, key: &str) -> Option<String> {
-        self.settings[key].as_str().map(str::to_ascii_lowercase)
+        self[key].as_str().map(str::to_ascii_lowercase)
+    }
+
+    pub fn method(&self) -> Option<String> {
+        self.text("quant_method")
+    }
+
+    pub fn has_method(&self, methods: &[&str]) -> bool {
+        self["quant_method"].as_str().is_some_and(|own| methods.iter().any(|method| own.eq_ignore_ascii_case(method)))
     }
 
     /// A positive setting, which `module` may override.
     pub fn number(&self, module: &str, key: &str) -> Option<u64> {
-        self.settings[module][key].as_u64().or(self.settings[key].as_u64()).filter(|&number| number > 0)
+        self[module][key].as_u64().or(self[key].as_u64()).filter(|&number| number > 0)
     }
 
-    /// The settings for weights in each of compressed-tensors' groups of modules.
-    fn groups(&self) -> impl Iterator<Item = &Value> {
-        self.settings["config_groups"]
-            .as_object()
-            .into_iter()
-            .flat_map(|groups| groups.values())
-            .map(|group| &group["weights"])
+    /// The entry for `module`, or for its nearest parent, in the map of modules called `key`.
+    pub fn entry(&self, key: &str, module: &str) -> Option<&Value> {
+        let by_module = self[key].as_object()?;
+        let parents = module.rmatch_indices('.').map(|(dot, _)| &module[..dot]);
+        [module].into_iter().chain(parents).find_map(|name| by_module.get(name))
     }
 
-    /// The positive values that `key` has in any group of modules.
+    pub fn groups(&self) -> ConfigGroups<'_> {
+        let all = self["config_groups"].as_object().into_iter().flat_map(|groups| groups.values());
+        ConfigGroups(
+            all.map(|group| (group, ModuleList::new(Syntax::NamesOrRegex, entries(&group["targets"])))).collect(),
+        )
+    }
+}
+
+/// The `config_groups` of compressed-tensors and ModelOpt: settings, and the modules that they target.
+pub struct ConfigGroups<'a>(pub Vec<(&'a Value, ModuleList<'a>)>);
+
+impl<'a> ConfigGroups<'a> {
+    /// Those that name `module`. If none does, it may be in any: by its class, or under its name in memory.
+    pub fn of(&self, module: &str) -> Schemes<'a> {
+        if self.0.len() > 1 {
+            let naming = self.0.iter().filter(|(_, targets)| targets.find(module).is_some());
+            let naming: Vec<&Value> = naming.map(|(group, _)| *group).collect();
+            if !naming.is_empty() {
+                return Schemes(naming);
+            }
+        }
+        Schemes(self.0.iter().map(|(group, _)| *group).collect())
+    }
+}
+
+/// The settings of the groups that one module may be in.
+pub struct Schemes<'a>(pub Vec<&'a Value>);
+
+impl Schemes<'_> {
+    /// The positive values that a setting for weights has in any of them.
     pub fn choices(&self, key: &str) -> Vec<u64> {
-        self.groups().filter_map(|group| group[key].as_u64()).filter(|&number| number > 0).collect()
+        self.0.iter().filter_map(|group| group["weights"][key].as_u64()).filter(|&number| number > 0).collect()
     }
 
-    /// Whether every group of modules has zero points.
-    pub fn is_asymmetric(&self) -> bool {
-        self.groups().map(|group| group["symmetric"] == false).reduce(|a, b| a && b).unwrap_or(false)
+    /// Whether there are some, and all are so.
+    pub fn all(&self, is_so: impl Fn(&Value) -> bool) -> bool {
+        !self.0.is_empty() && self.0.iter().all(|group| is_so(group))
     }
 
-    /// The sizes of scale tiles that it names.
-    pub fn tiles(&self) -> Vec<[u64; 2]> {
-        let named = [&self.settings["weight_block_size"]]
-            .into_iter()
-            .chain(self.groups().map(|group| &group["block_structure"]));
-        named
-            .filter_map(|size| Some([size[0].as_u64()?, size[1].as_u64()?]))
-            .filter(|size| !size.contains(&0))
-            .collect()
+    pub fn have_zero_points(&self) -> bool {
+        self.all(|group| group["weights"]["symmetric"] == false)
     }
 }
 

@@ -82,7 +82,7 @@ impl<'a> Fetcher<'a> {
             operands.window = group_window(recipe, &window);
             operands.scales = self.values(&scaling.scale, operands.window.clone()).await?;
             if let Some(zero) = &scaling.zero {
-                operands.zeros = self.values(zero, operands.window.clone()).await?;
+                operands.zeros = self.zero_points(zero, operands.window.clone()).await?;
             }
             operands.biases = match &scaling.bias {
                 Some(Bias::Matrix(bias)) => self.values(bias, operands.window.clone()).await?,
@@ -90,22 +90,27 @@ impl<'a> Fetcher<'a> {
                 None => Vec::new(),
             };
             if let Groups::Indexed(index) = &scaling.groups {
-                let groups = self.values(index, Window { rows: 0..1, columns: window.columns.clone() }).await?;
-                if let Some(stray) =
-                    groups.iter().find(|&&group| !(0.0..operands.window.width() as f32).contains(&group))
-                {
-                    let known = operands.window.width();
-                    return Err(SourceError::other(format!(
-                        "its g_idx names group {stray}, but it has {known} groups"
-                    )));
-                }
-                operands.index = groups.into_iter().map(|group| group as u32).collect();
+                operands.index = self.groups(index, window.columns.clone(), operands.window.width()).await?;
             }
         }
         Ok(Tile::new(recipe, window, bytes, cover.start, &table, operands))
     }
 
-    /// The same for a `recipe` without scales, whose bytes count in what `member` inflates to.
+    /// The group of each of `columns`, of which there are `count`.
+    async fn groups(&mut self, index: &Recipe, columns: Range<u64>, count: u64) -> Result<Vec<u32>, SourceError> {
+        // compressed-tensors marks an index that was never set with -1, and then groups the columns in order.
+        let may_be_unset = index.levels == Levels::Signed && index.size[1].is_multiple_of(count);
+        if may_be_unset && self.values(index, index.whole()).await?.contains(&-1.0) {
+            return Ok(columns.map(|column| (column / (index.size[1] / count)) as u32).collect());
+        }
+        let groups = self.values(index, Window { rows: 0..1, columns }).await?;
+        match groups.iter().find(|&&group| !(0.0..count as f32).contains(&group)) {
+            Some(stray) => Err(SourceError::other(format!("its g_idx names group {stray}, but it has {count} groups"))),
+            None => Ok(groups.iter().map(|&group| group as u32).collect()),
+        }
+    }
+
+    /// A tile of a `recipe` without scales, whose bytes count in what `member` inflates to.
     pub(crate) async fn inflated_tile<'r>(
         &mut self,
         member: &Part,

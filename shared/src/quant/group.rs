@@ -1,31 +1,15 @@
 //! Groups the stored tensors of one model into weights, module by module.
 
-use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
-use super::module::{Context, Decodable, Module, Recognised, Refusal, Stored, missing};
+use foldhash::HashMap;
+
+use super::module::{Context, Module, Recognised};
+use super::stored::{Decodable, Refusal, Stored, missing, unknown};
 use super::{Axis, Levels, Recipe, UNKNOWN, Values, Weight, formats, matrix};
 use crate::dtype::DType;
 use crate::finding::{Code, Finding};
 use crate::source::Source;
-
-pub const ACTIVATION_SCALES: [&str; 5] =
-    ["input_scale", "input_global_scale", "output_scale", "activation_scale", "scale_input"];
-
-/// Neighbours that show a narrow tensor to be packed, whatever its format.
-const SIGNS_OF_PACKING: [&str; 11] = [
-    "weight_scale",
-    "weight_scale_inv",
-    "weight_scale_2",
-    "scale",
-    "scales",
-    "qzeros",
-    "zero",
-    "SCB",
-    "Scales",
-    "w_scales",
-    "codebooks",
-];
 
 /// Tensors grouped between two pauses for the page.
 const BETWEEN_PAUSES: usize = 8192;
@@ -48,106 +32,195 @@ pub struct Assumptions {
     pub u16_is_bf16: bool,
 }
 
-pub async fn group(source: &dyn Source, context: &Context<'_>, assumptions: Assumptions) -> Vec<Weight> {
-    let count = context.stored.len();
-    let (mut weights, mut taken) = (Vec::with_capacity(count), vec![false; count]);
-    let mut scaled_dtypes = HashSet::new();
-    // Formats go first, so that what they make of a dtype is known to the second round.
-    for is_first_round in [true, false] {
-        for (n, codes) in context.stored.iter().enumerate() {
-            if n % BETWEEN_PAUSES == BETWEEN_PAUSES - 1 {
-                source.yield_now().await;
-            }
-            if taken[n] || !may_hold_codes(codes) {
-                continue;
-            }
-            let module = Module { context, codes, claimed: RefCell::new(vec![n]), used_config: Cell::new(false) };
-            let recognised = match is_first_round {
-                true => formats::ALL.iter().find_map(|recognise| recognise(&module)),
-                false => unrecognised(&module, scaled_dtypes.contains(&codes.dtype)),
-            };
-            if let Some(recognised) = recognised {
-                scaled_dtypes.insert(&codes.dtype);
-                weights.extend(quantized(&module, recognised, assumptions));
-                module.claimed.into_inner().into_iter().for_each(|claimed| taken[claimed] = true);
+/// The values of a weight whose inputs were rotated before it was quantized.
+pub struct Rotated {
+    pub name: String,
+    /// Gives the rotated weight.
+    pub recipe: Recipe,
+    /// The inputs that were rotated together.
+    pub length: u64,
+}
+
+#[derive(Default)]
+pub struct Grouped {
+    pub weights: Vec<Weight>,
+    pub rotated: Vec<Rotated>,
+}
+
+/// Codes, with the tensors that belong to them.
+struct Claim<'a> {
+    module: Module<'a>,
+    recognised: Recognised,
+    activation_scales: Vec<(String, Recipe)>,
+}
+
+struct Claims<'a> {
+    context: &'a Context<'a>,
+    all: Vec<Claim<'a>>,
+    /// For each stored tensor, whether it is part of one of them.
+    taken: Vec<bool>,
+}
+
+pub async fn group(source: &dyn Source, context: &Context<'_>, assumptions: Assumptions) -> Grouped {
+    let mut claims = Claims { context, all: Vec::new(), taken: vec![false; context.stored.len()] };
+    claims.add(source, formats::by_marker).await;
+    // A file with markers says which of its weights are scaled, so they tell nothing about the others.
+    let marked = claims.all.len();
+    claims.add(source, formats::without_marker).await;
+    let scaled_dtypes: HashSet<&DType> = claims.all[marked..].iter().map(|claim| &claim.module.codes.dtype).collect();
+    claims.add(source, |module| unrecognised(module, scaled_dtypes.contains(&module.codes.dtype))).await;
+    claims.add_strangers();
+
+    let mut grouped = Grouped::default();
+    for (n, claim) in claims.all.into_iter().enumerate() {
+        pause_now_and_then(source, n).await;
+        grouped.add(claim, assumptions);
+    }
+    for (n, stored) in context.stored.iter().enumerate().filter(|(n, _)| !claims.taken[*n]) {
+        pause_now_and_then(source, n).await;
+        grouped.weights.push(plain(stored, assumptions));
+    }
+    grouped
+}
+
+async fn pause_now_and_then(source: &dyn Source, n: usize) {
+    if n % BETWEEN_PAUSES == BETWEEN_PAUSES - 1 {
+        source.yield_now().await;
+    }
+}
+
+impl<'a> Claims<'a> {
+    /// Adds all that `recognise` claims among the tensors that are left.
+    async fn add(&mut self, source: &dyn Source, recognise: impl Fn(&Module) -> Option<Recognised>) {
+        for (n, codes) in self.context.stored.iter().enumerate() {
+            pause_now_and_then(source, n).await;
+            if !self.taken[n] && may_hold_codes(codes) {
+                let module = Module::new(self.context, n);
+                if let Some(recognised) = recognise(&module) {
+                    self.push(module, recognised);
+                }
             }
         }
     }
-    for (n, stored) in context.stored.iter().enumerate().filter(|(n, _)| !taken[*n]) {
-        if n % BETWEEN_PAUSES == BETWEEN_PAUSES - 1 {
-            source.yield_now().await;
-        }
-        weights.push(plain(stored, assumptions));
+
+    fn push(&mut self, mut module: Module<'a>, recognised: Recognised) {
+        let scale = |role: &str| {
+            let stored = module.take(role)?;
+            Some((role.to_owned(), stored.values(matrix(&stored.shape)).ok()?))
+        };
+        let activation_scales = formats::activation_scales().filter_map(scale).collect();
+        module.claimed.get_mut().retain(|&n| !std::mem::replace(&mut self.taken[n], true));
+        self.all.push(Claim { module, recognised, activation_scales });
     }
-    weights
+
+    /// A tensor that lies beside codes and is no part of their format may change what they mean.
+    /// So their packing is unknown, however well the rest fits.
+    fn add_strangers(&mut self) {
+        let owners: HashMap<&str, usize> = self.all.iter().map(Claim::owner).zip(0..).collect();
+        let is_left = |&(n, stored): &(usize, &Stored)| !self.taken[n] && !formats::is_bystander(stored.role());
+        let with_owner = |(n, stored): (usize, &Stored)| {
+            Some((n, *possible_owners(&stored.name).find_map(|owner| owners.get(owner))?))
+        };
+        let strangers: Vec<(usize, usize)> =
+            self.context.stored.iter().enumerate().filter(is_left).filter_map(with_owner).collect();
+        for (n, owner) in strangers {
+            let Claim { module, recognised, .. } = &mut self.all[owner];
+            self.taken[n] = true;
+            module.claimed.get_mut().push(n);
+            if !matches!(recognised.reading, Err(Refusal::Unknown(_))) {
+                let role = crate::human::clip(self.context.stored[n].role(), 60);
+                recognised.reading = Err(unknown(format!("no known format stores {role} beside such codes")));
+            }
+        }
+    }
+}
+
+impl Claim<'_> {
+    /// `M.` for the weight of the module `M`, and `M.X` for its parameter `X`.
+    fn owner(&self) -> &str {
+        if self.module.is_parameter { &self.recognised.name } else { self.module.stem() }
+    }
+}
+
+/// What a tensor may belong to: `M.y` and `M.weight.y` to `M.`, and `M.X_y` and `M.X.y` to `M.X`.
+fn possible_owners(name: &str) -> impl Iterator<Item = &str> {
+    let stem = &name[..name.rfind('.').map_or(0, |dot| dot + 1)];
+    let joined = name[stem.len()..].match_indices('_').map(move |(joint, _)| &name[..stem.len() + joint]);
+    let nested = [stem.strip_suffix("weight."), stem.strip_suffix('.')].into_iter().flatten();
+    joined.chain([stem]).chain(nested).filter(|owner| !owner.is_empty())
 }
 
 /// Codes that no format knows are packed in an unknown way, or have lost their scales.
 fn unrecognised(module: &Module, others_are_scaled: bool) -> Option<Recognised> {
-    let codes = module.codes;
-    let is_packed = matches!(codes.role(), "weight_packed" | "qweight" | "W_q" | "trellis");
-    if !codes.dtype.may_hold_codes() {
+    if !module.codes.dtype.may_hold_codes() {
         return None;
     }
-    let signs = SIGNS_OF_PACKING.iter().filter(|role| module.take(role).is_some()).count();
-    let is_known_method = |method: &str| matches!(method, "fp8" | "compressed-tensors" | "modelopt" | "mxfp4");
-    let config = module.config();
-    let wants_scale = others_are_scaled
-        || config.is_quantized() && config.text("quant_method").is_none_or(|method| is_known_method(&method));
-    let refusal = if signs == 0 && (codes.role() == "weight_packed" || codes.role() == "weight" && wants_scale) {
-        missing("scales")
-    } else if signs > 0 || is_packed || codes.role() == "weight" && config.is_quantized() {
-        Refusal::Unknown("no known format stores these tensors".to_owned())
-    } else {
-        return None;
+    let has_scales = formats::scales().filter(|role| module.take(role).is_some()).count() > 0;
+    let (config, role) = (module.config(), module.role);
+    let should_have_scales = match module.context.producer {
+        Some(producer) if producer.codes.contains(&role) => true,
+        None if role == "weight_packed" => true,
+        None => role == "weight" && (others_are_scaled || config.is_quantized()),
+        Some(_) => role == "weight" && others_are_scaled,
     };
-    module.is("quantized", || Err(refusal))
+    let is_packed = !module.is_parameter && (role != "weight" || config.is_quantized());
+    if should_have_scales && !has_scales {
+        module.is("quantized", Err(missing("scales")))
+    } else if has_scales || is_packed {
+        module.is_unknown("no known format stores these tensors")
+    } else {
+        None
+    }
 }
 
-fn quantized(
-    module: &Module,
-    Recognised { format, name, reading }: Recognised,
-    assumptions: Assumptions,
-) -> Vec<Weight> {
-    let scale = |role: &str| {
-        let stored = module.take(role)?;
-        Some((role.to_owned(), stored.values(matrix(&stored.shape)).ok()?))
-    };
-    let activation_scales = ACTIVATION_SCALES.into_iter().filter_map(scale).collect();
-    let parts: Vec<&Stored> = module.claimed.borrow().iter().map(|&n| &module.context.stored[n]).collect();
-    let is_guess = module.used_config.get() && module.context.config.is_unreadable;
-    let reading =
-        if is_guess { Err(Refusal::Unknown("it depends on a config that cannot be read".to_owned())) } else { reading };
-    let (shape, parameters, mut values) = match reading {
-        Ok(Decodable { shape, recipe }) => (shape, Some(recipe.size[0] * recipe.size[1]), Values::Decodable(recipe)),
-        Err(Refusal::Unknown(why)) => {
-            let opaque = |stored: &Stored| Values::Opaque(stored.part(), format!("its packing is unknown: {why}"));
-            return parts
-                .into_iter()
-                .map(|stored| Weight { format: UNKNOWN.into(), parameters: None, ..single(stored, opaque(stored)) })
-                .collect();
-        }
-        Err(Refusal::Broken(finding)) if finding.code == Code::ScaleMissing && !assumptions.is_complete => {
-            let elsewhere =
-                Finding::note(Code::NotChecked, "its scales are not here, and may be in a shard that was not read");
-            (module.codes.shape.clone(), None, Values::Broken(elsewhere.into()))
-        }
-        Err(Refusal::Broken(finding)) => (module.codes.shape.clone(), None, Values::Broken(finding.into())),
-    };
-    if let Some(damaged) = parts.iter().find_map(|stored| damage(stored)) {
-        values = damaged;
+impl Grouped {
+    fn add(&mut self, Claim { module, recognised, activation_scales }: Claim, assumptions: Assumptions) {
+        let Recognised { format, name, reading, rotation } = recognised;
+        let parts: Vec<&Stored> = module.claimed.take().into_iter().map(|n| &module.context.stored[n]).collect();
+        let damaged = parts.iter().find_map(|stored| damage(stored));
+        let (shape, parameters, values) = match reading {
+            Ok(Decodable { shape, recipe }) => {
+                let parameters = recipe.size[0] * recipe.size[1];
+                let values = match rotation.filter(|_| damaged.is_none()) {
+                    Some(length) => self.add_rotated(Rotated { name: name.clone(), recipe, length }),
+                    None => Values::Decodable(recipe),
+                };
+                (shape, Some(parameters), values)
+            }
+            Err(Refusal::Unknown(why)) => {
+                return self.weights.extend(parts.into_iter().map(|stored| of_unknown_packing(stored, &why)));
+            }
+            Err(Refusal::Broken(finding)) if finding.code == Code::ScaleMissing && !assumptions.is_complete => {
+                let elsewhere =
+                    Finding::note(Code::NotChecked, "its scales are not here, and may be in a shard that was not read");
+                (module.codes.shape.clone(), None, Values::Broken(elsewhere.into()))
+            }
+            Err(Refusal::Broken(finding)) => (module.codes.shape.clone(), None, Values::Broken(finding.into())),
+        };
+        self.weights.push(Weight {
+            name,
+            format: format.into(),
+            shape,
+            parameters,
+            bytes: parts.iter().map(|stored| stored.bytes()).fold(0, u64::saturating_add),
+            file: module.codes.file.clone(),
+            stored: parts.iter().map(|stored| stored.name.clone()).collect(),
+            activation_scales,
+            values: damaged.unwrap_or(values),
+        });
     }
-    vec![Weight {
-        name,
-        format: format.into(),
-        shape,
-        parameters,
-        bytes: parts.iter().map(|stored| stored.bytes()).fold(0, u64::saturating_add),
-        file: module.codes.file.clone(),
-        stored: parts.iter().map(|stored| stored.name.clone()).collect(),
-        activation_scales,
-        values,
-    }]
+
+    /// Its weight gets no bytes, since equal codes would not mean equal values.
+    fn add_rotated(&mut self, rotated: Rotated) -> Values {
+        let no_bytes = super::Part { bytes: 0, ..rotated.recipe.part.clone() };
+        self.rotated.push(rotated);
+        Values::Opaque(no_bytes, "its inputs were rotated, so it has no recipe".to_owned())
+    }
+}
+
+fn of_unknown_packing(stored: &Stored, why: &str) -> Weight {
+    let values = Values::Opaque(stored.part(), format!("its packing is unknown: {why}"));
+    Weight { format: UNKNOWN.into(), parameters: None, ..single(stored, values) }
 }
 
 /// The file's own findings tell of the damage, so here it is only a reason.

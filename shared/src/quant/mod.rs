@@ -12,22 +12,32 @@ mod inflate;
 mod levels;
 mod module;
 mod names;
+mod patterns;
 mod recipe;
+mod rules;
+mod smoothing;
+mod stored;
 mod tile;
 mod window;
+mod zero_points;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
+pub(crate) use checkpoint::ModelConfig;
 pub use checkpoint::{Hidden, Weights};
-pub use config::CONFIG_FILES;
 pub(crate) use config::read_json;
+pub use config::{CONFIG_FILES, config_files};
 pub(crate) use fetch::tile_elements_in;
 pub use fetch::{Fetcher, group_window, tile_elements};
+pub use formats::is_activation_scale;
+pub(crate) use formats::{has_merged_global_scale, names_codes};
 pub use levels::Levels;
 pub(crate) use levels::power_of_two;
+pub(crate) use patterns::{ModuleList, Syntax};
 pub(crate) use recipe::LONGEST_READ;
 pub use recipe::{Axis, Bias, Field, Groups, Layout, Part, Recipe, Scaling, tiles};
+pub(crate) use rules::Rules;
 pub use tile::{Decoded, Operands, Tile};
 pub use window::{Window, index_of, matrix};
 
@@ -85,6 +95,11 @@ impl Weight {
         self.parameters.filter(|&count| count > 0).map(|count| self.bytes as f64 * 8.0 / count as f64)
     }
 
+    /// Whether calibration left it a scale with which to quantize its inputs.
+    pub(crate) fn has_input_scale(&self) -> bool {
+        self.activation_scales.iter().any(|(role, _)| role != formats::SMOOTHING && role != "output_scale")
+    }
+
     /// The recipe, or why there is none.
     pub fn recipe(&self) -> Result<&Recipe, &str> {
         match &self.values {
@@ -98,9 +113,4 @@ impl Weight {
     pub fn blame(&self, finding: Finding) -> Finding {
         Finding { file: Some(self.file.to_string()), ..finding.about_tensor(&self.name) }
     }
-}
-
-/// Whether the last part of a name is that of a scale for activations.
-pub fn is_activation_scale(role: &str) -> bool {
-    group::ACTIVATION_SCALES.contains(&role) || matches!(role, "k_scale" | "v_scale" | "kv_scale")
 }

@@ -1,159 +1,110 @@
 //! What a format is shown when it is asked whether a stored tensor is its own.
 
-use std::cell::{Cell, RefCell};
-use std::sync::Arc;
+use std::cell::{OnceCell, RefCell};
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use serde_json::Value;
 
-use super::config::Config;
-use super::{Groups, Layout, Levels, Part, Recipe, matrix};
-use crate::dtype::DType;
-use crate::finding::{Code, Finding};
-use crate::header::{Header, Tensor};
-use crate::human;
-use crate::source::Location;
-
-/// A tensor in its file.
-pub struct Stored<'a> {
-    pub tensor: &'a Tensor,
-    pub dtype: DType,
-    pub file: &'a Arc<str>,
-    pub header: &'a Header,
-    pub at: &'a Arc<Location>,
-    /// Why its bytes cannot be trusted.
-    pub damage: Option<&'static str>,
-}
-
-impl std::ops::Deref for Stored<'_> {
-    type Target = Tensor;
-
-    fn deref(&self) -> &Tensor {
-        self.tensor
-    }
-}
-
-/// Why a module has no recipe.
-pub enum Refusal {
-    /// Its tensors contradict one another or the config.
-    Broken(Finding),
-    /// It may be right, but we cannot tell how it is packed.
-    Unknown(String),
-}
-
-/// What a format made of some stored tensors, or why it could not.
-pub type Reading<T> = Result<T, Refusal>;
-
-pub fn misfit(message: impl Into<String>) -> Refusal {
-    Refusal::Broken(Finding::error(Code::ScaleShape, message))
-}
-
-impl Stored<'_> {
-    pub fn part(&self) -> Part {
-        Part { at: self.at.clone(), offset: self.header.data_start.saturating_add(self.start), bytes: self.bytes() }
-    }
-
-    pub fn is(&self, dtype: DType) -> bool {
-        self.dtype == dtype
-    }
-
-    /// The last part of its name.
-    pub fn role(&self) -> &str {
-        self.name.rsplit('.').next().unwrap_or_default()
-    }
-
-    pub fn count(&self) -> u64 {
-        self.elements().unwrap_or(u64::MAX)
-    }
-
-    /// Its own values, as a matrix of `size`, which has as many.
-    pub fn values(&self, size: [u64; 2]) -> Reading<Recipe> {
-        let unknown =
-            || Refusal::Unknown(format!("{} has the dtype {}, which is not decoded", self.role(), self.tensor.dtype));
-        let (levels, bits) = Levels::of(&self.dtype).ok_or_else(unknown)?;
-        Ok(Recipe::new(size, self.part(), Layout::in_rows(bits, size[1] * u64::from(bits)), levels))
-    }
-
-    /// Codes of `bits` each, packed along its rows, for a weight of this `shape`.
-    pub fn codes(&self, shape: &[u64], bits: u8, levels: Levels) -> Recipe {
-        let size = matrix(shape);
-        Recipe::new(size, self.part(), Layout::in_rows(bits, self.bytes() * 8 / size[0].max(1)), levels)
-    }
-
-    /// Its shape, with the last dimension counted in codes of `bits`.
-    pub fn unpacked(&self, bits: u8) -> Reading<Vec<u64>> {
-        let width = crate::header::dtype_bits(&self.tensor.dtype).unwrap_or(8);
-        match self.shape.split_last() {
-            Some((last, leading @ ([_] | [_, _]))) if (last * width).is_multiple_of(bits.into()) => {
-                Ok([leading, &[last * width / u64::from(bits)]].concat())
-            }
-            _ => Err(misfit(format!(
-                "{} has the shape {}, which is no matrix of {bits}-bit codes",
-                self.role(),
-                human::shape(&self.shape)
-            ))),
-        }
-    }
-
-    pub fn expect_shape(&self, needed: &[u64]) -> Reading<()> {
-        if self.shape == needed { Ok(()) } else { Err(self.wrong_shape(&human::shape(needed))) }
-    }
-
-    pub fn wrong_shape(&self, needed: &str) -> Refusal {
-        misfit(format!(
-            "{} has the shape {}, where the weight needs {needed}; export it again",
-            self.role(),
-            human::shape(&self.shape)
-        ))
-    }
-
-    /// As one value for each run of `length` in the rows of a weight of this `shape`.
-    pub fn per_run(&self, shape: &[u64], length: u64) -> Reading<(Groups, Recipe)> {
-        let mut needed = shape.to_vec();
-        needed.last_mut().into_iter().for_each(|columns| *columns = columns.div_ceil(length));
-        self.expect_shape(&needed)?;
-        Ok((Groups::in_rows(length), self.values(matrix(&needed))?))
-    }
-
-    /// As one value for a whole matrix of `size`, or for each of its stacked `slices`.
-    pub fn per_slice(&self, size: [u64; 2], slices: u64) -> Reading<(Groups, Recipe)> {
-        let count = self.count();
-        if count != 1 && count != slices {
-            return Err(self.wrong_shape("a single value"));
-        }
-        let height = size[0] / count;
-        Ok((Groups::Tiles { height, width: size[1], slice: height }, self.values([count, 1])?))
-    }
-}
-
-/// How many matrices are stacked in a weight of this shape.
-pub fn slices(shape: &[u64]) -> u64 {
-    if let [slices, _, _] = shape { *slices } else { 1 }
-}
+use super::config::{Config, ConfigGroups, Schemes};
+use super::formats::{self, Format};
+use super::stored::{Decodable, Reading, Stored, missing, unknown};
 
 /// All that is known of one model.
 pub struct Context<'a> {
     pub stored: Vec<Stored<'a>>,
-    pub by_name: HashMap<&'a str, usize>,
-    pub config: Config,
-    /// The data of the small tensors that hold shapes, by name.
-    pub data: HashMap<String, Bytes>,
+    by_name: HashMap<&'a str, usize>,
+    pub config: &'a Config,
+    /// The format that the config names, if it is a known one.
+    pub producer: Option<&'static Format>,
+    groups: ConfigGroups<'a>,
+    /// The data of the small tensors that say how others are packed, by name.
+    data: HashMap<String, Bytes>,
+    /// The metadata in headers by file and key, with its JSON once that was asked for.
+    metadata: HashMap<&'a str, HashMap<&'a str, (&'a str, OnceCell<Value>)>>,
+    /// The names of the tensors that only mark the model, or the part of it under their prefix.
+    pub flags: Vec<&'a str>,
+    /// Most neighbours that are asked for are absent, so their names are not allocated.
+    name_buffer: RefCell<String>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(stored: Vec<Stored<'a>>, flags: Vec<&'a str>, config: &'a Config, data: HashMap<String, Bytes>) -> Self {
+        let mut metadata = HashMap::default();
+        for of_file in stored.chunk_by(|a, b| std::ptr::eq(a.header, b.header)) {
+            let Stored { file, header, .. } = of_file[0];
+            let entries = header.metadata.iter().map(|(key, text)| (key.as_str(), (text.as_str(), OnceCell::new())));
+            metadata.insert(&**file, entries.collect());
+        }
+        Self {
+            by_name: stored.iter().enumerate().map(|(n, stored)| (stored.tensor.name.as_str(), n)).collect(),
+            stored,
+            config,
+            producer: formats::named_by(config),
+            groups: config.groups(),
+            data,
+            metadata,
+            flags,
+            name_buffer: RefCell::default(),
+        }
+    }
+
+    fn position(&self, stem: &str, joint: &str, role: &str) -> Option<usize> {
+        let mut name = self.name_buffer.borrow_mut();
+        name.clear();
+        name.extend([stem, joint, role]);
+        self.by_name.get(name.as_str()).copied()
+    }
 }
 
 /// A stored tensor that may hold codes, and its neighbours.
 pub struct Module<'a> {
     pub context: &'a Context<'a>,
     pub codes: &'a Stored<'a>,
+    /// The last part of the codes' name.
+    pub role: &'a str,
+    /// It is a parameter among others of its module, as stacked experts are, and not that module's weight.
+    pub is_parameter: bool,
     /// The positions of the tensors that a format has asked for.
     pub claimed: RefCell<Vec<usize>>,
-    /// Whether a format has looked at the config, so that its reading depends on it.
-    pub used_config: Cell<bool>,
+}
+
+/// A format's claim to a module.
+pub struct Recognised {
+    pub format: &'static str,
+    pub name: String,
+    pub reading: Reading<Decodable>,
+    /// The recipe gives a weight whose inputs were rotated in runs of this length.
+    pub rotation: Option<u64>,
+}
+
+impl Recognised {
+    pub fn new(format: &'static str, name: String, reading: Reading<Decodable>) -> Self {
+        Self { format, name, reading, rotation: None }
+    }
 }
 
 impl<'a> Module<'a> {
+    /// For the codes at `position`.
+    pub fn new(context: &'a Context<'a>, position: usize) -> Self {
+        let codes = &context.stored[position];
+        let role = codes.role();
+        Self { context, codes, role, is_parameter: !formats::names_codes(role), claimed: RefCell::new(vec![position]) }
+    }
+
     pub fn config(&self) -> &'a Config {
-        self.used_config.set(true);
-        &self.context.config
+        self.context.config
+    }
+
+    /// The settings of the `config_groups` that it may be in.
+    pub fn schemes(&self) -> Schemes<'a> {
+        self.context.groups.of(self.name())
+    }
+
+    /// The JSON under `key` in the metadata of its file; null if that is no JSON.
+    pub fn metadata(&self, key: &str) -> Option<&'a Value> {
+        let (text, json) = self.context.metadata.get(&**self.codes.file)?.get(key)?;
+        Some(json.get_or_init(|| serde_json::from_str(text).unwrap_or_default()))
     }
 
     /// The name up to its last dot.
@@ -161,20 +112,19 @@ impl<'a> Module<'a> {
         crate::family::module(&self.codes.tensor.name)
     }
 
-    /// The name of the neighbour with this `role`.
-    pub fn sibling(&self, role: &str) -> String {
-        format!("{}{role}", &self.codes.name[..self.codes.name.len() - self.codes.role().len()])
+    /// What the names of its neighbours start with.
+    pub fn stem(&self) -> &'a str {
+        let name = &self.codes.tensor.name;
+        &name[..name.len() - self.role.len()]
     }
 
-    /// Stacked experts are parameters and not modules, so theirs are `X_scale` or `X_weight_scale`.
+    /// The neighbours of a parameter `X` are `X_scale` or `X_weight_scale`.
     fn position(&self, role: &str) -> Option<usize> {
-        let find = |name: String| self.context.by_name.get(name.as_str()).copied();
-        if matches!(self.codes.role(), "weight" | "weight_packed" | "qweight") {
-            return find(self.sibling(role));
+        if !self.is_parameter {
+            return self.context.position(self.stem(), "", role);
         }
-        [role, role.strip_prefix("weight_").unwrap_or(role)]
-            .into_iter()
-            .find_map(|role| find(format!("{}_{role}", self.codes.name)))
+        let joined = |role| self.context.position(&self.codes.name, "_", role);
+        joined(role).or_else(|| joined(role.strip_prefix("weight_")?))
     }
 
     /// Looks at a neighbour without claiming it.
@@ -183,7 +133,10 @@ impl<'a> Module<'a> {
     }
 
     fn claim(&self, position: usize) -> &'a Stored<'a> {
-        self.claimed.borrow_mut().push(position);
+        let mut claimed = self.claimed.borrow_mut();
+        if !claimed.contains(&position) {
+            claimed.push(position);
+        }
         &self.context.stored[position]
     }
 
@@ -192,8 +145,9 @@ impl<'a> Module<'a> {
         self.position(role).map(|n| self.claim(n))
     }
 
-    pub fn take_named(&self, name: &str) -> Option<&'a Stored<'a>> {
-        self.context.by_name.get(name).map(|&n| self.claim(n))
+    /// Claims the tensor whose name is `start` and then `ending`.
+    pub fn take_named(&self, start: &str, ending: &str) -> Option<&'a Stored<'a>> {
+        self.context.position(start, "", ending).map(|n| self.claim(n))
     }
 
     /// Claims all of `roles` that are there, and refuses if any is not.
@@ -204,38 +158,25 @@ impl<'a> Module<'a> {
         found.into_iter().flatten().collect::<Vec<_>>().try_into().map_err(|_| missing(&absent.join(" and ")))
     }
 
-    /// The data of a neighbour that holds a shape.
+    /// The data of a neighbour that a format lists among its markers.
     pub fn data(&self, stored: &Stored) -> Reading<&'a [u8]> {
         let data = self.context.data.get(&stored.name);
-        data.map(|bytes| &bytes[..]).ok_or_else(|| Refusal::Unknown(format!("its {} cannot be read", stored.role())))
+        data.map(|bytes| &bytes[..]).ok_or_else(|| unknown(format!("its {} cannot be read", stored.role())))
     }
-}
 
-pub fn missing(what: &str) -> Refusal {
-    Refusal::Broken(Finding::error(
-        Code::ScaleMissing,
-        format!("it is quantized, but has no {what}, so it cannot be decoded; export it again"),
-    ))
-}
-
-/// A weight that a format has understood.
-pub struct Decodable {
-    pub shape: Vec<u64>,
-    pub recipe: Recipe,
-}
-
-/// A format's claim to a module.
-pub struct Recognised {
-    pub format: &'static str,
-    pub name: String,
-    pub reading: Reading<Decodable>,
-}
-
-impl Module<'_> {
     /// Claims the module for `format`, under the name that its weight has when it is not packed.
-    pub fn is(&self, format: &'static str, decode: impl FnOnce() -> Reading<Decodable>) -> Option<Recognised> {
-        let is_renamed = matches!(self.codes.role(), "weight_packed" | "qweight");
-        let name = if is_renamed { self.sibling("weight") } else { self.codes.name.clone() };
-        Some(Recognised { format, name, reading: decode() })
+    pub fn is(&self, format: &'static str, reading: Reading<Decodable>) -> Option<Recognised> {
+        let name = if self.is_parameter { self.codes.name.clone() } else { [self.stem(), "weight"].concat() };
+        Some(Recognised::new(format, name, reading))
+    }
+
+    /// Claims the module as one whose packing is unknown.
+    pub fn is_unknown(&self, why: impl Into<String>) -> Option<Recognised> {
+        self.is(super::UNKNOWN, Err(unknown(why)))
+    }
+
+    /// The same, because a setting has a `value` that is not known.
+    pub fn has_unknown(&self, setting: &str, value: &str) -> Option<Recognised> {
+        self.is_unknown(format!("its {setting} is {}", crate::human::clip(value, 60)))
     }
 }

@@ -19,6 +19,16 @@ const MAIN_MODELS: [&str; 6] = [
     "adapter_model.bin",
 ];
 
+/// Whether `model` is what libraries build as the quantization config of its folder says.
+pub(super) fn goes_with_config(model: &Model, files: &[&FileLookup]) -> bool {
+    let names = [model.name.trim_end_matches(".index.json").to_owned(), unsharded(&files[0].entry.name)];
+    let is_main = |name: &str| MAIN_MODELS.contains(&name) && !name.starts_with("adapter");
+    // MLX goes by the tensors, and its conversions keep the config of their source.
+    let mut metadata = files[0].header().into_iter().flat_map(|header| &header.metadata);
+    let is_mlx = metadata.any(|(key, value)| key == "format" && value == "mlx");
+    !is_mlx && names.iter().any(|name| is_main(split_name(name).1))
+}
+
 /// What naming needs to know of a model.
 struct Candidate<'a> {
     model: &'a Model,

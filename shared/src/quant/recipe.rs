@@ -139,7 +139,8 @@ pub enum Groups {
     Tiles { height: u64, width: u64, slice: u64 },
     /// Runs of this length through the flattened matrix. The scales are one row.
     Flat(u64),
-    /// The same row, and the column that this one-row matrix gives.
+    /// The same row, and the column that this one-row matrix gives. If that holds a -1, it is unset,
+    /// and the groups are runs of equal length.
     Indexed(Box<Recipe>),
 }
 
@@ -162,6 +163,7 @@ pub struct Scaling {
     pub scale: Recipe,
     /// The scale divides.
     pub is_inverse: bool,
+    /// An offset in its levels is added to each 32-bit word as a whole, so it may carry into the next row.
     pub zero: Option<Recipe>,
     pub bias: Option<Bias>,
 }

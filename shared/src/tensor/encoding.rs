@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::blocks::BlockMatrix;
+use super::rotated::RotatedMatrix;
 use crate::quant::{ByteRange, Fetcher, LONGEST_READ, Recipe, Tile, Window};
 use crate::source::SourceError;
 
@@ -15,6 +16,7 @@ pub enum Encoding {
         recipe: Recipe,
     },
     Blocks(BlockMatrix),
+    Rotated(RotatedMatrix),
 }
 
 impl Encoding {
@@ -22,7 +24,7 @@ impl Encoding {
     pub fn recipe(&self) -> Option<&Recipe> {
         match self {
             Self::Recipe(recipe) | Self::Deflated { recipe, .. } => Some(recipe),
-            Self::Blocks(_) => None,
+            Self::Blocks(_) | Self::Rotated(_) => None,
         }
     }
 
@@ -32,6 +34,7 @@ impl Encoding {
             Self::Recipe(recipe) => recipe.byte_ranges(),
             Self::Deflated { member, .. } => vec![member],
             Self::Blocks(blocks) => vec![&blocks.bytes],
+            Self::Rotated(rotated) => rotated.recipe.byte_ranges(),
         }
     }
 
@@ -40,6 +43,7 @@ impl Encoding {
         match self {
             Self::Recipe(recipe) | Self::Deflated { recipe, .. } => recipe.bytes_in(window),
             Self::Blocks(blocks) => blocks.bytes_in(window),
+            Self::Rotated(rotated) => rotated.recipe.bytes_in(window),
         }
     }
 
@@ -51,6 +55,7 @@ impl Encoding {
                 let cover = blocks.cover(window);
                 cover.end - cover.start <= LONGEST_READ
             }
+            Self::Rotated(rotated) => rotated.recipe.is_one_read(&rotated.cover(window)),
         }
     }
 
@@ -58,6 +63,9 @@ impl Encoding {
     pub async fn values(&self, fetcher: &mut Fetcher<'_>, window: &Window) -> Result<Vec<f32>, SourceError> {
         if let Self::Blocks(blocks) = self {
             return blocks.values(fetcher, window).await;
+        }
+        if let Self::Rotated(rotated) = self {
+            return rotated.values(fetcher, window).await;
         }
         let mut values = Vec::new();
         self.tile(fetcher, window).await?.decode(window.rows.clone(), &mut values);
@@ -74,7 +82,7 @@ impl Encoding {
         match self {
             Self::Recipe(recipe) => fetcher.tile(recipe, window.clone()).await,
             Self::Deflated { member, recipe } => fetcher.inflated_tile(member, recipe, window.clone()).await,
-            Self::Blocks(_) => Err(SourceError::other("its values have no codes of their own")),
+            Self::Blocks(_) | Self::Rotated(_) => Err(SourceError::other("its values have no codes of their own")),
         }
     }
 }

@@ -11,6 +11,7 @@ mod encoding;
 mod gather;
 mod pieces;
 mod reader;
+mod rotated;
 mod step;
 #[cfg(test)]
 mod tests;

@@ -26,6 +26,8 @@ impl ErrorBound {
     pub fn of(weight: &Weight) -> Option<Self> {
         let usual = match weight.recipe() {
             Ok(recipe) => usual_error(recipe)?,
+            // A rotated weight has no recipe, and one scale for a whole row or more.
+            Err(_) if !weight.stored.is_empty() => gaussian_error(weight.bits_per_weight()? as u8) * COARSE_MARGIN,
             // A block type without a recipe is known by its size alone.
             Err(_) if weight.is_quantized() => gaussian_error(weight.bits_per_weight()? as u8),
             Err(_) => return None,

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use shardlens_engine::Confinement;
 use shardlens_engine::system::{io_error, make_absolute};
 use shardlens_shared::checkpoint::{Content, Input, Placement, Subject};
-use shardlens_shared::quant::CONFIG_FILES;
+use shardlens_shared::quant::config_files;
 use shardlens_shared::source::Location;
 
 /// Its paths are absolute.
@@ -58,7 +58,7 @@ async fn brought_by(source: &Location) -> Result<Vec<Location>> {
         Ok(Subject { content: Content::Weights, entries, .. }) => entries
             .into_iter()
             .flat_map(|entry| entry.places)
-            .chain(CONFIG_FILES.map(|name| source.parent().join(name)))
+            .chain(config_files(&source.file_name()).iter().map(|name| source.parent().join(name)))
             .collect(),
         Ok(Subject { content: Content::Document(_), .. }) => vec![source.parent()],
         // The page will say what is wrong with the manifest, and can go on once it is mended.

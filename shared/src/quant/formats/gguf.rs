@@ -2,8 +2,12 @@
 //!
 //! The types in which one code gives several values have no such map; `tensor::blocks` decodes them.
 
-use crate::quant::module::{Decodable, Module, Reading, Recognised, Stored, slices};
+use super::Format;
+use crate::quant::module::{Module, Recognised};
+use crate::quant::stored::{Decodable, Reading, Stored, slices};
 use crate::quant::{Axis, Bias, Field, Groups, Layout, Levels, Recipe, Scaling, matrix};
+
+pub const FORMAT: Format = Format { by_marker, ..Format::NONE };
 
 const IQ4_LEVELS: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
 
@@ -93,10 +97,10 @@ pub fn may_have_global_scale(stored: &Stored) -> bool {
     stored.tensor.dtype == "NVFP4" && !stored.header.is_big_endian
 }
 
-pub fn recognise(module: &Module) -> Option<Recognised> {
+fn by_marker(module: &Module) -> Option<Recognised> {
     let unscaled = Some(module.codes).filter(|codes| may_have_global_scale(codes)).and_then(recipe)?;
-    let global = module.take("scale").or_else(|| module.take_named(&format!("{}.scale", module.codes.name)))?;
-    module.is("NVFP4", || with_global_scale(unscaled, &module.codes.shape, global))
+    let global = module.take("scale").or_else(|| module.take_named(&module.codes.name, ".scale"))?;
+    module.is("NVFP4", with_global_scale(unscaled, &module.codes.shape, global))
 }
 
 /// A stack of experts has one global scale for each.

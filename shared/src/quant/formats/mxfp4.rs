@@ -1,26 +1,54 @@
 //! MXFP4: E2M1 codes, and a power of two for every 32.
 
+use super::Format;
 use crate::dtype::DType;
-use crate::quant::module::{Decodable, Module, Reading, Recognised, Stored, missing};
-use crate::quant::{Levels, Recipe, Scaling};
+use crate::quant::config::Config;
+use crate::quant::module::{Module, Recognised};
+use crate::quant::patterns::Syntax;
+use crate::quant::rules::Rules;
+use crate::quant::stored::{Decodable, Reading, Stored, missing};
+use crate::quant::{Levels, Scaling};
 
-pub fn recognise(module: &Module) -> Option<Recognised> {
+pub const FORMAT: Format = Format {
+    codes: &["weight"],
+    owns_config: |config| config.has_method(&["mxfp4"]),
+    by_tensors,
+    rules,
+    ..Format::NONE
+};
+
+/// Only experts are quantized, whatever the list leaves out.
+fn rules(config: &Config) -> Option<Rules<'_>> {
+    let rules = Rules::of_method(config, &["MXFP4"]).all_but(config, &["modules_to_not_convert"], Syntax::Transformers);
+    (config["dequantize"] != true).then(|| Rules { expects_codes: Box::new(|_| false), ..rules })
+}
+
+fn by_tensors(module: &Module) -> Option<Recognised> {
     let codes = module.codes;
-    let beside = |role| decode(codes, codes.unpacked(4)?, module.need([role])?[0]);
     if let Some(stem) =
         codes.name.strip_suffix("blocks").filter(|stem| stem.ends_with(['_', '.']) && codes.is(DType::U8))
     {
-        let reading = in_blocks(codes, module.take_named(&format!("{stem}scales")));
-        return Some(Recognised { format: "MXFP4 (gpt-oss)", name: stem[..stem.len() - 1].to_owned(), reading });
+        let reading = in_blocks(codes, module.take_named(stem, "scales"));
+        return Some(Recognised::new("MXFP4 (gpt-oss)", stem[..stem.len() - 1].to_owned(), reading));
     }
-    let is_power = |scale: &Stored| scale.is(DType::U8) || scale.is(DType::F8E8M0);
-    if codes.is(DType::U8) && codes.role() == "weight_packed" && module.has("weight_scale").is_some_and(is_power) {
-        return module.is("MXFP4 (compressed-tensors)", || beside("weight_scale"));
+    if codes.is(DType::U8) && module.role == "weight_packed" && module.has("weight_scale").is_some_and(is_power) {
+        return module.is("MXFP4 (compressed-tensors)", beside(module, "weight_scale", Levels::E2M1));
     }
     // Here I8 is two floats, not an integer.
     let is_deepseek = (codes.is(DType::I8) || codes.is(DType::F4))
         && module.has("scale").is_some_and(|scale| scale.is(DType::F8E8M0));
-    is_deepseek.then(|| module.is("MXFP4 (DeepSeek-V4)", || beside("scale")))?
+    is_deepseek.then(|| module.is("MXFP4 (DeepSeek-V4)", beside(module, "scale", Levels::E2M1)))?
+}
+
+/// Whether `scale` may hold powers of two.
+pub fn is_power(scale: &Stored) -> bool {
+    scale.is(DType::U8) || scale.is(DType::F8E8M0)
+}
+
+/// Four-bit codes with these `levels`, whose powers of two are in the neighbour called `role`.
+pub fn beside(module: &Module, role: &str, levels: Levels) -> Reading<Decodable> {
+    let [scales] = module.need([role])?;
+    decode(module.codes, module.codes.unpacked(4)?, scales, levels)
 }
 
 /// gpt-oss gives each block of 16 bytes a dimension of its own.
@@ -28,14 +56,14 @@ fn in_blocks(codes: &Stored, scales: Option<&Stored>) -> Reading<Decodable> {
     let scales = scales.ok_or_else(|| missing("scales"))?;
     match &codes.shape[..] {
         [leading @ .., blocks, 16] if matches!(leading.len(), 1 | 2) => {
-            decode(codes, [leading, &[blocks * 32]].concat(), scales)
+            decode(codes, [leading, &[blocks * 32]].concat(), scales, Levels::E2M1)
         }
         _ => Err(codes.wrong_shape("blocks of 16 bytes")),
     }
 }
 
-fn decode(codes: &Stored, shape: Vec<u64>, scales: &Stored) -> Reading<Decodable> {
+fn decode(codes: &Stored, shape: Vec<u64>, scales: &Stored, levels: Levels) -> Reading<Decodable> {
     let (groups, scale) = scales.per_run(&shape, 32)?;
-    let scale = if scales.is(DType::U8) { Recipe { levels: Levels::E8M0, ..scale } } else { scale };
-    Ok(Decodable { recipe: codes.codes(&shape, 4, Levels::E2M1).scaled(Scaling::new(groups, scale)), shape })
+    let scale = scales.values_or_bytes(scale.size, Levels::E8M0)?;
+    Ok(Decodable { recipe: codes.codes(&shape, 4, levels).scaled(Scaling::new(groups, scale)), shape })
 }

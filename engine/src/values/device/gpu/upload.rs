@@ -33,7 +33,7 @@ impl<'a> Upload<'a> {
         let (layout, window) = (&tile.recipe.layout, &tile.window);
         let (height, width) = (window.height() as u32, window.width() as u32);
         let kind = match tile.recipe.levels {
-            // WGSL's division is not exact. Only scales are divided, so few values go up this way.
+            // WGSL's division is not exact. Few formats divide more than their scales.
             _ if tile.recipe.scaling.as_ref().is_some_and(|scaling| scaling.is_inverse) => None,
             _ if layout.bits <= 8 => Some(Kind::Table),
             Levels::BF16 => Some(Kind::BF16),

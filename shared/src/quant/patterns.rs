@@ -1,0 +1,177 @@
+//! Lists of modules in a config: names, wildcards and regular expressions.
+
+use std::cell::RefCell;
+
+use foldhash::{HashMap, HashSet};
+use regex_lite::Regex;
+use serde_json::Value;
+
+/// How a producer reads the entries of its lists.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Syntax {
+    /// Regular expressions that are anchored at the start.
+    Regex,
+    /// Whole names, or `re:` and such an expression.
+    NamesOrRegex,
+    /// The same, and `*` in a name stands for any characters.
+    Wildcards,
+    /// As transformers has it: an entry may also name a parent, or the end of a name, and may be a
+    /// regular expression without saying so.
+    Transformers,
+}
+
+enum Pattern<'a> {
+    Wildcard(&'a str),
+    /// Regular expressions are slow, so answers are kept. Unless it has digits of its own, one answer
+    /// serves for all layers.
+    Regex {
+        regex: Regex,
+        has_digits: bool,
+        answers: RefCell<HashMap<String, bool>>,
+    },
+}
+
+pub struct ModuleList<'a> {
+    pub syntax: Syntax,
+    names: HashSet<&'a str>,
+    /// Each with the entry that it was made from.
+    patterns: Vec<(&'a str, Pattern<'a>)>,
+    /// The first entry whose regular expression cannot be run here.
+    pub not_understood: Option<&'a str>,
+    /// Which pattern first matches each name with its expert's number left out. `None` if some
+    /// pattern may tell experts apart.
+    of_experts: Option<RefCell<HashMap<String, Option<usize>>>>,
+}
+
+/// The strings in a list.
+pub fn entries(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+impl<'a> ModuleList<'a> {
+    pub fn new(syntax: Syntax, entries: impl IntoIterator<Item = &'a str>) -> Self {
+        let (mut names, mut patterns, mut not_understood) = (HashSet::default(), Vec::new(), None);
+        for entry in entries {
+            if let Some(expression) = expression_in(syntax, entry) {
+                match Pattern::regex(&expression) {
+                    Some(pattern) => patterns.push((entry, pattern)),
+                    None => not_understood = not_understood.or(Some(entry)),
+                }
+            } else if syntax != Syntax::NamesOrRegex && entry.contains('*') {
+                patterns.push((entry, Pattern::Wildcard(entry)));
+            } else {
+                names.insert(entry);
+            }
+        }
+        let numbers_experts = |entry: &str| entry.split_once("experts").is_some_and(|(_, rest)| has_digits(rest));
+        let of_experts = (!patterns.iter().any(|(entry, _)| numbers_experts(entry))).then(RefCell::default);
+        Self { syntax, names, patterns, not_understood, of_experts }
+    }
+
+    /// The entries that are no patterns.
+    pub fn names(&self) -> impl Iterator<Item = &'a str> {
+        self.names.iter().copied()
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
+    /// The entry that takes in `module`, if any does.
+    pub fn find(&self, module: &str) -> Option<&'a str> {
+        self.find_name(module).or_else(|| self.find_pattern(module))
+    }
+
+    fn find_name(&self, module: &str) -> Option<&'a str> {
+        let whole = self.names.get(module);
+        if whole.is_some() || self.syntax != Syntax::Transformers || self.names.is_empty() {
+            return whole.copied();
+        }
+        let mut parts = module.match_indices('.').flat_map(|(dot, _)| [&module[..dot], &module[dot + 1..]]);
+        parts.find_map(|part| self.names.get(part)).copied()
+    }
+
+    fn find_pattern(&self, module: &str) -> Option<&'a str> {
+        if self.patterns.is_empty() {
+            return None;
+        }
+        let search = || self.patterns.iter().position(|(_, pattern)| pattern.matches(module));
+        let position = match (&self.of_experts, module.split_once(".experts.")) {
+            (Some(answers), Some((layer, rest))) => {
+                let any_expert = [layer, " ", rest.trim_start_matches(|c: char| c.is_ascii_digit())].concat();
+                *answers.borrow_mut().entry(any_expert).or_insert_with(search)
+            }
+            _ => search(),
+        };
+        Some(self.patterns[position?].0)
+    }
+}
+
+/// The regular expression that `entry` stands for, if it is one.
+fn expression_in(syntax: Syntax, entry: &str) -> Option<String> {
+    if let Some(expression) = if syntax == Syntax::Regex { Some(entry) } else { entry.strip_prefix("re:") } {
+        return Some(format!("^(?:{expression})"));
+    }
+    let is_expression = entry.contains(['*', '\\', '(', '[', '|', '^', '$', '+', '?']) && !entry.starts_with('*');
+    (syntax == Syntax::Transformers && is_expression).then(|| format!(r"^(?:{entry})(?:\.|$)"))
+}
+
+fn has_digits(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit())
+}
+
+impl Pattern<'_> {
+    fn regex(expression: &str) -> Option<Self> {
+        let regex = Regex::new(expression).ok()?;
+        Some(Self::Regex { regex, has_digits: has_digits(expression), answers: RefCell::default() })
+    }
+
+    fn matches(&self, module: &str) -> bool {
+        match self {
+            Self::Wildcard(pattern) => crate::family::matches_wildcard(pattern, module),
+            Self::Regex { regex, has_digits: true, .. } => regex.is_match(module),
+            Self::Regex { regex, answers, .. } => {
+                let any_layer = module.replace(|c: char| c.is_ascii_digit(), "0");
+                *answers.borrow_mut().entry(any_layer).or_insert_with(|| regex.is_match(module))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn takes_in(syntax: Syntax, entry: &str) -> bool {
+        let list = ModuleList::new(syntax, [entry]);
+        // Its answer for another expert must not be reused wrongly.
+        list.find("model.layers.12.mlp.experts.4.gate_proj");
+        list.find("model.layers.12.mlp.experts.3.gate_proj").is_some()
+    }
+
+    #[test]
+    fn each_producer_reads_entries_its_own_way() {
+        for (entry, by_regex, by_wildcards, by_transformers) in [
+            ("model.layers.12.mlp.experts.3.gate_proj", true, true, true),
+            ("re:.*gate", true, true, true),
+            ("re:.*gate$", false, false, false),
+            ("re:gate_proj", false, false, false),
+            (r"re:.*experts\.3\.", true, true, true),
+            ("*.experts.3.*", false, true, true),
+            ("*.experts.4.*", false, false, false),
+            ("model.layers.*.mlp", false, false, true),
+            ("model.layers.12", false, false, true),
+            ("model.layers.1", false, false, false),
+            ("gate_proj", false, false, true),
+            ("gate", false, false, false),
+        ] {
+            let found = [Syntax::NamesOrRegex, Syntax::Wildcards, Syntax::Transformers].map(|it| takes_in(it, entry));
+            assert_eq!(found, [by_regex, by_wildcards, by_transformers], "{entry}");
+        }
+    }
+
+    #[test]
+    fn a_lookahead_is_not_understood() {
+        assert_eq!(ModuleList::new(Syntax::NamesOrRegex, ["re:(?!mtp).*"]).not_understood, Some("re:(?!mtp).*"));
+    }
+}
