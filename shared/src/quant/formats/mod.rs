@@ -5,6 +5,7 @@
 
 mod awq;
 mod bitsandbytes;
+mod comfy;
 mod compressed_tensors;
 mod fp8;
 pub(super) mod gguf;
@@ -29,6 +30,7 @@ const ALL: &[&Format] = &[
     &gguf::FORMAT,
     &bitsandbytes::FORMAT,
     &modelopt::FORMAT,
+    &comfy::FORMAT,
     &compressed_tensors::FORMAT,
     &fp8::FORMAT,
     &nvfp4::FORMAT,
