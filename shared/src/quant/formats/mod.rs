@@ -3,6 +3,7 @@
 //! Names, dtypes and shapes do not fix a layout: ComfyUI's NVFP4 has the very tensors of ModelOpt's.
 //! So a module is known by its own marker first, then by what the config says, and by its tensors last.
 
+mod auto_round;
 mod awq;
 mod bitsandbytes;
 mod comfy;
@@ -15,6 +16,7 @@ mod modelopt;
 mod mxfp4;
 mod nvfp4;
 mod packed_int;
+mod quark;
 mod scaled_bytes;
 mod undecoded;
 
@@ -32,6 +34,8 @@ const ALL: &[&Format] = &[
     &modelopt::FORMAT,
     &comfy::FORMAT,
     &compressed_tensors::FORMAT,
+    &auto_round::FORMAT,
+    &quark::FORMAT,
     &fp8::FORMAT,
     &nvfp4::FORMAT,
     &mxfp4::FORMAT,
