@@ -8,9 +8,11 @@ mod awq;
 mod bitsandbytes;
 mod comfy;
 mod compressed_tensors;
+mod fbgemm;
 mod fp8;
 pub(super) mod gguf;
 mod gptq;
+mod mistral;
 mod mlx;
 mod modelopt;
 mod mxfp4;
@@ -18,6 +20,7 @@ mod nvfp4;
 mod packed_int;
 mod quark;
 mod scaled_bytes;
+mod torchao;
 mod undecoded;
 
 pub(super) use modelopt::SMOOTHING;
@@ -33,10 +36,13 @@ const ALL: &[&Format] = &[
     &bitsandbytes::FORMAT,
     &modelopt::FORMAT,
     &comfy::FORMAT,
+    &torchao::FORMAT,
     &compressed_tensors::FORMAT,
     &auto_round::FORMAT,
     &quark::FORMAT,
+    &fbgemm::FORMAT,
     &fp8::FORMAT,
+    &mistral::FORMAT,
     &nvfp4::FORMAT,
     &mxfp4::FORMAT,
     &packed_int::FORMAT,
