@@ -9,6 +9,7 @@ mod gguf;
 mod merge;
 mod merge_rounding;
 mod mutations;
+mod producers;
 mod pytorch;
 mod pytorch_files;
 mod scan;

@@ -72,13 +72,32 @@ pub fn fp8_module(module: &str, input_scale: f32) -> Vec<Tensor> {
     ]
 }
 
+/// A tensor all of whose bytes are `byte`.
+pub fn filled(name: &str, dtype: Dtype, shape: &[usize], byte: u8) -> Tensor {
+    bytes(name, dtype, shape, &vec![byte; shape.iter().product::<usize>() * dtype.bitsize() / 8])
+}
+
+/// A weight of 2 x 16, as ModelOpt stores it.
+pub fn nvfp4_module(module: &str, global_scale: f32) -> Vec<Tensor> {
+    vec![
+        filled(&format!("{module}.weight"), Dtype::U8, &[2, 8], 0xc2),
+        filled(&format!("{module}.weight_scale"), Dtype::F8_E4M3, &[2, 1], 0x38),
+        floats(&format!("{module}.weight_scale_2"), &[], &[global_scale]),
+    ]
+}
+
 pub fn safetensors_file(tensors: &[Tensor]) -> Vec<u8> {
+    with_metadata(tensors, &[])
+}
+
+pub fn with_metadata(tensors: &[Tensor], metadata: &[(&str, &str)]) -> Vec<u8> {
     let view = |tensor: &'_ Tensor| (tensor.name.clone(), tensor.dtype, tensor.shape.clone());
     let views = tensors.iter().map(|tensor| {
         let (name, dtype, shape) = view(tensor);
         (name, safetensors::tensor::TensorView::new(dtype, shape, &tensor.data).unwrap())
     });
-    safetensors::serialize(views, None).unwrap()
+    let entries = metadata.iter().map(|&(key, text)| (key.to_owned(), text.to_owned()));
+    safetensors::serialize(views, (!metadata.is_empty()).then(|| entries.collect())).unwrap()
 }
 
 pub fn npy_file(descr: &str, is_fortran: bool, shape: &[u64], data: &[u8]) -> Vec<u8> {
