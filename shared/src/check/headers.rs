@@ -62,6 +62,7 @@ impl<'a> CheckedHeaders<'a> {
     pub fn findings(&self) -> Vec<Finding> {
         let mut findings = self.files.findings();
         findings.extend(convert(&self.checkpoint.weights.findings));
+        findings.extend(super::quantization::findings(self.checkpoint));
         if self.files.files.is_empty() && Status::allowed_by(&findings) == Status::Passed {
             let message = format!("{} has no weights file to read", self.checkpoint.name());
             findings.push(Finding::not_checked(message));

@@ -10,6 +10,7 @@ mod files;
 mod headers;
 mod merge;
 mod peek;
+mod quantization;
 mod scan;
 mod show;
 #[cfg(test)]

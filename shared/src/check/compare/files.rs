@@ -164,7 +164,9 @@ impl<'a> FileComparisons<'a> {
         }
 
         let (own, label) = (checked.findings_beside_rows(), side.label());
-        let is_damaged = own.iter().any(|finding| finding.severity == Severity::Error);
+        // A base's values are all that is needed of it, whether or not its config would load them.
+        let is_harmless = |finding: &Finding| side == Side::Base && finding.code == Code::QuantConfigMismatch;
+        let is_damaged = own.iter().any(|finding| finding.severity == Severity::Error && !is_harmless(finding));
         let soften = |finding: Finding| {
             let severity = if finding.severity == Severity::Error { Severity::Warning } else { finding.severity };
             Finding { message: format!("in the {label}, {}", finding.message), severity, ..finding }

@@ -12,6 +12,7 @@ mod mutations;
 mod producers;
 mod pytorch;
 mod pytorch_files;
+mod quantization;
 mod scan;
 mod support;
 mod verify;
