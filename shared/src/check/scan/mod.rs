@@ -1,11 +1,13 @@
 //! `scan`: the statistics and health of every weight.
 
+mod fused_scales;
 mod health;
 
 use std::ops::Range;
 
 pub(super) use health::is_mask;
 
+use self::fused_scales::FusedScales;
 use super::headers::{self, CheckedHeaders};
 use crate::ids::Side;
 use crate::model::{Checkpoint, TensorRef};
@@ -32,12 +34,14 @@ pub struct ScanCheck<'a> {
     units: Vec<ScanUnit>,
     /// For each weight, or why it cannot be measured.
     plans: Vec<Result<Planned, String>>,
+    fused_scales: FusedScales,
 }
 
 impl<'a> ScanCheck<'a> {
     pub fn new(checkpoint: &'a Checkpoint) -> Self {
-        let mut check = Self { checkpoint, units: Vec::new(), plans: Vec::new() };
+        let mut check = Self { checkpoint, units: Vec::new(), plans: Vec::new(), fused_scales: FusedScales::default() };
         check.plans = checkpoint.tensors(Side::Base).map(|tensor| check.plan(tensor)).collect();
+        check.fused_scales = FusedScales::plan(&checkpoint.weights.all, |view| check.add_units(view));
         check
     }
 
@@ -75,6 +79,9 @@ impl<'a> ScanCheck<'a> {
         let measured: Vec<Result<Measured, String>> = self.plans.iter().map(|plan| gather(plan, results)).collect();
         let mut faults: Vec<Vec<Finding>> = weights.iter().zip(&measured).map(faults_of).collect();
         for (position, finding) in health::outliers(weights, &measured) {
+            faults[position].push(finding);
+        }
+        for (position, finding) in self.fused_scales.findings(weights, results) {
             faults[position].push(finding);
         }
 

@@ -233,3 +233,17 @@ fn gptq_may_leave_any_layer_plain_but_not_pack_one_that_it_skips() {
     assert_silent(peek(&model, &json!({ "quant_method": "gptq" })));
     peek(&model, &json!({ "quant_method": "gptq", "dynamic": { "-:.*up_proj": {} } })).finds(Error, MISMATCH, UP_0);
 }
+
+#[test]
+fn weights_that_loaders_fuse_should_share_their_global_scale() {
+    let scan = |modules: [&str; 2], second_scale| {
+        let tensors = [nvfp4_module(modules[0], 0.5), nvfp4_module(modules[1], second_scale)].concat();
+        Files::default().with_model("m", &tensors).scan("m").verdict
+    };
+    let fused = ["mlp.gate_proj", "mlp.up_proj"];
+    scan(fused, 0.25).is(Passed).finds(Warning, MISMATCH, "0.5000 for gate_proj, 0.2500 for up_proj");
+    scan(["attn.k_proj", "attn.q_proj"], 0.25).finds(Warning, MISMATCH, "a factor of 2;");
+    assert_silent(scan(fused, 0.5));
+    assert_silent(scan(["mlp.down_proj", "mlp.up_proj"], 0.25));
+    assert_silent(scan(["experts.0.w1", "experts.1.w3"], 0.25));
+}

@@ -1,0 +1,91 @@
+//! Loaders fuse gate with up, and q with k and v, into one matrix that has one global scale.
+//!
+//! They keep the first or the largest, without changing the codes. So where the global scales of
+//! such NVFP4 weights differ, some are computed too large, though each decodes rightly by itself.
+
+use std::ops::Range;
+
+use indexmap::IndexMap;
+
+use crate::human;
+use crate::quant::{Weight, has_merged_global_scale};
+use crate::tensor::TensorView;
+use crate::values::Stats;
+use crate::verdict::{Code, Finding};
+
+/// The modules that are fused when they have one parent.
+const FUSED: [&[&str]; 4] =
+    [&["q_proj", "k_proj", "v_proj"], &["gate_proj", "up_proj"], &["w1", "w3"], &["q_a_proj", "kv_a_proj_with_mqa"]];
+
+/// Less than this is lost in the rounding of the scales of the blocks.
+const TOLERANCE: f64 = 0.01;
+
+/// For each set of fused weights, each one's position and the units that read its global scale.
+#[derive(Default)]
+pub struct FusedScales(Vec<Vec<(usize, Range<usize>)>>);
+
+impl FusedScales {
+    /// `add_units` plans the reading of a view, and gives the positions of its units.
+    pub fn plan(weights: &[Weight], mut add_units: impl FnMut(&TensorView) -> Range<usize>) -> Self {
+        let mut sets: IndexMap<(&str, usize), Vec<(usize, TensorView)>> = IndexMap::new();
+        for (position, weight) in
+            weights.iter().enumerate().filter(|(_, weight)| has_merged_global_scale(&weight.format))
+        {
+            if let Some(set) = fused_set(&weight.name)
+                && let Some(scale) = global_scale(weight)
+            {
+                sets.entry(set).or_default().push((position, scale));
+            }
+        }
+        let mut planned = Vec::new();
+        for members in sets.into_values().filter(|members| members.len() > 1) {
+            planned.push(members.iter().map(|(position, scale)| (*position, add_units(scale))).collect());
+        }
+        Self(planned)
+    }
+
+    /// A finding for each set whose scales differ, with the position of its first weight.
+    pub fn findings(&self, weights: &[Weight], results: &[Result<Stats, String>]) -> Vec<(usize, Finding)> {
+        let judge = |members: &Vec<(usize, Range<usize>)>| {
+            // A scale that is not positive and finite has a finding of its own.
+            let scale = |(position, units): &(usize, Range<usize>)| {
+                let stats = results.get(units.start)?.as_ref().ok()?;
+                (stats.finite == 1 && stats.min > 0.0).then_some((*position, stats.min))
+            };
+            let scales: Vec<(usize, f64)> = members.iter().map(scale).collect::<Option<_>>()?;
+            Some((scales[0].0, mismatch(weights, &scales)?))
+        };
+        self.0.iter().filter_map(judge).collect()
+    }
+}
+
+fn global_scale(weight: &Weight) -> Option<TensorView> {
+    let blocks = &weight.recipe().ok()?.scaling.as_ref()?.scale;
+    let global = &blocks.scaling.as_ref()?.scale;
+    (global.size == [1, 1]).then(|| TensorView::of_matrix(global.clone()))
+}
+
+/// The parent of the weight called `name`, and which of the sets it is in.
+fn fused_set(name: &str) -> Option<(&str, usize)> {
+    let (parent, own) = name.strip_suffix(".weight")?.rsplit_once('.')?;
+    // Cross-attention gives its queries other inputs than its keys, so they stay apart.
+    let is_cross_attention = parent.ends_with("cross_attn") || parent.ends_with("encoder_attn");
+    Some((parent, FUSED.iter().position(|set| set.contains(&own)).filter(|_| !is_cross_attention)?))
+}
+
+fn mismatch(weights: &[Weight], scales: &[(usize, f64)]) -> Option<Finding> {
+    let values = || scales.iter().map(|(_, scale)| *scale);
+    let ratio = values().fold(0.0, f64::max) / values().fold(f64::INFINITY, f64::min);
+    (ratio > 1.0 + TOLERANCE).then(|| {
+        let describe = |(position, scale): &(usize, f64)| {
+            let own = weights[*position].name.rsplit('.').nth(1).unwrap_or_default();
+            format!("{} for {own}", human::real(*scale))
+        };
+        let (each, ratio) = (scales.iter().map(describe).collect::<Vec<_>>().join(", "), human::real(ratio));
+        let message = format!(
+            "the global scale is {each}. Loaders such as vLLM fuse these and keep one, which puts a weight off by a \
+             factor of {ratio}; quantize them with a shared global scale"
+        );
+        Finding::warning(Code::QuantConfigMismatch, message)
+    })
+}
