@@ -50,8 +50,10 @@ need_browser() {
 
 need_firefox() {
     has firefox-esr || has firefox || install_packages firefox-esr
-    [ -x "$tools/gecko/bin/geckodriver" ] || install_from_conda "$tools/gecko" geckodriver ||
-        say "The Firefox tests need geckodriver at $tools/gecko/bin/geckodriver, or micromamba to install it."
+    [ ! -x "$tools/gecko/bin/geckodriver" ] || return 0
+    install_from_conda "$tools/gecko" geckodriver && return
+    say "Installing geckodriver with Cargo into $tools/gecko"
+    CARGO_PROFILE_DEV_DEBUG=0 cargo install --debug --locked --root "$tools/gecko" geckodriver
 }
 
 need_test_tools() {
