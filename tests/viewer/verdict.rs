@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use super::{REPORT, demo, static_site};
+use super::{LINK, REPORT, demo, static_site};
 use crate::support::Sandbox;
 use crate::support::browser::Browser;
 use crate::support::hub::Hub;
-use crate::support::tensors::{shard_name, weight};
+use crate::support::tensors::{floats, shard_name, weight};
 
 /// Three shards with an index and a Shardlens manifest, whose path it returns.
 pub fn sound_model(sandbox: &Sandbox, folder: &str) -> String {
@@ -113,6 +113,20 @@ fn going_back_in_compare_shows_the_comparison_of_that_step() {
     browser.back().shows("1 changed").has_verdict("failed").hides("1 identical");
     browser.click("Structure").has_verdict("failed").back();
     browser.back().hides("1 changed").hides("1 identical").has_verdict("no faults so far").hides("Passed");
+}
+
+#[test]
+fn a_nan_in_a_picture_is_a_warning_everywhere_until_a_scan_judges_it() {
+    let sandbox = Sandbox::new();
+    sandbox.model("m", &[floats("bad", &[2, 2], &[1.0, 2.0, f32::NAN, 3.0]), weight("good", &[2, 2], 0)]);
+    let server = sandbox.serve("m");
+    let browser = Browser::open(server.url.as_str());
+    browser.click("good").shows("Histogram").has_verdict("no faults so far").click("← Back");
+    browser.click("bad").has_verdict("warnings so far").shows("the first at [1, 0]").screenshot("nan");
+    browser.click("← Back").click("good").shows("Histogram").has_verdict("warnings so far");
+    let link = browser.click("Share").value(LINK);
+    browser.click("Scan").click("Scan all weights").has_verdict("failed").hides("A preview showed");
+    browser.go(&link).shows("sender's claim").has_verdict("warnings so far");
 }
 
 #[test]

@@ -61,8 +61,8 @@ impl Targets {
                 Tab::Overview | Tab::Tensors => self.has_tensor_list.then_some(Tab::Tensors),
                 tab => Some(tab),
             };
-            if kind == CheckKind::Scan && self.has_pictures {
-                targets.push(("See its picture", View { tab: Tab::Scan, tensor, ..first_page.clone() }));
+            if matches!(kind, CheckKind::Scan | CheckKind::Preview) && self.has_pictures {
+                targets.push(("See its picture", View { tab: tab_of(kind), tensor, ..first_page.clone() }));
             } else if let Some(tab) = listed_on {
                 targets.push(("Find the tensor", View { tab, filter: tensor, ..first_page.clone() }));
             }
@@ -137,7 +137,7 @@ pub fn Verdict(VerdictProps { overall, targets, has_claims }: &VerdictProps) -> 
     let (tone, word) = overall.badge();
     let headline = word[..1].to_uppercase() + &word[1..];
     let checks = overall.checks();
-    let deciding = checks.iter().position(|check| check.status() == overall.status());
+    let deciding = overall.deciding();
     let claim = has_claims.then_some("This is the sender's claim: this page has not checked it.");
     let remarks: Vec<&str> = overall.caveat().into_iter().chain(claim).collect();
     html! {

@@ -7,8 +7,9 @@ use shardlens_shared::api::VerifyRequest;
 use shardlens_shared::check::Depth;
 use shardlens_shared::checkpoint::{ExpectedFiles, Input, MergePlaces, PathMapping};
 use shardlens_shared::manifest::Detail;
-use shardlens_shared::share::Bundle;
+use shardlens_shared::share::{Bundle, Check};
 use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::values::Preview;
 use shardlens_shared::verdict::Status;
 use shardlens_shared::view::View;
 use yew::Callback;
@@ -99,6 +100,8 @@ pub struct Entry {
     pub scan: PtrRc<Run>,
     /// One for each other side and adapter.
     comparisons: ByName<Run>,
+    /// What is doubtful in the pictures that were looked at.
+    pictures: RefCell<Option<PtrRc<Check>>>,
     changed: Callback<()>,
 }
 
@@ -113,6 +116,7 @@ impl Entry {
             verify: PtrRc::new(Run::new(changed.clone())),
             scan: PtrRc::new(Run::new(changed.clone())),
             comparisons: ByName(RefCell::default()),
+            pictures: RefCell::default(),
             changed,
         }
     }
@@ -125,6 +129,21 @@ impl Entry {
     pub(super) fn failed_shard(&self) -> Option<Headers> {
         let read = self.shards.all().into_iter().filter_map(|reading| reading.task.result());
         read.into_iter().find(|headers| headers.check.status() == Status::Failed)
+    }
+
+    pub(super) fn picture_check(&self) -> Option<PtrRc<Check>> {
+        self.pictures.borrow().clone()
+    }
+
+    /// Keeps what `preview` finds, since a NaN is still there after the reader has looked elsewhere.
+    pub fn note_picture(&self, preview: &Preview) {
+        let mut doubts = self.picture_check().map(|check| check.verdict.findings().to_vec()).unwrap_or_default();
+        let is_noted = doubts.iter().any(|doubt| doubt.tensor.as_ref() == Some(&preview.tensor));
+        if let Some(doubt) = preview.verdict().findings().first().filter(|_| !is_noted) {
+            doubts.push(doubt.clone());
+            self.pictures.replace(Some(PtrRc::new(Check::of_pictures(&doubts, page::now()))));
+            self.changed.emit(());
+        }
     }
 
     /// The comparison that `view` asks for.
@@ -155,6 +174,7 @@ impl Entry {
         }
         self.shards.0.take();
         if has_changed {
+            self.pictures.take();
             self.opening.set_result(Some(open));
         }
     }

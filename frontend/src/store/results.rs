@@ -8,7 +8,7 @@ use shardlens_shared::check::Depth;
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::manifest::{Family, Manifest};
 use shardlens_shared::report::Report;
-use shardlens_shared::share::{Bundle, Overall};
+use shardlens_shared::share::{Bundle, Check, Overall};
 use shardlens_shared::source::{Location, SourceError};
 use shardlens_shared::view::{Tab, View};
 use yew::prelude::*;
@@ -135,9 +135,11 @@ pub fn use_results(input: &Rc<Input>, placement: &PathMapping, sent: Option<&Sen
     let contents = headers.as_ref().map(|headers| headers.contents.clone());
     let contents = contents.or_else(|| sent.as_ref()?.contents().cloned().map(PtrRc::from));
     let start = sent.or(open.as_ref().map(|open| open.bundle.clone()));
-    let inputs = (start, headers.or_else(|| entry.failed_shard()), current_reports.clone(), input.clone());
-    let bundle = use_ptr_memo(inputs, |(start, headers, reports, input)| {
-        gather(start.as_deref().cloned().unwrap_or_else(|| Bundle::new(input.name())), headers.as_ref(), reports)
+    let headers = headers.or_else(|| entry.failed_shard());
+    let inputs = (start, headers, entry.picture_check(), current_reports.clone(), input.clone());
+    let bundle = use_ptr_memo(inputs, |(start, headers, pictures, reports, input)| {
+        let start = start.as_deref().cloned().unwrap_or_else(|| Bundle::new(input.name()));
+        gather(start, headers.as_ref(), pictures.as_deref(), reports)
     });
     let overall = use_ptr_memo(bundle.clone(), |bundle| bundle.overall());
     let has_stale_report = current_reports.len() < reports.len();
@@ -145,10 +147,18 @@ pub fn use_results(input: &Rc<Input>, placement: &PathMapping, sent: Option<&Sen
     Results { entry, header_activity, open, bundle, overall, contents, has_claims, can_read, has_stale_report }
 }
 
-fn gather(mut bundle: Bundle, headers: Option<&Headers>, reports: &[PtrRc<Report>]) -> Bundle {
+fn gather(
+    mut bundle: Bundle,
+    headers: Option<&Headers>,
+    pictures: Option<&Check>,
+    reports: &[PtrRc<Report>],
+) -> Bundle {
     if let Some(headers) = headers {
         bundle.add_check((*headers.check).clone());
         bundle.set_contents(Some(headers.contents.clone().into()));
+    }
+    if let Some(check) = pictures {
+        bundle.add_check(check.clone());
     }
     reports.iter().for_each(|report| bundle.add_report(report.clone().into()));
     bundle

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::ShowCheck;
 use crate::checkpoint::Document;
+use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::report::{Report, Rows};
 use crate::request::{Depth, Extent, JobKind};
@@ -93,6 +94,17 @@ impl Check {
         let verdict = preview.verdict();
         let depth = verdict.coverage().map_or(CheckDepth::SampledValues, |coverage| coverage.depth);
         Self::new(CheckKind::Preview, depth, verdict, format!("{}: {}.", preview.tensor, preview.caption()), now)
+    }
+
+    /// The `doubts` that pictures have raised, each about another weight.
+    pub fn of_pictures(doubts: &[Finding], now: String) -> Self {
+        let mut inventory = Inventory::default();
+        inventory.list_tensors(Side::Base, doubts.iter().map(|doubt| doubt.tensor.as_deref().unwrap_or_default()));
+        (0..doubts.len()).for_each(|index| inventory.record(TensorId { side: Side::Base, index }, State::Passed));
+        let verdict = inventory.finish(CheckDepth::SampledValues, doubts.to_vec());
+        let weights = human::count(doubts.len(), "weight");
+        let summary = format!("A preview showed NaN or infinities in {weights}; a scan tells whether they belong.");
+        Self::new(CheckKind::Preview, CheckDepth::SampledValues, verdict, summary, now)
     }
 
     /// The preview of a weight that `fault` keeps from being decoded.

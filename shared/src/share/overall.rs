@@ -23,6 +23,10 @@ impl Overall {
                 _ => true,
             });
         }
+        // A preview can only doubt values, and a scan has judged them.
+        if checks.iter().any(|check| check.kind == CheckKind::Scan && check.status() != Status::Incomplete) {
+            checks.retain(|check| check.kind != CheckKind::Preview || check.status() == Status::Failed);
+        }
         checks.sort_by_key(|check| check.kind);
         Self { checks }
     }
@@ -35,6 +39,13 @@ impl Overall {
     /// The worst of its checks. With none, nothing has earned a pass.
     pub fn status(&self) -> Status {
         self.checks.iter().map(Check::status).max().unwrap_or(Status::Incomplete)
+    }
+
+    /// The position of the first check that is as bad as any, whose summary therefore says most.
+    pub fn deciding(&self) -> Option<usize> {
+        let gravity = |check: &Check| (check.status(), check.status() == Status::Passed && check.has_warnings());
+        let worst = self.checks.iter().map(gravity).max()?;
+        self.checks.iter().position(|check| gravity(check) == worst)
     }
 
     fn is_verified(&self) -> bool {

@@ -52,7 +52,14 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
     let results = use_results(input, placement, sent.as_ref());
     use_on_page(results.open.as_ref().map(|open| open.files.clone()));
     let pictures = use_state_eq(Vec::<PtrRc<Preview>>::new);
-    let on_pictures = use_callback(pictures.setter(), |shown, pictures| pictures.set(shown));
+    let judged = (!results.has_claims).then(|| results.entry.clone());
+    let on_pictures = use_callback((pictures.setter(), judged), |shown: Vec<PtrRc<Preview>>, (pictures, judged)| {
+        // Any further pictures are of the other side of a comparison.
+        if let Some((entry, own)) = judged.as_ref().zip(shown.first()) {
+            entry.note_picture(own);
+        }
+        pictures.set(shown);
+    });
     let outgoing =
         use_ptr_memo((results.bundle.clone(), router.view.clone(), (*pictures).clone()), |(bundle, view, pictures)| {
             let mut outgoing = (**bundle).clone();
