@@ -108,11 +108,16 @@ fn going_back_in_compare_shows_the_comparison_of_that_step() {
     }
     let server = sandbox.serve("all/a --allow all");
     let browser = Browser::open(server.url.as_str());
-    browser.click("Compare").type_in("input[name=other]", "other\n").shows("1 changed").has_verdict("failed");
+    browser.click("Compare").type_in("input[name=other]", "other\n").shows("1 changed").has_verdict("differs");
+    browser.shows(&format!("Compared with {}", sandbox.path("all/other"))).hides("Failed").screenshot("differs");
     browser.replace_in("input[name=other]", "same\n").shows("1 identical").has_verdict("no faults so far");
-    browser.back().shows("1 changed").has_verdict("failed").hides("1 identical");
-    browser.click("Structure").has_verdict("failed").back();
+    browser.back().shows("1 changed").has_verdict("differs").hides("1 identical");
+    browser.click("Structure").has_verdict("differs").back();
     browser.back().hides("1 changed").hides("1 identical").has_verdict("no faults so far").hides("Passed");
+
+    // With a rule for what may change, another change is a fault.
+    browser.click("Options").type_in("input[name=only]", "head").replace_in("input[name=other]", "other\n");
+    browser.shows("More than head changed").has_verdict("failed");
 }
 
 #[test]

@@ -27,6 +27,11 @@ pub struct DiffDetails {
     pub tensors: Vec<Compared>,
 }
 
+impl DiffDetails {
+    /// How the summary of a failed `diff` starts if it had no rule for what may change.
+    pub(crate) const DIFFER: &str = "The checkpoints differ";
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Change {

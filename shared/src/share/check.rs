@@ -7,11 +7,11 @@ use crate::check::ShowCheck;
 use crate::checkpoint::Document;
 use crate::human;
 use crate::ids::{Side, TensorId};
-use crate::report::{Report, Rows};
+use crate::report::{DiffDetails, Report, Rows};
 use crate::request::{Depth, Extent, JobKind};
 use crate::tone::Tone;
 use crate::values::Preview;
-use crate::verdict::{CheckDepth, Finding, Inventory, Severity, State, Status, Verdict};
+use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, State, Status, Verdict};
 
 /// In the order in which checks are listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -128,10 +128,11 @@ impl Check {
                 Extent::Full => CheckDepth::Values,
             },
         };
+        let other_side = report.details.comparison().map(|details| format!(" Compared with {}", details.other));
         Self {
             kind: report.kind().into(),
             verdict: report.verdict.clone(),
-            summary: report.summary(),
+            summary: report.summary() + &other_side.unwrap_or_default(),
             depth: report.verdict.coverage().map_or(asked_for, |coverage| coverage.depth),
             checked_at: report.checked_at.clone(),
             version: report.version.clone(),
@@ -151,9 +152,19 @@ impl Check {
         self.verdict.findings().iter().any(|finding| finding.severity == Severity::Warning)
     }
 
+    /// Whether it fails for no more than that two checkpoints differ, as a model and its fine-tune do.
+    /// To lose a tensor is more than that.
+    pub(super) fn merely_differs(&self) -> bool {
+        use Code::{FileChanged, FormatChanged, SettingChanged, TensorAdded, TensorChanged};
+        let differences = [TensorChanged, TensorAdded, FormatChanged, FileChanged, SettingChanged];
+        let mut errors = self.verdict.findings().iter().filter(|finding| finding.severity == Severity::Error);
+        self.summary.starts_with(DiffDetails::DIFFER) && errors.all(|error| differences.contains(&error.code))
+    }
+
     /// Its status in a word or two. A look at a manifest or at headers is too little for a pass.
     pub fn badge(&self) -> (Tone, &'static str) {
         match self.status() {
+            Status::Failed if self.merely_differs() => (Tone::Doubtful, "differs"),
             Status::Failed => (Tone::Bad, "failed"),
             Status::Incomplete => (Tone::Doubtful, "incomplete"),
             Status::Passed if self.has_warnings() => (Tone::Doubtful, "warnings"),

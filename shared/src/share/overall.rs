@@ -43,9 +43,13 @@ impl Overall {
 
     /// The position of the first check that is as bad as any, whose summary therefore says most.
     pub fn deciding(&self) -> Option<usize> {
-        let gravity = |check: &Check| (check.status(), check.status() == Status::Passed && check.has_warnings());
+        let gravity = |check: &Check| (check.status(), check.badge().0 == Tone::Bad, check.badge().0 == Tone::Doubtful);
         let worst = self.checks.iter().map(gravity).max()?;
         self.checks.iter().position(|check| gravity(check) == worst)
+    }
+
+    fn merely_differs(&self) -> bool {
+        self.deciding().is_some_and(|n| self.checks[n].merely_differs())
     }
 
     fn is_verified(&self) -> bool {
@@ -57,6 +61,7 @@ impl Overall {
         let has_warnings = self.checks.iter().any(Check::has_warnings);
         match self.status() {
             _ if self.checks.is_empty() => (Tone::Neutral, "not checked yet"),
+            Status::Failed if self.merely_differs() => (Tone::Doubtful, "differs"),
             Status::Failed => (Tone::Bad, "failed"),
             Status::Incomplete => (Tone::Doubtful, "incomplete"),
             Status::Passed => match (self.is_verified(), has_warnings) {
@@ -70,6 +75,9 @@ impl Overall {
 
     /// What a reader might wrongly take for proven.
     pub fn caveat(&self) -> Option<&'static str> {
+        if self.merely_differs() {
+            return Some("A difference need not be a fault. No check has found anything worse.");
+        }
         let may_mislead = self.status() == Status::Passed && !self.is_verified();
         may_mislead.then_some("Not verified: no file has been checked against a digest.")
     }
