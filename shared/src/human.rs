@@ -55,6 +55,18 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// `2026-12-05T09:30:12Z` as `5 Dec 2026, 09:30 UTC`. Text of any other form stays as it is.
+pub fn moment(stamp: &str) -> String {
+    const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+    let spelled = || {
+        let parts: Vec<&str> = stamp.strip_suffix('Z')?.split(['-', 'T', ':']).collect();
+        let [year, month, day, hour, minute, _] = parts[..] else { return None };
+        let month = MONTHS.get(month.parse::<usize>().ok()?.checked_sub(1)?)?;
+        Some(format!("{} {month} {year}, {hour}:{minute} UTC", day.trim_start_matches('0')))
+    };
+    spelled().unwrap_or_else(|| stamp.to_owned())
+}
+
 /// Four significant digits: `0.01953`, `448`, `1.200e-7`.
 pub fn real(value: f64) -> String {
     match value.abs() {
@@ -168,6 +180,12 @@ mod tests {
         }
         assert_eq!(quoted("hf://org/repo@main"), "hf://org/repo@main");
         assert!(!quoted("a\0b").contains('\0'));
+    }
+
+    #[test]
+    fn a_time_stamp_is_spelled_out_if_it_is_one() {
+        let stamps = ["2026-12-05T09:30:12Z", "2026-13-05T09:30:12Z", "2026-12-05T09:30:12+02:00"];
+        assert_eq!(stamps.map(moment), ["5 Dec 2026, 09:30 UTC", stamps[1], stamps[2]]);
     }
 
     #[test]

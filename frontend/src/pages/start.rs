@@ -1,6 +1,7 @@
 //! The start page: a box that takes anything, the served folders, and recent results.
 
 use shardlens_shared::api::{Child, JobInfo, Saved};
+use shardlens_shared::human;
 use shardlens_shared::source::{Location, SourceError};
 use shardlens_shared::table::{Cell, Table, Tone};
 use shardlens_shared::view::View;
@@ -143,6 +144,7 @@ fn Recent(RecentProps { backend }: &RecentProps) -> Html {
         // A saved report may rest on a manifest alone, and green is only for what was verified.
         let plain = |own: &Cell| match own {
             Cell::Verdict(Tone::Good, _) => Cell::Verdict(Tone::Neutral, "no faults".to_owned()),
+            Cell::Text(text) if *text == saved.saved_at => Cell::Text(human::moment(text)),
             other => other.clone(),
         };
         // The link stands for the last cell, which is the id.

@@ -178,7 +178,7 @@ impl Check {
         let covered = self.verdict.coverage().map_or_else(|| self.depth.to_string(), ToString::to_string);
         match self.checked_at.as_str() {
             "" => format!("Covered: {covered}."),
-            at => format!("Covered: {covered}. Checked {at} by Shardlens {}.", self.version),
+            at => format!("Covered: {covered}. Checked {} by Shardlens {}.", human::moment(at), self.version),
         }
     }
 }
