@@ -322,24 +322,34 @@ fn each_tensor_link_opens_its_own_model_and_a_scale_opens_itself() {
     browser.click("model.layers.0.mlp.down_proj.weight").shows("[96, 144]; rows").shows("Code usage");
 }
 
+/// Two experts of 3 rows, and the same transposed, but for 4 more in row 2 and column 1 of the second.
+fn experts_both_ways(name: &str, columns: usize) -> [Tensor; 2] {
+    let (size, straight) = (3 * columns, values(2 * 3 * columns, 1));
+    let mut turned: Vec<f32> =
+        (0..2 * size).map(|n| straight[n / size * size + n % 3 * columns + n % size / 3]).collect();
+    turned[size + 3 + 2] += 4.0;
+    [floats(name, &[2, 3, columns], &straight), floats(name, &[2, columns, 3], &turned)]
+}
+
 #[test]
 fn the_difference_picture_follows_a_transposition() {
-    let (sandbox, name) = (Sandbox::new(), "layers.0.experts.up");
-    let mut turned: Vec<f32> = (0..24).map(|n| values(24, 1)[n / 12 * 12 + n % 3 * 4 + n % 12 / 3]).collect();
-    // In the base's layout, this is row 2 and column 1 of expert 1.
-    turned[12 + 3 + 2] += 4.0;
-    sandbox.model("base", &[weight(name, &[2, 3, 4], 1)]);
-    sandbox.model("other", &[floats(name, &[2, 4, 3], &turned)]);
+    let (sandbox, names) = (Sandbox::new(), ["layers.0.experts.up", "layers.0.experts.square"]);
+    let ([up, turned_up], [square, turned_square]) = (experts_both_ways(names[0], 4), experts_both_ways(names[1], 3));
+    sandbox.model("base", &[up, square]);
+    sandbox.model("other", &[turned_up, turned_square]);
     let server = sandbox.serve(".");
     let browser = Browser::open(server.url.as_str());
     let (base, other) = (sandbox.path("base"), sandbox.path("other"));
-    let view = format!("#source={base}&tab=diff&other={other}&tensor={name}&slice=1&rows=2:3&columns=0:3");
-    browser.shows("one of 2 models").go(&server.at(&view)).shows("Difference numbers");
     let numbers = |table: &str| {
         let cells = format!("document.querySelectorAll('[aria-label=\"{table} numbers\"] td:not(:first-child)')");
         serde_json::from_value::<Vec<f32>>(browser.script(&format!("return [...{cells}].map(cell => +cell.innerText)")))
             .unwrap()
     };
-    assert_eq!(numbers("Difference"), [0.0, 4.0, 0.0]);
-    assert_eq!((numbers("Other")[0], numbers("Other")[2]), (numbers("Base")[0], numbers("Base")[2]));
+    browser.shows("one of 2 models");
+    for name in names {
+        let view = format!("#source={base}&tab=diff&other={other}&tensor={name}&slice=1&rows=2:3&columns=0:3");
+        browser.go("about:blank").go(&server.at(&view)).shows("Difference numbers");
+        assert_eq!(numbers("Difference"), [0.0, 4.0, 0.0], "{name}");
+        assert_eq!((numbers("Other")[0], numbers("Other")[2]), (numbers("Base")[0], numbers("Base")[2]), "{name}");
+    }
 }

@@ -3,11 +3,11 @@
 use crate::check;
 use crate::ids::{Side, TensorId};
 use crate::model::{Checkpoint, Ties};
-use crate::pairing::{self, Match, Pair, Pairing};
+use crate::pairing::{self, Match, Operand, Pair, Pairing};
 use crate::quant::{self, Fetcher, Weight, Window};
 use crate::request::PairingOptions;
 use crate::source::{Cost, SourceError};
-use crate::tensor::{TensorView, common_tiles};
+use crate::tensor::{Step, TensorView, common_tiles};
 use crate::values::{Cells, Histogram, Picture, Preview, PreviewRequest, Reduction, code_use, saturated, subtract};
 use crate::verdict::{CheckDepth, Inventory, State, Verdict};
 
@@ -23,6 +23,8 @@ pub struct PreviewTarget {
     pub view: TensorView,
     /// The values that are subtracted.
     pub minus: Option<TensorView>,
+    /// In a difference, whether the matrices of `view`, and those of `minus`, were transposed to fit the other.
+    pub transposed: [bool; 2],
     pub window: Window,
     pub(crate) pixels: [u64; 2],
 }
@@ -36,16 +38,16 @@ impl PreviewTarget {
     ) -> Result<Self, SourceError> {
         let weight = find(checkpoint, &request.of.tensor)?;
         let refuse = |why: String| SourceError::other(why).about(&weight.name);
-        let (view, minus) = match base.zip(request.minus.as_ref()) {
+        let (view, minus, transposed) = match base.zip(request.minus.as_ref()) {
             Some((base, minus)) => {
                 let [minus, view] =
                     aligned((base, &find(base, &minus.tensor)?), (checkpoint, &weight)).map_err(refuse)?;
-                (view, Some(minus))
+                (view.values, Some(minus.values), [view.is_transposed, minus.is_transposed])
             }
-            None => (checkpoint.view(&weight).map_err(refuse)?, None),
+            None => (checkpoint.view(&weight).map_err(refuse)?, None, [false; 2]),
         };
         let window = request.window(view.shape()).map_err(refuse)?;
-        Ok(Self { weight, view, minus, window, pixels: request.most_pixels() })
+        Ok(Self { weight, view, minus, transposed, window, pixels: request.most_pixels() })
     }
 
     /// An empty reduction, for any share of the window.
@@ -104,6 +106,7 @@ impl PreviewTarget {
             weight: self.weight.clone(),
             view: TensorView::of_matrix(recipe.scaling.as_ref()?.scale.clone()),
             minus: None,
+            transposed: [false; 2],
             window: quant::group_window(recipe, &self.window),
             pixels: self.pixels.map(|pixels| pixels.div_ceil(2)),
         })
@@ -164,8 +167,20 @@ fn find(checkpoint: &Checkpoint, name: &str) -> Result<Weight, SourceError> {
     checkpoint.find(name).map_err(|why| check::explain_absence(checkpoint, why))
 }
 
+/// One side of a difference.
+struct Aligned {
+    values: TensorView,
+    is_transposed: bool,
+}
+
+impl Aligned {
+    fn of(operand: &Operand) -> Result<Self, String> {
+        Ok(Self { values: operand.view()?, is_transposed: matches!(operand.steps[..], [Step::Transpose(..)]) })
+    }
+}
+
 /// The values of two weights in one layout, as `diff` would compare them.
-fn aligned(base: (&Checkpoint, &Weight), other: (&Checkpoint, &Weight)) -> Result<[TensorView; 2], String> {
+fn aligned(base: (&Checkpoint, &Weight), other: (&Checkpoint, &Weight)) -> Result<[Aligned; 2], String> {
     // Pairing all weights takes time, and a matrix of one name and shape on both sides needs none.
     if base.1.name != other.1.name || base.1.shape != other.1.shape || base.1.shape.len() == 3 {
         let (ties, options) = (Ties::default(), PairingOptions::default());
@@ -173,13 +188,13 @@ fn aligned(base: (&Checkpoint, &Weight), other: (&Checkpoint, &Weight)) -> Resul
         let mut matches = pairing.pairs.iter().flat_map(Pair::matches);
         let is_it = |both: &&Match| both.base.tensor.name == base.1.name && both.other.tensor.name == other.1.name;
         if let Some(both) = matches.find(is_it).filter(|both| both.layout.is_some()) {
-            return Ok([both.base.view()?, both.other.view()?]);
+            return Ok([Aligned::of(&both.base)?, Aligned::of(&both.other)?]);
         }
     }
     if base.1.shape != other.1.shape {
         return Err("the two tensors differ in shape, so they have no difference".to_owned());
     }
-    Ok([base.0.view(base.1)?, other.0.view(other.1)?])
+    Ok([base.0.view(base.1)?, other.0.view(other.1)?].map(|values| Aligned { values, is_transposed: false }))
 }
 
 impl Preview {

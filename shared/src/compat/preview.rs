@@ -40,7 +40,14 @@ impl<'a> Subjects<'a> {
     fn successor(&self) -> PreviewTarget {
         let view = |recipe: &Recipe| TensorView::of_matrix(recipe.clone());
         let (weight, window) = (self.weight.clone(), self.window.clone());
-        PreviewTarget { weight, view: view(self.recipe), minus: self.minus.map(view), window, pixels: self.pixels }
+        PreviewTarget {
+            weight,
+            view: view(self.recipe),
+            minus: self.minus.map(view),
+            transposed: [false; 2],
+            window,
+            pixels: self.pixels,
+        }
     }
 
     pub fn recipes(&self) -> Vec<&'a Recipe> {

@@ -47,14 +47,14 @@ impl Loader {
     /// The windows of `requests` are those of the first one's tensor. A tensor that is stored
     /// transposed gets the window that holds the same values.
     pub async fn load_all(&self, env: &Env, requests: Vec<PreviewRequest>) -> Vec<Result<Loaded, SourceError>> {
-        let shapes = match requests.len() {
-            1 => vec![Vec::new()],
-            _ => join_all(requests.iter().map(|request| self.shape(env, request))).await,
+        let (turned, is_stack) = match &requests[..] {
+            [base, other, difference] => self.transposed(env, [base, other, difference]).await,
+            _ => Default::default(),
         };
-        let load = async |(mut request, shape): (PreviewRequest, &Vec<u64>)| {
-            let alignment = if *shape == shapes[0] || !is_transpose_of(shape, &shapes[0]) {
+        let load = async |(mut request, is_turned): (PreviewRequest, bool)| {
+            let alignment = if !is_turned {
                 Alignment::Same
-            } else if shape.len() == 2 || request.slice.is_some() {
+            } else if !is_stack || request.slice.is_some() {
                 std::mem::swap(&mut request.rows, &mut request.columns);
                 Alignment::Transposed
             } else {
@@ -64,7 +64,22 @@ impl Loader {
             let preview = PtrRc::new(self.load(env, request.clone()).await?);
             Ok(Loaded { preview, request, alignment })
         };
-        join_all(requests.into_iter().zip(&shapes).map(load)).await
+        join_all(requests.into_iter().zip(turned).map(load)).await
+    }
+
+    /// Which of base, other and difference are transposed against the base, and whether they are stacks.
+    async fn transposed(&self, env: &Env, requests: [&PreviewRequest; 3]) -> ([bool; 3], bool) {
+        let shapes = join_all(requests.map(|request| self.shape(env, request))).await;
+        let turned = match shapes[0][..] {
+            // Square matrices have one shape either way, so only the pairing of the two sides can tell.
+            [_, rows, columns] if rows == columns => {
+                let difference = self.target(&env.browser, requests[2]).await;
+                let [turns_other, turns_base] = difference.map(|target| target.transposed).unwrap_or_default();
+                [false, turns_other || turns_base, turns_base]
+            }
+            _ => [0, 1, 2].map(|n| shapes[n] != shapes[0] && is_transpose_of(&shapes[n], &shapes[0])),
+        };
+        (turned, shapes[0].len() > 2)
     }
 
     /// Asks for one value only. The shape is empty if that fails, and loading the picture then says why.
