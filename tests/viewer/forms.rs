@@ -85,6 +85,23 @@ fn the_compare_tab_of_a_merge_report_compares_its_base_and_output() {
 }
 
 #[test]
+fn a_conversion_is_checked_and_its_wrong_weight_leads_to_its_pictures() {
+    let (sandbox, _server, browser) = demo();
+    let wrong = "model.layers.2.self_attn.k_proj.weight";
+    browser.go(&format!("{}#source={}", browser.address().split('#').next().unwrap(), sandbox.path("gguf/source")));
+    browser.shows("Bits per weight").click("Compare").click_on("input[name=conversion]");
+    browser.type_in("input[name=other]", "gguf/model-Q8_0.gguf\n").shows("Conversion check").has_verdict("failed");
+    browser.shows("conversion-mismatch").shows("rotary embeddings").screenshot("conversion");
+    assert_eq!(browser.script("return document.querySelector('[aria-label^=Worst] td a').innerText"), wrong);
+
+    // The form still says which check this is, after a reload too.
+    let is_ticked = "return document.querySelector('input[name=conversion]').checked";
+    assert_eq!(browser.reload().shows("Conversion check").script(is_ticked), true);
+    browser.click(wrong).shows("Difference").hides("Decoding").screenshot("conversion-pictures");
+    assert_eq!(browser.script("return document.querySelectorAll('canvas').length"), 3);
+}
+
+#[test]
 fn bad_input_is_explained_and_takes_no_result_off_the_page() {
     let (sandbox, _server, browser) = demo();
     let keeps_result = |cause: &str| _ = browser.shows(cause).shows("2 failed, 6 passed").shows("Conversion report");

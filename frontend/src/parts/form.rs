@@ -136,7 +136,12 @@ pub fn field(name: &'static str, label: &str, initial: &str, example: &'static s
 }
 
 pub fn tick(name: &'static str, label: &str) -> Html {
-    html! { <label><input type="checkbox" {name} />{ " " }{ label }</label> }
+    preset_tick(name, label, false)
+}
+
+/// A box that starts as `is_ticked` says, and starts anew when that changes.
+pub fn preset_tick(name: &'static str, label: &str, is_ticked: bool) -> Html {
+    html! { <label><input type="checkbox" {name} ~defaultChecked={is_ticked} />{ " " }{ label }</label> }
 }
 
 /// The fields that most uses of a form leave alone.

@@ -16,7 +16,7 @@ mod token;
 mod tree;
 mod verdict;
 
-pub use form::{Fields, StartForm, action, field, options, tick};
+pub use form::{Fields, StartForm, action, field, options, preset_tick, tick};
 pub use job::{JobOptions, RunStatus, job_request, progress};
 pub use list::use_arriving_contents;
 pub use model::{ContentsView, ModelCard};

@@ -1,6 +1,6 @@
 //! The form of a diff, or of a merge or conversion check. The page compares headers by itself, and the server values.
 
-use shardlens_shared::api::{ConversionRequest, DiffRequest, JobTask, MergeRequest, Paired, PairingOptions};
+use shardlens_shared::api::{ConversionRequest, DiffRequest, JobKind, JobTask, MergeRequest, Paired, PairingOptions};
 use shardlens_shared::check::Extent;
 use shardlens_shared::checkpoint::{ExpectedFiles, Input, PathMapping};
 use shardlens_shared::source::{Location, SourceError};
@@ -8,12 +8,15 @@ use shardlens_shared::view::{Tab, View, label};
 use yew::prelude::*;
 
 use crate::env::{Env, use_env};
-use crate::parts::{Fields, JobOptions, PathField, StartForm, action, field, job_request, options, text, tick};
+use crate::parts::{
+    Fields, JobOptions, PathField, StartForm, action, field, job_request, options, preset_tick, text, tick,
+};
 use crate::router::{Link, Router, use_router};
 use crate::store::{Entry, Results, use_store};
 
 const RENAME: &str = "Renames";
 const OTHER: &str = "Compare it with";
+const CONVERSION: &str = "It is a conversion of the base, and may differ as its new format explains";
 
 /// For a merge report, `view` comparing its base with its output, unless it has a comparison already.
 pub fn with_merge_output(view: View, results: &Results) -> View {
@@ -87,13 +90,14 @@ pub fn Compare(CompareProps { results }: &CompareProps) -> Html {
     };
     let filled = with_merge_output((*router.view).clone(), results);
     let has_server = env.session().is_some() && !matches!(base.0, Location::Dropped(_));
+    let is_conversion = results.report_on(Tab::Diff).is_some_and(|report| report.kind() == JobKind::CheckConversion);
     let above = html! {
         <>
             <p class="soft">{ "The base is " }<span class="name">{ text(&base.0.to_string()) }</span></p>
             <PathField name="other" label={OTHER} initial={filled.other} example="a path, URL or hf://org/repo" takes_files=true />
             if has_server {
                 <PathField name="adapter" label={label::ADAPTER} initial={filled.adapter} example="if one was merged into it" />
-                { tick("conversion", "It is a conversion of the base, and may differ as its new format explains") }
+                { preset_tick("conversion", CONVERSION, is_conversion) }
             }
         </>
     };
