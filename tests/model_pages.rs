@@ -130,8 +130,11 @@ fn the_page_leads_with_the_model_and_searches_its_tensors() {
     let server = sandbox.serve("tiny");
     let browser = Browser::open(server.url.as_str());
     let card = browser.shows("TinyForCausalLM").script("return document.querySelector('.model').innerText");
+    assert_eq!(browser.script("return document.querySelector('h1').innerText"), "tiny");
     let card = card.as_str().unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
-    for fact in ["tiny TinyForCausalLM", "Parameters 8,480", "Layers 12", "Hidden size 16", "BF16 16 bits · 768 B"] {
+    for fact in
+        ["Architecture TinyForCausalLM", "Parameters 8,480", "Layers 12", "Hidden size 16", "BF16 16 bits · 768 B"]
+    {
         assert!(card.contains(fact), "{fact} in {card}");
     }
 
@@ -189,7 +192,8 @@ fn metadata_is_whole_and_can_be_searched_and_copied() {
     sandbox.write("m.gguf", gguf());
     let server = sandbox.serve("m.gguf");
     let browser = Browser::open(server.url.as_str());
-    browser.shows("Tiny Chat").click_on(".long-value summary").shows("{% endfor %}").click("Copy all").shows("copied");
+    assert_eq!(browser.shows("Tiny Chat").script("return document.querySelector('h1').innerText"), "Tiny Chat");
+    browser.click_on(".long-value summary").shows("{% endfor %}").click("Copy all").shows("copied");
     browser.script("document.body.insertAdjacentHTML('beforeend', '<textarea id=pasted></textarea>')");
     assert_eq!(browser.type_in("#pasted", "\u{e009}v").value("#pasted"), chat_template());
 

@@ -2,7 +2,7 @@
 
 use shardlens_shared::api::Session;
 use shardlens_shared::source::Fault;
-use shardlens_shared::view::View;
+use shardlens_shared::view::{View, telling_name};
 use yew::prelude::*;
 
 use crate::env::{Env, ServerStatus};
@@ -10,7 +10,7 @@ use crate::hooks::{PtrRc, use_ptr_memo, use_task};
 use crate::io::Browser;
 use crate::io::backend::Backend;
 use crate::pages::{self, Intake, IntakeNotice};
-use crate::parts::{Loading, short_name};
+use crate::parts::Loading;
 use crate::router::{Link, Router, use_address};
 use crate::store::{Store, use_new_store};
 
@@ -79,7 +79,7 @@ fn top(env: &Env, view: &View) -> Html {
         .unwrap_or_default();
     let link = |source: &String| {
         html! {
-            <Link to={View::of_source(source)} is_current={*source == view.source}>{ short_name(source) }</Link>
+            <Link to={View::of_source(source)} is_current={*source == view.source}>{ telling_name(source, sources) }</Link>
         }
     };
     html! {

@@ -86,10 +86,9 @@ fn the_compare_tab_of_a_merge_report_compares_its_base_and_output() {
 
 #[test]
 fn a_conversion_is_checked_and_its_wrong_weight_leads_to_its_pictures() {
-    let (sandbox, _server, browser) = demo();
+    let (_sandbox, _server, browser) = demo();
     let wrong = "model.layers.2.self_attn.k_proj.weight";
-    browser.go(&format!("{}#source={}", browser.address().split('#').next().unwrap(), sandbox.path("gguf/source")));
-    browser.shows("Bits per weight").click("Compare").click_on("input[name=conversion]");
+    browser.click("gguf/source").shows("Bits per weight").click("Compare").click_on("input[name=conversion]");
     browser.type_in("input[name=other]", "gguf/model-Q8_0.gguf\n").shows("Conversion check").has_verdict("failed");
     browser.shows("conversion-mismatch").shows("rotary embeddings").screenshot("conversion");
     assert_eq!(browser.script("return document.querySelector('[aria-label^=Worst] td a').innerText"), wrong);

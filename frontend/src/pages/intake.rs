@@ -10,7 +10,7 @@ use shardlens_shared::header::Format;
 use shardlens_shared::manifest::{Family, Manifest};
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Location, SourceError};
-use shardlens_shared::view::{Dropped, Pasted, View, place_among_dropped};
+use shardlens_shared::view::{Dropped, Pasted, View, place_among_dropped, short_name};
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::spawn_local;
 use web_sys::{ClipboardEvent, Element, HtmlInputElement};
@@ -20,7 +20,7 @@ use crate::env::{Env, ServerStatus, use_env};
 use crate::hooks::PtrRc;
 use crate::io::dropped::{self, Batch, Files};
 use crate::io::page;
-use crate::parts::{Failure, Loading, short_name, text};
+use crate::parts::{Failure, Loading, text};
 use crate::router::{Link, Router, use_router};
 use crate::store::{Open, Store, placement, use_store};
 

@@ -30,10 +30,9 @@ pub use token::TokenForm;
 pub use tree::{JsonTree, Structure};
 pub use verdict::{Failure, Targets, Verdict};
 
-use shardlens_shared::human::printable;
-use shardlens_shared::source::Location;
+use shardlens_shared::human::{self, printable};
 use shardlens_shared::table::{Cell, Table};
-use shardlens_shared::view::in_page_words;
+use shardlens_shared::view::{in_page_words, telling_name};
 use yew::prelude::*;
 
 use crate::hooks::act;
@@ -60,18 +59,16 @@ pub fn card(title: &str, content: Html) -> Html {
     html! { <section class="card"><header><h2>{ text(title) }</h2></header>{ content }</section> }
 }
 
-/// The last part of a source's address.
-pub fn short_name(source: &str) -> String {
-    match source.parse::<Location>() {
-        Ok(Location::Hub(path)) if path.path.is_empty() => path.repo,
-        Ok(at) if !at.file_name().is_empty() => at.file_name(),
-        _ => source.to_owned(),
+/// The page's heading, above the address of its `source`. `kind` says what that is, unless the heading does.
+pub fn title(heading: &str, kind: Option<&str>, source: &str) -> Html {
+    gloo::utils::document().set_title(&format!("{} · Shardlens", telling_name(source, &[])));
+    html! {
+        <div class="title">
+            <h1>{ text(&human::clip(heading, 200)) }</h1>
+            if let Some(kind) = kind { <span class="soft">{ kind }{ " · " }</span> }
+            <Copy value={source.to_owned()} />
+        </div>
     }
-}
-
-pub fn title(kind: &str, name: &str) -> Html {
-    gloo::utils::document().set_title(&format!("{} · Shardlens", short_name(name)));
-    html! { <div class="title"><h1>{ text(kind) }</h1><Copy value={name.to_owned()} /></div> }
 }
 
 /// Headline numbers, each under its name.
@@ -115,7 +112,7 @@ pub fn Copy(CopyProps { value, shown, class }: &CopyProps) -> Html {
         gloo::timers::future::TimeoutFuture::new(1500).await;
         setter.set(None);
     });
-    let clipped = shardlens_shared::human::clip(value, 400);
+    let clipped = human::clip(value, 400);
     html! {
         <>
             <button type="button" class={classes!("copy", class.clone())} title={format!("Copy {clipped}")} {onclick}>

@@ -17,11 +17,13 @@ const MOST_FORMATS: usize = 6;
 #[derive(PartialEq, Properties)]
 pub struct ModelCardProps {
     pub contents: PtrRc<Contents>,
+    /// Whether the page's heading has the model's name.
+    pub is_named_above: bool,
 }
 
 /// The main model. Files that are no model, such as arrays of data, have only their totals.
 #[component]
-pub fn ModelCard(ModelCardProps { contents }: &ModelCardProps) -> Html {
+pub fn ModelCard(ModelCardProps { contents, is_named_above }: &ModelCardProps) -> Html {
     let model = contents.models.first();
     let totals = model.map_or(&contents.totals, |model| &model.totals);
     if totals.tensors == 0 {
@@ -30,18 +32,18 @@ pub fn ModelCard(ModelCardProps { contents }: &ModelCardProps) -> Html {
     let facts = model.iter().flat_map(|model| &model.facts);
     html! {
         <section class="card model" aria-label="Model">
-            if let Some(model) = model {
+            if let Some(model) = model.filter(|_| !is_named_above) {
                 <header>
                     <h2>{ text(&human::clip(&model.name, 200)) }</h2>
-                    if let Some(architecture) = &model.architecture {
-                        <span class="chip name">{ text(&human::clip(architecture, 100)) }</span>
-                    }
                     if contents.models.len() > 1 {
                         <span class="soft">{ format!("one of {} models here", contents.models.len()) }</span>
                     }
                 </header>
             }
             <dl class="dimensions">
+                if let Some(architecture) = model.and_then(|model| model.architecture.as_ref()) {
+                    { fact("Architecture", &human::clip(architecture, 100), None) }
+                }
                 { sizes(totals, model.is_some()) }
                 { for facts.map(|(label, value)| fact(label, value, None)) }
             </dl>

@@ -3,10 +3,11 @@
 use shardlens_shared::api::Child;
 use shardlens_shared::human;
 use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::view::short_name;
 use yew::prelude::*;
 
 use super::form::{input, use_typed};
-use super::{Failure, short_name, text};
+use super::{Failure, text};
 use crate::env::use_env;
 use crate::hooks::{PtrRc, use_loaded};
 use crate::io::backend::with_place;

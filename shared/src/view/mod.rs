@@ -3,6 +3,7 @@
 mod advice;
 mod field;
 mod intake;
+mod names;
 mod places;
 
 use std::ops::Range;
@@ -10,6 +11,7 @@ use std::ops::Range;
 pub use advice::{in_page_words, label};
 pub use field::{Sort, Tab, parse_range};
 pub use intake::{Dropped, Pasted};
+pub use names::{short_name, telling_name};
 pub use places::{paths_moved_by, place_among_dropped, served_paths};
 
 use self::field::Field;

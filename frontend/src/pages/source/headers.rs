@@ -44,8 +44,9 @@ pub fn Model(ModelProps { results, children }: &ModelProps) -> Html {
     let (summary, details) = match results.contents.clone() {
         Some(contents) => {
             let checkpoint = results.entry.headers.task.result().map(|headers| headers.checkpoint);
+            let is_named_above = results.manifest().is_none() && contents.models.len() == 1;
             (
-                html! { <ModelCard contents={contents.clone()} /> },
+                html! { <ModelCard contents={contents.clone()} {is_named_above} /> },
                 html! { <ContentsView {contents} {checkpoint} {files} /> },
             )
         }

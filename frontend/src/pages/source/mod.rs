@@ -12,7 +12,7 @@ use std::rc::Rc;
 use shardlens_shared::checkpoint::{Content, Input, PathMapping};
 use shardlens_shared::source::Location;
 use shardlens_shared::values::Preview;
-use shardlens_shared::view::{Tab, View};
+use shardlens_shared::view::{Tab, View, short_name, telling_name};
 use yew::prelude::*;
 
 use super::intake::use_on_page;
@@ -35,7 +35,7 @@ pub struct SourceProps {
 pub fn SourcePage(SourceProps { input, sent }: &SourceProps) -> Html {
     match placement(input, &use_router().view, &use_env()) {
         Ok(placement) => html! { <Placed input={input.clone()} {placement} sent={sent.clone()} /> },
-        Err(error) => html! { <>{ title("Cannot open", &input.name()) }<Failure {error} /></> },
+        Err(error) => html! { <>{ title("Cannot open", None, &input.name()) }<Failure {error} /></> },
     }
 }
 
@@ -88,8 +88,10 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
     };
     if results.open.is_none() && !results.bundle.has_results() {
         return match failure {
-            Some(failure) => html! { <>{ title("Cannot open", &input.name()) }{ failure }{ run_statuses(&runs) }</> },
-            None => html! { <>{ title("Opening", &input.name()) }<Loading what="Reading" /></> },
+            Some(failure) => {
+                html! { <>{ title("Cannot open", None, &input.name()) }{ failure }{ run_statuses(&runs) }</> }
+            }
+            None => html! { <>{ title("Opening", None, &input.name()) }<Loading what="Reading" /></> },
         };
     }
     let is_busy = results.entry.headers.task.is_running() || runs.iter().any(|(_, run)| run.is_running());
@@ -107,7 +109,7 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
     html! {
         <>
             <div class="row">
-                <div class="grow">{ title(&heading(&results), results.bundle.name()) }</div>
+                <div class="grow">{ heading(&results) }</div>
                 { source_link(&results, &env).unwrap_or_default() }
                 <Share bundle={outgoing} {is_busy} />
             </div>
@@ -130,16 +132,24 @@ fn run_statuses(runs: &[(&'static str, PtrRc<Run>)]) -> Html {
     runs.iter().map(status).collect()
 }
 
-fn heading(results: &Results) -> String {
-    let Some(open) = &results.open else {
-        return results.overall.checks().first().map_or("Results", |check| check.kind.label()).to_owned();
-    };
-    match (&open.files.content, &open.files.at) {
-        (Content::Document(document), _) => document.manifest.family.to_string(),
-        (Content::Weights, _) => "Weights file".to_owned(),
-        (Content::Folder, Some(Location::Hub(_))) => "Hub repository".to_owned(),
-        (Content::Folder, _) => "Folder".to_owned(),
+/// A manifest is called by its kind, and weights by their model's name.
+fn heading(results: &Results) -> Html {
+    let source = results.bundle.name();
+    if let Some(manifest) = results.manifest() {
+        return title(&manifest.family.to_string(), None, source);
     }
+    let kind = match results.open.as_ref().map(|open| (&open.files.content, &open.files.at)) {
+        Some((Content::Folder, Some(Location::Hub(_)))) => "Hub repository",
+        Some((Content::Folder, _)) => "Folder",
+        Some(_) => "Weights file",
+        None => results.overall.checks().first().map_or("Results", |check| check.kind.label()),
+    };
+    let place = place_of(source).address();
+    let name = match results.contents.as_deref().map(|contents| &contents.models[..]) {
+        Some([only]) if only.name != short_name(&place) => only.name.clone(),
+        _ => telling_name(&place, &[]),
+    };
+    title(&name, Some(kind), source)
 }
 
 /// From a link's results to the source itself, if this page has a way there.
