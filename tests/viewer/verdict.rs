@@ -161,6 +161,18 @@ fn findings_lead_to_their_file_and_picture_and_the_shards_are_on_the_first_scree
 }
 
 #[test]
+fn a_folders_shards_are_on_the_first_screen_and_its_tensors_close_below() {
+    let (sandbox, server, browser) = demo();
+    browser.shows("Conversion report").go(&server.at(&format!("#source={}", sandbox.path("conversion/nvfp4"))));
+    let bottom = |label: &str| {
+        let first_row = format!("document.querySelector('[aria-label={label}] tbody tr')");
+        browser.script(&format!("return {first_row}.getBoundingClientRect().bottom / innerHeight")).as_f64().unwrap()
+    };
+    browser.shows("Bits per weight").screenshot("folder");
+    assert!(bottom("Files") < 1.0 && bottom("Tensors") < 1.5);
+}
+
+#[test]
 fn a_job_from_the_history_opens_beside_its_source() {
     let sandbox = Sandbox::with_demo();
     let scan = sandbox.json("scan conversion/nvfp4").0["job"].take();

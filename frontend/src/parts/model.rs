@@ -146,12 +146,15 @@ pub fn ContentsView(ContentsViewProps { contents, checkpoint, files, is_arriving
     let models = use_ptr_memo(contents.clone(), |contents| ModelProfile::table(&contents.models));
     let formats = use_ptr_memo(contents.clone(), |contents| contents.totals.format_table());
     let has_header = !contents.stored.is_empty() || contents.files.iter().any(|file| file.tensors.is_some());
+    // Shards come first, in a low table that scrolls, so that the tensors are not far below.
+    let has_shards = contents.files.len() > 1;
     html! {
         <>
             if contents.models.len() > 1 { <DataTable title="Models" table={models} has_bars=true /> }
+            if has_shards { <div class="brief">{ files.clone() }</div> }
             if has_header { <TensorList contents={contents.clone()} is_arriving={*is_arriving} /> }
             if contents.totals.formats.len() > 1 { <DataTable title="Formats" table={formats} has_bars=true /> }
-            { files.clone() }
+            if !has_shards { { files.clone() } }
             <Metadata contents={contents.clone()} checkpoint={checkpoint.clone()} />
         </>
     }
