@@ -166,16 +166,21 @@ impl Browser {
         self.act(Locator::Css(selector), async |element| element.prop("value").await).unwrap()
     }
 
+    fn press(&self, key: Key) {
+        let (down, up) = (KeyAction::Down { value: key.into() }, KeyAction::Up { value: key.into() });
+        runtime().block_on(self.client.perform_actions(KeyActions::new("keys".into()).then(down).then(up))).unwrap()
+    }
+
+    pub fn press_tab(&self) {
+        self.press(Key::Tab);
+    }
+
     /// Presses Tab until the focus is on what has this text, and then Enter.
     #[track_caller]
     pub fn tab_to(&self, text: &str) -> &Self {
-        let press = |key: Key| {
-            let (down, up) = (KeyAction::Down { value: key.into() }, KeyAction::Up { value: key.into() });
-            runtime().block_on(self.client.perform_actions(KeyActions::new("keys".into()).then(down).then(up))).unwrap()
-        };
         self.until(text, || {
-            press(Key::Tab);
-            (self.script("return document.activeElement.innerText") == text).then(|| press(Key::Enter))
+            self.press_tab();
+            (self.script("return document.activeElement.innerText") == text).then(|| self.press(Key::Enter))
         });
         self
     }

@@ -16,6 +16,21 @@ fn the_keyboard_alone_verifies_and_copies() {
 }
 
 #[test]
+fn the_keyboard_gets_past_a_long_table_and_out_of_a_panel() {
+    const ESCAPE: &str = "\u{e00c}";
+    let (_sandbox, _server, browser) = demo();
+    let focused = || browser.script("return document.activeElement.innerText");
+    browser.click("Share").type_in(LINK, ESCAPE).hides("This link");
+    assert_eq!(focused(), "Share");
+    browser.click("Options").click("Browse…").shows("Choose this folder").type_in(":focus", ESCAPE);
+    browser.hides("Choose this folder");
+    assert_eq!(focused(), "Browse…");
+
+    browser.click("Tensors").shows("Formats").click_on("input.filter").tab_to("Skip this table").press_tab();
+    assert_eq!(browser.script("return document.activeElement.title"), "Download formats.csv");
+}
+
+#[test]
 fn no_page_has_serious_accessibility_faults_or_overflows_a_phone() {
     let axe = std::fs::read_to_string(fixture("../../target/tools/axe/package/axe.min.js"))
         .expect("axe-core is needed; scripts/test fetches it");

@@ -71,6 +71,21 @@ pub fn title(heading: &str, kind: Option<&str>, source: &str) -> Html {
     }
 }
 
+fn focus(element: &NodeRef) {
+    _ = element.cast::<web_sys::HtmlElement>().map(|element| element.focus());
+}
+
+/// Closes a panel on Escape, and gives the keyboard back to the button that opened it.
+fn on_escape(opener: &NodeRef, is_open: UseStateSetter<bool>) -> Callback<KeyboardEvent> {
+    let opener = opener.clone();
+    Callback::from(move |event: KeyboardEvent| {
+        if event.key() == "Escape" {
+            is_open.set(false);
+            focus(&opener);
+        }
+    })
+}
+
 /// Headline numbers, each under its name.
 pub fn figures(figures: impl IntoIterator<Item = (&'static str, String)>) -> Html {
     let figure =

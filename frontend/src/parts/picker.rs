@@ -7,7 +7,7 @@ use shardlens_shared::view::short_name;
 use yew::prelude::*;
 
 use super::form::{input, use_typed};
-use super::{Failure, text};
+use super::{Failure, focus, on_escape, text};
 use crate::env::use_env;
 use crate::hooks::{PtrRc, use_loaded};
 use crate::io::backend::with_place;
@@ -71,7 +71,7 @@ fn Picker(PickerProps { start, roots, takes_files, on_pick }: &PickerProps) -> H
     // The button that was pressed goes with its folder, so the keyboard needs a new place.
     use_effect_with((*folder).clone(), {
         let choose_button = choose_button.clone();
-        move |_| _ = choose_button.cast::<web_sys::HtmlElement>().map(|button| button.focus())
+        move |_| focus(&choose_button)
     });
     let enter = {
         let folder = folder.setter();
@@ -144,15 +144,15 @@ pub fn PathField(PathFieldProps { name, label, initial, example, takes_files }: 
         move |path| {
             on_text.emit(path);
             is_picking.set(false);
-            _ = browse_button.cast::<web_sys::HtmlElement>().map(|button| button.focus());
+            focus(&browse_button);
         }
     };
     html! {
-        <div class="stack tight">
+        <div class="stack tight" onkeydown={is_picking.then(|| on_escape(&browse_button, is_picking.setter()))}>
             <div class="path-field">
                 <label class="field"><span>{ *label }</span>{ input(name, value, example, &on_text) }</label>
                 if start.is_some() {
-                    <button type="button" ref={browse_button} aria-label={format!("Browse for: {label}")}
+                    <button type="button" ref={&browse_button} aria-label={format!("Browse for: {label}")}
                         aria-expanded={is_picking.to_string()} onclick={toggle}>{ "Browse…" }</button>
                 }
             </div>

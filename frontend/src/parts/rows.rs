@@ -6,6 +6,7 @@ use shardlens_shared::table::Column;
 use web_sys::Element;
 use yew::prelude::*;
 
+use super::focus;
 use crate::hooks::PtrRc;
 use crate::router::use_router;
 use crate::scroll;
@@ -18,6 +19,9 @@ const SPARE: usize = 4;
 
 /// Up to this many rows are all drawn, so that the browser can search and print them.
 const FEW: usize = 200;
+
+/// The Tab key stops in every row, so a table with more rows offers a way past them.
+const WORTH_SKIPPING: usize = 5;
 
 /// Browsers lay out nothing much taller, so beyond this a pixel of scrolling passes more rows.
 const TALLEST: f64 = 8_000_000.0;
@@ -80,7 +84,7 @@ pub fn is_many(count: usize) -> bool {
 
 #[component]
 pub fn Rows(RowsProps { label, columns, order, cells, choice, is_of_many, sorting, on_sort }: &RowsProps) -> Html {
-    let (router, container, redraw) = (use_router(), use_node_ref(), use_force_update());
+    let (router, container, end, redraw) = (use_router(), use_node_ref(), use_node_ref(), use_force_update());
     let key = format!("{label} {choice} {}", router.first_page().fragment());
     let is_virtual = is_many(order.len()) || *is_of_many && order.len() > Slice::DRAWN;
 
@@ -109,18 +113,26 @@ pub fn Rows(RowsProps { label, columns, order, cells, choice, is_of_many, sortin
         if is_virtual { Slice::at(order.len(), top) } else { Slice::whole(order.len()) };
     let row = |n: usize| html! { <tr key={n} aria-rowindex={(n + 2).to_string()}>{ cells.emit(order[n]) }</tr> };
     let headings = columns.iter().enumerate().map(|(n, column)| heading(n, column, *sorting, on_sort.as_ref()));
+    let skip = {
+        let end = end.clone();
+        move |_| focus(&end)
+    };
     html! {
-        <div ref={container} class={classes!("scroll", is_virtual.then_some("virtual"))} {onscroll}
-            tabindex="0" role="group" aria-label={label.clone()}>
-            <table class="rows" aria-rowcount={(order.len() + 1).to_string()}>
-                <thead><tr>{ for headings }</tr></thead>
-                <tbody>
-                    { spacer(above) }
-                    { drawn.map(row).collect::<Html>() }
-                    { spacer(below) }
-                </tbody>
-            </table>
-        </div>
+        <>
+            if order.len() > WORTH_SKIPPING { <button type="button" class="skip" onclick={skip}>{ "Skip this table" }</button> }
+            <div ref={container} class={classes!("scroll", is_virtual.then_some("virtual"))} {onscroll}
+                tabindex="0" role="group" aria-label={label.clone()}>
+                <table class="rows" aria-rowcount={(order.len() + 1).to_string()}>
+                    <thead><tr>{ for headings }</tr></thead>
+                    <tbody>
+                        { spacer(above) }
+                        { drawn.map(row).collect::<Html>() }
+                        { spacer(below) }
+                    </tbody>
+                </table>
+            </div>
+            <div ref={end} tabindex="-1" />
+        </>
     }
 }
 

@@ -11,7 +11,7 @@ use wasm_bindgen_futures::spawn_local;
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
 
-use super::{Copy, Failure, card, text};
+use super::{Copy, Failure, card, on_escape, text};
 use crate::env::use_env;
 use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::io::page;
@@ -31,17 +31,19 @@ pub struct ShareProps {
 
 #[component]
 pub fn Share(ShareProps { bundle, is_busy }: &ShareProps) -> Html {
-    let is_open = use_state_eq(|| false);
+    let (is_open, button) = (use_state_eq(|| false), use_node_ref());
     let (router, setter) = (use_router(), is_open.setter());
     use_effect_with((*router.view).clone().without_jobs(), move |_| setter.set(false));
     let toggle = {
         let is_open = is_open.clone();
         move |_| is_open.set(!*is_open)
     };
+    let onkeydown = on_escape(&button, is_open.setter());
     html! {
         <>
-            <button type="button" aria-expanded={is_open.to_string()} onclick={toggle}>{ "Share" }</button>
-            if *is_open { <div class="wide"><Panel bundle={bundle.clone()} is_busy={*is_busy} /></div> }
+            <button type="button" ref={button} aria-expanded={is_open.to_string()} onclick={toggle}
+                onkeydown={onkeydown.clone()}>{ "Share" }</button>
+            if *is_open { <div class="wide" {onkeydown}><Panel bundle={bundle.clone()} is_busy={*is_busy} /></div> }
         </>
     }
 }
