@@ -242,6 +242,11 @@ mod tests {
             "env:\n  - name: DB_PASSWORD\n    value: S3CRET\nargs:\n  - --token\n  - S3CRET\npassword: |\n  S3CRET\n",
             "path,size,api_token\na.bin,1,S3CRET\n",
             "run --api-key S3CRET HF_TOKEN=S3CRET -H 'Authorization: Bearer S3CRET'",
+            r#"{"cmd": "DB_PASS=S3CRET curl -H 'Authorization: Basic S3CRET' -H 'X-Api-Key: S3CRET' --auth S3CRET"}"#,
+            r#"{"note": "-----BEGIN RSA PRIVATE KEY-----\nS3CRET\n-----END RSA PRIVATE KEY-----"}"#,
+            &["ghp_", "glpat-", "sk-", "eyJhbGciOiJ.eyJzdWIiOiI."]
+                .map(|start| start.to_owned() + &"S3CRET".repeat(6))
+                .join(" "),
             "s3://me:S3CRET@b/k?X-Amz-Signature=S3CRET abfss://c@a.test/p?sig=S3CRET",
             "file:///home/S3CRET/m login1:/home/S3CRET/m /lib:/S3CRET/lib `/S3CRET/x` /a/10:00,2/S3CRET/y",
             r"/home/S3CRET, /Users/S3CRET/, ~S3CRET/m, C:\Users\S3CRET",

@@ -10,7 +10,7 @@ use crate::header::Format;
 pub(super) const REDACTED: &str = "REDACTED";
 
 /// A name that ends in one of these always names a secret.
-const SECRET_ENDINGS: [&str; 11] = [
+const SECRET_ENDINGS: [&str; 13] = [
     "secret",
     "secrets",
     "password",
@@ -22,7 +22,15 @@ const SECRET_ENDINGS: [&str; 11] = [
     "credentials",
     "apikey",
     "cookie",
+    "cookies",
+    "bearer",
 ];
+
+/// These name a secret only as a whole word. `PWD` alone is a folder.
+const SECRET_WORDS: [&str; 5] = ["auth", "creds", "pat", "pwd", "pass"];
+
+/// Only after these words is a `pass` a password, and no pass over the data.
+const HAVE_PASSWORDS: [&str; 10] = ["db", "sql", "mysql", "redis", "smtp", "ftp", "proxy", "user", "admin", "root"];
 
 /// After these words, `token` is a tokenizer's or a model's.
 const HARMLESS_TOKENS: [&str; 16] = [
@@ -65,7 +73,7 @@ impl Secrecy {
     pub fn of(name: &str) -> Self {
         // Most names are ruled out by their last letters, without being split into words.
         let ending = name.trim_end_matches(|letter: char| !letter.is_alphabetic()).to_ascii_lowercase();
-        let mut endings = SECRET_ENDINGS.iter().chain(&["key", "keys", "token", "tokens"]);
+        let mut endings = SECRET_ENDINGS.iter().chain(&SECRET_WORDS).chain(&["key", "keys", "token", "tokens"]);
         if !endings.any(|telling| ending.ends_with(telling)) {
             return Self::None;
         }
@@ -84,6 +92,9 @@ impl Secrecy {
             "key" => !HARMLESS_KEYS.contains(&qualifier),
             "keys" | "tokens" => ["api", "access", "secret"].contains(&qualifier),
             "token" => !HARMLESS_TOKENS.contains(&qualifier),
+            "pass" => HAVE_PASSWORDS.contains(&qualifier),
+            "pwd" => !qualifier.is_empty(),
+            word if SECRET_WORDS.contains(&word) => true,
             _ => ["token", "accesskey", "secretkey", "privatekey"].iter().any(|ending| last.ends_with(ending)),
         };
         if is_secret { Self::OfText } else { Self::None }
@@ -117,7 +128,7 @@ struct Shape {
 }
 
 /// JSON may spell a slash as `\/`.
-const SHAPES: [Shape; 4] = [
+const SHAPES: [Shape; 7] = [
     Shape {
         signs: &["@"],
         pattern: r#"(\w:(?:\\?/){2})[^\s"'/@:]*:[^\s"'/@]*@|(https?:(?:\\?/){2})[^\s"'/@]+@"#,
@@ -137,6 +148,27 @@ const SHAPES: [Shape; 4] = [
         what: "a Hub token or AWS key",
     },
     Shape {
+        signs: &["ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "xox", "sk-", "eyJ"],
+        pattern: concat!(
+            r"\b(gh[pos]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|xox[abp]-[\w-]{20,}",
+            r"|sk-(?:(?:proj|ant)-[\w-]{30,}|[A-Za-z0-9]{32,})|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+)"
+        ),
+        replacement: REDACTED,
+        what: "an access token",
+    },
+    Shape {
+        signs: &["PRIVATE KEY-----"],
+        pattern: r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]+-----END [A-Z ]*PRIVATE KEY-----",
+        replacement: REDACTED,
+        what: "a private key",
+    },
+    Shape {
+        signs: &["-H ", "--header ", "uthorization: "],
+        pattern: r#"((?i:authorization: +(?:basic|token)|x-[\w-]*(?:key|token):) +)[^\s"'\\]+"#,
+        replacement: "${1}REDACTED",
+        what: "the credentials in a request's header",
+    },
+    Shape {
         signs: &["Bearer "],
         pattern: r"\b(Bearer )[\w.~+/=-]+",
         replacement: "${1}REDACTED",
@@ -145,7 +177,10 @@ const SHAPES: [Shape; 4] = [
 ];
 
 /// Any name that may be a secret's. [`Secrecy::of`] has the last word.
-const NAME: &str = r"[\w.-]*(?i:token|secret|password|passwd|passphrase|authorization|credential|key|cookie)s?[_\d]*";
+const NAME: &str = concat!(
+    r"[\w.-]*(?i:token|secret|password|passwd|passphrase|authorization|credential|key|cookie|bearer",
+    r"|auth|cred|pat|pwd|pass)s?[_\d]*"
+);
 
 /// The ways in which text gives a name a value. The groups are: all before the value, the name,
 /// and the value.
@@ -218,6 +253,8 @@ mod tests {
         for name in ["key", "s3_key", "keys", "eos_token", "tokens", "tokenizer", "bos_token_id", "secret.bin", ""] {
             assert!(!is_secret(name, "x"), "{name}");
         }
+        let short_names = ["DB_PASS", "mysql_pwd", "auth", "GITHUB_PAT", "forward_pass", "PWD", "compat", "oauth"];
+        assert_eq!(short_names.map(|name| is_secret(name, "x")), [true, true, true, true, false, false, false, false]);
         assert!(!is_secret("vit.register_token", "model-00001-of-00002.safetensors"));
     }
 }
