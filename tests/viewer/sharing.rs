@@ -140,6 +140,17 @@ fn the_sender_sees_what_was_removed_and_tables_are_cleaned_too() {
 }
 
 #[test]
+fn the_address_of_a_pasted_manifest_holds_none_of_its_secrets() {
+    let sandbox = Sandbox::new();
+    let (_host, page) = static_site(&sandbox);
+    let manifest = json!({ "wandb_key": "S3CRET", "files": [{ "path": "a.bin", "size": 1 }] });
+    let browser = Browser::open(&page);
+    browser.shows("no server").paste(&manifest.to_string()).click("Raw").shows("S3CRET");
+    let address = browser.click("Share").shows("the value of wandb_key").address();
+    browser.go("about:blank").go(&address).shows("wandb_key").hides("S3CRET");
+}
+
+#[test]
 fn stored_links_of_every_format_version_open() {
     let sandbox = Sandbox::new();
     let (_host, page) = static_site(&sandbox);

@@ -19,10 +19,9 @@ use yew::prelude::*;
 use crate::env::{Env, ServerStatus, use_env};
 use crate::hooks::PtrRc;
 use crate::io::dropped::{self, Batch, Files};
-use crate::io::page;
 use crate::parts::{Failure, Loading, text};
 use crate::router::{Link, Router, use_router};
-use crate::store::{Open, Store, placement, use_store};
+use crate::store::{Open, Store, pack_manifest, placement, use_store};
 
 const PASTED: &str = "pasted text";
 
@@ -165,7 +164,7 @@ impl Opener {
 
     /// A manifest goes into the address, so that it survives a reload.
     fn view_of_manifest(&self, name: &str, document: &Document) -> View {
-        let pack = || Bundle::of_manifest(name, document, page::now()).pack().ok();
+        let pack = || pack_manifest(name, document).ok();
         match (document.text.len() < WORTH_PACKING).then(pack).flatten() {
             Some(packed) => View { packed, ..View::default() },
             None => View::of_source(self.keep(dropped::of_text(name, &document.text)).folder.join(name)),

@@ -13,17 +13,16 @@ use super::source::SourcePage;
 use crate::env::use_env;
 use crate::hooks::{PtrRc, use_loaded};
 use crate::io::backend::Backend;
-use crate::io::page;
 use crate::parts::{Failure, Loading};
 use crate::router::use_router;
-use crate::store::Sent;
+use crate::store::{Sent, pack_manifest, unpack};
 
 async fn receive(packed: &str, saved_id: &str) -> Result<Sent, SourceError> {
     let bundle: Bundle = if packed.is_empty() {
         let id = saved_id.replace(|letter: char| !letter.is_ascii_hexdigit(), "-");
         Backend::default().get(&format!("saved/{id}")).await?
     } else {
-        Bundle::unpack(packed).map_err(|error| SourceError::other(error.to_string()))?
+        unpack(packed).map_err(|error| SourceError::other(error.to_string()))?
     };
     if bundle.manifest().is_none() && !bundle.has_results() {
         return Err(SourceError::other("this link holds neither a manifest nor any result"));
@@ -56,7 +55,7 @@ fn view_of_input(input: &Input) -> Result<View, SourceError> {
     match input {
         Input::At(at) => Ok(View::of_source(at.address())),
         Input::Text { name, text } => {
-            let packed = Bundle::of_manifest(name, &Document::parse(text.clone())?, page::now()).pack();
+            let packed = pack_manifest(name, &Document::parse(text.clone())?);
             Ok(View { packed: packed.map_err(|error| SourceError::other(error.to_string()))?, ..View::default() })
         }
     }

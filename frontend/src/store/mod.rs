@@ -3,6 +3,7 @@
 
 mod entry;
 mod headers;
+mod pasted;
 mod results;
 mod run;
 mod task;
@@ -15,6 +16,7 @@ use shardlens_shared::source::Location;
 use yew::prelude::*;
 
 pub use entry::{Entry, Open};
+pub use pasted::{pack_manifest, unpack};
 pub use results::{Results, Sent, place_of, placement, use_results};
 pub use run::Run;
 pub use task::Activity;
