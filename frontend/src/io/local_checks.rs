@@ -7,6 +7,7 @@ use js_sys::Date;
 use shardlens_shared::api::{Progress, VerifyRequest};
 use shardlens_shared::check::{CheckpointPair, DiffCheck, Extent, VerifyCheck};
 use shardlens_shared::checkpoint::{Input, PathMapping};
+use shardlens_shared::order::Order;
 use shardlens_shared::report::Report;
 use shardlens_shared::source::{Location, SourceError};
 
@@ -23,7 +24,7 @@ pub async fn verify(
     let verification =
         VerifyCheck::prepare(browser, request, |_, done, total| tell(Progress::of_headers(done, total))).await?;
     let mut tasks = verification.tasks();
-    tasks.sort_by_key(|task| task.size);
+    tasks.order_by_key(|task| task.size);
     let workers =
         (gloo::utils::window().navigator().hardware_concurrency() as usize).clamp(1, MOST_WORKERS).min(tasks.len());
     let progress = Progress {

@@ -13,6 +13,7 @@ use super::placement::Described;
 use super::zip::{self, Archive};
 use super::{ChunkPosition, Listing, Placement, Ranges, Stop, torch};
 use crate::header::Header;
+use crate::order::Order;
 use crate::pickle::{Node, Pickle};
 use crate::source::{Cost, Location, Source};
 use crate::verdict::Code;
@@ -122,7 +123,7 @@ pub async fn read_items(source: &dyn Source, at: &Location, size: u64, items: &[
         all.unusual_imports.extend(listing.unusual_imports);
         all.findings.extend(listing.findings);
     }
-    all.findings.sort_by_key(|finding| finding.severity);
+    all.findings.order_by_key(|finding| finding.severity);
     all.findings.truncate(1);
     (all, total)
 }

@@ -8,6 +8,7 @@ use crate::finding::{Code, Finding};
 use crate::header::{self, Format};
 use crate::human;
 use crate::manifest::Role;
+use crate::order::Order;
 use crate::source::{Fault, Reader, Source, SourceError, split_name};
 
 /// Files looked into among those whose names differ only in their digits. A dataset has thousands.
@@ -72,7 +73,7 @@ pub(super) async fn add_to_models(source: &dyn Source, expected: &mut ExpectedFi
             }
         }
     }
-    weights.sort_unstable();
+    weights.order_by(Ord::cmp);
     weights.dedup();
     sets::add_models(expected, weights);
 }

@@ -21,6 +21,7 @@ pub(crate) use unread::UnreadFile;
 
 use crate::checkpoint::{Content, ExpectedFiles, FileLookup, Input, Model, PathMapping, Scope, Survey, unsharded};
 use crate::ids::{Side, TensorId};
+use crate::order::Order;
 use crate::quant::{ModelConfig, Weight, Weights};
 use crate::source::{Source, SourceError};
 use crate::tensor::TensorView;
@@ -179,7 +180,7 @@ pub(crate) fn rival_models(models: &[(&Model, Vec<&FileLookup>)]) -> Vec<[usize;
     }
     let mut rivals = Vec::new();
     for mut positions in by_name.into_values() {
-        positions.sort_by_key(|&position| models[position].0.index.is_none());
+        positions.order_by_key(|&position| models[position].0.index.is_none());
         rivals.extend(positions[1..].iter().map(|&rival| [positions[0], rival]));
     }
     rivals

@@ -16,6 +16,7 @@ use crate::dtype::DType;
 use crate::finding::{self, Code, Finding};
 use crate::header::{self, Format, Header, Tensor};
 use crate::manifest::Detail;
+use crate::order::Order;
 use crate::source::{Location, Source, split_name};
 use crate::{family, human};
 
@@ -94,7 +95,7 @@ impl Weights {
             beside.push(Beside { config: Some(config).filter(|_| is_main), rotated });
             own.extend(made);
             source.yield_now().await;
-            own.sort_by(|a, b| human::natural_order(&a.name, &b.name));
+            own.order_by(|a, b| human::natural_order(&a.name, &b.name));
             by_model.push(own);
         }
         let prefixes = names::prefixes(&members, &by_model);

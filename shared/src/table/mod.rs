@@ -10,11 +10,12 @@ mod scale;
 use std::borrow::Cow;
 
 pub use export::Export;
-pub use ranking::{sort, sort_keys};
+pub use ranking::sort_keys;
 pub(crate) use reports::spell_counts;
 pub use scale::RankScale;
 
 use crate::human;
+pub use crate::order::sort;
 pub use crate::tone::Tone;
 
 /// A value that keeps its type, so that it can be shown rounded and exported exactly.

@@ -1,17 +1,10 @@
 //! The tensors of a scan or comparison, the worst first.
 
-use std::cmp::Ordering;
-
 use super::{Table, Tone};
 use crate::human::natural_order;
+use crate::order::sort;
 use crate::report::{Change, Compared, Report, Rows, Scanned};
 use crate::request::JobKind;
-
-/// Sorts positions, and keeps the order of ties. One copy of the sort serves all callers, which
-/// keeps the viewer small.
-pub fn sort(positions: &mut [usize], is_descending: bool, order: &dyn Fn(usize, usize) -> Ordering) {
-    positions.sort_by(|&a, &b| if is_descending { order(b, a) } else { order(a, b) });
-}
 
 /// A name that `--sort` takes, and the measure that it puts first where it is largest.
 type Measure<T> = (&'static str, fn(&T) -> Option<f64>);

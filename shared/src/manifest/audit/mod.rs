@@ -16,6 +16,7 @@ use self::purpose::Purpose;
 use self::used::Used;
 use super::{Detail, Family, Manifest, Syntax, index, sigstore};
 use crate::human;
+use crate::order::Order;
 
 /// Fields that are named one by one, for each purpose. Any more are counted together.
 const FIELDS_NAMED: usize = 10;
@@ -89,7 +90,7 @@ impl Tally {
                 purpose,
             }));
         }
-        claims.sort_by_key(|claim| !claim.may_be_of_file());
+        claims.order_by_key(|claim| !claim.may_be_of_file());
         claims
     }
 }

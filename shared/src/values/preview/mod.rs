@@ -13,6 +13,7 @@ pub use request::{Address, PreviewRequest};
 pub use zoom::{Frame, Move, Point};
 
 use super::{FINE_BITS, Plot, Stats};
+use crate::order::Order;
 use crate::quant::{Levels, Window};
 use crate::source::Cost;
 
@@ -107,7 +108,7 @@ pub(crate) fn code_use(plot: &Plot) -> Vec<CodeUse> {
     let mut uses: Vec<CodeUse> = uses
         .map(|((code, &level), &count)| CodeUse { code, level: level.is_finite().then_some(level), count })
         .collect();
-    uses.sort_by(|a, b| a.level.unwrap_or(f32::INFINITY).total_cmp(&b.level.unwrap_or(f32::INFINITY)));
+    uses.order_by(|a, b| a.level.unwrap_or(f32::INFINITY).total_cmp(&b.level.unwrap_or(f32::INFINITY)));
     uses
 }
 
