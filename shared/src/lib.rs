@@ -18,6 +18,7 @@ pub mod finding;
 pub mod header;
 pub mod human;
 mod ids;
+pub mod json;
 mod lfs;
 pub mod limits;
 pub mod manifest;

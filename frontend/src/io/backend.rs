@@ -4,6 +4,7 @@ use gloo::utils::{history, window};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use shardlens_shared::api::{TOKEN_HEADER, read_headers};
+use shardlens_shared::json;
 use shardlens_shared::source::{Fault, Located, Location, Reading, SourceError, Span};
 use url::{Position, Url, form_urlencoded};
 use wasm_bindgen::JsValue;
@@ -63,14 +64,14 @@ impl Backend {
             200 => Ok(answer),
             status => {
                 let other = |_| SourceError::other(format!("the server answered with HTTP {status}"));
-                Err(serde_json::from_slice(answer.text().await.map_err(unreachable)?.as_bytes()).unwrap_or_else(other))
+                Err(json::read(answer.text().await.map_err(unreachable)?.as_bytes()).unwrap_or_else(other))
             }
         }
     }
 
     async fn call<T: DeserializeOwned>(&self, method: &str, route: &str, body: Option<&str>) -> Result<T, SourceError> {
         let text = self.ask(method, route, body).await?.text().await.map_err(unreachable)?;
-        serde_json::from_slice(text.as_bytes())
+        json::read(text.as_bytes())
             .map_err(|error| SourceError::other(format!("the server's answer cannot be read: {error}")))
     }
 

@@ -7,6 +7,7 @@ use js_sys::Array;
 use serde::{Deserialize, Serialize};
 use shardlens_shared::check::HashTask;
 use shardlens_shared::digest::{Hashed, hash_source};
+use shardlens_shared::json;
 use shardlens_shared::source::Location;
 use wasm_bindgen::{JsCast, JsValue};
 use web_sys::{DedicatedWorkerGlobalScope, EventTarget, File, MessageEvent, WorkerOptions, WorkerType};
@@ -25,7 +26,7 @@ fn data(event: &web_sys::Event) -> JsValue {
 }
 
 fn parse<T: serde::de::DeserializeOwned>(json: &JsValue) -> Option<T> {
-    serde_json::from_slice(json.as_string()?.as_bytes()).ok()
+    json::read(json.as_string()?.as_bytes()).ok()
 }
 
 fn json(value: &impl Serialize) -> JsValue {

@@ -159,7 +159,7 @@ pub fn holds_chunks(file_name: &str, header: &Header) -> bool {
 /// The placement of each tensor in a safetensors file, if the Hugging Face writer saved it.
 pub fn placements_in_safetensors(header: &Header) -> Option<Vec<Placement>> {
     let (_, text) = header.metadata.iter().find(|(key, _)| key == SHARDING_INFO)?;
-    let info: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
+    let info: serde_json::Value = crate::json::read(text.as_bytes()).unwrap_or_default();
     let offsets_of =
         |name: &str| info[name]["saved_offsets"].as_array()?.iter().map(|offset| offset.as_u64()).collect();
     let placement = |name: &str| match offsets_of(name) {

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use crate::digest::Digest;
 use crate::finding::Finding;
+use crate::json;
 use crate::limits;
 use crate::manifest::Claim;
 use crate::source::{Fault, Listed, Located, Location, Source, SourceError, read_all};
@@ -171,7 +172,7 @@ fn local_listings<'a>(files: &'a [Listed], records: &[Record]) -> impl Iterator<
 
 async fn read_listing(source: &dyn Source, at: &Location) -> Result<IndexMap<String, ListedFile>, SourceError> {
     let bytes = read_all(source, at, limits::MANIFEST_BYTES).await?;
-    let listing: Listing = serde_json::from_slice(&bytes).map_err(|error| SourceError::other(error.to_string()))?;
+    let listing: Listing = json::read(&bytes).map_err(|error| SourceError::other(error.to_string()))?;
     match listing.format_version {
         1 if listing.files.len() > limits::FILES => Err(SourceError::too_many_files()),
         1 => Ok(listing.files),

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Claim, Family, Manifest, generic};
 use crate::finding::{Code, Finding};
+use crate::json;
 
 pub(super) fn owns(key: &str, _: &Value) -> bool {
     matches!(key, "dsseEnvelope" | "verificationMaterial" | "payload" | "payloadType" | "signatures")
@@ -17,7 +18,7 @@ fn envelope(root: &Value) -> Option<&Value> {
 
 fn statement(envelope: &Value) -> Option<Value> {
     let payload = STANDARD.decode(envelope["payload"].as_str()?).ok()?;
-    serde_json::from_slice(&payload).ok()
+    json::read(&payload).ok()
 }
 
 /// The bundle with its statement, decoded, in place of the envelope and the signature.

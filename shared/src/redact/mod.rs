@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use self::paths::Folders;
 use self::secrets::{REDACTED, Secrecy, is_secret};
 use crate::table::{Cell, Table};
-use crate::{human, manifest};
+use crate::{human, json, manifest};
 
 /// The fields of an object that stands for one name and its value.
 const NAME_FIELDS: [&str; 2] = ["name", "key"];
@@ -116,7 +116,7 @@ impl Redactor {
     /// Metadata often holds a whole JSON document in one string.
     fn string(&mut self, text: &mut String) {
         let may_be_json = text.starts_with(['{', '[']) && text.contains('"');
-        let Some(tree) = may_be_json.then(|| serde_json::from_str::<Value>(text).ok()).flatten() else {
+        let Some(tree) = may_be_json.then(|| json::read::<Value>(text.as_bytes()).ok()).flatten() else {
             return self.text(text);
         };
         let mut cleaned = tree.clone();

@@ -11,7 +11,7 @@ use super::DiffDetails;
 #[non_exhaustive]
 pub struct ConversionDetails {
     /// The source is its base.
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::json::through_tree")]
     pub comparison: DiffDetails,
     pub wrong: Vec<WrongWeight>,
     /// Of the weights that were compared, in the source and then in the conversion.

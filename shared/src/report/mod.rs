@@ -2,6 +2,7 @@
 
 mod conversion;
 mod diff;
+mod reading;
 mod scan;
 mod verify;
 
@@ -19,7 +20,7 @@ use crate::request::JobKind;
 use crate::verdict::{CheckDepth, Code, Finding, Status, Verdict};
 
 /// Links, saved reports and job state hold this as JSON, so fields may be added but not changed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Report {
     #[serde(flatten)]

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Check, CheckKind, LinkError, Overall, link, picture};
 use crate::catalog::Contents;
 use crate::checkpoint::{Document, ExpectedFiles};
+use crate::json;
 use crate::redact::Redactor;
 use crate::report::{Details, Report, VerifyDetails};
 use crate::request::{JobKind, JobTask};
@@ -202,12 +203,12 @@ impl Bundle {
         // The manifest is cleaned as a document, and pictures hold no text. Going through bytes
         // reuses the reader of links, which keeps the viewer small.
         let rest = Self { manifest: None, previews: Vec::new(), ..self.clone() };
-        let mut tree: serde_json::Value = serde_json::from_slice(&to_json(&rest)).expect("it is JSON");
+        let mut tree: serde_json::Value = json::read(&to_json(&rest)).expect("it is JSON");
         redactor.value(&mut tree);
         Self {
             manifest: self.manifest().map(|text| redactor.document(text).into()),
             previews: self.previews.clone(),
-            ..serde_json::from_slice(&to_json(&tree)).expect("only free text was changed")
+            ..json::read(&to_json(&tree)).expect("only free text was changed")
         }
     }
 
@@ -219,7 +220,7 @@ impl Bundle {
 
     /// Reads the text of a link of any format version so far.
     pub fn unpack(packed: &str) -> Result<Self, LinkError> {
-        serde_json::from_slice(&link::unpack(packed)?).map_err(|_| LinkError::Damaged)
+        json::read(&link::unpack(packed)?).map_err(|_| LinkError::Damaged)
     }
 }
 

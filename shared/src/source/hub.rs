@@ -10,6 +10,7 @@ use url::Url;
 
 use super::{Fault, Listed, Located, Location, Remote, Request, Response, SourceError, Transport};
 use crate::digest::Digest;
+use crate::json;
 use crate::limits;
 
 /// The Hub, unless `HF_ENDPOINT` names another.
@@ -212,7 +213,7 @@ async fn get_json<A: DeserializeOwned, T: Transport>(
     {
         body.extend_from_slice(&piece?);
     }
-    let answer = serde_json::from_slice(&body)
+    let answer = json::read(&body)
         .map_err(|error| SourceError::other(format!("the Hub's answer cannot be read ({error}); check HF_ENDPOINT")))?;
     let next = response.header("link").and_then(|links| {
         let link = links.split('<').find(|link| link.contains("rel=\"next\""))?;

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::Format;
 use crate::dtype::DType;
+use crate::json;
 use crate::quant::config::Config;
 use crate::quant::module::{Module, Recognised};
 use crate::quant::patterns::Syntax;
@@ -65,8 +66,7 @@ fn decode_four_bits(
         stored.expect_shape(&[length]).and_then(|()| stored.values([1, length]))
     };
     let state = module.data(state.ok_or_else(|| missing("quant_state"))?)?;
-    let state: State =
-        serde_json::from_slice(state).map_err(|error| misfit(format!("its quant_state cannot be read: {error}")))?;
+    let state: State = json::read(state).map_err(|error| misfit(format!("its quant_state cannot be read: {error}")))?;
     let size = matrix(&state.shape);
     let count = size[0].saturating_mul(size[1]);
     if count.div_ceil(2) != module.codes.bytes() {

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Format, nvfp4, scaled_bytes};
 use crate::dtype::DType;
+use crate::json;
 use crate::quant::module::{Module, Recognised};
 use crate::quant::stored::{Decodable, Reading, missing, unknown};
 use crate::quant::{Groups, Levels, Scaling};
@@ -39,7 +40,7 @@ fn by_marker(module: &Module) -> Option<Recognised> {
     let of_header = |name| header?["layers"].get(name);
     match (of_header(name), tensor) {
         (Some(marker), _) => marked(module, marker),
-        (None, Some(tensor)) => match module.data(tensor).ok().and_then(|data| serde_json::from_slice(data).ok()) {
+        (None, Some(tensor)) => match module.data(tensor).ok().and_then(|data| json::read(data).ok()) {
             Some(marker) => marked(module, &marker),
             None => module.is_unknown(format!("its {MARKER} cannot be read")),
         },
