@@ -136,7 +136,7 @@ pub fn Verdict(VerdictProps { overall, targets, has_claims }: &VerdictProps) -> 
     };
 
     let (tone, word) = overall.badge();
-    let headline = word[..1].to_uppercase() + &word[1..];
+    let headline = word[..1].to_ascii_uppercase() + &word[1..];
     let checks = overall.checks();
     let deciding = overall.deciding();
     let claim = has_claims.then_some("This is the sender's claim: this page has not checked it.");

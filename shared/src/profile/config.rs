@@ -82,7 +82,7 @@ impl Part<'_> {
         let width = width.filter(|&width| shapes.may_have_axis(width))?;
         let words = self.key.trim_end_matches("_config").replace('_', " ");
         let mut letters = words.chars();
-        let label = letters.next()?.to_uppercase().chain(letters).collect();
+        let label = format!("{}{}", letters.next()?.to_ascii_uppercase(), letters.as_str());
         Some((label, format!("{} of width {}", human::count(layers, "layer"), human::number(width))))
     }
 }

@@ -87,7 +87,7 @@ fn verdict(overall: &Overall) -> String {
     let (tone, word) = overall.badge();
     let caveat = overall.caveat().unwrap_or_default();
     let mut html =
-        format!("<p><b class=\"{tone}\">{}</b> {caveat} This file is its sender's claim.\n", word.to_uppercase());
+        format!("<p><b class=\"{tone}\">{}</b> {caveat} This file is its sender's claim.\n", word.to_ascii_uppercase());
     for check in overall.checks() {
         let (tone, word) = check.badge();
         let (label, summary, provenance) = (check.kind.label(), escape(&check.summary), escape(&check.provenance()));
