@@ -48,6 +48,11 @@ impl Router {
         (view.packed == self.view.packed && view.saved == self.view.saved).into()
     }
 
+    /// The packed text or the saved id of the link that is open. It is empty on any other page.
+    pub fn link(&self) -> Rc<str> {
+        if self.packed.is_empty() { self.view.saved.as_str().into() } else { self.packed.clone() }
+    }
+
     /// Whether the address came from outside, and not from a step on its own pages.
     pub fn has_just_arrived(&self) -> bool {
         history().state() != Ok(JsValue::TRUE)

@@ -131,6 +131,7 @@ fn a_nan_in_a_picture_is_a_warning_everywhere_until_a_scan_judges_it() {
     browser.click("← Back").click("good").shows("Histogram").has_verdict("warnings so far");
     let link = browser.click("Share").value(LINK);
     browser.click("Scan").click("Scan all weights").has_verdict("failed").hides("A preview showed");
+    // The link was made before the scan, which this tab still remembers.
     browser.go(&link).shows("sender's claim").has_verdict("warnings so far");
 }
 

@@ -92,6 +92,8 @@ impl<T> ByName<T> {
 pub struct Entry {
     pub input: Rc<Input>,
     pub placement: PathMapping,
+    /// The packed text or saved id of the link that it came in, if any.
+    pub(super) link: Rc<str>,
     pub opening: Task<Open>,
     pub headers: PtrRc<HeaderReading>,
     /// The headers that were read alone, for a shard's page.
@@ -106,10 +108,11 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(input: Rc<Input>, placement: PathMapping, changed: Callback<()>) -> Self {
+    pub(super) fn new(input: Rc<Input>, placement: PathMapping, link: Rc<str>, changed: Callback<()>) -> Self {
         Self {
             input,
             placement,
+            link,
             opening: Task::new(changed.clone()),
             headers: PtrRc::new(HeaderReading::new(changed.clone())),
             shards: ByName(RefCell::default()),

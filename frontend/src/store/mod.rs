@@ -36,11 +36,15 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn entry(&self, input: &Rc<Input>, placement: &PathMapping) -> PtrRc<Entry> {
+    /// The pages of a `link` have an entry of their own, so that no earlier work on its source is taken
+    /// for the sender's, or replaces that.
+    pub fn entry(&self, input: &Rc<Input>, placement: &PathMapping, link: &Rc<str>) -> PtrRc<Entry> {
+        let is_it =
+            |entry: &PtrRc<Entry>| entry.input == *input && entry.placement == *placement && entry.link == *link;
         let mut entries = self.entries.borrow_mut();
-        let entry = match entries.iter().position(|entry| entry.input == *input && entry.placement == *placement) {
+        let entry = match entries.iter().position(is_it) {
             Some(known) => entries.remove(known),
-            None => PtrRc::new(Entry::new(input.clone(), placement.clone(), self.changed.clone())),
+            None => PtrRc::new(Entry::new(input.clone(), placement.clone(), link.clone(), self.changed.clone())),
         };
         if entries.len() >= MOST_ENTRIES
             && let Some(oldest) = entries.iter().position(|entry| !entry.is_busy())

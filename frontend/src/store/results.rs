@@ -103,7 +103,7 @@ impl Results {
 #[hook]
 pub fn use_results(input: &Rc<Input>, placement: &PathMapping, sent: Option<&Sent>) -> Results {
     let (env, router) = (use_env(), use_router());
-    let entry = use_store().entry(input, placement);
+    let entry = use_store().entry(input, placement, &router.link());
     let runs = [entry.verify.clone(), entry.scan.clone(), entry.comparison(&router.view)];
     let open = entry.opening.result();
     let sent = sent.map(|Sent(bundle)| bundle.clone());

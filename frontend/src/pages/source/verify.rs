@@ -43,7 +43,7 @@ async fn start(fields: Fields, earlier: &Open, env: &Env, router: &Router, store
     let request = open.verify_request(if fields.has("headers") { Depth::Headers } else { Depth::Hash });
     let mut job = job_request(JobTask::Verify(request.clone()), &fields)?;
 
-    let entry = store.entry(&earlier.input, &placement);
+    let entry = store.entry(&earlier.input, &placement, &router.link());
     entry.refresh(open, &env.browser);
     match env.backend_for(job.task.places()) {
         Some(backend) => entry.verify.start_on_server(backend, job),
