@@ -65,6 +65,19 @@ impl Router {
         self.changed.emit(());
     }
 
+    /// Goes to a link's `target`, and moves the page to what is new there.
+    fn follow(&self, target: View) {
+        let only_filters =
+            target.filter != self.view.filter && target == self.with(|view| view.filter.clone_from(&target.filter));
+        if only_filters {
+            scroll::focus("input.filter");
+        } else {
+            let stays_with_source = target == target.clone().within(&self.view);
+            scroll::leave(self.view.fragment(), self.href(&target), stays_with_source);
+        }
+        self.go(target);
+    }
+
     /// For steps too small to go back to one by one.
     pub fn replace(&self, view: View) {
         _ = history().replace_state_with_url(&self.mark(&view), "", Some(&self.fragment(&view)));
@@ -153,14 +166,7 @@ pub fn Link(LinkProps { to, class, is_current, label, children }: &LinkProps) ->
     let onclick = move |event: MouseEvent| {
         if !(event.ctrl_key() || event.meta_key() || event.shift_key()) {
             event.prevent_default();
-            let only_filters = target.filter != router.view.filter
-                && target == router.with(|view| view.filter.clone_from(&target.filter));
-            if only_filters {
-                scroll::focus("input.filter");
-            } else {
-                scroll::leave(router.view.fragment(), router.href(&target));
-            }
-            router.go(target.clone());
+            router.follow(target.clone());
         }
     };
     html! {

@@ -1,6 +1,6 @@
 //! Where the reader was on the views that they left, so that going back returns there.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use gloo::utils::{document, window};
@@ -17,12 +17,15 @@ struct Departure {
 thread_local! {
     /// By the address of the view.
     static DEPARTURES: RefCell<BTreeMap<String, Departure>> = RefCell::default();
+    /// Whether the last link led to another page of the same source.
+    static HAS_STAYED: Cell<bool> = const { Cell::new(false) };
     /// How far each long table was scrolled, by its label and the address of its view.
     static TABLE_TOPS: RefCell<BTreeMap<String, i32>> = RefCell::default();
 }
 
 /// Notes the place of the view at `here`, and starts the next one at its top.
-pub fn leave(here: String, link: String) {
+pub fn leave(here: String, link: String, stays_with_source: bool) {
+    HAS_STAYED.set(stays_with_source);
     let departure = Departure { page_top: window().scroll_y().unwrap_or(0.0), link };
     DEPARTURES.with_borrow_mut(|departures| departures.insert(here, departure));
     window().scroll_to_with_x_and_y(0.0, 0.0);
@@ -30,12 +33,23 @@ pub fn leave(here: String, link: String) {
 
 /// Call this once the view at `here` is drawn. The keyboard goes on from the link that was followed.
 pub fn arrive(here: &str) {
+    let has_stayed = HAS_STAYED.take();
     let Some(Departure { page_top, link }) = DEPARTURES.with_borrow_mut(|departures| departures.remove(here)) else {
+        has_stayed.then(pass_tall_verdict);
         return;
     };
     // An address is percent-encoded, so it holds no quote.
     focus(&format!(".rows a[href=\"{link}\"]"));
     window().scroll_to_with_x_and_y(0.0, page_top);
+}
+
+/// All pages of a source start with the same verdict. Where that fills the screen, as on a phone, a
+/// link would seem to have done nothing.
+fn pass_tall_verdict() -> Option<()> {
+    const MOST_OF_THE_SCREEN: f64 = 0.7;
+    let tabs = document().query_selector(".tabs").ok()??;
+    let screen_height = window().inner_height().ok()?.as_f64()?;
+    (tabs.get_bounding_client_rect().top() > MOST_OF_THE_SCREEN * screen_height).then(|| tabs.scroll_into_view())
 }
 
 /// Moves the focus, and with it the page, to the first element that `selector` finds.

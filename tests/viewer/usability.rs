@@ -31,6 +31,16 @@ fn the_keyboard_gets_past_a_long_table_and_out_of_a_panel() {
 }
 
 #[test]
+fn on_a_phone_the_tabs_fit_one_line_and_lead_past_a_tall_verdict() {
+    let (_sandbox, _server, browser) = demo();
+    browser.click("Verify").shows("2 failed").resize(390);
+    let tabs = "const tabs = document.querySelector('.tabs'), { top, height } = tabs.getBoundingClientRect();
+        return [top < innerHeight / 4, height < 50, tabs.scrollWidth <= tabs.clientWidth]";
+    assert_eq!(browser.click("Raw").shows("As written").script(tabs), json!([true, true, true]));
+    browser.click("Tensors").shows("Formats").screenshot("phone-tensors");
+}
+
+#[test]
 fn no_page_has_serious_accessibility_faults_or_overflows_a_phone() {
     let axe = std::fs::read_to_string(fixture("../../target/tools/axe/package/axe.min.js"))
         .expect("axe-core is needed; scripts/test fetches it");

@@ -121,8 +121,10 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
                     { "A job's result is not shown: it is of another source, or the manifest has changed since." }
                 </p>
             }
-            { tabs(&available, tab, &results, &router) }
-            { body }
+            <div class="stack tabbed">
+                { tabs(&available, tab, &results, &router) }
+                { body }
+            </div>
         </>
     }
 }
