@@ -38,6 +38,7 @@ def visit(page: Page, url: str) -> list[float]:
     page.goto(f"{url}&stored=yes")
     page.get_by_text("Headers took").wait_for(timeout=120_000)
     loading = page.evaluate("[firstRows, performance.now(), Math.max(...freezes)]")
+    page.locator(".virtual").scroll_into_view_if_needed()
     words = "experts.17.w"
     keys = [keystroke(page, words[:length]) for length in [*range(1, len(words) + 1), 0]]
     return [*loading, max(keys), max(sort(page, column) for column in [0, 0, 1, 2, 3, 4, 5, 6])]

@@ -11,7 +11,7 @@ use crate::io::Browser;
 use crate::io::backend::Backend;
 use crate::pages::{self, Intake, IntakeNotice};
 use crate::parts::Loading;
-use crate::router::{Link, Router, use_address};
+use crate::router::{Link, Links, Router, use_address, use_new_links};
 use crate::store::{Store, use_new_store};
 
 /// Tries each of `tokens` in turn. Only one that the server accepts is remembered, so a bookmark
@@ -35,6 +35,7 @@ async fn connect_to(tokens: Vec<Backend>) -> ServerStatus {
 #[component]
 pub fn App() -> Html {
     let (tokens, router, store) = (use_state(Backend::of_page), use_address(), use_new_store());
+    let links = use_new_links(&router);
     let (has_asked, redraw) = (use_mut_ref(|| false), use_force_update());
     let is_link = !router.packed.is_empty() || !router.view.saved.is_empty();
     *has_asked.borrow_mut() |= !is_link || router.view.has_jobs();
@@ -60,10 +61,12 @@ pub fn App() -> Html {
         <ContextProvider<Router> context={router.clone()}>
             <ContextProvider<Env> context={env.clone()}>
                 <ContextProvider<Store> context={store}>
-                    <Intake>
-                        { top(&env, &router.view) }
-                        <main><IntakeNotice /><pages::Page /></main>
-                    </Intake>
+                    <ContextProvider<Links> context={links}>
+                        <Intake>
+                            { top(&env, &router.view) }
+                            <main><IntakeNotice /><pages::Page /></main>
+                        </Intake>
+                    </ContextProvider<Links>>
                 </ContextProvider<Store>>
             </ContextProvider<Env>>
         </ContextProvider<Router>>

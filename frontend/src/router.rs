@@ -25,6 +25,15 @@ fn expanded(fragment: &str, packed: &str) -> Option<String> {
     Some([start, packed].concat())
 }
 
+fn whole_fragment(view: &View, packed: &str) -> String {
+    let fragment = view.fragment();
+    expanded(&fragment, packed).unwrap_or(fragment)
+}
+
+fn href(view: &View, packed: &str) -> String {
+    if packed.len() > LONGEST_IN_HREF { view.fragment() } else { whole_fragment(view, packed) }
+}
+
 #[derive(Clone, PartialEq)]
 pub struct Router {
     /// Its `packed` may be a stand-in.
@@ -34,15 +43,6 @@ pub struct Router {
 }
 
 impl Router {
-    fn fragment(&self, view: &View) -> String {
-        let fragment = view.fragment();
-        expanded(&fragment, &self.packed).unwrap_or(fragment)
-    }
-
-    fn href(&self, view: &View) -> String {
-        if self.packed.len() > LONGEST_IN_HREF { view.fragment() } else { self.fragment(view) }
-    }
-
     /// The history marks each step that stays within one link or saved report.
     fn mark(&self, view: &View) -> JsValue {
         (view.packed == self.view.packed && view.saved == self.view.saved).into()
@@ -60,7 +60,7 @@ impl Router {
 
     pub fn go(&self, view: View) {
         if view != *self.view {
-            _ = history().push_state_with_url(&self.mark(&view), "", Some(&self.fragment(&view)));
+            _ = history().push_state_with_url(&self.mark(&view), "", Some(&whole_fragment(&view, &self.packed)));
         }
         self.changed.emit(());
     }
@@ -73,14 +73,14 @@ impl Router {
             scroll::focus("input.filter");
         } else {
             let stays_with_source = target == target.clone().within(&self.view);
-            scroll::leave(self.view.fragment(), self.href(&target), stays_with_source);
+            scroll::leave(self.view.fragment(), href(&target, &self.packed), stays_with_source);
         }
         self.go(target);
     }
 
     /// For steps too small to go back to one by one.
     pub fn replace(&self, view: View) {
-        _ = history().replace_state_with_url(&self.mark(&view), "", Some(&self.fragment(&view)));
+        _ = history().replace_state_with_url(&self.mark(&view), "", Some(&whole_fragment(&view, &self.packed)));
         self.changed.emit(());
     }
 
@@ -144,6 +144,26 @@ pub fn use_router() -> Router {
     use_context().expect("the app provides it")
 }
 
+/// What links need of the router. It stays equal as the view changes, so that a keystroke does not
+/// draw every link on the page again.
+#[derive(Clone, PartialEq)]
+pub struct Links {
+    packed: Rc<str>,
+    follow: Callback<View>,
+}
+
+/// For the app, which provides it to all pages.
+#[hook]
+pub fn use_new_links(router: &Router) -> Links {
+    let latest = use_mut_ref(|| router.clone());
+    latest.replace(router.clone());
+    let follow = use_callback((), move |target, ()| {
+        let router = latest.borrow().clone();
+        router.follow(target);
+    });
+    Links { packed: router.packed.clone(), follow }
+}
+
 #[derive(PartialEq, Properties)]
 pub struct LinkProps {
     pub to: View,
@@ -161,12 +181,12 @@ pub struct LinkProps {
 
 #[component]
 pub fn Link(LinkProps { to, class, is_current, label, children }: &LinkProps) -> Html {
-    let (router, target) = (use_router(), to.clone());
-    let href = router.href(to);
+    let Links { packed, follow } = use_context().expect("the app provides it");
+    let (href, target) = (href(to, &packed), to.clone());
     let onclick = move |event: MouseEvent| {
         if !(event.ctrl_key() || event.meta_key() || event.shift_key()) {
             event.prevent_default();
-            router.follow(target.clone());
+            follow.emit(target.clone());
         }
     };
     html! {

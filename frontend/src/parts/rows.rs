@@ -112,6 +112,7 @@ pub fn Rows(RowsProps { label, columns, order, cells, choice, is_of_many, sortin
     let Slice { drawn, above, below } =
         if is_virtual { Slice::at(order.len(), top) } else { Slice::whole(order.len()) };
     let row = |n: usize| html! { <tr key={n} aria-rowindex={(n + 2).to_string()}>{ cells.emit(order[n]) }</tr> };
+    let rows = use_memo((order.clone(), cells.clone(), drawn), |(.., drawn)| drawn.clone().map(row).collect::<Html>());
     let headings = columns.iter().enumerate().map(|(n, column)| heading(n, column, *sorting, on_sort.as_ref()));
     let skip = {
         let end = end.clone();
@@ -126,7 +127,7 @@ pub fn Rows(RowsProps { label, columns, order, cells, choice, is_of_many, sortin
                     <thead><tr>{ for headings }</tr></thead>
                     <tbody>
                         { spacer(above) }
-                        { drawn.map(row).collect::<Html>() }
+                        { (*rows).clone() }
                         { spacer(below) }
                     </tbody>
                 </table>

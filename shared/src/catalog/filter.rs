@@ -17,15 +17,30 @@ impl Filter {
         self.0.iter().all(|word| word.is_in(name) || word.is_format(format))
     }
 
+    /// The same search among many names of one `format`.
+    pub(super) fn for_format(&self, format: &str) -> NameSearch<'_> {
+        NameSearch(self.0.iter().filter(|word| !word.is_format(format)).collect())
+    }
+
     /// Whether it lets everything through.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 }
 
+/// The words that are left for a name to have.
+pub(super) struct NameSearch<'a>(Vec<&'a Word>);
+
+impl NameSearch<'_> {
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.iter().all(|word| word.is_in(name))
+    }
+}
+
 struct Word {
     /// In lower case.
     text: String,
+    is_ascii: bool,
     /// How far the search may move on, by the byte that it has under the end of `text`.
     skips: Box<[usize; 256]>,
     /// The runs of a glob, between its stars.
@@ -41,7 +56,7 @@ impl Word {
             skips[usize::from(byte)] = distance;
             skips[usize::from(byte.to_ascii_uppercase())] = distance;
         }
-        Self { text, skips, glob }
+        Self { is_ascii: text.is_ascii(), text, skips, glob }
     }
 
     fn is_format(&self, format: &str) -> bool {
@@ -51,11 +66,7 @@ impl Word {
 
     fn is_in(&self, name: &str) -> bool {
         // ASCII letters are folded as they are compared, which spares a copy of every name.
-        if self.text.is_ascii() {
-            self.is_in_bytes(name.as_bytes())
-        } else {
-            self.is_in_bytes(name.to_lowercase().as_bytes())
-        }
+        if self.is_ascii { self.is_in_bytes(name.as_bytes()) } else { self.is_in_bytes(name.to_lowercase().as_bytes()) }
     }
 
     fn is_in_bytes(&self, name: &[u8]) -> bool {

@@ -122,11 +122,18 @@ impl Listing {
     /// The rows that pass `filter` and, unless it is empty, have this `format`.
     pub fn matching(&self, filter: &Filter, format: &str) -> Vec<usize> {
         let Columns { names, form_ids, forms, .. } = &self.0;
-        let passes = |&row: &usize| {
-            let own_format = &forms[form_ids[row] as usize].format;
-            (format.is_empty() || own_format == format) && filter.matches(&names[row], own_format)
-        };
-        (0..self.len()).filter(passes).collect()
+        let is_wanted = |form: &Form| format.is_empty() || form.format == format;
+        let searches: Vec<_> =
+            forms.iter().map(|form| is_wanted(form).then(|| filter.for_format(&form.format))).collect();
+        let mut rows = Vec::with_capacity(names.len());
+        for row in 0..names.len() {
+            if let Some(search) = &searches[form_ids[row] as usize]
+                && search.matches(&names[row])
+            {
+                rows.push(row);
+            }
+        }
+        rows
     }
 
     /// `rows`, which are in the listing's order, by a column of [`Item::titles`]. Ties keep their order.
@@ -170,7 +177,11 @@ fn ranks(count: usize, is_descending: bool, order: &dyn Fn(usize, usize) -> Orde
 
 /// Sorts by the rank of the file or form whose id each row has.
 fn by_rank(rows: &[usize], ids: &[u32], ranks: &[usize]) -> Vec<usize> {
-    counting_sort(rows, ranks.len(), |row| ranks[ids[row] as usize])
+    let mut keys = vec![0; rows.len()];
+    for n in 0..rows.len() {
+        keys[n] = ranks[ids[rows[n]] as usize];
+    }
+    counting_sort(rows, &keys, ranks.len())
 }
 
 /// A radix sort, from the lowest digit up.
@@ -179,26 +190,31 @@ fn by_number(rows: &[usize], numbers: &[u64], is_descending: bool) -> Vec<usize>
     const DIGIT_MASK: usize = (1 << DIGIT_BITS) - 1;
     let used_bits = u64::BITS - numbers.iter().fold(0, |all, number| all | number).leading_zeros();
     let flip = if is_descending { DIGIT_MASK } else { 0 };
-    let mut sorted = rows.to_vec();
+    let (mut sorted, mut digits) = (rows.to_vec(), vec![0; rows.len()]);
     for shift in (0..used_bits).step_by(DIGIT_BITS) {
-        sorted = counting_sort(&sorted, DIGIT_MASK + 1, |row| ((numbers[row] >> shift) as usize & DIGIT_MASK) ^ flip);
+        for n in 0..sorted.len() {
+            digits[n] = ((numbers[sorted[n]] >> shift) as usize & DIGIT_MASK) ^ flip;
+        }
+        sorted = counting_sort(&sorted, &digits, DIGIT_MASK + 1);
     }
     sorted
 }
 
-/// A stable sort in two passes, for keys below `key_count`.
-fn counting_sort(rows: &[usize], key_count: usize, key: impl Fn(usize) -> usize) -> Vec<usize> {
+/// A stable sort in two passes. `keys` has one for each of `rows`, below `key_count`.
+///
+/// The loops here and in its callers are plain, since the viewer is built for size and so inlines no closure.
+fn counting_sort(rows: &[usize], keys: &[usize], key_count: usize) -> Vec<usize> {
     let mut next_place = vec![0; key_count + 1];
-    for &row in rows {
-        next_place[key(row) + 1] += 1;
+    for &key in keys {
+        next_place[key + 1] += 1;
     }
     for key in 1..key_count {
         next_place[key] += next_place[key - 1];
     }
     let mut sorted = vec![0; rows.len()];
-    for &row in rows {
-        let place = &mut next_place[key(row)];
-        sorted[*place] = row;
+    for n in 0..rows.len() {
+        let place = &mut next_place[keys[n]];
+        sorted[*place] = rows[n];
         *place += 1;
     }
     sorted

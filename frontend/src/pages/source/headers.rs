@@ -39,7 +39,8 @@ pub struct ModelProps {
 pub fn Model(ModelProps { results, children }: &ModelProps) -> Html {
     let router = use_router();
     let table = use_ptr_memo(results.bundle.clone(), |bundle| for_page(bundle.file_table()));
-    let files = html! { <DataTable title="Files" table={table.clone()} link={shard_links(&table, "", &router)} has_bars=true /> };
+    let link = use_memo((table.clone(), router.first_page()), |(table, _)| shard_links(table, "", &router));
+    let files = html! { <DataTable title="Files" {table} link={(*link).clone()} has_bars=true /> };
     let arriving = use_arriving_contents(results.entry.headers.arrived());
     let (summary, details) = match results.contents.clone() {
         Some(contents) => {
