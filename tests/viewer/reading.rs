@@ -65,6 +65,20 @@ fn the_page_fetches_ranges_itself_and_falls_back_to_its_server() {
 }
 
 #[test]
+fn a_large_folder_shows_its_first_tensors_before_its_index_has_come() {
+    let sandbox = Sandbox::new();
+    sandbox.sharded("m", &Vec::from_iter((0..16).map(|n| vec![weight(&format!("layers.{n}.w"), &[2], 0)])));
+    let server = sandbox.serve("m");
+    let browser = Browser::open(&server.at(&format!("?token={}", server.token)));
+    browser.shows("Served").script(
+        "const real = window.fetch, gate = new Promise(open => window.release = open);
+         window.fetch = async (url, init) => { if (url.includes('index.json')) await gate; return real(url, init) }",
+    );
+    browser.click(&sandbox.path("m")).shows("layers.1.w").shows("2 so far").hides("No faults").script("release()");
+    browser.shows("layers.15.w").has_verdict("no faults so far");
+}
+
+#[test]
 fn text_from_files_stays_text_and_bad_input_is_explained() {
     let (sandbox, name) = (Sandbox::new(), "<img src=x onerror=alert(1)>");
     sandbox.model("m", &[weight(name, &[1], 0)]);

@@ -151,7 +151,7 @@ impl Opener {
         }
         let input = Rc::new(Input::At(at));
         let placement = placement(&input, &view, &self.env)?;
-        let open = Open::read(&self.env.browser, input.clone(), placement.clone()).await?;
+        let open = Open::read(&*self.env.browser, input.clone(), placement.clone()).await?;
         self.store.entry(&input, &placement, &Rc::default()).refresh(open, &self.env.browser);
         Ok(view)
     }

@@ -1,19 +1,22 @@
 //! The work on one source, with its files in one place.
 
 use std::cell::RefCell;
+use std::pin::pin;
 use std::rc::Rc;
 
-use shardlens_shared::api::VerifyRequest;
+use futures::future::{pending, select};
+use shardlens_shared::api::{Progress, VerifyRequest};
 use shardlens_shared::check::Depth;
 use shardlens_shared::checkpoint::{ExpectedFiles, Input, MergePlaces, PathMapping};
 use shardlens_shared::manifest::Detail;
 use shardlens_shared::share::{Bundle, Check};
-use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::source::{Location, Source, SourceError};
 use shardlens_shared::values::Preview;
 use shardlens_shared::verdict::Status;
 use shardlens_shared::view::View;
 use yew::Callback;
 
+use super::first_look::Overheard;
 use super::headers::{HeaderReading, Headers};
 use super::run::Run;
 use super::task::Task;
@@ -32,8 +35,8 @@ pub struct Open {
 }
 
 impl Open {
-    pub async fn read(browser: &Browser, input: Rc<Input>, placement: PathMapping) -> Result<Self, SourceError> {
-        let files = ExpectedFiles::open(browser, &input, &placement).await?;
+    pub async fn read(source: &dyn Source, input: Rc<Input>, placement: PathMapping) -> Result<Self, SourceError> {
+        let files = ExpectedFiles::open(source, &input, &placement).await?;
         let bundle = Bundle::of_source(&files, page::now());
         Ok(Self { input, placement, files: PtrRc::new(files), bundle: PtrRc::new(bundle) })
     }
@@ -164,8 +167,20 @@ impl Entry {
     }
 
     pub(super) fn open(&self, browser: PtrRc<Browser>) {
-        let (input, placement) = (self.input.clone(), self.placement.clone());
-        self.opening.start("opening", async move |_| Open::read(&browser, input, placement).await);
+        let (input, placement, headers) = (self.input.clone(), self.placement.clone(), self.headers.clone());
+        self.opening.start("opening", async move |reporter| {
+            let (source, first_shards) = Overheard::new(&browser);
+            // With a root, the files that count are not those of the listing.
+            let is_in_place = placement.root.is_none();
+            let show_first_shards = async {
+                if is_in_place {
+                    headers.show_meanwhile(first_shards.await);
+                    reporter.report(Progress::new("opening", "", 0));
+                }
+                pending().await
+            };
+            select(pin!(Open::read(&source, input, placement)), pin!(show_first_shards)).await.factor_first().0
+        });
     }
 
     /// Takes the source as it is now. Headers are read again if they may have been mended or replaced.

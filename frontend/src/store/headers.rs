@@ -47,10 +47,16 @@ impl HeaderReading {
         self.arrived.borrow().clone()
     }
 
+    /// Fills the list with `files` until reading has got further.
+    pub(super) fn show_meanwhile(&self, files: Vec<FileLookup>) {
+        self.arrived.replace((!files.is_empty()).then(|| PtrRc::new(files)));
+    }
+
     pub(super) fn start(&self, browser: PtrRc<Browser>, files: ExpectedFiles) {
         let arrived = self.arrived.clone();
         self.task.start("reading headers", async move |reporter| {
             let (mut so_far, mut reported_at, mut tensors) = (Vec::new(), 0.0, 0);
+            let shown_meanwhile = arrived.borrow().as_ref().map_or(0, |files| files.len());
             let on_arrival = |file: &FileLookup, done, total| {
                 let place = so_far.partition_point(|earlier: &FileLookup| earlier.entry.name < file.entry.name);
                 so_far.insert(place, file.clone());
@@ -58,7 +64,9 @@ impl HeaderReading {
                 let has_doubled = tensors < ENOUGH_TO_SHOW && own_tensors > tensors;
                 tensors += own_tensors;
                 if has_doubled || Date::now() - reported_at > BETWEEN_UPDATES {
-                    arrived.replace(Some(PtrRc::new(so_far.clone())));
+                    if so_far.len() > shown_meanwhile {
+                        arrived.replace(Some(PtrRc::new(so_far.clone())));
+                    }
                     reporter.report(Progress::of_headers(done, total));
                     reported_at = Date::now();
                 }

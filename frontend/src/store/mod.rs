@@ -2,6 +2,7 @@
 //! ends no work, and all pages show the same results.
 
 mod entry;
+mod first_look;
 mod headers;
 mod pasted;
 mod results;

@@ -1,6 +1,7 @@
 //! What the headers of a source, or of one shard, show.
 
 use shardlens_shared::api::Progress;
+use shardlens_shared::checkpoint::FileLookup;
 use shardlens_shared::manifest::Claim;
 use shardlens_shared::source::SourceError;
 use shardlens_shared::table::Table;
@@ -59,6 +60,18 @@ pub fn Model(ModelProps { results, children }: &ModelProps) -> Html {
         None => (Html::default(), files),
     };
     html! { <>{ summary }{ children.clone() }{ details }</> }
+}
+
+#[derive(PartialEq, Properties)]
+pub struct FirstRowsProps {
+    pub files: Option<PtrRc<Vec<FileLookup>>>,
+}
+
+/// The tensors that are known while a folder is still opening.
+#[component]
+pub fn FirstRows(FirstRowsProps { files }: &FirstRowsProps) -> Html {
+    let contents = use_arriving_contents(files.clone());
+    html! { <ContentsView {contents} is_arriving=true /> }
 }
 
 /// The rows about the file `name`: what is claimed of it, and what came of checking that.

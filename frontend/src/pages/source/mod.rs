@@ -91,7 +91,15 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
             Some(failure) => {
                 html! { <>{ title("Cannot open", None, &input.name()) }{ failure }{ run_statuses(&runs) }</> }
             }
-            None => html! { <>{ title("Opening", None, &input.name()) }<Loading what="Reading" /></> },
+            None => html! {
+                <>
+                    { title("Opening", None, &input.name()) }
+                    <Loading what="Reading" />
+                    if router.view.tab == Tab::Overview && router.view.tensor.is_empty() {
+                        <headers::FirstRows files={results.entry.headers.arrived()} />
+                    }
+                </>
+            },
         };
     }
     let is_busy = results.entry.headers.task.is_running() || runs.iter().any(|(_, run)| run.is_running());

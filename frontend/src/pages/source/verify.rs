@@ -34,7 +34,7 @@ async fn start(fields: Fields, earlier: &Open, env: &Env, router: &Router, store
     let placed = router.first_page().placed(&typed_places(&fields, env).await?);
     let placement = placement(&earlier.input, &placed, env)?;
     // The source may have changed since it was opened.
-    let open = Open::read(&env.browser, earlier.input.clone(), placement.clone()).await?;
+    let open = Open::read(&*env.browser, earlier.input.clone(), placement.clone()).await?;
     // A verification that checks nothing would still take the place of the results in a link.
     if !open.is_reachable(env) {
         let advice = format!("drop them here, or say where they are in “{}”", label::ROOT);
