@@ -41,7 +41,7 @@ pub fn serve() {
         let message = Array::from(&data(event));
         let Some(HashTask { at, algorithms, .. }) = parse(&message.get(0)) else { return };
         if let (Location::Dropped(path), Ok(file)) = (&at, message.get(1).dyn_into::<File>()) {
-            dropped::add([(path.clone(), file)].into());
+            dropped::add([(path.clone(), file)]);
         }
         wasm_bindgen_futures::spawn_local(async move {
             let browser = Browser::new(None, message.get(2).as_string().as_deref());

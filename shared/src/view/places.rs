@@ -1,6 +1,6 @@
 //! Where the files that a manifest names are: among dropped files, under a mapping, or in a served folder.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::checkpoint::{Mapping, PathMapping};
 use crate::manifest::{Detail, Manifest, Role};
@@ -35,7 +35,7 @@ fn own_files(manifest: &Manifest) -> impl Iterator<Item = &str> {
 /// Finds the files of `manifest` among the dropped `paths`. The root is `None` if none of its own
 /// files is there. Names only say where to look: sizes and digests then prove each file.
 pub fn place_among_dropped(manifest: &Manifest, paths: &[&str]) -> PathMapping {
-    let files_and_folders: BTreeSet<&str> =
+    let files_and_folders: HashSet<&str> =
         paths.iter().flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]).chain([*path])).collect();
     let mut found: Vec<(&str, &str)> = Vec::new();
     for reference in references(manifest).into_iter().filter(|path| !path.contains([';', '='])).take(MOST_MAPPINGS) {
@@ -58,7 +58,7 @@ fn is_within(path: &str, folder: &str) -> bool {
 }
 
 /// The one of `paths` that ends most like `wanted`; `None` if two do so equally.
-fn closest<'a>(wanted: &str, paths: &BTreeSet<&'a str>) -> Option<&'a str> {
+fn closest<'a>(wanted: &str, paths: &HashSet<&'a str>) -> Option<&'a str> {
     let longest = paths.iter().map(|path| common_tail(wanted, path)).max().filter(|&length| length > 0)?;
     let mut best = paths.iter().filter(|path| common_tail(wanted, path) == longest);
     best.next().copied().filter(|_| best.next().is_none())
