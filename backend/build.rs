@@ -45,6 +45,15 @@ mod viewer {
     const TARGET: &str = "wasm32-unknown-unknown";
     const NAME: &str = "shardlens-frontend";
 
+    /// These make the code compress better, and a profile cannot say them.
+    const SMALLER: [&str; 2] = [
+        // A struct moves in half as many steps.
+        "-Ctarget-feature=+simd128",
+        // A function that is called once is otherwise always inlined. Its variables then lie at odd
+        // places in a huge frame, where those of small functions repeat one another.
+        "-Cllvm-args=-inline-max-stacksize=32",
+    ];
+
     pub fn files(out: &Path) -> Result<Vec<PathBuf>> {
         let root =
             Path::new(&env::var("CARGO_MANIFEST_DIR")?).parent().context("the crate is in a workspace")?.to_owned();
@@ -75,6 +84,9 @@ mod viewer {
         // These are meant for the native build.
         for name in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_TARGET"] {
             cargo.env_remove(name);
+        }
+        if profile == "viewer" {
+            cargo.env("RUSTFLAGS", SMALLER.join(" "));
         }
         ensure!(
             cargo.status()?.success(),
