@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use regex_lite::Regex;
 use serde_json::Value;
 
@@ -33,13 +33,14 @@ enum Pattern<'a> {
 
 pub struct ModuleList<'a> {
     pub syntax: Syntax,
-    names: HashSet<&'a str>,
-    /// Each with the entry that it was made from.
-    patterns: Vec<(&'a str, Pattern<'a>)>,
+    entries: Vec<&'a str>,
+    /// Names and patterns each have their position among the entries.
+    names: HashMap<&'a str, usize>,
+    patterns: Vec<(usize, Pattern<'a>)>,
     /// The first entry whose regular expression cannot be run here.
     pub not_understood: Option<&'a str>,
-    /// Which pattern first matches each name with its expert's number left out. `None` if some
-    /// pattern may tell experts apart.
+    /// The entry that takes in each name with its expert's number left out, since a model may have
+    /// tens of thousands of experts. `None` if some entry may tell experts apart.
     of_experts: Option<RefCell<HashMap<String, Option<usize>>>>,
 }
 
@@ -50,61 +51,60 @@ pub fn entries(list: &Value) -> impl Iterator<Item = &str> {
 
 impl<'a> ModuleList<'a> {
     pub fn new(syntax: Syntax, entries: impl IntoIterator<Item = &'a str>) -> Self {
-        let (mut names, mut patterns, mut not_understood) = (HashSet::default(), Vec::new(), None);
-        for entry in entries {
+        let (mut names, mut patterns, mut not_understood) = (HashMap::default(), Vec::new(), None);
+        let entries = Vec::from_iter(entries);
+        for (position, &entry) in entries.iter().enumerate() {
             if let Some(expression) = expression_in(syntax, entry) {
                 match Pattern::regex(&expression) {
-                    Some(pattern) => patterns.push((entry, pattern)),
+                    Some(pattern) => patterns.push((position, pattern)),
                     None => not_understood = not_understood.or(Some(entry)),
                 }
             } else if syntax != Syntax::NamesOrRegex && entry.contains('*') {
-                patterns.push((entry, Pattern::Wildcard(entry)));
+                patterns.push((position, Pattern::Wildcard(entry)));
             } else {
-                names.insert(entry);
+                names.insert(entry, position);
             }
         }
         let numbers_experts = |entry: &str| entry.split_once("experts").is_some_and(|(_, rest)| has_digits(rest));
-        let of_experts = (!patterns.iter().any(|(entry, _)| numbers_experts(entry))).then(RefCell::default);
-        Self { syntax, names, patterns, not_understood, of_experts }
+        let of_experts = (!entries.iter().any(|entry| numbers_experts(entry))).then(RefCell::default);
+        Self { syntax, entries, names, patterns, not_understood, of_experts }
     }
 
     /// The entries that are no patterns.
     pub fn names(&self) -> impl Iterator<Item = &'a str> {
-        self.names.iter().copied()
+        self.names.keys().copied()
     }
 
     pub fn has_name(&self, name: &str) -> bool {
-        self.names.contains(name)
+        self.names.contains_key(name)
     }
 
     /// The entry that takes in `module`, if any does.
     pub fn find(&self, module: &str) -> Option<&'a str> {
-        self.find_name(module).or_else(|| self.find_pattern(module))
-    }
-
-    fn find_name(&self, module: &str) -> Option<&'a str> {
-        let whole = self.names.get(module);
-        if whole.is_some() || self.syntax != Syntax::Transformers || self.names.is_empty() {
-            return whole.copied();
-        }
-        let mut parts = module.match_indices('.').flat_map(|(dot, _)| [&module[..dot], &module[dot + 1..]]);
-        parts.find_map(|part| self.names.get(part)).copied()
-    }
-
-    fn find_pattern(&self, module: &str) -> Option<&'a str> {
-        if self.patterns.is_empty() {
+        if self.entries.is_empty() {
             return None;
         }
-        let search = || self.patterns.iter().position(|(_, pattern)| pattern.matches(module));
-        let position = match (&self.of_experts, module.split_once(".experts.")) {
-            (Some(answers), Some((layer, rest))) => {
-                let any_expert = [layer, " ", rest.trim_start_matches(|c: char| c.is_ascii_digit())].concat();
-                *answers.borrow_mut().entry(any_expert).or_insert_with(search)
-            }
-            _ => search(),
+        let position = match self.of_experts.as_ref().and_then(|answers| Some((answers, any_expert(module)?))) {
+            Some((answers, name)) => *answers.borrow_mut().entry(name).or_insert_with(|| self.position(module)),
+            None => self.position(module),
         };
-        Some(self.patterns[position?].0)
+        Some(self.entries[position?])
     }
+
+    fn position(&self, module: &str) -> Option<usize> {
+        let dots = module.match_indices('.').take_while(|_| self.syntax == Syntax::Transformers);
+        let parts = dots.flat_map(|(dot, _)| [&module[..dot], &module[dot + 1..]]);
+        let by_name = [module].into_iter().chain(parts).find_map(|name| self.names.get(name));
+        let by_pattern = || self.patterns.iter().find(|(_, pattern)| pattern.matches(module));
+        by_name.or_else(|| Some(&by_pattern()?.0)).copied()
+    }
+}
+
+/// The name of a numbered expert's module without that number.
+fn any_expert(module: &str) -> Option<String> {
+    let (expert, own) = module.rsplit_once('.')?;
+    let experts = expert.trim_end_matches(|c: char| c.is_ascii_digit());
+    experts.ends_with(".experts.").then(|| [experts, own].concat())
 }
 
 /// The regular expression that `entry` stands for, if it is one.
