@@ -3,6 +3,7 @@
 //! A check that reads values or whole files comes in three steps: it plans units of work, someone
 //! else does those units wherever suits them, and the check turns their results into a report.
 
+mod causes;
 mod compare;
 mod conversion;
 mod diff;

@@ -1,22 +1,15 @@
 //! `check-conversion`: whether every weight is there, and differs only as its new format explains.
 
 mod additions;
-mod diagnosis;
-mod intent;
-mod sample;
-mod tolerance;
 
-use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use self::additions::Additions;
-use self::diagnosis::{Diagnoser, Diagnosis, Mismatch};
-use self::intent::{Deviation, Intent};
-use self::tolerance::Tolerance;
+use super::causes::intent::{self, Deviation, Intent};
+use super::causes::{self, Diagnosis, Matches, Tolerance};
 use super::compare::{self, CheckpointPair, Comparer, FilePolicy, PairPlan, Row, Standing};
-use crate::ids::{Side, TensorId};
+use crate::ids::Side;
 use crate::pairing::{self, Match, Pair};
-use crate::quant::Fetcher;
 use crate::report::{Cause, Change, ConversionDetails, Details, Report, WrongWeight};
 use crate::request::DiffDepth;
 use crate::source::Source;
@@ -24,20 +17,10 @@ use crate::values::{CompareUnit, Comparison};
 use crate::verdict::{self, Code, Finding, Status};
 use crate::{family, human};
 
-/// Wrong weights whose samples are read. Past this many, the fault is of the whole conversion.
-const MOST_DIAGNOSED: usize = 2000;
-
 pub struct ConversionCheck<'a> {
     comparer: Comparer<'a>,
     planned: Vec<(Pair<'a>, PairPlan)>,
     additions: Additions<'a>,
-}
-
-/// The match behind each row that compares two weights, by the ids of those two.
-type Matches<'m, 'a> = HashMap<(TensorId, TensorId), &'m Match<'a>>;
-
-fn match_of<'m, 'a>(matches: &Matches<'m, 'a>, row: &Row) -> Option<&'m Match<'a>> {
-    matches.get(&(row.tensor_of(Side::Base)?.id, row.tensor_of(Side::Other)?.id)).copied()
 }
 
 impl<'a> ConversionCheck<'a> {
@@ -68,18 +51,16 @@ impl<'a> ConversionCheck<'a> {
         checked_at: String,
     ) -> Report {
         let results = self.comparer.planner.results(results);
-        let all_matches = || self.planned.iter().flat_map(|(pair, _)| pair.matches());
-        let matches: Matches =
-            all_matches().rev().map(|both| ((both.base.tensor.id, both.other.tensor.id), both)).collect();
+        let matches = Matches::of(self.planned.iter().map(|(pair, _)| pair));
         let is_right = |row: &Row| {
-            row.found.zip(match_of(&matches, row)).is_some_and(|(found, both)| Tolerance::of(both).admits(&found))
+            row.found.zip(matches.behind(row)).is_some_and(|(found, both)| Tolerance::of(both).admits(&found))
         };
 
         let mut rows = Vec::new();
         for (pair, plan) in &self.planned {
             rows.extend(plan.rows_proved_by(pair, results, is_right).into_iter().map(|row| judge(is_right(&row), row)));
         }
-        let diagnoses = diagnose(source, &rows, &matches, all_matches().collect()).await;
+        let diagnoses = causes::diagnose(source, &rows, &matches).await;
         let wrong = self.excuse_intended(&mut rows, &matches, diagnoses);
 
         let mut findings = explain(&rows, &wrong);
@@ -128,7 +109,7 @@ impl<'a> ConversionCheck<'a> {
         let mut wrong = Vec::new();
         for ((position, diagnosis), deviation) in diagnoses.into_iter().zip(deviations) {
             let row = &mut rows[position];
-            let is_unknown = match_of(matches, row).is_some_and(|both| both.may_be_transformed);
+            let is_unknown = matches.behind(row).is_some_and(|both| both.may_be_transformed);
             let of_converter = (is_unknown && intent::converter_may_intend(deviation.cause))
                 .then(|| format!("the converter for this architecture may intend this: {}", diagnosis.words));
             match intent.excuse(deviation).map(str::to_owned).or(of_converter) {
@@ -169,54 +150,6 @@ fn judge(is_right: bool, mut row: Row) -> Row {
         _ => {}
     }
     row
-}
-
-/// The diagnosis of each row that is a fault, with its position.
-async fn diagnose<'m, 'a>(
-    source: &dyn Source,
-    rows: &[Row<'a>],
-    matches: &Matches<'m, 'a>,
-    mut candidates: Vec<&'m Match<'a>>,
-) -> Vec<(usize, Diagnosis)> {
-    let faults = || rows.iter().enumerate().filter(|(_, row)| row.standing == Standing::Fault);
-    // Two weights that changed places are both wrong.
-    let wrong: HashSet<TensorId> = faults().filter_map(|(_, row)| Some(row.tensor_of(Side::Base)?.id)).collect();
-    candidates.sort_by_key(|both| !wrong.contains(&both.base.tensor.id));
-    let mut diagnoser = Diagnoser::new(Fetcher::new(source), candidates);
-
-    let mut diagnoses = Vec::new();
-    for (position, row) in faults() {
-        let diagnosis = match (match_of(matches, row), row.found) {
-            (None, _) => Diagnosis::new(
-                Cause::Missing,
-                "the conversion lacks it; it was never loaded, or its name was not mapped",
-            ),
-            (Some(both), None) => reshaped(both),
-            (Some(both), Some(found)) => {
-                let mismatch = Mismatch { both, found };
-                let unexplained = |why: &str| {
-                    Diagnosis::new(
-                        Cause::Unexplained,
-                        format!("it is further from its source than its format explains; {why}"),
-                    )
-                };
-                match Diagnoser::from_totals(&mismatch) {
-                    Some(diagnosis) => diagnosis,
-                    None if diagnoses.len() >= MOST_DIAGNOSED => unexplained("too many are wrong to look into each"),
-                    None => diagnoser.diagnose(&mismatch).await.unwrap_or_else(|error| unexplained(&error.message)),
-                }
-            }
-        };
-        diagnoses.push((position, diagnosis));
-    }
-    diagnoses
-}
-
-fn reshaped(both: &Match) -> Diagnosis {
-    let (expected, actual) = (both.base.shape(), both.other.shape());
-    let is_reversed = expected.iter().rev().eq(&actual);
-    let words = format!("its shape is {}, where {} is expected", human::shape(&actual), human::shape(&expected));
-    Diagnosis::new(if is_reversed { Cause::Transposed } else { Cause::Reshaped }, words)
 }
 
 fn source_name<'a>(row: &Row<'a>) -> &'a str {
