@@ -27,8 +27,9 @@ pub async fn diff(run: &Run, Paired { request, pairing }: &Paired<DiffRequest>) 
 pub async fn check_merge(run: &Run, Paired { request, pairing }: &Paired<MergeRequest>) -> Result<Report> {
     let adapter = LoraAdapter::read(&run.files, &request.adapter).await?;
     let checkpoints = open(run, &request.base, &request.merged, &request.placement, pairing).await?;
-    let check = MergeCheck::new(&checkpoints, &adapter);
+    let mut check = MergeCheck::new(&checkpoints, &adapter);
     let results = run.complete(check.units()).await?.results;
+    check.look_for_transforms(&run.files, &results).await;
     Ok(check.report(&results, system::now()))
 }
 

@@ -228,7 +228,7 @@ fn has_scaled_channels(views: &Views, source: &Sample, converted: &Sample) -> bo
         // Any vector fits factors of its own, but positive ones keep its signs.
         return source.sign_agreement(converted) > 0.95 && !converted.is_constant();
     }
-    // AWQ also clips its weights, which no factor explains.
-    let residual = source.error_after_channel_scales(converted);
-    residual <= views.tolerance.max(0.02) && residual < 0.8 * source.error_of(converted)
+    // AWQ also clips its weights, and a merge adds its delta, which no factor explains.
+    let (residual, error) = (source.error_after_channel_scales(converted), source.error_of(converted));
+    residual <= views.tolerance.max(0.02).max(0.25 * error.min(1.0)) && residual < 0.8 * error
 }

@@ -4,6 +4,8 @@
 //! matrix. Rotated exports mix the hidden dimension, and fold the norms into the matrices. Neither
 //! is undone here, so the weights concerned are not checked.
 
+use super::Diagnosis;
+use crate::check::compare::{CheckpointPair, Row};
 use crate::report::Cause;
 
 const SMOOTHED: &str = "it was rescaled channel by channel, as AWQ and SmoothQuant do on purpose, which is not undone";
@@ -17,6 +19,12 @@ pub struct Deviation {
     pub is_matrix: bool,
 }
 
+impl Deviation {
+    pub fn of(row: &Row, diagnosis: &Diagnosis) -> Self {
+        Self { cause: diagnosis.cause, is_matrix: row.tensor.shape.len() > 1 }
+    }
+}
+
 /// What the wrong weights of a conversion show together.
 pub struct Intent {
     is_smoothed: bool,
@@ -24,8 +32,8 @@ pub struct Intent {
 }
 
 impl Intent {
-    /// `is_declared` says that the conversion's config names such a transform.
-    pub fn of(deviations: &[Deviation], is_quantized: bool, is_declared: bool) -> Self {
+    pub fn of(deviations: &[Deviation], checkpoints: &CheckpointPair) -> Self {
+        let is_quantized = checkpoints.other.weights.all.iter().any(|weight| weight.is_quantized());
         let count = |is_so: &dyn Fn(&Deviation) -> bool| deviations.iter().filter(|deviation| is_so(deviation)).count();
         // Smoothing always touches two weights, since one takes the factor that the other gives up.
         let rescaled = count(&|deviation| deviation.cause == Cause::ChannelsScaled);
@@ -36,7 +44,7 @@ impl Intent {
             count(&|deviation| deviation.is_matrix && matches!(deviation.cause, Cause::Rotated | Cause::Unrelated));
         Self {
             is_smoothed: rescaled >= 2 && (is_quantized || rescaled_matrices > 0),
-            is_rotated: is_declared || rotated > 0 && mixed >= 4,
+            is_rotated: checkpoints.declares_transforms || rotated > 0 && mixed >= 4,
         }
     }
 

@@ -97,14 +97,9 @@ impl<'a> ConversionCheck<'a> {
         matches: &Matches,
         diagnoses: Vec<(usize, Diagnosis)>,
     ) -> Vec<(usize, Diagnosis)> {
-        let checkpoints = self.comparer.checkpoints;
-        let deviation = |(row, diagnosis): &(usize, Diagnosis)| Deviation {
-            cause: diagnosis.cause,
-            is_matrix: rows[*row].tensor.shape.len() > 1,
-        };
-        let deviations: Vec<Deviation> = diagnoses.iter().map(deviation).collect();
-        let is_quantized = checkpoints.other.weights.all.iter().any(|weight| weight.is_quantized());
-        let intent = Intent::of(&deviations, is_quantized, checkpoints.declares_transforms);
+        let deviations: Vec<Deviation> =
+            diagnoses.iter().map(|(row, diagnosis)| Deviation::of(&rows[*row], diagnosis)).collect();
+        let intent = Intent::of(&deviations, self.comparer.checkpoints);
 
         let mut wrong = Vec::new();
         for ((position, diagnosis), deviation) in diagnoses.into_iter().zip(deviations) {

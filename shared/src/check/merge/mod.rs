@@ -8,6 +8,7 @@ mod product;
 mod quantized;
 mod renames;
 mod targets;
+mod transforms;
 
 use std::collections::HashSet;
 
@@ -17,11 +18,13 @@ use self::judgement::Judgement;
 use self::plan::{Duty, PlannedPair};
 use self::quantized::Outcome;
 use self::targets::Targets;
+use super::causes::Matches;
 use super::compare::{self, CheckpointPair, Comparer, FilePolicy, Results, Row, Standing};
 use super::headers::{self, CheckedHeaders};
 use crate::ids::{Side, TensorId};
 use crate::report::{Change, Details, DiffDetails, Report};
 use crate::request::DiffDepth;
+use crate::source::Source;
 use crate::values::{CompareUnit, Comparison};
 use crate::verdict::{Code, Finding, Inventory, State, Status};
 use crate::{human, pairing};
@@ -41,6 +44,8 @@ pub struct MergeCheck<'a> {
     excuse: Excuse,
     /// The merge was quantized by a method that changes weights on purpose.
     is_rescaled: bool,
+    /// The weights whose change a smoothing or rotation may explain, with the reason.
+    transformed: foldhash::HashMap<TensorId, &'static str>,
 }
 
 /// Which changes may be the work of adapter tensors that could not be placed.
@@ -82,11 +87,39 @@ impl<'a> MergeCheck<'a> {
         let not_computed = |variant| format!("the adapter uses {variant}, so what it should give is not computed");
         findings.extend(variant.map(not_computed).map(Finding::not_checked));
         let is_rescaled = quantized::is_rescaled(checkpoints);
-        Self { comparer, adapter, planned, unplaced, findings, renamed, excuse, is_rescaled }
+        Self {
+            comparer,
+            adapter,
+            planned,
+            unplaced,
+            findings,
+            renamed,
+            excuse,
+            is_rescaled,
+            transformed: Default::default(),
+        }
     }
 
     pub fn units(&self) -> &[CompareUnit] {
         &self.comparer.planner.units
+    }
+
+    /// Reads samples of the weights that would fail, to tell whether they were smoothed or rotated on
+    /// purpose. The report then leaves those not checked. `results` has the outcome of each unit.
+    pub async fn look_for_transforms(&mut self, source: &dyn Source, results: &[Result<Comparison, String>]) {
+        let results = self.comparer.planner.results(results);
+        let (mut faults, mut duties) = (Vec::new(), Vec::new());
+        for planned in &self.planned {
+            for row in planned.against_base.rows(&planned.pair, results) {
+                let (row, _) = self.judge(row, planned, results);
+                if row.standing == Standing::Fault {
+                    faults.push(row);
+                    duties.push(planned.duty);
+                }
+            }
+        }
+        let matches = Matches::of(self.planned.iter().map(|planned| &planned.pair));
+        self.transformed = transforms::excuses(source, self.comparer.checkpoints, &matches, &faults, &duties).await;
     }
 
     /// `results` has the outcome of each unit.
@@ -148,6 +181,9 @@ impl<'a> MergeCheck<'a> {
 
     /// Gives `row` the standing that its duty calls for.
     fn judge(&self, row: Row<'a>, planned: &PlannedPair, results: Results) -> (Row<'a>, Option<Judgement>) {
+        if let Some(why) = self.transformed.get(&row.tensor.id) {
+            return (row.not_checked(*why), None);
+        }
         let found = match planned.against_expected.as_ref().map(|units| results.total(units)) {
             _ if row.compared.change == Change::NotChecked => return (row, None),
             Some(Err(why)) => return (row.not_checked(why), None),

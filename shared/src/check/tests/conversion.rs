@@ -39,6 +39,11 @@ fn each(values: &[f32], value: impl Fn(usize, usize) -> f32) -> Vec<f32> {
     (0..values.len()).map(|n| value(n / SIDE, n % SIDE)).collect()
 }
 
+fn hadamard(values: &[f32]) -> Vec<f32> {
+    let sign = |n: usize| if n.count_ones().is_multiple_of(2) { 1.0 } else { -1.0 };
+    each(values, |row, column| (0..SIDE).map(|k| values[row * SIDE + k] * sign(k & column)).sum::<f32>() / 8.0)
+}
+
 #[test]
 fn each_way_to_spoil_a_quantized_weight_gets_its_cause() {
     let (own, other) = (matrix(1), matrix(2));
@@ -124,10 +129,6 @@ fn a_smoothed_export_is_never_failed_but_a_weight_that_it_lost_is() {
 
 #[test]
 fn a_rotated_export_is_never_failed_but_fresh_weights_are() {
-    let sign = |n: usize| if n.count_ones().is_multiple_of(2) { 1.0 } else { -1.0 };
-    let hadamard = |values: &[f32]| {
-        each(values, |row, column| (0..SIDE).map(|k| values[row * SIDE + k] * sign(k & column)).sum::<f32>() / 8.0)
-    };
     let names = ["embed_tokens", "q", "k", "v"];
     let model = |form: &dyn Fn(u64) -> Vec<f32>| {
         names.iter().zip(1..).map(|(name, seed)| plain(name, &form(seed))).collect::<Vec<_>>()
@@ -138,6 +139,46 @@ fn a_rotated_export_is_never_failed_but_fresh_weights_are() {
         "rotated",
     );
     check(&model(&matrix), &model(&|seed| matrix(seed + 10))).verdict.is(Failed);
+}
+
+/// The check of a merge whose adapter adds one to `q`. The weights are large, so that this is a small change.
+fn check_merge(export: impl Fn(&str, Vec<f32>) -> Vec<Tensor>) -> Report {
+    let large = |seed| matrix(seed).iter().map(|value| value * 20.0).collect::<Vec<f32>>();
+    let base =
+        [("embed_tokens", large(1)), ("norm", vec![1.5; SIDE]), ("q", large(2)), ("k", large(3)), ("v", large(4))];
+    let merge = |(name, values): (&str, Vec<f32>)| {
+        export(name, values.iter().map(|value| value + if name == "q" { 1.0 } else { 0.0 }).collect())
+    };
+    let files = Files::default().with_model("a", &base.clone().map(|(name, values)| plain(name, &values)).concat());
+    files.with_model("b", &base.map(merge).concat()).with_adapter(&["q"], [SIDE, SIDE]).check_merge()
+}
+
+#[test]
+fn a_smoothed_merge_is_never_failed_but_a_weight_that_it_lost_is() {
+    let factors: Vec<f32> = noise(SIDE, 9).iter().map(|value| (value * 0.4).exp()).collect();
+    for store in [int8, plain] {
+        let smoothed = |name: &str, values: Vec<f32>| match name {
+            "embed_tokens" => plain(name, &values),
+            "norm" => plain(name, &each(&values, |_, column| values[column] / factors[column])),
+            _ => store(name, &each(&values, |row, column| values[row * SIDE + column] * factors[column])),
+        };
+        check_merge(smoothed).verdict.is(Incomplete).finds(Warning, Code::NotChecked, "SmoothQuant");
+        check_merge(|name, values| smoothed(name, if name == "v" { matrix(7) } else { values })).verdict.is(Failed);
+    }
+}
+
+#[test]
+fn a_rotated_merge_is_never_failed_but_one_from_another_base_is() {
+    let rotated = |name: &str, values: Vec<f32>| match name {
+        "norm" => plain(name, &[1.0; SIDE]),
+        "embed_tokens" => [plain(name, &hadamard(&values)), plain("lm_head", &hadamard(&matrix(5)))].concat(),
+        _ => int8(name, &hadamard(&values.iter().map(|value| value * 1.5).collect::<Vec<_>>())),
+    };
+    check_merge(|name, values| plain(name, &values)).verdict.is(Passed);
+    check_merge(rotated).verdict.is(Incomplete).finds(Warning, Code::NotChecked, "rotated");
+    let tuned =
+        |values: &[f32]| values.iter().zip(matrix(8)).map(|(value, step)| value + step / 10.0).collect::<Vec<_>>();
+    check_merge(|name, values| plain(name, &tuned(&values))).verdict.is(Failed);
 }
 
 #[test]

@@ -224,8 +224,10 @@ impl Files {
     pub fn check_merge(&self) -> Report {
         let (checkpoints, adapter) =
             (self.pair("a", "b"), block_on(LoraAdapter::read(&self.source(), &at("lora"))).unwrap());
-        let check = MergeCheck::new(&checkpoints, &adapter);
-        check.report(&self.compare(check.units()), String::new())
+        let mut check = MergeCheck::new(&checkpoints, &adapter);
+        let results = self.compare(check.units());
+        block_on(check.look_for_transforms(&self.source(), &results));
+        check.report(&results, String::new())
     }
 
     /// An adapter of rank one that adds one to every value of each of `modules`, whose weights are of `size`.
