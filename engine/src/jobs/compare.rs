@@ -5,12 +5,13 @@ use std::sync::Arc;
 use shardlens_shared::api::{ConversionRequest, DiffRequest, MergeRequest, Paired, PairingOptions};
 use shardlens_shared::check::{CheckpointPair, ConversionCheck, DiffCheck, LoraAdapter, MergeCheck};
 use shardlens_shared::checkpoint::{Input, PathMapping};
+use shardlens_shared::quant::Fetcher;
 use shardlens_shared::report::Report;
 use shardlens_shared::source::Location;
 use shardlens_shared::values::{CompareUnit, Comparison};
 
 use super::run::Run;
-use super::unit::{Unit, start_decoding};
+use super::unit::{Unit, start_reading};
 use crate::config::Config;
 use crate::error::Result;
 use crate::source::NativeSource;
@@ -70,8 +71,8 @@ impl Unit for CompareUnit {
 
     fn start(source: &Arc<NativeSource>, units: &[Self], config: &Config) -> ResultReceiver<Comparison> {
         let choice = config.device;
-        start_decoding(source, units, config.thread_count(), async move |unit: &Self, fetcher, on_progress| {
-            values::compare(choice, unit, fetcher, on_progress).await
+        start_reading(source, units, config.thread_count(), async move |unit: &Self, source, on_progress| {
+            values::compare(choice, unit, &mut Fetcher::new(source), on_progress).await
         })
     }
 }

@@ -6,7 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use shardlens_shared::api::{JobKind, JobState, JobTask, Progress};
+use shardlens_shared::api::{JobState, JobTask, Progress};
+use shardlens_shared::check::HashTask;
 use shardlens_shared::checkpoint::FileLookup;
 use shardlens_shared::human;
 use shardlens_shared::report::Report;
@@ -224,7 +225,11 @@ impl Run {
         }
         for (reason, mut files) in by_reason {
             files.sort();
-            self.findings.borrow_mut().push(Finding::not_checked(format!("{}: {reason}", human::short_list(&files))));
+            let finding = Finding::not_checked(format!("{}: {reason}", human::short_list(&files)));
+            // A check with two kinds of unit looks at its files twice.
+            if !self.findings.borrow().contains(&finding) {
+                self.findings.borrow_mut().push(finding);
+            }
         }
     }
 
@@ -258,8 +263,8 @@ impl Run {
         let mut earlier = results::reusable(&self.source, units, &folders, "").await;
         earlier.iter_mut().flatten().for_each(U::mark_reused);
         let reused = earlier.iter().flatten().count();
-        // A verification tells of this file by file.
-        if reused > 0 && self.request().task.kind() != JobKind::Verify {
+        // A verification tells of its digests file by file.
+        if reused > 0 && U::KIND != HashTask::KIND {
             let reused = human::count(reused, U::NOUN);
             self.note(
                 Code::Reused,

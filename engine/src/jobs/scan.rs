@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use shardlens_shared::api::ScanRequest;
 use shardlens_shared::check::ScanCheck;
 use shardlens_shared::model::Checkpoint;
+use shardlens_shared::quant::Fetcher;
 use shardlens_shared::report::Report;
 use shardlens_shared::source::Location;
 use shardlens_shared::values::{CPU, ScanUnit, Stats};
 use tokio::sync::OnceCell;
 
 use super::run::Run;
-use super::unit::{Unit, start_decoding};
+use super::unit::{Unit, start_reading};
 use crate::config::Config;
 use crate::error::Result;
 use crate::source::NativeSource;
@@ -61,7 +62,8 @@ impl Unit for ScanUnit {
         let elements = units.iter().map(|unit| unit.window.elements()).sum();
         let chosen = Arc::new(OnceCell::new());
         let (choice, threads) = (config.device, config.thread_count());
-        start_decoding(source, units, threads, async move |unit: &Self, fetcher, on_progress| {
+        start_reading(source, units, threads, async move |unit: &Self, source, on_progress| {
+            let fetcher = &mut Fetcher::new(source);
             // The device is chosen once. Units start largest first, so its trial runs on one that matters.
             let trial = Some(Trial { elements, threads, matrix: Matrix::of(&unit.view), window: &unit.window });
             let work = Workload { operation: Operation::Measure { is_wide: false }, trial };

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
-use shardlens_shared::quant::Fetcher;
-use shardlens_shared::source::Location;
+use shardlens_shared::source::{Location, Source};
 
 use crate::config::Config;
 use crate::error::Result;
@@ -49,12 +48,12 @@ pub trait Unit: Clone + Serialize + DeserializeOwned + Send + 'static {
     }
 }
 
-/// Starts units that decode values, the largest first, each on one thread.
-pub fn start_decoding<U: Unit>(
+/// Starts units that read ranges of files, the largest first, each on one thread.
+pub fn start_reading<U: Unit>(
     source: &Arc<NativeSource>,
     units: &[U],
     threads: usize,
-    work: impl AsyncFn(&U, &mut Fetcher, OnProgress) -> Result<U::Output> + Clone + Send + 'static,
+    work: impl AsyncFn(&U, &dyn Source, OnProgress) -> Result<U::Output> + Clone + Send + 'static,
 ) -> ResultReceiver<U::Output> {
     let (sender, receiver) = work::channel();
     let mut units: Vec<(usize, U)> = units.iter().cloned().enumerate().collect();
@@ -66,7 +65,7 @@ pub fn start_decoding<U: Unit>(
             sender.count_bytes(bytes);
             !sender.is_abandoned()
         };
-        let output = work(&unit, &mut Fetcher::new(&source), &on_progress).await?;
+        let output = work(&unit, &source, &on_progress).await?;
         source.ensure_unchanged()?;
         let versions = unit.places().iter().map(|at| source.version(at)).collect();
         Ok(Done { output, version: joint_version(versions) })

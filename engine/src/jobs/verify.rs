@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use shardlens_shared::api::VerifyRequest;
-use shardlens_shared::check::{HashTask, VerifyCheck};
+use shardlens_shared::check::{CrcTask, HashTask, VerifyCheck};
 use shardlens_shared::digest::Hashed;
 use shardlens_shared::report::Report;
 use shardlens_shared::source::Location;
+use shardlens_shared::verdict::Finding;
 
 use super::run::{Completed, Run};
-use super::unit::Unit;
+use super::unit::{Unit, start_reading};
 use crate::config::Config;
 use crate::error::Result;
 use crate::hash::{self, HashInput};
@@ -19,7 +20,12 @@ use crate::system;
 use crate::work::ResultReceiver;
 
 pub async fn run(run: &Run, request: &VerifyRequest) -> Result<Report> {
-    let mut check = VerifyCheck::prepare(&run.files, request, run.on_header()).await?;
+    let mut check = VerifyCheck::plan(&run.files, request, run.on_header()).await?;
+    let crc_tasks = check.crc_tasks();
+    // Even no units would make the job forget the array that hashes for an earlier run of it.
+    if !crc_tasks.is_empty() {
+        check.record_crcs(run.complete(&crc_tasks).await?.results);
+    }
     let tasks = check.tasks();
     let Completed { results, changed_files } = run.complete(&tasks).await?;
     let hashes: HashMap<_, _> = tasks.into_iter().map(|task| task.at).zip(results).collect();
@@ -54,5 +60,27 @@ impl Unit for HashTask {
 
     fn mark_reused(output: &mut Hashed) {
         output.reused = true;
+    }
+}
+
+impl Unit for CrcTask {
+    type Output = Option<Finding>;
+
+    const KIND: &str = "crc";
+    const STAGE: &str = "checking CRCs";
+    const NOUN: &str = "archive";
+
+    fn places(&self) -> Vec<&Location> {
+        vec![&self.at]
+    }
+
+    fn size(&self) -> u64 {
+        self.bytes()
+    }
+
+    fn start(source: &Arc<NativeSource>, units: &[Self], config: &Config) -> ResultReceiver<Option<Finding>> {
+        start_reading(source, units, config.thread_count(), async |unit: &Self, source, on_progress| {
+            Ok(unit.run(source, on_progress).await?)
+        })
     }
 }

@@ -21,8 +21,9 @@ pub async fn verify(
     request: &VerifyRequest,
     tell: impl Fn(Progress),
 ) -> Result<Report, SourceError> {
-    let verification =
-        VerifyCheck::prepare(browser, request, |_, done, total| tell(Progress::of_headers(done, total))).await?;
+    let mut verification =
+        VerifyCheck::plan(browser, request, |_, done, total| tell(Progress::of_headers(done, total))).await?;
+    check_crcs(browser, &mut verification, &tell).await;
     let mut tasks = verification.tasks();
     tasks.order_by_key(|task| task.size);
     let workers =
@@ -51,6 +52,24 @@ pub async fn verify(
     };
     futures::future::try_join_all((0..workers).map(work)).await?;
     Ok(verification.report(&hashes.into_inner(), page::now()))
+}
+
+async fn check_crcs(browser: &Browser, verification: &mut VerifyCheck, tell: &dyn Fn(Progress)) {
+    let (tasks, started, mut outcomes) = (verification.crc_tasks(), Date::now(), Vec::new());
+    let bytes = tasks.iter().map(|task| task.bytes()).sum();
+    let progress = RefCell::new(Progress { bytes, ..Progress::new("checking CRCs", "archive", tasks.len()) });
+    let advance = |bytes| {
+        let mut progress = progress.borrow_mut();
+        progress.bytes_done += bytes;
+        progress.seconds = (Date::now() - started) / 1000.0;
+        tell(progress.clone());
+        true
+    };
+    for task in &tasks {
+        outcomes.push(task.run(browser, &advance).await.map_err(|error| error.message));
+        progress.borrow_mut().done += 1;
+    }
+    verification.record_crcs(outcomes);
 }
 
 pub async fn compare_headers(

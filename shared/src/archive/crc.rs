@@ -5,6 +5,7 @@ use miniz_oxide::{DataFormat, MZError, MZFlush, MZStatus};
 
 use super::zip::{self, Archive, Member, Method};
 use super::{Ranges, Stop};
+use crate::source::SourceError;
 use crate::verdict::Finding;
 
 const PIECE_BYTES: u64 = 8 << 20;
@@ -16,15 +17,16 @@ pub async fn is_one_archive(name: &str, file: &Ranges<'_>) -> bool {
 }
 
 /// Reads all of the archive in `file`, up to its first damaged member. `None` if all are sound.
-pub async fn check(file: &Ranges<'_>) -> Option<Finding> {
-    check_members(file).await.err().map(|Stop(finding)| *finding)
+/// `advance` is told the bytes read, and stops the work by returning `false`.
+pub async fn check(file: &Ranges<'_>, advance: &dyn Fn(u64) -> bool) -> Option<Finding> {
+    check_members(file, advance).await.err().map(|Stop(finding)| *finding)
 }
 
-async fn check_members(file: &Ranges<'_>) -> Result<(), Stop> {
+async fn check_members(file: &Ranges<'_>, advance: &dyn Fn(u64) -> bool) -> Result<(), Stop> {
     let archive = Archive::open(file, zip::LONGEST_END).await?;
     let can_check = |member: &&Member| member.has_crc() && member.method != Method::Other;
     for member in archive.members.iter().filter(can_check) {
-        member.check_crc(crc_of(&archive, member).await?)?;
+        member.check_crc(crc_of(&archive, member, advance).await?)?;
     }
     match archive.members.iter().find(|member| !can_check(member)) {
         None => Ok(()),
@@ -36,7 +38,7 @@ async fn check_members(file: &Ranges<'_>) -> Result<(), Stop> {
     }
 }
 
-async fn crc_of(archive: &Archive<'_>, member: &Member) -> Result<u32, Stop> {
+async fn crc_of(archive: &Archive<'_>, member: &Member, advance: &dyn Fn(u64) -> bool) -> Result<u32, Stop> {
     let data = archive.locate(member).await?;
     let mut crc = crc32fast::Hasher::new();
     let mut inflater = (member.method == Method::Deflated).then(|| InflateState::new_boxed(DataFormat::Raw));
@@ -45,6 +47,9 @@ async fn crc_of(archive: &Archive<'_>, member: &Member) -> Result<u32, Stop> {
         match &mut inflater {
             Some(inflater) => add_inflated(inflater, &piece, &mut crc).map_err(|_| member.not_inflated())?,
             None => crc.update(&piece),
+        }
+        if !advance(piece.len() as u64) {
+            return Err(SourceError::other("the check of its CRCs was stopped").into());
         }
     }
     Ok(crc.finalize())

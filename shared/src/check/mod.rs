@@ -22,6 +22,7 @@ mod verify;
 pub use compare::CheckpointPair;
 pub use conversion::ConversionCheck;
 pub use diff::DiffCheck;
+pub use files::crcs::CrcTask;
 pub(crate) use headers::explain_absence;
 pub use merge::{LoraAdapter, MergeCheck};
 pub use peek::{FileSummary, ModelSummary, PeekCheck};

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::files::crcs::{self, Crcs};
+use super::files::crcs::{self, CrcTask, Crcs};
 use super::files::{CheckedFile, CheckedFiles, Hashes, Hashing, windows};
 use super::{show, unused};
 use crate::checkpoint::{Document, Entry, ExpectedFiles, FileLookup, Scope, Survey};
@@ -33,14 +33,30 @@ pub struct VerifyCheck {
     survey: Survey,
     unused: Vec<UnusedClaim>,
     depth: Depth,
+    /// Each with the name of its file.
+    crc_tasks: Vec<(String, CrcTask)>,
     crcs: Crcs,
     /// What was found beyond the files' headers and digests.
     findings: Vec<Finding>,
 }
 
 impl VerifyCheck {
-    /// `progress` is that of [`Survey::run`].
+    /// [`VerifyCheck::plan`], and then all of its CRC tasks on this thread.
     pub async fn prepare(
+        source: &dyn Source,
+        request: &VerifyRequest,
+        progress: impl FnMut(&FileLookup, usize, usize),
+    ) -> Result<Self, SourceError> {
+        let (mut check, mut outcomes) = (Self::plan(source, request, progress).await?, Vec::new());
+        for task in check.crc_tasks() {
+            outcomes.push(task.run(source, &|_| true).await.map_err(|error| error.message));
+        }
+        check.record_crcs(outcomes);
+        Ok(check)
+    }
+
+    /// Reads no file whole. `progress` is that of [`Survey::run`].
+    pub async fn plan(
         source: &dyn Source,
         request: &VerifyRequest,
         progress: impl FnMut(&FileLookup, usize, usize),
@@ -48,14 +64,24 @@ impl VerifyCheck {
         let (expected, unused) = ExpectedFiles::open_audited(source, &request.source, &request.placement).await?;
         let mut survey = Survey::run(source, &expected, Scope::All, progress).await;
         let archives = Archives::read_for_damage(source, &expected, &mut survey).await;
-        let (mut findings, mut crcs) = (archives.findings.clone(), Crcs::default());
+        let (mut findings, mut crc_tasks) = (archives.findings.clone(), Vec::new());
         if request.depth == Depth::Hash {
-            crcs = crcs::check(source, &survey, &archives).await;
-            findings.extend(crcs::note(&crcs));
+            crc_tasks = crcs::plan(source, &survey, &archives).await;
             findings.extend(windows::recompute(source, &expected, &survey).await);
             findings.extend(advise_other_manifests(&expected));
         }
-        Ok(Self { expected, survey, unused, depth: request.depth, crcs, findings })
+        Ok(Self { expected, survey, unused, depth: request.depth, crc_tasks, crcs: Crcs::default(), findings })
+    }
+
+    /// The zip archives that have no digest listed, and so are checked by their own CRCs.
+    pub fn crc_tasks(&self) -> Vec<CrcTask> {
+        self.crc_tasks.iter().map(|(_, task)| task.clone()).collect()
+    }
+
+    /// `outcomes` has one for each of its CRC tasks.
+    pub fn record_crcs(&mut self, outcomes: Vec<Result<Option<Finding>, String>>) {
+        let faults = outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(|why| Some(Finding::not_checked(why))));
+        self.crcs = self.crc_tasks.iter().map(|(name, _)| name.clone()).zip(faults).collect();
     }
 
     /// The files that were found and have digests to check, each place once.
@@ -89,6 +115,7 @@ impl VerifyCheck {
         let hashing = if self.depth == Depth::Hash { Hashing::Asked(hashes, &self.crcs) } else { Hashing::NotAsked };
         let checked = CheckedFiles::new(&self.expected, &self.survey, hashing, self.findings.clone());
         let mut findings = checked.findings();
+        findings.extend(crcs::note(&self.crcs));
 
         let mut inventory = Inventory::default();
         inventory.list_files(Side::Base, self.survey.files.iter().map(|file| file.entry.name.as_str()));

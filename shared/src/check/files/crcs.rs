@@ -1,31 +1,68 @@
 //! A zip archive carries a CRC for each member, so its content can be checked with no digest listed.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 use futures::StreamExt;
+use serde::{Deserialize, Serialize};
 
 use crate::archive::{Ranges, crc};
 use crate::checkpoint::{FileLookup, Survey};
 use crate::header::Format;
 use crate::human;
 use crate::model::Archives;
-use crate::source::Source;
+use crate::source::{Location, Source, SourceError};
 use crate::verdict::{Code, Finding, Status};
 
-const AT_ONCE: usize = 4;
+const AT_ONCE: usize = 16;
 
 /// For each file whose CRCs were checked, by name, the fault if there is one.
 pub type Crcs = HashMap<String, Option<Finding>>;
 
-/// Reads the archives that have no digest listed. A digest covers more, so the others are not read twice.
-pub async fn check(source: &dyn Source, survey: &Survey, archives: &Archives) -> Crcs {
+/// A file whose zip archives are to be read whole.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CrcTask {
+    pub at: Location,
+    /// A file of a distributed checkpoint holds many.
+    archives: Vec<Range<u64>>,
+}
+
+impl CrcTask {
+    /// About how many bytes it reads.
+    pub fn bytes(&self) -> u64 {
+        self.archives.iter().map(|archive| archive.end - archive.start).sum()
+    }
+
+    /// The first fault, if there is one. `advance` is told the bytes read, and stops the work by
+    /// returning `false`. An error says nothing of the file, so the task may be tried again.
+    pub async fn run(
+        &self,
+        source: &dyn Source,
+        advance: &dyn Fn(u64) -> bool,
+    ) -> Result<Option<Finding>, SourceError> {
+        for archive in &self.archives {
+            match crc::check(&Ranges::new(source, &self.at, archive.clone()), advance).await {
+                Some(fault) if fault.code == Code::UnusableInput => return Err(SourceError::other(fault.message)),
+                Some(fault) => return Ok(Some(fault)),
+                None => {}
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The name and task of each archive that has no digest listed. A digest covers more, so the
+/// others are not read twice.
+pub async fn plan(source: &dyn Source, survey: &Survey, archives: &Archives) -> Vec<(String, CrcTask)> {
     let without_digest = survey.files.iter().filter(|file| file.entry.claim.digests.is_empty());
-    let check = async |file: &FileLookup| Some((file.entry.name.clone(), check_file(source, file, archives).await?));
-    let outcomes: Vec<_> = futures::stream::iter(without_digest).map(check).buffered(AT_ONCE).collect().await;
-    outcomes.into_iter().flatten().collect()
+    let plan = async |file: &FileLookup| Some((file.entry.name.clone(), plan_file(source, file, archives).await?));
+    let tasks: Vec<_> = futures::stream::iter(without_digest).map(plan).buffered(AT_ONCE).collect().await;
+    tasks.into_iter().flatten().collect()
 }
 
 /// `None` if the file is no archive, or has a fault already.
-async fn check_file(source: &dyn Source, file: &FileLookup, archives: &Archives) -> Option<Option<Finding>> {
+async fn plan_file(source: &dyn Source, file: &FileLookup, archives: &Archives) -> Option<CrcTask> {
     let found = file.sighting.as_ref().ok()?;
     let inspection = &found.inspection;
     if !matches!(inspection.format, Format::Pytorch | Format::Zip) || Status::of(&inspection.findings) != Status::Passed
@@ -33,19 +70,14 @@ async fn check_file(source: &dyn Source, file: &FileLookup, archives: &Archives)
         return None;
     }
     let whole = 0..inspection.size?;
-    let parts = match archives.parts.get(&file.entry.name) {
-        Some(parts) => &parts[..],
+    let archives = match archives.parts.get(&file.entry.name) {
+        Some(parts) => parts.clone(),
         None if crc::is_one_archive(&file.entry.name, &Ranges::new(source, &found.at, whole.clone())).await => {
-            std::slice::from_ref(&whole)
+            vec![whole]
         }
         None => return None,
     };
-    for part in parts {
-        if let Some(fault) = crc::check(&Ranges::new(source, &found.at, part.clone())).await {
-            return Some(Some(fault));
-        }
-    }
-    (!parts.is_empty()).then_some(None)
+    (!archives.is_empty()).then(|| CrcTask { at: found.at.clone(), archives })
 }
 
 /// Says what a pass by CRCs does not prove.
