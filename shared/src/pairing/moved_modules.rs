@@ -6,8 +6,17 @@ use super::{Match, Pair, Pairing};
 use crate::ids::Side;
 use crate::model::TensorRef;
 
-/// Each earlier name, and the later one. Mixtral's blocks got theirs when its experts were fused.
-pub const MOVED: [(&str, &str); 1] = [(".block_sparse_moe.", ".mlp.")];
+/// Each earlier name, and the later one.
+pub const MOVED: [(&str, &str); 5] = [
+    // Mixtral's blocks got this name when its experts were fused.
+    (".block_sparse_moe.", ".mlp."),
+    // The first BERT checkpoints have TensorFlow's names.
+    ("LayerNorm.gamma", "LayerNorm.weight"),
+    ("LayerNorm.beta", "LayerNorm.bias"),
+    // PyTorch's weight norm, as in wav2vec 2.0.
+    (".weight_g", ".parametrizations.weight.original0"),
+    (".weight_v", ".parametrizations.weight.original1"),
+];
 
 pub fn apply(pairing: &mut Pairing) {
     for side in Side::BOTH {

@@ -260,3 +260,18 @@ fn a_config_that_cannot_be_fetched_is_not_checked() {
     };
     assert_eq!((finding.status(), finding.file.as_deref()), (Incomplete, Some("config.json")));
 }
+
+#[test]
+fn an_old_bert_equals_its_state_dict_with_a_tied_decoder() {
+    let (embedding, bias) = (|name| weight(name, &[5, 2], 1), |name| weight(name, &[5], 2));
+    let kept = [embedding("bert.embeddings.word_embeddings.weight"), bias("cls.predictions.bias")];
+    let published = [&kept[..], &[weight("bert.embeddings.LayerNorm.gamma", &[2], 3)]].concat();
+    let with_decoder = |decoder: [Tensor; 2]| {
+        let state = [&kept[..], &[weight("bert.embeddings.LayerNorm.weight", &[2], 3)], &decoder].concat();
+        Files::default().with_model("a", &state).with_model("b", &published).diff(&[]).verdict
+    };
+    let (head, head_bias) = (embedding("cls.predictions.decoder.weight"), bias("cls.predictions.decoder.bias"));
+    with_decoder([head.clone(), head_bias.clone()]).is(Passed).finds(Note, Code::Tied, "cls.predictions.bias");
+    with_decoder([weight(&head.name, &[5, 2], 4), head_bias.clone()]).is(Failed);
+    with_decoder([head, weight(&head_bias.name, &[5], 4)]).is(Failed);
+}
