@@ -22,7 +22,7 @@ pub struct Archives {
     pub placements: HashMap<String, Vec<Placement>>,
     /// Where the zip archives are in a file that holds several.
     pub parts: HashMap<String, Vec<Range<u64>>>,
-    /// Those whose codes an inspection cannot hold. They name their files.
+    /// Those whose codes an inspection cannot hold. They name their files, but for a doubt of a whole save.
     pub findings: Vec<Finding>,
     /// Tensors are not what is checked, so it is no shortfall that some cannot be listed.
     seeks_only_damage: bool,
@@ -63,8 +63,14 @@ impl Archives {
                 self.placements.insert(file.entry.name.clone(), placements);
             }
         }
-        self.findings.extend(ranks::findings(expected, survey));
+        let of_ranks = ranks::findings(expected, survey, &self);
+        self.findings.extend(of_ranks);
         self
+    }
+
+    /// Whether `finding` only says that a save may lack its last rank.
+    pub fn doubts_last_rank(&self, finding: &Finding) -> bool {
+        finding.code == Code::NotChecked && self.findings.contains(finding)
     }
 
     /// Puts what was listed in the inspection of `file`, and keeps the rest.

@@ -2,6 +2,7 @@
 
 mod archives;
 mod distributed;
+mod last_rank;
 mod placed;
 mod ranks;
 mod settings;

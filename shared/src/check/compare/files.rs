@@ -168,7 +168,12 @@ impl<'a> FileComparisons<'a> {
         let is_harmless = |finding: &Finding| side == Side::Base && finding.code == Code::QuantConfigMismatch;
         let is_damaged = own.iter().any(|finding| finding.severity == Severity::Error && !is_harmless(finding));
         let soften = |finding: Finding| {
-            let severity = if finding.severity == Severity::Error { Severity::Warning } else { finding.severity };
+            let severity = match finding.severity {
+                Severity::Error => Severity::Warning,
+                // A lost rank would show in the comparison, as weights of another shape.
+                _ if checkpoint.archives.doubts_last_rank(&finding) => Severity::Note,
+                severity => severity,
+            };
             Finding { message: format!("in the {label}, {}", finding.message), severity, ..finding }
         };
         let mut findings: Vec<Finding> = own.into_iter().map(soften).collect();
