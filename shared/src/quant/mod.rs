@@ -17,6 +17,7 @@ mod recipe;
 mod rules;
 mod smoothing;
 mod stored;
+mod strips;
 mod tile;
 mod window;
 mod zero_points;

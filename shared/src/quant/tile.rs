@@ -10,6 +10,7 @@ use bytes::Bytes;
 use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
 use multiversion::multiversion;
 
+use super::strips::Strips;
 use super::{Field, Groups, Levels, Recipe, Window};
 
 /// One value for each group that a tile touches. Those that a format lacks are empty.
@@ -43,6 +44,7 @@ pub struct Tile<'a> {
     fields: OnceCell<Vec<Field>>,
     /// The two levels in each byte of four-bit codes.
     pairs: OnceCell<Box<[[f32; 2]; 256]>>,
+    strips: Option<Strips>,
 }
 
 pub(super) fn tile_row(row: u64, height: u64, slice: u64) -> u64 {
@@ -60,7 +62,8 @@ impl<'a> Tile<'a> {
     ) -> Self {
         let table = std::array::from_fn(|code| levels.get(code).copied().unwrap_or(f32::NAN));
         let shift = recipe.layout.columns.start(window.columns.start).wrapping_sub(first_byte * 8);
-        Self { recipe, window, bytes, table, operands, shift, fields: OnceCell::new(), pairs: OnceCell::new() }
+        let strips = Strips::of(&recipe.layout, &recipe.levels, &window.columns);
+        Self { recipe, window, bytes, table, operands, shift, fields: OnceCell::new(), pairs: OnceCell::new(), strips }
     }
 
     /// Values that were gathered into `bytes`, row by row. The recipe's rows are as long as the window's.
@@ -211,6 +214,9 @@ impl<'a> Tile<'a> {
     fn unpack(&self, row: u64, levels: &mut [f32]) {
         let (layout, address) = (&self.recipe.layout, self.row_address(row));
         let bytes = &self.bytes[address as usize / 8..];
+        if let Some(strips) = self.strips.as_ref().filter(|_| address.is_multiple_of(8)) {
+            return strips.unpack(bytes, &self.table, levels);
+        }
         match (layout.bits, &self.recipe.levels) {
             _ if !layout.is_linear() || !address.is_multiple_of(8) => {}
             (4, _) if levels.len().is_multiple_of(2) => {
