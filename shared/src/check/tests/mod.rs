@@ -6,6 +6,7 @@ mod diff;
 mod distributed;
 mod formats;
 mod gguf;
+mod large_zip;
 mod merge;
 mod merge_rounding;
 mod mutations;
