@@ -6,6 +6,7 @@ mod last_rank;
 mod placed;
 mod ranks;
 mod settings;
+mod stand_ins;
 mod tensor;
 mod ties;
 mod unread;
@@ -20,6 +21,7 @@ pub(crate) use tensor::TensorRef;
 pub(crate) use ties::{Tie, Ties, is_embedding, is_head};
 pub(crate) use unread::UnreadFile;
 
+use self::stand_ins::StandIns;
 use crate::checkpoint::{Content, ExpectedFiles, FileLookup, Input, Model, PathMapping, Scope, Survey, unsharded};
 use crate::ids::{Side, TensorId};
 use crate::order::Order;
@@ -83,21 +85,25 @@ impl Checkpoint {
         let mut survey = Survey::run(source, &expected, Scope::Weights, progress).await;
         let archives = Archives::read(source, &expected, &mut survey).await;
 
-        let (mut made, mut views_by_model) = (Vec::new(), Vec::new());
+        let (mut made, mut views_by_model, mut stand_ins) = (Vec::new(), Vec::new(), Vec::new());
         for (_, files) in survey.by_model(&expected) {
             let is_whole = expected.content != Content::Weights && files.iter().all(|file| file.header().is_some());
-            let placed = placed::weights(&files, &archives, is_whole);
+            let mut placed = placed::weights(&files, &archives, is_whole);
+            stand_ins.push(StandIns::take(&files, &mut placed));
             made.push(placed.weights);
             views_by_model.push(placed.views);
         }
-        let (weights, beside) = Weights::read_beside(source, &expected, &survey, made).await;
+        let disguised = stand_ins::disguise(&survey, &stand_ins);
+        let (weights, beside) = Weights::read_beside(source, &expected, &disguised, made).await;
         let (mut views, mut quantization) = (HashMap::default(), Vec::new());
         for (((prefix, _), mut own), beside) in weights.models.iter().zip(views_by_model).zip(beside) {
             own.extend(beside.rotated.into_iter().map(|it| (it.name, TensorView::of_rotated(it.recipe, it.length))));
             quantization.push(beside.config);
             views.extend(own.into_iter().map(|(name, view)| (format!("{prefix}{name}"), view)));
         }
-        Self { expected, survey, weights, archives, quantization, views }
+        let mut checkpoint = Self { expected, survey, weights, archives, quantization, views };
+        stand_ins::resolve(&mut checkpoint, &stand_ins);
+        checkpoint
     }
 
     /// One whose weights have values only where they have recipes.

@@ -10,7 +10,7 @@ use crate::checkpoint::{FileLookup, Found};
 use crate::dtype::DType;
 use crate::finding::{Code, Finding};
 use crate::header::{Header, Tensor};
-use crate::quant::{ByteRange, Codebook, Layout, Recipe, Values, Weight, matrix, names_codes};
+use crate::quant::{ByteRange, Codebook, Layout, Recipe, Values, Weight, matrix};
 use crate::source::Location;
 use crate::tensor::TensorView;
 
@@ -86,10 +86,7 @@ fn weight(pieces: &[Piece], is_whole: bool) -> (Weight, Option<TensorView>) {
     let (first, shape) = (&pieces[0], whole_shape(pieces));
     let view = view(pieces, &shape, is_whole);
     let values = match &view {
-        // No bytes are given, since equal ones would not mean equal values.
-        Ok(_) => {
-            Values::Opaque(first.bytes(0, 0), "it is strided, deflated or in chunks, so it has no recipe".to_owned())
-        }
+        Ok(_) => without_recipe(first.bytes(0, 0)),
         Err(fault) => Values::Broken(fault.clone()),
     };
     let elements = shape.iter().try_fold(1u64, |product, &size| product.checked_mul(size));
@@ -110,8 +107,13 @@ fn weight(pieces: &[Piece], is_whole: bool) -> (Weight, Option<TensorView>) {
     (weight, view.ok())
 }
 
+/// The values of a weight that has a view instead. It gives `no_bytes`, since equal ones would not mean equal values.
+pub fn without_recipe(no_bytes: ByteRange) -> Values {
+    Values::Opaque(no_bytes, "it is strided, deflated or in chunks, so it has no recipe".to_owned())
+}
+
 /// A reason that leaves a weight not checked, and is no fault of its own.
-fn not_read(why: impl Into<String>) -> Box<Finding> {
+pub fn not_read(why: impl Into<String>) -> Box<Finding> {
     Finding::note(Code::UnusableInput, why).into()
 }
 
@@ -124,11 +126,6 @@ fn view(pieces: &[Piece], shape: &[u64], is_whole: bool) -> Result<TensorView, B
     }
     if !is_whole && pieces[0].lacks_whole_shape() {
         return Err(not_read(CHUNKS_UNREAD));
-    }
-    let (name, dtype) = (&pieces[0].tensor.name, DType::named(&pieces[0].tensor.dtype));
-    let role = name.rsplit('.').next().unwrap_or_default();
-    if dtype.may_hold_codes() && shape.len() > 1 && names_codes(role) {
-        return Err(not_read("quantized weights are not decoded when they are strided, deflated or in chunks"));
     }
     if let [(_, only)] = &parts[..]
         && only.shape() == shape

@@ -32,7 +32,7 @@ pub use config::{CONFIG_FILES, config_files};
 pub(crate) use fetch::tile_elements_in;
 pub use fetch::{Fetcher, group_window, tile_elements};
 pub use formats::is_activation_scale;
-pub(crate) use formats::{has_merged_global_scale, names_codes};
+pub(crate) use formats::has_merged_global_scale;
 pub use levels::Levels;
 pub(crate) use levels::power_of_two;
 pub(crate) use patterns::{ModuleList, Syntax};

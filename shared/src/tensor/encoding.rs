@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::assembled::AssembledMatrix;
 use super::blocks::BlockMatrix;
 use super::rotated::RotatedMatrix;
 use crate::quant::{ByteRange, Fetcher, LONGEST_READ, Recipe, Tile, Window};
@@ -17,6 +18,7 @@ pub enum Encoding {
     },
     Blocks(BlockMatrix),
     Rotated(RotatedMatrix),
+    Assembled(AssembledMatrix),
 }
 
 impl Encoding {
@@ -24,6 +26,7 @@ impl Encoding {
     pub fn recipe(&self) -> Option<&Recipe> {
         match self {
             Self::Recipe(recipe) | Self::Deflated { recipe, .. } => Some(recipe),
+            Self::Assembled(matrix) => matrix.encoding.recipe(),
             Self::Blocks(_) | Self::Rotated(_) => None,
         }
     }
@@ -33,6 +36,7 @@ impl Encoding {
         match self {
             Self::Recipe(recipe) => recipe.byte_ranges(),
             Self::Deflated { member, .. } => vec![member],
+            Self::Assembled(matrix) => matrix.byte_ranges(),
             Self::Blocks(blocks) => vec![&blocks.bytes],
             Self::Rotated(rotated) => rotated.recipe.byte_ranges(),
         }
@@ -42,6 +46,7 @@ impl Encoding {
     pub fn bytes_in(&self, window: &Window) -> u64 {
         match self {
             Self::Recipe(recipe) | Self::Deflated { recipe, .. } => recipe.bytes_in(window),
+            Self::Assembled(matrix) => matrix.encoding.bytes_in(window),
             Self::Blocks(blocks) => blocks.bytes_in(window),
             Self::Rotated(rotated) => rotated.recipe.bytes_in(window),
         }
@@ -51,6 +56,7 @@ impl Encoding {
     pub fn is_one_read(&self, window: &Window) -> bool {
         match self {
             Self::Recipe(recipe) | Self::Deflated { recipe, .. } => recipe.is_one_read(window),
+            Self::Assembled(matrix) => matrix.encoding.is_one_read(window),
             Self::Blocks(blocks) => {
                 let cover = blocks.cover(window);
                 cover.end - cover.start <= LONGEST_READ
@@ -59,8 +65,19 @@ impl Encoding {
         }
     }
 
+    /// Whether it can only be read front to back.
+    pub fn is_sequential(&self) -> bool {
+        match self {
+            Self::Assembled(matrix) => matrix.stand_ins.iter().any(|stand_in| stand_in.view.is_sequential()),
+            _ => matches!(self, Self::Deflated { .. }),
+        }
+    }
+
     /// The values of a `window` that is one read, row by row.
     pub async fn values(&self, fetcher: &mut Fetcher<'_>, window: &Window) -> Result<Vec<f32>, SourceError> {
+        if let Self::Assembled(matrix) = self {
+            return matrix.values(fetcher, window).await;
+        }
         if let Self::Blocks(blocks) = self {
             return blocks.values(fetcher, window).await;
         }
@@ -82,7 +99,9 @@ impl Encoding {
         match self {
             Self::Recipe(recipe) => fetcher.tile(recipe, window.clone()).await,
             Self::Deflated { member, recipe } => fetcher.inflated_tile(member, recipe, window.clone()).await,
-            Self::Blocks(_) | Self::Rotated(_) => Err(SourceError::other("its values have no codes of their own")),
+            Self::Blocks(_) | Self::Rotated(_) | Self::Assembled(_) => {
+                Err(SourceError::other("its values have no codes of their own"))
+            }
         }
     }
 }

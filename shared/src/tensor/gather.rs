@@ -57,7 +57,7 @@ impl Gathering {
         shape: &[u64],
         window: &Window,
     ) -> Result<Gathered, SourceError> {
-        let pieces: Vec<Piece> = chunks.iter().flat_map(|chunk| pieces(chunk, shape, window)).collect();
+        let pieces = pieces_of(chunks, shape, window);
         let dense = |bytes: Vec<u8>, levels: &Levels, bits: u8| Gathered {
             bytes: bytes.into(),
             layout: Layout::in_rows(bits, window.width() * u64::from(bits)),
@@ -70,11 +70,38 @@ impl Gathering {
                 let layout = Layout::in_rows(*bits, tile.recipe.layout.rows.stride);
                 Gathered { bytes: tile.bytes, layout, levels: levels.clone() }
             }
-            (Self::Bytes { levels, bits: 16 }, _) => dense(bytes::<2>(fetcher, &pieces, window).await?, levels, 16),
-            (Self::Bytes { levels, .. }, _) => dense(bytes::<4>(fetcher, &pieces, window).await?, levels, 32),
+            (Self::Bytes { levels, bits }, _) => {
+                dense(stored_bytes(fetcher, &pieces, window, u64::from(bits / 8)).await?, levels, *bits)
+            }
             (Self::Codes { levels, bits }, _) => dense(codes(fetcher, &pieces, window, *bits).await?, levels, *bits),
             (Self::Values, _) => dense(values(fetcher, &pieces, window).await?, &Levels::F32, 32),
         })
+    }
+}
+
+pub fn pieces_of<'a>(chunks: &'a [Chunk], shape: &[u64], window: &Window) -> Vec<Piece<'a>> {
+    chunks.iter().flat_map(|chunk| pieces(chunk, shape, window)).collect()
+}
+
+/// The elements of `window` as they are stored, for `pieces` of plain matrices that lie in rows.
+pub async fn stored_bytes(
+    fetcher: &mut Fetcher<'_>,
+    pieces: &[Piece<'_>],
+    window: &Window,
+    element_bytes: u64,
+) -> Result<Vec<u8>, SourceError> {
+    if pieces
+        .iter()
+        .filter_map(|piece| piece.chunk.encoding.recipe())
+        .any(|it| u64::from(it.layout.bits) != 8 * element_bytes)
+    {
+        return Err(SourceError::other("its chunks differ in dtype"));
+    }
+    match element_bytes {
+        1 => bytes::<1>(fetcher, pieces, window).await,
+        2 => bytes::<2>(fetcher, pieces, window).await,
+        4 => bytes::<4>(fetcher, pieces, window).await,
+        _ => bytes::<8>(fetcher, pieces, window).await,
     }
 }
 

@@ -5,6 +5,7 @@
 //! describes. A [`Step`] slices, transposes or permutes it without reading anything. Scan, diff,
 //! merge and preview all read a view a window at a time, so memory never grows with the tensor.
 
+mod assembled;
 mod blocks;
 mod chunk;
 mod encoding;
@@ -20,9 +21,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use assembled::StandIn;
 pub use reader::{ViewReader, common_tiles};
 pub use step::Step;
 
+use self::assembled::AssembledMatrix;
 use self::blocks::BlockMatrix;
 use self::chunk::{Chunk, Offset};
 use self::encoding::Encoding;
@@ -98,6 +101,16 @@ impl TensorView {
         Ok(Self::new(self.shape().to_vec(), Content::Gathered(chunks)))
     }
 
+    /// The same tensor, where some of the byte ranges that it draws on are the places of `stand_ins`.
+    pub(crate) fn drawing_on(&self, stand_ins: &[StandIn]) -> Self {
+        let assembled = |chunk: Chunk| {
+            let matrix =
+                AssembledMatrix { encoding: Box::new((*chunk.encoding).clone()), stand_ins: stand_ins.to_vec() };
+            Chunk { encoding: Arc::new(Encoding::Assembled(matrix)), ..chunk }
+        };
+        Self::new(self.shape().to_vec(), Content::Gathered(self.chunks().into_iter().map(assembled).collect()))
+    }
+
     /// A tensor within `storage`, which is one row of values. Its first element is at `offset`, and
     /// a step along each axis moves by that axis's stride. All are counted in elements.
     pub fn strided(storage: Recipe, offset: u64, shape: &[u64], strides: &[u64]) -> Result<Self, ViewError> {
@@ -171,8 +184,7 @@ impl TensorView {
 
     /// Whether it can only be read front to back, so that sharing it out would repeat work.
     pub fn is_sequential(&self) -> bool {
-        let is_deflated = |chunk: &Chunk| matches!(*chunk.encoding, Encoding::Deflated { .. });
-        matches!(&self.0.content, Content::Gathered(chunks) if chunks.iter().any(is_deflated))
+        matches!(&self.0.content, Content::Gathered(chunks) if chunks.iter().any(|chunk| chunk.encoding.is_sequential()))
     }
 
     /// The files that its values and their scales are in, each once.

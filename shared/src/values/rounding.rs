@@ -1,7 +1,8 @@
 //! How far a quantized weight may be from its source. `docs/comparing.md` has the rule and its calibration.
 
 use super::{Comparison, Difference};
-use crate::quant::{Groups, Levels, Recipe, Weight};
+use crate::model::TensorRef;
+use crate::quant::{Groups, Levels, Recipe};
 
 /// A format may be this many times worse than on Gaussian weights. Real weights have heavier tails,
 /// and GPTQ or an importance matrix trade error in the weights for less in the outputs.
@@ -23,14 +24,15 @@ pub struct ErrorBound(pub f64);
 
 impl ErrorBound {
     /// `None` for a plain float of 16 bits or more, or a plain integer: those must match value by value.
-    pub fn of(weight: &Weight) -> Option<Self> {
-        let usual = match weight.recipe() {
-            Ok(recipe) => usual_error(recipe)?,
+    pub fn of(weight: &TensorRef) -> Option<Self> {
+        let view = weight.view().ok();
+        let usual = match view.as_ref().and_then(|view| view.recipes().first().copied()) {
+            Some(recipe) => usual_error(recipe)?,
             // A rotated weight has no recipe, and one scale for a whole row or more.
-            Err(_) if !weight.stored.is_empty() => gaussian_error(weight.bits_per_weight()? as u8) * COARSE_MARGIN,
+            None if !weight.stored.is_empty() => gaussian_error(weight.bits_per_weight()? as u8) * COARSE_MARGIN,
             // A block type without a recipe is known by its size alone.
-            Err(_) if weight.is_quantized() => gaussian_error(weight.bits_per_weight()? as u8),
-            Err(_) => return None,
+            None if weight.is_quantized() => gaussian_error(weight.bits_per_weight()? as u8),
+            None => return None,
         };
         Some(Self((MARGIN * usual).min(LARGEST_ERROR)))
     }
