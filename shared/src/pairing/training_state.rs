@@ -28,12 +28,46 @@ const MODELS: [&str; 10] = [
 const STATE: [&str; 9] =
     ["optim", "lr_scheduler", "scheduler", "scaler", "amp_scaler", "rng", "callbacks", "loops", "dataloader"];
 
-fn part_of<'a>(tensor: &TensorRef<'a>) -> &'a str {
-    tensor.name().split('.').next().unwrap_or_default()
+/// The whole names of other such parts. They are seldom tensors, but may be.
+const PROGRESS: [&str; 8] =
+    ["step", "global_step", "iteration", "epoch", "loss", "val_loss", "best_loss", "train_state"];
+
+/// The segment of the tensor's name that follows `wrapper`.
+fn part_of<'a>(tensor: &TensorRef<'a>, wrapper: &str) -> &'a str {
+    tensor.name().strip_prefix(wrapper).and_then(|rest| rest.split('.').next()).unwrap_or_default()
 }
 
 fn is_state(part: &str) -> bool {
-    STATE.iter().any(|start| part.starts_with(start))
+    STATE.iter().any(|start| part.starts_with(start)) || PROGRESS.contains(&part) || part.contains("rng_state")
+}
+
+/// How one side is divided.
+struct Parts<'a> {
+    /// What the names of all parts follow, such as the `app.` of PyTorch's recipe for distributed checkpoints.
+    wrapper: String,
+    names: IndexSet<&'a str>,
+}
+
+impl<'a> Parts<'a> {
+    /// There are none unless `side` is in a format in which trainers nest their state.
+    fn of(pairing: &Pairing<'a>, side: Side) -> Self {
+        let within = |wrapper: String| {
+            let tensors = pairing.checkpoint(side).tensors(side).filter(is_saved_by_trainer);
+            Self { names: tensors.map(|tensor| part_of(&tensor, &wrapper)).collect(), wrapper }
+        };
+        let outer = within(String::new());
+        let only = outer.names.first().filter(|_| outer.names.len() == 1);
+        only.map(|only| within(format!("{only}."))).filter(Self::has_optimizer).unwrap_or(outer)
+    }
+
+    fn has_optimizer(&self) -> bool {
+        self.names.iter().any(|part| part.starts_with("optim"))
+    }
+
+    fn is_training_checkpoint(&self) -> bool {
+        self.names.iter().any(|part| is_state(part))
+            || self.names.iter().filter(|part| MODELS.contains(part)).count() > 1
+    }
 }
 
 pub fn apply(pairing: &mut Pairing) {
@@ -44,9 +78,9 @@ pub fn apply(pairing: &mut Pairing) {
 }
 
 fn keep_chosen_part(pairing: &mut Pairing, part: &str) {
-    let prefix = format!("{}.", part.trim_end_matches('.'));
-    let mut is_found = false;
-    for side in Side::BOTH {
+    let (sides, mut is_found) = (Side::BOTH.map(|side| Parts::of(pairing, side)), false);
+    for (side, Parts { wrapper, .. }) in Side::BOTH.into_iter().zip(&sides) {
+        let prefix = format!("{wrapper}{}.", part.strip_prefix(wrapper.as_str()).unwrap_or(part).trim_end_matches('.'));
         let (inside, outside): (Vec<_>, Vec<_>) =
             pairing.unpaired(side).into_iter().partition(|tensor| tensor.name().starts_with(&prefix));
         // An export's own names may start with `model.` too.
@@ -56,7 +90,7 @@ fn keep_chosen_part(pairing: &mut Pairing, part: &str) {
         }
     }
     if !is_found {
-        let parts: Vec<&str> = Side::BOTH.into_iter().flat_map(|side| parts(pairing, side)).collect();
+        let parts: Vec<&str> = sides.iter().flat_map(|side| &side.names).copied().collect();
         let known = if parts.is_empty() {
             "neither is a training checkpoint".to_owned()
         } else {
@@ -68,27 +102,25 @@ fn keep_chosen_part(pairing: &mut Pairing, part: &str) {
 
 fn keep_model(pairing: &mut Pairing, side: Side) {
     // Two training checkpoints are compared whole.
-    let opposite = parts(pairing, side.opposite());
-    if opposite.iter().any(|part| is_state(part)) || opposite.iter().filter(|part| MODELS.contains(part)).count() > 1 {
+    if Parts::of(pairing, side.opposite()).is_training_checkpoint() {
         return;
     }
-    let own = parts(pairing, side);
-    let Some(model) = MODELS.into_iter().find(|model| own.contains(model)) else { return };
+    let own = Parts::of(pairing, side);
+    let model = MODELS.into_iter().find(|model| own.names.contains(model));
+    let reason = match model {
+        Some(model) => {
+            format!("of this training checkpoint only \"{}{model}\" is compared; --part chooses another", own.wrapper)
+        }
+        // Some trainers put the model's own names beside the optimizer.
+        None if own.has_optimizer() => "of this training checkpoint only the model is compared".to_owned(),
+        None => return,
+    };
     let is_other_part = |tensor: &TensorRef| {
-        let part = part_of(tensor);
-        is_saved_by_trainer(tensor) && part != model && (is_state(part) || MODELS.contains(&part))
+        let part = part_of(tensor, &own.wrapper);
+        is_saved_by_trainer(tensor) && Some(part) != model && (is_state(part) || MODELS.contains(&part))
     };
     let others = pairing.unpaired(side).into_iter().filter(is_other_part).collect();
-    exclude(
-        pairing,
-        others,
-        &format!("of this training checkpoint only {model:?} is compared; --part chooses another"),
-    );
-}
-
-/// The first segments of the names on `side`, if it is in a format in which trainers nest their state.
-fn parts<'a>(pairing: &Pairing<'a>, side: Side) -> IndexSet<&'a str> {
-    pairing.checkpoint(side).tensors(side).filter(is_saved_by_trainer).map(|tensor| part_of(&tensor)).collect()
+    exclude(pairing, others, &reason);
 }
 
 fn is_saved_by_trainer(tensor: &TensorRef) -> bool {

@@ -1,5 +1,6 @@
 use safetensors::Dtype;
 
+use super::pytorch_files::state_dict;
 use super::support::*;
 use crate::report::{Cause, Report};
 use crate::request::PairingOptions;
@@ -221,4 +222,24 @@ fn what_the_user_ignores_and_renames_is_listed() {
         .check_conversion_with(PairingOptions { ignore: vec!["**".to_owned()], ..Default::default() })
         .verdict
         .is(Incomplete);
+}
+
+#[test]
+fn only_the_model_of_a_training_checkpoint_is_compared_however_that_nests_it() {
+    let named =
+        |prefix: &str, seed: u64| [0, 1].map(|n| plain(&format!("{prefix}layers.{n}.up"), &matrix(seed + n))).concat();
+    let check = |saved: &[Vec<Tensor>], part: Option<&str>| {
+        let files =
+            Files::default().with("a/last.pt", state_dict(&saved.concat(), false)).with_model("b", &named("", 1));
+        files.check_conversion_with(PairingOptions { part: part.map(str::to_owned), ..Default::default() }).verdict
+    };
+    let loose = |name: &str| vec![floats(name, &[1], &[1.5])];
+    check(&[named("model.", 1), named("optimizer.state.", 5), loose("loss"), loose("cuda_rng_state")], None).is(Passed);
+    check(&[named("", 1), named("optimizer.state.", 5), loose("train_state.step")], None).is(Passed);
+    check(&[named("", 1), named("optimizer.state.", 5), loose("logit_scale")], None).is(Failed);
+
+    let wrapped = [named("app.model.", 3), named("app.ema.", 1), named("app.optim.state.", 5)];
+    check(&wrapped, None).is(Failed).finds(Note, Code::NotChecked, r#"only "app.model" is compared"#);
+    check(&wrapped, Some("ema")).is(Passed);
+    check(&wrapped, Some("app.ema")).is(Passed);
 }
