@@ -28,7 +28,7 @@ fn is_unused(tensor: TensorRef) -> bool {
         // The causal mask of GPT-2 and its kin, and the constant that it was filled with.
         ["bias" | "causal_mask", "attn" | "attention" | "crossattention", ..] => is_square_mask,
         ["masked_bias", "attn" | "attention" | "crossattention", ..] => tensor.parameters == Some(1),
-        ["inv_freq", "rotary_emb", ..] => tensor.shape.len() == 1,
+        ["inv_freq" | "original_inv_freq", "rotary_emb", ..] => tensor.shape.len() == 1,
         ["position_ids", ..] => is_integer && matches!(tensor.shape[..], [_] | [1, _]),
         // T5 has a position bias only in self-attention, but its first checkpoints hold one more.
         ["weight", "relative_attention_bias", "EncDecAttention", "1", "layer", "0", "block", "decoder", ..] => true,

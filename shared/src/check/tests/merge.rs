@@ -56,6 +56,7 @@ fn a_merge_may_drop_unused_buffers_but_no_weight_of_a_like_name() {
         weight("h.0.attn.bias", &[1, 1, 4, 4], 2),
         weight("h.0.attn.masked_bias", &[], 3),
         weight("layers.0.self_attn.rotary_emb.inv_freq", &[4], 4),
+        weight("rotary_emb.original_inv_freq", &[4], 4),
         bytes("embeddings.position_ids", Dtype::I64, &[1, 2], &[0; 16]),
         weight("decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight", &[4, 2], 5),
     ];
