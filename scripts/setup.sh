@@ -82,6 +82,12 @@ need_semver_checks() {
     CARGO_PROFILE_DEV_DEBUG=0 cargo install --debug --force --root "$tools" --version "$version" cargo-semver-checks
 }
 
+# Its programs go last on the PATH, as conda-forge puts many others beside them.
+need_llama_cpp() {
+    PATH=$PATH:$tools/llama/bin
+    has llama-quantize || install_from_conda "$tools/llama" 'llama.cpp=*=cpu*'
+}
+
 # Python packages, in an environment of the project's own, which goes on the PATH.
 need_python() {
     if [ ! -x "$tools/python/bin/pip" ]; then

@@ -30,8 +30,7 @@ impl ErrorBound {
             Some(recipe) => usual_error(recipe)?,
             // A rotated weight has no recipe, and one scale for a whole row or more.
             None if !weight.stored.is_empty() => gaussian_error(weight.bits_per_weight()? as u8) * COARSE_MARGIN,
-            // A block type without a recipe is known by its size alone.
-            None if weight.is_quantized() => gaussian_error(weight.bits_per_weight()? as u8),
+            None if weight.is_quantized() => grid_error(weight.bits_per_weight()? as u8),
             None => return None,
         };
         Some(Self((MARGIN * usual).min(LARGEST_ERROR)))
@@ -73,6 +72,16 @@ fn usual_error(recipe: &Recipe) -> Option<f64> {
         Groups::Indexed(_) => recipe.size[1] / recipe.scaling.as_ref()?.scale.size[1].max(1),
     };
     Some(gaussian_error(recipe.layout.bits) * if group > FINE_GROUP { COARSE_MARGIN } else { 1.0 })
+}
+
+/// A block type without a recipe is known by its size alone.
+fn grid_error(bits: u8) -> f64 {
+    match bits {
+        // That of IQ2_XXS on trained weights. It puts the IQ2 types among the coarsest, as their
+        // importance matrix gives up most of some sound rows.
+        2 => 0.36,
+        _ => gaussian_error(bits),
+    }
 }
 
 /// The relative error of the usual formats with integer codes of `bits` bits, on Gaussian weights.

@@ -2,8 +2,10 @@ use safetensors::Dtype;
 
 use super::pytorch_files::state_dict;
 use super::support::*;
+use crate::ids::Side;
 use crate::report::{Cause, Report};
 use crate::request::PairingOptions;
+use crate::values::{Comparison, Difference, ErrorBound};
 use crate::verdict::Code;
 use crate::verdict::Severity::{Error, Note, Warning};
 use crate::verdict::Status::{Failed, Incomplete, Passed};
@@ -242,4 +244,17 @@ fn only_the_model_of_a_training_checkpoint_is_compared_however_that_nests_it() {
     check(&wrapped, None).is(Failed).finds(Note, Code::NotChecked, r#"only "app.model" is compared"#);
     check(&wrapped, Some("ema")).is(Passed);
     check(&wrapped, Some("app.ema")).is(Passed);
+}
+
+#[test]
+fn iq2_may_give_up_a_row_as_it_does_in_gpt2_but_iq3_may_not() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/quant/gguf_grids/model.gguf");
+    let checkpoint = Files::default().with("m.gguf", std::fs::read(path).unwrap()).open("m.gguf");
+    let sums =
+        Difference { elements: 1, base_squares: 1.0, other_squares: 1.0, gap_squares: 0.18, ..Default::default() };
+    let found = Comparison { difference: sums, ruined_mean_square: 2.0, ..Default::default() };
+    for (format, is_admitted) in [("IQ2_XXS", true), ("IQ2_XS", true), ("IQ2_S", true), ("IQ3_XXS", false)] {
+        let weight = checkpoint.tensors(Side::Other).find(|weight| weight.format == format).unwrap();
+        assert_eq!(ErrorBound::of(&weight).unwrap().admits(&found), is_admitted, "{format}");
+    }
 }
