@@ -31,7 +31,6 @@ pub enum Code {
     WrongFormat,
     Truncated,
     TrailingBytes,
-    #[serde(alias = "header-too-large")]
     InvalidHeader,
     IndexMissingTensor,
     IndexUnlistedTensor,
@@ -63,7 +62,7 @@ pub enum Code {
     AllZero,
     ZeroScale,
     ActivationScale,
-    #[serde(alias = "implausible-values", alias = "repeated-values")]
+    #[serde(alias = "implausible-values")]
     Outlier,
     TensorAdded,
     TensorRemoved,

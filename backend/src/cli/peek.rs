@@ -4,10 +4,10 @@ use anyhow::Result;
 use shardlens_shared::api::Progress;
 use shardlens_shared::catalog::{Contents, FileRow, Filter, Item, Listing, LongArrays, MetadataEntry, family_table};
 use shardlens_shared::check::PeekCheck;
-use shardlens_shared::checkpoint::{ExpectedFiles, FileLookup};
+use shardlens_shared::checkpoint::FileLookup;
 use shardlens_shared::human;
 use shardlens_shared::model::Checkpoint;
-use shardlens_shared::profile::{Configs, ModelProfile, Totals};
+use shardlens_shared::profile::{ModelProfile, Totals};
 use shardlens_shared::share::{Bundle, Check};
 use shardlens_shared::source::{Location, Source};
 use shardlens_shared::table::{Cell, Table};
@@ -80,16 +80,7 @@ impl Peek {
         let Self { source, places, selection, metadata, strictness, sharing } = self;
         let (engine, mut meter) = (super::engine()?, Meter::new());
         let progress = move |_: &FileLookup, done, total| meter.show(&Progress::of_headers(done, total));
-        let expected = ExpectedFiles::open(engine.source(), &input::read(source)?, &places.into()).await?;
-        let read_configs = async {
-            if out.is_json && metadata.is_none() {
-                Configs::default()
-            } else {
-                Configs::read(engine.source(), &expected).await
-            }
-        };
-        let (checkpoint, configs) =
-            futures::join!(Checkpoint::of(engine.source(), expected.clone(), progress), read_configs);
+        let checkpoint = Checkpoint::open(engine.source(), &input::read(source)?, &places.into(), progress).await?;
         let mut report = PeekCheck::new(&checkpoint);
         if strictness.strict {
             report.verdict.strict();
@@ -98,7 +89,7 @@ impl Peek {
         let (addresses, failures) = sharing.share(|| selection.every_tensor(&checkpoint), bundle).await;
         report.verdict.add(failures.into_iter().map(Into::into));
         let metadata = match metadata {
-            Some(words) => Some(whole_metadata(engine.source(), &checkpoint, &configs, &words).await?),
+            Some(words) => Some(whole_metadata(engine.source(), &checkpoint, &words).await?),
             None => None,
         };
         if out.is_json {
@@ -107,7 +98,7 @@ impl Peek {
             out.line(report.source);
             match metadata {
                 Some(entries) => print_whole_metadata(out, &entries),
-                None => print_model(out, &checkpoint, &configs, &selection, &FileRow::all(&report)),
+                None => print_model(out, &checkpoint, &selection, &FileRow::all(&report)),
             }
             out.conclusion(&report.verdict, &report.summary());
             addresses.print(out);
@@ -172,8 +163,8 @@ impl Selection {
     }
 }
 
-fn print_model(out: &mut Output, checkpoint: &Checkpoint, configs: &Configs, selection: &Selection, files: &[FileRow]) {
-    let models = ModelProfile::all(checkpoint, configs);
+fn print_model(out: &mut Output, checkpoint: &Checkpoint, selection: &Selection, files: &[FileRow]) {
+    let models = ModelProfile::all(checkpoint);
     if let Some(main) = models.first() {
         let summary = main.summary();
         let width = summary.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0).min(30);
@@ -188,7 +179,7 @@ fn print_model(out: &mut Output, checkpoint: &Checkpoint, configs: &Configs, sel
     out.table(&Totals::of(&Vec::from_iter(&checkpoint.survey.files), &checkpoint.weights.all).format_table());
     selection.print(out, checkpoint);
 
-    let metadata = MetadataEntry::all(&checkpoint.survey, &Configs::default());
+    let metadata = MetadataEntry::of_headers(&checkpoint.survey);
     let is_cut = |entry: &MetadataEntry| entry.cut_from.is_some() || entry.value.chars().nth(LONGEST_VALUE).is_some();
     let cells =
         |entry: &MetadataEntry| [Cell::of_name(&entry.name), Cell::of_text(human::clip(&entry.value, LONGEST_VALUE))];
@@ -213,11 +204,10 @@ fn print_start(out: &mut Output, mut table: Table, advice: &str) {
 async fn whole_metadata(
     source: &dyn Source,
     checkpoint: &Checkpoint,
-    configs: &Configs,
     words: &str,
 ) -> Result<Vec<MetadataEntry>> {
     let filter = Filter::new(words);
-    let mut entries = MetadataEntry::all(&checkpoint.survey, configs);
+    let mut entries = MetadataEntry::all(checkpoint);
     entries.retain(|entry| filter.matches(&entry.name, ""));
     let arrays = LongArrays::read(source, &checkpoint.survey, &entries).await?;
     for entry in &mut entries {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Item, Listing, LongArrays, MetadataEntry, family_table};
 use crate::check::PeekCheck;
 use crate::model::Checkpoint;
-use crate::profile::{Configs, FormatShare, ModelProfile, Totals};
+use crate::profile::{FormatShare, ModelProfile, Totals};
 use crate::report::FileResult;
 use crate::source::Source;
 use crate::table::{Cell, Table};
@@ -36,19 +36,18 @@ pub struct FileRow {
 }
 
 impl Contents {
-    /// Reads the configs of `checkpoint`, and nothing else. `peek` is the check of its headers.
+    /// `peek` is the check of its headers. Nothing is read; `source` only lets a page draw between the steps.
     pub async fn read(source: &dyn Source, checkpoint: &Checkpoint, peek: &PeekCheck<'_>) -> Self {
-        let Checkpoint { expected, survey, weights, .. } = checkpoint;
-        let configs = Configs::read(source, expected).await;
+        let Checkpoint { survey, weights, .. } = checkpoint;
         let stored = Listing::of_stored_tensors(checkpoint);
         source.yield_now().await;
         let logical = checkpoint.has_composed_weights().then(|| Listing::logical(&weights.all));
         source.yield_now().await;
         Self {
-            models: ModelProfile::all(checkpoint, &configs),
+            models: ModelProfile::all(checkpoint),
             totals: Totals::of(&Vec::from_iter(&survey.files), &weights.all),
             files: FileRow::all(peek),
-            metadata: MetadataEntry::all(survey, &configs),
+            metadata: MetadataEntry::all(checkpoint),
             stored,
             logical,
         }

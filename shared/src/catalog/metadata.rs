@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::checkpoint::Survey;
 use crate::header::{self, Format};
-use crate::profile::Configs;
+use crate::model::Checkpoint;
 use crate::source::{Source, SourceError};
 use crate::table::{Cell, Table};
 
@@ -24,8 +24,17 @@ pub struct MetadataEntry {
 }
 
 impl MetadataEntry {
-    /// The entries of all headers, then of the configs. What several shards repeat is listed once.
-    pub fn all(survey: &Survey, configs: &Configs) -> Vec<Self> {
+    /// The entries of all headers, then of the configs.
+    pub fn all(checkpoint: &Checkpoint) -> Vec<Self> {
+        let mut entries = Self::of_headers(&checkpoint.survey);
+        for (origin, settings) in checkpoint.configs.readable() {
+            flatten(origin, "", settings, &mut entries);
+        }
+        entries
+    }
+
+    /// What several shards repeat is listed once.
+    pub fn of_headers(survey: &Survey) -> Vec<Self> {
         let mut of_headers: IndexMap<&(String, String), Self> = IndexMap::new();
         for file in &survey.files {
             let is_gguf = file.inspection().is_some_and(|inspection| inspection.format == Format::Gguf);
@@ -36,11 +45,7 @@ impl MetadataEntry {
                 });
             }
         }
-        let mut entries: Vec<Self> = of_headers.into_values().collect();
-        for (origin, config) in configs.iter() {
-            flatten(origin, "", config, &mut entries);
-        }
-        entries
+        of_headers.into_values().collect()
     }
 
     fn new(origin: &str, name: &str, value: String) -> Self {

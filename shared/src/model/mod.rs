@@ -1,6 +1,7 @@
 //! A checkpoint that is open as far as its weights, which is where every check of values starts.
 
 mod archives;
+mod configs;
 mod distributed;
 mod last_rank;
 mod placed;
@@ -9,6 +10,7 @@ mod settings;
 mod stand_ins;
 mod tensor;
 mod ties;
+mod tokenizer;
 mod unread;
 
 use std::ops::Range;
@@ -16,9 +18,11 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 pub(crate) use archives::Archives;
+pub(crate) use configs::{Config, Configs};
 pub(crate) use settings::Settings;
 pub(crate) use tensor::TensorRef;
 pub(crate) use ties::{Tie, Ties, is_embedding, is_head};
+pub(crate) use tokenizer::Token;
 pub(crate) use unread::UnreadFile;
 
 use self::stand_ins::StandIns;
@@ -37,6 +41,7 @@ pub struct Checkpoint {
     pub survey: Survey,
     pub weights: Weights,
     pub(crate) archives: Archives,
+    pub(crate) configs: Configs,
     /// For each model, the quantization config that loaders would read with it.
     pub(crate) quantization: Vec<Option<ModelConfig>>,
     /// By name, the values of the weights that are strided, deflated, rotated or saved in chunks.
@@ -76,13 +81,14 @@ impl Checkpoint {
         Ok(Self::of(source, expected, progress).await)
     }
 
-    /// Reads the headers of the `expected` files.
+    /// Reads the headers of the `expected` files, and the configs beside them.
     pub async fn of(
         source: &dyn Source,
         expected: ExpectedFiles,
         progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Self {
-        let mut survey = Survey::run(source, &expected, Scope::Weights, progress).await;
+        let (mut survey, configs) =
+            futures::join!(Survey::run(source, &expected, Scope::Weights, progress), Configs::read(source, &expected));
         let archives = Archives::read(source, &expected, &mut survey).await;
 
         let (mut made, mut views_by_model, mut stand_ins) = (Vec::new(), Vec::new(), Vec::new());
@@ -101,15 +107,15 @@ impl Checkpoint {
             quantization.push(beside.config);
             views.extend(own.into_iter().map(|(name, view)| (format!("{prefix}{name}"), view)));
         }
-        let mut checkpoint = Self { expected, survey, weights, archives, quantization, views };
+        let mut checkpoint = Self { expected, survey, weights, archives, configs, quantization, views };
         stand_ins::resolve(&mut checkpoint, &stand_ins);
         checkpoint
     }
 
     /// One whose weights have values only where they have recipes.
     pub(crate) fn of_parts(expected: ExpectedFiles, survey: Survey, weights: Weights) -> Self {
-        let (archives, quantization, views) = Default::default();
-        Self { expected, survey, weights, archives, quantization, views }
+        let (archives, configs, quantization, views) = Default::default();
+        Self { expected, survey, weights, archives, configs, quantization, views }
     }
 
     /// Its address, or the name of the pasted manifest.

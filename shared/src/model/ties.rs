@@ -2,11 +2,9 @@
 
 use foldhash::HashMap;
 
-use super::{Checkpoint, TensorRef};
+use super::{Checkpoint, Config, TensorRef};
 use crate::family;
 use crate::ids::Side;
-use crate::quant::read_json;
-use crate::source::{Fault, Location, Source};
 
 const HEADS: [&str; 4] = ["lm_head.weight", "output.weight", "head.weight", "embed_out.weight"];
 const EMBEDDINGS: [&str; 8] = [
@@ -46,6 +44,19 @@ pub enum Tie {
 }
 
 impl Tie {
+    fn of_config(config: &Config) -> Self {
+        let settings = match &config.settings {
+            Ok(settings) => settings,
+            Err(why) => return Self::Unknown(format!("{}: {why}", config.name)),
+        };
+        let stated = |part: &serde_json::Value| part["tie_word_embeddings"].as_bool();
+        match stated(settings).or(stated(&settings["text_config"])) {
+            Some(true) => Self::Tied,
+            Some(false) => Self::Untied,
+            None => Self::Unstated,
+        }
+    }
+
     /// Why equal values would not prove that a model with this tie can do without a copy.
     pub fn doubt(&self) -> Option<String> {
         let Self::Unknown(why) = self else { return None };
@@ -53,21 +64,17 @@ impl Tie {
     }
 }
 
-/// The tie of each model that has a head or an embedding, by its side and position.
+/// The tie of each model that has a config, by its side and position.
 #[derive(Clone, Default)]
 pub struct Ties(HashMap<(Side, usize), Tie>);
 
 impl Ties {
-    pub async fn read(source: &dyn Source, sides: [&Checkpoint; 2]) -> Self {
+    pub fn of_sides(sides: [&Checkpoint; 2]) -> Self {
         let mut ties = Self::default();
         for (side, checkpoint) in Side::BOTH.into_iter().zip(sides) {
             for (position, model) in checkpoint.models().iter().enumerate() {
-                let weights = &checkpoint.weights.all[model.weights.clone()];
-                let may_tie = weights.iter().any(|weight| is_head(&weight.name) || is_embedding(&weight.name));
-                let file = model.files.iter().find_map(|file| file.sighting.as_ref().ok());
-                let config = file.map(|file| file.at.parent().join("config.json"));
-                if let Some(config) = config.filter(|config| may_tie && checkpoint.expected.may_have(config)) {
-                    ties.0.insert((side, position), read_tie(source, &config).await);
+                if let Some(config) = checkpoint.configs.beside(model.files[0]) {
+                    ties.0.insert((side, position), Tie::of_config(config));
                 }
             }
         }
@@ -77,19 +84,5 @@ impl Ties {
     /// That of the model which holds `tensor`.
     pub fn of(&self, tensor: TensorRef) -> &Tie {
         self.0.get(&(tensor.id.side, tensor.model())).unwrap_or(&Tie::Unstated)
-    }
-}
-
-async fn read_tie(source: &dyn Source, config: &Location) -> Tie {
-    let config = match read_json(source, config).await {
-        Ok(config) => config,
-        Err(error) if error.fault == Fault::Missing => return Tie::Unstated,
-        Err(error) => return Tie::Unknown(error.about(config).message),
-    };
-    let setting = |part: &serde_json::Value| part["tie_word_embeddings"].as_bool();
-    match setting(&config).or(setting(&config["text_config"])) {
-        Some(true) => Tie::Tied,
-        Some(false) => Tie::Untied,
-        None => Tie::Unstated,
     }
 }

@@ -4,7 +4,6 @@
 //! leaves out whatever is in doubt, and never affects a verdict.
 
 mod config;
-mod configs;
 mod dimensions;
 mod gguf;
 mod name;
@@ -14,7 +13,6 @@ mod totals;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use configs::Configs;
 pub(crate) use totals::bits_per_weight;
 pub use totals::{FormatShare, Totals};
 
@@ -22,7 +20,7 @@ use self::tensors::Shapes;
 use crate::checkpoint::{FileLookup, is_part_of_set};
 use crate::header::Format;
 use crate::human;
-use crate::model::{Checkpoint, ModelPart};
+use crate::model::{Checkpoint, Configs, ModelPart};
 use crate::quant::Weight;
 use crate::table::{Cell, Table};
 
@@ -50,7 +48,7 @@ struct Description {
 
 impl ModelProfile {
     /// Every model of which a header was read, the main one first. Arrays of data are no models.
-    pub fn all(checkpoint: &Checkpoint, configs: &Configs) -> Vec<Self> {
+    pub fn all(checkpoint: &Checkpoint) -> Vec<Self> {
         let mut profiles = Vec::new();
         for ModelPart { model, files, prefix, weights } in checkpoint.models() {
             let Some(format) =
@@ -64,7 +62,7 @@ impl ModelProfile {
             let is_lone_shard = files.len() == 1 && model.index.is_none() && is_part_of_set(&files[0].entry.name);
             let is_partial = is_lone_shard || files.iter().any(|file| file.header().is_none());
             let own_weights = &checkpoint.weights.all[weights];
-            let (description, basis) = describe(format, &files, own_weights, is_partial, configs);
+            let (description, basis) = describe(format, &files, own_weights, is_partial, &checkpoint.configs);
             let name = match prefix.trim_end_matches([':', '/']) {
                 "" => description.name.unwrap_or_else(|| name::of_source(&checkpoint.expected, files[0])),
                 part => part.to_owned(),
@@ -147,9 +145,10 @@ fn describe(
             let metadata = files.iter().filter_map(|file| file.header()).flat_map(|header| &header.metadata);
             gguf::describe(&Vec::from_iter(metadata)).map(|description| (description, "GGUF metadata"))
         }
-        _ => configs
-            .beside(files[0])
-            .and_then(|(name, config)| Some((config::describe(config, &shapes, name::is_generic(files[0]))?, name))),
+        _ => configs.beside(files[0]).and_then(|config| {
+            let description = config::describe(config.settings.as_ref().ok()?, &shapes, name::is_generic(files[0]))?;
+            Some((description, config.name.as_str()))
+        }),
     };
     let (description, basis) = match stated {
         Some((description, basis)) if !description.facts.is_empty() => (description, basis.to_owned()),

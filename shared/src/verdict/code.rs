@@ -78,9 +78,7 @@ pub enum Code {
     QuantConfigMismatch,
     EmptyTensor,
     WrapperPrefix,
-    HeaderTooLarge,
     ImplausibleValues,
-    RepeatedValues,
 }
 
 impl Code {

@@ -54,8 +54,8 @@ impl CheckpointPair {
             Checkpoint::open(source, other, &without_root, &progress)
         )?;
         let sides = [&base, &other];
-        let (ties, mut settings, of_base, of_other) = futures::join!(
-            Ties::read(source, sides),
+        let ties = Ties::of_sides(sides);
+        let (mut settings, of_base, of_other) = futures::join!(
             settings::compare_files(source, sides),
             Settings::read(source, &base),
             Settings::read(source, &other),
