@@ -1,5 +1,9 @@
 //! Builds the viewer and lists its files for the server, so that Cargo alone makes the whole binary.
 
+#[cfg(feature = "viewer")]
+#[path = "build/arrange.rs"]
+mod arrange;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -16,13 +20,18 @@ fn main() -> Result<()> {
         let name = path.file_name().unwrap_or_default();
         let (content, [gzip, brotli]) =
             (fs::read(&path)?, ["gz", "br"].map(|kind| out.join(name).with_added_extension(kind)));
-        let level = if env::var("PROFILE")? == "release" { 11 } else { 1 };
+        let level = if is_release() { 11 } else { 1 };
         GzEncoder::new(fs::File::create(&gzip)?, Compression::new(level.min(9))).write_all(&content)?;
         brotli::CompressorWriter::new(fs::File::create(&brotli)?, 4096, level, 22).write_all(&content)?;
         entries +=
             &format!("({name:?}, include_bytes!({path:?}), [include_bytes!({brotli:?}), include_bytes!({gzip:?})]),");
     }
     Ok(fs::write(out.join("viewer.rs"), format!("&[{entries}]"))?)
+}
+
+/// Only then is the viewer made small, which takes minutes.
+fn is_release() -> bool {
+    env::var("PROFILE").is_ok_and(|profile| profile == "release")
 }
 
 #[cfg(not(feature = "viewer"))]
@@ -63,6 +72,10 @@ mod viewer {
         let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
         bindgen.input_path(compile(&root, out)?).out_name(NAME).web(true)?;
         bindgen.typescript(false).omit_default_module_path(false).generate(out)?;
+        if is_release() {
+            let module = out.join(format!("{NAME}_bg.wasm"));
+            fs::write(&module, arrange::arranged(&fs::read(&module)?)?)?;
+        }
         fs::write(out.join("index.html"), without_trunk(&fs::read_to_string(root.join("index.html"))?))?;
 
         let mut files =
@@ -74,7 +87,7 @@ mod viewer {
     }
 
     fn compile(root: &Path, out: &Path) -> Result<PathBuf> {
-        let profile = if env::var("PROFILE")? == "release" { "viewer" } else { "viewer-dev" };
+        let profile = if is_release() { "viewer" } else { "viewer-dev" };
         // The outer Cargo holds the lock of its own folder. This one lies beside it, and so
         // outlives any one run of this script.
         let target_dir = out.ancestors().nth(4).context("OUT_DIR is in a target folder")?.join("viewer");
@@ -85,7 +98,7 @@ mod viewer {
         for name in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_TARGET"] {
             cargo.env_remove(name);
         }
-        if profile == "viewer" {
+        if is_release() {
             cargo.env("RUSTFLAGS", SMALLER.join(" "));
         }
         ensure!(
