@@ -91,6 +91,8 @@ struct Parsed {
 enum Stop {
     /// The header runs at least to this offset.
     Needs(u64),
+    /// It claims this many bytes, which is over the limit of the format's own loader.
+    TooLong(u64),
     Invalid(String),
 }
 
@@ -140,6 +142,7 @@ pub async fn inspect(
             match parse(&bytes, name) {
                 Ok(parsed) => break Ok(parsed),
                 Err(Stop::Invalid(cause)) => break Err(Finding::error(Code::InvalidHeader, cause)),
+                Err(Stop::TooLong(length)) => break Err(too_long(length, &bytes, reader.size())),
                 Err(Stop::Needs(end)) => match reader.size().filter(|&size| size < end) {
                     Some(size) => break Err(cut_in_header(size, end)),
                     // GGUF does not state its header's length, so read ahead in growing steps.
@@ -176,7 +179,7 @@ pub(crate) fn parse_npy(bytes: &[u8]) -> Result<Header, String> {
     match npy::parse(bytes, "") {
         Ok(parsed) => Ok(parsed.header),
         Err(Stop::Invalid(cause)) => Err(cause),
-        Err(Stop::Needs(_)) => Err("the npy header is cut short".to_owned()),
+        Err(Stop::Needs(_) | Stop::TooLong(_)) => Err("the npy header is cut short".to_owned()),
     }
 }
 
@@ -211,6 +214,20 @@ fn slice(bytes: &[u8], range: std::ops::Range<u64>) -> Result<&[u8], Stop> {
 /// The little-endian integer in `bytes`, of which there are at most eight.
 pub(crate) fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}
+
+/// For a safetensors file that starts with `bytes`. If it can hold such a header, it is no damage.
+fn too_long(length: u64, bytes: &[u8], size: Option<u64>) -> Finding {
+    let (claimed, limit) = (human::number(length), human::number(crate::limits::HEADER_BYTES));
+    let is_whole = size.is_some_and(|size| size.saturating_sub(8) >= length) && bytes.get(8) == Some(&b'{');
+    let message = match is_whole {
+        true => format!(
+            "the header takes {claimed} bytes, past the limit of {limit} in the reference loader, which refuses the \
+             file; save the tensors in more shards, or with less metadata"
+        ),
+        false => format!("the header claims {claimed} bytes, over the limit of {limit}; the file's start is damaged"),
+    };
+    Finding::error(Code::InvalidHeader, message)
 }
 
 fn over_limit(length: u64, limit: u64) -> Stop {

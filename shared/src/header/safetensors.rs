@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer as _, MapAccess, Visitor, value::StrDeserializer};
 
 use super::layout::{self, Faults};
-use super::{Header, Parsed, Stop, Tensor, little_endian, over_limit, slice};
+use super::{Header, Parsed, Stop, Tensor, little_endian, slice};
 use crate::{human, limits};
 
 /// Bits in an element of a safetensors dtype.
@@ -65,7 +65,7 @@ impl<'de> Visitor<'de> for Entries {
 pub(super) fn parse(bytes: &[u8]) -> Result<Parsed, Stop> {
     let length = little_endian(slice(bytes, 0..8)?);
     if length > limits::HEADER_BYTES {
-        return Err(over_limit(length, limits::HEADER_BYTES));
+        return Err(Stop::TooLong(length));
     }
     let invalid =
         |cause: String| Stop::Invalid(format!("{cause}; the header is damaged, so fetch or write the file again"));
