@@ -22,6 +22,27 @@ pub fn module(name: &str) -> &str {
     name.rsplit_once('.').map_or(name, |(module, _)| module)
 }
 
+/// The last segment of a name, such as `bias`.
+pub(crate) fn role(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or_default()
+}
+
+/// `q_proj` for `layers.7.self_attn.q_proj.weight`.
+pub(crate) fn kind(name: &str) -> &str {
+    role(name.strip_suffix(".weight").unwrap_or(name))
+}
+
+/// Whether the numbered list called `name` is one of layers.
+pub(crate) fn holds_layers(name: &str) -> bool {
+    let last_word = name.rsplit(['.', '_', '/', ':']).next().unwrap_or_default();
+    matches!(last_word, "layers" | "layer" | "blocks" | "block" | "blk" | "resblocks" | "h")
+}
+
+/// Whether `name` is that of one or all of the experts among which a router chooses.
+pub(crate) fn names_experts(name: &str) -> bool {
+    name.split('.').any(|segment| matches!(segment, "experts" | "switch_mlp") || segment.ends_with("_exps"))
+}
+
 /// The first number in a name.
 pub fn layer(name: &str) -> Option<u64> {
     name.split('.').find(|segment| is_number(segment))?.parse().ok()

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use hub_cache::is_bookkeeping;
 pub use listed::MergePlaces;
 pub use place::{Mapping, PathMapping};
-pub(crate) use sets::{is_part_of_set, split_rank, unsharded};
+pub(crate) use sets::{has_usual_name, is_part_of_set, set_size, split_rank, unsharded};
 pub use survey::{FileLookup, Found, Scope, Sighting, Survey};
 
 // The names under which these were released.

@@ -56,9 +56,21 @@ pub fn unsharded(name: &str) -> String {
     format!("{}{}", before.trim_end_matches(['-', '_', '.']), after.find('.').map_or("", |dot| &after[dot..]))
 }
 
+/// How many files the name of one of them says that there are.
+pub fn set_size(name: &str) -> usize {
+    Numbered::parse(name).map_or(1, |shard| shard.of as usize)
+}
+
 /// Whether `name` is that of one shard among several.
 pub fn is_part_of_set(name: &str) -> bool {
-    Numbered::parse(name).is_some_and(|shard| shard.of > 1)
+    set_size(name) > 1
+}
+
+/// Whether `name` is one that libraries give the weights of every model, or their index, perhaps as
+/// a variant such as `model.fp16.safetensors`.
+pub fn has_usual_name(name: &str) -> bool {
+    const STEMS: [&str; 5] = ["model", "pytorch_model", "diffusion_pytorch_model", "adapter_model", "consolidated"];
+    STEMS.contains(&unsharded(split_name(name).1).split('.').next().unwrap_or_default())
 }
 
 /// The folder and the rank in a name such as `shard-00002-model-00001-of-00004.safetensors`, which

@@ -7,6 +7,7 @@ mod last_rank;
 mod placed;
 mod ranks;
 mod settings;
+pub(crate) mod spelling;
 mod stand_ins;
 mod tensor;
 mod ties;
@@ -26,11 +27,14 @@ pub(crate) use tokenizer::Token;
 pub(crate) use unread::UnreadFile;
 
 use self::stand_ins::StandIns;
-use crate::checkpoint::{Content, ExpectedFiles, FileLookup, Input, Model, PathMapping, Scope, Survey, unsharded};
+use crate::checkpoint::{
+    Content, ExpectedFiles, FileLookup, Input, Model, PathMapping, Scope, Survey, has_usual_name, set_size, unsharded,
+};
+use crate::header::Format;
 use crate::ids::{Side, TensorId};
 use crate::order::Order;
 use crate::quant::{ModelConfig, Weight, Weights};
-use crate::source::{Source, SourceError};
+use crate::source::{Source, SourceError, split_name};
 use crate::tensor::TensorView;
 
 /// The files that a source should have, the headers of those that hold weights, and those weights.
@@ -65,7 +69,29 @@ impl ModelPart<'_> {
     }
 
     pub fn is_readable(&self) -> bool {
-        self.files.iter().any(|file| file.header().is_some())
+        self.format().is_some()
+    }
+
+    /// That of its files, if the header of any was read.
+    pub fn format(&self) -> Option<Format> {
+        self.files.iter().find_map(|file| file.header().and(file.inspection())).map(|found| found.format)
+    }
+
+    /// Whether all its files were asked for, and their headers read.
+    pub fn is_whole(&self) -> bool {
+        let needed = self.model.index.as_ref().map_or(set_size(&self.files[0].entry.name), |index| index.shards.len());
+        self.files.len() >= needed && self.files.iter().all(|file| file.header().is_some())
+    }
+
+    /// Whether a library would load it with the config beside it.
+    pub fn has_usual_name(&self) -> bool {
+        let name = if self.model.index.is_some() { &self.model.name } else { &self.files[0].entry.name };
+        // Each of `consolidated.00.pth` and the like holds one rank's slices.
+        has_usual_name(name) && !name.ends_with(".pth")
+    }
+
+    pub fn is_adapter(&self) -> bool {
+        split_name(&self.files[0].entry.name).1.starts_with("adapter_model")
     }
 }
 

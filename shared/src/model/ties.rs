@@ -44,7 +44,7 @@ pub enum Tie {
 }
 
 impl Tie {
-    fn of_config(config: &Config) -> Self {
+    pub fn of_config(config: &Config) -> Self {
         let settings = match &config.settings {
             Ok(settings) => settings,
             Err(why) => return Self::Unknown(format!("{}: {why}", config.name)),

@@ -7,23 +7,10 @@ use super::Description;
 use super::dimensions::Dimensions;
 use super::tensors::Shapes;
 use crate::human;
-
-// The spellings of each setting. The first that a config has is used.
-const LAYERS: &[&str] =
-    &["num_hidden_layers", "num_layers", "n_layer", "n_layers", "decoder_layers", "layers", "depth"];
-const HIDDEN_SIZE: &[&str] = &["hidden_size", "d_model", "n_embd", "dim", "emb_dim"];
-const FEED_FORWARD_SIZE: &[&str] =
-    &["intermediate_size", "ffn_hidden_size", "ffn_dim", "d_ff", "n_inner", "decoder_ffn_dim"];
-const HEADS: &[&str] = &["num_attention_heads", "n_head", "n_heads", "attention_heads", "decoder_attention_heads"];
-const KEY_VALUE_HEADS: &[&str] = &["num_key_value_heads"];
-const EXPERTS: &[&str] = &["n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts"];
-const ACTIVE_EXPERTS: &[&str] = &["num_experts_per_tok", "num_experts_per_token", "moe_topk", "moe_k", "top_k_experts"];
-const SHARED_EXPERTS: &[&str] = &["n_shared_experts", "num_shared_experts", "moe_num_shared_experts"];
-const EXPERT_SIZE: &[&str] = &["moe_intermediate_size"];
-const CONTEXT: &[&str] = &["max_position_embeddings", "n_positions", "max_seq_len"];
-
-/// Where a model of several parts keeps the config of its language model.
-const LANGUAGE_PARTS: [&str; 5] = ["text_config", "llm_config", "language_config", "decoder_config", "decoder"];
+use crate::model::spelling::{
+    ACTIVE_EXPERTS, CONTEXT, EXPERT_SIZE, EXPERTS, FEED_FORWARD_SIZE, HEADS, HIDDEN_SIZE, KEY_VALUE_HEADS,
+    LANGUAGE_PARTS, LAYERS, PREDICTION_LAYERS, SHARED_EXPERTS, VOCABULARY,
+};
 
 /// Parts nest as in `thinker_config.text_config`.
 const DEEPEST_PART: usize = 2;
@@ -103,7 +90,7 @@ fn main_facts(&Part { key, config }: &Part, shapes: &Shapes) -> Vec<(String, Str
         active_experts: setting(config, ACTIVE_EXPERTS),
         shared_experts: setting(config, SHARED_EXPERTS),
         expert_size: size(EXPERT_SIZE),
-        vocabulary: setting(config, &["vocab_size"]),
+        vocabulary: setting(config, VOCABULARY),
         context: setting(config, CONTEXT),
     };
     let label = if key.starts_with("decoder") { "Decoder layers" } else { "Layers" };
@@ -121,7 +108,7 @@ fn stated_layers(config: &Value, shapes: &Shapes) -> Option<String> {
             && shapes.may_have_layers(decoder, 0);
         return is_borne_out.then(|| format!("{encoder} encoder, {decoder} decoder"));
     }
-    let extra = setting(config, &["num_nextn_predict_layers"]).unwrap_or(0);
+    let extra = setting(config, PREDICTION_LAYERS).unwrap_or(0);
     setting(config, LAYERS).filter(|&count| shapes.may_have_layers(count, extra)).map(human::number)
 }
 

@@ -17,7 +17,7 @@ pub(crate) use totals::bits_per_weight;
 pub use totals::{FormatShare, Totals};
 
 use self::tensors::Shapes;
-use crate::checkpoint::{FileLookup, is_part_of_set};
+use crate::checkpoint::{FileLookup, has_usual_name};
 use crate::header::Format;
 use crate::human;
 use crate::model::{Checkpoint, Configs, ModelPart};
@@ -50,17 +50,10 @@ impl ModelProfile {
     /// Every model of which a header was read, the main one first. Arrays of data are no models.
     pub fn all(checkpoint: &Checkpoint) -> Vec<Self> {
         let mut profiles = Vec::new();
-        for ModelPart { model, files, prefix, weights } in checkpoint.models() {
-            let Some(format) =
-                files.iter().find_map(|file| file.header().and(file.inspection())).map(|found| found.format)
-            else {
-                continue;
-            };
-            if format == Format::Npy {
-                continue;
-            }
-            let is_lone_shard = files.len() == 1 && model.index.is_none() && is_part_of_set(&files[0].entry.name);
-            let is_partial = is_lone_shard || files.iter().any(|file| file.header().is_none());
+        for model in checkpoint.models() {
+            let Some(format) = model.format().filter(|&format| format != Format::Npy) else { continue };
+            let is_partial = !model.is_whole();
+            let ModelPart { files, prefix, weights, .. } = model;
             let own_weights = &checkpoint.weights.all[weights];
             let (description, basis) = describe(format, &files, own_weights, is_partial, &checkpoint.configs);
             let name = match prefix.trim_end_matches([':', '/']) {
@@ -146,7 +139,8 @@ fn describe(
             gguf::describe(&Vec::from_iter(metadata)).map(|description| (description, "GGUF metadata"))
         }
         _ => configs.beside(files[0]).and_then(|config| {
-            let description = config::describe(config.settings.as_ref().ok()?, &shapes, name::is_generic(files[0]))?;
+            let description =
+                config::describe(config.settings.as_ref().ok()?, &shapes, has_usual_name(&files[0].entry.name))?;
             Some((description, config.name.as_str()))
         }),
     };

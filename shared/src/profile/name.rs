@@ -1,10 +1,7 @@
 //! A name for a model that states none, from where it lies.
 
-use crate::checkpoint::{Content, ExpectedFiles, FileLookup, unsharded};
+use crate::checkpoint::{Content, ExpectedFiles, FileLookup, has_usual_name, unsharded};
 use crate::source::{Location, split_name};
-
-/// Libraries give these names to the files of every model.
-const GENERIC_STEMS: [&str; 5] = ["model", "pytorch_model", "diffusion_pytorch_model", "adapter_model", "consolidated"];
 
 /// A file's name without its folder, shard number and extension.
 fn stem(file: &FileLookup) -> String {
@@ -12,15 +9,10 @@ fn stem(file: &FileLookup) -> String {
     name.rsplit_once('.').map_or(name.as_str(), |(stem, _)| stem).to_owned()
 }
 
-/// Whether a library named `file`, perhaps as a variant such as `model.fp16.safetensors`.
-pub(super) fn is_generic(file: &FileLookup) -> bool {
-    GENERIC_STEMS.contains(&stem(file).split('.').next().unwrap_or_default())
-}
-
 pub(super) fn of_source(subject: &ExpectedFiles, first_file: &FileLookup) -> String {
     let folder = match &subject.content {
         Content::Folder => subject.at.clone(),
-        _ if is_generic(first_file) => first_file.sighting.as_ref().ok().map(|found| found.at.parent()),
+        _ if has_usual_name(&first_file.entry.name) => first_file.sighting.as_ref().ok().map(|found| found.at.parent()),
         _ => None,
     };
     folder.as_ref().and_then(of_folder).unwrap_or_else(|| stem(first_file))

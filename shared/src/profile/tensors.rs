@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::Description;
-use crate::family::is_number;
+use crate::family::{holds_layers, is_number};
 use crate::human;
 
 /// The modules that embed tokens, in the common code bases.
@@ -99,10 +99,6 @@ impl<'a> Shapes<'a> {
 
     /// The name and length of each list whose name says that it holds layers.
     fn stacks(&self) -> impl Iterator<Item = (&'a str, u64)> {
-        let holds_layers = |name: &str| {
-            let last_word = name.rsplit(['.', '_', '/', ':']).next().unwrap_or_default();
-            matches!(last_word, "layers" | "layer" | "blocks" | "block" | "blk" | "resblocks" | "h")
-        };
         let stacks = self.lists.iter().filter(move |(name, _)| holds_layers(name));
         stacks.filter_map(|(name, numbers)| Some((*name, count_from_zero(numbers)?)))
     }
