@@ -201,11 +201,7 @@ fn print_start(out: &mut Output, mut table: Table, advice: &str) {
 }
 
 /// The entries whose names have the `words`, with nothing cut.
-async fn whole_metadata(
-    source: &dyn Source,
-    checkpoint: &Checkpoint,
-    words: &str,
-) -> Result<Vec<MetadataEntry>> {
+async fn whole_metadata(source: &dyn Source, checkpoint: &Checkpoint, words: &str) -> Result<Vec<MetadataEntry>> {
     let filter = Filter::new(words);
     let mut entries = MetadataEntry::all(checkpoint);
     entries.retain(|entry| filter.matches(&entry.name, ""));

@@ -61,8 +61,8 @@ impl<'a> CheckedHeaders<'a> {
     /// Those about files, and about the formats of weights.
     pub fn findings(&self) -> Vec<Finding> {
         let mut findings = self.files.findings();
+        findings.iter_mut().for_each(excuse_unneeded_files);
         findings.extend(convert(&self.checkpoint.weights.findings));
-        findings.extend(super::quantization::findings(self.checkpoint));
         if self.files.files.is_empty() && Status::allowed_by(&findings) == Status::Passed {
             let message = format!("{} has no weights file to read", self.checkpoint.name());
             findings.push(Finding::not_checked(message));
@@ -88,6 +88,13 @@ impl<'a> CheckedHeaders<'a> {
         let mut findings = self.findings();
         findings.retain(|finding| finding.severity != Severity::Note || finding.tensor.is_none());
         findings
+    }
+}
+
+/// Libraries download only the files that they need. That matters to `verify`, but says nothing of the weights.
+fn excuse_unneeded_files(finding: &mut Finding) {
+    if finding.code == Code::PartialCopy && finding.file.is_none() && !finding.files.is_empty() {
+        finding.severity = Severity::Note;
     }
 }
 

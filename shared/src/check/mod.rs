@@ -9,6 +9,7 @@ mod conversion;
 mod diff;
 mod files;
 mod headers;
+mod load;
 mod merge;
 mod peek;
 mod quantization;

@@ -3,6 +3,7 @@
 use serde::{Serialize, Serializer};
 
 use super::headers::{self, CheckedHeaders};
+use super::load;
 use crate::checkpoint::{ExpectedFiles, FileLookup, Survey};
 use crate::header::{Format, Header, Tensor};
 use crate::human;
@@ -110,6 +111,8 @@ pub fn check_headers(checkpoint: &Checkpoint) -> (Verdict, Vec<FileResult>) {
     findings.retain(|finding| {
         (finding.code, finding.severity) != (Code::NotChecked, Severity::Note) || finding.tensor.is_none()
     });
+
+    findings.extend(load::check(&mut inventory, checkpoint));
 
     let has_headers = checkpoint.survey.files.iter().any(|file| file.header().is_some());
     let verdict = inventory.finish(if has_headers { CheckDepth::Headers } else { CheckDepth::Nothing }, findings);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::CheckpointPair;
 use super::planner::{Planner, Results, UnitRange};
 use crate::check::headers::CheckedHeaders;
+use crate::check::load;
 use crate::checkpoint::Content;
 use crate::human;
 use crate::ids::{FileId, Side};
@@ -177,6 +178,9 @@ impl<'a> FileComparisons<'a> {
             Finding { message: format!("in the {label}, {}", finding.message), severity, ..finding }
         };
         let mut findings: Vec<Finding> = own.into_iter().map(soften).collect();
+        // That a side would not load is worth a warning, but it hides none of its tensors from the comparison.
+        let of_loading = load::findings(checkpoint).into_iter().filter(|finding| finding.code != Code::NotChecked);
+        findings.extend(of_loading.filter(|finding| finding.severity != Severity::Note).map(soften));
         if is_damaged {
             findings.push(Finding::not_checked(format!("the {label} is damaged, so not all of it may be compared")));
         }

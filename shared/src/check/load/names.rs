@@ -1,0 +1,92 @@
+//! Faults of a save that show without its config: placeholders, prefixes that wrappers left, and a lost index.
+
+use super::config::pointing_at;
+use crate::checkpoint::{Content, ExpectedFiles};
+use crate::header::Format;
+use crate::model::ModelPart;
+use crate::quant::Weight;
+use crate::verdict::{Code, Finding, Severity};
+use crate::{family, human};
+
+/// The name that each wrapper puts into those of its model's weights, and what the wrapper is.
+const WRAPPERS: [(&str, &str); 3] = [
+    ("_orig_mod.", "torch.compile"),
+    ("_fsdp_wrapped_module.", "FSDP"),
+    ("_checkpoint_wrapped_module.", "activation checkpointing"),
+];
+
+pub fn placeholders(model: &ModelPart, weights: &[Weight]) -> Option<Finding> {
+    // A trainer's own files hold placeholders, or no tensors, by design.
+    if !model.has_usual_name() && model.format() != Some(Format::Safetensors) {
+        return None;
+    }
+    let fix = "under DeepSpeed ZeRO-3 or FSDP each rank holds only placeholders, so gather the weights and save again";
+    if weights.is_empty() && model.is_whole() {
+        let message = format!("it holds no tensors, so loading it changes nothing; {fix}");
+        return Some(Finding::error(Code::EmptyTensor, message).about(&model.files[0].entry.name));
+    }
+    // Markers and buffers may be empty, and so may a matrix of which a setting makes one side zero.
+    let is_placeholder = |weight: &&Weight| match weight.shape[..] {
+        [0] => family::role(&weight.name) == "weight" || family::names_experts(&weight.name),
+        _ => weight.shape.contains(&0) && weight.name.contains("lora_") && model.is_adapter(),
+    };
+    let mut placeholders = weights.iter().filter(is_placeholder);
+    let first = placeholders.next()?;
+    let message = format!(
+        "{} of {} hold no values, such as {}, which is {}; {fix}",
+        human::number(placeholders.count() as u64 + 1),
+        human::count(weights.len(), "weight"),
+        first.name,
+        human::shape(&first.shape),
+    );
+    Some(pointing_at(first, Finding::error(Code::EmptyTensor, message)))
+}
+
+/// `has_config` says that a library is meant to load the model as it is.
+pub fn wrapper_prefix(model: &ModelPart, weights: &[Weight], has_config: bool) -> Option<Finding> {
+    let name = |weight: &'_ Weight| weight.name[model.prefix.len()..].to_owned();
+    // A wrapper is around the whole model or around each layer, so a few weights are enough to find it.
+    let samples = [weights.first()?, weights.get(weights.len() / 2)?, weights.last()?].map(name);
+    let is_in_samples = |prefix: &str| samples.iter().any(|name| name.contains(prefix));
+    let of_parallel_run = samples.iter().all(|name| name.starts_with("module."));
+    let is_unmerged = samples.iter().any(|name| name.starts_with("base_model.model.")) && !model.is_adapter();
+    let (prefix, wrapper) = match WRAPPERS.iter().find(|(prefix, _)| is_in_samples(prefix)) {
+        Some(found) => *found,
+        None if of_parallel_run => ("module.", "DistributedDataParallel"),
+        None if is_unmerged && has_config => ("base_model.model.", "PEFT, whose adapter was not merged"),
+        None => return None,
+    };
+    let mut wrapped = weights.iter().filter(|weight| weight.name.contains(prefix));
+    let first = wrapped.next()?;
+    let message = format!(
+        "{} of {} have \"{prefix}\" in their names, such as {}; that comes from {wrapper}, and a loader of the plain \
+         model finds none of them, so unwrap the model before saving, or take it out of the names",
+        human::number(wrapped.count() as u64 + 1),
+        human::count(weights.len(), "weight"),
+        first.name,
+    );
+    let severity = match model.format() {
+        _ if has_config || model.is_adapter() => Severity::Error,
+        Some(Format::Safetensors) => Severity::Warning,
+        // A training run loads its own checkpoint into the same wrapper.
+        _ => Severity::Note,
+    };
+    Some(pointing_at(first, Finding::new(Code::WrapperPrefix, severity, message)))
+}
+
+/// Transformers finds shards only through their index, though some servers load whatever is in the folder.
+pub fn lost_index(expected: &ExpectedFiles, model: &ModelPart) -> Option<Finding> {
+    let is_sharded = expected.content == Content::Folder && model.files.len() > 1 && model.is_whole();
+    if !is_sharded || model.model.index.is_some() {
+        return None;
+    }
+    let index = format!("{}.index.json", model.file_name());
+    // One that is there and does not list these shards has a finding of its own.
+    let is_there = expected.entries.iter().any(|entry| entry.name == index);
+    let message = format!(
+        "not found, though the model is in {}; Transformers finds shards only through it, so copy it or save the \
+         model again",
+        human::count(model.files.len(), "numbered shard"),
+    );
+    (!is_there).then(|| Finding::warning(Code::MissingFile, message).about(&index))
+}
