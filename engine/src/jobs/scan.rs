@@ -10,7 +10,7 @@ use shardlens_shared::model::Checkpoint;
 use shardlens_shared::quant::Fetcher;
 use shardlens_shared::report::Report;
 use shardlens_shared::source::Location;
-use shardlens_shared::values::{CPU, ScanUnit, Stats};
+use shardlens_shared::values::{CPU, Measurement, ScanUnit};
 use tokio::sync::OnceCell;
 
 use super::run::Run;
@@ -25,7 +25,7 @@ use crate::work::ResultReceiver;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Measured {
-    stats: Stats,
+    measurement: Measurement,
     device: String,
 }
 
@@ -39,8 +39,8 @@ pub async fn run(run: &Run, request: &ScanRequest) -> Result<Report> {
     let results = run.complete(check.units()).await?.results;
     let devices: BTreeSet<&str> = results.iter().flatten().map(|measured| measured.device.as_str()).collect();
     let device = if devices.is_empty() { CPU.to_owned() } else { Vec::from_iter(devices).join(" and ") };
-    let stats: Vec<_> = results.into_iter().map(|result| result.map(|measured| measured.stats)).collect();
-    Ok(check.report(&stats, device, system::now()))
+    let results: Vec<_> = results.into_iter().map(|result| result.map(|measured| measured.measurement)).collect();
+    Ok(check.report(&results, device, system::now()))
 }
 
 impl Unit for ScanUnit {
@@ -68,8 +68,8 @@ impl Unit for ScanUnit {
             let trial = Some(Trial { elements, threads, matrix: Matrix::of(&unit.view), window: &unit.window });
             let work = Workload { operation: Operation::Measure { is_wide: false }, trial };
             let device = chosen.get_or_init(|| device::choose(choice, work, fetcher)).await.clone()?;
-            let reduced = values::measure(&*device, unit, fetcher, on_progress).await?;
-            Ok(Measured { stats: reduced.reduction.stats, device: reduced.device })
+            let (measurement, device) = values::measure(&*device, unit, fetcher, on_progress).await?;
+            Ok(Measured { measurement, device })
         })
     }
 }

@@ -10,7 +10,7 @@ mod tiles;
 mod workers;
 
 use shardlens_shared::quant::Fetcher;
-use shardlens_shared::values::{CompareUnit, Comparison, Reduction, ScanUnit};
+use shardlens_shared::values::{CompareUnit, Comparison, Measurement, Reduction, ScanUnit};
 
 pub use device::{Device, DeviceChoice};
 pub use preview::preview;
@@ -21,18 +21,20 @@ use self::device::{Operation, Reduced, Workload};
 use self::tiles::TileStream;
 use crate::error::Result;
 
-/// The statistics of one unit of a scan.
+/// The outcome of one unit of a scan, and the name of the device that computed it.
 pub async fn measure(
     device: &dyn Device,
     unit: &ScanUnit,
     fetcher: &mut Fetcher<'_>,
     on_progress: OnProgress<'_>,
-) -> Result<Reduced> {
+) -> Result<(Measurement, String)> {
     let (matrix, operation) = (Matrix::of(&unit.view), Operation::Measure { is_wide: unit.view.exceeds_f32() });
     let device = device::or_cpu(device, operation);
     let mut windows = matrix.cut(&unit.window, device.tile_size(operation, matrix));
     let mut tiles = TileStream::new(matrix, fetcher, &mut windows).with_progress(on_progress);
-    device.reduce(&mut tiles, &Reduction::default).await
+    tiles.bands = unit.bands.clone();
+    let Reduced { reduction, device } = device.reduce(&mut tiles, &Reduction::default).await?;
+    Ok((Measurement::new(reduction.stats, tiles.bands), device))
 }
 
 /// The difference in one unit of a comparison.

@@ -2,6 +2,7 @@
 
 use shardlens_shared::quant::{Fetcher, Tile, Window};
 use shardlens_shared::tensor::{TensorView, ViewReader, common_tiles};
+use shardlens_shared::values::RowBands;
 
 use crate::error::{Error, Result};
 
@@ -65,6 +66,8 @@ pub struct TileStream<'a, 'source> {
     /// The position in `taken` of the next tile.
     position: usize,
     on_progress: OnProgress<'a>,
+    /// Notes which rows hold values, as the tiles pass on their way to any device.
+    pub bands: RowBands,
 }
 
 impl<'a, 'source> TileStream<'a, 'source> {
@@ -82,6 +85,7 @@ impl<'a, 'source> TileStream<'a, 'source> {
             taken: Vec::new(),
             position: 0,
             on_progress: &|_| true,
+            bands: RowBands::default(),
         }
     }
 
@@ -101,6 +105,7 @@ impl<'a, 'source> TileStream<'a, 'source> {
         self.position += 1;
 
         let tile = self.reader.tile(self.fetcher, window.clone()).await?;
+        self.bands.add_tile(&tile);
         let minus = match &mut self.minus_reader {
             Some(reader) => Some(reader.tile(self.fetcher, window.clone()).await?),
             None => None,

@@ -14,7 +14,7 @@ use crate::checkpoint::{Input, Placement, Sighted};
 use crate::model::Ties;
 use crate::request::{Extent, VerifyRequest};
 use crate::source::{Hashed, Location, Source, SourceError};
-use crate::values::{CompareUnit, Comparison, Difference, Stats};
+use crate::values::{CompareUnit, Comparison, Difference, Measurement, RowBands, Stats};
 use crate::verdict::Finding;
 
 /// The outcome of each new unit, given the `results` of those that `have_old_form`.
@@ -79,7 +79,8 @@ impl<'a> ScanPlan<'a> {
     pub fn report(&self, results: &[Result<Stats, String>], device: String, checked_at: String) -> ScanReport {
         let checkpoint = self.opened.successor();
         let check = ScanCheck::new(&checkpoint);
-        let results = outcomes(check.units().iter().map(|unit| Measure::of(unit).is_some()), results, Stats::clone);
+        let measurement = |stats: &Stats| Measurement::new(*stats, RowBands::default());
+        let results = outcomes(check.units().iter().map(|unit| Measure::of(unit).is_some()), results, measurement);
         let Report::Scan(report) = check.report(&results, device, checked_at).into() else {
             unreachable!("a check keeps its kind")
         };

@@ -1,6 +1,7 @@
 //! What is computed from decoded values: statistics, pictures and differences. Each is gathered
 //! tile by tile, and partial results merge, so memory does not grow with a tensor.
 
+mod bands;
 mod delta;
 mod difference;
 mod fit;
@@ -12,6 +13,7 @@ mod stats;
 mod trace;
 mod units;
 
+pub use bands::RowBands;
 pub(crate) use delta::ExpectedDelta;
 pub use difference::{Comparison, Difference};
 pub(crate) use fit::Rounding;
@@ -22,7 +24,7 @@ pub(crate) use reduction::subtract;
 pub use reduction::{FINE_BITS, Plot, Reduction};
 pub(crate) use rounding::ErrorBound;
 pub use stats::Stats;
-pub use units::{CompareUnit, ScanUnit};
+pub use units::{CompareUnit, Measurement, ScanUnit};
 
 pub use crate::compat::preview::Subjects;
 pub use crate::compat::units::{Compare, Delta, Measure};

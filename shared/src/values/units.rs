@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, ExpectedDelta, Stats};
+use super::{Comparison, ExpectedDelta, RowBands, Stats};
 use crate::quant::{Fetcher, Window};
 use crate::source::{Location, SourceError};
 use crate::tensor::{TensorView, common_tiles, files_of};
@@ -13,6 +13,27 @@ use crate::tensor::{TensorView, common_tiles, files_of};
 pub struct ScanUnit {
     pub view: TensorView,
     pub window: Window,
+    /// The rows among which runs of zeros are looked for, with nothing seen yet.
+    pub bands: RowBands,
+}
+
+/// The outcome of a [`ScanUnit`], or of several together.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Measurement {
+    pub stats: Stats,
+    pub bands: RowBands,
+}
+
+impl Measurement {
+    pub fn new(stats: Stats, bands: RowBands) -> Self {
+        Self { stats, bands }
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.stats.merge(&other.stats);
+        self.bands.merge(&other.bands);
+    }
 }
 
 impl ScanUnit {
@@ -32,15 +53,17 @@ impl ScanUnit {
         &self,
         fetcher: &mut Fetcher<'_>,
         mut advance: impl FnMut(u64) -> bool,
-    ) -> Result<Option<Stats>, SourceError> {
-        let (mut stats, mut reader) = (Stats::default(), self.view.reader());
-        for tile in self.view.tiles(&self.window) {
-            stats.add_tile(&reader.tile(fetcher, tile.clone()).await?);
-            if !advance(self.view.bytes_in(&tile)) {
+    ) -> Result<Option<Measurement>, SourceError> {
+        let (mut stats, mut bands, mut reader) = (Stats::default(), self.bands.clone(), self.view.reader());
+        for window in self.view.tiles(&self.window) {
+            let tile = reader.tile(fetcher, window).await?;
+            stats.add_tile(&tile);
+            bands.add_tile(&tile);
+            if !advance(self.view.bytes_in(&tile.window)) {
                 return Ok(None);
             }
         }
-        Ok(Some(stats))
+        Ok(Some(Measurement { stats, bands }))
     }
 }
 
@@ -73,9 +96,8 @@ impl CompareUnit {
         mut advance: impl FnMut(u64) -> bool,
     ) -> Result<Option<Comparison>, SourceError> {
         let Some(base) = &self.base else {
-            let stats =
-                ScanUnit { view: self.other.clone(), window: self.window.clone() }.run(fetcher, advance).await?;
-            return Ok(stats.map(|stats| Comparison {
+            let unit = ScanUnit { view: self.other.clone(), window: self.window.clone(), bands: RowBands::default() };
+            return Ok(unit.run(fetcher, advance).await?.map(|Measurement { stats, .. }| Comparison {
                 new_nan: stats.nan,
                 new_inf: stats.inf,
                 ..Comparison::default()

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use crate::human;
 use crate::quant::{Weight, has_merged_global_scale};
 use crate::tensor::TensorView;
-use crate::values::Stats;
+use crate::values::Measurement;
 use crate::verdict::{Code, Finding};
 
 /// The modules that are fused when they have one parent.
@@ -45,11 +45,11 @@ impl FusedScales {
     }
 
     /// A finding for each set whose scales differ, with the position of its first weight.
-    pub fn findings(&self, weights: &[Weight], results: &[Result<Stats, String>]) -> Vec<(usize, Finding)> {
+    pub fn findings(&self, weights: &[Weight], results: &[Result<Measurement, String>]) -> Vec<(usize, Finding)> {
         let judge = |members: &Vec<(usize, Range<usize>)>| {
             // A scale that is not positive and finite has a finding of its own.
             let scale = |(position, units): &(usize, Range<usize>)| {
-                let stats = results.get(units.start)?.as_ref().ok()?;
+                let stats = results.get(units.start)?.as_ref().ok()?.stats;
                 (stats.finite == 1 && stats.min > 0.0).then_some((*position, stats.min))
             };
             let scales: Vec<(usize, f64)> = members.iter().map(scale).collect::<Option<_>>()?;

@@ -2,32 +2,54 @@
 
 mod fused_scales;
 mod health;
+mod magnitudes;
+mod repeats;
+mod roles;
+mod zeros;
 
 use std::ops::Range;
 
-pub(super) use health::is_mask;
+pub(super) use roles::is_mask;
 
 use self::fused_scales::FusedScales;
 use super::headers::{self, CheckedHeaders};
+use super::load;
+use crate::header::Format;
 use crate::ids::Side;
-use crate::model::{Checkpoint, TensorRef};
-use crate::quant::{Values, Weight};
+use crate::model::{Checkpoint, TensorRef, Tie};
+use crate::quant::{Values, Weight, Window};
 use crate::report::{Details, Report, ScanDetails, Scanned};
 use crate::tensor::TensorView;
-use crate::values::{ScanUnit, Stats, unit_windows};
+use crate::values::{Measurement, RowBands, ScanUnit, Stats, unit_windows};
 use crate::verdict::{self, CheckDepth, Code, Finding, Inventory, Severity, State, Status};
 
-/// Something for each part of a weight that is measured.
-struct Parts<T> {
-    values: T,
+/// A stack of more experts than this is measured as one matrix.
+const MOST_EXPERTS: u64 = 4096;
+
+/// The positions of the units that measure each part of a weight.
+struct Planned {
+    /// One for each expert of a stack, and else one for the whole.
+    matrices: Vec<Range<usize>>,
     /// Empty for a weight without scales.
-    scales: T,
-    activation_scales: Vec<T>,
+    scales: Range<usize>,
+    activation_scales: Vec<Range<usize>>,
 }
 
-/// The positions of each part's units.
-type Planned = Parts<Range<usize>>;
-type Measured = Parts<Stats>;
+struct Measured {
+    /// Of all `matrices` together.
+    values: Stats,
+    matrices: Vec<Measurement>,
+    scales: Stats,
+    activation_scales: Vec<Stats>,
+}
+
+/// A weight that was measured, for the rules that look at several.
+struct Sample<'a> {
+    /// Among the weights of the checkpoint.
+    position: usize,
+    weight: &'a Weight,
+    measured: &'a Measured,
+}
 
 pub struct ScanCheck<'a> {
     checkpoint: &'a Checkpoint,
@@ -41,7 +63,7 @@ impl<'a> ScanCheck<'a> {
     pub fn new(checkpoint: &'a Checkpoint) -> Self {
         let mut check = Self { checkpoint, units: Vec::new(), plans: Vec::new(), fused_scales: FusedScales::default() };
         check.plans = checkpoint.tensors(Side::Base).map(|tensor| check.plan(tensor)).collect();
-        check.fused_scales = FusedScales::plan(&checkpoint.weights.all, |view| check.add_units(view));
+        check.fused_scales = FusedScales::plan(&checkpoint.weights.all, |view| check.add_whole(view));
         check
     }
 
@@ -52,16 +74,20 @@ impl<'a> ScanCheck<'a> {
         let activation_scales =
             tensor.activation_scales.iter().map(|(_, recipe)| TensorView::of_matrix(recipe.clone()));
         Ok(Planned {
-            values: self.add_units(&view),
-            scales: scales.map_or(0..0, |scales| self.add_units(&scales)),
-            activation_scales: activation_scales.map(|view| self.add_units(&view)).collect(),
+            matrices: matrices(&tensor, &view).map(|(window, bands)| self.add_units(&view, &window, &bands)).collect(),
+            scales: scales.map_or(0..0, |scales| self.add_whole(&scales)),
+            activation_scales: activation_scales.map(|view| self.add_whole(&view)).collect(),
         })
     }
 
-    fn add_units(&mut self, view: &TensorView) -> Range<usize> {
+    fn add_whole(&mut self, view: &TensorView) -> Range<usize> {
+        self.add_units(view, &view.whole(), &RowBands::default())
+    }
+
+    fn add_units(&mut self, view: &TensorView, window: &Window, bands: &RowBands) -> Range<usize> {
         let first = self.units.len();
-        let windows = unit_windows([view], &view.whole());
-        self.units.extend(windows.into_iter().map(|window| ScanUnit { view: view.clone(), window }));
+        let unit = |window| ScanUnit { view: view.clone(), window, bands: bands.clone() };
+        self.units.extend(unit_windows([view], window).into_iter().map(unit));
         first..self.units.len()
     }
 
@@ -70,7 +96,7 @@ impl<'a> ScanCheck<'a> {
     }
 
     /// `results` has the outcome of each unit, and `device` names what computed them.
-    pub fn report(&self, results: &[Result<Stats, String>], device: String, checked_at: String) -> Report {
+    pub fn report(&self, results: &[Result<Measurement, String>], device: String, checked_at: String) -> Report {
         let mut inventory = Inventory::default();
         headers::list(&mut inventory, Side::Base, self.checkpoint);
         let mut findings = self.check_files(&mut inventory);
@@ -78,7 +104,9 @@ impl<'a> ScanCheck<'a> {
         let weights = &self.checkpoint.weights.all;
         let measured: Vec<Result<Measured, String>> = self.plans.iter().map(|plan| gather(plan, results)).collect();
         let mut faults: Vec<Vec<Finding>> = weights.iter().zip(&measured).map(faults_of).collect();
-        for (position, finding) in health::outliers(weights, &measured) {
+        let (of_weights, of_shards) = self.faults_among_weights(&measured);
+        findings.extend(verdict::fold_files(of_shards, self.checkpoint.survey.files.len()));
+        for (position, finding) in of_weights {
             faults[position].push(finding);
         }
         for (position, finding) in self.fused_scales.findings(weights, results) {
@@ -107,6 +135,34 @@ impl<'a> ScanCheck<'a> {
         Report::new(inventory.finish(depth, findings), Details::Scan(details), checked_at)
     }
 
+    /// What shows only among several weights: findings about weights, with their positions, and about shards.
+    fn faults_among_weights(&self, measured: &[Result<Measured, String>]) -> (Vec<(usize, Finding)>, Vec<Finding>) {
+        let sample = |position: usize| {
+            Some(Sample {
+                position,
+                weight: &self.checkpoint.weights.all[position],
+                measured: measured[position].as_ref().ok()?,
+            })
+        };
+        let (mut of_weights, mut of_shards, mut arrays) = (Vec::new(), Vec::new(), Vec::new());
+        for model in self.checkpoint.models() {
+            let samples: Vec<Sample> = model.weights.clone().filter_map(sample).collect();
+            if model.format() == Some(Format::Npy) {
+                arrays.extend(samples);
+                continue;
+            }
+            let config = self.checkpoint.configs.beside(model.files[0]).filter(|_| model.has_usual_name());
+            of_weights.extend(repeats::untied_head(&samples, &config.map_or(Tie::Unstated, Tie::of_config)));
+            of_weights.extend(repeats::repeated_experts(&samples));
+            of_weights.extend(zeros::untrained_adapter(&samples));
+            of_weights.extend(magnitudes::faults(&samples));
+            of_shards.extend(repeats::repeated_shards(samples.iter()));
+        }
+        of_weights.extend(magnitudes::faults(&arrays));
+        of_shards.extend(repeats::repeated_arrays(&arrays));
+        (of_weights, of_shards)
+    }
+
     fn check_files(&self, inventory: &mut Inventory) -> Vec<Finding> {
         let mut checked = CheckedHeaders::new(self.checkpoint);
         let excluded: Vec<usize> =
@@ -114,6 +170,7 @@ impl<'a> ScanCheck<'a> {
         excluded.into_iter().for_each(|file| checked.forgive(file));
         checked.record_files(inventory, Side::Base);
         let mut findings = checked.findings_beside_rows();
+        findings.extend(load::check(inventory, self.checkpoint));
         if self.checkpoint.weights.all.is_empty() && Status::allowed_by(&findings) == Status::Passed {
             findings.push(Finding::not_checked(format!("{} has no tensors to scan", self.checkpoint.name())));
         }
@@ -121,21 +178,33 @@ impl<'a> ScanCheck<'a> {
     }
 }
 
+/// The windows of a weight that are measured apart, each with the rows that must not be zero.
+fn matrices(weight: &Weight, view: &TensorView) -> impl Iterator<Item = (Window, RowBands)> + use<> {
+    let (whole, is_learned) = (view.whole(), roles::is_learned_matrix(weight));
+    let is_stack = is_learned && roles::is_expert_stack(weight) && weight.shape[0] <= MOST_EXPERTS;
+    let height = if is_stack && !view.is_sequential() { weight.shape[1] } else { whole.height() };
+    whole.cut(height, whole.width()).map(move |window| {
+        let bands = if is_learned { RowBands::of(window.rows.clone()) } else { RowBands::default() };
+        (window, bands)
+    })
+}
+
 /// Adds up the results of one weight's units.
-fn gather(plan: &Result<Planned, String>, results: &[Result<Stats, String>]) -> Result<Measured, String> {
+fn gather(plan: &Result<Planned, String>, results: &[Result<Measurement, String>]) -> Result<Measured, String> {
     let plan = plan.as_ref()?;
-    let total = |units: &Range<usize>| -> Result<Stats, String> {
-        let mut total = Stats::default();
+    let total = |units: &Range<usize>| -> Result<Measurement, String> {
+        let mut total = Measurement::default();
         for result in results.get(units.clone()).ok_or("it has no result")? {
             total.merge(result.as_ref()?);
         }
         Ok(total)
     };
-    Ok(Measured {
-        values: total(&plan.values)?,
-        scales: total(&plan.scales)?,
-        activation_scales: plan.activation_scales.iter().map(total).collect::<Result<_, _>>()?,
-    })
+    let stats = |units: &Range<usize>| total(units).map(|total| total.stats);
+    let matrices: Vec<Measurement> = plan.matrices.iter().map(total).collect::<Result<_, _>>()?;
+    let mut values = Stats::default();
+    matrices.iter().for_each(|matrix| values.merge(&matrix.stats));
+    let activation_scales = plan.activation_scales.iter().map(stats).collect::<Result<_, _>>()?;
+    Ok(Measured { values, matrices, scales: stats(&plan.scales)?, activation_scales })
 }
 
 fn faults_of((weight, measured): (&Weight, &Result<Measured, String>)) -> Vec<Finding> {

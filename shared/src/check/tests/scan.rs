@@ -2,7 +2,7 @@ use safetensors::Dtype;
 
 use super::support::*;
 use crate::verdict::Code;
-use crate::verdict::Severity::{Note, Warning};
+use crate::verdict::Severity::{Error, Note, Warning};
 use crate::verdict::Status::{Failed, Incomplete, Passed};
 
 fn repository() -> Files {
@@ -41,7 +41,11 @@ fn any_other_unread_file_leaves_a_scan_incomplete() {
 
 #[test]
 fn a_file_without_tensors_earns_no_pass() {
-    Files::default().with_model("m", &[]).scan("m").verdict.is(Incomplete);
+    Files::default().with_model("m", &[]).scan("m").verdict.is(Failed).finds(
+        Error,
+        Code::EmptyTensor,
+        "holds no tensors",
+    );
 }
 
 #[test]

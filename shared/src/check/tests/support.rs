@@ -272,6 +272,13 @@ impl Verdict {
         self
     }
 
+    /// It has no warning and no error.
+    #[track_caller]
+    pub(crate) fn is_quiet(&self) -> &Self {
+        assert!(self.findings().iter().all(|finding| finding.severity == Severity::Note), "{:#?}", self.findings());
+        self
+    }
+
     #[track_caller]
     pub(crate) fn covers(&self, words: &str) -> &Self {
         assert_eq!(self.coverage().unwrap().to_string(), words);
