@@ -97,7 +97,8 @@ fn peek_cuts_long_metadata_until_it_is_asked_for() {
     assert_eq!(printed[2..6], ["Name Tiny Chat", "Architecture llama", "Layers 7", "Vocabulary 1,000"]);
     assert!(printed.iter().all(|line| line.len() < 200));
 
-    let whole = sandbox.json("peek m.gguf --metadata=TOKENIZER").is("passed").column("metadata", "value");
+    let answer = sandbox.json("peek m.gguf --metadata=TOKENIZER").finds("config-mismatch", "no layer is stored");
+    let whole = answer.column("metadata", "value");
     let tokens: Vec<String> = serde_json::from_str(whole[0].as_str().unwrap()).unwrap();
     assert_eq!((tokens.len(), tokens[999].as_str()), (1000, "token, 999"));
     assert_eq!(whole[1], chat_template());

@@ -268,8 +268,8 @@ fn links_of_format_version_2_still_open_whole() {
         "verify: passed",
         "peek: no faults so far",
         "preview: no faults so far",
-        "diff: failed",
-        "all-results: failed",
+        "diff: differs",
+        "all-results: differs",
     ];
     assert_eq!(verdicts, expected);
 }

@@ -104,7 +104,7 @@ fn long_lists_are_virtual_and_sort_filter_fold_and_export() {
     browser.click("tensor").shows("head").script("document.querySelector('.virtual').scrollTop = 1e9");
     browser.shows("layers.29.experts.99.w").script("document.querySelector('.virtual').scrollTop = 0");
     browser
-        .click("size")
+        .click_on(".virtual th:nth-child(4) button")
         .shows(&name(1234))
         .click_on("option[value=BF16]")
         .shows("1 of 3,001")

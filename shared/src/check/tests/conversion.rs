@@ -250,8 +250,8 @@ fn only_the_model_of_a_training_checkpoint_is_compared_however_that_nests_it() {
 fn iq2_may_give_up_a_row_as_it_does_in_gpt2_but_iq3_may_not() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/quant/gguf_grids/model.gguf");
     let checkpoint = Files::default().with("m.gguf", std::fs::read(path).unwrap()).open("m.gguf");
-    let sums =
-        Difference { elements: 1, base_squares: 1.0, other_squares: 1.0, gap_squares: 0.18, ..Default::default() };
+    let sums = Difference { base_squares: 1.0, other_squares: 1.0, gap_squares: 0.18, ..Default::default() };
+    let sums = Difference { elements: 1, changed: 1, ..sums };
     let found = Comparison { difference: sums, ruined_mean_square: 2.0, ..Default::default() };
     for (format, is_admitted) in [("IQ2_XXS", true), ("IQ2_XS", true), ("IQ2_S", true), ("IQ3_XXS", false)] {
         let weight = checkpoint.tensors(Side::Other).find(|weight| weight.format == format).unwrap();
