@@ -1,0 +1,68 @@
+//! The few loops in which a scan or a comparison spends its time, written once for all vector units.
+//!
+//! Values pass through three of them, a few thousand at a time so that they stay in the first cache:
+//! [`unpack`] turns codes into levels, [`scale`] applies their scales, and [`moments`] or [`gaps`] sums them.
+//! A kernel may leave any work undone, and does so on a machine without AVX2 or NEON. The plain code in
+//! `shardlens-shared` then does it, and is also what each kernel is tested against.
+//!
+//! No kernel fuses a product with a sum, and all use sixteen lanes, so every machine gives the same bits.
+//! They are a crate of their own so that even a debug build can optimise them.
+
+mod levels;
+mod packing;
+mod scale;
+mod sums;
+mod transpose;
+mod unpack;
+
+pub use levels::{Levels, SmallFloat};
+pub use packing::{Field, Packing};
+pub use scale::{Operands, scale};
+pub use sums::{Gaps, Moments, gaps, moments};
+pub use transpose::transpose;
+pub use unpack::unpack;
+
+/// The values in a vector.
+const LANES: usize = 16;
+
+/// The one dispatch point: evaluates `$work` with the widest vectors at hand, or gives `None`.
+///
+/// Whatever `$work` calls must be `#[inline(always)]`, or it is compiled without those instructions.
+macro_rules! dispatch {
+    ($simd:ident => $work:expr) => {{
+        #[cfg(target_arch = "x86_64")]
+        let result = match fearless_simd::Level::new().as_avx512() {
+            Some(token) => $crate::dispatch!(Some(token), $simd => $work),
+            None => $crate::dispatch!(fearless_simd::Level::new().as_avx2(), $simd => $work),
+        };
+        #[cfg(target_arch = "aarch64")]
+        let result = $crate::dispatch!(fearless_simd::Level::new().as_neon(), $simd => $work);
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        let result = $crate::dispatch!(None::<fearless_simd::Fallback>, $simd => $work);
+        result
+    }};
+    ($token:expr, $simd:ident => $work:expr) => {
+        match $token {
+            Some($simd) => Some(fearless_simd::Simd::vectorize(
+                $simd,
+                #[inline(always)]
+                || $work,
+            )),
+            None => None,
+        }
+    };
+}
+use dispatch;
+
+/// Whether this machine has vectors that the kernels use.
+#[inline(always)]
+pub fn has_vectors() -> bool {
+    dispatch!(_simd => ()).is_some()
+}
+
+/// Runs a plain loop, which the compiler may then turn into the same instructions as the kernels.
+/// `work` must be `#[inline(always)]`.
+#[inline(always)]
+pub fn with_vectors<T>(mut work: impl FnMut() -> T) -> T {
+    dispatch!(_simd => work()).unwrap_or_else(work)
+}
