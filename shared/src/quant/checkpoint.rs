@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use futures::StreamExt;
 
 use super::config::{Config, config_files};
 use super::group::{Assumptions, Grouped, Rotated, group, may_hold_codes, plain};
@@ -17,11 +16,16 @@ use crate::finding::{self, Code, Finding};
 use crate::header::{self, Format, Header, Tensor};
 use crate::manifest::Detail;
 use crate::order::Order;
-use crate::source::{Location, Source, split_name};
+use crate::source::{Location, Prefetched, Source, split_name};
 use crate::{family, human};
 
-/// Markers are smaller than this, and are read together if they lie this close.
+/// Markers are smaller than this.
 const SMALL: u64 = 4096;
+
+/// The markers that are read together, and the requests that are in flight for them. Neighbours share a
+/// request, so the first bounds the memory for the bytes between them.
+const MARKERS_AT_ONCE: usize = 512;
+const REQUESTS_AT_ONCE: usize = 64;
 
 /// What may be in shards that could not be read.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -331,18 +335,16 @@ async fn markers(source: &dyn Source, stored: &[Stored<'_>]) -> HashMap<String, 
         .iter()
         .filter(|stored| stored.damage.is_none() && stored.bytes() < SMALL && formats::is_marker(stored.role()))
         .collect();
-    let runs = wanted.chunk_by(|a, b| Arc::ptr_eq(a.at, b.at) && (a.end..a.end + SMALL).contains(&b.start));
-    let read = async |run: &[&Stored]| {
-        let (first, last) = (run[0].part(), run[run.len() - 1].part());
-        let bytes = source.read(&first.at, first.offset..last.offset + last.bytes).await.ok()?;
-        let own = |stored: &&Stored| {
-            (
-                stored.name.clone(),
-                bytes.slice((stored.start - run[0].start) as usize..(stored.end - run[0].start) as usize),
-            )
-        };
-        Some(run.iter().map(own).collect::<Vec<_>>())
-    };
-    let read: Vec<_> = futures::stream::iter(runs).map(read).buffer_unordered(32).collect().await;
-    read.into_iter().flatten().flatten().collect()
+    let mut markers = HashMap::default();
+    for some in wanted.chunks(MARKERS_AT_ONCE) {
+        let ranges = some.iter().map(|stored| (&**stored.at, stored.part().range()));
+        let fetched = Prefetched::new(source, ranges.collect(), REQUESTS_AT_ONCE).await;
+        for stored in some {
+            if let Ok(bytes) = fetched.read(stored.at, stored.part().range()).await {
+                // A copy, so that the rest of the answer is freed.
+                markers.insert(stored.name.clone(), bytes::Bytes::copy_from_slice(&bytes));
+            }
+        }
+    }
+    markers
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::inflate::Inflater;
 use super::tile::{Operands, Tile};
-use super::{Bias, Groups, Levels, Part, Recipe, Window};
+use super::{Bias, Groups, LONGEST_READ, Levels, Order, Part, Recipe, Window};
 use crate::source::{Cost, Location, Source, SourceError};
 
 /// A GGUF block ends in its scales, so a read runs on by this much to bring them along.
@@ -17,17 +17,6 @@ const KEPT: usize = 12;
 
 /// Deflate streams that are kept open. A comparison reads two in turn.
 const KEPT_INFLATERS: usize = 2;
-
-/// Elements in a tile. A local read should stay in the processor's cache; a remote one should be
-/// worth its request.
-pub fn tile_elements(recipes: &[&Recipe]) -> u64 {
-    tile_elements_in(recipes.iter().map(|recipe| &*recipe.part.at))
-}
-
-/// The same for values that are in `files`.
-pub(crate) fn tile_elements_in<'a>(files: impl IntoIterator<Item = &'a Location>) -> u64 {
-    if files.into_iter().all(|file| matches!(file, Location::Path(_))) { 1 << 18 } else { 1 << 22 }
-}
 
 /// Keeps its last read of each stored tensor, as neighbouring tiles often need the same bytes.
 pub struct Fetcher<'a> {
@@ -68,30 +57,36 @@ impl<'a> Fetcher<'a> {
 
     /// The codes of `window`, which is not empty, with their scales decoded.
     pub async fn tile<'r>(&mut self, recipe: &'r Recipe, window: Window) -> Result<Tile<'r>, SourceError> {
+        let mut tile = self.codes(recipe, window).await?;
+        let (Some(scaling), order, operands) = (&recipe.scaling, tile.order(), &mut tile.operands) else {
+            return Ok(tile);
+        };
+        operands.scales = self.values_in(order, &scaling.scale, operands.window.clone()).await?;
+        if let Some(zero) = &scaling.zero {
+            operands.zeros = self.zero_points(order, zero, operands.window.clone()).await?;
+        }
+        operands.biases = match &scaling.bias {
+            Some(Bias::Matrix(bias)) => self.values_in(order, bias, operands.window.clone()).await?,
+            Some(Bias::Constant(bias)) => vec![*bias; operands.scales.len()],
+            None => Vec::new(),
+        };
+        Ok(tile)
+    }
+
+    /// The same, but its operands have no values yet.
+    pub(super) async fn codes<'r>(&mut self, recipe: &'r Recipe, window: Window) -> Result<Tile<'r>, SourceError> {
         if window.elements() == 0 || window.rows.end > recipe.size[0] || window.columns.end > recipe.size[1] {
             return Err(SourceError::other("the scales or tables do not cover the weight"));
         }
-        let cover = recipe.layout.cover(&window);
+        let cover = cover(recipe, &window);
         let bytes = self.read(&recipe.part, cover.clone()).await?;
         let table = match (&recipe.levels, recipe.layout.bits) {
             (Levels::Stored(table), _) => self.values(table, table.whole()).await?,
             (levels, bits) => levels.table(bits),
         };
-        let mut operands = Operands::default();
-        if let Some(scaling) = &recipe.scaling {
-            operands.window = group_window(recipe, &window);
-            operands.scales = self.values(&scaling.scale, operands.window.clone()).await?;
-            if let Some(zero) = &scaling.zero {
-                operands.zeros = self.zero_points(zero, operands.window.clone()).await?;
-            }
-            operands.biases = match &scaling.bias {
-                Some(Bias::Matrix(bias)) => self.values(bias, operands.window.clone()).await?,
-                Some(Bias::Constant(bias)) => vec![*bias; operands.scales.len()],
-                None => Vec::new(),
-            };
-            if let Groups::Indexed(index) = &scaling.groups {
-                operands.index = self.groups(index, window.columns.clone(), operands.window.width()).await?;
-            }
+        let mut operands = Operands { window: group_window(recipe, &window), ..Operands::default() };
+        if let Some(Groups::Indexed(index)) = recipe.scaling.as_ref().map(|scaling| &scaling.groups) {
+            operands.index = self.groups(index, window.columns.clone(), operands.window.width()).await?;
         }
         Ok(Tile::new(recipe, window, bytes, cover.start, &table, operands))
     }
@@ -132,9 +127,46 @@ impl<'a> Fetcher<'a> {
 
     /// The values of a `window` that fits in memory, row by row.
     pub async fn values(&mut self, recipe: &Recipe, window: Window) -> Result<Vec<f32>, SourceError> {
-        let (rows, mut values) = (window.rows.clone(), Vec::new());
-        Box::pin(self.tile(recipe, window)).await?.decode(rows, &mut values);
+        self.values_in(Order::ByRows, recipe, window).await
+    }
+
+    pub(super) async fn values_in(
+        &mut self,
+        order: Order,
+        recipe: &Recipe,
+        window: Window,
+    ) -> Result<Vec<f32>, SourceError> {
+        let (tile, mut values) = (Box::pin(self.tile(recipe, window)).await?, Vec::new());
+        tile.decode_in(order, &tile.window, &mut values);
         Ok(values)
+    }
+}
+
+/// The bytes that are read for the codes of a `window` that is not empty. Some rows of stored columns
+/// span nearly all of those columns, so the rest is read too, and serves the tiles below.
+fn cover(recipe: &Recipe, window: &Window) -> Range<u64> {
+    let of_whole_columns = recipe.layout.cover(&Window { rows: 0..recipe.size[0], columns: window.columns.clone() });
+    let is_bounded = of_whole_columns.end - of_whole_columns.start <= 2 * LONGEST_READ;
+    if recipe.layout.order() == Order::ByColumns && is_bounded { of_whole_columns } else { recipe.layout.cover(window) }
+}
+
+/// Adds to `reads` all that a [`Fetcher`] will read for the tiles of `window`.
+pub(crate) fn plan_reads<'r>(recipe: &'r Recipe, window: &Window, reads: &mut Vec<(&'r Location, Range<u64>)>) {
+    if window.elements() == 0 {
+        return;
+    }
+    let (Part { at, offset, bytes }, cover) = (&recipe.part, cover(recipe, window));
+    reads.push((at, offset + cover.start.min(*bytes)..offset + (cover.end + OVERRUN).min(*bytes)));
+    if let Levels::Stored(table) = &recipe.levels {
+        plan_reads(table, &table.whole(), reads);
+    }
+    let Some(scaling) = &recipe.scaling else { return };
+    let bias = if let Some(Bias::Matrix(bias)) = &scaling.bias { Some(bias) } else { None };
+    for operand in [&scaling.scale].into_iter().chain(&scaling.zero).chain(bias) {
+        plan_reads(operand, &group_window(recipe, window), reads);
+    }
+    if let Groups::Indexed(index) = &scaling.groups {
+        plan_reads(index, &index.whole(), reads);
     }
 }
 

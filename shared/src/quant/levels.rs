@@ -2,6 +2,7 @@
 
 use half::f16;
 use serde::{Deserialize, Serialize};
+use shardlens_kernels::{self as kernels, SmallFloat};
 
 use super::Recipe;
 use crate::dtype::DType;
@@ -63,6 +64,20 @@ impl Levels {
     pub(super) fn table(&self, bits: u8) -> Vec<f32> {
         let codes = if bits <= 8 { 0..1 << bits } else { 0..0 };
         codes.map(|code| self.value(code, bits) as f32).collect()
+    }
+
+    /// The same for the vector kernels, if they can take it. `table` has the levels of short codes.
+    pub(super) fn for_kernels(&self, bits: u8, table: &[f32; 256]) -> Option<kernels::Levels> {
+        Some(match (self, bits) {
+            (Self::Unsigned(offset), ..=16) => kernels::Levels::unsigned((*offset).into()),
+            (Self::Signed, ..=32) => kernels::Levels::signed(bits),
+            (Self::BF16, 16) | (Self::F32, 32) => kernels::Levels::leading_bits(bits),
+            (Self::F16, 16) => kernels::Levels::small_float(SmallFloat::F16),
+            (Self::E5M2, 8) => kernels::Levels::small_float(SmallFloat::E5M2),
+            (Self::E4M3, 8) => kernels::Levels::small_float(SmallFloat::E4M3),
+            (_, ..=8) => kernels::Levels::listed(table, bits),
+            _ => return None,
+        })
     }
 
     /// The value of a `code` of `bits` bits. A stored table has none until it is read.

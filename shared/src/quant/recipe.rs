@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Levels, Window};
+use super::{Levels, Order, Window};
 use crate::source::Location;
 
 /// The most bytes that one read may cover.
@@ -21,6 +21,13 @@ pub struct Part {
     pub at: Arc<Location>,
     pub offset: u64,
     pub bytes: u64,
+}
+
+impl Part {
+    /// In its file.
+    pub fn range(&self) -> Range<u64> {
+        self.offset..self.offset.saturating_add(self.bytes)
+    }
 }
 
 /// Where a code's bits are: its low ones, and any high ones that are kept apart.
@@ -73,7 +80,7 @@ impl Axis {
         }))
     }
 
-    fn period(&self) -> u64 {
+    pub(super) fn period(&self) -> u64 {
         self.pattern.len().max(1) as u64
     }
 
@@ -87,7 +94,7 @@ impl Axis {
     }
 
     /// How many elements lie within one read.
-    fn within_cover(&self) -> u64 {
+    pub(super) fn within_cover(&self) -> u64 {
         (8 * LONGEST_READ / self.stride.max(1)).max(1) * self.period()
     }
 }
@@ -115,6 +122,11 @@ impl Layout {
 
     pub(super) fn is_linear(&self) -> bool {
         self.columns == Axis::every(self.bits.into())
+    }
+
+    /// The order in which its codes follow one another in the file.
+    pub(crate) fn order(&self) -> Order {
+        if (1..self.columns.stride).contains(&self.rows.stride) { Order::ByColumns } else { Order::ByRows }
     }
 
     pub(super) fn row_address(&self, row: u64) -> u64 {
@@ -244,15 +256,35 @@ impl Recipe {
         self.with_dependencies().into_iter().map(|recipe| &recipe.part).collect()
     }
 
+    /// Whether `other` differs in nothing but where its bytes are, so that equal bytes give equal values.
+    pub(crate) fn decodes_like(&self, other: &Self) -> bool {
+        self.without_places() == other.without_places()
+    }
+
+    fn without_places(&self) -> Self {
+        let part = Part { at: Arc::new(Location::Path(String::new())), offset: 0, bytes: self.part.bytes };
+        let levels = match &self.levels {
+            Levels::Stored(table) => Levels::Stored(table.without_places().into()),
+            levels => levels.clone(),
+        };
+        let scaling = self.scaling.as_ref().map(|scaling| Scaling {
+            groups: match &scaling.groups {
+                Groups::Indexed(index) => Groups::Indexed(index.without_places().into()),
+                groups => groups.clone(),
+            },
+            scale: scaling.scale.without_places(),
+            is_inverse: scaling.is_inverse,
+            zero: scaling.zero.as_ref().map(Self::without_places),
+            bias: scaling.bias.as_ref().map(|bias| match bias {
+                Bias::Matrix(bias) => Bias::Matrix(bias.without_places()),
+                constant => constant.clone(),
+            }),
+        });
+        Self { size: self.size, part, layout: self.layout.clone(), levels, scaling: scaling.map(Box::new) }
+    }
+
     /// About how many bytes `window` takes to read.
     pub fn bytes_in(&self, window: &Window) -> u64 {
         window.elements().saturating_mul(self.layout.bits.into()) / 8
     }
-}
-
-/// Cuts `window` into tiles of about `elements`, none of which takes a long read in any of `recipes`.
-pub fn tiles(recipes: &[&Recipe], window: &Window, elements: u64) -> impl Iterator<Item = Window> + use<> {
-    let most = |axis: fn(&Layout) -> &Axis| recipes.iter().map(|recipe| axis(&recipe.layout).within_cover()).min();
-    let width = window.width().min(elements).min(most(|layout| &layout.columns).unwrap_or(u64::MAX)).max(1);
-    window.cut((elements / width).min(most(|layout| &layout.rows).unwrap_or(u64::MAX)), width)
 }

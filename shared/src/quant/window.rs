@@ -8,6 +8,16 @@ use serde::{Deserialize, Serialize};
 /// Elements that are decoded at once, so that they stay in the processor's first cache.
 const BATCH: u64 = 4096;
 
+/// A long row is cut at multiples of this, which no block or group of any format crosses.
+const BLOCK: u64 = 256;
+
+/// The order in which the elements of a window follow one another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Order {
+    ByRows,
+    ByColumns,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Window {
     pub rows: Range<u64>,
@@ -47,6 +57,32 @@ impl Window {
     /// The rows, a few at a time.
     pub fn batches(&self) -> impl Iterator<Item = Range<u64>> + use<> {
         steps(self.rows.clone(), BATCH / self.width().max(1))
+    }
+
+    /// The same, but long rows are cut too. With [`Order::ByColumns`], columns take the place of rows.
+    pub(crate) fn short_batches(&self, order: Order) -> impl Iterator<Item = Self> + use<> {
+        let by_rows = self.oriented(order);
+        let pieces_in_row = by_rows.width().div_ceil(BATCH).max(1);
+        let width = by_rows.width().div_ceil(pieces_in_row).next_multiple_of(BLOCK);
+        by_rows.batches().flat_map(move |rows| {
+            steps(by_rows.columns.clone(), width)
+                .map(move |columns| Self { rows: rows.clone(), columns }.oriented(order))
+        })
+    }
+
+    /// Turned so that the lines of `order` are its rows. Doing that twice gives the window again.
+    pub(crate) fn oriented(&self, order: Order) -> Self {
+        match order {
+            Order::ByRows => self.clone(),
+            Order::ByColumns => Self { rows: self.columns.clone(), columns: self.rows.clone() },
+        }
+    }
+
+    /// The row and column of its `n`th element.
+    pub(crate) fn position_in(&self, order: Order, n: usize) -> [u64; 2] {
+        let by_rows = self.oriented(order);
+        let [line, along] = by_rows.position(by_rows.rows.start, n);
+        if order == Order::ByRows { [line, along] } else { [along, line] }
     }
 
     /// The row and column of the `n`th element from the start of `row`.

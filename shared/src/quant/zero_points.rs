@@ -3,37 +3,43 @@
 //! The offset was taken from a whole 32-bit word at once, so a zero point below it borrowed from
 //! the next one in its word. Adding the offset back has to carry in the same way.
 
-use super::{Fetcher, Levels, Recipe, Window};
+use super::lines::transposed;
+use super::{Fetcher, Levels, Order, Recipe, Window};
 use crate::source::SourceError;
 
 impl Fetcher<'_> {
     /// The values in `window` of a recipe of zero points, in which a word holds neighbouring rows.
-    pub(super) async fn zero_points(&mut self, recipe: &Recipe, window: Window) -> Result<Vec<f32>, SourceError> {
+    pub(super) async fn zero_points(
+        &mut self,
+        order: Order,
+        recipe: &Recipe,
+        window: Window,
+    ) -> Result<Vec<f32>, SourceError> {
         let bits = recipe.layout.bits;
         if !matches!((&recipe.levels, bits), (Levels::Unsigned(1..), 2 | 4 | 8)) {
-            return self.values(recipe, window).await;
+            return self.values_in(order, recipe, window).await;
         }
-        let per_word = 32 / u64::from(bits);
-        let skipped = window.rows.start % per_word;
-        let width = window.width() as usize;
-        let mut zeros =
-            self.values(recipe, Window { rows: window.rows.start - skipped..window.rows.end, ..window }).await?;
-        for words in zeros.chunks_mut(per_word as usize * width) {
-            carry(words, width, f32::from(1u16 << bits));
+        let (per_word, limit) = (32 / usize::from(bits), f32::from(1u16 << bits));
+        let (skipped, height) = (window.rows.start as usize % per_word, window.height() as usize);
+        let of_whole_words = Window { rows: window.rows.start - skipped as u64..window.rows.end, ..window };
+        let mut zeros = self.values_in(Order::ByColumns, recipe, of_whole_words).await?;
+        if zeros.iter().fold(false, |carries, &zero| carries | (zero >= limit)) {
+            let words = zeros.chunks_mut(skipped + height).flat_map(|column| column.chunks_mut(per_word));
+            words.for_each(|word| carry(word, limit));
         }
-        zeros.drain(..skipped as usize * width);
-        Ok(zeros)
+        if skipped > 0 {
+            zeros = zeros.chunks(skipped + height).flat_map(|column| &column[skipped..]).copied().collect();
+        }
+        Ok(if order == Order::ByColumns { zeros } else { transposed(&zeros, height) })
     }
 }
 
-/// Each column of `words` is one word, with its lowest field in the first row.
-fn carry(words: &mut [f32], width: usize, limit: f32) {
-    for n in 0..words.len() {
-        if words[n] >= limit {
-            words[n] -= limit;
-            if let Some(next) = words.get_mut(n + width) {
-                *next += 1.0;
-            }
-        }
+/// `word` has its lowest field first.
+fn carry(word: &mut [f32], limit: f32) {
+    let mut carried = 0.0;
+    for zero in word {
+        *zero += carried;
+        carried = if *zero >= limit { 1.0 } else { 0.0 };
+        *zero -= carried * limit;
     }
 }

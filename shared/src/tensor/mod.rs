@@ -17,6 +17,7 @@ mod step;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -30,7 +31,7 @@ use self::blocks::BlockMatrix;
 use self::chunk::{Chunk, Offset};
 use self::encoding::Encoding;
 use crate::human;
-use crate::quant::{Part, Recipe, Window, matrix};
+use crate::quant::{self, Part, Recipe, Window, matrix};
 use crate::source::Location;
 
 /// Why some stored data is no tensor of the shape that was asked for.
@@ -182,6 +183,23 @@ impl TensorView {
         }
     }
 
+    /// The ranges of files that reading `window` will ask for, as far as that is known beforehand.
+    pub(crate) fn reads(&self, window: &Window) -> Vec<(&Location, Range<u64>)> {
+        let mut reads = Vec::new();
+        match &self.0.content {
+            Content::Stored(recipe) => quant::plan_reads(recipe, window, &mut reads),
+            Content::Gathered(chunks) => {
+                let (parts, needed) = (self.byte_ranges(), self.bytes_in(window));
+                // A view may be a small part of a large storage, and an assembled one has places that are not real.
+                let is_most = parts.iter().map(|part| part.bytes).fold(0, u64::saturating_add) / 2 <= needed;
+                if is_most && !chunks.iter().any(|chunk| matches!(*chunk.encoding, Encoding::Assembled(_))) {
+                    reads.extend(parts.into_iter().map(|part| (&*part.at, part.range())));
+                }
+            }
+        }
+        reads
+    }
+
     /// Whether it can only be read front to back, so that sharing it out would repeat work.
     pub fn is_sequential(&self) -> bool {
         matches!(&self.0.content, Content::Gathered(chunks) if chunks.iter().any(|chunk| chunk.encoding.is_sequential()))
@@ -245,7 +263,7 @@ fn element_count(shape: &[u64]) -> Option<u64> {
 
 /// Parts that lie inside the shape, do not overlap and have as many elements as it, fill it.
 fn check_tiling(shape: &[u64], parts: &[(Vec<u64>, TensorView)]) -> Result<(), ViewError> {
-    let mut boxes: Vec<Vec<std::ops::Range<u64>>> = Vec::new();
+    let mut boxes: Vec<Vec<Range<u64>>> = Vec::new();
     let mut filled = 0u64;
     for (offsets, part) in parts {
         let ranges = offsets.iter().zip(part.shape()).map(|(&start, &size)| start..start.saturating_add(size));
@@ -254,7 +272,7 @@ fn check_tiling(shape: &[u64], parts: &[(Vec<u64>, TensorView)]) -> Result<(), V
         if !has_rank || ranges.iter().zip(shape).any(|(range, &size)| range.end > size) {
             return Err(ViewError(format!("its chunk at {} lies outside it", human::shape(offsets))));
         }
-        let overlaps = |earlier: &Vec<std::ops::Range<u64>>| {
+        let overlaps = |earlier: &Vec<Range<u64>>| {
             earlier.iter().zip(&ranges).all(|(a, b)| a.start.max(b.start) < a.end.min(b.end))
         };
         if boxes.iter().any(overlaps) {

@@ -3,7 +3,7 @@
 use super::chunk::Chunk;
 use super::gather::{Gathered, Gathering};
 use super::{Content, TensorView, files_of};
-use crate::quant::{self, Fetcher, Recipe, Tile, Window};
+use crate::quant::{self, Fetcher, PackedTile, Recipe, Tile, Window};
 use crate::source::SourceError;
 
 /// Gathering keeps a table entry for each row and column of a tile, so neither may be too many.
@@ -59,7 +59,8 @@ impl TensorView {
 
 /// Cuts `window` into tiles that suit the CPU for all of `views`, which have one size.
 pub fn common_tiles(views: &[&TensorView], window: &Window) -> impl Iterator<Item = Window> + Send + use<> {
-    let usual = quant::tile_elements_in(files_of(views.iter().copied()));
+    let stored: Vec<&Recipe> = views.iter().filter_map(|view| view.recipe()).collect();
+    let usual = quant::tile_elements_in(files_of(views.iter().copied()), &stored);
     let is_transposed = views.iter().any(|view| view.is_transposed());
     cut(views, window, if is_transposed { SQUARE_SIDE * SQUARE_SIDE } else { usual })
 }
@@ -75,7 +76,21 @@ fn cut(views: &[&TensorView], window: &Window, elements: u64) -> impl Iterator<I
     window.cut(tile.height(), tile.width())
 }
 
-impl ViewReader<'_> {
+impl<'a> ViewReader<'a> {
+    /// A tile for a device that decodes the scales too, where it `can_unpack` their recipe. `None` if the
+    /// device cannot unpack the values themselves, or if those are gathered; [`ViewReader::tile`] has them then.
+    pub async fn packed_tile(
+        &self,
+        fetcher: &mut Fetcher<'_>,
+        window: Window,
+        can_unpack: fn(&Recipe) -> bool,
+    ) -> Result<Option<PackedTile<'a>>, SourceError> {
+        match self.view.recipe().filter(|recipe| can_unpack(recipe)) {
+            Some(recipe) => fetcher.packed_tile(recipe, window, can_unpack).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
     /// One of the view's tiles. It holds stored codes where the view is stored as it is seen, and
     /// gathered values otherwise.
     pub async fn tile(&mut self, fetcher: &mut Fetcher<'_>, window: Window) -> Result<Tile<'_>, SourceError> {

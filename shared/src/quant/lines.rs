@@ -1,0 +1,221 @@
+//! The fast decoder. It takes a tile line by line, in the order in which its codes are stored, through
+//! the vector kernels. What those leave undone, it does as [`Tile::cell`] would.
+
+use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
+
+use shardlens_kernels::{self as kernels, Packing};
+
+use super::{Axis, Field, Groups, Order, Tile, Window};
+
+/// Columns that are decoded together and then turned into rows. They fill a cache line of each row.
+const TURNED_AT_ONCE: u64 = 16;
+
+/// What a tile works out once, when it is first decoded.
+#[derive(Default)]
+pub(super) struct Decoder {
+    levels: OnceCell<Option<kernels::Levels>>,
+    /// Lines differ only in where their first code lies, so there are few kinds of them.
+    packings: RefCell<Vec<(LineKind, Option<Packing>)>>,
+    /// All values of a tile that is stored by columns, row by row.
+    turned: OnceCell<Vec<f32>>,
+}
+
+/// The bit of its byte at which a line starts, and the field of a column.
+type LineKind = (u32, Option<Field>);
+
+/// A row or a column, whichever the codes are stored along.
+struct Line<'a> {
+    along: &'a Axis,
+    /// The address in the stored tensor from which `along` counts.
+    address: u64,
+    /// A column has the same field in every row.
+    column_field: Option<Field>,
+    bits: u8,
+}
+
+impl Line<'_> {
+    /// Where the code of element `n` lies in its repeat.
+    fn field(&self, n: u64) -> Field {
+        let field = self.along.field(n, self.bits);
+        match self.column_field {
+            Some(own) => Field { at: own.at + field.at, high_at: own.high_at + field.at, ..own },
+            None => field,
+        }
+    }
+}
+
+/// Lines that are each `length` long, turned the other way.
+pub(super) fn transposed(lines: &[f32], length: usize) -> Vec<f32> {
+    let mut turned = vec![0.0; lines.len()];
+    kernels::transpose(lines, length, &mut turned, lines.len() / length);
+    turned
+}
+
+impl Tile<'_> {
+    /// Puts the values of a `part` of its window in `values`. Its own order is the faster one.
+    pub(crate) fn decode_in(&self, order: Order, part: &Window, values: &mut Vec<f32>) {
+        if part.elements() == 0 {
+            return values.clear();
+        }
+        match (self.order(), order) {
+            (Order::ByColumns, Order::ByRows) => self.copy_turned(part, values),
+            (Order::ByRows, Order::ByColumns) => {
+                self.decode_as_stored(part, values);
+                *values = transposed(values, part.width() as usize);
+            }
+            _ => self.decode_as_stored(part, values),
+        }
+    }
+
+    fn copy_turned(&self, part: &Window, values: &mut Vec<f32>) {
+        let (window, width) = (&self.window, self.window.width() as usize);
+        let turned = self.decoder.turned.get_or_init(|| {
+            let (mut turned, mut columns) = (vec![0.0; window.elements() as usize], Vec::new());
+            for strip in window.cut(window.height(), TURNED_AT_ONCE) {
+                self.decode_as_stored(&strip, &mut columns);
+                let first = (strip.columns.start - window.columns.start) as usize;
+                kernels::transpose(&columns, window.height() as usize, &mut turned[first..], width);
+            }
+            turned
+        });
+        values.clear();
+        for row in part.rows.clone() {
+            let first =
+                (row - window.rows.start) as usize * width + (part.columns.start - window.columns.start) as usize;
+            values.extend_from_slice(&turned[first..][..part.width() as usize]);
+        }
+    }
+
+    fn decode_as_stored(&self, part: &Window, values: &mut Vec<f32>) {
+        let Window { rows: lines, columns: span } = part.oriented(self.order());
+        let length = (span.end - span.start) as usize;
+        values.resize(part.elements() as usize, 0.0);
+        if self.lines_follow_on(length as u64) {
+            self.unpack(&self.line(lines.start), span.start, values);
+        } else {
+            for (line, levels) in lines.clone().zip(values.chunks_exact_mut(length)) {
+                self.unpack(&self.line(line), span.start, levels);
+            }
+        }
+        if self.recipe.scaling.is_some() {
+            for (line, values) in lines.zip(values.chunks_exact_mut(length)) {
+                match self.order() {
+                    Order::ByRows => self.scale_row(line, span.start, values),
+                    Order::ByColumns => self.scale_column(line, span.clone(), values),
+                }
+            }
+        }
+    }
+
+    /// The axis along its lines, and the one across them.
+    fn axes(&self) -> [&Axis; 2] {
+        let layout = &self.recipe.layout;
+        if self.order() == Order::ByRows { [&layout.columns, &layout.rows] } else { [&layout.rows, &layout.columns] }
+    }
+
+    /// Whether lines of this `length` lie end to end, so that they can be unpacked as one.
+    fn lines_follow_on(&self, length: u64) -> bool {
+        let [along, across] = self.axes();
+        across.pattern.is_empty() && length.is_multiple_of(along.period()) && across.stride == along.start(length)
+    }
+
+    fn line(&self, line: u64) -> Line<'_> {
+        let (layout, [along, across]) = (&self.recipe.layout, self.axes());
+        let (address, column_field) = match self.order() {
+            Order::ByRows => (layout.row_address(line), None),
+            Order::ByColumns => (layout.origin + across.start(line), Some(across.field(line, layout.bits))),
+        };
+        Line { along, address, column_field, bits: layout.bits }
+    }
+
+    /// The bit in `bytes` at which the repeat that holds element `n` of `line` starts.
+    fn repeat_address(&self, line: &Line, n: u64) -> u32 {
+        (line.address + line.along.start(n) - self.first_bit) as u32
+    }
+
+    /// Fills `levels` from `line`, beginning with element `first`.
+    fn unpack(&self, line: &Line, first: u64, levels: &mut [f32]) {
+        // The kernels begin with a repeat.
+        let head = (first.next_multiple_of(line.along.period()) - first).min(levels.len() as u64);
+        let (head_levels, rest) = levels.split_at_mut(head as usize);
+        self.unpack_plainly(line, first, head_levels);
+        let filled = if rest.is_empty() { 0 } else { self.unpack_vectors(line, first + head, rest) };
+        self.unpack_plainly(line, first + head + filled as u64, &mut rest[filled..]);
+    }
+
+    fn unpack_plainly(&self, line: &Line, first: u64, levels: &mut [f32]) {
+        for (n, level) in (first..).zip(levels) {
+            *level = self.level(self.code(self.repeat_address(line, n), line.field(n)));
+        }
+    }
+
+    /// Tells how many of `levels` it filled.
+    fn unpack_vectors(&self, line: &Line, first: u64, levels: &mut [f32]) -> usize {
+        /// For fewer, it does not pay to prepare a kernel.
+        const FEWEST: usize = 16;
+        if !kernels::has_vectors() || levels.len() < FEWEST {
+            return 0;
+        }
+        let (recipe, address) = (self.recipe, self.repeat_address(line, first));
+        let meaning = self.decoder.levels.get_or_init(|| recipe.levels.for_kernels(recipe.layout.bits, &self.table));
+        let (kind, mut packings) = ((address % 8, line.column_field), self.decoder.packings.borrow_mut());
+        let known = packings.iter().position(|(known, _)| *known == kind).unwrap_or_else(|| {
+            packings.push((kind, self.packing(line, address % 8)));
+            packings.len() - 1
+        });
+        let (Some(meaning), (_, Some(packing))) = (meaning, &packings[known]) else { return 0 };
+        kernels::unpack(packing, meaning, &self.bytes[address as usize / 8..], levels)
+    }
+
+    /// For a `line` that starts at bit `shift` of a byte.
+    fn packing(&self, line: &Line, shift: u32) -> Option<Packing> {
+        let field = |n| {
+            let Field { at, bits, high_at, high_bits } = line.field(n);
+            kernels::Field { at: shift + at, bits, high_at: shift + high_at, high_bits }
+        };
+        let pattern: Vec<_> = (0..line.along.period()).map(field).collect();
+        Packing::new(&pattern, line.along.stride, self.recipe.layout.high_nibble_first)
+    }
+
+    fn operands_from(&self, group: usize) -> kernels::Operands<'_> {
+        let is_inverse = self.recipe.scaling.as_ref().is_some_and(|scaling| scaling.is_inverse);
+        let (scales, zeros, biases) = (&self.operands.scales, &self.operands.zeros, &self.operands.biases);
+        kernels::Operands { scales, zeros, biases, is_inverse }.skip(group)
+    }
+
+    fn scale_row(&self, row: u64, first_column: u64, values: &mut [f32]) {
+        let n = (first_column - self.window.columns.start) as usize;
+        let (phase, length) = match self.groups() {
+            Some(&Groups::Tiles { width, .. }) => (first_column % width, width),
+            Some(&Groups::Flat(length)) => ((row * self.recipe.size[1] + first_column) % length, length),
+            _ => {
+                let base = self.row_group(row) as usize;
+                for (value, &group) in values.iter_mut().zip(&self.operands.index[n..]) {
+                    *value = self.apply(*value, base + group as usize);
+                }
+                return;
+            }
+        };
+        // The values may begin inside a group.
+        let (head, rest) = values.split_at_mut(((length - phase) % length).min(values.len() as u64) as usize);
+        let operands = self.operands_from(self.group(row, n));
+        if !head.is_empty() {
+            kernels::scale(head, head.len(), operands);
+        }
+        if !rest.is_empty() {
+            let length = length.min(rest.len() as u64) as usize;
+            kernels::scale(rest, length, operands.skip(usize::from(phase > 0)));
+        }
+    }
+
+    fn scale_column(&self, column: u64, rows: Range<u64>, values: &mut [f32]) {
+        let n = (column - self.window.columns.start) as usize;
+        if let Some(Groups::Tiles { height: 1, .. } | Groups::Indexed(_)) = self.groups() {
+            return kernels::scale(values, 1, self.operands_from(self.group(rows.start, n)));
+        }
+        for (value, row) in values.iter_mut().zip(rows) {
+            *value = self.apply(*value, self.group(row, n));
+        }
+    }
+}
