@@ -72,7 +72,11 @@ pub struct ScanPlan<'a> {
 
 impl<'a> ScanPlan<'a> {
     pub fn new(opened: &'a Opened) -> Self {
-        Self { opened, units: ScanCheck::new(&opened.successor()).units().iter().filter_map(Measure::of).collect() }
+        let checkpoint = opened.successor();
+        let check = ScanCheck::new(&checkpoint);
+        let (values, scales) =
+            (check.units().iter().filter_map(Measure::of), check.units().iter().filter_map(Measure::of_scales));
+        Self { opened, units: values.chain(scales).collect() }
     }
 
     /// `results` has the outcome of each unit.
@@ -80,7 +84,17 @@ impl<'a> ScanPlan<'a> {
         let checkpoint = self.opened.successor();
         let check = ScanCheck::new(&checkpoint);
         let measurement = |stats: &Stats| Measurement::new(*stats, RowBands::default());
-        let results = outcomes(check.units().iter().map(|unit| Measure::of(unit).is_some()), results, measurement);
+        let has_predecessor = || check.units().iter().map(|unit| Measure::of(unit).is_some());
+        let mut of_scales = results.iter().skip(has_predecessor().filter(|has| *has).count());
+        let mut results = outcomes(has_predecessor(), results, measurement);
+        for (_, result) in check.units().iter().zip(&mut results).filter(|(unit, _)| Measure::of_scales(unit).is_some())
+        {
+            match (of_scales.next(), &mut *result) {
+                (Some(Ok(scales)), Ok(measurement)) => measurement.bad_scales = Some(Box::new(*scales)),
+                (Some(Err(why)), _) => *result = Err(why.clone()),
+                _ => {}
+            }
+        }
         let Report::Scan(report) = check.report(&results, device, checked_at).into() else {
             unreachable!("a check keeps its kind")
         };
@@ -180,12 +194,12 @@ pub struct Adapter {
 impl Adapter {
     /// `at` is its folder, or a file in it.
     pub async fn read(source: &dyn Source, at: &Location) -> Result<Self, SourceError> {
-        let LoraAdapter { checkpoint, config } = LoraAdapter::read(source, at).await?;
+        let LoraAdapter { checkpoint, config, .. } = LoraAdapter::read(source, at).await?;
         Ok(Self { opened: checkpoint.into(), config })
     }
 
     fn successor(&self) -> LoraAdapter {
-        LoraAdapter { checkpoint: self.opened.successor(), config: self.config.clone() }
+        LoraAdapter::new(self.opened.successor(), self.config.clone())
     }
 }
 

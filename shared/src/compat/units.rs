@@ -40,6 +40,13 @@ impl Measure {
     pub(super) fn of(unit: &ScanUnit) -> Option<Self> {
         Some(Self { recipe: as_recipe(&unit.view)?, window: unit.window.clone() })
     }
+
+    /// All scales of the weight that `unit` is the first of. Its successor looks at them as it decodes.
+    pub(super) fn of_scales(unit: &ScanUnit) -> Option<Self> {
+        let is_first = (unit.window.rows.start, unit.window.columns.start) == (0, 0);
+        let scales = &unit.view.recipe().filter(|_| is_first)?.scaling.as_ref()?.scale;
+        Some(Self { recipe: scales.clone(), window: scales.whole() })
+    }
 }
 
 impl Compare {
@@ -69,6 +76,7 @@ impl Compare {
             other: TensorView::of_matrix(self.other.clone()),
             window: self.window.clone(),
             delta: self.delta.clone().map(Delta::into_expected),
+            may_compare_bytes: false,
         };
         let comparison = unit.run(fetcher, advance).await?;
         Ok(comparison.ok_or_else(|| SourceError::other("it was cancelled"))?.difference)

@@ -1,6 +1,6 @@
 //! Which stretches of a matrix's rows hold any value but zero.
 //!
-//! The rows are divided into at most 64 bands. The first value of a band nearly always settles it,
+//! The rows are divided into at most 64 bands. The first few values of a band nearly always settle it,
 //! so this costs a sound matrix next to nothing, whichever device computes its statistics.
 
 use std::ops::Range;
@@ -8,6 +8,9 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::quant::Tile;
+
+/// Values of a row that are looked at one by one before all of it is decoded.
+const PROBES: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RowBands {
@@ -35,6 +38,17 @@ impl RowBands {
         start(band)..start(band + 1)
     }
 
+    /// The band of each of `rows`, if they are among its own.
+    pub fn bands_of(&self, rows: Range<u64>) -> impl Iterator<Item = u32> {
+        let ends: Vec<u64> = (0..self.count()).map(|band| self.rows_of(band).end).collect();
+        rows.map(move |row| ends.partition_point(|&end| end <= row) as u32)
+    }
+
+    /// Takes a bit for each band in which a value other than zero was seen.
+    pub fn fill(&mut self, bands: u64) {
+        self.filled |= bands;
+    }
+
     fn empty_bands(&self) -> impl Iterator<Item = u32> + use<> {
         let filled = self.filled;
         (0..self.count()).filter(move |band| filled >> band & 1 == 0)
@@ -42,16 +56,17 @@ impl RowBands {
 
     pub fn add_tile(&mut self, tile: &Tile) {
         let mut values = Vec::new();
+        let probes = PROBES.min(tile.window.width() as usize);
+        let starts_with_value = |row: u64| (0..probes).any(|n| tile.cell(row, n).value != 0.0);
         let mut has_value = |row: u64| {
-            tile.cell(row, 0).value != 0.0 || {
-                tile.decode(row..row + 1, &mut values);
-                values.iter().any(|&value| value != 0.0)
-            }
+            tile.decode(row..row + 1, &mut values);
+            values.iter().any(|&value| value != 0.0)
         };
         for band in self.empty_bands() {
             let rows = self.rows_of(band);
             let mut in_tile = rows.start.max(tile.window.rows.start)..rows.end.min(tile.window.rows.end);
-            self.filled |= u64::from(in_tile.any(&mut has_value)) << band;
+            let is_filled = in_tile.clone().take(PROBES).any(starts_with_value) || in_tile.any(&mut has_value);
+            self.filled |= u64::from(is_filled) << band;
         }
     }
 

@@ -1,11 +1,11 @@
 //! What an adapter should have added to a weight, computed row by row for one window.
 
-use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
+use shardlens_kernels::with_vectors;
 
-use super::Comparison;
 use super::fit::{Fit, Gain, Precision, Rounding, count_miscast, judge};
 use super::trace::DeltaTrace;
+use super::{Comparison, each_batch};
 use crate::quant::{Fetcher, Tile, Window};
 use crate::source::SourceError;
 use crate::tensor::TensorView;
@@ -164,7 +164,7 @@ impl Fitting<'_> {
                 let (gain, scale) = (self.gains_of(row)[0].factor, self.delta.scale);
                 wanted.extend(before.iter().zip(&product.sums).map(|(base, sum)| gain * (base + scale * sum)));
             }
-            comparison.add_values(&wanted, &after);
+            comparison.add_values(base, &wanted, &after);
             comparison.trace.merge(&DeltaTrace::of(&before, &wanted, &after));
         }
     }
@@ -177,13 +177,13 @@ impl Fitting<'_> {
 
 /// Adds two tiles of a weight that was only cast to another dtype.
 fn add_cast(rounding: Rounding, base: &Tile, cast: &Tile, comparison: &mut Comparison) {
-    let (mut before, mut after) = (Vec::new(), Vec::new());
-    for rows in base.window.batches() {
-        base.decode(rows.clone(), &mut before);
-        cast.decode(rows, &mut after);
-        comparison.add_values(&before, &after);
-        comparison.difference.fit.get_or_insert_default().misfits += count_miscast(rounding, &before, &after);
-    }
+    each_batch(base, cast, |_, before, after| {
+        comparison.add_values(base, before, after);
+        comparison.difference.fit.get_or_insert_default().misfits += with_vectors(
+            #[inline(always)]
+            || count_miscast(rounding, before, after),
+        );
+    });
 }
 
 impl Factors {
@@ -200,7 +200,10 @@ impl Factors {
         product.sizes.resize(tile.width() as usize, 0.0);
         let left = &self.left[(row - self.window.rows.start) as usize * self.rank..][..self.rank];
         let right = self.right.get((tile.columns.start - self.window.columns.start) as usize..).unwrap_or_default();
-        multiply(left, right, self.window.width() as usize, &mut product.sums, &mut product.sizes);
+        with_vectors(
+            #[inline(always)]
+            || multiply(left, right, self.window.width() as usize, &mut product.sums, &mut product.sizes),
+        );
     }
 }
 
@@ -208,7 +211,7 @@ impl Factors {
 const STRIP: usize = 32;
 
 /// One row of `B·A` into `sums`, and of `|B|·|A|` into `sizes`.
-#[multiversion(targets("x86_64+avx2"))]
+#[inline(always)]
 fn multiply(left: &[f32], right: &[f32], stride: usize, sums: &mut [f32], sizes: &mut [f32]) {
     #[inline(always)]
     fn strips<const N: usize>(

@@ -1,13 +1,13 @@
 //! How two tensors of one shape differ. Zero equals minus zero, and NaN equals NaN.
 
-use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
+use shardlens_kernels::{self as kernels, Gaps};
 
 use super::trace::DeltaTrace;
-use super::{Fit, LANES, bounded};
+use super::{FEWEST_FOR_KERNELS, Fit, LANES, are_trusted, bounded, each_batch};
 use crate::quant::{Levels, Recipe, Tile};
 
-/// Sums run over the pairs in which both values are finite, in `f64`.
+/// Sums run over the pairs in which both values are finite.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
     pub elements: u64,
@@ -41,6 +41,24 @@ pub struct Comparison {
 }
 
 impl Difference {
+    /// `None` if a value is not finite, or if rounding may have spoiled the sums.
+    fn of_gaps(
+        Gaps { changed, largest, base_squares, other_squares, gap_squares }: Gaps,
+        count: usize,
+    ) -> Option<Self> {
+        let (elements, changed, largest) = (count as u64, changed.into(), largest.into());
+        let sides_are_trusted = are_trusted(base_squares, elements) && are_trusted(other_squares, elements);
+        (sides_are_trusted && (changed == 0 || are_trusted(gap_squares, elements))).then(|| Self {
+            elements,
+            changed,
+            largest,
+            base_squares,
+            other_squares,
+            gap_squares,
+            ..Self::default()
+        })
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.elements += other.elements;
         self.changed += other.changed;
@@ -87,20 +105,24 @@ impl Comparison {
 
     /// Adds two tiles of one window.
     pub(super) fn add_tiles(&mut self, base: &Tile, other: &Tile) {
-        let (mut before, mut after) = (Vec::new(), Vec::new());
-        for rows in base.window.batches() {
-            if base.recipe.exceeds_f32() || other.recipe.exceeds_f32() {
-                self.add_exactly(base, other, rows);
-                continue;
-            }
-            base.decode(rows.clone(), &mut before);
-            other.decode(rows, &mut after);
-            self.add_values(&before, &after);
+        if base.recipe.exceeds_f32() || other.recipe.exceeds_f32() {
+            base.window.batches().for_each(|rows| self.add_exactly(base, other, rows));
+        } else {
+            each_batch(base, other, |_, before, after| self.add_values(base, before, after));
         }
     }
 
-    pub(super) fn add_values(&mut self, before: &[f32], after: &[f32]) {
-        match of_finite(before, after) {
+    /// Adds a short batch of the window of `tile`.
+    pub(super) fn add_values(&mut self, tile: &Tile, before: &[f32], after: &[f32]) {
+        let is_large = tile.window.elements() >= FEWEST_FOR_KERNELS;
+        let quick = is_large.then(|| kernels::gaps(before, after)).flatten();
+        let difference = quick.and_then(|gaps| Difference::of_gaps(gaps, before.len())).or_else(|| {
+            kernels::with_vectors(
+                #[inline(always)]
+                || of_finite(before, after),
+            )
+        });
+        match difference {
             Some(difference) => self.add_stretch(&difference),
             None => before.iter().zip(after).for_each(|(&a, &b)| self.add_pair(a.into(), b.into())),
         }
@@ -144,8 +166,8 @@ impl Comparison {
     }
 }
 
-/// `None` if any value is not finite.
-#[multiversion(targets("x86_64+avx2"))]
+/// In `f64`. `None` if any value is not finite.
+#[inline(always)]
 fn of_finite(before: &[f32], after: &[f32]) -> Option<Difference> {
     let [(before_whole, before_rest), (after_whole, after_rest)] = [before, after].map(<[f32]>::as_chunks::<LANES>);
     let pad = |rest: &[f32]| [std::array::from_fn::<f32, LANES, _>(|n| rest.get(n).copied().unwrap_or(0.0))];

@@ -10,7 +10,6 @@
 //!
 //! DoRA then scales each row by a [`Gain`], which scales all but the first of those terms too.
 
-use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
 use super::bounded;
@@ -141,7 +140,7 @@ impl Gain {
 
 /// How many of the values `after` a cast are not those `before` it, rounded. This is what [`judge`]
 /// finds where nothing is added, at the speed that a whole checkpoint needs.
-#[multiversion(targets("x86_64+avx2"))]
+#[inline(always)]
 pub(super) fn count_miscast(rounding: Rounding, before: &[f32], after: &[f32]) -> u64 {
     let Rounding { stored, base_is_rounded, .. } = rounding;
     let first_roundings = if base_is_rounded { 1.0 } else { 0.0 };

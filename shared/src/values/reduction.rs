@@ -1,7 +1,7 @@
 //! Boils a window down to its statistics and, for a preview, a picture and a histogram.
 
 use super::Stats;
-use crate::quant::{Tile, Window};
+use crate::quant::{Order, Tile, Window};
 
 /// The histogram's range is unknown until every value is seen, so values are first counted by
 /// this many of their leading bits. That places each to within 0.2%.
@@ -100,29 +100,26 @@ impl Reduction {
             tile.window.rows.clone().for_each(|row| tile.count_codes(row, &mut plot.codes));
         }
         let mut values = Vec::new();
-        for rows in tile.window.batches() {
-            tile.decode(rows.clone(), &mut values);
-            self.add(&values, &tile.window, rows.start);
+        for batch in tile.window.short_batches(Order::ByRows) {
+            tile.decode_in(Order::ByRows, &batch, &mut values);
+            self.add(tile, &batch, &values);
         }
     }
 
     /// Adds `other` less `base`, two tiles of one window. Equal values give zero, NaN included.
     pub fn add_difference(&mut self, base: &Tile, other: &Tile) {
-        let (mut before, mut values) = (Vec::new(), Vec::new());
-        for rows in base.window.batches() {
-            base.decode(rows.clone(), &mut before);
-            other.decode(rows.clone(), &mut values);
-            subtract(&mut values, &before);
-            self.add(&values, &base.window, rows.start);
-        }
+        super::each_batch(base, other, |batch, before, values| {
+            subtract(values, before);
+            self.add(base, batch, values);
+        });
     }
 
-    fn add(&mut self, values: &[f32], window: &Window, first_row: u64) {
-        self.stats.add(values, window, first_row);
+    fn add(&mut self, tile: &Tile, batch: &Window, values: &[f32]) {
+        self.stats.add_batch(tile, batch, Order::ByRows, values);
         if let Some(plot) = &mut self.plot {
-            (first_row..)
-                .zip(values.chunks(window.width() as usize))
-                .for_each(|(row, values)| plot.add_row(row, window.columns.start, values));
+            for (row, values) in batch.rows.clone().zip(values.chunks(batch.width() as usize)) {
+                plot.add_row(row, batch.columns.start, values);
+            }
         }
     }
 

@@ -1,11 +1,11 @@
 //! Statistics of one tensor.
 
-use multiversion::multiversion;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use shardlens_kernels::{self as kernels, Moments};
 
-use super::{LANES, bounded};
-use crate::quant::{Tile, Window};
+use super::{FEWEST_FOR_KERNELS, LANES, are_trusted, bounded};
+use crate::quant::{Order, Tile, Window};
 
 /// Extremes and moments are those of the finite values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -51,39 +51,82 @@ impl Stats {
 
     /// Adds the values of `window` from the start of `row` on.
     pub fn add(&mut self, values: &[f32], window: &Window, row: u64) {
-        match of_finite(values) {
+        self.add_precisely(values, |n| window.position(row, n));
+    }
+
+    /// Adds the `values` of a short `batch` of `tile`, which come in `order`.
+    pub(super) fn add_batch(&mut self, tile: &Tile, batch: &Window, order: Order, values: &[f32]) {
+        let is_large = tile.window.elements() >= FEWEST_FOR_KERNELS;
+        let of_moments = |Moments { min, max, sum, squares, zeros }| {
+            Self::of_rounded_sums(values.len() as u64, [min, max], [sum, squares], zeros.into())
+        };
+        match is_large.then(|| kernels::moments(values)).flatten().and_then(of_moments) {
             Some(stats) => self.merge(&stats),
-            None => self.add_each(values.iter().map(|&value| value.into()), window, row),
+            None => self.add_precisely(values, |n| batch.position_in(order, n)),
         }
     }
 
-    fn add_each(&mut self, values: impl Iterator<Item = f64>, window: &Window, row: u64) {
-        for (n, value) in values.enumerate() {
-            self.merge(&if value.is_finite() {
-                Self { finite: 1, min: value, max: value, mean: value, zeros: (value == 0.0).into(), ..Self::default() }
-            } else {
-                let first_bad = Some(window.position(row, n));
-                Self { nan: value.is_nan().into(), inf: value.is_infinite().into(), first_bad, ..Self::default() }
-            });
+    /// From the sum of `count` values and that of their squares, which were gathered in `f32`. `None` if
+    /// a value is not finite, or if rounding may have spoiled the sums.
+    pub fn of_rounded_sums(count: u64, [min, max]: [f32; 2], [sum, squares]: [f64; 2], zeros: u64) -> Option<Self> {
+        let mean = sum / count as f64;
+        // The variance is what is left of the squares once the mean's are taken away, so those must be few.
+        let is_centred = sum * mean <= 0.5 * squares;
+        // A GPU need not carry an overflow or a NaN through its sums, so the extremes must rule those out.
+        let is_moderate = min.abs() < 1e12 && max.abs() < 1e12;
+        let (min, max) = (min.into(), max.into());
+        (zeros == count || are_trusted(squares, count) && is_centred && is_moderate).then(|| Self {
+            finite: count,
+            min,
+            max,
+            mean,
+            squares: squares - sum * mean,
+            zeros,
+            ..Self::default()
+        })
+    }
+
+    /// `position` gives the row and column of the `n`th value.
+    fn add_precisely(&mut self, values: &[f32], position: impl Fn(usize) -> [u64; 2]) {
+        let of_all = kernels::with_vectors(
+            #[inline(always)]
+            || of_finite(values),
+        );
+        match of_all {
+            Some(stats) => self.merge(&stats),
+            None => values.iter().enumerate().for_each(|(n, &value)| self.add_one(value.into(), || position(n))),
         }
+    }
+
+    pub(super) fn add_one(&mut self, value: f64, position: impl FnOnce() -> [u64; 2]) {
+        self.merge(&if value.is_finite() {
+            Self { finite: 1, min: value, max: value, mean: value, zeros: (value == 0.0).into(), ..Self::default() }
+        } else {
+            let first_bad = Some(position());
+            Self { nan: value.is_nan().into(), inf: value.is_infinite().into(), first_bad, ..Self::default() }
+        });
     }
 
     pub fn add_tile(&mut self, tile: &Tile) {
-        let mut values = Vec::new();
-        for rows in tile.window.batches() {
-            if tile.recipe.exceeds_f32() {
-                self.add_each(tile.decode_exactly(rows.clone()).into_iter(), &tile.window, rows.start);
-            } else {
-                tile.decode(rows.clone(), &mut values);
-                self.add(&values, &tile.window, rows.start);
+        if tile.recipe.exceeds_f32() {
+            for rows in tile.window.batches() {
+                for (n, value) in tile.decode_exactly(rows.clone()).into_iter().enumerate() {
+                    self.add_one(value, || tile.window.position(rows.start, n));
+                }
             }
+            return;
+        }
+        let (order, mut values) = (tile.order(), Vec::new());
+        for batch in tile.window.short_batches(order) {
+            tile.decode_in(order, &batch, &mut values);
+            self.add_batch(tile, &batch, order, &values);
         }
     }
 }
 
 /// `None` if any value is not finite. Sums are taken in `f64` around the first value, so that a
 /// small spread around a large mean is not lost.
-#[multiversion(targets("x86_64+avx2"))]
+#[inline(always)]
 fn of_finite(values: &[f32]) -> Option<Stats> {
     let first = *values.first()?;
     let (whole, rest) = values.as_chunks::<LANES>();

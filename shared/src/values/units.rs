@@ -1,9 +1,12 @@
 //! Pieces of work on values. Each is plain data, and may be done anywhere, in any order, and twice.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, ExpectedDelta, RowBands, Stats};
-use crate::quant::{Fetcher, Window};
+use super::bytes::have_same_bytes;
+use super::{Comparison, Difference, ExpectedDelta, RowBands, Stats};
+use crate::quant::{Fetcher, Tile, Window};
 use crate::source::{Location, SourceError};
 use crate::tensor::{TensorView, common_tiles, files_of};
 
@@ -23,16 +26,45 @@ pub struct ScanUnit {
 pub struct Measurement {
     pub stats: Stats,
     pub bands: RowBands,
+    /// Of just those scales that are zero or not finite, if there are any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) bad_scales: Option<Box<Stats>>,
 }
 
 impl Measurement {
     pub fn new(stats: Stats, bands: RowBands) -> Self {
-        Self { stats, bands }
+        Self { stats, bands, bad_scales: None }
+    }
+
+    /// Takes in all that a tile tells besides its statistics, which any device may compute.
+    pub fn observe(&mut self, tile: &Tile) {
+        self.bands.add_tile(tile);
+        let is_bad = |scale: f32| !(scale.abs() > 0.0 && scale.abs() < f32::INFINITY);
+        let scales = &tile.operands.scales;
+        let has_bad = shardlens_kernels::with_vectors(
+            #[inline(always)]
+            || scales.iter().fold(false, |found, &scale| found | is_bad(scale)),
+        );
+        for (n, &scale) in scales.iter().enumerate().take_while(|_| has_bad).filter(|&(_, &scale)| is_bad(scale)) {
+            if let Some(position) = tile.own_scale(n) {
+                self.bad_scales.get_or_insert_default().add_one(scale.into(), || position);
+            }
+        }
+    }
+
+    /// For a device that decodes the scales itself, and has found none that is not finite.
+    pub fn add_zero_scales(&mut self, zeros: u64) {
+        if zeros > 0 {
+            self.bad_scales.get_or_insert_default().merge(&Stats { finite: zeros, zeros, ..Stats::default() });
+        }
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
         self.stats.merge(&other.stats);
         self.bands.merge(&other.bands);
+        if let Some(bad_scales) = &other.bad_scales {
+            self.bad_scales.get_or_insert_default().merge(bad_scales);
+        }
     }
 }
 
@@ -47,6 +79,11 @@ impl ScanUnit {
         self.view.bytes_in(&self.window)
     }
 
+    /// The ranges that it will read, as far as they are known beforehand. Those of its codes come first.
+    pub fn reads(&self) -> Vec<(&Location, Range<u64>)> {
+        self.view.reads(&self.window)
+    }
+
     /// Does it on this thread. `advance` is told the bytes read, and stops the work, which then
     /// gives `None`, by returning `false`.
     pub async fn run(
@@ -54,16 +91,17 @@ impl ScanUnit {
         fetcher: &mut Fetcher<'_>,
         mut advance: impl FnMut(u64) -> bool,
     ) -> Result<Option<Measurement>, SourceError> {
-        let (mut stats, mut bands, mut reader) = (Stats::default(), self.bands.clone(), self.view.reader());
+        let (mut measurement, mut reader) =
+            (Measurement::new(Stats::default(), self.bands.clone()), self.view.reader());
         for window in self.view.tiles(&self.window) {
             let tile = reader.tile(fetcher, window).await?;
-            stats.add_tile(&tile);
-            bands.add_tile(&tile);
+            measurement.stats.add_tile(&tile);
+            measurement.observe(&tile);
             if !advance(self.view.bytes_in(&tile.window)) {
                 return Ok(None);
             }
         }
-        Ok(Some(Measurement { stats, bands }))
+        Ok(Some(measurement))
     }
 }
 
@@ -75,6 +113,9 @@ pub struct CompareUnit {
     pub(crate) other: TensorView,
     pub(crate) window: Window,
     pub(crate) delta: Option<ExpectedDelta>,
+    /// It is all of two tensors that decode alike, and their sums are not needed if they are equal.
+    #[serde(default)]
+    pub(crate) may_compare_bytes: bool,
 }
 
 impl CompareUnit {
@@ -87,6 +128,13 @@ impl CompareUnit {
     /// About how many bytes it reads.
     pub fn bytes(&self) -> u64 {
         self.base.iter().chain([&self.other]).map(|view| view.bytes_in(&self.window)).sum()
+    }
+
+    /// As for [`ScanUnit::reads`].
+    pub fn reads(&self) -> Vec<(&Location, Range<u64>)> {
+        let of_sides = self.base.iter().chain([&self.other]).flat_map(|view| view.reads(&self.window));
+        let of_adapter = self.delta.iter().flat_map(ExpectedDelta::views).flat_map(|view| view.reads(&view.whole()));
+        of_sides.chain(of_adapter).collect()
     }
 
     /// Does it on this thread, with `advance` as for [`ScanUnit::run`].
@@ -103,6 +151,12 @@ impl CompareUnit {
                 ..Comparison::default()
             }));
         };
+        if let (true, Some(before), Some(after)) = (self.may_compare_bytes, base.recipe(), self.other.recipe())
+            && have_same_bytes(fetcher, [before, after], &mut advance).await?
+        {
+            let difference = Difference { elements: self.window.elements(), ..Difference::default() };
+            return Ok(Some(Comparison { difference, ..Comparison::default() }));
+        }
         let fitting = match &self.delta {
             Some(delta) => Some(delta.prepare(fetcher, base, &self.window).await?),
             None => None,

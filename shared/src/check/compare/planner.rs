@@ -5,12 +5,22 @@ use std::ops::Range;
 use crate::pairing::Operand;
 use crate::quant::Window;
 use crate::request::DiffDepth;
-use crate::tensor::TensorView;
+use crate::tensor::{TensorView, files_of};
 use crate::values::{CompareUnit, Comparison, ExpectedDelta, unit_windows};
 
 /// A sample is this many stretches of this many values, spread through each tensor.
 const SAMPLES: usize = 4;
 const SAMPLE_ELEMENTS: u64 = 1 << 14;
+
+/// Of remote tensors with fewer bytes than this, a sample takes the first few hundred, and then every eighth run.
+const SMALL_BYTES: u64 = 2 << 20;
+const SMALL_SAMPLED: usize = 256;
+const RUN: usize = 32;
+const RUNS_APART: usize = 8;
+
+/// If any part of a tensor differs, the sums of all its parts are needed. So only a whole tensor can be
+/// compared as bytes, and one with more values than this is better shared out.
+const MOST_UNDIVIDED: u64 = 1 << 28;
 
 /// The positions of the units that make up one comparison, or why there are none.
 pub type UnitRange = Result<Range<usize>, String>;
@@ -18,11 +28,13 @@ pub type UnitRange = Result<Range<usize>, String>;
 pub struct Planner {
     pub depth: DiffDepth,
     pub units: Vec<CompareUnit>,
+    /// The small remote tensors that a sample has come across.
+    small_remote: usize,
 }
 
 impl Planner {
     pub fn new(depth: DiffDepth) -> Self {
-        Self { depth, units: Vec::new() }
+        Self { depth, units: Vec::new(), small_remote: 0 }
     }
 
     /// Why finding no difference at this depth proves nothing, if that is so.
@@ -46,6 +58,21 @@ impl Planner {
         self.compare_views(&base, &other)
     }
 
+    /// The same where nothing more is asked of equal values, so that equal bytes need no decoding.
+    pub fn compare_unless_equal(&mut self, base: &Operand, other: &Operand) -> UnitRange {
+        let first = self.units.len();
+        let units = self.compare(base, other)?;
+        let Some(CompareUnit { base: Some(base), other, .. }) = self.units.get(first) else { return Ok(units) };
+        let are_alike = base.recipe().zip(other.recipe()).is_some_and(|(base, other)| base.decodes_like(other));
+        let whole = other.whole();
+        if self.depth != DiffDepth::Full || !are_alike || whole.elements() > MOST_UNDIVIDED {
+            return Ok(units);
+        }
+        self.units.truncate(first + 1);
+        (self.units[first].window, self.units[first].may_compare_bytes) = (whole, true);
+        Ok(first..first + 1)
+    }
+
     pub fn compare_views(&mut self, base: &TensorView, other: &TensorView) -> UnitRange {
         if base.whole() != other.whole() {
             return Err("the shapes differ".to_owned());
@@ -66,18 +93,37 @@ impl Planner {
         window: &Window,
         delta: Option<&ExpectedDelta>,
     ) -> Range<usize> {
-        let windows: Vec<Window> = match self.depth {
+        let depth = self.depth;
+        let windows: Vec<Window> = match depth {
             DiffDepth::Headers => Vec::new(),
-            DiffDepth::Full => unit_windows(base.into_iter().chain([other]), window),
+            DiffDepth::Full => unit_windows(&Vec::from_iter(base.into_iter().chain([other])), window),
+            DiffDepth::Sample if self.passes_over(base, other, window) => Vec::new(),
             DiffDepth::Sample => {
                 let spacing = window.split(SAMPLE_ELEMENTS).count().div_ceil(SAMPLES).max(1);
                 window.split(SAMPLE_ELEMENTS).step_by(spacing).collect()
             }
         };
-        let unit = |window| CompareUnit { base: base.cloned(), other: other.clone(), window, delta: delta.cloned() };
+        let unit = |window| CompareUnit {
+            base: base.cloned(),
+            other: other.clone(),
+            window,
+            delta: delta.cloned(),
+            may_compare_bytes: false,
+        };
         let first = self.units.len();
         self.units.extend(windows.into_iter().map(unit));
         first..self.units.len()
+    }
+
+    /// Whether a sample leaves out these values. To touch every one of many small tensors over a network
+    /// costs as much as to read them all, so after the first, only some runs of neighbours are sampled.
+    fn passes_over(&mut self, base: Option<&TensorView>, other: &TensorView, window: &Window) -> bool {
+        let is_remote = files_of(base.into_iter().chain([other])).into_iter().any(|file| !file.is_local());
+        if !is_remote || other.bytes_in(window) > SMALL_BYTES {
+            return false;
+        }
+        self.small_remote += 1;
+        self.small_remote > SMALL_SAMPLED && !(self.small_remote / RUN).is_multiple_of(RUNS_APART)
     }
 
     pub fn results<'r>(&self, outcomes: &'r [Result<Comparison, String>]) -> Results<'r> {

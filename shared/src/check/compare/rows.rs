@@ -56,7 +56,9 @@ pub struct PairPlan(Vec<UnitRange>);
 
 impl PairPlan {
     pub fn new(pair: &Pair, planner: &mut Planner) -> Self {
-        Self::by(pair, planner, |both, planner| planner.compare(&both.base, &both.other))
+        // The parts of a group are added up, and prove its layout by their sums.
+        let compare = if matches!(pair, Pair::Matched(_)) { Planner::compare_unless_equal } else { Planner::compare };
+        Self::by(pair, planner, |both, planner| compare(planner, &both.base, &both.other))
     }
 
     /// The same, with `plan` for each comparison between the two sides.

@@ -19,12 +19,12 @@ pub(super) fn faults(weight: &Weight, measured: &Measured) -> Vec<Finding> {
         findings.extend(failed_calibration(&format!("its {role}"), stats));
     }
     findings.extend(zeros::fault(weight, measured));
-    findings.extend(zero_scales(weight, &measured.scales));
+    findings.extend(zero_scales(weight, measured.bad_scales.zeros));
     findings.extend(assumed_dtype(weight));
     findings
 }
 
-fn non_finite(weight: &Weight, Measured { values, scales, .. }: &Measured) -> Option<Finding> {
+fn non_finite(weight: &Weight, Measured { values, bad_scales: scales, .. }: &Measured) -> Option<Finding> {
     let among_values = values.first_bad.map(|position| {
         let first = human::shape(&quant::index_of(&weight.shape, position));
         format!("{} among its {}, the first at {first}", count_bad(values), human::count(values.count(), "value"))
@@ -63,11 +63,12 @@ fn failed_calibration(what: &str, stats: &Stats) -> Option<Finding> {
     Some(Finding::error(code, message))
 }
 
-fn zero_scales(weight: &Weight, scales: &Stats) -> Option<Finding> {
+fn zero_scales(weight: &Weight, zeros: u64) -> Option<Finding> {
+    let scales = &weight.recipe().ok()?.scaling.as_ref()?.scale;
     // GGUF's blocks, which are stored in one tensor, round small scales to zero as a rule.
     let severity = if weight.stored.is_empty() { Severity::Note } else { Severity::Warning };
-    (scales.zeros > 0).then(|| {
-        let (zeros, all) = (human::number(scales.zeros), human::count(scales.count(), "scale"));
+    (zeros > 0).then(|| {
+        let (zeros, all) = (human::number(zeros), human::count(scales.whole().elements(), "scale"));
         Finding::new(Code::ZeroScale, severity, format!("{zeros} of its {all} are zero, which erases their blocks"))
     })
 }

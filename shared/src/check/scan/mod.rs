@@ -30,8 +30,6 @@ const MOST_EXPERTS: u64 = 4096;
 struct Planned {
     /// One for each expert of a stack, and else one for the whole.
     matrices: Vec<Range<usize>>,
-    /// Empty for a weight without scales.
-    scales: Range<usize>,
     activation_scales: Vec<Range<usize>>,
 }
 
@@ -39,7 +37,8 @@ struct Measured {
     /// Of all `matrices` together.
     values: Stats,
     matrices: Vec<Measurement>,
-    scales: Stats,
+    /// Of just those scales that are zero or not finite.
+    bad_scales: Stats,
     activation_scales: Vec<Stats>,
 }
 
@@ -69,13 +68,10 @@ impl<'a> ScanCheck<'a> {
 
     fn plan(&mut self, tensor: TensorRef) -> Result<Planned, String> {
         let view = tensor.view()?;
-        let scaling = view.recipe().and_then(|recipe| recipe.scaling.as_ref());
-        let scales = scaling.map(|scaling| TensorView::of_matrix(scaling.scale.clone()));
         let activation_scales =
             tensor.activation_scales.iter().map(|(_, recipe)| TensorView::of_matrix(recipe.clone()));
         Ok(Planned {
             matrices: matrices(&tensor, &view).map(|(window, bands)| self.add_units(&view, &window, &bands)).collect(),
-            scales: scales.map_or(0..0, |scales| self.add_whole(&scales)),
             activation_scales: activation_scales.map(|view| self.add_whole(&view)).collect(),
         })
     }
@@ -87,7 +83,7 @@ impl<'a> ScanCheck<'a> {
     fn add_units(&mut self, view: &TensorView, window: &Window, bands: &RowBands) -> Range<usize> {
         let first = self.units.len();
         let unit = |window| ScanUnit { view: view.clone(), window, bands: bands.clone() };
-        self.units.extend(unit_windows([view], window).into_iter().map(unit));
+        self.units.extend(unit_windows(&[view], window).into_iter().map(unit));
         first..self.units.len()
     }
 
@@ -201,10 +197,10 @@ fn gather(plan: &Result<Planned, String>, results: &[Result<Measurement, String>
     };
     let stats = |units: &Range<usize>| total(units).map(|total| total.stats);
     let matrices: Vec<Measurement> = plan.matrices.iter().map(total).collect::<Result<_, _>>()?;
-    let mut values = Stats::default();
-    matrices.iter().for_each(|matrix| values.merge(&matrix.stats));
+    let mut whole = Measurement::default();
+    matrices.iter().for_each(|matrix| whole.merge(matrix));
     let activation_scales = plan.activation_scales.iter().map(stats).collect::<Result<_, _>>()?;
-    Ok(Measured { values, matrices, scales: stats(&plan.scales)?, activation_scales })
+    Ok(Measured { values: whole.stats, matrices, bad_scales: *whole.bad_scales.unwrap_or_default(), activation_scales })
 }
 
 fn faults_of((weight, measured): (&Weight, &Result<Measured, String>)) -> Vec<Finding> {
