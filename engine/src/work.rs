@@ -50,12 +50,12 @@ impl<T: Send + 'static> ResultSender<T> {
         self.results.is_closed()
     }
 
-    /// Works through the numbered `items`, from the last to the first, on up to `threads` threads.
+    /// Works through `items`, from the last to the first, on up to `threads` threads. `work` delivers the results.
     pub fn work_through<I: Send + 'static>(
         self: &Arc<Self>,
-        items: Vec<(usize, I)>,
+        items: Vec<I>,
         threads: usize,
-        work: impl AsyncFn(I, &Self) -> Outcome<T> + Clone + Send + 'static,
+        work: impl AsyncFn(I, &Self) + Clone + Send + 'static,
     ) {
         let threads = threads.min(items.len());
         let queue = Arc::new(Mutex::new(items));
@@ -65,9 +65,9 @@ impl<T: Send + 'static> ResultSender<T> {
                 let next_item = || queue.lock().expect("no holder panics").pop();
                 let do_items = async {
                     while !sender.is_abandoned()
-                        && let Some((number, item)) = next_item()
+                        && let Some(item) = next_item()
                     {
-                        sender.deliver(number, work(item, &sender).await);
+                        work(item, &sender).await;
                     }
                 };
                 runtime::block_on(async {

@@ -1,5 +1,6 @@
 //! The jobs behind `diff`, `check-merge` and `check-conversion`.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use shardlens_shared::api::{ConversionRequest, DiffRequest, MergeRequest, Paired, PairingOptions};
@@ -10,8 +11,9 @@ use shardlens_shared::report::Report;
 use shardlens_shared::source::Location;
 use shardlens_shared::values::{CompareUnit, Comparison};
 
+use super::batches::start_reading;
 use super::run::Run;
-use super::unit::{Unit, start_reading};
+use super::unit::Unit;
 use crate::config::Config;
 use crate::error::Result;
 use crate::source::NativeSource;
@@ -67,6 +69,10 @@ impl Unit for CompareUnit {
 
     fn size(&self) -> u64 {
         self.bytes()
+    }
+
+    fn reads(&self) -> Vec<(&Location, Range<u64>)> {
+        Self::reads(self)
     }
 
     fn start(source: &Arc<NativeSource>, units: &[Self], config: &Config) -> ResultReceiver<Comparison> {

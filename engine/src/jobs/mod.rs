@@ -4,6 +4,7 @@
 //! by. The run asks its check for a list of `Unit`s, gets an outcome for each, and gives the outcomes
 //! back to the check for a report. What it has done so far is in the job's folder.
 
+mod batches;
 mod compare;
 mod folder;
 mod job;

@@ -1,6 +1,7 @@
 //! The job behind `scan`.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -13,14 +14,15 @@ use shardlens_shared::source::Location;
 use shardlens_shared::values::{CPU, Measurement, ScanUnit};
 use tokio::sync::OnceCell;
 
+use super::batches::start_reading;
 use super::run::Run;
-use super::unit::{Unit, start_reading};
+use super::unit::Unit;
 use crate::config::Config;
 use crate::error::Result;
 use crate::source::NativeSource;
 use crate::system;
 use crate::values::device::{self, Operation, Trial, Workload};
-use crate::values::{self, DeviceChoice, Matrix};
+use crate::values::{self, DeviceChoice, Matrix, TileWorkers};
 use crate::work::ResultReceiver;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -49,6 +51,7 @@ impl Unit for ScanUnit {
     const KIND: &str = "measure";
     const STAGE: &str = "scanning";
     const NOUN: &str = "piece";
+    const MAY_USE_GPU: bool = true;
 
     fn places(&self) -> Vec<&Location> {
         self.files()
@@ -58,16 +61,21 @@ impl Unit for ScanUnit {
         self.bytes()
     }
 
+    fn reads(&self) -> Vec<(&Location, Range<u64>)> {
+        Self::reads(self)
+    }
+
     fn start(source: &Arc<NativeSource>, units: &[Self], config: &Config) -> ResultReceiver<Measured> {
         let elements = units.iter().map(|unit| unit.window.elements()).sum();
         let chosen = Arc::new(OnceCell::new());
         let (choice, threads) = (config.device, config.thread_count());
+        let for_trial = source.clone();
         start_reading(source, units, threads, async move |unit: &Self, source, on_progress| {
-            let fetcher = &mut Fetcher::new(source);
+            let (fetcher, workers) = (&mut Fetcher::new(source), TileWorkers { source: &for_trial, threads });
             // The device is chosen once. Units start largest first, so its trial runs on one that matters.
-            let trial = Some(Trial { elements, threads, matrix: Matrix::of(&unit.view), window: &unit.window });
+            let trial = Some(Trial { elements, workers, matrix: Matrix::of(&unit.view), window: &unit.window });
             let work = Workload { operation: Operation::Measure { is_wide: false }, trial };
-            let device = chosen.get_or_init(|| device::choose(choice, work, fetcher)).await.clone()?;
+            let device = chosen.get_or_init(|| device::choose(choice, work)).await.clone()?;
             let (measurement, device) = values::measure(&*device, unit, fetcher, on_progress).await?;
             Ok(Measured { measurement, device })
         })

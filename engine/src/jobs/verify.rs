@@ -10,8 +10,9 @@ use shardlens_shared::report::Report;
 use shardlens_shared::source::Location;
 use shardlens_shared::verdict::Finding;
 
+use super::batches::start_reading;
 use super::run::{Completed, Run};
-use super::unit::{Unit, start_reading};
+use super::unit::Unit;
 use crate::config::Config;
 use crate::error::Result;
 use crate::hash::{self, HashInput};

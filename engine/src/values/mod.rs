@@ -10,12 +10,13 @@ mod tiles;
 mod workers;
 
 use shardlens_shared::quant::Fetcher;
-use shardlens_shared::values::{CompareUnit, Comparison, Measurement, Reduction, ScanUnit};
+use shardlens_shared::values::{CompareUnit, Comparison, Measurement, Reduction, ScanUnit, Stats};
 
 pub use device::{Device, DeviceChoice};
 pub use preview::preview;
 pub use read::read;
 pub use tiles::{Matrix, OnProgress};
+pub use workers::TileWorkers;
 
 use self::device::{Operation, Reduced, Workload};
 use self::tiles::TileStream;
@@ -31,10 +32,12 @@ pub async fn measure(
     let (matrix, operation) = (Matrix::of(&unit.view), Operation::Measure { is_wide: unit.view.exceeds_f32() });
     let device = device::or_cpu(device, operation);
     let mut windows = matrix.cut(&unit.window, device.tile_size(operation, matrix));
-    let mut tiles = TileStream::new(matrix, fetcher, &mut windows).with_progress(on_progress);
-    tiles.bands = unit.bands.clone();
+    let observer = Measurement::new(Stats::default(), unit.bands.clone());
+    let mut tiles = TileStream::new(matrix, fetcher, &mut windows).with_progress(on_progress).with_observer(observer);
     let Reduced { reduction, device } = device.reduce(&mut tiles, &Reduction::default).await?;
-    Ok((Measurement::new(reduction.stats, tiles.bands), device))
+    let mut measurement = tiles.observer.unwrap_or_default();
+    measurement.stats = reduction.stats;
+    Ok((measurement, device))
 }
 
 /// The difference in one unit of a comparison.
@@ -44,6 +47,6 @@ pub async fn compare(
     fetcher: &mut Fetcher<'_>,
     on_progress: OnProgress<'_>,
 ) -> Result<Comparison> {
-    let device = device::choose(choice, Workload { operation: Operation::Compare, trial: None }, fetcher).await?;
+    let device = device::choose(choice, Workload { operation: Operation::Compare, trial: None }).await?;
     device::or_cpu(&*device, Operation::Compare).compare(unit, fetcher, on_progress).await
 }

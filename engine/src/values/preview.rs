@@ -23,8 +23,8 @@ pub async fn preview(
 
     let (matrix, window) = (Matrix { view: &target.view, minus: target.minus.as_ref() }, &target.window);
     let operation = if matrix.minus.is_some() { Operation::Compare } else { Operation::Plot };
-    let trial = Some(Trial { elements: window.elements(), threads, matrix, window });
-    let device = device::choose(choice, Workload { operation, trial }, fetcher).await?;
+    let trial = Some(Trial { elements: window.elements(), workers, matrix, window });
+    let device = device::choose(choice, Workload { operation, trial }).await?;
     let device = device::or_cpu(&*device, operation);
     let values = workers.reduce(device, matrix, window, &|| target.reduction(), fetcher).await?;
 

@@ -4,7 +4,7 @@ use shardlens_shared::quant::{Fetcher, Window};
 use shardlens_shared::tensor::TensorView;
 
 use super::device::{self, Device, DeviceChoice, Operation, Workload};
-use super::tiles::{FetchedTile, Matrix, TileStream};
+use super::tiles::{Matrix, TileStream};
 use crate::error::{Error, Result};
 use crate::source::{NativeSource, WorkerSource};
 
@@ -27,7 +27,7 @@ pub async fn read<E: From<Error>>(
     let matrix = Matrix::of(view);
     // Reading values back from a GPU costs more than decoding them here, so there is no trial.
     let work = Workload { operation: Operation::Decode, trial: None };
-    let device = device::choose(choice, work, fetcher).await?;
+    let device = device::choose(choice, work).await?;
 
     // A band is as many whole rows as fit in a piece. A longer row is a band, and is split further.
     let bands = window.cut(PIECE / window.width(), window.width());
@@ -48,12 +48,12 @@ async fn decode(
     let mut windows = matrix.cut(window, device.tile_size(Operation::Decode, matrix));
     let mut tiles = TileStream::new(matrix, fetcher, &mut windows);
     let mut values = vec![0.0; window.elements() as usize];
-    while let Some(FetchedTile { tile, .. }) = tiles.next().await? {
-        let top = (tile.window.rows.start - window.rows.start) as usize;
-        let left = (tile.window.columns.start - window.columns.start) as usize;
-        let decoded = device.decode(&tile)?;
+    while let Some(tile) = tiles.next_window()? {
+        let top = (tile.rows.start - window.rows.start) as usize;
+        let left = (tile.columns.start - window.columns.start) as usize;
+        let decoded = device.decode(&mut tiles, &tile).await?;
         let rows = values.chunks_mut(window.width() as usize).skip(top);
-        for (row, decoded_row) in rows.zip(decoded.chunks(tile.window.width() as usize)) {
+        for (row, decoded_row) in rows.zip(decoded.chunks(tile.width() as usize)) {
             row[left..][..decoded_row.len()].copy_from_slice(decoded_row);
         }
     }

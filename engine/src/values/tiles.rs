@@ -1,8 +1,8 @@
 //! Cuts a window of a weight into tiles, and fetches them for a device.
 
-use shardlens_shared::quant::{Fetcher, Tile, Window};
+use shardlens_shared::quant::{Fetcher, PackedTile, Recipe, Tile, Window};
 use shardlens_shared::tensor::{TensorView, ViewReader, common_tiles};
-use shardlens_shared::values::RowBands;
+use shardlens_shared::values::Measurement;
 
 use crate::error::{Error, Result};
 
@@ -66,8 +66,10 @@ pub struct TileStream<'a, 'source> {
     /// The position in `taken` of the next tile.
     position: usize,
     on_progress: OnProgress<'a>,
-    /// Notes which rows hold values, as the tiles pass on their way to any device.
-    pub bands: RowBands,
+    /// For a scan: what the tiles so far have told besides their statistics.
+    pub observer: Option<Measurement>,
+    /// The same before the first tile.
+    first_observer: Option<Measurement>,
 }
 
 impl<'a, 'source> TileStream<'a, 'source> {
@@ -85,7 +87,8 @@ impl<'a, 'source> TileStream<'a, 'source> {
             taken: Vec::new(),
             position: 0,
             on_progress: &|_| true,
-            bands: RowBands::default(),
+            observer: None,
+            first_observer: None,
         }
     }
 
@@ -93,7 +96,11 @@ impl<'a, 'source> TileStream<'a, 'source> {
         Self { on_progress, ..self }
     }
 
-    pub async fn next(&mut self) -> Result<Option<FetchedTile<'_>>> {
+    pub fn with_observer(self, observer: Measurement) -> Self {
+        Self { observer: Some(observer.clone()), first_observer: Some(observer), ..self }
+    }
+
+    pub fn next_window(&mut self) -> Result<Option<Window>> {
         if self.position == self.taken.len() {
             let Some(window) = self.supply.next() else { return Ok(None) };
             if !(self.on_progress)(self.view.bytes_in(&window)) {
@@ -101,20 +108,38 @@ impl<'a, 'source> TileStream<'a, 'source> {
             }
             self.taken.push(window);
         }
-        let window = &self.taken[self.position];
         self.position += 1;
+        Ok(Some(self.taken[self.position - 1].clone()))
+    }
 
-        let tile = self.reader.tile(self.fetcher, window.clone()).await?;
-        self.bands.add_tile(&tile);
+    /// The next tile, which the observer sees.
+    pub async fn next(&mut self) -> Result<Option<FetchedTile<'_>>> {
+        let Some(window) = self.next_window()? else { return Ok(None) };
         let minus = match &mut self.minus_reader {
             Some(reader) => Some(reader.tile(self.fetcher, window.clone()).await?),
             None => None,
         };
+        let tile = self.reader.tile(self.fetcher, window).await?;
+        self.observer.iter_mut().for_each(|observer| observer.observe(&tile));
         Ok(Some(FetchedTile { tile, minus }))
+    }
+
+    /// Any tile, with the observer for its caller to show it to.
+    pub async fn tile(&mut self, window: Window) -> Result<(Tile<'_>, Option<&mut Measurement>)> {
+        Ok((self.reader.tile(self.fetcher, window).await?, self.observer.as_mut()))
+    }
+
+    /// As [`ViewReader::packed_tile`] gives it. The observer does not see it.
+    pub async fn packed_tile(
+        &mut self,
+        window: Window,
+        can_unpack: fn(&Recipe) -> bool,
+    ) -> Result<Option<PackedTile<'a>>> {
+        Ok(self.reader.packed_tile(self.fetcher, window, can_unpack).await?)
     }
 
     /// Gives the same tiles again, and then goes on with new ones.
     pub fn rewind(&mut self) {
-        self.position = 0;
+        (self.position, self.observer) = (0, self.first_observer.clone());
     }
 }

@@ -58,7 +58,7 @@ pub struct PeekCheck<'a> {
     /// `None` if a header is unread, or weights are packed in an unknown way.
     pub parameters: Option<u64>,
     pub payload_bytes: u64,
-    /// What reading the headers took.
+    /// What reading the headers took, with the index, configs and markers.
     pub cost: Cost,
     pub models: Vec<ModelSummary<'a>>,
     pub files: Vec<FileSummary<'a>>,
@@ -134,7 +134,9 @@ fn state_of(weight: &Weight) -> State {
 impl<'a> PeekCheck<'a> {
     pub fn new(checkpoint: &'a Checkpoint) -> Self {
         let Checkpoint { expected, survey, weights, .. } = checkpoint;
-        Self::of_parts(expected, survey, weights, check_headers(checkpoint))
+        let mut check = Self::of_parts(expected, survey, weights, check_headers(checkpoint));
+        check.cost += checkpoint.cost_beside_headers;
+        check
     }
 
     pub(crate) fn of_parts(

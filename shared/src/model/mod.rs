@@ -34,7 +34,7 @@ use crate::header::Format;
 use crate::ids::{Side, TensorId};
 use crate::order::Order;
 use crate::quant::{ModelConfig, Weight, Weights};
-use crate::source::{Source, SourceError, split_name};
+use crate::source::{Cost, Metered, Source, SourceError, split_name};
 use crate::tensor::TensorView;
 
 /// The files that a source should have, the headers of those that hold weights, and those weights.
@@ -48,6 +48,8 @@ pub struct Checkpoint {
     pub(crate) configs: Configs,
     /// For each model, the quantization config that loaders would read with it.
     pub(crate) quantization: Vec<Option<ModelConfig>>,
+    /// What it took to read all that is no header: indexes, configs and markers.
+    pub(crate) cost_beside_headers: Cost,
     /// By name, the values of the weights that are strided, deflated, rotated or saved in chunks.
     views: HashMap<String, TensorView>,
 }
@@ -103,8 +105,11 @@ impl Checkpoint {
         mapping: &PathMapping,
         progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Result<Self, SourceError> {
-        let expected = ExpectedFiles::open(source, input, mapping).await?;
-        Ok(Self::of(source, expected, progress).await)
+        let metered = Metered::new(source);
+        let expected = ExpectedFiles::open(&metered, input, mapping).await?;
+        let mut checkpoint = Self::of(source, expected, progress).await;
+        checkpoint.cost_beside_headers += metered.cost();
+        Ok(checkpoint)
     }
 
     /// Reads the headers of the `expected` files, and the configs beside them.
@@ -113,8 +118,11 @@ impl Checkpoint {
         expected: ExpectedFiles,
         progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Self {
-        let (mut survey, configs) =
-            futures::join!(Survey::run(source, &expected, Scope::Weights, progress), Configs::read(source, &expected));
+        let metered = Metered::new(source);
+        let (mut survey, configs) = futures::join!(
+            Survey::run(source, &expected, Scope::Weights, progress),
+            Configs::read(&metered, &expected)
+        );
         let archives = Archives::read(source, &expected, &mut survey).await;
 
         let (mut made, mut views_by_model, mut stand_ins) = (Vec::new(), Vec::new(), Vec::new());
@@ -126,22 +134,24 @@ impl Checkpoint {
             views_by_model.push(placed.views);
         }
         let disguised = stand_ins::disguise(&survey, &stand_ins);
-        let (weights, beside) = Weights::read_beside(source, &expected, &disguised, made).await;
+        let (weights, beside) = Weights::read_beside(&metered, &expected, &disguised, made).await;
         let (mut views, mut quantization) = (HashMap::default(), Vec::new());
         for (((prefix, _), mut own), beside) in weights.models.iter().zip(views_by_model).zip(beside) {
             own.extend(beside.rotated.into_iter().map(|it| (it.name, TensorView::of_rotated(it.recipe, it.length))));
             quantization.push(beside.config);
             views.extend(own.into_iter().map(|(name, view)| (format!("{prefix}{name}"), view)));
         }
-        let mut checkpoint = Self { expected, survey, weights, archives, configs, quantization, views };
+        let cost_beside_headers = metered.cost();
+        let mut checkpoint =
+            Self { expected, survey, weights, archives, configs, quantization, cost_beside_headers, views };
         stand_ins::resolve(&mut checkpoint, &stand_ins);
         checkpoint
     }
 
     /// One whose weights have values only where they have recipes.
     pub(crate) fn of_parts(expected: ExpectedFiles, survey: Survey, weights: Weights) -> Self {
-        let (archives, configs, quantization, views) = Default::default();
-        Self { expected, survey, weights, archives, configs, quantization, views }
+        let (archives, configs, quantization, cost_beside_headers, views) = Default::default();
+        Self { expected, survey, weights, archives, configs, quantization, cost_beside_headers, views }
     }
 
     /// Its address, or the name of the pasted manifest.

@@ -6,6 +6,8 @@ mod http;
 mod hub;
 mod location;
 pub mod memory;
+mod metered;
+mod prefetched;
 mod reader;
 
 use std::ops::Range;
@@ -22,6 +24,8 @@ pub use http::{HEADERS_READ, Remote, Request, Response, Transport};
 pub use hub::{DEFAULT_ENDPOINT, HubPath, RepoKind};
 pub use location::Location;
 pub(crate) use location::split_name;
+pub(crate) use metered::Metered;
+pub use prefetched::Prefetched;
 pub use reader::{Cost, Reader, read_all, read_range};
 
 use crate::digest::Digest;

@@ -16,6 +16,7 @@ use indexmap::IndexMap;
 use super::sets::{self, has_weights_name};
 use super::{Content, Document, Entry, ExpectedFiles, IfAbsent, PathMapping, hub_cache};
 use crate::finding::{Code, Finding};
+use crate::header::Format;
 use crate::manifest::{Claim, Detail, Index, Manifest, UnusedClaim};
 use crate::order::Order;
 use crate::source::{Listed, Located, Location, Source, SourceError, split_name};
@@ -79,7 +80,13 @@ impl Folder {
         let is_content = |file: &&Listed| {
             file.unreadable.is_none() && !hub_cache::is_bookkeeping(&file.name) && !download::is_unfinished(&file.name)
         };
-        let unreadable = |file: &Listed| Some(Finding::not_checked(file.unreadable.as_ref()?).about(&file.name));
+        let unreadable = |file: &Listed| {
+            let why = file.unreadable.as_ref()?;
+            // Unlike a folder that cannot be listed, an object with an odd key hides no weights behind it.
+            let is_harmless = file.name.split('/').any(str::is_empty) && Format::of_name(&file.name).is_none();
+            let finding = if is_harmless { Finding::note(Code::NotChecked, why) } else { Finding::not_checked(why) };
+            Some(finding.about(&file.name))
+        };
         Self {
             claims: files
                 .iter()

@@ -1,0 +1,91 @@
+//! Does units that read ranges of files. Neighbours in a file go to one thread together, so that
+//! they share an open file, or a few large requests.
+
+use std::sync::Arc;
+
+use shardlens_shared::source::{Prefetched, Source};
+
+use super::unit::Unit;
+use crate::error::Result;
+use crate::source::{NativeSource, WorkerSource, joint_version};
+use crate::values::OnProgress;
+use crate::work::{self, Done, ResultReceiver};
+
+/// A batch is read ahead whole, so this bounds the memory of each thread. Longer ranges are read tile by tile.
+const BATCH_BYTES: u64 = 16 << 20;
+const BATCH_UNITS: usize = 512;
+
+/// Remote work mostly waits, so each core gets several threads, and each of those several requests.
+const THREADS_FOR_EACH_CORE: usize = 4;
+const MOST_WAITING_THREADS: usize = 16;
+const REQUESTS_AT_ONCE: usize = 8;
+
+/// A small remote unit counts as this many bytes, for the wait of its request.
+const REQUEST_BYTES: u64 = 128 << 10;
+
+type Batch<U> = Vec<(usize, U)>;
+
+/// Starts `units`, whose results come back under their positions.
+pub fn start_reading<U: Unit>(
+    source: &Arc<NativeSource>,
+    units: &[U],
+    cores: usize,
+    work: impl AsyncFn(&U, &dyn Source, OnProgress) -> Result<U::Output> + Clone + Send + 'static,
+) -> ResultReceiver<U::Output> {
+    let is_remote = units.iter().flat_map(U::places).any(|at| !at.is_local());
+    let threads = if is_remote { (cores * THREADS_FOR_EACH_CORE).min(MOST_WAITING_THREADS).max(cores) } else { cores };
+    let (sender, receiver) = work::channel();
+    let source = source.clone();
+    sender.work_through(batches(units, threads, is_remote), threads, async move |batch: Batch<U>, sender| {
+        let files = WorkerSource::new(&source);
+        let mut reads: Vec<_> = batch.iter().filter(|_| is_remote).flat_map(|(_, unit)| unit.reads()).collect();
+        reads.retain(|(at, range)| !at.is_local() && range.end - range.start <= BATCH_BYTES);
+        let fetched = Prefetched::new(&files, reads, REQUESTS_AT_ONCE).await;
+        let on_progress = |bytes| {
+            sender.count_bytes(bytes);
+            !sender.is_abandoned()
+        };
+        for (number, unit) in batch.iter().take_while(|_| !sender.is_abandoned()) {
+            let outcome = work(unit, &fetched, &on_progress).await.and_then(|output| {
+                let places = unit.places();
+                places.iter().try_for_each(|at| files.ensure_is_unchanged(at))?;
+                Ok(Done { output, version: joint_version(places.iter().map(|at| files.version(at)).collect()) })
+            });
+            sender.deliver(*number, outcome);
+        }
+    });
+    receiver
+}
+
+/// The largest come last, and so start first.
+fn batches<U: Unit>(units: &[U], threads: usize, is_remote: bool) -> Vec<Batch<U>> {
+    let cost = |unit: &U| if is_remote { unit.size().max(REQUEST_BYTES) } else { unit.size() };
+    // With little work, smaller batches give every thread some.
+    let total = units.iter().map(cost).fold(0, u64::saturating_add);
+    let most_bytes = (total / (2 * threads as u64)).min(BATCH_BYTES);
+
+    let mut files = indexmap::IndexMap::new();
+    for (position, unit) in units.iter().enumerate() {
+        let start = unit.reads().first().map_or(0, |(_, range)| range.start);
+        files.entry(unit.places()).or_insert_with(Vec::new).push((start, position));
+    }
+    let mut batches: Vec<(u64, Batch<U>)> = Vec::new();
+    for mut in_files in files.into_values() {
+        in_files.sort_unstable();
+        let first_batch = batches.len();
+        for (_, position) in in_files {
+            let (unit, bytes) = (units[position].clone(), cost(&units[position]));
+            match batches[first_batch..].last_mut() {
+                Some((so_far, batch)) if so_far.saturating_add(bytes) <= most_bytes && batch.len() < BATCH_UNITS => {
+                    *so_far += bytes;
+                    batch.push((position, unit));
+                }
+                _ => batches.push((bytes, vec![(position, unit)])),
+            }
+        }
+    }
+    // Batches of one size are taken from the front of their files, which suits a disk's read-ahead.
+    batches.reverse();
+    batches.sort_by_key(|(bytes, _)| bytes.checked_ilog2());
+    batches.into_iter().map(|(_, batch)| batch).collect()
+}
