@@ -5,26 +5,37 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
-use reqwest::{Method, header};
-use shardlens_shared::source::{Fault, HEADERS_READ, Request, Response, SourceError, Transport};
+use reqwest::{Method, StatusCode, header};
+use shardlens_shared::source::{Fault, HEADERS_READ, HubPath, Request, Response, SourceError, Transport};
 use shardlens_shared::{VERSION, human};
 use url::Url;
 
+use super::hosts::{Attempt, Hosts};
+use super::redirects::Redirects;
 use super::{Access, HubSettings, root_cause};
 
 const REDIRECTS: u32 = 10;
+
+/// The last answer to a request, and how it was reached.
+struct Answer {
+    response: reqwest::Response,
+    attempt: Attempt,
+    redirects: u32,
+}
 
 pub struct Client {
     access: Arc<Access>,
     hub: HubSettings,
     timeout: Duration,
+    hosts: Hosts,
+    redirects: Redirects,
     /// Built on first use: loading the system's certificates costs more than a local check does.
     inner: OnceLock<Result<reqwest::Client, SourceError>>,
 }
 
 impl Client {
     pub fn new(access: Arc<Access>, hub: HubSettings, timeout: Duration) -> Self {
-        Self { access, hub, timeout, inner: OnceLock::new() }
+        Self { access, hub, timeout, hosts: Hosts::default(), redirects: Redirects::default(), inner: OnceLock::new() }
     }
 
     fn inner(&self) -> Result<&reqwest::Client, SourceError> {
@@ -37,7 +48,7 @@ impl Client {
         self.inner.get_or_init(build).as_ref().map_err(Clone::clone)
     }
 
-    async fn ask(&self, url: &Url, request: &Request<'_>, with_token: bool) -> Result<reqwest::Response, SourceError> {
+    async fn ask(&self, url: &Url, request: &Request<'_>, with_token: bool) -> Result<Answer, SourceError> {
         if !self.hub.owns(url) {
             self.access.check_url(url)?;
         } else if self.hub.offline_cache.is_some() {
@@ -51,33 +62,94 @@ impl Client {
         if let Some(token) = self.hub.token.as_ref().filter(|_| with_token) {
             builder = builder.bearer_auth(token);
         }
-        builder.send().await.map_err(|error| failure(error, self.timeout))
+        let attempt = self.hosts.attempt(url.origin().ascii_serialization())?;
+        let sent = builder.send().await.map_err(|error| failure(error, self.timeout));
+        let response = sent.inspect_err(|error| attempt.note(error))?;
+        match response.status().as_u16() {
+            status @ 502..=504 => attempt.failed(&format!("the request failed (HTTP {status})")),
+            200 | 206 if !request.head => {}
+            _ => attempt.succeeded(),
+        }
+        Ok(Answer { response, attempt, redirects: 0 })
     }
+
+    fn is_at_hub(&self, url: &Url) -> bool {
+        url.origin() == self.hub.endpoint.origin()
+    }
+
+    /// Sends `request` to `url`, and on through any redirects.
+    async fn follow(&self, mut url: Url, request: &Request<'_>) -> Result<Answer, SourceError> {
+        let mut at_hub = true;
+        for redirects in 0..=REDIRECTS {
+            // Once a redirect has left the Hub, the token stays behind for good.
+            at_hub &= self.is_at_hub(&url);
+            let answer = self.ask(&url, request, at_hub).await?;
+            match next_url(&answer.response)? {
+                Some(next) => url = next,
+                None => return Ok(Answer { redirects, ..answer }),
+            }
+        }
+        Err(SourceError::other(format!("it redirects more than {REDIRECTS} times")))
+    }
+
+    /// The address that serves any range of the Hub's `file`. That takes a request without a range.
+    async fn resolve(&self, file: &Url) -> Option<Url> {
+        let answer = self.ask(file, &Request { url: file, range: None, head: true }, true).await.ok()?;
+        next_url(&answer.response).ok()?
+    }
+
+    /// Reads a range of a file on the Hub.
+    async fn read_from_hub(&self, request: &Request<'_>) -> Result<Answer, SourceError> {
+        let (file, mut earlier_requests) = (request.url, 0);
+        if let Some(target) = self.redirects.target(file) {
+            let resolve = async || {
+                earlier_requests += 1;
+                self.resolve(file).await
+            };
+            if let Some(address) = target.get_or_init(resolve).await {
+                let answer = self.follow(address.clone(), request).await?;
+                if answer.response.status() != StatusCode::FORBIDDEN {
+                    return Ok(Answer { redirects: answer.redirects + earlier_requests, ..answer });
+                }
+                // The signature has expired.
+                self.redirects.forget(file, &target);
+                earlier_requests += 1 + answer.redirects;
+            }
+        }
+        let answer = self.follow(file.clone(), request).await?;
+        if answer.redirects > 0 {
+            self.redirects.note(file);
+        }
+        Ok(Answer { redirects: answer.redirects + earlier_requests, ..answer })
+    }
+}
+
+fn header_text(response: &reqwest::Response, name: &str) -> Option<String> {
+    Some(response.headers().get(name)?.to_str().ok()?.to_owned())
+}
+
+/// Where `response` redirects to, if it does.
+fn next_url(response: &reqwest::Response) -> Result<Option<Url>, SourceError> {
+    let location = header_text(response, "location").filter(|_| response.status().is_redirection());
+    let next = location.map(|location| response.url().join(&location)).transpose();
+    next.map_err(|error| SourceError::other(format!("a redirect is no URL: {error}")))
 }
 
 #[async_trait(?Send)]
 impl Transport for Client {
     async fn send(&self, request: &Request<'_>) -> Result<Response, SourceError> {
-        let mut url = request.url.clone();
-        let mut at_hub = true;
-        for redirects in 0..=REDIRECTS {
-            // Once a redirect has left the Hub, the token stays behind for good.
-            at_hub &= url.origin() == self.hub.endpoint.origin();
-            let answer = self.ask(&url, request, at_hub).await?;
-            let text = |name: &str| Some(answer.headers().get(name)?.to_str().ok()?.to_owned());
-            if let Some(next) = text("location").filter(|_| answer.status().is_redirection()) {
-                url = url.join(&next).map_err(|error| SourceError::other(format!("a redirect is no URL: {error}")))?;
-                continue;
-            }
-            let timeout = self.timeout;
-            return Ok(Response {
-                status: answer.status().as_u16(),
-                headers: HEADERS_READ.into_iter().filter_map(|name| Some((name, text(name)?))).collect(),
-                redirects,
-                body: answer.bytes_stream().map_err(move |error| failure(error, timeout)).boxed_local(),
-            });
-        }
-        Err(SourceError::other(format!("it redirects more than {REDIRECTS} times")))
+        // A file in a bucket may be replaced at any time, and its old address would hide that.
+        let is_pinned = HubPath::of_page(request.url, &self.hub.endpoint).is_some_and(|path| path.is_pinned());
+        let Answer { response, attempt, redirects } = if is_pinned && self.is_at_hub(request.url) {
+            self.read_from_hub(request).await?
+        } else {
+            self.follow(request.url.clone(), request).await?
+        };
+        let headers = HEADERS_READ.into_iter().filter_map(|name| Some((name, header_text(&response, name)?))).collect();
+        let (status, timeout) = (response.status(), self.timeout);
+        let body = response.bytes_stream().map_err(move |error| failure(error, timeout)).boxed_local();
+        let body = if status.is_success() { attempt.follow(body) } else { body };
+        Ok(Response { status: status.as_u16(), headers, redirects, body })
     }
 
     async fn pause(&self, duration: Duration) {
@@ -95,8 +167,10 @@ fn failure(error: reqwest::Error, timeout: Duration) -> SourceError {
     if error.is_timeout() {
         let timeout = human::duration(timeout.as_secs_f64());
         SourceError::new(Fault::Interrupted, format!("the connection stalled: nothing came for {timeout}"))
-    } else if error.is_connect() || error.is_builder() {
+    } else if error.is_builder() {
         SourceError::other(format!("cannot connect: {cause}"))
+    } else if error.is_connect() {
+        SourceError::new(Fault::Interrupted, format!("cannot connect: {cause}"))
     } else {
         SourceError::new(Fault::Interrupted, format!("the connection broke: {cause}"))
     }

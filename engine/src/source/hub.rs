@@ -20,7 +20,7 @@ impl Default for HubSettings {
 }
 
 impl HubSettings {
-    /// Whether `url` is the Hub's, or that of the storage of_snapshot the public Hub.
+    /// Whether `url` is the Hub's, or that of the storage of the public Hub.
     pub fn owns(&self, url: &Url) -> bool {
         let is_storage = |host: &str| [".hf.co", ".huggingface.co"].iter().any(|domain| host.ends_with(domain));
         let is_public = self.endpoint.as_str().trim_end_matches('/') == DEFAULT_ENDPOINT;
@@ -31,7 +31,8 @@ impl HubSettings {
 
 /// Where `cache` has `path`.
 pub fn find_in_cache(cache: &Path, path: &HubPath) -> Result<PathBuf, SourceError> {
-    let repository = cache.join(format!("{}--{}", path.kind.plural(), path.repo.replace('/', "--")));
+    let (section, name) = path.section_and_name();
+    let repository = cache.join(format!("{section}--{}", name.replace('/', "--")));
     let snapshot = snapshot(&repository, &path.revision).ok_or_else(|| {
         SourceError::other(format!("HF_HUB_OFFLINE is set, and the cache in {} lacks it", cache.display()))
     })?;
@@ -40,7 +41,7 @@ pub fn find_in_cache(cache: &Path, path: &HubPath) -> Result<PathBuf, SourceErro
 
 fn is_repository(folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    matches!(name.split_once("--"), Some(("models" | "datasets" | "spaces", _)))
+    matches!(name.split_once("--"), Some(("models" | "datasets" | "spaces" | "kernels", _)))
 }
 
 fn snapshot(repository: &Path, revision: &str) -> Option<PathBuf> {
@@ -61,12 +62,20 @@ pub fn current_snapshot(folder: &Path) -> Option<PathBuf> {
     })
 }
 
-/// If `path` is in a snapshot: the blob folder that its links point to, and the cached listing of its files.
+/// If `path` is a repository in a cache, or lies in one of its snapshots: the blobs that its links point to,
+/// and the cached listing of its files.
 pub fn snapshot_dependencies(path: &Path) -> Vec<PathBuf> {
     let of_snapshot = |snapshot: &Path| {
         let repository = snapshot.parent().filter(|all| all.ends_with("snapshots"))?.parent()?;
         let listing = repository.join("trees").join(snapshot.file_name()?).with_added_extension("json");
-        is_repository(repository).then(|| vec![repository.join("blobs"), listing])
+        is_repository(repository).then(|| [vec![repository.join("blobs"), listing], shared_blobs(repository)].concat())
     };
-    path.ancestors().find_map(of_snapshot).unwrap_or_default()
+    if is_repository(path) { shared_blobs(path) } else { path.ancestors().find_map(of_snapshot).unwrap_or_default() }
+}
+
+/// Repositories keep large files in one folder at the cache's root. These are the ones that `repository` links to.
+fn shared_blobs(repository: &Path) -> Vec<PathBuf> {
+    let Ok(shared) = repository.with_file_name("blobs").canonicalize() else { return Vec::new() };
+    let own = repository.join("blobs").read_dir().into_iter().flatten().flatten();
+    own.filter_map(|blob| blob.path().canonicalize().ok()).filter(|real| real.starts_with(&shared)).collect()
 }

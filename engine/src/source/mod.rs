@@ -1,9 +1,11 @@
 //! The [`Source`] of a real machine: its disks, the web, the Hub and S3.
 
 mod access;
+mod hosts;
 mod http;
 mod hub;
 mod local;
+mod redirects;
 mod s3;
 mod watched;
 mod worker;

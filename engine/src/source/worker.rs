@@ -34,13 +34,15 @@ impl<'a> WorkerSource<'a> {
 
     /// Fails if a local file has changed since it was first read. Remote ones are checked at each read.
     pub fn ensure_unchanged(&self) -> Result<(), SourceError> {
-        for Seen { version, file } in self.seen.borrow().values() {
-            let now = file.as_ref().map(File::metadata).transpose().map_err(io_error)?;
-            if now.is_some_and(|now| Some(FileIdentity::of(&now).to_string()) != *version) {
-                return Err(SourceError::changed());
-            }
-        }
-        Ok(())
+        self.seen.borrow().keys().try_for_each(|at| self.ensure_is_unchanged(at))
+    }
+
+    /// The same for one file.
+    pub fn ensure_is_unchanged(&self, at: &Location) -> Result<(), SourceError> {
+        let seen = self.seen.borrow();
+        let Some(Seen { version, file: Some(file) }) = seen.get(at) else { return Ok(()) };
+        let now = FileIdentity::of(&file.metadata().map_err(io_error)?).to_string();
+        if Some(now) == *version { Ok(()) } else { Err(SourceError::changed()) }
     }
 
     /// The version in which the file was read.

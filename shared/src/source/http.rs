@@ -23,7 +23,7 @@ pub const HEADERS_READ: [&str; 10] = [
     "x-error-message",
 ];
 
-const RETRIES: u32 = 4;
+pub(super) const RETRIES: u32 = 4;
 
 /// The Hub's rate limit resets within five minutes; a longer wait is not worth sitting through.
 const LONGEST_WAIT: Duration = Duration::from_secs(310);
@@ -124,10 +124,11 @@ impl<T: Transport> Remote<T> {
         from_hub.then(|| hub::explain(response)).flatten().unwrap_or_else(|| response.error())
     }
 
-    /// The size by HEAD, for when the browser hides `Content-Range`.
-    async fn size_by_head(&self, url: &Url) -> Option<u64> {
-        let (response, _) = self.send(&Request { url, range: None, head: true }).await.ok()?;
-        response.length().filter(|_| response.status == 200)
+    /// The size, for when the browser hides `Content-Range`. HEAD may give that of a compressed form, and
+    /// the browser hides that too. So all of the file is asked for as a range, and cut off at once.
+    async fn size_by_length(&self, url: &Url) -> Option<u64> {
+        let (response, _) = self.send(&Request { url, range: Some("bytes=0-".to_owned()), head: false }).await.ok()?;
+        response.length().filter(|_| matches!(response.status, 200 | 206))
     }
 }
 
@@ -156,9 +157,10 @@ impl<T: Transport> Source for Remote<T> {
         let (mut response, mut requests) = self.send(&request).await?;
         let (start, size) = match (response.status, response.range()) {
             (200, _) => (0, response.length()),
+            (206, (None, _)) if span == (Span { start: 0, end: None }) => (0, response.length()),
             (206, (None, _)) if span.start == 0 => {
                 requests += 1;
-                (0, self.size_by_head(url).await)
+                (0, self.size_by_length(url).await)
             }
             (206, (start, size)) => (start.unwrap_or(span.start), size),
             (416, (_, size)) => {

@@ -65,6 +65,11 @@ impl Location {
         }
     }
 
+    /// Whether a read costs no request, so that small ones are as good as large ones.
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Path(_))
+    }
+
     /// The last part of the path.
     pub fn file_name(&self) -> String {
         let last = |path: &str| path.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned();

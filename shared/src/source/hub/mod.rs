@@ -1,20 +1,23 @@
-//! The Hugging Face Hub: its addresses, listings and errors.
+//! Addresses on the Hugging Face Hub.
+
+mod listing;
 
 use std::fmt;
 
-use futures::StreamExt;
 use percent_encoding::percent_decode_str;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::{Fault, Listed, Located, Location, Remote, Request, Response, SourceError, Transport};
-use crate::digest::Digest;
-use crate::json;
-use crate::limits;
+pub(super) use listing::{explain, locate};
+
+use super::SourceError;
 
 /// The Hub, unless `HF_ENDPOINT` names another.
 pub const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
+
+/// The sections of the Hub that came after [`RepoKind`] was fixed. A path into one has the kind `Model`,
+/// and the section's name before its repository.
+const BUCKETS: &str = "buckets";
+const NEWER_SECTIONS: [&str; 2] = [BUCKETS, "kernels"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RepoKind {
@@ -51,6 +54,7 @@ impl RepoKind {
 pub struct HubPath {
     pub kind: RepoKind,
     pub repo: String,
+    /// Empty in a bucket, which has none.
     pub revision: String,
     /// Empty for the whole repository.
     pub path: String,
@@ -61,8 +65,16 @@ impl HubPath {
     pub(super) fn parse(text: &str) -> Result<Self, SourceError> {
         let parts: Vec<&str> = text.split('/').filter(|part| !part.is_empty()).collect();
         let (kind, parts) = RepoKind::split(&parts);
-        // The oldest repositories have no owner.
-        let named = if parts.first().is_some_and(|first| first.contains('@')) { 1 } else { parts.len().min(2) };
+        let named = match parts {
+            [BUCKETS, owner, name, path @ ..] if kind == RepoKind::Model => {
+                let in_bucket = Self::in_bucket(owner, name, path);
+                return in_bucket.ok_or_else(|| SourceError::other("a bucket is hf://buckets/owner/name[/path]"));
+            }
+            [section, _, _, ..] if kind == RepoKind::Model && NEWER_SECTIONS.contains(section) => 3,
+            // The oldest repositories have no owner.
+            [first, ..] if first.contains('@') => 1,
+            _ => parts.len().min(2),
+        };
         let name = parts[..named].join("/");
         let (repo, revision) = name.split_once('@').unwrap_or((&name, "main"));
         Self::new(kind, repo, revision, &parts[named..])
@@ -81,6 +93,12 @@ impl HubPath {
         let (kind, parts) = RepoKind::split(&parts);
         let is_view = |part: &str| matches!(part, "tree" | "blob" | "resolve" | "raw");
         match parts {
+            [BUCKETS, owner, name, view, path @ ..] if is_view(view) => Self::in_bucket(owner, name, path),
+            [BUCKETS, owner, name] => Self::in_bucket(owner, name, &[]),
+            [section, _, _, view, revision, path @ ..] if NEWER_SECTIONS.contains(section) && is_view(view) => {
+                Self::new(kind, &parts[..3].join("/"), revision, path)
+            }
+            [section, _, _] if NEWER_SECTIONS.contains(section) => Self::new(kind, &parts.join("/"), "main", &[]),
             [owner, name, view, revision, path @ ..] if is_view(view) => {
                 Self::new(kind, &format!("{owner}/{name}"), revision, path)
             }
@@ -100,24 +118,41 @@ impl HubPath {
         valid.then(|| Self { kind, repo: repo.to_owned(), revision, path: path.join("/") })
     }
 
+    fn in_bucket(owner: &str, name: &str, path: &[&str]) -> Option<Self> {
+        let checked = Self::new(RepoKind::Model, &format!("{BUCKETS}/{owner}/{name}"), "main", path)?;
+        (!name.contains('@')).then(|| Self { revision: String::new(), ..checked })
+    }
+
+    fn is_in_bucket(&self) -> bool {
+        self.section_and_name().0 == BUCKETS
+    }
+
+    /// Its section of the Hub, such as `models`, and the name of its repository there.
+    pub fn section_and_name(&self) -> (&str, &str) {
+        let is_newer = |(section, name): &(&str, &str)| NEWER_SECTIONS.contains(section) && name.contains('/');
+        self.repo.split_once('/').filter(is_newer).unwrap_or((self.kind.plural(), &self.repo))
+    }
+
     /// Whether the revision is a commit, which cannot move.
     pub fn is_pinned(&self) -> bool {
         self.revision.len() == 40 && self.revision.bytes().all(|byte| byte.is_ascii_hexdigit())
     }
 
     pub(super) fn resolve_url(&self, endpoint: &Url) -> Url {
-        self.url(endpoint, self.kind.prefix().as_slice(), "resolve", &self.path)
+        self.url(endpoint, self.kind.prefix().as_slice(), &self.repo, "resolve", &self.path)
     }
 
     fn api_url(&self, endpoint: &Url, action: &str, path: &str) -> Url {
-        self.url(endpoint, &["api", self.kind.plural()], action, path)
+        let (section, name) = self.section_and_name();
+        self.url(endpoint, &["api", section], name, action, path)
     }
 
-    fn url(&self, endpoint: &Url, before: &[&str], action: &str, path: &str) -> Url {
+    fn url(&self, endpoint: &Url, before: &[&str], name: &str, action: &str, path: &str) -> Url {
         let mut url = endpoint.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(before).extend(self.repo.split('/')).push(action).push(&self.revision);
-            segments.extend(path.split('/').filter(|part| !part.is_empty()));
+            segments.pop_if_empty().extend(before).extend(name.split('/')).push(action);
+            segments
+                .extend([self.revision.as_str()].into_iter().chain(path.split('/')).filter(|part| !part.is_empty()));
         }
         url
     }
@@ -128,118 +163,9 @@ impl fmt::Display for HubPath {
         let prefix = self.kind.prefix().map(|prefix| format!("{prefix}/")).unwrap_or_default();
         let slash = if self.path.is_empty() { "" } else { "/" };
         let revision = self.revision.replace('%', "%25").replace('/', "%2F");
-        write!(f, "hf://{prefix}{}@{revision}{slash}{}", self.repo, self.path)
+        let at = if revision.is_empty() { "" } else { "@" };
+        write!(f, "hf://{prefix}{}{at}{revision}{slash}{}", self.repo, self.path)
     }
-}
-
-#[derive(Deserialize)]
-struct Revision {
-    sha: String,
-}
-
-#[derive(Deserialize)]
-struct TreeEntry {
-    #[serde(rename = "type")]
-    kind: String,
-    path: String,
-    size: Option<u64>,
-    oid: Option<String>,
-    lfs: Option<LfsEntry>,
-}
-
-#[derive(Deserialize)]
-struct LfsEntry {
-    oid: Option<String>,
-}
-
-impl TreeEntry {
-    fn listed(self, folder: &str) -> Listed {
-        // The outer id of an LFS file is its pointer's, which says nothing new about the content.
-        let id = self.lfs.map_or(self.oid, |lfs| lfs.oid);
-        let name = self.path.strip_prefix(folder).unwrap_or(&self.path).trim_start_matches('/');
-        let digests = id.as_deref().and_then(Digest::of_hub_blob).into_iter().collect();
-        Listed { size: self.size, digests, ..Listed::named(name) }
-    }
-}
-
-/// Pins the revision to a commit, and lists what `path` names in it.
-pub(super) async fn locate<T: Transport>(remote: &Remote<T>, path: &HubPath) -> Result<Located, SourceError> {
-    let mut path = path.clone();
-    if !path.is_pinned() {
-        let (revision, _) = get_json::<Revision, T>(remote, &path.api_url(&remote.endpoint, "revision", "")).await?;
-        path.revision = revision.sha;
-    }
-    let at = Location::Hub(path.clone());
-    if !path.path.is_empty() {
-        let parent = path.path.rsplit_once('/').map_or("", |(parent, _)| parent);
-        let siblings = tree(remote, path.api_url(&remote.endpoint, "tree", parent)).await?;
-        let entry = siblings.into_iter().find(|entry| entry.path == path.path).ok_or_else(SourceError::missing)?;
-        if entry.kind == "file" {
-            return Ok(Located::File { at, listed: entry.listed(parent) });
-        }
-    }
-    let mut url = path.api_url(&remote.endpoint, "tree", &path.path);
-    url.set_query(Some("recursive=true"));
-    let entries = tree(remote, url).await?.into_iter().filter(|entry| entry.kind == "file");
-    Ok(Located::Folder { at, files: entries.map(|entry| entry.listed(&path.path)).collect() })
-}
-
-async fn tree<T: Transport>(remote: &Remote<T>, first_page: Url) -> Result<Vec<TreeEntry>, SourceError> {
-    let mut entries = Vec::new();
-    let mut next = Some(first_page);
-    while let Some(url) = next {
-        let (page, following) = get_json::<Vec<TreeEntry>, T>(remote, &url).await?;
-        next = following.filter(|_| !page.is_empty());
-        entries.extend(page);
-        if entries.len() > limits::FILES {
-            return Err(SourceError::too_many_files());
-        }
-    }
-    Ok(entries)
-}
-
-/// An API answer, and the address of its next page.
-async fn get_json<A: DeserializeOwned, T: Transport>(
-    remote: &Remote<T>,
-    url: &Url,
-) -> Result<(A, Option<Url>), SourceError> {
-    let (mut response, _) = remote.send(&Request { url, range: None, head: false }).await?;
-    if response.status != 200 {
-        return Err(Remote::<T>::refusal(&response, true));
-    }
-    let mut body = Vec::new();
-    while body.len() as u64 <= limits::MANIFEST_BYTES
-        && let Some(piece) = response.body.next().await
-    {
-        body.extend_from_slice(&piece?);
-    }
-    let answer = json::read(&body)
-        .map_err(|error| SourceError::other(format!("the Hub's answer cannot be read ({error}); check HF_ENDPOINT")))?;
-    let next = response.header("link").and_then(|links| {
-        let link = links.split('<').find(|link| link.contains("rel=\"next\""))?;
-        url.join(link.split_once('>')?.0).ok()
-    });
-    Ok((answer, next))
-}
-
-/// What the Hub means by an error answer.
-pub(super) fn explain(response: &Response) -> Option<SourceError> {
-    let bad_token = response.header("x-error-message").is_some_and(|text| text.contains("Invalid credentials"));
-    let (fault, message) = match (response.header("x-error-code"), response.status) {
-        (Some("GatedRepo"), 401) => {
-            (Fault::Denied, "the repository is gated; accept its terms on the Hub and set HF_TOKEN")
-        }
-        (Some("GatedRepo"), _) => {
-            (Fault::Denied, "the repository is gated and this token has no access; ask for it on the Hub")
-        }
-        (Some("RevisionNotFound"), _) => (Fault::Other, "the repository has no such branch, tag or commit"),
-        (_, 401) if bad_token => (Fault::Denied, "the Hub rejects the token; check HF_TOKEN or log in again"),
-        (Some("RepoNotFound"), _) | (_, 401) => {
-            (Fault::Denied, "the repository does not exist or is private; check its name, or set HF_TOKEN")
-        }
-        _ => return None,
-    };
-    Some(SourceError::new(fault, message))
 }
 
 #[cfg(test)]
@@ -251,6 +177,8 @@ mod tests {
         for (text, shown) in [
             ("org/repo", "hf://org/repo@main"),
             ("gpt2@v1/a", "hf://gpt2@v1/a"),
+            ("kernels/org/repo/build", "hf://kernels/org/repo@main/build"),
+            ("buckets/org/runs/a@b", "hf://buckets/org/runs/a@b"),
             ("datasets/org/repo@refs/pr/7/a/b", "hf://datasets/org/repo@refs%2Fpr%2F7/a/b"),
         ] {
             let path = HubPath::parse(text).unwrap();
