@@ -14,6 +14,23 @@ use crate::error::{Error, Result};
 const ENDED: [&str; 9] =
     ["COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE", "PREEMPTED"];
 
+/// The starts of the reasons for which a task stays pending until someone acts.
+const NEVER_STARTS: [&str; 10] = [
+    "BadConstraints",
+    "DependencyNeverSatisfied",
+    "InvalidAccount",
+    "InvalidQOS",
+    "JobHeld",
+    "PartitionConfig",
+    "PartitionInactive",
+    "PartitionNodeLimit",
+    "PartitionTimeLimit",
+    "launch failed requeued held",
+];
+
+/// Every Slurm command may need this, and `task.sh` unsets it.
+const SLURM_TOKEN: &str = "SLURM_JWT";
+
 /// Parts of the names of variables that hold secrets.
 const SECRETS: [&str; 7] = ["TOKEN", "SECRET", "PASSWORD", "CREDENTIAL", "_KEY", "JWT", "AUTH"];
 
@@ -30,11 +47,27 @@ pub struct TaskStatus {
     pub state: String,
     pub exit: Option<u32>,
     pub node: String,
+    /// Why it is pending, in Slurm's words.
+    pub reason: String,
 }
 
 impl TaskStatus {
     pub fn is_running(&self) -> bool {
         self.state == "RUNNING"
+    }
+
+    /// Why it waits, if it does and the scheduler has looked at it.
+    pub fn waits_for(&self) -> Option<&str> {
+        Some(self.reason.as_str()).filter(|reason| !matches!(*reason, "" | "None"))
+    }
+
+    /// Whether it will wait for ever. A limit on each job is one that this job alone exceeds.
+    pub fn needs_a_person(&self) -> bool {
+        let is_lasting = |reason: &str| {
+            NEVER_STARTS.iter().any(|start| reason.starts_with(start))
+                || reason.contains("Max") && reason.contains("PerJob")
+        };
+        self.waits_for().is_some_and(is_lasting)
     }
 
     pub fn has_ended(&self) -> bool {
@@ -59,8 +92,8 @@ pub fn sbatch(options: &[String], script: &Path, arguments: &[&OsStr], needed: &
     let mut sbatch = Command::new("sbatch");
     for (name, _) in std::env::vars_os() {
         let text = name.to_string_lossy().to_ascii_uppercase();
-        let is_secret =
-            SECRETS.iter().any(|part| text.contains(part)) && !needed.iter().any(|start| text.starts_with(start));
+        let is_needed = text == SLURM_TOKEN || needed.iter().any(|start| text.starts_with(start));
+        let is_secret = SECRETS.iter().any(|part| text.contains(part)) && !is_needed;
         // This describes the allocation that we are in, and would mislead the tasks.
         let is_ours = text == "SLURM_CPUS_PER_TASK";
         if is_secret || is_ours {
@@ -104,7 +137,7 @@ impl Array {
             "--noheader",
             "--array",
             "--states=all",
-            "--Format=ArrayTaskID:24,State:24,exit_code:24,NodeList:80",
+            "--Format=ArrayTaskID:24,State:24,exit_code:24,NodeList:80,Reason:200",
         ]);
         match output(squeue.arg(format!("--jobs={}", self.id))).await {
             Ok(listing) => Ok(listing.lines().filter_map(parse).collect()),
@@ -126,7 +159,12 @@ fn parse(line: &str) -> Option<(usize, TaskStatus)> {
         Some((code, _)) => code.parse().ok(),
         None => exit.parse().ok().map(|status: u32| status >> 8),
     };
-    Some((index, TaskStatus { state, exit, node: fields.next().unwrap_or_default().to_owned() }))
+    // A pending task has no node, and its reason may hold spaces.
+    let (node, reason) = match state.as_str() {
+        "PENDING" => (String::new(), fields.collect::<Vec<_>>().join(" ")),
+        _ => (fields.next().unwrap_or_default().to_owned(), String::new()),
+    };
+    Some((index, TaskStatus { state, exit, node, reason }))
 }
 
 #[cfg(test)]
@@ -138,10 +176,23 @@ mod tests {
         for line in ["3  FAILED  23040  n1", "3  FAILED  90:0  n1"] {
             assert_eq!(
                 parse(line),
-                Some((3, TaskStatus { state: "FAILED".into(), exit: Some(90), node: "n1".into() }))
+                Some((
+                    3,
+                    TaskStatus { state: "FAILED".into(), exit: Some(90), node: "n1".into(), reason: String::new() }
+                ))
             );
         }
         assert!(!parse("0 SOMETHING_NEW 0").unwrap().1.has_ended());
         assert_eq!(parse("CLUSTER: other"), None);
+    }
+
+    #[test]
+    fn some_reasons_to_wait_never_pass() {
+        let needs_a_person = |reason| parse(&format!("0 PENDING 0   {reason}")).unwrap().1.needs_a_person();
+        assert!(
+            ["launch failed requeued held", "JobHeldAdmin", "QOSMaxWallDurationPerJobLimit"].map(needs_a_person)
+                == [true; 3]
+        );
+        assert!(["Priority", "None", "QOSMaxJobsPerUserLimit"].map(needs_a_person) == [false; 3]);
     }
 }

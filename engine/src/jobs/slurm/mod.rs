@@ -3,6 +3,7 @@
 mod commands;
 mod follow;
 mod queue;
+mod resources;
 mod submit;
 mod task;
 
@@ -19,7 +20,7 @@ use super::outcomes::Outcomes;
 use super::run::Run;
 use super::unit::Unit;
 use crate::error::Result;
-use crate::state;
+use crate::{runtime, state};
 
 /// One submission of a job.
 #[derive(Serialize, Deserialize)]
@@ -54,6 +55,12 @@ impl Attempt {
 /// The id of the job's array, if it may still be in the queue.
 pub fn array_of(job: &JobFolder) -> Option<String> {
     Attempt::latest(job).map(|attempt| attempt.array.id)
+}
+
+/// Whether the job's array has tasks that have not ended, or may have since the queue cannot be asked.
+pub fn is_at_work(job: &JobFolder) -> bool {
+    let tasks = Attempt::latest(job).map(|attempt| runtime::block_on(attempt.array.tasks()));
+    tasks.is_some_and(|tasks| tasks.map_or(true, |tasks| tasks.values().any(|task| !task.has_ended())))
 }
 
 pub async fn cancel(job: &JobFolder) -> Result<()> {

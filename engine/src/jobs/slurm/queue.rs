@@ -31,6 +31,8 @@ pub(super) struct Queue<'a> {
     asked_at: Instant,
     pause: Duration,
     failures: u32,
+    /// Whether the user has been told that a task will never start.
+    has_warned: bool,
 }
 
 impl<'a> Queue<'a> {
@@ -42,6 +44,7 @@ impl<'a> Queue<'a> {
             asked_at: Instant::now(),
             pause: FIRST_PAUSE,
             failures: 0,
+            has_warned: false,
         }
     }
 
@@ -60,6 +63,7 @@ impl<'a> Queue<'a> {
                 let is_idle = self.tasks.values().all(TaskStatus::has_ended);
                 self.idle_since = is_idle.then(|| self.idle_since.unwrap_or_else(Instant::now));
                 self.failures = 0;
+                self.warn_if_stuck();
             }
             Err(_) if self.failures < QUEUE_FAILURES => self.failures += 1,
             Err(error) => {
@@ -68,6 +72,28 @@ impl<'a> Queue<'a> {
         }
         (self.asked_at, self.pause) = (Instant::now(), self.pause.mul_f64(1.5).min(LONGEST_PAUSE));
         Ok(())
+    }
+
+    /// It goes on waiting, since someone may yet release the job or change its limits.
+    fn warn_if_stuck(&mut self) {
+        if let Some(stuck) = self.tasks.values().find(|task| task.needs_a_person())
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            let (id, reason) = (&self.attempt.array.id, &stuck.reason);
+            tracing::warn!(
+                "Slurm job {id} will never start as it is ({reason}); release or change it with scontrol, or cancel it \
+                 and ask for other limits"
+            );
+        }
+    }
+
+    fn why_queued(&self) -> String {
+        let waiting = self.tasks.values().filter(|task| task.waits_for().is_some());
+        match waiting.max_by_key(|task| (task.needs_a_person(), &task.reason)) {
+            Some(task) if task.needs_a_person() => format!("queued, and will never start as it is: {}", task.reason),
+            Some(task) => format!("queued: {}", task.reason),
+            None => "queued".to_owned(),
+        }
     }
 
     /// Whether task `n` ended before it could have written anything.
@@ -79,7 +105,7 @@ impl<'a> Queue<'a> {
         let running = self.tasks.values().filter(|task| task.is_running()).count();
         let doing = match running {
             _ if self.idle_since.is_some() => "ended, waiting for late results".to_owned(),
-            0 => "queued".to_owned(),
+            0 => self.why_queued(),
             _ => format!("{running} of {} running", human::count(self.attempt.tasks.len(), "task")),
         };
         format!("Slurm job {} ({doing})", self.attempt.array.id)

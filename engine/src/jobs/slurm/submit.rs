@@ -3,6 +3,7 @@
 use shardlens_shared::api::SlurmChoice;
 use shardlens_shared::source::Location;
 
+use super::resources::Resources;
 use super::task::{Plan, TaskOptions};
 use super::{Attempt, commands};
 use crate::error::{Error, Result};
@@ -40,14 +41,23 @@ pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes: &
     let arguments = [binary.as_ref(), folder.as_ref(), grace_seconds.as_ref()];
     let places = shares.iter().flatten().flat_map(|unit| unit.places());
     let needed: Vec<&str> = places.flat_map(secrets_for).copied().collect();
-    let sbatch = commands::sbatch(&options(run, choice, shares.len()), &script, &arguments, &needed);
+    let asked = &run.request().sbatch_options;
+    let resources = Resources::new(&run.config, U::MAY_USE_GPU, asked);
+    let sbatch =
+        |resources| commands::sbatch(&options(resources, choice, asked, shares.len()), &script, &arguments, &needed);
+    let [sbatch, without_memory] = [resources.options(), resources.without_memory().options()].map(sbatch);
 
     let tasks = shares.iter().map(|units| units.iter().map(|unit| unit.key()).collect()).collect();
-    let (record, submitting) = (Attempt::record(&run.folder), run.submitting.clone().lock_owned().await);
+    let (record, submitting) = (Attempt::record(&run.folder), run.control.submitting.clone().lock_owned().await);
     // A task of its own, since this future is dropped when the job is stopped.
     let submitted = tokio::spawn(async move {
         let _submitting = submitting;
-        let attempt = Attempt { id, array: commands::submit(sbatch).await?, binary, tasks };
+        let array = match commands::submit(sbatch).await {
+            // A site that does not schedule memory may not have told Slurm how much its nodes have.
+            Err(error) if error.to_string().contains("Memory specification") => commands::submit(without_memory).await,
+            submitted => submitted,
+        };
+        let attempt = Attempt { id, array: array?, binary, tasks };
         state::write(&record, &attempt).map(|()| attempt)
     });
     submitted.await.map_err(|error| Error::Internal(error.to_string()))?
@@ -66,10 +76,12 @@ fn split_by_bytes<'a, U: Unit>(choice: &SlurmChoice, outcomes: &Outcomes<'a, U>)
 }
 
 /// Later options override earlier ones.
-fn options(run: &Run, choice: &SlurmChoice, tasks: usize) -> Vec<String> {
-    let mut options = Vec::from(["--job-name=shardlens", "--output=/dev/null", "--chdir=/"].map(str::to_owned));
-    options.extend(run.config.threads.map(|threads| format!("--cpus-per-task={threads}")));
-    options.extend_from_slice(&run.request().sbatch_options);
+fn options(resources: Vec<String>, choice: &SlurmChoice, asked: &[String], tasks: usize) -> Vec<String> {
+    // A site may export nothing by default, and the environment of sbatch is just what the tasks need.
+    let mut options =
+        ["--job-name=shardlens", "--output=/dev/null", "--chdir=/", "--export=ALL"].map(str::to_owned).to_vec();
+    options.extend(resources);
+    options.extend_from_slice(asked);
     for (name, value) in [("partition", &choice.partition), ("account", &choice.account), ("time", &choice.time)] {
         options.extend(value.as_ref().map(|value| format!("--{name}={value}")));
     }

@@ -68,7 +68,7 @@ async fn perform<U: Unit>(config: &Config, plan: Plan<U>) -> Result<()> {
     };
     let source = Arc::new(NativeSource::new(access, &config.network));
     // A task that was requeued finds what it did before.
-    let earlier = results::reusable(&source, &units, std::slice::from_ref(&results), &prefix).await;
+    let earlier = results::reusable(&source, &units, [results.clone()].into_iter(), &prefix).await;
     let mut outcomes = Outcomes::new(&units, earlier);
     let mut log = ResultLog::new(results, &prefix);
     fail_unseen(&source, &mut outcomes, &mut log).await?;

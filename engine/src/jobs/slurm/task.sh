@@ -1,5 +1,6 @@
 #!/bin/sh
 # Every Slurm task runs this. $1 is the Shardlens binary and $2 the folder of the plans.
+unset SLURM_JWT
 plan="$2/plan-$SLURM_ARRAY_TASK_ID.json"
 
 # A network file system may show a new file late, and listing the folder refreshes its view.
