@@ -3,6 +3,10 @@
 /// Bytes in a manifest. Real weight indexes reach 60 MB.
 pub const MANIFEST_BYTES: u64 = 256_000_000;
 
+/// The values of a document may take this many times its size in memory, or else this many bytes.
+pub(crate) const TREE_GROWTH: u64 = 8;
+pub(crate) const TREE_BYTES: u64 = 128_000_000;
+
 /// Nesting of a manifest, or of arrays in GGUF metadata.
 pub const NESTING: usize = 100;
 

@@ -88,7 +88,7 @@ fn parse(text: &str) -> Result<Syntax, TextError> {
     }
     if let Some(json) = from_first_bracket(&text) {
         // The bracket may be that of a list in YAML.
-        let as_yaml = || text::parse_yaml(&text).ok().filter(|root| root.is_object() && is_yaml(&text));
+        let as_yaml = || is_yaml(&text).then(|| text::parse_yaml(&text).ok()).flatten().filter(Value::is_object);
         return text::parse_json(&json).or_else(|error| as_yaml().ok_or(error)).map(Syntax::Tree);
     }
     if crate::lfs::is_pointer(&text) {

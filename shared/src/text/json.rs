@@ -10,6 +10,7 @@ use crate::limits;
 
 /// Parses `text`. JSON Lines becomes an array, and `NaN` and the infinities become null.
 pub fn parse_json(text: &str) -> Result<Value, TextError> {
+    super::room::ensure_json_fits(text)?;
     // Most documents are already strict, and the large ones always are.
     strict(text).or_else(|_| {
         let clean = to_strict(text);
@@ -151,6 +152,8 @@ impl<'de> Visitor<'de> for Nested {
         while let Some(item) = items.next_element_seed(self.child()?)? {
             array.push(item);
         }
+        // A list starts with room for four, and most in a large document are shorter.
+        array.shrink_to_fit();
         Ok(array.into())
     }
 

@@ -5,6 +5,7 @@
 
 mod decode;
 mod json;
+mod room;
 mod table;
 mod unwrap;
 mod yaml;

@@ -14,6 +14,7 @@ const VALUE_BYTES: usize = 100;
 
 /// Parses the one document in `text`, with its aliases and merge keys expanded.
 pub fn parse_yaml(text: &str) -> Result<Value, TextError> {
+    super::room::ensure_cells_fit(text)?;
     let mut builder = Builder { parser: Parser::new_from_str(text), anchors: HashMap::new(), copied_bytes: 0 };
     let root = loop {
         match builder.next()? {
