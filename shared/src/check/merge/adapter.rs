@@ -1,9 +1,9 @@
 //! A PEFT LoRA adapter: its config, and what each of its tensors is for.
 
 use indexmap::IndexMap;
-use regex_lite::Regex;
 use serde_json::Value;
 
+use super::alphas::AlphaPatterns;
 use crate::check::check_headers;
 use crate::checkpoint::{Input, PathMapping};
 use crate::header::Format;
@@ -31,6 +31,7 @@ const MARKERS: [&str; 3] = [".lora_", ".token_adapter.", ".trainable_tokens"];
 pub struct LoraAdapter {
     pub checkpoint: Checkpoint,
     pub(crate) config: Value,
+    alphas: AlphaPatterns,
 }
 
 /// The tensors that an adapter has for one module.
@@ -61,6 +62,10 @@ pub(super) struct Contents<'a> {
 }
 
 impl LoraAdapter {
+    pub(crate) fn new(checkpoint: Checkpoint, config: Value) -> Self {
+        Self { checkpoint, alphas: AlphaPatterns::of(&config), config }
+    }
+
     /// `at` is its folder, or a file in it.
     pub async fn read(source: &dyn Source, at: &Location) -> Result<Self, SourceError> {
         let is_tensor_file = Format::of_name(&at.file_name()).is_some();
@@ -78,7 +83,7 @@ impl LoraAdapter {
         match verdict.findings().iter().find(|finding| finding.status() != Status::Passed) {
             Some(fault) => Err(SourceError::other(&fault.message).about(folder)),
             None if checkpoint.weights.all.is_empty() => Err(SourceError::other("it has no tensors").about(tensors)),
-            None => Ok(Self { checkpoint, config }),
+            None => Ok(Self::new(checkpoint, config)),
         }
     }
 
@@ -116,15 +121,7 @@ impl LoraAdapter {
     /// The scale of the delta for the module or parameter `name`. Its rank is that of its tensors,
     /// which is what `rank_pattern` gave it.
     pub(super) fn scale(&self, name: &str, rank: u64) -> Result<f32, String> {
-        let mut alpha = &self.config["lora_alpha"];
-        for (pattern, value) in self.config["alpha_pattern"].as_object().into_iter().flatten() {
-            let regex = Regex::new(&format!(r"^(.*\.)?({pattern})$"))
-                .map_err(|_| format!("the alpha_pattern {pattern:?} is not understood"))?;
-            if regex.is_match(name) {
-                alpha = value;
-                break;
-            }
-        }
+        let alpha = self.alphas.alpha(name)?.unwrap_or(&self.config["lora_alpha"]);
         let alpha = alpha.as_f64().ok_or_else(|| format!("{CONFIG} gives no lora_alpha"))?;
         let divisor = if self.config["use_rslora"] == true { (rank as f64).sqrt() } else { rank as f64 };
         Ok((alpha / divisor) as f32)

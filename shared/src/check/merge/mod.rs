@@ -1,6 +1,7 @@
 //! `check-merge`: whether a checkpoint is its base with a LoRA adapter merged in, and nothing else.
 
 mod adapter;
+mod alphas;
 mod judgement;
 mod locate;
 mod plan;

@@ -73,14 +73,13 @@ pub fn plan_saved<'a>(
     planner: &mut Planner,
 ) -> PlannedPair<'a> {
     let is_twin = |twin: &TensorRef| {
-        is_head(name)
-            && is_embedding(twin.name())
-            && twin.shape == copy.shape
-            && *checkpoints.ties.of(*twin) != Tie::Untied
+        is_embedding(twin.name()) && twin.shape == copy.shape && *checkpoints.ties.of(*twin) != Tie::Untied
     };
     let pair = if checkpoints.other.weights.hidden.may_hold(name) {
         Pair::Unsure(copy, "it may be in a shard that could not be read".to_owned())
-    } else if let Some(twin) = checkpoints.other.tensors(Side::Other).find(is_twin) {
+    } else if is_head(name)
+        && let Some(twin) = checkpoints.other.tensors(Side::Other).find(is_twin)
+    {
         Pair::Tied { copy, twin, doubt: checkpoints.ties.of(twin).doubt() }
     } else {
         Pair::Lone(copy)

@@ -7,9 +7,14 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::pairing::prefix_splits;
+
+/// An ending that more of the base's modules share, such as `q_proj`, does not tell which of them is meant.
+const MOST_CANDIDATES: usize = 16;
+
+type PrefixesByEnding<'a> = HashMap<&'a str, IndexSet<&'a str>>;
 
 /// The adapter's `old` prefix is the base's `new` one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -55,12 +60,9 @@ pub fn prefix_changes<'a>(
     if adapted.is_empty() && saved.is_empty() {
         return Vec::new();
     }
-    let mut prefixes_by_ending: HashMap<&str, Vec<&str>> = HashMap::new();
+    let mut prefixes_by_ending: PrefixesByEnding = HashMap::new();
     for (prefix, ending) in base_modules.flat_map(prefix_splits) {
-        let prefixes = prefixes_by_ending.entry(ending).or_default();
-        if !prefixes.contains(&prefix) {
-            prefixes.push(prefix);
-        }
+        prefixes_by_ending.entry(ending).or_default().insert(prefix);
     }
     // The adapted modules may follow one change between unrelated names, as from `transformer.` to
     // `model.`. A saved module may not: it may be a new head, which the base does not have at all.
@@ -71,9 +73,10 @@ pub fn prefix_changes<'a>(
 
     let votes = count_votes(&prefixes_by_ending, &[adapted, saved].concat());
     let merit = |change: PrefixChange| (votes[&change], change.likeness());
-    let beats_its_rivals = |change: PrefixChange| {
-        votes.keys().all(|&rival| rival == change || rival.old != change.old || merit(rival) < merit(change))
-    };
+    let mut rivals: HashMap<&str, Vec<PrefixChange>> = HashMap::new();
+    votes.keys().for_each(|&change| rivals.entry(change.old).or_default().push(change));
+    let beats_its_rivals =
+        |change: PrefixChange| rivals[change.old].iter().all(|&rival| rival == change || merit(rival) < merit(change));
     let mut changes: Vec<_> = votes.keys().copied().filter(|&own| is_plausible(own) && beats_its_rivals(own)).collect();
     changes.sort_by_key(|&change| Reverse((change.likeness(), votes[&change])));
     changes
@@ -81,7 +84,7 @@ pub fn prefix_changes<'a>(
 
 /// Each of `modules` votes for the changes that keep the longest ending of its name.
 fn count_votes<'a>(
-    prefixes_by_ending: &HashMap<&'a str, Vec<&'a str>>,
+    prefixes_by_ending: &PrefixesByEnding<'a>,
     modules: &[&'a str],
 ) -> IndexMap<PrefixChange<'a>, usize> {
     let mut votes = IndexMap::new();
@@ -91,7 +94,7 @@ fn count_votes<'a>(
         else {
             continue;
         };
-        for &new in candidates.iter().filter(|&&new| new != old) {
+        for &new in candidates.iter().filter(|&&new| new != old && candidates.len() <= MOST_CANDIDATES) {
             *votes.entry(PrefixChange { old, new }).or_default() += 1;
         }
     }
