@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use shardlens_shared::api::Child;
 use shardlens_shared::checkpoint::{Input, PathMapping};
@@ -18,6 +19,7 @@ use crate::hash::{HashInput, Hashing};
 use crate::jobs::{self, Job, JobRequest, Jobs};
 use crate::reports::SavedReports;
 use crate::source::NativeSource;
+use crate::values::device::GpuInfo;
 use crate::{runtime, values};
 
 /// Opens checkpoints, reads their values and runs jobs. Clones share connections and jobs.
@@ -92,6 +94,11 @@ impl Engine {
         self.block_on(values::preview(&self.source, target, self.config.device, self.config.thread_count()))
     }
 
+    /// The GPU that it would use, which this opens and measures.
+    pub fn gpu(&self) -> Result<GpuInfo> {
+        values::device::describe_gpu()
+    }
+
     /// Starts hashing `files`, many at once.
     pub fn hash(&self, files: Vec<HashInput>) -> Hashing {
         Hashing::start(&self.source, files, self.config.thread_count(), self.config.kernel)
@@ -111,6 +118,11 @@ impl Engine {
     /// The latest such jobs, newest first.
     pub fn jobs(&self) -> Vec<Job> {
         self.jobs.history()
+    }
+
+    /// Deletes the records of the jobs that ended longer than `age` ago, and tells their ids.
+    pub fn prune_jobs(&self, age: Duration) -> Result<Vec<String>> {
+        self.jobs.prune(age)
     }
 
     /// The jobs that wait or run in this engine.

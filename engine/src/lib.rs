@@ -44,3 +44,4 @@ pub use jobs::{Job, JobRequest};
 pub use reports::SavedReports;
 pub use source::{Access, Confinement};
 pub use values::DeviceChoice;
+pub use values::device::GpuInfo;

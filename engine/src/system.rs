@@ -70,9 +70,7 @@ pub fn write_private_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::
     let write = || {
         let mut draft = BufWriter::new(tempfile::NamedTempFile::new_in(folder)?);
         fill(&mut draft)?;
-        let draft = draft.into_inner()?;
-        draft.as_file().sync_data()?;
-        draft.persist(path).map(drop).map_err(|failure| failure.error)
+        draft.into_inner()?.persist(path).map(drop).map_err(|failure| failure.error)
     };
     write().map_err(|cause| Error::state(path, "written", cause))
 }

@@ -6,11 +6,15 @@ use std::num::NonZeroUsize;
 use anyhow::Result;
 use clap::builder::{EnumValueParser, TypedValueParser};
 use shardlens_engine::{Config, DeviceChoice, Engine, Kernel};
+use shardlens_shared::finding::Status;
+use shardlens_shared::human;
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
+
+use super::Output;
 
 #[derive(Clone, Copy, Default, clap::Args)]
 #[group(skip)]
@@ -48,6 +52,18 @@ impl EngineOptions {
 /// The engine of a command that has no options for it.
 pub fn engine() -> Result<Engine> {
     EngineOptions::default().start()
+}
+
+/// `shardlens gpu`.
+pub fn describe_gpu(out: &mut Output) -> Result<Status> {
+    let gpu = engine()?.gpu()?;
+    if out.is_json {
+        out.answer(&[], gpu);
+    } else {
+        let kind = if gpu.is_hardware { "hardware" } else { "software" };
+        out.line(format!("{} ({kind}) takes {}/s.", gpu.name, human::bytes(gpu.upload_bytes_per_second as u64)));
+    }
+    Ok(Status::Passed)
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]

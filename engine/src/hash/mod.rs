@@ -155,11 +155,11 @@ pub fn start(
     // The largest are at the end, and so start first.
     remote_files.sort_by_key(|(_, file)| file.size);
     let source = source.clone();
-    sender.work_through(remote_files, threads, async move |file: RemoteFile, sender| {
+    sender.work_through(remote_files, threads, async move |(number, file): (usize, RemoteFile), sender| {
         // Taken first, so that a file replaced meanwhile is never mistaken for the one that was read.
         let version = source.version(&file.at).await.ok().flatten();
-        let output = hash_source(&*source, &file.at, &file.algorithms, |bytes| sender.count_bytes(bytes)).await?;
-        Ok(Done { output, version })
+        let output = hash_source(&*source, &file.at, &file.algorithms, |bytes| sender.count_bytes(bytes)).await;
+        sender.deliver(number, output.map(|output| Done { output, version }).map_err(Into::into));
     });
     receiver
 }

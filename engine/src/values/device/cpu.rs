@@ -1,7 +1,7 @@
 //! The processor as a device. Its loops are those of `shared`, which the browser runs too.
 
 use async_trait::async_trait;
-use shardlens_shared::quant::{Fetcher, Tile};
+use shardlens_shared::quant::{Fetcher, Window};
 use shardlens_shared::values::{CPU, CompareUnit, Comparison};
 
 use super::{Device, NewReduction, Operation, Reduced};
@@ -24,8 +24,8 @@ impl Device for Cpu {
         }
     }
 
-    fn decode(&self, tile: &Tile) -> Result<Vec<f32>> {
-        let mut values = Vec::new();
+    async fn decode(&self, tiles: &mut TileStream<'_, '_>, window: &Window) -> Result<Vec<f32>> {
+        let ((tile, _), mut values) = (tiles.tile(window.clone()).await?, Vec::new());
         tile.decode(tile.window.rows.clone(), &mut values);
         Ok(values)
     }

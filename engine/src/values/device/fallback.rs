@@ -3,7 +3,7 @@
 use std::sync::{Arc, Once};
 
 use async_trait::async_trait;
-use shardlens_shared::quant::Tile;
+use shardlens_shared::quant::Window;
 
 use super::gpu::Gpu;
 use super::{Cpu, Device, NewReduction, Operation, Reduced};
@@ -36,11 +36,11 @@ impl Device for GpuWithFallback {
         self.gpu.tile_size(operation, matrix)
     }
 
-    fn decode(&self, tile: &Tile) -> Result<Vec<f32>> {
-        match self.gpu.decode(tile) {
+    async fn decode(&self, tiles: &mut TileStream<'_, '_>, window: &Window) -> Result<Vec<f32>> {
+        match self.gpu.decode(tiles, window).await {
             Err(error @ Error::GpuLost(_)) => {
                 self.warn(&error);
-                Cpu.decode(tile)
+                Cpu.decode(tiles, window).await
             }
             result => result,
         }

@@ -6,11 +6,12 @@ mod fallback;
 mod gpu;
 
 use async_trait::async_trait;
-use shardlens_shared::quant::{Fetcher, Tile};
+use shardlens_shared::quant::{Fetcher, Window};
 use shardlens_shared::values::{CompareUnit, Comparison, Reduction};
 
-pub use choose::{DeviceChoice, Trial, Workload, choose, ensure_gpu};
+pub use choose::{DeviceChoice, Trial, Workload, choose, describe_gpu, ensure_gpu};
 pub use cpu::Cpu;
+pub use gpu::GpuInfo;
 
 use super::tiles::{Matrix, OnProgress, TileSize, TileStream};
 use crate::error::{Error, Result};
@@ -45,8 +46,8 @@ pub trait Device: Send + Sync {
 
     fn tile_size(&self, operation: Operation, matrix: Matrix) -> TileSize;
 
-    /// The values of a tile, row by row.
-    fn decode(&self, tile: &Tile) -> Result<Vec<f32>>;
+    /// The values of the one of `tiles` that has this `window`, row by row.
+    async fn decode(&self, tiles: &mut TileStream<'_, '_>, window: &Window) -> Result<Vec<f32>>;
 
     /// Adds all of `tiles` to a new reduction.
     async fn reduce(&self, tiles: &mut TileStream<'_, '_>, new_reduction: NewReduction<'_>) -> Result<Reduced>;

@@ -1,33 +1,53 @@
-//! The GPU, through wgpu. One shader follows any recipe: packed codes and their scales go up, and
-//! only counts and sums come back.
+//! The GPU, through wgpu. One shader follows any recipe: codes and scales go up as they are stored, and only
+//! counts and sums come back.
+//!
+//! Each thread has its own `buffers`, with several tiles in flight. A `pass` turns each tile into an
+//! `upload`, and reads the results of many back at once.
 
+mod adapter;
+mod buffers;
+mod codes;
 mod pass;
+mod shader;
 mod upload;
 
-use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use shardlens_shared::quant::Tile;
-use wgpu::{BufferUsages, DeviceType};
+use serde::Serialize;
+use shardlens_shared::quant::Window;
 
-use super::{Device, NewReduction, Operation, Reduced};
+use self::buffers::Buffers;
+use self::pass::Pass;
+use self::shader::Shader;
+use super::{Cpu, Device, NewReduction, Operation, Reduced};
 use crate::error::{Error, Result};
 use crate::values::tiles::{Matrix, TileSize, TileStream};
 
 /// The tables of a tile grow with its height and width.
 const LONGEST_SIDE: u64 = 1 << 19;
-/// Each thread holds one tile and its copy on the way up, so this bounds memory.
+/// Each thread holds one tile and a few copies on their way up, so this bounds memory.
 const TILE_BYTES: u64 = 4 << 20;
 
-const USUAL_ADVICE: &str =
-    "Run on a node that has one, or install a Vulkan driver (mesa-vulkan-drivers has a software one)";
-const NVIDIA_ADVICE: &str = "An NVIDIA card is here, but not its Vulkan driver. Install the driver's graphics part \
-    (nvidia-vulkan-icd on Debian, libnvidia-gl-<version> on Ubuntu) and libvulkan1; in a container, set \
-    NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility";
+/// A tile takes a millisecond, and a second in software. After this long, the GPU is taken to hang.
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 fn failed(error: impl ToString) -> Error {
     Error::GpuLost(error.to_string().split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// The adapter that work would go to.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct GpuInfo {
+    /// As reports name it.
+    pub name: String,
+    /// A software adapter is slower than the CPU is by itself.
+    pub is_hardware: bool,
+    /// How fast it takes data from pinned memory, which no decoding can outrun.
+    pub upload_bytes_per_second: f64,
 }
 
 pub struct Gpu {
@@ -35,7 +55,9 @@ pub struct Gpu {
     pub is_hardware: bool,
     device: wgpu::Device,
     queue: wgpu::Queue,
-    pipeline: wgpu::ComputePipeline,
+    shader: Shader,
+    /// Those that no thread is using. Their counters and results are zero.
+    spare_buffers: Mutex<Vec<Buffers>>,
     /// The first error, after which the device is not trusted.
     failure: Arc<OnceLock<Error>>,
 }
@@ -52,54 +74,27 @@ impl Gpu {
     }
 
     pub fn open() -> Result<Self> {
-        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
-            flags: wgpu::InstanceFlags::empty(),
-            ..wgpu::InstanceDescriptor::new_without_display_handle()
-        });
-        let ranking = [
-            DeviceType::DiscreteGpu,
-            DeviceType::IntegratedGpu,
-            DeviceType::VirtualGpu,
-            DeviceType::Other,
-            DeviceType::Cpu,
-        ];
-        let adapters = futures::executor::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
-        let best = adapters
-            .into_iter()
-            .min_by_key(|adapter| ranking.iter().position(|kind| *kind == adapter.get_info().device_type));
-        let has_nvidia = ["/dev/nvidiactl", "/proc/driver/nvidia"].iter().any(|path| Path::new(path).exists());
-        let advice = if has_nvidia { NVIDIA_ADVICE } else { USUAL_ADVICE };
-        let adapter = best.ok_or_else(|| Error::NoGpu(advice.to_owned()))?;
-        let info = adapter.get_info();
-        let is_hardware = info.device_type != DeviceType::Cpu;
-        if has_nvidia && !is_hardware {
-            tracing::warn!("{NVIDIA_ADVICE}");
-        }
+        let adapter = adapter::best()?;
         let request = wgpu::DeviceDescriptor { required_limits: adapter.limits(), ..Default::default() };
         let (device, queue) = futures::executor::block_on(adapter.request_device(&request)).map_err(failed)?;
         let failure = Arc::<OnceLock<Error>>::default();
         let (on_error, on_loss) = (failure.clone(), failure.clone());
         device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(failed(error))));
         device.set_device_lost_callback(move |_, why| _ = on_loss.set(failed(format!("the device was lost {why}"))));
-        let source = concat!(include_str!("float.wgsl"), include_str!("reduce.wgsl"));
-        let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
-            label: None,
-            source: wgpu::ShaderSource::Wgsl(source.into()),
-        });
-        let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label: None,
-            layout: None,
-            module: &module,
-            entry_point: None,
-            compilation_options: Default::default(),
-            cache: None,
-        });
-        let gpu = Self { name: info.name, is_hardware, device, queue, pipeline, failure };
+        let (info, shader) = (adapter.get_info(), Shader::new(&device));
+        let is_hardware = info.device_type != wgpu::DeviceType::Cpu;
+        let gpu =
+            Self { name: info.name, is_hardware, device, queue, shader, spare_buffers: Mutex::default(), failure };
         gpu.check().map(|()| gpu)
     }
 
     fn check(&self) -> Result<()> {
         self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Gives the first failure, which may be an earlier one.
+    fn fail(&self, error: Error) -> Error {
+        self.failure.get_or_init(|| error).clone()
     }
 
     pub fn has_failed(&self) -> bool {
@@ -111,70 +106,56 @@ impl Gpu {
         operation != Operation::Compare
     }
 
-    /// A buffer that holds `bytes`, and a spare word after them.
-    fn filled(&self, bytes: &[u8]) -> wgpu::Buffer {
-        let buffer = self.zeroed(bytes.len() / 4 + 2);
-        let (words, rest) = bytes.as_chunks::<4>();
-        self.queue.write_buffer(&buffer, 0, words.as_flattened());
-        self.queue.write_buffer(&buffer, words.len() as u64 * 4, &[rest, &[0; 4]].concat()[..4]);
-        buffer
-    }
-
-    fn zeroed(&self, words: usize) -> wgpu::Buffer {
-        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        self.device.create_buffer(&wgpu::BufferDescriptor {
-            label: None,
-            size: words.max(1) as u64 * 4,
-            usage,
-            mapped_at_creation: false,
-        })
-    }
-
-    /// Runs the shader on `buffers`, which are in the order of its bindings.
-    fn dispatch(&self, buffers: [&wgpu::Buffer; 5], workgroups: u32) {
-        let entries = (0..)
-            .zip(buffers)
-            .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() });
-        let layout = &self.pipeline.get_bind_group_layout(0);
-        let bindings = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
-            label: None,
-            layout,
-            entries: &entries.collect::<Vec<_>>(),
-        });
-        let mut encoder = self.device.create_command_encoder(&Default::default());
-        let mut pass = encoder.begin_compute_pass(&Default::default());
-        pass.set_pipeline(&self.pipeline);
-        pass.set_bind_group(0, &bindings, &[]);
-        pass.dispatch_workgroups(workgroups, 1, 1);
-        drop(pass);
-        self.queue.submit([encoder.finish()]);
-    }
-
-    /// Waits for all work, and reads `buffer` back.
-    fn read(&self, buffer: &wgpu::Buffer) -> Result<Vec<u32>> {
-        let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
-        let copy = self.device.create_buffer(&wgpu::BufferDescriptor {
-            label: None,
-            size: buffer.size(),
-            usage,
-            mapped_at_creation: false,
-        });
-        let mut encoder = self.device.create_command_encoder(&Default::default());
-        encoder.copy_buffer_to_buffer(buffer, 0, &copy, 0, None);
-        self.queue.submit([encoder.finish()]);
-        let (mapped, is_mapped) = mpsc::channel();
-        copy.map_async(wgpu::MapMode::Read, .., move |result| _ = mapped.send(result));
+    /// For the calls in which wgpu panics if the device is lost.
+    fn unless_lost<T>(&self, call: impl FnOnce() -> T) -> Result<T> {
         self.check()?;
-        // wgpu panics if the device is lost during a wait.
-        let waited = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            self.device.poll(wgpu::PollType::wait_indefinitely())
-        }));
-        let waited = waited.map_err(|_| failed("the device was lost")).and_then(|polled| polled.map_err(failed));
-        if let Err(error) = waited.and_then(|_| is_mapped.recv().map_err(failed)?.map_err(failed)) {
-            _ = self.failure.set(error);
+        let result = catch_unwind(AssertUnwindSafe(call)).map_err(|_| self.fail(failed("the device was lost")))?;
+        self.check().map(|()| result)
+    }
+
+    fn submit(&self, encoder: wgpu::CommandEncoder) -> Result<wgpu::SubmissionIndex> {
+        self.unless_lost(|| self.queue.submit([encoder.finish()]))?
+            .ok_or_else(|| self.fail(failed("it refused its work")))
+    }
+
+    fn wait_for(&self, submission: wgpu::SubmissionIndex) -> Result<()> {
+        let wait = wgpu::PollType::Wait { submission_index: Some(submission), timeout: Some(TIMEOUT) };
+        match self.unless_lost(|| self.device.poll(wait))? {
+            Ok(_) => Ok(()),
+            Err(wgpu::PollError::Timeout) => Err(self.fail(failed(format!("it gave no answer in {TIMEOUT:?}")))),
+            Err(error) => Err(self.fail(failed(error))),
         }
+    }
+
+    /// Buffers whose work has failed or was cancelled are dropped, since they may still hold some of it.
+    async fn with_buffers<T>(&self, work: impl AsyncFnOnce(&mut Buffers) -> Result<T>) -> Result<T> {
         self.check()?;
-        Ok(bytemuck::pod_collect_to_vec(&copy.get_mapped_range(..).map_err(failed)?))
+        let spare = self.spare_buffers.lock().expect("no holder panics").pop();
+        let mut buffers = spare.unwrap_or_else(|| Buffers::new(self));
+        let result = work(&mut buffers).await?;
+        self.spare_buffers.lock().expect("no holder panics").push(buffers);
+        Ok(result)
+    }
+
+    pub fn describe(&self) -> Result<GpuInfo> {
+        const BYTES: u64 = 64 << 20;
+        const COPIES: u32 = 16;
+        let [pinned, on_device] =
+            [wgpu::BufferUsages::MAP_WRITE | wgpu::BufferUsages::COPY_SRC, wgpu::BufferUsages::COPY_DST]
+                .map(|usage| wgpu::BufferDescriptor { label: None, size: BYTES, usage, mapped_at_creation: false })
+                .map(|descriptor| self.device.create_buffer(&descriptor));
+        let time = || -> Result<Duration> {
+            let (started, mut encoder) = (Instant::now(), self.device.create_command_encoder(&Default::default()));
+            (0..COPIES).for_each(|_| encoder.copy_buffer_to_buffer(&pinned, 0, &on_device, 0, BYTES));
+            self.wait_for(self.submit(encoder)?)?;
+            Ok(started.elapsed())
+        };
+        let seconds = (time()?.min(time()?) / COPIES).as_secs_f64();
+        Ok(GpuInfo {
+            name: self.name.clone(),
+            is_hardware: self.is_hardware,
+            upload_bytes_per_second: BYTES as f64 / seconds,
+        })
     }
 
     #[cfg(test)]
@@ -186,7 +167,7 @@ impl Gpu {
 #[async_trait(?Send)]
 impl Device for Gpu {
     fn supports(&self, operation: Operation) -> bool {
-        // The shader sums in `f32`, which is enough for a picture but not for exact statistics.
+        // The shader's values are `f32`, which is enough for a picture but not for exact statistics.
         Self::has_shader_for(operation) && operation != Operation::Measure { is_wide: true }
     }
 
@@ -198,18 +179,15 @@ impl Device for Gpu {
         TileSize::AtMost { elements: fits_buffers.min(fits_memory), longest_side: LONGEST_SIDE }
     }
 
-    fn decode(&self, tile: &Tile) -> Result<Vec<f32>> {
-        self.check()?;
-        self.values_of(tile)
+    async fn decode(&self, tiles: &mut TileStream<'_, '_>, window: &Window) -> Result<Vec<f32>> {
+        match self.with_buffers(async |buffers| pass::decode(self, buffers, tiles, window).await).await? {
+            Some(values) => Ok(values),
+            None => Cpu.decode(tiles, window).await,
+        }
     }
 
     async fn reduce(&self, tiles: &mut TileStream<'_, '_>, new_reduction: NewReduction<'_>) -> Result<Reduced> {
-        let mut reduction = new_reduction();
-        let mut pass = self.pass(&mut reduction)?;
-        while let Some(fetched) = tiles.next().await? {
-            pass.add(&fetched.tile)?;
-        }
-        pass.finish()?;
-        Ok(Reduced { reduction, device: self.name.clone() })
+        let reduce = async |buffers: &mut Buffers| Pass::new(self, buffers, new_reduction()).reduce(tiles).await;
+        Ok(Reduced { reduction: self.with_buffers(reduce).await?, device: self.name.clone() })
     }
 }

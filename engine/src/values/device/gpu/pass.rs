@@ -1,109 +1,179 @@
-//! Runs tiles through the shader, and folds what comes back into a [`Reduction`].
+//! Runs a weight's tiles through the shader, and folds what comes back into a [`Reduction`].
 
-use shardlens_shared::quant::{Tile, Window};
-use shardlens_shared::values::{Reduction, Stats};
+use shardlens_shared::quant::Window;
+use shardlens_shared::values::{Plot, Reduction, RowBands, Stats};
 
 use super::Gpu;
-use super::upload::{Output, Upload};
+use super::buffers::{Buffers, Content, RESULT_WORDS};
+use super::codes::can_unpack;
+use super::upload::{Purpose, Upload};
 use crate::error::Result;
+use crate::values::tiles::TileStream;
 
-const WORKGROUP: u64 = 64;
-const MOST_WORKGROUPS: u64 = 1024;
+/// The layout of a tile's results in the shader: two words, and then a summary for each workgroup.
+const HEADER_WORDS: usize = 2;
+const SUMMARY_WORDS: usize = 7;
 
-/// The words of the shader's `Summary`.
-const SUMMARY: usize = 10;
+/// A tile whose results are still on the GPU.
+struct Sent {
+    window: Window,
+    workgroups: usize,
+    /// Whether the observer has seen it on its way.
+    is_observed: bool,
+}
 
 pub struct Pass<'a> {
     gpu: &'a Gpu,
-    reduction: &'a mut Reduction,
-    /// The shader's `Counters`, which stay on the GPU from tile to tile.
-    counters: wgpu::Buffer,
-    /// Values counted there so far.
+    buffers: &'a mut Buffers,
+    reduction: Reduction,
+    sent: Vec<Sent>,
+    result_words: usize,
+    /// The values that the counters on the GPU hold.
     counted: u64,
 }
 
-impl Gpu {
-    pub fn pass<'a>(&'a self, reduction: &'a mut Reduction) -> Result<Pass<'a>> {
-        self.check()?;
-        Ok(Pass { gpu: self, counters: self.counters(reduction), reduction, counted: 0 })
-    }
-
-    fn counters(&self, reduction: &Reduction) -> wgpu::Buffer {
-        self.zeroed(reduction.plot.as_ref().map_or(0, |plot| plot.codes.len() + plot.fine.len() + plot.peaks.len()))
-    }
-
-    /// Returns the buffer of summaries.
-    fn run(&self, tile: &Tile, output: Output, counters: &wgpu::Buffer, values: &wgpu::Buffer) -> wgpu::Buffer {
-        let workgroups = tile.window.elements().div_ceil(WORKGROUP * 16).min(MOST_WORKGROUPS);
-        let (upload, summaries) = (Upload::new(tile, output), self.zeroed(workgroups as usize * SUMMARY));
-        let (codes, tables) = (self.filled(&upload.codes), self.filled(bytemuck::cast_slice(&upload.tables)));
-        self.dispatch([&codes, &tables, counters, &summaries, values], workgroups as u32);
-        summaries
-    }
-
-    pub fn values_of(&self, tile: &Tile) -> Result<Vec<f32>> {
-        let values = self.zeroed(tile.window.elements() as usize);
-        self.run(tile, Output::Values, &self.zeroed(0), &values);
-        Ok(self.read(&values)?.into_iter().map(f32::from_bits).collect())
-    }
+fn counter_words(plot: &Plot) -> usize {
+    plot.codes.len() + plot.fine.len() + plot.peaks.len()
 }
 
-impl Pass<'_> {
-    pub fn add(&mut self, tile: &Tile) -> Result<()> {
-        if self.counted + tile.window.elements() > u32::MAX.into() {
-            self.collect()?;
+impl<'a> Pass<'a> {
+    pub fn new(gpu: &'a Gpu, buffers: &'a mut Buffers, reduction: Reduction) -> Self {
+        buffers.counters.reserve(gpu, 4 * reduction.plot.as_ref().map_or(0, counter_words) as u64);
+        Self { gpu, buffers, reduction, sent: Vec::new(), result_words: 0, counted: 0 }
+    }
+
+    pub async fn reduce(mut self, tiles: &mut TileStream<'_, '_>) -> Result<Reduction> {
+        while let Some(window) = tiles.next_window()? {
+            // No one tile has nearly so many results.
+            if self.result_words > RESULT_WORDS as usize / 2 {
+                self.collect_results(tiles).await?;
+            }
+            if self.counted + window.elements() > u32::MAX.into() {
+                self.collect_counters()?;
+            }
+            self.send(tiles, window).await?;
         }
-        self.counted += tile.window.elements();
-        if let Some(plot) = &mut self.reduction.plot {
-            // This notes the levels of the codes. The shader does the counting.
-            plot.counts_codes_of(tile);
+        self.collect_results(tiles).await?;
+        self.collect_counters()?;
+        Ok(self.reduction)
+    }
+
+    async fn send(&mut self, tiles: &mut TileStream<'_, '_>, window: Window) -> Result<()> {
+        let bands = tiles.observer.as_ref().map_or_else(RowBands::default, |observer| observer.bands.clone());
+        let results = self.result_words as u32;
+        let (upload, is_observed) = match tiles.packed_tile(window.clone(), can_unpack).await? {
+            Some(packed) => {
+                // This notes the levels of the codes, and the shader counts them.
+                self.reduction.plot.iter_mut().for_each(|plot| _ = plot.counts_codes_of(&packed.tile));
+                (Upload::of_packed(packed, self.purpose(&bands), results), false)
+            }
+            None => {
+                let (tile, observer) = tiles.tile(window.clone()).await?;
+                observer.into_iter().for_each(|observer| observer.observe(&tile));
+                // Codes that go up as their values are counted here.
+                if let Some(plot) = &mut self.reduction.plot
+                    && plot.counts_codes_of(&tile)
+                    && tile.recipe.scaling.is_some()
+                {
+                    window.rows.clone().for_each(|row| tile.count_codes(row, &mut plot.codes));
+                }
+                (Some(Upload::of_decoded(&tile, self.purpose(&bands), results)), true)
+            }
+        };
+        let Some(upload) = upload else { return self.leave_to_cpu(tiles, window).await };
+        self.buffers.submit(self.gpu, &upload)?;
+        let workgroups = upload.steps.last().map_or(0, |step| step.workgroups as usize);
+        self.result_words += HEADER_WORDS + workgroups * SUMMARY_WORDS;
+        self.counted += window.elements();
+        self.sent.push(Sent { window, workgroups, is_observed });
+        Ok(())
+    }
+
+    fn purpose<'p>(&'p self, bands: &'p RowBands) -> Purpose<'p> {
+        self.reduction.plot.as_ref().map_or(Purpose::Stats(bands), Purpose::Plot)
+    }
+
+    async fn leave_to_cpu(&mut self, tiles: &mut TileStream<'_, '_>, window: Window) -> Result<()> {
+        tracing::debug!("the CPU takes a tile with extreme scales");
+        let (tile, observer) = tiles.tile(window).await?;
+        observer.into_iter().for_each(|observer| observer.observe(&tile));
+        self.reduction.add_tile(&tile);
+        Ok(())
+    }
+
+    /// Reads back the results of all tiles that were sent.
+    async fn collect_results(&mut self, tiles: &mut TileStream<'_, '_>) -> Result<()> {
+        if self.sent.is_empty() {
+            return Ok(());
         }
-        let output = self.reduction.plot.as_ref().map_or(Output::Stats, Output::Plot);
-        let summaries = self.gpu.read(&self.gpu.run(tile, output, &self.counters, &self.gpu.zeroed(0)))?;
-        for summary in summaries.as_chunks().0 {
-            self.reduction.stats.merge(&stats_of(summary, &tile.window));
+        let results = self.buffers.take(self.gpu, Content::Results, std::mem::take(&mut self.result_words))?;
+        let mut rest = &results[..];
+        for Sent { window, workgroups, is_observed } in std::mem::take(&mut self.sent) {
+            let own;
+            (own, rest) = rest.split_at(HEADER_WORDS + workgroups * SUMMARY_WORDS);
+            let (is_irregular, zero_scales, summaries) = (own[0] != 0, own[1], own[HEADER_WORDS..].as_chunks().0);
+            if is_irregular {
+                self.leave_to_cpu(tiles, window).await?;
+                continue;
+            }
+            let (stats, filled_bands) = add_up(summaries, window.elements());
+            if let Some(observer) = tiles.observer.as_mut().filter(|_| !is_observed) {
+                observer.bands.fill(filled_bands);
+                observer.add_zero_scales(zero_scales.into());
+            }
+            match stats {
+                Some(stats) => self.reduction.stats.merge(&stats),
+                None => self.reduction.stats.add_tile(&tiles.tile(window).await?.0),
+            }
         }
         Ok(())
     }
 
     /// Empties the counters, before any of them can overflow.
-    fn collect(&mut self) -> Result<()> {
-        if let Some(plot) = &mut self.reduction.plot {
-            let mut counts = self.gpu.read(&self.counters)?.into_iter();
-            // The buffer holds the counts of codes, then those of the histogram, then the pixels.
-            for (total, count) in plot.codes.iter_mut().chain(&mut plot.fine).zip(&mut counts) {
-                *total += u64::from(count);
-            }
-            for (peak, new_peak) in plot.peaks.iter_mut().zip(counts) {
-                *peak = new_peak.max(*peak);
-            }
+    fn collect_counters(&mut self) -> Result<()> {
+        let Some(plot) = self.reduction.plot.as_mut().filter(|_| self.counted > 0) else {
+            self.counted = 0;
+            return Ok(());
+        };
+        let mut counts = self.buffers.take(self.gpu, Content::Counters, counter_words(plot))?.into_iter();
+        // The buffer holds the counts of codes, then those of the histogram, then the pixels.
+        for (total, count) in plot.codes.iter_mut().chain(&mut plot.fine).zip(&mut counts) {
+            *total += u64::from(count);
         }
-        (self.counters, self.counted) = (self.gpu.counters(self.reduction), 0);
+        for (peak, new_peak) in plot.peaks.iter_mut().zip(counts) {
+            *peak = new_peak.max(*peak);
+        }
+        self.counted = 0;
         Ok(())
-    }
-
-    pub fn finish(mut self) -> Result<()> {
-        self.collect()
     }
 }
 
-/// Reads one workgroup's `Summary`. Its sums are scaled by a power of two, so that they fit `f32`, and
-/// its extremes are integers that sort as the floats do.
-fn stats_of(summary: &[u32; SUMMARY], window: &Window) -> Stats {
-    let &[finite, exponent, mean, squares, min, max, zeros, nan, inf, first_bad] = summary;
-    let float = |bits| f64::from(f32::from_bits(bits));
-    let from_sort_key = |key: u32| float(if key >> 31 == 1 { key ^ 1 << 31 } else { !key });
-    let scale = 2f64.powi(exponent as i32 - 127);
-    let [min, max] = [min, max].map(|key| if finite > 0 { from_sort_key(key) } else { 0.0 });
-    Stats {
-        finite: finite.into(),
-        min,
-        max,
-        mean: float(mean) * scale,
-        squares: float(squares) * scale * scale,
-        zeros: zeros.into(),
-        nan: nan.into(),
-        inf: inf.into(),
-        first_bad: (nan + inf > 0).then(|| window.position(window.rows.start, first_bad as usize)),
+/// The values of one tile, row by row. `None` if it is left to the CPU.
+pub async fn decode(
+    gpu: &Gpu,
+    buffers: &mut Buffers,
+    tiles: &mut TileStream<'_, '_>,
+    window: &Window,
+) -> Result<Option<Vec<f32>>> {
+    let packed = tiles.packed_tile(window.clone(), can_unpack).await?;
+    let Some(upload) = packed.and_then(|packed| Upload::of_packed(packed, Purpose::Values, 0)) else { return Ok(None) };
+    buffers.submit(gpu, &upload)?;
+    let values = buffers.take(gpu, Content::Operands, window.elements() as usize)?;
+    let is_irregular = buffers.take(gpu, Content::Results, HEADER_WORDS)?[0] != 0;
+    Ok((!is_irregular).then(|| values.into_iter().map(f32::from_bits).collect()))
+}
+
+/// The statistics of a tile of `count` values, unless sums in `f32` will not do for it, and its bands that hold a value.
+fn add_up(summaries: &[[u32; SUMMARY_WORDS]], count: u64) -> (Option<Stats>, u64) {
+    let (mut least, mut most, mut zeros, mut bands, mut sums) = (u32::MAX, 0, 0, 0, [0.0; 2]);
+    for &[inverted_least, own_most, own_zeros, low_bands, high_bands, sum, squares] in summaries {
+        (least, most) = (least.min(!inverted_least), most.max(own_most));
+        zeros += u64::from(own_zeros);
+        bands |= u64::from(high_bands) << 32 | u64::from(low_bands);
+        sums[0] += f64::from(f32::from_bits(sum));
+        sums[1] += f64::from(f32::from_bits(squares));
     }
+    // The extremes are integers that sort as the values do.
+    let extremes = [least, most].map(|key| f32::from_bits(if key >> 31 == 1 { key ^ 1 << 31 } else { !key }));
+    (Stats::of_rounded_sums(count, extremes, sums, zeros), bands)
 }

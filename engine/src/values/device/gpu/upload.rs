@@ -1,87 +1,175 @@
-//! A tile in the form that `reduce.wgsl` reads.
+//! A tile in the form that `reduce.wgsl` reads: a step for each of its packed operands, and one for itself.
 
-use std::borrow::Cow;
+use bytes::Bytes;
+use shardlens_shared::quant::{Operand, PackedTile, Tile};
+use shardlens_shared::values::{Plot, RowBands};
 
-use shardlens_shared::quant::{Field, Levels, Operands, Tile};
-use shardlens_shared::values::Plot;
+use super::codes::{Codes, NONE, can_unpack};
+use super::shader::{Output, Variant};
 
-/// The shader's `levels`.
-#[derive(Clone, Copy)]
-enum Kind {
-    Table,
-    BF16,
-    F16,
-    F32,
+/// Every device can bind a buffer at a multiple of this many bytes.
+const ALIGNMENT: u64 = 256;
+
+/// The shader's constants of the same names.
+const WORKGROUP: u64 = 256;
+const ROWS_EACH: u64 = 64;
+
+/// As the shader's `are_moderate`.
+fn is_moderate(value: f32) -> bool {
+    value == 0.0 || (2f32.powi(-36)..=2f32.powi(36)).contains(&value.abs())
 }
 
-/// The shader's `output`.
+/// What becomes of a matrix's values.
 #[derive(Clone, Copy)]
-pub enum Output<'a> {
-    Stats,
+pub enum Purpose<'a> {
+    Stats(&'a RowBands),
     Plot(&'a Plot),
+    /// They are put at the start of the operands, row by row.
     Values,
 }
 
-pub struct Upload<'a> {
-    pub codes: Cow<'a, [u8]>,
-    /// The shader's `Tables`.
-    pub tables: Vec<u32>,
+/// One run of the shader.
+pub struct Step {
+    /// Where its `Job` is in the input, in bytes.
+    pub job: u32,
+    pub variant: Variant,
+    pub workgroups: u32,
 }
 
-impl<'a> Upload<'a> {
-    pub fn new(tile: &'a Tile, output: Output) -> Self {
-        let (layout, window) = (&tile.recipe.layout, &tile.window);
-        let (height, width) = (window.height() as u32, window.width() as u32);
-        let kind = match tile.recipe.levels {
-            // WGSL's division is not exact. Few formats divide more than their scales.
-            _ if tile.recipe.scaling.as_ref().is_some_and(|scaling| scaling.is_inverse) => None,
-            _ if layout.bits <= 8 => Some(Kind::Table),
-            Levels::BF16 => Some(Kind::BF16),
-            Levels::F16 => Some(Kind::F16),
-            Levels::F32 => Some(Kind::F32),
-            // WGSL has no 64-bit types, and rounds integers as it likes, so these go up as `f32`.
-            _ => None,
-        };
-        let codes = if kind.is_some() {
-            Cow::Borrowed(&tile.bytes[..])
-        } else {
-            let mut values = Vec::new();
-            tile.decode(window.rows.clone(), &mut values);
-            Cow::Owned(bytemuck::cast_slice(&values).to_vec())
-        };
-        let (output_number, plot) = match output {
-            Output::Stats => (0, None),
-            Output::Plot(plot) => (1, Some(plot)),
-            Output::Values => (2, None),
-        };
-        let applied = Operands::default();
-        let Operands { scales, zeros, biases, .. } = if kind.is_some() { &tile.operands } else { &applied };
-        let mut tables = vec![
-            height,
-            width,
-            kind.unwrap_or(Kind::F32) as u32,
-            output_number,
-            u32::from(layout.high_nibble_first) * 4,
-            tile.group_divisor(),
-        ];
-        tables.extend([scales, zeros, biases].map(|operands| operands.len() as u32));
-        tables.extend(tile.table.map(f32::to_bits));
-        for (n, row) in (0..).zip(window.rows.clone()) {
-            let address = if kind.is_some() { tile.row_address(row) } else { n * width * 32 };
-            tables.extend([address, tile.row_group(row), plot.map_or(0, |plot| plot.row_pixel(row) as u32)]);
+/// Where the values of an operand go, and which of them count if they are zero.
+struct Destination {
+    first: u32,
+    steps: [u64; 2],
+    first_counted: [u32; 2],
+}
+
+#[derive(Default)]
+pub struct Upload {
+    /// The pieces of the shader's `input`, each with its place in bytes.
+    pub input: Vec<(u64, Bytes)>,
+    pub input_bytes: u64,
+    /// The operands that are decoded already, each with its place in words.
+    pub decoded: Vec<(u32, Vec<f32>)>,
+    pub operand_words: u32,
+    pub steps: Vec<Step>,
+    /// Where the tile's results start.
+    results: u32,
+}
+
+impl Upload {
+    /// `None` if the CPU can see already that the tile is irregular.
+    pub fn of_packed(packed: PackedTile, purpose: Purpose, results: u32) -> Option<Self> {
+        let mut upload = Self::new(&packed.tile, purpose, results);
+        let corner = [packed.tile.window.rows.start, packed.tile.window.columns.start];
+        let codes = upload.add_operands(packed, true)?;
+        upload.add_last_step(codes, corner, purpose);
+        Some(upload)
+    }
+
+    /// For a tile that is gathered, or that the shader cannot unpack.
+    pub fn of_decoded(tile: &Tile, purpose: Purpose, results: u32) -> Self {
+        let mut upload = Self::new(tile, purpose, results);
+        let is_plain = tile.recipe.scaling.is_none() && can_unpack(tile.recipe);
+        let codes = if is_plain { Codes::of(tile, [NONE; 3]) } else { Codes::of_values(tile) };
+        upload.add_last_step(codes, [tile.window.rows.start, tile.window.columns.start], purpose);
+        upload
+    }
+
+    fn new(tile: &Tile, purpose: Purpose, results: u32) -> Self {
+        let operand_words = if matches!(purpose, Purpose::Values) { tile.window.elements() as u32 } else { 0 };
+        Self { results, operand_words, ..Self::default() }
+    }
+
+    /// Gives its place in words. A spare word follows it, since the shader reads words in pairs.
+    fn add_input(&mut self, bytes: Bytes) -> u32 {
+        let start = self.input_bytes;
+        self.input_bytes = (start + bytes.len() as u64 + 8).next_multiple_of(ALIGNMENT);
+        self.input.push((start, bytes));
+        (start / 4) as u32
+    }
+
+    fn add_words(&mut self, words: &[u32]) -> u32 {
+        self.add_input(Bytes::copy_from_slice(bytemuck::cast_slice(words)))
+    }
+
+    fn reserve_operands(&mut self, count: u64) -> u32 {
+        self.operand_words += count as u32;
+        self.operand_words - count as u32
+    }
+
+    /// Adds the steps that decode the operands of `packed`. Only the weight's own scales count their zeros.
+    fn add_operands(&mut self, packed: PackedTile, is_weight: bool) -> Option<Codes> {
+        let (steps, first_own) = (packed.operand_steps(), packed.first_own_group());
+        let PackedTile { tile, scales, zeros, biases, .. } = packed;
+        let levels = &tile.table[..1 << tile.recipe.layout.bits.min(8)];
+        if scales.is_some() && !levels.iter().all(|&level| level.is_nan() || is_moderate(level)) {
+            return None;
         }
-        for (n, column) in window.columns.clone().enumerate() {
-            let field = if kind.is_some() { tile.fields()[n] } else { Field::new(n as u32 * 32, 32) };
-            let widths = u32::from(field.bits) | u32::from(field.high_bits) << 8;
-            tables.extend([
-                field.at,
-                field.high_at,
-                widths,
-                tile.column_group(n),
-                plot.map_or(0, |plot| plot.column_pixel(column) as u32),
-            ]);
+        let mut places = [NONE; 3];
+        for (n, operand) in [scales, zeros, biases].into_iter().enumerate() {
+            let counts_zeros = is_weight && n == 0;
+            places[n] = match operand {
+                None => NONE,
+                Some(Operand::Decoded(values)) => {
+                    if !values.iter().all(|&value| is_moderate(value) && !(counts_zeros && value == 0.0)) {
+                        return None;
+                    }
+                    let first = self.reserve_operands(values.len() as u64);
+                    self.decoded.push((first, values));
+                    first
+                }
+                Some(Operand::Packed(operand)) => {
+                    let window = operand.tile.window.clone();
+                    let own = [first_own[0] - window.rows.start, first_own[1] - window.columns.start];
+                    let first_counted = if counts_zeros { own.map(|first| first as u32) } else { [NONE; 2] };
+                    let (first, codes) =
+                        (self.reserve_operands(window.elements()), self.add_operands(*operand, false)?);
+                    self.add_values_step(codes, Some(Destination { first, steps, first_counted }));
+                    first
+                }
+            };
         }
-        tables.extend(scales.iter().chain(zeros).chain(biases).map(|operand| operand.to_bits()));
-        Self { codes, tables }
+        Some(Codes::of(&tile, places))
+    }
+
+    /// Without a `destination`, the values are the weight's own.
+    fn add_values_step(&mut self, codes: Codes, destination: Option<Destination>) {
+        let steps = destination.as_ref().map_or([codes.fields.len() as u64, 1], |destination| destination.steps);
+        let row_places = (0..codes.row_addresses.len() as u64).map(|row| (row * steps[0]) as u32).collect();
+        let column_places = (0..codes.fields.len() as u64).map(|column| (column * steps[1]) as u32).collect();
+        self.add_step(codes, Output::Values, [row_places, column_places], destination);
+    }
+
+    fn add_last_step(&mut self, codes: Codes, [row, column]: [u64; 2], purpose: Purpose) {
+        let (rows, columns) = (row..row + codes.row_addresses.len() as u64, column..column + codes.fields.len() as u64);
+        match purpose {
+            Purpose::Values => self.add_values_step(codes, None),
+            Purpose::Stats(bands) => {
+                let places = [bands.bands_of(rows).collect(), columns.map(|_| 0).collect()];
+                self.add_step(codes, Output::Stats, places, None);
+            }
+            Purpose::Plot(plot) => {
+                let row_places = rows.map(|row| plot.row_pixel(row) as u32).collect();
+                let column_places = columns.map(|column| plot.column_pixel(column) as u32).collect();
+                self.add_step(codes, Output::Plot, [row_places, column_places], None);
+            }
+        }
+    }
+
+    fn add_step(&mut self, codes: Codes, output: Output, places: [Vec<u32>; 2], destination: Option<Destination>) {
+        let (height, width) = (codes.row_addresses.len() as u64, codes.fields.len() as u64);
+        let variant = Variant { output, is_dense: output != Output::Values && codes.is_dense() };
+        let rows = self.add_words(&codes.row_table(&places[0]));
+        let columns = self.add_words(&codes.column_table(&places[1]));
+        let (table, first_code) = (self.add_words(&codes.table), self.add_input(codes.bytes));
+        let (values, [counted_row, counted_column]) =
+            destination.as_ref().map_or((0, [NONE; 2]), |destination| (destination.first, destination.first_counted));
+        // The fields of the shader's `Job`.
+        let matrix = [height as u32, width as u32, codes.levels as u32, codes.flip, codes.groups.divisor];
+        let of_output = [values, destination.is_some().into(), counted_row, counted_column, self.results, 0];
+        let job =
+            self.add_words(&[&matrix[..], &[first_code, table, rows, columns], &codes.operands, &of_output].concat());
+        let invocations = width.div_ceil(8) * height.div_ceil(ROWS_EACH);
+        self.steps.push(Step { job: job * 4, variant, workgroups: invocations.div_ceil(WORKGROUP) as u32 });
     }
 }

@@ -1,0 +1,107 @@
+//! Picks the graphics adapter, among those that this process is meant to use.
+
+use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::path::Path;
+
+use wgpu::DeviceType;
+
+use crate::error::{Error, Result};
+
+const NVIDIA: u32 = 0x10de;
+
+const BEST_FIRST: [DeviceType; 5] =
+    [DeviceType::DiscreteGpu, DeviceType::IntegratedGpu, DeviceType::VirtualGpu, DeviceType::Other, DeviceType::Cpu];
+
+const USUAL_ADVICE: &str =
+    "Run on a node that has one, or install a Vulkan driver (mesa-vulkan-drivers has a software one)";
+const NVIDIA_ADVICE: &str = "An NVIDIA card is here, but not its Vulkan driver. Install the driver's graphics part \
+    (nvidia-vulkan-icd on Debian, libnvidia-gl-<version> on Ubuntu) and libvulkan1; in a container, set \
+    NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility";
+const HIDDEN_ADVICE: &str = "CUDA_VISIBLE_DEVICES names none of this machine's cards. Ask the scheduler for one";
+
+pub fn best() -> Result<wgpu::Adapter> {
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+        flags: wgpu::InstanceFlags::empty(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    });
+    let adapters = futures::executor::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
+    let (cards, others): (Vec<_>, Vec<_>) = adapters.into_iter().partition(|it| it.get_info().vendor == NVIDIA);
+    let bus_ids: Vec<String> = cards.iter().map(|card| card.get_info().device_pci_bus_id).collect();
+    let named = std::env::var("CUDA_VISIBLE_DEVICES").ok();
+    let card = first_visible(&bus_ids, named.as_deref(), bus_ids_from_cuda).map(|position| cards[position].clone());
+
+    let has_driver = ["/dev/nvidiactl", "/proc/driver/nvidia"].iter().any(|path| Path::new(path).exists());
+    let trouble = match (&card, cards.is_empty()) {
+        (None, false) => Some(HIDDEN_ADVICE),
+        (None, true) if has_driver => Some(NVIDIA_ADVICE),
+        _ => None,
+    };
+    let rank = |adapter: &wgpu::Adapter| BEST_FIRST.iter().position(|kind| *kind == adapter.get_info().device_type);
+    let best = card.into_iter().chain(others).min_by_key(rank);
+    let best = best.ok_or_else(|| Error::NoGpu(trouble.unwrap_or(USUAL_ADVICE).to_owned()))?;
+    if let Some(trouble) = trouble.filter(|_| best.get_info().device_type == DeviceType::Cpu) {
+        tracing::warn!("{trouble}");
+    }
+    Ok(best)
+}
+
+/// Which of the NVIDIA cards with these `bus_ids` to use. Vulkan shows them all, also those that a scheduler
+/// has given to others. Only the CUDA driver knows which cards the value of `CUDA_VISIBLE_DEVICES` has `named`.
+fn first_visible(bus_ids: &[String], named: Option<&str>, ask_cuda: impl Fn() -> Option<Vec<String>>) -> Option<usize> {
+    let Some(named) = named.filter(|_| !bus_ids.is_empty()) else { return (!bus_ids.is_empty()).then_some(0) };
+    let position_of =
+        |visible: &String| bus_ids.iter().position(|id| numbers(id).is_some() && numbers(id) == numbers(visible));
+    match (ask_cuda(), bus_ids) {
+        (Some(visible), [only]) if only.is_empty() => (!visible.is_empty()).then_some(0),
+        (Some(visible), _) => visible.iter().find_map(position_of),
+        // Without an answer, a card is certain only if there is no other.
+        (None, [_]) => (!matches!(named.trim(), "" | "-1" | "NoDevFiles")).then_some(0),
+        (None, _) => None,
+    }
+}
+
+/// The parts of `domain:bus:device.function`, which drivers spell with different widths and letter cases.
+fn numbers(bus_id: &str) -> Option<Vec<u32>> {
+    bus_id.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok()).collect()
+}
+
+/// Those of the visible cards, in CUDA's order. `None` if there is no CUDA driver, or it does not start.
+#[allow(unsafe_code)]
+fn bus_ids_from_cuda() -> Option<Vec<String>> {
+    const NO_DEVICE: c_int = 100;
+    // SAFETY: These are the signatures that the CUDA driver documents. Each pointer is to a live local,
+    // and the driver is told the length of the buffer. The library is never unloaded, as it starts threads.
+    unsafe {
+        let cuda = Box::leak(Box::new(libloading::Library::new("libcuda.so.1").ok()?));
+        let start = cuda.get::<unsafe extern "C" fn(c_uint) -> c_int>(b"cuInit").ok()?;
+        let device_at = cuda.get::<unsafe extern "C" fn(*mut c_int, c_int) -> c_int>(b"cuDeviceGet").ok()?;
+        let bus_id_of =
+            cuda.get::<unsafe extern "C" fn(*mut c_char, c_int, c_int) -> c_int>(b"cuDeviceGetPCIBusId").ok()?;
+        let bus_id = |ordinal| {
+            let (mut device, mut text) = (0, [0u8; 32]);
+            let is_known = device_at(&mut device, ordinal) == 0 && bus_id_of(text.as_mut_ptr().cast(), 31, device) == 0;
+            Some(CStr::from_bytes_until_nul(&text).ok().filter(|_| is_known)?.to_str().ok()?.to_owned())
+        };
+        match start(0) {
+            0 => Some((0..).map_while(bus_id).collect()),
+            NO_DEVICE => Some(Vec::new()),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_card_that_cuda_shows_is_used() {
+        let cards = ["0000:1b:00.0", "0000:9a:00.0"].map(str::to_owned);
+        let second = || Some(vec!["00000000:9A:00.0".to_owned()]);
+        assert_eq!(first_visible(&cards, None, second), Some(0));
+        assert_eq!(first_visible(&cards, Some("1"), second), Some(1));
+        assert_eq!(first_visible(&cards, Some(""), || Some(Vec::new())), None);
+        assert_eq!(first_visible(&cards, Some("1"), || None), None);
+        assert_eq!([Some("0"), Some("")].map(|named| first_visible(&cards[..1], named, || None)), [Some(0), None]);
+    }
+}
