@@ -42,14 +42,19 @@ impl SavedReports {
         };
         let Files { content, label } = self.files(&saved.id);
         // The label comes last, so that all that is listed is whole.
-        state::write(&content, bundle)?;
-        state::write(&label, &saved).inspect_err(|_| _ = std::fs::remove_file(&content))?;
+        state::write_durably(&content, bundle)?;
+        state::write_durably(&label, &saved).inspect_err(|_| _ = std::fs::remove_file(&content))?;
         Ok(saved)
     }
 
     /// `None` if there is no such report.
     pub fn open(&self, id: &str) -> Result<Option<Bundle>> {
         self.find(id).map(|files| state::read(&files.content)).transpose()
+    }
+
+    /// Whether there is a report with this id.
+    pub fn has(&self, id: &str) -> bool {
+        self.find(id).is_some()
     }
 
     /// Newest first.

@@ -28,7 +28,7 @@ pub struct JobOptions {
     /// Take results from any earlier job for files whose size, times and inode are unchanged
     #[arg(long)]
     reuse: bool,
-    /// List every tensor, not only each family
+    /// List every tensor and file, not only each family and the files with faults
     #[arg(long)]
     all: bool,
     /// Only the commands whose reports list tensors have these options.

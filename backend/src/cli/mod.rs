@@ -75,6 +75,8 @@ enum Command {
     Share(share::Share),
     Reports(share::Reports),
     Site(site::Site),
+    /// Name the GPU that `--device gpu` would use, and measure how fast it takes data
+    Gpu,
     /// Print the completions for a shell
     #[command(after_help = "Example:\n  source <(shardlens completions bash)")]
     Completions {
@@ -129,6 +131,7 @@ impl Cli {
             Command::Reports(command) => command.run(out),
             Command::Site(command) => command.run(out),
             Command::Completions { shell } => Ok(completions(shell, out)),
+            Command::Gpu => engine::describe_gpu(out),
             Command::Jobs(command) => command.run(out),
             Command::Cancel(command) => command.run(out),
             Command::SlurmTask { plan } => slurm_task(&plan),

@@ -36,7 +36,7 @@ impl Ranking {
     /// The table to print. `all` asks for every tensor, where the families would do.
     pub fn table(&self, report: &Report, all: bool) -> Table {
         if self.top.is_none() && self.sort.is_none() {
-            return report.families().filter(|_| !all).map_or_else(|| report.table(), |(families, _)| families);
+            return if all { report.table() } else { report.folded_table() };
         }
         let mut rows = report.ranked_rows(self.sort.as_deref().unwrap_or("worst"));
         rows.truncate(self.top.unwrap_or(usize::MAX));

@@ -1,13 +1,15 @@
 //! A job's folder in the state: what was asked, how far it has come, and how it ended.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 use shardlens_shared::api::{JobInfo, JobOrder, JobState, JobTask, SlurmChoice};
 use shardlens_shared::report::Report;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::{state, system};
 
 /// How many of the latest jobs are listed, and searched for results to reuse.
@@ -15,6 +17,11 @@ const HISTORY: usize = 200;
 
 /// A job whose owner has been silent for this many seconds is taken as killed.
 const SILENCE: i64 = 60;
+
+/// A report with more rows than this is compressed, and has the second name.
+const MOST_PLAIN_ROWS: usize = 1000;
+const REPORT: &str = "report.json";
+const LARGE_REPORT: &str = "report.json.gz";
 
 /// What a job is to find out, and how to go about it.
 #[derive(Clone, Debug, PartialEq)]
@@ -119,10 +126,15 @@ impl JobFolder {
         (JobInfo::is_id(id) && folder.path.join("job.json").is_file()).then_some(folder)
     }
 
+    /// Newest first.
+    pub fn all(state_dir: &Path) -> impl Iterator<Item = Self> {
+        let ids = state::names(&Self::parent(state_dir));
+        ids.into_iter().rev().filter(|id| JobInfo::is_id(id)).map(|id| Self::named(state_dir, id))
+    }
+
     /// The latest jobs, newest first.
     pub fn history(state_dir: &Path) -> impl Iterator<Item = Self> {
-        let ids = state::names(&Self::parent(state_dir));
-        ids.into_iter().rev().take(HISTORY).map(|id| Self::named(state_dir, id))
+        Self::all(state_dir).take(HISTORY)
     }
 
     pub fn path(&self) -> &Path {
@@ -133,9 +145,23 @@ impl JobFolder {
         self.path.join("results")
     }
 
+    fn sources_path(&self, kind: &str) -> PathBuf {
+        self.path.join(format!("sources-{kind}.json"))
+    }
+
+    /// Notes the keys of the files that its units of this `kind` read, so that a search for results to
+    /// reuse can pass over jobs about other files without reading their results.
+    pub fn set_sources(&self, kind: &str, keys: &HashSet<String>) -> Result<()> {
+        state::write(&self.sources_path(kind), keys)
+    }
+
+    pub fn has_any_source(&self, kind: &str, keys: &HashSet<String>) -> bool {
+        state::read::<HashSet<String>>(&self.sources_path(kind)).is_ok_and(|own| !own.is_disjoint(keys))
+    }
+
     /// Records a new job, or clears how an earlier run of it ended.
     pub fn begin(&self, spec: &Spec) -> Result<()> {
-        for name in ["cancel", "report.json"] {
+        for name in ["cancel", REPORT, LARGE_REPORT] {
             _ = std::fs::remove_file(self.path.join(name));
         }
         state::write(&self.path.join("job.json"), spec)?;
@@ -165,15 +191,29 @@ impl JobFolder {
     }
 
     pub fn set_report(&self, report: &Report) -> Result<()> {
-        state::write(&self.path.join("report.json"), report)
+        state::write(&self.path.join(if report.row_count() > MOST_PLAIN_ROWS { LARGE_REPORT } else { REPORT }), report)
+    }
+
+    /// `None` if it has no report.
+    pub fn report_path(&self) -> Option<PathBuf> {
+        [REPORT, LARGE_REPORT].into_iter().map(|name| self.path.join(name)).find(|path| path.exists())
     }
 
     pub fn has_report(&self) -> bool {
-        self.path.join("report.json").exists()
+        self.report_path().is_some()
     }
 
     pub fn report(&self) -> Result<Report> {
-        state::read(&self.path.join("report.json"))
+        state::read(&self.report_path().unwrap_or_else(|| self.path.join(REPORT)))
+    }
+
+    /// When anything was last heard of it.
+    pub fn last_change(&self) -> Option<SystemTime> {
+        [self.path.join("state.json"), self.path.clone()].iter().find_map(|path| path.metadata().ok()?.modified().ok())
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        std::fs::remove_dir_all(&self.path).map_err(|cause| Error::state(&self.path, "deleted", cause))
     }
 
     /// Asks whichever process runs the job to stop.

@@ -13,7 +13,7 @@ use super::run::{Control, Run, final_state};
 use super::slurm;
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::source::NativeSource;
+use crate::source::{FileIdentity, NativeSource};
 use crate::{runtime, system};
 
 /// While the state folder cannot be written, this many ended jobs are kept in memory instead.
@@ -111,6 +111,20 @@ impl Jobs {
         by_id.into_values().rev().map(|record| self.handle(record)).collect()
     }
 
+    /// Deletes the jobs that ended longer than `age` ago, and tells their ids.
+    pub fn prune(&self, age: Duration) -> Result<Vec<String>> {
+        let mut pruned = Vec::new();
+        for folder in JobFolder::all(&self.config.state_dir) {
+            let is_old = folder.last_change().and_then(|at| at.elapsed().ok()).is_some_and(|silence| silence >= age);
+            // The tasks of an array may still be writing results, with nobody following them.
+            if is_old && !folder.state().is_active() && !slurm::is_at_work(&folder) {
+                folder.remove()?;
+                pruned.push(folder.id);
+            }
+        }
+        Ok(pruned)
+    }
+
     pub fn active(self: &Arc<Self>) -> Vec<Job> {
         let own = self.own();
         own.values().filter(|record| record.state().is_active()).map(|record| self.handle(record.clone())).collect()
@@ -176,6 +190,11 @@ impl Job {
             Some(control) => Ok(control.ending().and_then(Result::ok)),
             None => folder.has_report().then(|| folder.report()).transpose(),
         }
+    }
+
+    /// Changes whenever its recorded report does. `None` if it has none on disk.
+    pub fn report_version(&self) -> Option<String> {
+        Some(FileIdentity::of(&self.record.folder.report_path()?.metadata().ok()?).to_string())
     }
 
     /// Blocks until it ends.

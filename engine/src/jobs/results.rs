@@ -1,10 +1,12 @@
 //! The results of finished units, recorded as they come so that a killed job loses little.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use shardlens_shared::source::Location;
 
 use super::unit::Unit;
@@ -15,6 +17,9 @@ use crate::work::Outcome;
 
 /// Results that come faster than this share a file.
 const BATCH: Duration = Duration::from_millis(250);
+
+/// A file with more records than this is compressed.
+const MOST_PLAIN_RECORDS: usize = 16;
 
 #[derive(Serialize, Deserialize)]
 pub struct Record<T> {
@@ -38,7 +43,7 @@ impl<T> Record<T> {
 pub struct ResultLog {
     folder: PathBuf,
     prefix: String,
-    unwritten: Vec<serde_json::Value>,
+    unwritten: Vec<Box<RawValue>>,
     written_at: Option<Instant>,
 }
 
@@ -48,7 +53,7 @@ impl ResultLog {
     }
 
     pub fn add<T: Serialize>(&mut self, record: &Record<T>) -> Result<()> {
-        self.unwritten.push(serde_json::to_value(record).expect("plain data serialises"));
+        self.unwritten.push(to_raw_value(record).expect("plain data serialises"));
         if self.written_at.is_some_and(|at| at.elapsed() < BATCH) { Ok(()) } else { self.flush() }
     }
 
@@ -56,7 +61,8 @@ impl ResultLog {
         if self.unwritten.is_empty() {
             return Ok(());
         }
-        let path = self.folder.join(format!("{}{}.json", self.prefix, state::new_id()));
+        let extension = if self.unwritten.len() > MOST_PLAIN_RECORDS { "json.gz" } else { "json" };
+        let path = self.folder.join(format!("{}{}.{extension}", self.prefix, state::new_id()));
         let written = state::write(&path, &std::mem::take(&mut self.unwritten));
         self.written_at = Some(Instant::now());
         written
@@ -85,31 +91,33 @@ pub fn read<U: Unit>(folder: &Path, prefix: &str, seen: &mut HashSet<String>) ->
 }
 
 /// For each of `units`, a result recorded in one of `folders` from files that have not changed since.
+/// The folders are read one by one, and only until every unit has its result.
 pub async fn reusable<U: Unit>(
     source: &NativeSource,
     units: &[U],
-    folders: &[PathBuf],
+    mut folders: impl Iterator<Item = PathBuf>,
     prefix: &str,
 ) -> Vec<Option<U::Output>> {
-    let keys: Vec<String> = units.iter().map(U::key).collect();
-    let mut by_key: HashMap<&str, Vec<Record<U::Output>>> = keys.iter().map(|key| (key.as_str(), Vec::new())).collect();
-    for record in folders.iter().flat_map(|folder| read::<U>(folder, prefix, &mut HashSet::new())) {
-        // A failure is tried again, and without a version nothing shows that a file is unchanged.
-        if let Some(records) = by_key.get_mut(record.key.as_str())
-            && record.outcome.is_ok()
-            && record.version.is_some()
-        {
-            records.push(record);
-        }
-    }
-
+    let mut outputs: Vec<Option<U::Output>> = vec![None; units.len()];
+    // A new job has no results to look through, and then needs no keys.
+    let mut wanted = LazyCell::new(|| {
+        let mut by_key: HashMap<String, Vec<usize>> = HashMap::new();
+        units.iter().enumerate().for_each(|(position, unit)| by_key.entry(unit.key()).or_default().push(position));
+        by_key
+    });
     let mut versions = CurrentVersions { source, known: HashMap::new() };
-    let mut outputs = Vec::with_capacity(units.len());
-    for (unit, key) in units.iter().zip(&keys) {
-        let records = &by_key[key.as_str()];
-        let version = if records.is_empty() { None } else { versions.of(unit.places()).await };
-        let current = records.iter().find(|record| record.version == version);
-        outputs.push(current.and_then(|record| record.outcome.clone().ok()));
+    while outputs.iter().any(Option::is_none)
+        && let Some(folder) = folders.next()
+    {
+        // A failure is tried again, and without a version nothing shows that a file is unchanged.
+        for record in read::<U>(&folder, prefix, &mut HashSet::new()) {
+            if let Record { key, version: version @ Some(_), outcome: Ok(output) } = record
+                && let Some(positions) = wanted.get(&key)
+                && versions.of(units[positions[0]].places()).await == version
+            {
+                wanted.remove(&key).into_iter().flatten().for_each(|position| outputs[position] = Some(output.clone()));
+            }
+        }
     }
     outputs
 }

@@ -1,23 +1,24 @@
 //! One run of a job, from its request to its report.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use shardlens_shared::api::{JobState, JobTask, Progress};
 use shardlens_shared::check::HashTask;
 use shardlens_shared::checkpoint::FileLookup;
 use shardlens_shared::human;
 use shardlens_shared::report::Report;
+use shardlens_shared::source::Location;
 use shardlens_shared::verdict::{Code, Finding};
 use tokio::sync::{Mutex, Semaphore, SetOnce, watch};
 
 use super::folder::{JobFolder, JobRequest, Spec};
 use super::outcomes::Outcomes;
 use super::results::{self, ResultLog};
-use super::unit::Unit;
+use super::unit::{Unit, key_of};
 use super::{compare, scan, slurm, verify};
 use crate::config::Config;
 use crate::error::{Error, Result};
@@ -26,17 +27,30 @@ use crate::source::{CHANGED, ChangedFiles, NativeSource, WatchedSource};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
+/// How long an interrupted run is waited for.
+const PATIENCE: Duration = Duration::from_millis(500);
+
 /// What a run shares with those who follow it from other threads.
 pub struct Control {
     state: watch::Sender<JobState>,
     /// Why it is to stop early.
     stop: SetOnce<Error>,
     ending: SetOnce<Result<Report>>,
+    /// When someone who waits first saw it interrupted.
+    interrupted_at: OnceLock<Instant>,
+    /// Held while `sbatch` runs. To stop then would leave an array that nobody knows of.
+    pub submitting: Arc<Mutex<()>>,
 }
 
 impl Control {
     fn new() -> Self {
-        Self { state: watch::Sender::new(JobState::Queued), stop: SetOnce::new(), ending: SetOnce::new() }
+        Self {
+            state: watch::Sender::new(JobState::Queued),
+            stop: SetOnce::new(),
+            ending: SetOnce::new(),
+            submitting: Arc::default(),
+            interrupted_at: OnceLock::new(),
+        }
     }
 
     pub fn state(&self) -> JobState {
@@ -57,7 +71,21 @@ impl Control {
     }
 
     pub async fn ended(&self) -> Result<Report> {
-        self.ending.wait().await.clone()
+        tokio::select! {
+            biased;
+            ending = self.ending.wait() => ending.clone(),
+            () = self.ignores_interrupt() => Err(Error::Interrupted),
+        }
+    }
+
+    /// A run notices that it is to stop only between its steps, and to plan a large check is one step.
+    /// Its results are recorded as they come, so nobody need wait for that.
+    async fn ignores_interrupt(&self) {
+        if *self.stop.wait().await != Error::Interrupted {
+            return std::future::pending().await;
+        }
+        drop(self.submitting.lock().await);
+        tokio::time::sleep_until((*self.interrupted_at.get_or_init(Instant::now) + PATIENCE).into()).await;
     }
 }
 
@@ -81,8 +109,6 @@ pub struct Run {
     pub config: Arc<Config>,
     pub folder: JobFolder,
     pub control: Arc<Control>,
-    /// Held while `sbatch` runs. To stop then would leave an array that nobody knows of.
-    pub submitting: Arc<Mutex<()>>,
     spec: Arc<Spec>,
     /// Whether the user has been told that the state folder cannot be written.
     has_warned: Cell<bool>,
@@ -99,7 +125,6 @@ impl Run {
             config,
             folder,
             control: Arc::new(Control::new()),
-            submitting: Arc::default(),
             spec,
             has_warned: Cell::default(),
             findings: RefCell::default(),
@@ -141,7 +166,7 @@ impl Run {
             () = self.beat_until_cancelled() => Err(Error::Cancelled),
         };
         // Waits for an `sbatch` that is under way, so that its array is known and can be cancelled.
-        drop(self.submitting.lock().await);
+        drop(self.control.submitting.lock().await);
         if matches!(ending, Err(Error::Cancelled))
             && let Err(error) = slurm::cancel(&self.folder).await
         {
@@ -256,11 +281,15 @@ impl Run {
 
     /// The results that this job, or on request any other, has recorded and that still hold.
     async fn reusable<U: Unit>(&self, units: &[U]) -> Vec<Option<U::Output>> {
-        let mut folders = vec![self.folder.results()];
-        if self.request().reuse {
-            folders.extend(JobFolder::history(&self.config.state_dir).map(|job| job.results()));
+        let files: HashSet<&Location> = units.iter().flat_map(U::places).collect();
+        let sources: HashSet<String> = files.iter().map(key_of).collect();
+        let others = self.request().reuse.then(|| JobFolder::history(&self.config.state_dir)).into_iter().flatten();
+        let others = others.filter(|job| job.id != self.folder.id && job.has_any_source(U::KIND, &sources));
+        let folders = [self.folder.results()].into_iter().chain(others.map(|job| job.results()));
+        let mut earlier = results::reusable(&self.source, units, folders, "").await;
+        if !units.is_empty() {
+            self.warn_if_unrecorded(self.folder.set_sources(U::KIND, &sources));
         }
-        let mut earlier = results::reusable(&self.source, units, &folders, "").await;
         earlier.iter_mut().flatten().for_each(U::mark_reused);
         let reused = earlier.iter().flatten().count();
         // A verification tells of its digests file by file.

@@ -91,6 +91,15 @@ impl Report {
         self.verdict.findings()
     }
 
+    /// The files or weights that it has a row for.
+    pub fn row_count(&self) -> usize {
+        match self.details.rows() {
+            Rows::Verified(details) => details.files.len(),
+            Rows::Scanned(details) => details.tensors.len(),
+            Rows::Compared(details) => details.tensors.len(),
+        }
+    }
+
     /// The source that was checked; in a comparison, its base.
     fn source(&self) -> &str {
         match self.details.rows() {

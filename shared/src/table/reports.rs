@@ -10,6 +10,9 @@ use crate::report::{Change, Compared, Counts, FileResult, Metrics, Outcome, Repo
 /// Up to this many changed tensors are always marked on a map.
 const FEW_FAULTS: usize = 8;
 
+/// Up to this many files that passed are listed one by one.
+const MOST_PASSED_FILES: usize = 200;
+
 impl Report {
     /// A row for each file or tensor.
     pub fn table(&self) -> Table {
@@ -17,6 +20,15 @@ impl Report {
             Rows::Verified(details) => verified_files(&details.files),
             Rows::Scanned(details) => scanned_tensors(&details.tensors),
             Rows::Compared(details) => compared_tensors(&details.tensors),
+        }
+    }
+
+    /// A table that stays short: a row for each family of tensors, and one for many files that ended alike.
+    pub fn folded_table(&self) -> Table {
+        match self.details.rows() {
+            Rows::Verified(details) => folded_files(&details.files),
+            Rows::Scanned(details) => scanned_families(&details.tensors),
+            Rows::Compared(details) => compared_families(&details.tensors),
         }
     }
 
@@ -36,9 +48,32 @@ impl FileResult {
     }
 }
 
+const FILE_TITLES: [&str; 3] = ["file", "status", "checked"];
+
+fn file_row(name: &str, file: &FileResult) -> [Cell; 3] {
+    [Cell::of_name(name), file.verdict(), Cell::Text(file.detail())]
+}
+
 fn verified_files(files: &[FileResult]) -> Table {
-    let row = |file: &FileResult| [Cell::of_name(&file.name), file.verdict(), Cell::Text(file.detail())];
-    Table::new(["file", "status", "checked"], files.iter().map(row))
+    Table::new(FILE_TITLES, files.iter().map(|file| file_row(&file.name, file)))
+}
+
+fn folded_files(files: &[FileResult]) -> Table {
+    let (passed, others): (Vec<&FileResult>, Vec<&FileResult>) =
+        files.iter().partition(|file| file.status == Outcome::Passed);
+    if passed.len() <= MOST_PASSED_FILES {
+        return verified_files(files);
+    }
+    let mut alike: IndexMap<String, (FileResult, usize)> = IndexMap::new();
+    for file in passed {
+        let file = FileResult { found_at: None, ..file.clone() };
+        alike.entry(file.detail()).or_insert((file, 0)).1 += 1;
+    }
+    let folded = alike.values().map(|(first, count)| match count - 1 {
+        0 => file_row(&first.name, first),
+        more => file_row(&format!("{} and {} more", first.name, human::number(more as u64)), first),
+    });
+    Table::new(FILE_TITLES, folded.chain(others.into_iter().map(|file| file_row(&file.name, file))))
 }
 
 impl Scanned {
