@@ -9,6 +9,7 @@ use axum::http::StatusCode;
 use shardlens_engine::{Job, JobRequest};
 use shardlens_shared::api::{JobInfo, JobOrder, JobState};
 
+use super::large::Encoded;
 use super::{ApiError, Id, Server, ServerState, on_own_thread};
 
 /// Jobs that may wait or run at once.
@@ -62,15 +63,25 @@ pub async fn resume(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Js
     .await
 }
 
-pub async fn show(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<JobInfo>, ApiError> {
-    on_own_thread(async move || in_full(&find(&server, &id)?)).await
+pub async fn show(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Encoded<JobInfo>, ApiError> {
+    let finder = server.clone();
+    let (job, report_version) = on_own_thread(async move || {
+        let job = find(&finder, &id)?;
+        let version = job.report_version().filter(|_| !job.state().is_active());
+        Ok((job, version))
+    })
+    .await?;
+    match report_version {
+        Some(version) => server.large_answers.get(format!("{} {version}", job.id()), move || in_full(&job)).await,
+        None => on_own_thread(async move || Encoded::new(&in_full(&job)?)).await,
+    }
 }
 
 pub async fn cancel(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<JobInfo>, ApiError> {
     on_own_thread(async move || {
         let job = find(&server, &id)?;
         job.cancel()?;
-        in_full(&job)
+        in_full(&job).map(Json)
     })
     .await
 }
@@ -93,7 +104,7 @@ fn admit(server: &Server, start: impl FnOnce() -> shardlens_engine::Result<Job>)
 }
 
 /// The job with its task and report, once it has ended.
-fn in_full(job: &Job) -> Result<Json<JobInfo>, ApiError> {
+fn in_full(job: &Job) -> Result<JobInfo, ApiError> {
     let mut info = job.info();
     // A pasted manifest may be large, and a running job is asked after often.
     if !info.state.is_active() {
@@ -102,5 +113,5 @@ fn in_full(job: &Job) -> Result<Json<JobInfo>, ApiError> {
     if matches!(info.state, JobState::Finished { .. }) {
         info.report = job.report()?;
     }
-    Ok(Json(info))
+    Ok(info)
 }

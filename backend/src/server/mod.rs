@@ -1,10 +1,12 @@
 //! The HTTP server: the viewer's files for anyone, and an API for whoever has the token.
 
 mod assets;
+mod connections;
 mod error;
 mod files;
 mod guard;
 mod jobs;
+mod large;
 mod log;
 mod previews;
 mod reports;
@@ -20,8 +22,10 @@ use shardlens_engine::{Engine, system};
 use shardlens_shared::api::Session;
 
 pub use assets::FILES as VIEWER_FILES;
+pub use connections::serve;
 pub use guard::Guard;
 pub use jobs::JobSettings;
+pub use large::LargeAnswers;
 pub use log::Logging;
 pub use previews::Previews;
 
@@ -33,6 +37,7 @@ pub struct Server {
     pub guard: Guard,
     pub jobs: JobSettings,
     pub previews: Previews,
+    pub large_answers: LargeAnswers,
     /// Empty, or the path under which a proxy shows the server, with a slash before it only.
     pub base_path: String,
 }

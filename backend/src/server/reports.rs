@@ -9,6 +9,7 @@ use shardlens_shared::api::Saved;
 use shardlens_shared::redact::Redactor;
 use shardlens_shared::share::Bundle;
 
+use super::large::Encoded;
 use super::{ApiError, Id, ServerState, on_own_thread};
 
 fn unknown() -> ApiError {
@@ -30,15 +31,17 @@ pub async fn save(server: ServerState, bundle: Result<Json<Bundle>, JsonRejectio
 }
 
 /// This needs no token, so a failure tells nothing of the server's folders.
-pub async fn open(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<Bundle>, ApiError> {
+pub async fn open(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Encoded<Bundle>, ApiError> {
     let unreadable = |error| {
         let cause = if let Error::State { cause, .. } = error { cause } else { error.to_string() };
         ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the report cannot be read: {cause}"))
     };
-    on_own_thread(async move || {
-        server.engine.saved_reports().open(&id).map_err(unreadable)?.map(Json).ok_or_else(unknown)
-    })
-    .await
+    let reports = server.engine.saved_reports();
+    // A report that is revoked may still be on its way to an earlier reader.
+    if !reports.has(&id) {
+        return Err(unknown());
+    }
+    server.large_answers.get(id.clone(), move || reports.open(&id).map_err(unreadable)?.ok_or_else(unknown)).await
 }
 
 pub async fn revoke(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<()>, ApiError> {

@@ -5,11 +5,11 @@ mod visit;
 
 use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use axum::serve::ListenerExt;
 use futures::FutureExt;
 use shardlens_engine::system::{self, io_error};
 use shardlens_engine::{Access, Engine, Job};
@@ -26,7 +26,7 @@ pub use offer::Offer;
 use super::Output;
 use super::engine::{Device, EngineOptions};
 use super::input::Places;
-use crate::server::{Guard, JobSettings, Logging, Previews, Server};
+use crate::server::{self, Guard, JobSettings, LargeAnswers, Logging, Previews, Server};
 
 pub const USUAL_PORT: u16 = 7420;
 
@@ -80,6 +80,9 @@ pub struct ServerOptions {
     /// Also fetch from this HOST or HOST:PORT, beside the Hub; may be repeated
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
+    /// Close a connection on which nothing has moved for this long
+    #[arg(long, value_name = "SECONDS", default_value = "30")]
+    idle_timeout: NonZeroU32,
     /// Where shared links point [default: this server]
     #[arg(long, value_name = "URL", env = "SHARDLENS_VIEWER_URL")]
     viewer_url: Option<Url>,
@@ -109,8 +112,8 @@ impl ServerOptions {
 
         let stopped = crate::interrupted().shared();
         self.announce(out, &url, &engine.config().state_dir);
-        let serving = axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), server.router());
-        let serving = tokio::spawn(serving.with_graceful_shutdown(stopped.clone()).into_future());
+        let idle = Duration::from_secs(self.idle_timeout.get().into());
+        let serving = tokio::spawn(server::serve(listener, server.router(), idle, stopped.clone()));
         stopped.await;
         let stopping = tokio::task::spawn_blocking(move || interrupt_jobs(&engine));
         _ = tokio::time::timeout(CLOSING, async { tokio::join!(serving, stopping) }).await;
@@ -137,6 +140,7 @@ impl ServerOptions {
             guard,
             jobs: JobSettings::new(self.sbatch.clone()),
             previews: Previews::new(),
+            large_answers: LargeAnswers::default(),
             base_path: self.base_path.clone(),
         })
     }
