@@ -196,9 +196,8 @@ impl ServerOptions {
 
 /// Stops every job so that it can be resumed, and waits until each has recorded that.
 fn interrupt_jobs(engine: &Engine) {
-    let jobs = engine.active_jobs();
-    jobs.iter().for_each(Job::interrupt);
-    for job in jobs {
-        _ = job.wait();
+    engine.active_jobs().iter().for_each(Job::interrupt);
+    while !engine.active_jobs().is_empty() {
+        std::thread::sleep(Duration::from_millis(20));
     }
 }

@@ -106,6 +106,12 @@ pub fn sbatch(options: &[String], script: &Path, arguments: &[&OsStr], needed: &
     sbatch
 }
 
+/// In megabytes, as far as Slurm knows and tells.
+pub async fn most_node_memory() -> Option<usize> {
+    let listed = output(Command::new("sinfo").args(["--noheader", "--exact", "--format=%m"])).await.ok()?;
+    listed.split_whitespace().filter_map(|megabytes| megabytes.parse().ok()).max()
+}
+
 pub async fn submit(mut sbatch: Command) -> Result<Array> {
     let printed = output(&mut sbatch).await?;
     let line = printed.lines().last().unwrap_or_default().trim();

@@ -42,8 +42,10 @@ impl Resources {
         }
     }
 
-    pub fn without_memory(self) -> Self {
-        Self { megabytes: None, ..self }
+    /// A site that does not schedule memory may not have told Slurm how much its nodes have, and then
+    /// any `--mem` is too much.
+    pub fn within(self, node_megabytes: Option<usize>) -> Self {
+        Self { megabytes: self.megabytes.filter(|&needed| node_megabytes.is_none_or(|most| needed <= most)), ..self }
     }
 
     pub fn options(self) -> Vec<String> {

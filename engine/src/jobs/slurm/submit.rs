@@ -42,22 +42,15 @@ pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes: &
     let places = shares.iter().flatten().flat_map(|unit| unit.places());
     let needed: Vec<&str> = places.flat_map(secrets_for).copied().collect();
     let asked = &run.request().sbatch_options;
-    let resources = Resources::new(&run.config, U::MAY_USE_GPU, asked);
-    let sbatch =
-        |resources| commands::sbatch(&options(resources, choice, asked, shares.len()), &script, &arguments, &needed);
-    let [sbatch, without_memory] = [resources.options(), resources.without_memory().options()].map(sbatch);
+    let resources = Resources::new(&run.config, U::MAY_USE_GPU, asked).within(commands::most_node_memory().await);
+    let sbatch = commands::sbatch(&options(resources, choice, asked, shares.len()), &script, &arguments, &needed);
 
     let tasks = shares.iter().map(|units| units.iter().map(|unit| unit.key()).collect()).collect();
     let (record, submitting) = (Attempt::record(&run.folder), run.control.submitting.clone().lock_owned().await);
     // A task of its own, since this future is dropped when the job is stopped.
     let submitted = tokio::spawn(async move {
         let _submitting = submitting;
-        let array = match commands::submit(sbatch).await {
-            // A site that does not schedule memory may not have told Slurm how much its nodes have.
-            Err(error) if error.to_string().contains("Memory specification") => commands::submit(without_memory).await,
-            submitted => submitted,
-        };
-        let attempt = Attempt { id, array: array?, binary, tasks };
+        let attempt = Attempt { id, array: commands::submit(sbatch).await?, binary, tasks };
         state::write(&record, &attempt).map(|()| attempt)
     });
     submitted.await.map_err(|error| Error::Internal(error.to_string()))?
@@ -76,11 +69,11 @@ fn split_by_bytes<'a, U: Unit>(choice: &SlurmChoice, outcomes: &Outcomes<'a, U>)
 }
 
 /// Later options override earlier ones.
-fn options(resources: Vec<String>, choice: &SlurmChoice, asked: &[String], tasks: usize) -> Vec<String> {
+fn options(resources: Resources, choice: &SlurmChoice, asked: &[String], tasks: usize) -> Vec<String> {
     // A site may export nothing by default, and the environment of sbatch is just what the tasks need.
     let mut options =
         ["--job-name=shardlens", "--output=/dev/null", "--chdir=/", "--export=ALL"].map(str::to_owned).to_vec();
-    options.extend(resources);
+    options.extend(resources.options());
     options.extend_from_slice(asked);
     for (name, value) in [("partition", &choice.partition), ("account", &choice.account), ("time", &choice.time)] {
         options.extend(value.as_ref().map(|value| format!("--{name}={value}")));
