@@ -114,9 +114,10 @@ fn two_servers_share_jobs_and_the_queue_is_bounded() {
     let (sandbox, sums) = stuck();
     let (first, second, request) =
         (sandbox.serve("m"), sandbox.serve("m"), json!({ "kind": "verify", "source": sums }));
-    let ids: Vec<String> = (0..16).map(|_| first.submit(request.clone())).collect();
-    assert_eq!(first.call("POST", "jobs", &request).0, 429);
+    let mut ids = vec![first.submit(request.clone())];
     sandbox.await_hung_read();
+    ids.extend((1..16).map(|_| first.submit(request.clone())));
+    assert_eq!(first.call("POST", "jobs", &request).0, 429);
     second.await_state(&ids[0], "running");
     second.json("POST", &format!("jobs/{}/cancel", ids[0]), Value::Null);
     assert_eq!(first.await_state(&ids[0], "stopped")["reason"], "cancelled");

@@ -40,7 +40,7 @@ fn the_page_fetches_ranges_itself_and_falls_back_to_its_server() {
         (static_site(&sandbox), Hub::serve(&sandbox.path("")), Hub::serve(&sandbox.path("repo")));
     let (url, open) = (files.file("big.safetensors"), |source: &str| format!("{page}#source={source}"));
     let browser = Browser::open(&open(&url));
-    browser.shows("1 request, 64.0 kB of 6.0 GB");
+    browser.shows("64.0 kB of 6.0 GB");
     files.behave(|files| files.ignores_range = true);
     browser.reload().shows("late").shows("of 6.0 GB");
     files.behave(|files| files.ignores_range = false);

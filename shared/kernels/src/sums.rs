@@ -46,7 +46,7 @@ pub fn gaps(base: &[f32], other: &[f32]) -> Option<Gaps> {
 /// The whole vectors, and the rest. `None` if the kernels are not for so many values, or not for this machine.
 #[inline]
 fn whole_vectors(values: &[f32]) -> Option<(&[[f32; LANES]], &[f32])> {
-    (crate::has_vectors() && (LANES..=MOST_VALUES).contains(&values.len())).then(|| values.as_chunks())
+    (crate::has_vectors() && (LANES..=MOST_VALUES).contains(&values.len())).then_some(values.as_chunks())
 }
 
 /// The lanes are added in one order on every machine.

@@ -134,7 +134,7 @@ impl<'a> Tile<'a> {
                 [after_if(rows.start, row % slice % height > 0), after_if(columns.start, column % width > 0)]
             }
             Some(Groups::Flat(length)) => {
-                [0, after_if(columns.start, (row * self.recipe.size[1] + column) % length > 0)]
+                [0, after_if(columns.start, !(row * self.recipe.size[1] + column).is_multiple_of(*length))]
             }
             Some(Groups::Indexed(_)) if column == 0 => [rows.start, 0],
             _ => [rows.end, columns.end],

@@ -210,7 +210,7 @@ fn a_deflated_matrix_is_read_in_any_order_and_is_one_unit() {
     assert_eq!(read(&files, &column, &column.whole()), dense.after(&Step::Select { axis: 1, index: 7 }).values);
 
     let huge = Window::whole([1 << 20, 1 << 10]);
-    assert_eq!([&plain, &view].map(|view| crate::values::unit_windows([view], &huge).len()), [16, 1]);
+    assert_eq!([&plain, &view].map(|view| crate::values::unit_windows(&[view], &huge).len()), [16, 1]);
 }
 
 #[test]

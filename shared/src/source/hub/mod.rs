@@ -171,6 +171,7 @@ impl fmt::Display for HubPath {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::source::Location;
 
     #[test]
     fn short_addresses_survive_a_round_trip() {
