@@ -27,6 +27,7 @@ mod engine;
 mod error;
 mod hash;
 mod jobs;
+mod platform;
 mod reports;
 mod runtime;
 mod source;

@@ -1,11 +1,9 @@
 //! Picks the graphics adapter, among those that this process is meant to use.
 
-use std::ffi::{CStr, c_char, c_int, c_uint};
-use std::path::Path;
-
 use wgpu::DeviceType;
 
 use crate::error::{Error, Result};
+use crate::platform::{bus_ids_from_cuda, has_nvidia_driver};
 
 const NVIDIA: u32 = 0x10de;
 
@@ -30,10 +28,9 @@ pub fn best() -> Result<wgpu::Adapter> {
     let named = std::env::var("CUDA_VISIBLE_DEVICES").ok();
     let card = first_visible(&bus_ids, named.as_deref(), bus_ids_from_cuda).map(|position| cards[position].clone());
 
-    let has_driver = ["/dev/nvidiactl", "/proc/driver/nvidia"].iter().any(|path| Path::new(path).exists());
     let trouble = match (&card, cards.is_empty()) {
         (None, false) => Some(HIDDEN_ADVICE),
-        (None, true) if has_driver => Some(NVIDIA_ADVICE),
+        (None, true) if has_nvidia_driver() => Some(NVIDIA_ADVICE),
         _ => None,
     };
     let rank = |adapter: &wgpu::Adapter| BEST_FIRST.iter().position(|kind| *kind == adapter.get_info().device_type);
@@ -63,31 +60,6 @@ fn first_visible(bus_ids: &[String], named: Option<&str>, ask_cuda: impl Fn() ->
 /// The parts of `domain:bus:device.function`, which drivers spell with different widths and letter cases.
 fn numbers(bus_id: &str) -> Option<Vec<u32>> {
     bus_id.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok()).collect()
-}
-
-/// Those of the visible cards, in CUDA's order. `None` if there is no CUDA driver, or it does not start.
-#[allow(unsafe_code)]
-fn bus_ids_from_cuda() -> Option<Vec<String>> {
-    const NO_DEVICE: c_int = 100;
-    // SAFETY: These are the signatures that the CUDA driver documents. Each pointer is to a live local,
-    // and the driver is told the length of the buffer. The library is never unloaded, as it starts threads.
-    unsafe {
-        let cuda = Box::leak(Box::new(libloading::Library::new("libcuda.so.1").ok()?));
-        let start = cuda.get::<unsafe extern "C" fn(c_uint) -> c_int>(b"cuInit").ok()?;
-        let device_at = cuda.get::<unsafe extern "C" fn(*mut c_int, c_int) -> c_int>(b"cuDeviceGet").ok()?;
-        let bus_id_of =
-            cuda.get::<unsafe extern "C" fn(*mut c_char, c_int, c_int) -> c_int>(b"cuDeviceGetPCIBusId").ok()?;
-        let bus_id = |ordinal| {
-            let (mut device, mut text) = (0, [0u8; 32]);
-            let is_known = device_at(&mut device, ordinal) == 0 && bus_id_of(text.as_mut_ptr().cast(), 31, device) == 0;
-            Some(CStr::from_bytes_until_nul(&text).ok().filter(|_| is_known)?.to_str().ok()?.to_owned())
-        };
-        match start(0) {
-            0 => Some((0..).map_while(bus_id).collect()),
-            NO_DEVICE => Some(Vec::new()),
-            _ => None,
-        }
-    }
 }
 
 #[cfg(test)]
