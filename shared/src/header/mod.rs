@@ -24,6 +24,11 @@ use crate::finding::{Code, Finding};
 use crate::human;
 use crate::source::{Cost, Location, Reader, Source, SourceError};
 
+/// How many values of `dtype` take how many bytes, if that is known.
+pub(crate) fn block_of(dtype: &str) -> Option<(u64, u64)> {
+    dtype_bits(dtype).map(|bits| (8, bits)).or_else(|| gguf_block(dtype))
+}
+
 /// A stored tensor. Offsets are `u64` because `usize` stops at 4 GiB in the browser.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tensor {

@@ -24,7 +24,11 @@ struct Piece<'a> {
     header: &'a Header,
     tensor: &'a Tensor,
     placement: &'a Placement,
+    codes: Codes,
 }
+
+/// What the elements of a dtype mean, and their bits.
+type Codes = fn(&str) -> Option<(Codebook, u8)>;
 
 #[derive(Default)]
 pub struct Placed {
@@ -35,6 +39,15 @@ pub struct Placed {
 
 /// Those of the model in `files`. `is_whole` says that none of its files is absent or unread.
 pub fn weights(files: &[&FileLookup], archives: &Archives, is_whole: bool) -> Placed {
+    place(files, archives, is_whole, |dtype| Codebook::of(&DType::named(dtype)))
+}
+
+/// The same, with views whose elements are only copied, and so may be of any dtype.
+pub fn undecoded(files: &[&FileLookup], archives: &Archives, is_whole: bool) -> Placed {
+    place(files, archives, is_whole, |dtype| Some((Codebook::Unsigned(0), crate::header::dtype_bits(dtype)? as u8)))
+}
+
+fn place(files: &[&FileLookup], archives: &Archives, is_whole: bool, codes: Codes) -> Placed {
     let mut by_name: IndexMap<&str, Vec<Piece>> = IndexMap::new();
     for file in files {
         let name = &file.entry.name;
@@ -45,7 +58,7 @@ pub fn weights(files: &[&FileLookup], archives: &Archives, is_whole: bool) -> Pl
         };
         let at = Arc::new(found.at.clone());
         for (tensor, placement) in header.tensors.iter().zip(placements) {
-            let piece = Piece { file: name, found, at: at.clone(), header, tensor, placement };
+            let piece = Piece { file: name, found, at: at.clone(), header, tensor, placement, codes };
             by_name.entry(&tensor.name).or_default().push(piece);
         }
     }
@@ -156,8 +169,8 @@ impl Piece<'_> {
         if let Some(why) = &placement.refusal {
             return Err(why.clone());
         }
-        let (codebook, bits) = Codebook::of(&DType::named(&tensor.dtype))
-            .ok_or_else(|| format!("the dtype {} is not decoded", tensor.dtype))?;
+        let (codebook, bits) =
+            (self.codes)(&tensor.dtype).ok_or_else(|| format!("the dtype {} is not decoded", tensor.dtype))?;
         let in_file = self.bytes(self.header.data_start.saturating_add(tensor.start), tensor.bytes());
         if self.found.inspection.size.is_some_and(|size| size < in_file.offset.saturating_add(in_file.bytes)) {
             return Err("its file is cut short".to_owned());

@@ -317,7 +317,7 @@ async fn bfloat16_shards(source: &dyn Source, subject: &Subject, survey: &Survey
 const MISFIT: &str = "its shape disagrees with its bytes";
 
 fn damage(tensor: &Tensor, header: &Header, file_size: Option<u64>) -> Option<&'static str> {
-    let block = header::dtype_bits(&tensor.dtype).map(|bits| (8, bits)).or_else(|| header::gguf_block(&tensor.dtype));
+    let block = header::block_of(&tensor.dtype);
     // Dividing would round part of a block down to no bytes at all.
     let fits = |(values, bytes): (u64, u64)| {
         let needed = tensor.elements().map(|elements| u128::from(elements) * u128::from(bytes));

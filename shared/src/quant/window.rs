@@ -54,6 +54,11 @@ impl Window {
         self.cut(elements / self.width().max(1), elements)
     }
 
+    /// Pieces of at most `elements` each, whose values follow one another as those of the window do.
+    pub fn in_reading_order(&self, elements: u64) -> impl Iterator<Item = Self> + use<> {
+        self.cut(elements / self.width().max(1), self.width()).flat_map(move |rows| rows.split(elements))
+    }
+
     /// The rows, a few at a time.
     pub fn batches(&self) -> impl Iterator<Item = Range<u64>> + use<> {
         steps(self.rows.clone(), BATCH / self.width().max(1))

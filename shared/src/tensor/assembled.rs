@@ -11,8 +11,8 @@ use bytes::Bytes;
 use futures::lock::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::TensorView;
 use super::encoding::Encoding;
-use super::{TensorView, gather};
 use crate::quant::{ByteRange, Fetcher, Window};
 use crate::source::{Located, Location, Reading, Source, SourceError, Span};
 
@@ -39,9 +39,7 @@ impl StandIn {
         let (rows, width) = (first / whole.width()..last / whole.width() + 1, whole.width());
         let columns = if rows.end - rows.start == 1 { first % width..last % width + 1 } else { 0..width };
         let start = self.place.offset + (rows.start * width + columns.start) * element_bytes;
-        let (chunks, window) = (self.view.chunks(), Window { rows, columns });
-        let pieces = gather::pieces_of(&chunks, self.view.shape(), &window);
-        let bytes = gather::stored_bytes(fetcher, &pieces, &window, element_bytes).await?;
+        let bytes = self.view.stored_bytes(fetcher, &Window { rows, columns }, element_bytes).await?;
         Ok(Bytes::from(bytes).slice((range.start - start) as usize..(range.end - start) as usize))
     }
 }

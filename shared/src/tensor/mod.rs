@@ -31,8 +31,8 @@ use self::blocks::BlockMatrix;
 use self::chunk::{Chunk, Offset};
 use self::encoding::Encoding;
 use crate::human;
-use crate::quant::{self, Part, Recipe, Window, matrix};
-use crate::source::Location;
+use crate::quant::{self, Fetcher, Part, Recipe, Window, matrix};
+use crate::source::{Location, SourceError};
 
 /// Why some stored data is no tensor of the shape that was asked for.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -229,6 +229,17 @@ impl TensorView {
             Content::Stored(recipe) => recipe.bytes_in(window),
             Content::Gathered(chunks) => chunks.first().map_or(0, |chunk| chunk.encoding.bytes_in(window)),
         }
+    }
+
+    /// The elements of `window`, row by row, as they are stored. They are plain, and `width` bytes long.
+    pub async fn stored_bytes(
+        &self,
+        fetcher: &mut Fetcher<'_>,
+        window: &Window,
+        width: u64,
+    ) -> Result<Vec<u8>, SourceError> {
+        let chunks = self.chunks();
+        gather::stored_bytes(fetcher, &gather::pieces_of(&chunks, self.shape(), window), window, width).await
     }
 
     fn chunks(&self) -> Vec<Chunk> {
