@@ -29,6 +29,7 @@ mod pickle;
 pub mod preview;
 pub mod profile;
 pub mod quant;
+pub mod receipt;
 pub mod redact;
 pub mod report;
 mod request;

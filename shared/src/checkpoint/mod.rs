@@ -26,6 +26,7 @@ pub use self::{ExpectedFiles as Subject, FileLookup as Sighted, PathMapping as P
 use crate::finding::Finding;
 use crate::header::Format;
 use crate::manifest::{self, Claim, Manifest, UnusedClaim};
+use crate::receipt::Receipt;
 use crate::source::{Listed, Located, Location, Reader, Source, SourceError, split_name};
 use crate::{human, limits, text};
 
@@ -84,6 +85,11 @@ impl Document {
     /// The digests and sizes in it that are checked against no file.
     pub(crate) fn unused_claims(&self) -> Vec<UnusedClaim> {
         self.manifest.unused_claims(&self.text)
+    }
+
+    /// Its tensors, if it is a receipt, or why they cannot be relied on. This parses the text again.
+    pub fn receipt(&self) -> Option<Result<Receipt, String>> {
+        self.manifest.receipt(&self.text)
     }
 
     /// The start of the SHA-256 of its text.
@@ -192,7 +198,16 @@ pub struct ExpectedFiles {
 impl ExpectedFiles {
     /// Opens `input`. The error names it.
     pub async fn open(source: &dyn Source, input: &Input, mapping: &PathMapping) -> Result<Self, SourceError> {
-        Ok(Self::open_input(source, input, mapping).await?.0)
+        Ok(Self::open_input(source, input, mapping, |_| true).await?.0)
+    }
+
+    /// The same, but a folder is taken as it is now, whatever the lists of digests in it remember.
+    pub(crate) async fn open_without_lists(
+        source: &dyn Source,
+        input: &Input,
+        mapping: &PathMapping,
+    ) -> Result<Self, SourceError> {
+        Ok(Self::open_input(source, input, mapping, |file| !folder::is_list(&file.name)).await?.0)
     }
 
     /// Opens `input`, and also finds the unused claims of its manifest, or of the lists in its folder.
@@ -201,7 +216,7 @@ impl ExpectedFiles {
         input: &Input,
         mapping: &PathMapping,
     ) -> Result<(Self, Vec<UnusedClaim>), SourceError> {
-        let (expected, mut unused) = Self::open_input(source, input, mapping).await?;
+        let (expected, mut unused) = Self::open_input(source, input, mapping, |_| true).await?;
         unused.extend(expected.document().into_iter().flat_map(Document::unused_claims));
         Ok((expected, unused))
     }
@@ -211,12 +226,15 @@ impl ExpectedFiles {
         source: &dyn Source,
         input: &Input,
         mapping: &PathMapping,
+        is_wanted: fn(&Listed) -> bool,
     ) -> Result<(Self, Vec<UnusedClaim>), SourceError> {
         let opened = match input {
             Input::Text { name, text } => Document::parse(text.clone())
                 .map(|document| (listed::of_document(name, None, document, mapping), Vec::new())),
             Input::At(at) => match source.locate(at).await {
-                Ok(Located::Folder { at, files }) => folder::open(source, at, files, mapping).await,
+                Ok(Located::Folder { at, files }) => {
+                    folder::open(source, at, files.into_iter().filter(is_wanted).collect(), mapping).await
+                }
                 Ok(Located::File { at, listed }) => {
                     Self::open_file(source, at, listed, mapping).await.map(|expected| (expected, Vec::new()))
                 }
@@ -244,6 +262,11 @@ impl ExpectedFiles {
 
     fn new(name: String, at: Option<Location>, content: Content) -> Self {
         Self { name, at, content, entries: Vec::new(), models: Vec::new(), findings: Vec::new() }
+    }
+
+    /// Of a source whose files are gone.
+    pub(crate) fn none(name: &str) -> Self {
+        Self::new(name.to_owned(), None, Content::Folder)
     }
 
     /// The file called `name`, on its own, with what is claimed of it.

@@ -30,6 +30,7 @@ pub use merge::{Merge, MergeShard, Windows};
 pub use model::{Claim, Column, Count, CountKind, Detail, Family, Layout, Manifest, Role, Total};
 
 use crate::header::Format;
+use crate::receipt::Receipt;
 use crate::text::{self, TITLE_LINES, TextError};
 use crate::{human, limits};
 
@@ -60,6 +61,11 @@ pub fn read(text: &str) -> Result<Manifest, TextError> {
 }
 
 impl Manifest {
+    /// The tensors in the `text` that it was read from, if that is a receipt, or why they cannot be relied on.
+    pub(crate) fn receipt(&self, text: &str) -> Option<Result<Receipt, String>> {
+        native::receipt(&(self.family == Family::Shardlens).then(|| tree_of(text))??)
+    }
+
     /// The content of the `text` that it was read from, if no list of files was found there.
     pub fn tree(&self, text: &str) -> Option<Value> {
         match self.files.is_empty().then(|| parse(text))? {

@@ -1,18 +1,25 @@
-//! The manifest that `shardlens manifest` writes.
+//! The manifest that `shardlens manifest` writes. Version 1 lists files. Version 2, a receipt, adds their tensors.
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Family, Manifest, generic};
-use crate::finding::Finding;
+use crate::finding::{Code, Finding};
+use crate::json;
+use crate::receipt::Receipt;
 
 const FORMAT: &str = "shardlens-manifest";
-const VERSION: u64 = 1;
+
+/// A manifest without tensors keeps the first version, so that earlier releases can still verify it.
+const OF_FILES: u64 = 1;
+const WITH_TENSORS: u64 = 2;
 
 /// The name under which a folder's own manifest is found.
 pub const FILE_NAME: &str = "shardlens-manifest.json";
 
-#[derive(Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "HashedFile")]
 pub struct File {
     pub path: String,
     pub size: u64,
@@ -27,21 +34,56 @@ pub fn write(files: &[File]) -> String {
 pub fn document(files: &[File]) -> Value {
     serde_json::json!({
         "format": FORMAT,
-        "version": VERSION,
+        "version": OF_FILES,
         "file_count": files.len(),
         "total_bytes": files.iter().map(|file| file.size).sum::<u64>(),
         "files": files,
     })
 }
 
+/// The same, with the tensors that are in those files.
+pub fn document_with_tensors(files: &[File], receipt: &Receipt) -> Value {
+    let mut document = document(files);
+    document["version"] = WITH_TENSORS.into();
+    if let (Value::Object(fields), Value::Object(more)) = (&mut document, serde_json::json!(receipt)) {
+        fields.extend(more);
+    }
+    document
+}
+
+fn has_tensors(root: &Value) -> bool {
+    root["format"] == FORMAT && root["version"] == WITH_TENSORS
+}
+
+/// `None` unless `root` is a receipt. The error says why it cannot be relied on.
+pub(super) fn receipt(root: &Value) -> Option<Result<Receipt, String>> {
+    has_tensors(root).then(|| {
+        let text = serde_json::to_vec(root).map_err(|error| error.to_string())?;
+        let receipt: Receipt = json::read(&text).map_err(|error| format!("its tensors cannot be read: {error}"))?;
+        receipt.contradiction().map_or(Ok(receipt), Err)
+    })
+}
+
+/// What a receipt says of files. Its other digests are of tensors, and [`receipt`] accounts for them.
+pub(super) fn about_files(root: &Value) -> Value {
+    let is_kept = |(key, _): &(&String, &Value)| !has_tensors(root) || !Receipt::FIELDS.contains(&key.as_str());
+    root.as_object().into_iter().flatten().filter(is_kept).map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
 pub(super) fn read(root: &Value) -> Option<Manifest> {
     if root["format"] != FORMAT {
         return None;
     }
-    let mut manifest = Manifest { family: Family::Shardlens, ..generic::read(root) };
-    if root["version"] != VERSION {
-        let message =
-            format!("it has format version {}, and this release reads {VERSION}; upgrade Shardlens", root["version"]);
+    let mut manifest = Manifest { family: Family::Shardlens, ..generic::read(&about_files(root)) };
+    if let Some(Err(why)) = receipt(root) {
+        let message = format!("{why}; the receipt was edited or damaged, so get it again");
+        manifest.findings.push(Finding::error(Code::TotalMismatch, message));
+    }
+    if root["version"] != OF_FILES && !has_tensors(root) {
+        let message = format!(
+            "it has format version {}, and this release reads up to {WITH_TENSORS}; upgrade Shardlens",
+            root["version"]
+        );
         manifest.findings.push(Finding::unusable(message));
     }
     Some(manifest)

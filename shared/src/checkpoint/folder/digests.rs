@@ -8,7 +8,7 @@ use crate::manifest::{Claim, Role, UnusedClaim, looks_like_file, native, sums};
 use crate::source::{SourceError, split_name};
 
 /// Whether a file's name says that it holds the digests of its folder.
-pub(super) fn is_list(name: &str) -> bool {
+pub fn is_list(name: &str) -> bool {
     let base = split_name(name).1.to_ascii_lowercase();
     let lists = [native::FILE_NAME, "sha256sums", "sha512sums", "sha1sums", "md5sums", "b3sums", "checklist.chk"];
     lists.contains(&base.trim_end_matches(".txt")) || sums::summed_by(&base).is_some()

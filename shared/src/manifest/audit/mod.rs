@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use self::purpose::Purpose;
 use self::used::Used;
-use super::{Detail, Family, Manifest, Syntax, index, sigstore};
+use super::{Detail, Family, Manifest, Syntax, index, native, sigstore};
 use crate::human;
 use crate::order::Order;
 
@@ -117,6 +117,7 @@ impl Manifest {
         }
         match super::parse(text) {
             Ok(Syntax::Tree(root)) if self.family == Family::Sigstore => Some(sigstore::opened(root)),
+            Ok(Syntax::Tree(root)) if self.family == Family::Shardlens => Some(native::about_files(&root)),
             Ok(Syntax::Tree(root)) => Some(root),
             Ok(Syntax::Lines(_)) | Err(_) => None,
         }
