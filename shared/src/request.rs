@@ -91,6 +91,24 @@ pub struct ScanRequest {
     pub placement: Placement,
 }
 
+/// What to take the fingerprint of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FingerprintRequest {
+    pub source: Input,
+    #[serde(flatten)]
+    pub placement: Placement,
+    /// For a receipt: the files of the folder to hash whole in the same pass, each with its rough size.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<(String, u64)>,
+}
+
+impl FingerprintRequest {
+    pub fn new(source: Input, placement: Placement) -> Self {
+        Self { source, placement, files: Vec::new() }
+    }
+}
+
 /// What the user asks of the pairing of two checkpoints' weights.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -185,6 +203,7 @@ pub enum JobKind {
     Diff,
     CheckMerge,
     CheckConversion,
+    Fingerprint,
 }
 
 impl fmt::Display for JobKind {
@@ -203,6 +222,7 @@ pub enum JobTask {
     Diff(Paired<DiffRequest>),
     CheckMerge(Paired<MergeRequest>),
     CheckConversion(Paired<ConversionRequest>),
+    Fingerprint(FingerprintRequest),
 }
 
 /// A task, and how to go about it. Job state holds this, so fields may be added but not changed.
@@ -232,13 +252,16 @@ impl JobTask {
             Self::Diff(_) => JobKind::Diff,
             Self::CheckMerge(_) => JobKind::CheckMerge,
             Self::CheckConversion(_) => JobKind::CheckConversion,
+            Self::Fingerprint(_) => JobKind::Fingerprint,
         }
     }
 
     /// What it is about.
     pub fn name(&self) -> String {
         match self {
-            Self::Verify(VerifyRequest { source, .. }) | Self::Scan(ScanRequest { source, .. }) => source.name(),
+            Self::Verify(VerifyRequest { source, .. })
+            | Self::Scan(ScanRequest { source, .. })
+            | Self::Fingerprint(FingerprintRequest { source, .. }) => source.name(),
             Self::Diff(Paired { request, .. }) => format!("{} → {}", request.base, request.other),
             Self::CheckMerge(Paired { request, .. }) => format!("{} → {}", request.base, request.merged),
             Self::CheckConversion(Paired { request, .. }) => format!("{} → {}", request.source, request.converted),
@@ -248,7 +271,9 @@ impl JobTask {
     /// Every place that it names.
     pub fn places(&mut self) -> Vec<&mut Location> {
         match self {
-            Self::Verify(VerifyRequest { source, placement, .. }) | Self::Scan(ScanRequest { source, placement }) => {
+            Self::Verify(VerifyRequest { source, placement, .. })
+            | Self::Scan(ScanRequest { source, placement })
+            | Self::Fingerprint(FingerprintRequest { source, placement, .. }) => {
                 source.at_mut().into_iter().chain(placement.places()).collect()
             }
             Self::Diff(Paired { request, .. }) => {

@@ -11,8 +11,8 @@ use crate::checkpoint::Placement;
 pub use crate::compat::job::Job;
 pub use crate::compat::request::{Kind, Request, Task};
 pub use crate::request::{
-    ConversionRequest, DiffRequest, JobKind, JobOrder, JobTask, MergeRequest, Paired, PairingOptions, ScanRequest,
-    SlurmChoice, VerifyRequest,
+    ConversionRequest, DiffRequest, FingerprintRequest, JobKind, JobOrder, JobTask, MergeRequest, Paired,
+    PairingOptions, ScanRequest, SlurmChoice, VerifyRequest,
 };
 use crate::table::{Cell, Table};
 use crate::verdict::Status;

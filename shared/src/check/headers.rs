@@ -1,11 +1,12 @@
 //! What a checkpoint's headers and configs show, which every check of weights starts from.
 
 use super::files::{CheckedFiles, Hashing};
-use crate::checkpoint::Content;
+use crate::checkpoint::{Content, FileLookup};
 use crate::finding::convert;
 use crate::human;
 use crate::ids::{FileId, Side};
 use crate::model::{Checkpoint, UnreadFile};
+use crate::report::Outcome;
 use crate::source::SourceError;
 use crate::verdict::{Code, Finding, Inventory, Severity, State, Status};
 
@@ -34,6 +35,18 @@ impl<'a> CheckedHeaders<'a> {
         self.files.files[file].findings.clear();
     }
 
+    pub fn forgive_excluded(&mut self) {
+        for file in self.unread.iter().filter(|file| file.exclusion.is_some()) {
+            self.files.files[file.index].findings.clear();
+        }
+    }
+
+    /// `file` is one of the checkpoint's.
+    pub fn outcome_of(&self, file: &FileLookup) -> Outcome {
+        let position = self.checkpoint.survey.files.element_offset(file);
+        position.map_or(Outcome::NotChecked, |position| self.files.files[position].result.status)
+    }
+
     /// Records every file, for a check that reads only tensors. So an unread file is not checked,
     /// unless it is excluded.
     pub fn record_files(&mut self, inventory: &mut Inventory, side: Side) {
@@ -60,9 +73,18 @@ impl<'a> CheckedHeaders<'a> {
 
     /// Those about files, and about the formats of weights.
     pub fn findings(&self) -> Vec<Finding> {
+        self.findings_with(convert(&self.checkpoint.weights.findings))
+    }
+
+    /// For a check that does not decode weights.
+    pub fn findings_of_files(&self) -> Vec<Finding> {
+        self.findings_with(Vec::new())
+    }
+
+    fn findings_with(&self, of_formats: Vec<Finding>) -> Vec<Finding> {
         let mut findings = self.files.findings();
         findings.iter_mut().for_each(excuse_unneeded_files);
-        findings.extend(convert(&self.checkpoint.weights.findings));
+        findings.extend(of_formats);
         if self.files.files.is_empty() && Status::allowed_by(&findings) == Status::Passed {
             let message = format!("{} has no weights file to read", self.checkpoint.name());
             findings.push(Finding::not_checked(message));

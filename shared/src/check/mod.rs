@@ -6,13 +6,16 @@
 mod causes;
 mod compare;
 mod conversion;
+mod damage;
 mod diff;
 mod files;
+mod fingerprint;
 mod headers;
 mod load;
 mod merge;
 mod peek;
 mod quantization;
+mod receipts;
 mod scan;
 mod show;
 #[cfg(test)]
@@ -22,12 +25,15 @@ mod verify;
 
 pub use compare::CheckpointPair;
 pub use conversion::ConversionCheck;
+pub use damage::DamageSearch;
 pub use diff::DiffCheck;
 pub use files::crcs::CrcTask;
+pub use fingerprint::{DigestResults, FileDigests, FileTask, FingerprintCheck, TensorTask};
 pub(crate) use headers::explain_absence;
 pub use merge::{LoraAdapter, MergeCheck};
 pub use peek::{FileSummary, ModelSummary, PeekCheck};
 pub(crate) use peek::{check_headers, stored as stored_tensors};
+pub use receipts::DigestSide;
 pub use scan::ScanCheck;
 pub use show::ShowCheck;
 pub use verify::{HashTask, VerifyCheck};

@@ -8,6 +8,7 @@ use crate::digest::Digest;
 use crate::finding::convert;
 use crate::human;
 use crate::manifest::{Column, Count, Detail, Family, Manifest, Role, Total, UnusedClaim};
+use crate::receipt::Receipt;
 use crate::verdict::{CheckDepth, Inventory, State, Status, Verdict};
 
 #[derive(Serialize)]
@@ -30,6 +31,8 @@ pub struct ShowCheck<'a> {
     columns: &'a [Column],
     totals: &'a [Total],
     detail: &'a Detail,
+    #[serde(flatten)]
+    pub receipt: Option<Receipt>,
     #[serde(skip)]
     manifest: &'a Manifest,
 }
@@ -37,7 +40,8 @@ pub struct ShowCheck<'a> {
 impl<'a> ShowCheck<'a> {
     /// `source` is the document's name.
     pub fn new(source: &'a str, document: &'a Document) -> Self {
-        Self::of_manifest(source, &document.manifest, &document.unused_claims())
+        let of_files = Self::of_manifest(source, &document.manifest, &document.unused_claims());
+        Self { receipt: document.receipt().and_then(Result::ok), ..of_files }
     }
 
     pub(crate) fn of_manifest(source: &'a str, manifest: &'a Manifest, unused: &[UnusedClaim]) -> Self {
@@ -57,6 +61,7 @@ impl<'a> ShowCheck<'a> {
             columns: &manifest.columns,
             totals: &manifest.totals,
             detail: &manifest.detail,
+            receipt: None,
             manifest,
         }
     }

@@ -83,7 +83,9 @@ impl From<Report> for report::Report {
         let (details, checked_at, version) = match old {
             Report::Verify(old) => {
                 let VerifyReport { source, manifest_id, depth, size_meaning, bytes_hashed, files, .. } = old;
-                let details = VerifyDetails { source, manifest_id, depth, size_meaning, bytes_hashed, files };
+                let damaged_tensors = Vec::new();
+                let details =
+                    VerifyDetails { source, manifest_id, depth, size_meaning, bytes_hashed, files, damaged_tensors };
                 (Details::Verify(details), old.checked_at, old.version)
             }
             Report::Scan(old) => {
@@ -107,19 +109,24 @@ impl From<report::Report> for Report {
         let wrap_comparison = if new.kind() == JobKind::CheckMerge { Self::CheckMerge } else { Self::Diff };
         let report::Report { checked_at, version, details, .. } = new;
         match details {
-            Details::Verify(VerifyDetails { source, manifest_id, depth, size_meaning, bytes_hashed, files }) => {
-                Self::Verify(VerifyReport {
-                    status,
-                    findings,
-                    source,
-                    manifest_id,
-                    depth,
-                    checked_at,
-                    version,
-                    size_meaning,
-                    bytes_hashed,
-                    files,
-                })
+            Details::Verify(VerifyDetails {
+                source, manifest_id, depth, size_meaning, bytes_hashed, files, ..
+            }) => Self::Verify(VerifyReport {
+                status,
+                findings,
+                source,
+                manifest_id,
+                depth,
+                checked_at,
+                version,
+                size_meaning,
+                bytes_hashed,
+                files,
+            }),
+            // The released type has no place for digests, so only the verdict is kept.
+            Details::Fingerprint(details) => {
+                let (source, device, tensors) = (details.source, crate::values::CPU.to_owned(), Vec::new());
+                Self::Scan(ScanReport { status, findings, source, checked_at, version, device, values: 0, tensors })
             }
             Details::Scan(ScanDetails { source, device, values, tensors }) => {
                 Self::Scan(ScanReport { status, findings, source, checked_at, version, device, values, tensors })

@@ -2,6 +2,7 @@
 
 mod conversion;
 mod diff;
+mod fingerprint;
 mod reading;
 mod scan;
 mod verify;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use conversion::{Cause, ConversionDetails, WrongWeight};
 pub use diff::{Change, Compared, Counts, DiffDetails, Form, Metrics, Sizes};
+pub use fingerprint::FingerprintDetails;
 pub use scan::{ScanDetails, Scanned};
 pub(crate) use verify::results_for;
 pub use verify::{Aspect, FileResult, Outcome, SizeMeaning, VerifyDetails};
@@ -43,13 +45,15 @@ pub enum Details {
     Diff(DiffDetails),
     CheckMerge(DiffDetails),
     CheckConversion(ConversionDetails),
+    Fingerprint(FingerprintDetails),
 }
 
-/// The three kinds of row that reports have.
+/// The kinds of row that reports have.
 pub(crate) enum Rows<'a> {
     Verified(&'a VerifyDetails),
     Scanned(&'a ScanDetails),
     Compared(&'a DiffDetails),
+    Digested(&'a FingerprintDetails),
 }
 
 impl Details {
@@ -59,6 +63,7 @@ impl Details {
             Self::Scan(details) => Rows::Scanned(details),
             Self::Diff(details) | Self::CheckMerge(details) => Rows::Compared(details),
             Self::CheckConversion(details) => Rows::Compared(&details.comparison),
+            Self::Fingerprint(details) => Rows::Digested(details),
         }
     }
 
@@ -80,6 +85,7 @@ impl Report {
             Details::Diff(_) => JobKind::Diff,
             Details::CheckMerge(_) => JobKind::CheckMerge,
             Details::CheckConversion(_) => JobKind::CheckConversion,
+            Details::Fingerprint(_) => JobKind::Fingerprint,
         }
     }
 
@@ -97,6 +103,7 @@ impl Report {
             Rows::Verified(details) => details.files.len(),
             Rows::Scanned(details) => details.tensors.len(),
             Rows::Compared(details) => details.tensors.len(),
+            Rows::Digested(details) => details.receipt.tensors().count(),
         }
     }
 
@@ -105,6 +112,7 @@ impl Report {
         match self.details.rows() {
             Rows::Verified(VerifyDetails { source, .. }) | Rows::Scanned(ScanDetails { source, .. }) => source,
             Rows::Compared(details) => &details.base,
+            Rows::Digested(details) => &details.source,
         }
     }
 
@@ -112,7 +120,7 @@ impl Report {
     pub fn name(&self) -> String {
         match self.details.rows() {
             Rows::Compared(details) => format!("{} → {}", details.base, details.other),
-            Rows::Verified(_) | Rows::Scanned(_) => self.source().to_owned(),
+            Rows::Verified(_) | Rows::Scanned(_) | Rows::Digested(_) => self.source().to_owned(),
         }
     }
 
@@ -139,6 +147,7 @@ impl Report {
             Rows::Verified(details) => details.summary(),
             Rows::Scanned(details) => details.summary(),
             Rows::Compared(details) => details.summary.clone(),
+            Rows::Digested(details) => details.summary(),
         }
     }
 
@@ -150,6 +159,7 @@ impl Report {
             (None, Rows::Verified(details)) => format!("depth: {}", details.depth),
             (None, Rows::Scanned(_)) => CheckDepth::Values.to_string(),
             (None, Rows::Compared(details)) => details.depth.to_string(),
+            (None, Rows::Digested(_)) => CheckDepth::Digests.to_string(),
         };
         format!("Checked {} by Shardlens {} ({depth}).", self.checked_at, self.version)
     }

@@ -29,6 +29,7 @@ fn read(fields: &Tree) -> Result<Report, serde_json::Error> {
         JobKind::Diff => Details::Diff(Deserialize::deserialize(fields)?),
         JobKind::CheckMerge => Details::CheckMerge(Deserialize::deserialize(fields)?),
         JobKind::CheckConversion => Details::CheckConversion(Deserialize::deserialize(fields)?),
+        JobKind::Fingerprint => Details::Fingerprint(Deserialize::deserialize(fields)?),
     };
     Ok(Report { verdict: Deserialize::deserialize(fields)?, checked_at, version, details })
 }

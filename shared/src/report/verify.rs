@@ -24,6 +24,9 @@ pub struct VerifyDetails {
     /// Bytes read for digests in this run.
     pub bytes_hashed: u64,
     pub files: Vec<FileResult>,
+    /// Those that differ from a receipt's, or are lost.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub damaged_tensors: Vec<String>,
 }
 
 impl VerifyDetails {
@@ -41,7 +44,11 @@ impl VerifyDetails {
             Depth::Hash => format!("{} hashed", human::bytes(self.bytes_hashed)),
             Depth::Headers => "headers only, content not hashed".to_owned(),
         };
-        format!("Of {}: {outcomes} ({depth}).", human::count(self.files.len(), "file"))
+        let damage = match self.damaged_tensors.len() {
+            0 => String::new(),
+            count => format!(" Damaged or lost: {}.", human::count(count, "tensor")),
+        };
+        format!("Of {}: {outcomes} ({depth}).{damage}", human::count(self.files.len(), "file"))
     }
 }
 

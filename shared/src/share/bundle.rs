@@ -9,6 +9,7 @@ use super::{Check, CheckKind, LinkError, Overall, link, picture};
 use crate::catalog::Contents;
 use crate::checkpoint::{Document, ExpectedFiles};
 use crate::json;
+use crate::receipt::Receipt;
 use crate::redact::Redactor;
 use crate::report::{Details, Report, VerifyDetails};
 use crate::request::{JobKind, JobTask};
@@ -155,6 +156,15 @@ impl Bundle {
             Details::Verify(details) => Some(details),
             _ => None,
         })
+    }
+
+    /// The digests of its tensors: those that were computed, or else those that its manifest lists.
+    pub fn receipt(&self) -> Option<Receipt> {
+        let computed = self.reports().find_map(|report| match &report.details {
+            Details::Fingerprint(details) => Some(details.receipt.clone()),
+            _ => None,
+        });
+        computed.or_else(|| Document::parse(self.manifest()?.to_owned()).ok()?.receipt()?.ok())
     }
 
     pub fn contents(&self) -> Option<&Arc<Contents>> {

@@ -23,6 +23,7 @@ pub enum CheckKind {
     Diff,
     CheckMerge,
     CheckConversion,
+    Fingerprint,
     Preview,
     Headers,
     Manifest,
@@ -36,6 +37,7 @@ impl CheckKind {
             Self::Diff => "Comparison",
             Self::CheckMerge => "Merge check",
             Self::CheckConversion => "Conversion check",
+            Self::Fingerprint => "Fingerprint",
             Self::Preview => "Preview",
             Self::Headers => "Headers",
             Self::Manifest => "Manifest",
@@ -55,6 +57,7 @@ impl From<JobKind> for CheckKind {
             JobKind::Diff => Self::Diff,
             JobKind::CheckMerge => Self::CheckMerge,
             JobKind::CheckConversion => Self::CheckConversion,
+            JobKind::Fingerprint => Self::Fingerprint,
         }
     }
 }
@@ -121,6 +124,7 @@ impl Check {
         let asked_for = match report.details.rows() {
             Rows::Verified(details) if details.depth == Depth::Hash => CheckDepth::Digests,
             Rows::Verified(_) => CheckDepth::Headers,
+            Rows::Digested(_) => CheckDepth::Digests,
             Rows::Scanned(_) => CheckDepth::Values,
             Rows::Compared(details) => match details.depth {
                 Extent::Headers => CheckDepth::Headers,

@@ -149,6 +149,10 @@ impl Bundle {
         // Without a manifest, the model leads, as on its page.
         let place = if self.manifest().is_some() { sections.len() } else { 0 };
         sections.splice(place..place, of_headers);
+        if let Some(receipt) = self.receipt() {
+            sections.push(Section::new(Tab::Fingerprint, "Fingerprints", receipt.model_table()));
+            sections.push(Section::new(Tab::Fingerprint, "Digests of tensors", receipt.tensor_table()));
+        }
         sections.extend(self.reports().flat_map(|report| report_sections(report)));
         sections
     }

@@ -4,12 +4,14 @@ mod export;
 mod manifest;
 mod preview;
 mod ranking;
+mod receipt;
 mod reports;
 mod scale;
 
 use std::borrow::Cow;
 
 pub use export::Export;
+pub(crate) use export::markdown_text;
 pub use ranking::sort_keys;
 pub(crate) use reports::spell_counts;
 pub use scale::RankScale;

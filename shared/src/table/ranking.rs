@@ -28,7 +28,7 @@ const DIFF_MEASURES: [Measure<Compared>; 4] = [
 /// The orders that a report of this `kind` can be put in. The first is the usual one.
 pub fn sort_keys(kind: JobKind) -> Vec<&'static str> {
     let measures = match kind {
-        JobKind::Verify => return Vec::new(),
+        JobKind::Verify | JobKind::Fingerprint => return Vec::new(),
         JobKind::Scan => SCAN_MEASURES.map(|(name, _)| name).to_vec(),
         JobKind::Diff | JobKind::CheckMerge | JobKind::CheckConversion => DIFF_MEASURES.map(|(name, _)| name).to_vec(),
     };
@@ -90,7 +90,7 @@ impl Report {
     /// The rows of its [`Report::table`], in the order that one of its [`sort_keys`] names.
     pub fn ranked_rows(&self, key: &str) -> Vec<usize> {
         match self.details.rows() {
-            Rows::Verified(details) => (0..details.files.len()).collect(),
+            Rows::Verified(_) | Rows::Digested(_) => (0..self.row_count()).collect(),
             Rows::Scanned(details) => ranked(&details.tensors, &SCAN_MEASURES, key),
             Rows::Compared(details) => ranked(&details.tensors, &DIFF_MEASURES, key),
         }
@@ -99,7 +99,7 @@ impl Report {
     /// At most `count` rows, the worst first. A tensor that is as it was is never among the worst.
     pub fn worst_rows(&self, count: usize) -> Vec<usize> {
         let is_telling = |&row: &usize| match self.details.rows() {
-            Rows::Verified(_) => false,
+            Rows::Verified(_) | Rows::Digested(_) => false,
             Rows::Scanned(_) => true,
             Rows::Compared(details) => details.tensors[row].badness() > (Tone::Neutral, 0.0),
         };

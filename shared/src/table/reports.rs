@@ -20,6 +20,7 @@ impl Report {
             Rows::Verified(details) => verified_files(&details.files),
             Rows::Scanned(details) => scanned_tensors(&details.tensors),
             Rows::Compared(details) => compared_tensors(&details.tensors),
+            Rows::Digested(details) => details.receipt.tensor_table(),
         }
     }
 
@@ -29,13 +30,14 @@ impl Report {
             Rows::Verified(details) => folded_files(&details.files),
             Rows::Scanned(details) => scanned_families(&details.tensors),
             Rows::Compared(details) => compared_families(&details.tensors),
+            Rows::Digested(details) => details.receipt.model_table(),
         }
     }
 
     /// For reports on tensors, a row for each family, and their map by layer.
     pub fn families(&self) -> Option<(Table, Map)> {
         match self.details.rows() {
-            Rows::Verified(_) => None,
+            Rows::Verified(_) | Rows::Digested(_) => None,
             Rows::Scanned(details) => Some((scanned_families(&details.tensors), scan_map(&details.tensors))),
             Rows::Compared(details) => Some((compared_families(&details.tensors), error_map(&details.tensors))),
         }

@@ -19,11 +19,13 @@ pub enum Tab {
     Structure,
     Scan,
     Diff,
+    Fingerprint,
     Raw,
 }
 
 impl Tab {
-    pub const ALL: [Self; 6] = [Self::Overview, Self::Tensors, Self::Structure, Self::Scan, Self::Diff, Self::Raw];
+    pub const ALL: [Self; 7] =
+        [Self::Overview, Self::Tensors, Self::Structure, Self::Scan, Self::Diff, Self::Fingerprint, Self::Raw];
 
     pub fn label(self) -> &'static str {
         match self {
@@ -32,6 +34,7 @@ impl Tab {
             Self::Structure => "Structure",
             Self::Scan => "Scan",
             Self::Diff => "Compare",
+            Self::Fingerprint => "Fingerprint",
             Self::Raw => "Raw",
         }
     }
@@ -41,7 +44,8 @@ impl Tab {
         match kind {
             JobKind::Scan => self == Self::Scan,
             JobKind::Diff | JobKind::CheckMerge | JobKind::CheckConversion => self == Self::Diff,
-            JobKind::Verify => !matches!(self, Self::Scan | Self::Diff),
+            JobKind::Fingerprint => self == Self::Fingerprint,
+            JobKind::Verify => !matches!(self, Self::Scan | Self::Diff | Self::Fingerprint),
         }
     }
 }
@@ -54,6 +58,7 @@ impl Field for Tab {
             Self::Structure => "structure",
             Self::Scan => "scan",
             Self::Diff => "diff",
+            Self::Fingerprint => "fingerprint",
             Self::Raw => "raw",
         };
         name.to_owned()

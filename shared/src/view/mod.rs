@@ -53,6 +53,7 @@ pub struct View {
     /// The jobs of the Scan and Compare pages, which must not displace a verification.
     pub scan_job: String,
     pub diff_job: String,
+    pub fingerprint_job: String,
     /// The weight that is previewed, and which part of it.
     pub tensor: String,
     /// Its name in the other checkpoint, if that differs.
@@ -67,7 +68,7 @@ impl View {
         Self { source: source.into(), ..Self::default() }
     }
 
-    fn fields(&mut self) -> [(&'static str, &mut dyn Field); 22] {
+    fn fields(&mut self) -> [(&'static str, &mut dyn Field); 23] {
         [
             ("source", &mut self.source),
             ("saved", &mut self.saved),
@@ -85,6 +86,7 @@ impl View {
             ("job", &mut self.job),
             ("scan_job", &mut self.scan_job),
             ("diff_job", &mut self.diff_job),
+            ("fingerprint_job", &mut self.fingerprint_job),
             ("tensor", &mut self.tensor),
             ("renamed", &mut self.renamed),
             ("slice", &mut self.slice),
@@ -112,6 +114,7 @@ impl View {
         match self.tab {
             Tab::Scan if !self.scan_job.is_empty() => &self.scan_job,
             Tab::Diff if !self.diff_job.is_empty() => &self.diff_job,
+            Tab::Fingerprint if !self.fingerprint_job.is_empty() => &self.fingerprint_job,
             _ => &self.job,
         }
     }
@@ -121,16 +124,18 @@ impl View {
         match self.tab {
             Tab::Scan => Self { scan_job: id, ..self },
             Tab::Diff => Self { diff_job: id, ..self },
+            Tab::Fingerprint => Self { fingerprint_job: id, ..self },
             _ => Self { job: id, ..self },
         }
     }
 
     pub fn has_jobs(&self) -> bool {
-        [&self.job, &self.scan_job, &self.diff_job].iter().any(|id| !id.is_empty())
+        [&self.job, &self.scan_job, &self.diff_job, &self.fingerprint_job].iter().any(|id| !id.is_empty())
     }
 
     pub fn without_jobs(self) -> Self {
-        Self { job: String::new(), scan_job: String::new(), diff_job: String::new(), ..self }
+        let (job, scan_job, diff_job, fingerprint_job) = Default::default();
+        Self { job, scan_job, diff_job, fingerprint_job, ..self }
     }
 
     pub fn without_comparison(self) -> Self {
@@ -139,8 +144,9 @@ impl View {
 
     /// Looks at the same thing, in the source that `other` has open and with its places and jobs.
     pub fn within(self, other: &Self) -> Self {
-        let Self { source, packed, saved, root, map, folder, job, scan_job, diff_job, .. } = other.clone();
-        Self { source, packed, saved, root, map, folder, job, scan_job, diff_job, ..self }
+        let Self { source, packed, saved, root, map, folder, job, scan_job, diff_job, fingerprint_job, .. } =
+            other.clone();
+        Self { source, packed, saved, root, map, folder, job, scan_job, diff_job, fingerprint_job, ..self }
     }
 
     /// The view from which its weight was opened.

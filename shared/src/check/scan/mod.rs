@@ -161,9 +161,7 @@ impl<'a> ScanCheck<'a> {
 
     fn check_files(&self, inventory: &mut Inventory) -> Vec<Finding> {
         let mut checked = CheckedHeaders::new(self.checkpoint);
-        let excluded: Vec<usize> =
-            checked.unread.iter().filter(|file| file.exclusion.is_some()).map(|file| file.index).collect();
-        excluded.into_iter().for_each(|file| checked.forgive(file));
+        checked.forgive_excluded();
         checked.record_files(inventory, Side::Base);
         let mut findings = checked.findings_beside_rows();
         findings.extend(load::check(inventory, self.checkpoint));

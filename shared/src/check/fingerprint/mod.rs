@@ -1,0 +1,220 @@
+//! `fingerprint`: a digest of each stored tensor, and one of each model, whatever its sharding and container.
+
+mod plan;
+mod tasks;
+
+pub use self::plan::DigestResults;
+pub use self::tasks::{FileDigests, FileTask, TensorTask};
+
+use self::plan::{Origin, Plan};
+use super::headers::CheckedHeaders;
+use crate::checkpoint::{ExpectedFiles, FileLookup};
+use crate::human;
+use crate::ids::{Side, TensorId};
+use crate::manifest::native;
+use crate::model::{Checkpoint, ModelPart};
+use crate::order::Order;
+use crate::receipt::{ComposedWeight, ModelDigests, Receipt, TensorDigest};
+use crate::report::{Details, FingerprintDetails, Outcome, Report};
+use crate::request::FingerprintRequest;
+use crate::source::{Source, SourceError};
+use crate::verdict::{self, CheckDepth, Finding, Inventory, State, Status, Verdict};
+
+/// A model whose tensors lack only their digests.
+struct PlannedModel {
+    digests: ModelDigests,
+    /// One for each of its tensors.
+    origins: Vec<Origin>,
+}
+
+pub struct FingerprintCheck {
+    checkpoint: Checkpoint,
+    /// Those of the checkpoint's models that have tensors, each with its position there.
+    models: Vec<(usize, PlannedModel)>,
+    plan: Plan,
+    /// What each file task's file is called.
+    file_names: Vec<String>,
+}
+
+impl FingerprintCheck {
+    /// Reads headers only. `progress` is that of [`crate::checkpoint::Survey::run`].
+    pub async fn plan(
+        source: &dyn Source,
+        request: &FingerprintRequest,
+        progress: impl FnMut(&FileLookup, usize, usize),
+    ) -> Result<Self, SourceError> {
+        Self::plan_knowing(source, request, progress, &|_, _| None).await
+    }
+
+    /// The same, where `known` may give the digest of a tensor, by its full name, so that it is not read.
+    pub(super) async fn plan_knowing(
+        source: &dyn Source,
+        request: &FingerprintRequest,
+        progress: impl FnMut(&FileLookup, usize, usize),
+        known: &dyn Fn(&str, &TensorDigest) -> Option<String>,
+    ) -> Result<Self, SourceError> {
+        let expected = ExpectedFiles::open_without_lists(source, &request.source, &request.placement).await?;
+        let checkpoint = Checkpoint::of(source, expected, progress).await;
+        let mut plan = Plan::default();
+        for (name, size) in &request.files {
+            let folder =
+                checkpoint.expected.at.as_ref().ok_or(SourceError::other("only a folder has files to list"))?;
+            plan.add_file(folder.join(name), *size);
+        }
+        let planned = checkpoint.models().into_iter().map(|model| plan_model(&checkpoint, &model, &mut plan, known));
+        let models = planned.enumerate().filter(|(_, model)| !model.origins.is_empty()).collect();
+        plan.finish();
+        let file_names = request.files.iter().map(|(name, _)| name.clone()).collect();
+        Ok(Self { checkpoint, models, plan, file_names })
+    }
+
+    pub fn tensor_tasks(&self) -> &[TensorTask] {
+        &self.plan.tensor_tasks
+    }
+
+    /// There are none unless the request lists files.
+    pub fn file_tasks(&self) -> &[FileTask] {
+        &self.plan.file_tasks
+    }
+
+    /// Does all tasks on this thread. `advance` is told the bytes read, and stops the work by returning `false`.
+    pub async fn run_tasks(&self, source: &dyn Source, advance: &dyn Fn(u64) -> bool) -> DigestResults {
+        let (mut tensors, mut files) = (Vec::new(), Vec::new());
+        for task in self.tensor_tasks() {
+            tensors.push(task.run(source, advance).await.map_err(|error| error.message));
+            source.yield_now().await;
+        }
+        for task in self.file_tasks() {
+            files.push(task.run(source, advance).await.map_err(|error| error.message));
+        }
+        DigestResults::new(tensors, files)
+    }
+
+    pub fn report(&self, results: &DigestResults, checked_at: String) -> Report {
+        let (verdict, details) = self.finish(results);
+        Report::new(verdict, Details::Fingerprint(details), checked_at)
+    }
+
+    pub(super) fn finish(&self, results: &DigestResults) -> (Verdict, FingerprintDetails) {
+        let checkpoint = &self.checkpoint;
+        let mut inventory = Inventory::default();
+        inventory.list_files(Side::Base, checkpoint.survey.files.iter().map(|file| file.entry.name.as_str()));
+        let tensors = self.models.iter().flat_map(|(_, model)| &model.digests.tensors);
+        inventory.list_tensors(Side::Base, tensors.map(|tensor| tensor.name.as_str()));
+
+        let mut headers = CheckedHeaders::new(checkpoint);
+        headers.forgive_excluded();
+        headers.record_files(&mut inventory, Side::Base);
+        let mut findings = headers.findings_of_files();
+
+        let (mut models, doubts) = self.digest_tensors(results, &mut inventory);
+        findings.extend(verdict::fold_tensors(doubts));
+        let parts = checkpoint.models();
+        for (model, (position, _)) in models.iter_mut().zip(&self.models) {
+            model.fingerprint = model.compute_fingerprint().filter(|_| is_sound(&parts[*position], &headers));
+        }
+        if Status::allowed_by(&findings) == Status::Passed {
+            findings.extend(explain_absent_fingerprints(checkpoint.name(), &models));
+        }
+        let (files, unhashed) = self.whole_files(results);
+        findings.extend(unhashed);
+
+        let in_scope = headers.unread.iter().filter(|file| file.exclusion.is_none());
+        let receipt = Receipt::new(models, in_scope.map(|file| file.name().to_owned()).collect());
+        let has_digests = receipt.tensors().any(|(_, tensor)| tensor.digest.is_some());
+        let depth = if has_digests { CheckDepth::Digests } else { CheckDepth::Headers };
+        let details = FingerprintDetails { source: checkpoint.name().to_owned(), receipt, files };
+        (inventory.finish(depth, findings), details)
+    }
+
+    /// The models with their tensors' digests, and why some have none.
+    fn digest_tensors(&self, results: &DigestResults, inventory: &mut Inventory) -> (Vec<ModelDigests>, Vec<Finding>) {
+        let (mut models, mut doubts, mut index) = (Vec::new(), Vec::new(), 0);
+        for (_, PlannedModel { digests, origins }) in &self.models {
+            let mut model = digests.clone();
+            for (tensor, origin) in model.tensors.iter_mut().zip(origins) {
+                let id = TensorId { side: Side::Base, index };
+                index += 1;
+                match self.plan.digest(origin, results) {
+                    Ok(digest) => {
+                        tensor.digest = Some(digest);
+                        inventory.record(id, State::Passed);
+                    }
+                    Err(why) => {
+                        doubts.push(Finding::not_checked(&why).about_tensor(&digests.full_name(tensor)));
+                        inventory.record(id, State::NotChecked(why));
+                    }
+                }
+            }
+            models.push(model);
+        }
+        (models, doubts)
+    }
+
+    /// The files that were hashed whole, and why the others were not.
+    fn whole_files(&self, results: &DigestResults) -> (Vec<native::File>, Vec<Finding>) {
+        let (mut files, mut doubts) = (Vec::new(), Vec::new());
+        for (position, name) in self.file_names.iter().enumerate() {
+            match results.files.get(position) {
+                Some(Ok(FileDigests { size, whole, .. })) => {
+                    files.push(native::File { path: name.clone(), size: *size, sha256: whole.clone() });
+                }
+                Some(Err(why)) => doubts.push(Finding::not_checked(why).about(name)),
+                None => doubts.push(Finding::not_checked("it was not hashed").about(name)),
+            }
+        }
+        files.order_by(|a, b| a.path.cmp(&b.path));
+        (files, verdict::fold_files(doubts, self.file_names.len()))
+    }
+}
+
+fn plan_model(
+    checkpoint: &Checkpoint,
+    model: &ModelPart,
+    plan: &mut Plan,
+    known: &dyn Fn(&str, &TensorDigest) -> Option<String>,
+) -> PlannedModel {
+    let mut planned = Vec::new();
+    for stored in checkpoint.stored_tensors(model) {
+        let tensor = TensorDigest {
+            name: stored.name.to_owned(),
+            dtype: stored.dtype.to_owned(),
+            shape: stored.shape,
+            digest: None,
+            files: stored.files.into_iter().map(str::to_owned).collect(),
+        };
+        let digest = known(&format!("{}{}", model.prefix, tensor.name), &tensor);
+        planned.push((tensor, digest.map_or_else(|| plan.add_tensor(stored.elements), Origin::Known)));
+    }
+    planned.order_by(|(a, _), (b, _)| human::natural_order(&a.name, &b.name));
+    let (tensors, origins) = planned.into_iter().unzip();
+
+    let composed = checkpoint.weights.all[model.weights.clone()].iter().filter(|weight| !weight.stored.is_empty());
+    let weights = composed.map(|weight| ComposedWeight {
+        name: weight.name[model.prefix.len()..].to_owned(),
+        format: weight.format.to_string(),
+        shape: weight.shape.clone(),
+        stored: weight.stored.clone(),
+    });
+    let (name, prefix) = (model.model.name.clone(), model.prefix.to_owned());
+    PlannedModel {
+        digests: ModelDigests { name, prefix, fingerprint: None, tensors, weights: weights.collect() },
+        origins,
+    }
+}
+
+/// The fingerprint of what is left of a damaged model would be taken for that of a model.
+fn is_sound(model: &ModelPart, headers: &CheckedHeaders) -> bool {
+    model.files.iter().all(|file| file.header().is_some() && headers.outcome_of(file) != Outcome::Failed)
+}
+
+/// For a check that has found nothing else to be wrong.
+fn explain_absent_fingerprints(source: &str, models: &[ModelDigests]) -> Vec<Finding> {
+    if models.is_empty() {
+        return vec![Finding::not_checked(format!("{source} has no tensors to hash"))];
+    }
+    let explain = |model: &ModelDigests| {
+        Finding::not_checked("it has no fingerprint, as a file was not read or a name is repeated").about(&model.name)
+    };
+    models.iter().filter(|model| model.fingerprint.is_none()).map(explain).collect()
+}
