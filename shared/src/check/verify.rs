@@ -3,10 +3,12 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::damage::{Damage, DamageSearch};
 use super::files::crcs::{self, CrcTask, Crcs};
 use super::files::{CheckedFile, CheckedFiles, Hashes, Hashing, windows};
+use super::fingerprint::DigestResults;
 use super::{show, unused};
-use crate::checkpoint::{Document, Entry, ExpectedFiles, FileLookup, Scope, Survey};
+use crate::checkpoint::{Document, Entry, ExpectedFiles, FileLookup, PathMapping, Scope, Survey};
 use crate::digest::{Algorithm, Digest};
 use crate::human;
 use crate::ids::{FileId, Side};
@@ -30,6 +32,7 @@ pub struct HashTask {
 /// A verification that lacks only its digests.
 pub struct VerifyCheck {
     expected: ExpectedFiles,
+    mapping: PathMapping,
     survey: Survey,
     unused: Vec<UnusedClaim>,
     depth: Depth,
@@ -38,6 +41,7 @@ pub struct VerifyCheck {
     crcs: Crcs,
     /// What was found beyond the files' headers and digests.
     findings: Vec<Finding>,
+    damage: Damage,
 }
 
 impl VerifyCheck {
@@ -70,7 +74,8 @@ impl VerifyCheck {
             findings.extend(windows::recompute(source, &expected, &survey).await);
             findings.extend(advise_other_manifests(&expected));
         }
-        Ok(Self { expected, survey, unused, depth: request.depth, crc_tasks, crcs: Crcs::default(), findings })
+        let (mapping, (crcs, damage)) = (request.placement.clone(), Default::default());
+        Ok(Self { expected, mapping, survey, unused, depth: request.depth, crc_tasks, crcs, findings, damage })
     }
 
     /// The zip archives that have no digest listed, and so are checked by their own CRCs.
@@ -110,11 +115,28 @@ impl VerifyCheck {
         }
     }
 
+    /// If files fail against a receipt, its tensors tell more. `hashes` has the outcome of each of its tasks.
+    pub async fn search_damage(&self, source: &dyn Source, hashes: &Hashes) -> Option<DamageSearch> {
+        let checked = (self.depth == Depth::Hash).then(|| self.check_files(hashes))?;
+        DamageSearch::plan(source, &self.expected, &self.mapping, &checked.files).await
+    }
+
+    /// `results` are those of the tasks of `search`.
+    pub fn record_damage(&mut self, search: &DamageSearch, results: &DigestResults) {
+        self.damage = search.finish(results);
+    }
+
+    fn check_files(&self, hashes: &Hashes) -> CheckedFiles {
+        let hashing = if self.depth == Depth::Hash { Hashing::Asked(hashes, &self.crcs) } else { Hashing::NotAsked };
+        CheckedFiles::new(&self.expected, &self.survey, hashing, self.findings.clone())
+    }
+
     /// `hashes` has the outcome of each of its tasks.
     pub fn report(&self, hashes: &Hashes, checked_at: String) -> Report {
-        let hashing = if self.depth == Depth::Hash { Hashing::Asked(hashes, &self.crcs) } else { Hashing::NotAsked };
-        let checked = CheckedFiles::new(&self.expected, &self.survey, hashing, self.findings.clone());
+        let mut checked = self.check_files(hashes);
+        checked.files.iter_mut().for_each(|file| self.damage.excuse(file));
         let mut findings = checked.findings();
+        findings.extend(self.damage.findings.iter().cloned());
         findings.extend(crcs::note(&self.crcs));
 
         let mut inventory = Inventory::default();
@@ -139,7 +161,8 @@ impl VerifyCheck {
             );
             findings.push(Finding::note(Code::Reused, message));
         }
-        let depth = if !reused.is_empty() || !fresh.is_empty() || !self.crcs.is_empty() {
+        let has_hashed_tensors = !self.damage.findings.is_empty();
+        let depth = if has_hashed_tensors || !reused.is_empty() || !fresh.is_empty() || !self.crcs.is_empty() {
             CheckDepth::Digests
         } else if self.survey.files.iter().any(|file| file.sighting.is_ok()) {
             CheckDepth::Headers
@@ -153,6 +176,7 @@ impl VerifyCheck {
             size_meaning: checked.size_meaning,
             bytes_hashed: fresh.iter().map(|hashed| hashed.size).chain(self.sizes_read_for_crcs()).sum(),
             files: checked.files.into_iter().map(|file| file.result).collect(),
+            damaged_tensors: self.damage.tensors.clone(),
         };
         Report::new(inventory.finish(depth, findings), Details::Verify(details), checked_at)
     }

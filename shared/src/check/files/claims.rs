@@ -40,6 +40,14 @@ impl CheckedFile {
         self.aspects.iter().find(|(own, _)| *own == aspect).map(|(_, state)| state.clone())
     }
 
+    /// For a file whose faults are made up for, for this `reason`.
+    pub fn excuse(&mut self, reason: &str) {
+        (self.result.status, self.result.reason) = (Outcome::Passed, Some(reason.to_owned()));
+        self.findings.clear();
+        let excluded = |aspect| (aspect, State::Excluded(reason.to_owned()));
+        self.aspects = [Aspect::Size, Aspect::Count, Aspect::Digest].map(excluded).into();
+    }
+
     /// For a file that is sound as far as it was looked at, but whose content is not read.
     pub fn leave_unread(&mut self, reason: &str) {
         if self.result.status == Outcome::Passed {
