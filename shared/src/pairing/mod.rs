@@ -108,6 +108,17 @@ impl<'a> Match<'a> {
         Self { base, other, layout: None, may_be_transformed: false }
     }
 
+    /// The stored shape of a weight whose packing is unknown says nothing beside that of another format.
+    pub fn is_reshaped(&self) -> bool {
+        let (base, other) = (self.base.tensor, self.other.tensor);
+        let are_comparable = match (base.parameters, other.parameters) {
+            (Some(_), Some(_)) => true,
+            (None, None) => base.format == other.format,
+            _ => false,
+        };
+        are_comparable && self.base.shape() != self.other.shape()
+    }
+
     pub fn operand(&self, side: Side) -> &Operand<'a> {
         if side == Side::Base { &self.base } else { &self.other }
     }

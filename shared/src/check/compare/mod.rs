@@ -107,18 +107,11 @@ impl<'a> Comparer<'a> {
         results: Results,
         summary: impl FnOnce(Status, Counts, CheckDepth) -> String,
     ) -> (Verdict, DiffDetails) {
-        for row in &rows {
-            row.record(&mut inventory);
-        }
-        for pair in &self.pairing.pairs {
-            if let Pair::Excluded(tensor, reason) = pair {
-                inventory.record(tensor.id, State::Excluded(reason.clone()));
-            }
-        }
+        record_weights(&mut inventory, &self.pairing, &rows);
         let of_files = self.files.record(&mut inventory, results);
         findings.extend(self.explain_unchecked(&rows, of_files.compared_bytes));
         findings.extend(of_files.findings);
-        findings.extend(self.explain_pairing(&rows));
+        findings.extend(explain_pairing(&self.pairing, &rows));
         findings.extend(self.checkpoints.settings.iter().cloned());
         let sizes = sizes::explain(self.checkpoints, &self.pairing.pairs);
         findings.extend(sizes.as_ref().and_then(sizes::finding));
@@ -160,31 +153,48 @@ impl<'a> Comparer<'a> {
 
     fn explain_unchecked(&self, rows: &[Row], compared_bytes: bool) -> Vec<Finding> {
         let of_depth = self.planner.shortfall();
-        let with_own_reason = |row: &Row| {
-            let reason = row.standing.doubt().filter(|&reason| Some(reason) != of_depth)?;
-            Some(Finding::not_checked(reason).about_tensor(&row.compared.name))
-        };
-        let mut findings = verdict::fold_tensors(rows.iter().filter_map(with_own_reason).collect());
+        let mut findings = explain_doubts(rows, of_depth);
         let is_empty = rows.is_empty() && !compared_bytes;
         findings.extend(
             if is_empty { Some("neither side has tensors to compare") } else { of_depth }.map(Finding::not_checked),
         );
         findings
     }
+}
 
-    /// Notes on the weights that were found under another name.
-    fn explain_pairing(&self, rows: &[Row]) -> Vec<Finding> {
-        let mut findings = self.pairing.findings.clone();
-        for rename in &self.pairing.renames {
-            let (old, new, names) = (rename.old, rename.new, human::count(rename.count, "name"));
-            let message = format!("the prefix {old:?} became {new:?} in {names}, which are still compared");
-            findings.push(Finding::note(Code::Renamed, message));
-        }
-        // Only a tie makes a weight that one side lacks identical.
-        for row in rows.iter().filter(|row| row.partner.is_none() && row.compared.change == Change::Identical) {
-            let remark = row.compared.remark.clone().unwrap_or_default();
-            findings.push(Finding::note(Code::Tied, remark).about_tensor(&row.compared.name));
-        }
-        findings
+/// Records the weights that have `rows`, and those that `pairing` left out.
+pub(super) fn record_weights(inventory: &mut Inventory, pairing: &Pairing, rows: &[Row]) {
+    for row in rows {
+        row.record(inventory);
     }
+    for pair in &pairing.pairs {
+        if let Pair::Excluded(tensor, reason) = pair {
+            inventory.record(tensor.id, State::Excluded(reason.clone()));
+        }
+    }
+}
+
+/// Why rows were not checked, unless the reason is the `common` one.
+pub(super) fn explain_doubts(rows: &[Row], common: Option<&str>) -> Vec<Finding> {
+    let with_own_reason = |row: &Row| {
+        let reason = row.standing.doubt().filter(|&reason| Some(reason) != common)?;
+        Some(Finding::not_checked(reason).about_tensor(&row.compared.name))
+    };
+    verdict::fold_tensors(rows.iter().filter_map(with_own_reason).collect())
+}
+
+/// Notes on the weights that were found under another name.
+pub(super) fn explain_pairing(pairing: &Pairing, rows: &[Row]) -> Vec<Finding> {
+    let mut findings = pairing.findings.clone();
+    for rename in &pairing.renames {
+        let (old, new, names) = (rename.old, rename.new, human::count(rename.count, "name"));
+        let message = format!("the prefix {old:?} became {new:?} in {names}, which are still compared");
+        findings.push(Finding::note(Code::Renamed, message));
+    }
+    // Only a tie makes a weight that one side lacks identical.
+    for row in rows.iter().filter(|row| row.partner.is_none() && row.compared.change == Change::Identical) {
+        let remark = row.compared.remark.clone().unwrap_or_default();
+        findings.push(Finding::note(Code::Tied, remark).about_tensor(&row.compared.name));
+    }
+    findings
 }

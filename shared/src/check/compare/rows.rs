@@ -64,7 +64,7 @@ impl PairPlan {
     /// The same, with `plan` for each comparison between the two sides.
     pub fn by(pair: &Pair, planner: &mut Planner, plan: impl Fn(&Match, &mut Planner) -> UnitRange) -> Self {
         Self(match pair {
-            Pair::Matched(both) if is_reshaped(both) => Vec::new(),
+            Pair::Matched(both) if both.is_reshaped() => Vec::new(),
             Pair::Tied { copy, twin, .. } => vec![planner.compare(&(*copy).into(), &(*twin).into())],
             _ => pair.matches().iter().map(|both| plan(both, planner)).collect(),
         })
@@ -91,7 +91,7 @@ impl PairPlan {
         let proves_layout =
             |row: &Row| row.found.is_some_and(|found| found.difference.base_squares > 0.0) && is_right(row);
         match pair {
-            Pair::Matched(both) if is_reshaped(both) => vec![Row::reshaped(both).doubted(both)],
+            Pair::Matched(both) if both.is_reshaped() => vec![Row::reshaped(both).doubted(both)],
             Pair::Matched(both) => vec![Row::matched(both, found(0), results).doubted(both)],
             Pair::Group { matches, doubt } => {
                 let rows = self.group_rows(matches, results);
@@ -130,17 +130,6 @@ impl PairPlan {
     }
 }
 
-/// The stored shape of a weight whose packing is unknown says nothing beside that of another format.
-fn is_reshaped(both: &Match) -> bool {
-    let (base, other) = (both.base.tensor, both.other.tensor);
-    let are_comparable = match (base.parameters, other.parameters) {
-        (Some(_), Some(_)) => true,
-        (None, None) => base.format == other.format,
-        _ => false,
-    };
-    are_comparable && both.base.shape() != both.other.shape()
-}
-
 fn form(operand: &Operand) -> Form {
     let weight = operand.tensor.weight();
     let is_part = operand.share() < 1.0;
@@ -154,7 +143,7 @@ fn form(operand: &Operand) -> Form {
 
 impl<'a> Row<'a> {
     /// A weight that the opposite side lacks.
-    fn lone(tensor: TensorRef<'a>) -> Self {
+    pub fn lone(tensor: TensorRef<'a>) -> Self {
         let own = Some(form(&tensor.into()));
         let (change, base, other) =
             if tensor.id.side == Side::Other { (Change::Added, None, own) } else { (Change::Removed, own, None) };
@@ -164,7 +153,7 @@ impl<'a> Row<'a> {
     }
 
     /// A weight of both sides, which counts as changed until its values are looked at.
-    fn changed(both: &Match<'a>) -> Self {
+    pub fn changed(both: &Match<'a>) -> Self {
         let mut row = Self::lone(both.base.tensor);
         row.partner = Some(both.other.tensor);
         row.compared = Compared {
@@ -176,7 +165,7 @@ impl<'a> Row<'a> {
         row
     }
 
-    fn reshaped(both: &Match<'a>) -> Self {
+    pub fn reshaped(both: &Match<'a>) -> Self {
         let [base, other] = [&both.base, &both.other].map(|operand| human::shape(&operand.tensor.shape));
         Self::changed(both).with_remark(format!("reshaped from {base} to {other}"))
     }
@@ -220,10 +209,13 @@ impl<'a> Row<'a> {
 
     /// No difference was found, which proves identity only if all values were compared.
     fn without_difference(mut self, results: Results) -> Self {
-        (self.compared.change, self.standing) = match results.shortfall {
-            Some(shortfall) => (Change::NotChecked, Standing::NotChecked(shortfall.to_owned())),
-            None => (Change::Identical, Standing::Same),
-        };
+        let Some(shortfall) = results.shortfall else { return self.identical() };
+        (self.compared.change, self.standing) = (Change::NotChecked, Standing::NotChecked(shortfall.to_owned()));
+        self
+    }
+
+    pub fn identical(mut self) -> Self {
+        (self.compared.change, self.standing) = (Change::Identical, Standing::Same);
         self
     }
 
@@ -272,7 +264,7 @@ impl<'a> Row<'a> {
         inventory.record_with(self.partner.unwrap_or(self.tensor).id, self.tensor.id, self.state());
     }
 
-    pub(super) fn into_compared(self) -> Compared {
+    pub fn into_compared(self) -> Compared {
         let tone = match self.standing {
             Standing::Same => Tone::Good,
             Standing::Allowed => Tone::Neutral,

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::check::compare::{Row, Standing};
-use crate::report::Change;
-use crate::verdict::{Code, Finding};
+use crate::report::{Change, DiffDetails};
+use crate::verdict::{Code, Finding, Status};
 use crate::{family, human};
 
 /// A relative L2 error from here up is no rounding: two-bit formats stay near 0.3, a weight that
@@ -31,6 +31,17 @@ impl Allowance {
     /// Either side's name for the weight may match.
     pub fn covers_row(&self, row: &Row) -> bool {
         names(row).any(|name| self.covers(name))
+    }
+
+    /// What a `diff` with this allowance has shown, if it ends with `status`.
+    pub fn conclusion(&self, status: Status) -> String {
+        match (status, self.is_empty()) {
+            (Status::Incomplete, _) => "No difference that matters was found, but not all was compared".to_owned(),
+            (Status::Passed, true) => "The checkpoints are identical in value".to_owned(),
+            (Status::Failed, true) => DiffDetails::DIFFER.to_owned(),
+            (Status::Passed, false) => format!("Nothing outside {self} changed"),
+            (Status::Failed, false) => format!("More than {self} changed"),
+        }
     }
 
     /// A pattern that matches nothing is probably mistyped.

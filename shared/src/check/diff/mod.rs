@@ -1,6 +1,6 @@
 //! `diff`: two checkpoints, weight by weight, whatever their sharding and formats.
 
-mod allowance;
+pub(super) mod allowance;
 
 use foldhash::HashMap;
 
@@ -9,7 +9,7 @@ use super::compare::{self, CheckpointPair, Comparer, FilePolicy, PairPlan, Resul
 use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::pairing::{self, Pair};
-use crate::report::{Change, Details, DiffDetails, Report};
+use crate::report::{Change, Details, Report};
 use crate::request::DiffDepth;
 use crate::values::{CompareUnit, Comparison};
 use crate::verdict::{self, Code, Finding, Status};
@@ -117,14 +117,13 @@ impl<'a> DiffCheck<'a> {
     }
 
     fn conclusion(&self, status: Status, has_non_finite: bool) -> String {
-        match (status, self.allowance.is_empty()) {
-            (Status::Incomplete, _) => "No difference that matters was found, but not all was compared".to_owned(),
-            (Status::Passed, true) if self.comparer.pairing.pairs.is_empty() => "The files are identical".to_owned(),
-            (Status::Passed, true) => "The checkpoints are identical in value".to_owned(),
-            (Status::Failed, true) => DiffDetails::DIFFER.to_owned(),
-            (Status::Passed, false) => format!("Nothing outside {} changed", self.allowance),
-            (Status::Failed, false) if has_non_finite => "The change brought in NaN or infinities".to_owned(),
-            (Status::Failed, false) => format!("More than {} changed", self.allowance),
+        let has_only_files = self.allowance.is_empty() && self.comparer.pairing.pairs.is_empty();
+        match status {
+            Status::Passed if has_only_files => "The files are identical".to_owned(),
+            Status::Failed if has_non_finite && !self.allowance.is_empty() => {
+                "The change brought in NaN or infinities".to_owned()
+            }
+            _ => self.allowance.conclusion(status),
         }
     }
 }

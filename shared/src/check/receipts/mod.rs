@@ -1,0 +1,135 @@
+//! `diff` with a receipt on either side: weights are paired as ever, and then judged by their digests alone.
+
+mod files;
+mod rows;
+mod side;
+
+use indexmap::IndexMap;
+
+use self::rows::Judge;
+use self::side::Recorded;
+use super::compare::{self, Row, Standing};
+use super::diff::allowance::{self, Allowance};
+use super::fingerprint::{DigestResults, FingerprintCheck};
+use crate::checkpoint::Input;
+use crate::header::Format;
+use crate::human;
+use crate::ids::Side;
+use crate::model::Ties;
+use crate::pairing::{self, Pairing};
+use crate::receipt::Receipt;
+use crate::report::{Change, Counts, Details, DiffDetails, Report};
+use crate::request::{Extent, PairingOptions};
+use crate::source::{Source, SourceError};
+use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, Status};
+
+/// One side of such a comparison: a receipt, or a checkpoint whose tensors were hashed for it.
+pub struct DigestSide {
+    name: String,
+    receipt: Receipt,
+    /// The SHA-256 of each file, if it is a receipt.
+    file_digests: IndexMap<String, String>,
+    /// What is wrong with its files, if it is a checkpoint.
+    findings: Vec<Finding>,
+}
+
+impl DigestSide {
+    /// `None` unless `input` is a receipt.
+    pub async fn of_receipt(source: &dyn Source, input: &Input) -> Result<Option<Self>, SourceError> {
+        if matches!(input, Input::At(at) if Format::of_name(&at.file_name()).is_some()) {
+            return Ok(None);
+        }
+        let Some(document) = input.document(source).await else { return Ok(None) };
+        let Some(receipt) = document.receipt() else { return Ok(None) };
+        let receipt = receipt.map_err(|why| SourceError::other(why).about(input.name()))?;
+        let claims = document.manifest.files.iter();
+        let file_digests = claims.filter_map(|it| Some((it.label().to_owned(), it.sha256()?.to_owned()))).collect();
+        Ok(Some(Self { name: input.name(), receipt, file_digests, findings: Vec::new() }))
+    }
+
+    /// With empty `results`, only names, shapes and formats are compared.
+    pub fn of_checkpoint(check: &FingerprintCheck, results: &DigestResults) -> Self {
+        let (verdict, details) = check.finish(results);
+        // The comparison has a row for each tensor without a digest, and a finding for each unread file.
+        let is_told_again = |finding: &Finding| {
+            finding.tensor.is_some() || finding.file.as_ref().is_some_and(|it| details.receipt.unread.contains(it))
+        };
+        let faults = verdict.findings().iter().filter(|it| it.severity != Severity::Note && !is_told_again(it));
+        let findings = faults.cloned().collect();
+        Self { name: details.source, receipt: details.receipt, file_digests: IndexMap::new(), findings }
+    }
+
+    fn may_hide_weights_from(&self, opposite: &Self) -> bool {
+        let has_own_unread = self.receipt.unread.iter().any(|file| !opposite.receipt.unread.contains(file));
+        has_own_unread || Status::allowed_by(&self.findings) != Status::Passed
+    }
+
+    /// With patterns in `only_changed`, weights that match one may differ.
+    pub fn compare(&self, other: &Self, options: &PairingOptions, only_changed: &[String], now: String) -> Report {
+        let (sides, allowance, no_ties) = ([self, other], Allowance::new(only_changed), Ties::default());
+        let recorded = sides.map(|side| Recorded::new(&side.name, &side.receipt));
+        let checkpoints = recorded.each_ref().map(|side| &side.checkpoint);
+        let pairing = Pairing::new(checkpoints, &no_ties, options, pairing::RULES);
+
+        let may_hide = [self.may_hide_weights_from(other), other.may_hide_weights_from(self)];
+        let judge = Judge { sides: recorded.each_ref(), may_hide };
+        let mut rows: Vec<Row> = pairing.pairs.iter().flat_map(|pair| judge.rows(pair)).collect();
+        let of_allowance = allow(&allowance, &mut rows);
+
+        let mut inventory = Inventory::default();
+        for (side, checkpoint) in Side::BOTH.into_iter().zip(checkpoints) {
+            inventory.list_tensors(side, checkpoint.weights.all.iter().map(|weight| weight.name.as_str()));
+        }
+        compare::record_weights(&mut inventory, &pairing, &rows);
+        let findings = [
+            compare::by_family(&rows, |_| true),
+            compare::explain_doubts(&rows, None),
+            compare::explain_pairing(&pairing, &rows),
+            of_allowance,
+            files::compare_unread(sides, &mut inventory, !allowance.is_empty()),
+            Vec::from_iter(files::compare_others(sides)),
+            sides.iter().flat_map(|side| side.findings.clone()).collect(),
+        ];
+        let is_hashed = sides.iter().all(|side| side.receipt.tensors().any(|(_, tensor)| tensor.digest.is_some()));
+        let verdict =
+            inventory.finish(if is_hashed { CheckDepth::Digests } else { CheckDepth::Headers }, findings.concat());
+
+        let tensors: Vec<_> = rows.into_iter().map(Row::into_compared).collect();
+        let (counts, total) = (Counts::of(&tensors), human::count(tensors.len(), "tensor"));
+        let how = if is_hashed { "by their digests" } else { "headers only" };
+        let details = DiffDetails {
+            summary: format!("{}. Of {total}: {counts} ({how}).", allowance.conclusion(verdict.status())),
+            base: self.name.clone(),
+            other: other.name.clone(),
+            adapter: None,
+            depth: if is_hashed { Extent::Full } else { Extent::Headers },
+            counts,
+            sizes: None,
+            tensors,
+        };
+        Report::new(verdict, Details::Diff(details), now)
+    }
+}
+
+/// Gives their standing to the weights that may differ, and to those that may not even change their format.
+fn allow(allowance: &Allowance, rows: &mut [Row]) -> Vec<Finding> {
+    let mut unseen = 0usize;
+    for row in rows.iter_mut().filter(|_| !allowance.is_empty()) {
+        let is_converted = row.compared.format_change().is_some();
+        if is_converted {
+            // Whatever its values are, it is not what it was.
+            (row.compared.change, row.standing) = (Change::Changed, Standing::Fault);
+        }
+        if allowance.covers_row(row) {
+            unseen += usize::from(matches!(row.compared.change, Change::Changed | Change::Added));
+            allowance::judge(row);
+        }
+    }
+    let mut findings = allowance.unused_patterns(rows);
+    if unseen > 0 {
+        let weights = human::count(unseen, "weight");
+        let message = format!("digests do not show how {weights} changed, nor any new NaN; `scan` looks for those");
+        findings.push(Finding::note(Code::NextStep, message));
+    }
+    findings
+}

@@ -1,0 +1,86 @@
+//! One side of a comparison by digests, as a checkpoint whose weights can be paired but not read.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::checkpoint::{ExpectedFiles, Survey};
+use crate::header;
+use crate::human;
+use crate::model::{Checkpoint, TensorRef};
+use crate::order::Order;
+use crate::quant::{ByteRange, UNKNOWN, Values, Weight, Weights};
+use crate::receipt::{ModelDigests, Receipt, TensorDigest};
+use crate::source::Location;
+
+pub struct Recorded<'a> {
+    pub checkpoint: Checkpoint,
+    /// The stored tensors of each of its weights.
+    parts: Vec<Vec<&'a TensorDigest>>,
+}
+
+impl<'a> Recorded<'a> {
+    pub fn new(name: &str, receipt: &'a Receipt) -> Self {
+        let (mut weights, mut parts) = (Weights::default(), Vec::new());
+        for model in &receipt.models {
+            let (own, own_parts): (Vec<Weight>, Vec<_>) = weights_of(model).into_iter().unzip();
+            weights.models.push((model.prefix.clone(), weights.all.len()..weights.all.len() + own.len()));
+            weights.all.extend(own);
+            parts.extend(own_parts);
+        }
+        let checkpoint = Checkpoint::of_parts(ExpectedFiles::none(name), Survey { files: Vec::new() }, weights);
+        Self { checkpoint, parts }
+    }
+
+    pub fn parts(&self, tensor: TensorRef) -> &[&'a TensorDigest] {
+        &self.parts[tensor.id.index]
+    }
+
+    pub fn is_gguf(&self) -> bool {
+        self.checkpoint.weights.all.iter().any(|weight| weight.file.ends_with(".gguf"))
+    }
+}
+
+/// Each with its stored tensors.
+fn weights_of(model: &ModelDigests) -> Vec<(Weight, Vec<&TensorDigest>)> {
+    let mut ungrouped: HashMap<&str, &TensorDigest> = model.tensors.iter().map(|it| (&*it.name, it)).collect();
+    let mut weights = Vec::new();
+    for composed in &model.weights {
+        let parts: Vec<&TensorDigest> = composed.stored.iter().filter_map(|name| ungrouped.remove(&**name)).collect();
+        if !parts.is_empty() {
+            let weight =
+                weight(format!("{}{}", model.prefix, composed.name), &composed.format, &composed.shape, &parts);
+            weights.push((Weight { stored: composed.stored.clone(), ..weight }, parts));
+        }
+    }
+    for tensor in model.tensors.iter().filter(|tensor| ungrouped.contains_key(&*tensor.name)) {
+        weights.push((weight(model.full_name(tensor), &tensor.dtype, &tensor.shape, &[tensor]), vec![tensor]));
+    }
+    weights.order_by(|(a, _), (b, _)| human::natural_order(&a.name, &b.name));
+    weights
+}
+
+fn weight(name: String, format: &str, shape: &[u64], parts: &[&TensorDigest]) -> Weight {
+    let file = parts[0].files.first().map_or("", String::as_str);
+    let nowhere = ByteRange { at: Arc::new(Location::Path(String::new())), offset: 0, bytes: 0 };
+    Weight {
+        name,
+        format: format.to_owned().into(),
+        shape: shape.to_vec(),
+        parameters: element_count(shape).filter(|_| format != UNKNOWN),
+        bytes: parts.iter().filter_map(|part| stored_bytes(part)).fold(0, u64::saturating_add),
+        file: file.into(),
+        stored: Vec::new(),
+        activation_scales: Vec::new(),
+        values: Values::Opaque(nowhere, "a receipt holds only its digest".to_owned()),
+    }
+}
+
+fn element_count(shape: &[u64]) -> Option<u64> {
+    shape.iter().try_fold(1u64, |product, &size| product.checked_mul(size))
+}
+
+fn stored_bytes(tensor: &TensorDigest) -> Option<u64> {
+    let (values, bytes) = header::block_of(&tensor.dtype)?;
+    Some(element_count(&tensor.shape)?.checked_mul(bytes)? / values)
+}
