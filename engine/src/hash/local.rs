@@ -6,6 +6,7 @@
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -22,13 +23,15 @@ use crate::system;
 use crate::work::{self, ResultSender};
 
 /// Shared by the read-ahead buffers of all open files.
-const BUFFER_BYTES: usize = 128 << 20;
+const BUFFER_BYTES: usize = 96 << 20;
 const LARGEST_PIECE: usize = 32 << 20;
 
 /// A file to hash. Its result comes back under `number`.
 pub struct LocalFile {
     pub number: usize,
     pub path: PathBuf,
+    /// The bytes to hash, if not all.
+    pub part: Option<Range<u64>>,
     /// Serves for scheduling only.
     pub size: u64,
     pub algorithms: Vec<Algorithm>,
@@ -49,7 +52,7 @@ struct HashWorkers {
     working: AtomicUsize,
 }
 
-pub(super) fn start(
+pub fn start(
     access: Arc<Access>,
     files: Vec<LocalFile>,
     threads: usize,
@@ -109,7 +112,7 @@ impl Worker<'_> {
     fn run(mut self) {
         while !self.workers.sender.is_abandoned() {
             while let Some(file) = self.next_file() {
-                match Stream::open(&self.workers.access, &file.path, &file.algorithms, self.workers.largest_piece) {
+                match Stream::open(&self.workers.access, &file, self.workers.largest_piece) {
                     Ok(stream) => self.open.push((file.number, stream)),
                     Err(error) => self.workers.sender.deliver(file.number, Err(error.into())),
                 }

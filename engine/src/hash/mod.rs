@@ -14,9 +14,9 @@ use shardlens_shared::digest::Algorithm;
 use shardlens_shared::source::{Hashed, Location, SourceError, hash_source};
 
 pub use kernel::Kernel;
+pub use local::{LocalFile, start as start_local};
 pub use schedule::balance;
 
-use self::local::LocalFile;
 use crate::error::Result;
 use crate::runtime;
 use crate::source::{AT_ONCE, FileIdentity, NativeSource, open_regular};
@@ -146,7 +146,7 @@ pub fn start(
     let (mut local_files, mut remote_files) = (Vec::new(), Vec::new());
     for (number, HashInput { place, size, algorithms }) in files.into_iter().enumerate() {
         match place {
-            Place::Local(path) => local_files.push(LocalFile { number, path, size, algorithms }),
+            Place::Local(path) => local_files.push(LocalFile { number, path, part: None, size, algorithms }),
             Place::Remote(at) => remote_files.push((number, RemoteFile { at, size, algorithms })),
         }
     }

@@ -35,14 +35,19 @@ struct Cursor {
     file: Arc<File>,
     /// What the file's size says is left.
     left: u64,
+    /// Whether to stop there, although the file goes on.
+    is_part: bool,
 }
 
 impl Cursor {
     /// Reads up to `most` bytes, and returns the seconds by which that was slower than the cache.
     fn read(&mut self, piece: &mut Piece, most: usize) -> io::Result<f64> {
-        // Asking for more than is left shows the end without another read.
-        let wanted =
-            if self.left > 0 && self.left < most as u64 { (self.left as usize + 1).next_multiple_of(64) } else { most };
+        let wanted = match self.left.min(most as u64) as usize {
+            rest if self.is_part => rest,
+            // Asking for more than is left shows the end without another read.
+            rest if rest > 0 && rest < most => (rest + 1).next_multiple_of(64),
+            _ => most,
+        };
         if piece.buffer.len() < wanted {
             piece.buffer = vec![0; wanted];
         }
@@ -57,6 +62,7 @@ impl Cursor {
             piece.is_last = count == 0 || count as u64 == self.left && piece.length < wanted;
             self.left = self.left.saturating_sub(count as u64);
         }
+        piece.is_last |= self.is_part && self.left == 0;
         Ok(started.elapsed().as_secs_f64() - piece.length as f64 / CACHED_BYTES_PER_SECOND)
     }
 }
@@ -74,9 +80,10 @@ pub struct FileReader {
 }
 
 impl FileReader {
-    pub fn new(file: Arc<File>, size: u64, largest_piece: usize) -> Self {
+    /// Reads from where `file` stands. `size` bytes are left in it, or are the part of it that is wanted.
+    pub fn new(file: Arc<File>, size: u64, is_part: bool, largest_piece: usize) -> Self {
         let largest_piece = (largest_piece / INLINE_PIECE).max(1) * INLINE_PIECE;
-        Self { mode: Mode::Inline { cursor: Cursor { file, left: size }, lag: 0.0 }, largest_piece }
+        Self { mode: Mode::Inline { cursor: Cursor { file, left: size, is_part }, lag: 0.0 }, largest_piece }
     }
 
     /// Replaces `piece` by the next.

@@ -1,14 +1,15 @@
 //! One local file on its way to its digests.
 
 use std::fs::{File, Metadata};
+use std::io::{Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::sync::Arc;
 
 use shardlens_shared::digest::{Algorithm, Hashed, Hasher};
 use shardlens_shared::source::SourceError;
 
 use super::kernel::{self, Lane, State};
+use super::local::LocalFile;
 use super::read_ahead::{FileReader, Piece};
 use crate::source::{Access, FileIdentity, open_regular};
 use crate::system::io_error;
@@ -17,6 +18,9 @@ use crate::work::{Done, Outcome};
 pub struct Stream {
     file: Arc<File>,
     before: Metadata,
+    /// How many bytes are to be hashed, and whether those are only a part of the file.
+    length: u64,
+    is_part: bool,
     reader: FileReader,
     piece: Piece,
     /// Bytes of the piece that are hashed.
@@ -28,29 +32,30 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn open(
-        access: &Access,
-        path: &Path,
-        algorithms: &[Algorithm],
-        largest_piece: usize,
-    ) -> Result<Self, SourceError> {
-        let (file, before) = open_regular(access, path)?;
-        let file = Arc::new(file);
+    pub fn open(access: &Access, wanted: &LocalFile, largest_piece: usize) -> Result<Self, SourceError> {
+        let LocalFile { path, part, algorithms, .. } = wanted;
+        let (mut file, before) = open_regular(access, path)?;
+        if let Some(part) = part {
+            file.seek(SeekFrom::Start(part.start)).map_err(io_error)?;
+        }
+        let (file, length) = (Arc::new(file), part.as_ref().map_or(before.len(), |part| part.end - part.start));
         let others: Vec<Algorithm> = algorithms.iter().copied().filter(|&other| other != Algorithm::Sha256).collect();
         Ok(Self {
-            reader: FileReader::new(file.clone(), before.len(), largest_piece),
+            reader: FileReader::new(file.clone(), length, part.is_some(), largest_piece),
             piece: Piece::default(),
             used: 0,
             read: 0,
             sha256: (others.len() < algorithms.len()).then_some(kernel::INITIAL),
-            others: Hasher::new(&others, before.len()),
+            others: Hasher::new(&others, length),
             file,
             before,
+            length,
+            is_part: part.is_some(),
         })
     }
 
     pub fn bytes_left(&self) -> u64 {
-        self.before.len().saturating_sub(self.read) + (self.piece.bytes().len() - self.used) as u64
+        self.length.saturating_sub(self.read) + (self.piece.bytes().len() - self.used) as u64
     }
 
     /// Whole blocks that are read and not yet hashed.
@@ -70,7 +75,7 @@ impl Stream {
         self.used = if self.sha256.is_some() { 0 } else { bytes.len() };
         self.read += bytes.len() as u64;
         // A file that keeps growing would never end.
-        if self.read > self.before.len() {
+        if self.read > self.length {
             self.check_unchanged()?;
         }
         Ok(bytes.len() as u64)
@@ -85,8 +90,11 @@ impl Stream {
 
     pub fn finish(self) -> Outcome<Hashed> {
         self.check_unchanged()?;
+        if self.is_part && self.read < self.length {
+            return Err(SourceError::ends_early().into());
+        }
         // Files in /proc and /sys have no blocks, and sizes that mean nothing.
-        if self.read != self.before.len() && self.before.blocks() > 0 {
+        if self.read != self.length && self.before.blocks() > 0 {
             return Err(SourceError::changed().into());
         }
         let mut digests = self.others.finish();

@@ -9,7 +9,7 @@ use super::unit::Unit;
 use crate::error::Result;
 use crate::source::{NativeSource, WorkerSource, joint_version};
 use crate::values::OnProgress;
-use crate::work::{self, Done, ResultReceiver};
+use crate::work::{self, Done, ResultReceiver, ResultSender};
 
 /// A batch is read ahead whole, so this bounds the memory of each thread. Longer ranges are read tile by tile.
 const BATCH_BYTES: u64 = 16 << 20;
@@ -32,9 +32,21 @@ pub fn start_reading<U: Unit>(
     cores: usize,
     work: impl AsyncFn(&U, &dyn Source, OnProgress) -> Result<U::Output> + Clone + Send + 'static,
 ) -> ResultReceiver<U::Output> {
-    let is_remote = units.iter().flat_map(U::places).any(|at| !at.is_local());
-    let threads = if is_remote { (cores * THREADS_FOR_EACH_CORE).min(MOST_WAITING_THREADS).max(cores) } else { cores };
     let (sender, receiver) = work::channel();
+    read_in_batches(&sender, source, units.iter().enumerate().collect(), cores, work);
+    receiver
+}
+
+/// Starts `units`, and delivers the result of each under its number.
+pub fn read_in_batches<U: Unit>(
+    sender: &Arc<ResultSender<U::Output>>,
+    source: &Arc<NativeSource>,
+    units: Vec<(usize, &U)>,
+    cores: usize,
+    work: impl AsyncFn(&U, &dyn Source, OnProgress) -> Result<U::Output> + Clone + Send + 'static,
+) {
+    let is_remote = units.iter().flat_map(|(_, unit)| unit.places()).any(|at| !at.is_local());
+    let threads = if is_remote { (cores * THREADS_FOR_EACH_CORE).min(MOST_WAITING_THREADS).max(cores) } else { cores };
     let source = source.clone();
     sender.work_through(batches(units, threads, is_remote), threads, async move |batch: Batch<U>, sender| {
         let files = WorkerSource::new(&source);
@@ -54,33 +66,32 @@ pub fn start_reading<U: Unit>(
             sender.deliver(*number, outcome);
         }
     });
-    receiver
 }
 
 /// The largest come last, and so start first.
-fn batches<U: Unit>(units: &[U], threads: usize, is_remote: bool) -> Vec<Batch<U>> {
+fn batches<U: Unit>(units: Vec<(usize, &U)>, threads: usize, is_remote: bool) -> Vec<Batch<U>> {
     let cost = |unit: &U| if is_remote { unit.size().max(REQUEST_BYTES) } else { unit.size() };
     // With little work, smaller batches give every thread some.
-    let total = units.iter().map(cost).fold(0, u64::saturating_add);
+    let total = units.iter().map(|(_, unit)| cost(unit)).fold(0, u64::saturating_add);
     let most_bytes = (total / (2 * threads as u64)).min(BATCH_BYTES);
 
     let mut files = indexmap::IndexMap::new();
-    for (position, unit) in units.iter().enumerate() {
+    for (number, unit) in units {
         let start = unit.reads().first().map_or(0, |(_, range)| range.start);
-        files.entry(unit.places()).or_insert_with(Vec::new).push((start, position));
+        files.entry(unit.places()).or_insert_with(Vec::new).push((start, number, unit));
     }
     let mut batches: Vec<(u64, Batch<U>)> = Vec::new();
     for mut in_files in files.into_values() {
-        in_files.sort_unstable();
+        in_files.sort_unstable_by_key(|&(start, number, _)| (start, number));
         let first_batch = batches.len();
-        for (_, position) in in_files {
-            let (unit, bytes) = (units[position].clone(), cost(&units[position]));
+        for (_, number, unit) in in_files {
+            let (unit, bytes) = (unit.clone(), cost(unit));
             match batches[first_batch..].last_mut() {
                 Some((so_far, batch)) if so_far.saturating_add(bytes) <= most_bytes && batch.len() < BATCH_UNITS => {
                     *so_far += bytes;
-                    batch.push((position, unit));
+                    batch.push((number, unit));
                 }
-                _ => batches.push((bytes, vec![(position, unit)])),
+                _ => batches.push((bytes, vec![(number, unit)])),
             }
         }
     }

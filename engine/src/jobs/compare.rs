@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use shardlens_shared::api::{ConversionRequest, DiffRequest, MergeRequest, Paired, PairingOptions};
-use shardlens_shared::check::{CheckpointPair, ConversionCheck, DiffCheck, LoraAdapter, MergeCheck};
+use shardlens_shared::api::{ConversionRequest, DiffRequest, FingerprintRequest, MergeRequest, Paired, PairingOptions};
+use shardlens_shared::check::{
+    CheckpointPair, ConversionCheck, DiffCheck, DiffDepth, DigestSide, FingerprintCheck, LoraAdapter, MergeCheck,
+};
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::quant::Fetcher;
 use shardlens_shared::report::Report;
@@ -12,6 +14,7 @@ use shardlens_shared::source::Location;
 use shardlens_shared::values::{CompareUnit, Comparison};
 
 use super::batches::start_reading;
+use super::fingerprint;
 use super::run::Run;
 use super::unit::Unit;
 use crate::config::Config;
@@ -21,10 +24,34 @@ use crate::work::ResultReceiver;
 use crate::{system, values};
 
 pub async fn diff(run: &Run, Paired { request, pairing }: &Paired<DiffRequest>) -> Result<Report> {
+    let [base, other] = [&request.base, &request.other].map(|at| Input::At(at.clone()));
+    let receipts =
+        futures::try_join!(DigestSide::of_receipt(&run.files, &base), DigestSide::of_receipt(&run.files, &other))?;
+    if receipts.0.is_some() || receipts.1.is_some() {
+        let base = digest_side(run, receipts.0, base, request.placement.clone(), request.depth).await?;
+        let other = digest_side(run, receipts.1, other, request.placement.without_root(), request.depth).await?;
+        return Ok(base.compare(&other, pairing, &request.only_changed, system::now()));
+    }
     let checkpoints = open(run, &request.base, &request.other, &request.placement, pairing).await?;
     let check = DiffCheck::new(&checkpoints, request.depth, &request.only_changed);
     let results = run.complete(check.units()).await?.results;
     Ok(check.report(&results, system::now()))
+}
+
+/// The `receipt` if this side is one, and else the digests of its tensors. Those cannot be sampled.
+async fn digest_side(
+    run: &Run,
+    receipt: Option<DigestSide>,
+    input: Input,
+    mapping: PathMapping,
+    depth: DiffDepth,
+) -> Result<DigestSide> {
+    if let Some(receipt) = receipt {
+        return Ok(receipt);
+    }
+    let check = FingerprintCheck::plan(&run.files, &FingerprintRequest::new(input, mapping), run.on_header()).await?;
+    let results = if depth == DiffDepth::Full { fingerprint::complete(run, &check).await? } else { Default::default() };
+    Ok(DigestSide::of_checkpoint(&check, &results))
 }
 
 pub async fn check_merge(run: &Run, Paired { request, pairing }: &Paired<MergeRequest>) -> Result<Report> {

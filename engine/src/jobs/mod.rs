@@ -6,6 +6,7 @@
 
 mod batches;
 mod compare;
+mod fingerprint;
 mod folder;
 mod job;
 mod outcomes;

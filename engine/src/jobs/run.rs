@@ -19,7 +19,7 @@ use super::folder::{JobFolder, JobRequest, Spec};
 use super::outcomes::Outcomes;
 use super::results::{self, ResultLog};
 use super::unit::{Unit, key_of};
-use super::{compare, scan, slurm, verify};
+use super::{compare, fingerprint, scan, slurm, verify};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::runtime;
@@ -182,6 +182,7 @@ impl Run {
             JobTask::Diff(request) => compare::diff(self, request).await?,
             JobTask::CheckMerge(request) => compare::check_merge(self, request).await?,
             JobTask::CheckConversion(request) => compare::check_conversion(self, request).await?,
+            JobTask::Fingerprint(request) => fingerprint::run(self, request).await?,
             other => return Err(Error::Internal(format!("this engine cannot run a {}", other.kind()))),
         };
         report.verdict.add(self.findings.take());

@@ -11,6 +11,7 @@ use shardlens_shared::source::Location;
 use shardlens_shared::verdict::Finding;
 
 use super::batches::start_reading;
+use super::fingerprint;
 use super::run::{Completed, Run};
 use super::unit::Unit;
 use crate::config::Config;
@@ -34,6 +35,9 @@ pub async fn run(run: &Run, request: &VerifyRequest) -> Result<Report> {
         // If hashing failed for a cause of its own, that tells more than the change does.
         let failure = hashes.get(at).and_then(|outcome| outcome.as_ref().err());
         check.mark_changed(at, failure.filter(|failure| !failure.ends_with(reason)).unwrap_or(reason));
+    }
+    if let Some(search) = check.search_damage(&run.files, &hashes).await {
+        check.record_damage(&search, &fingerprint::complete(run, search.fingerprint()).await?);
     }
     Ok(check.report(&hashes, system::now()))
 }

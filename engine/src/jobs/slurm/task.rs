@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use shardlens_shared::api::Progress;
-use shardlens_shared::check::{CrcTask, HashTask};
+use shardlens_shared::check::{CrcTask, FileTask, HashTask, TensorTask};
 use shardlens_shared::source::Fault;
 use shardlens_shared::values::{CompareUnit, ScanUnit};
 
@@ -51,6 +51,8 @@ pub async fn run_task(config: &Config, plan: &Path) -> Result<()> {
     match state::read::<Plan<IgnoredAny>>(plan)?.kind.as_str() {
         HashTask::KIND => perform::<HashTask>(config, state::read(plan)?).await,
         CrcTask::KIND => perform::<CrcTask>(config, state::read(plan)?).await,
+        TensorTask::KIND => perform::<TensorTask>(config, state::read(plan)?).await,
+        FileTask::KIND => perform::<FileTask>(config, state::read(plan)?).await,
         ScanUnit::KIND => perform::<ScanUnit>(config, state::read(plan)?).await,
         CompareUnit::KIND => perform::<CompareUnit>(config, state::read(plan)?).await,
         other => Err(Error::Slurm(format!("the plan is for {other:?}, which needs another release of Shardlens"))),
