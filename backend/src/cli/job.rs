@@ -1,33 +1,21 @@
-//! Running a job in the foreground: what every long check has in common.
+//! What every long check has in common: its options, and how its report is printed and shared.
 
-use std::time::Duration;
-
-use anyhow::{Result, anyhow, ensure};
+use anyhow::Result;
 use serde::Serialize;
-use shardlens_engine::{Engine, Error, Job, JobRequest};
-use shardlens_shared::api::{JobKind, JobState, JobTask, SlurmChoice};
 use shardlens_shared::finding::Status;
 use shardlens_shared::report::Report;
 use shardlens_shared::share::Bundle;
-use shardlens_shared::source::Location;
 
 use super::Output;
 use super::engine::EngineOptions;
-use super::progress::Meter;
 use super::ranking::Ranking;
+pub use super::runner::Arguments;
+use super::runner::Runner;
 use super::share::{Addresses, Sharing};
 use super::strict::Strictness;
 
-const PROGRESS_EVERY: Duration = Duration::from_millis(100);
-
 #[derive(clap::Args)]
 pub struct JobOptions {
-    /// Do only what the latest such job left undone. A job's id may stand in for the sources
-    #[arg(long)]
-    resume: bool,
-    /// Take results from any earlier job for files whose size, times and inode are unchanged
-    #[arg(long)]
-    reuse: bool,
     /// List every tensor and file, not only each family and the files with faults
     #[arg(long)]
     all: bool,
@@ -39,32 +27,9 @@ pub struct JobOptions {
     #[command(flatten)]
     pub engine: EngineOptions,
     #[command(flatten)]
-    sharing: Sharing,
+    runner: Runner,
     #[command(flatten)]
-    cluster: Cluster,
-}
-
-#[derive(Clone, clap::Args)]
-#[command(next_help_heading = "Slurm")]
-struct Cluster {
-    /// Split the work by bytes into a Slurm job array, and follow it
-    #[arg(long)]
-    slurm: bool,
-    /// The partition to submit to
-    #[arg(long, requires = "slurm", value_name = "NAME")]
-    partition: Option<String>,
-    /// The account to charge
-    #[arg(long, requires = "slurm", value_name = "NAME")]
-    account: Option<String>,
-    /// The time limit of each task, as sbatch writes it
-    #[arg(long, requires = "slurm")]
-    time: Option<String>,
-    /// Tasks in the array [default: one for every 8 GB, up to 64]
-    #[arg(long, requires = "slurm", value_name = "N")]
-    tasks: Option<usize>,
-    /// Any other option for sbatch, such as --sbatch=--qos=low; may be repeated
-    #[arg(long, requires = "slurm", value_name = "OPTION", allow_hyphen_values = true)]
-    sbatch: Vec<String>,
+    sharing: Sharing,
 }
 
 #[derive(Serialize)]
@@ -76,37 +41,12 @@ struct Answer<'a> {
     addresses: &'a Addresses,
 }
 
-/// A command's own arguments, which say what its job is to do.
-pub trait Arguments {
-    const KIND: JobKind;
-
-    /// The first source, which with `--resume` may be a job's id.
-    fn first(&self) -> &Location;
-
-    /// Whether they say anything beside it.
-    fn say_more(&self) -> bool;
-
-    fn into_task(self) -> Result<JobTask>;
-}
-
 impl JobOptions {
     /// Runs or resumes the job, and prints its result.
     pub async fn run<A: Arguments>(self, out: &mut Output, arguments: A) -> Result<Status> {
         self.ranking.check(A::KIND)?;
         let engine = self.engine.start()?;
-        let plan = self.plan(&engine, arguments)?;
-        // From here on, Ctrl-C stops the job and not the process, so that we can say how to resume it.
-        let interrupted = crate::interrupted();
-        let job = match plan {
-            Plan::Start(task) => engine.start(self.request(*task))?,
-            Plan::Resume(earlier) => self.resume(&earlier)?,
-        };
-        let to_interrupt = job.clone();
-        tokio::spawn(async move {
-            interrupted.await;
-            to_interrupt.interrupt();
-        });
-        let mut report = follow(&job).map_err(|error| self.explain(error, &job))?;
+        let (job, mut report) = self.runner.run(&engine, arguments, self.strictness.strict)?;
 
         let task = &job.request().task;
         let shared = async { Bundle::of_job(engine.source(), task, report.clone()).await };
@@ -121,82 +61,5 @@ impl JobOptions {
             addresses.print(out);
         }
         Ok(report.status())
-    }
-
-    /// With `--resume`, looks for the job by its id, and then by what it was asked to do.
-    fn plan<A: Arguments>(&self, engine: &Engine, arguments: A) -> Result<Plan> {
-        if !self.resume {
-            return Ok(Plan::Start(arguments.into_task()?.into()));
-        }
-        if let Some(job) = engine.job(&arguments.first().to_string())? {
-            let (id, kind) = (job.id(), job.request().task.kind());
-            ensure!(kind == A::KIND, "job {id} is a {kind}; resume it with `shardlens {kind} --resume {id}`");
-            ensure!(!arguments.say_more(), "job {id} has its sources and depth already; give only its id");
-            return Ok(Plan::Resume(job));
-        }
-        // A request has absolute paths, as recorded jobs do.
-        let task = JobRequest::new(arguments.into_task()?).task;
-        if let Some(job) = engine.jobs().into_iter().find(|job| job.request().task == task) {
-            return Ok(Plan::Resume(job));
-        }
-        crate::say("there is no such job to resume, so a new one starts");
-        Ok(Plan::Start(task.into()))
-    }
-
-    fn request(&self, task: JobTask) -> JobRequest {
-        let Cluster { slurm, partition, account, time, tasks, sbatch } = self.cluster.clone();
-        let mut request = JobRequest::new(task);
-        request.strict = self.strictness.strict;
-        request.reuse = self.reuse;
-        request.slurm = slurm.then_some(SlurmChoice { partition, account, time, tasks });
-        request.sbatch_options = sbatch;
-        request
-    }
-
-    /// A job goes on where it ran before, unless Slurm is asked for anew. A strict job stays strict.
-    fn resume(&self, job: &Job) -> Result<Job> {
-        let earlier = job.request();
-        let mut request = if self.cluster.slurm { self.request(earlier.task.clone()) } else { earlier.clone() };
-        request.strict = earlier.strict || self.strictness.strict;
-        request.reuse |= self.reuse;
-        job.resume(request).map_err(|error| match &error {
-            Error::JobActive(id) => anyhow!("{error}; `shardlens cancel {id}` stops it"),
-            _ => error.into(),
-        })
-    }
-
-    /// Why there is no report, and how to go on.
-    fn explain(&self, error: Error, job: &Job) -> anyhow::Error {
-        let (id, kind) = (job.id(), job.request().task.kind());
-        let resume = format!("`shardlens {kind} --resume {id}`");
-        if let Some(array) = job.slurm_array() {
-            let cancel = format!("`shardlens cancel {id}`");
-            return anyhow!("{error}; Slurm job {array} goes on. Follow it with {resume}, or stop it with {cancel}");
-        }
-        if matches!(error, Error::Cancelled | Error::Interrupted) {
-            return anyhow!("{error}; {resume} does the rest");
-        }
-        if !self.resume {
-            job.discard_if_empty();
-        }
-        error.into()
-    }
-}
-
-enum Plan {
-    Start(Box<JobTask>),
-    Resume(Job),
-}
-
-/// Shows the job's progress until it ends.
-fn follow(job: &Job) -> Result<Report, Error> {
-    let mut meter = Meter::new();
-    loop {
-        if let Some(ending) = job.wait_for(PROGRESS_EVERY) {
-            return ending;
-        }
-        if let JobState::Running { progress } = job.state() {
-            meter.show(&progress);
-        }
     }
 }

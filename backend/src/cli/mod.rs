@@ -4,6 +4,8 @@ mod demo;
 mod destination;
 mod diff;
 mod engine;
+mod extract;
+mod fingerprint;
 mod hash;
 mod history;
 mod input;
@@ -15,6 +17,7 @@ mod png;
 mod preview;
 mod progress;
 mod ranking;
+mod runner;
 mod scan;
 mod serve;
 mod share;
@@ -65,7 +68,9 @@ enum Command {
     Verify(verify::Verify),
     Hash(hash::Hash),
     Manifest(manifest::Manifest),
+    Fingerprint(fingerprint::Fingerprint),
     Preview(preview::Preview),
+    Extract(extract::Extract),
     Scan(scan::Scan),
     Diff(diff::Diff),
     CheckMerge(diff::CheckMerge),
@@ -123,6 +128,8 @@ impl Cli {
             Command::Hash(command) => command.run(out).await,
             Command::Manifest(command) => command.run(out).await,
             Command::Preview(command) => command.run(out).await,
+            Command::Fingerprint(command) => command.run(out).await,
+            Command::Extract(command) => command.run(out),
             Command::Scan(command) => command.run(out).await,
             Command::Diff(command) => command.run(out).await,
             Command::CheckMerge(command) => command.run(out).await,

@@ -1,27 +1,22 @@
 //! `shardlens preview`.
 
-use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
-use shardlens_engine::Engine;
 use shardlens_engine::system::now;
-use shardlens_shared::header::npy_header;
 use shardlens_shared::model::Checkpoint;
 use shardlens_shared::preview::PreviewTarget;
 use shardlens_shared::quant::Values;
 use shardlens_shared::share::{Bundle, Check};
-use shardlens_shared::source::Location;
 use shardlens_shared::table::Table;
-use shardlens_shared::values::{Address, PreviewRequest};
+use shardlens_shared::values::PreviewRequest;
 use shardlens_shared::verdict::{Status, Verdict};
-use shardlens_shared::view::parse_range;
 
 use super::destination::Destination;
 use super::engine::{Device, EngineOptions};
-use super::input::{self, Places};
+use super::extract::{Selection, write_float32};
 use super::share::{Addresses, Sharing};
 use super::strict::Strictness;
 use super::{Output, png};
@@ -36,9 +31,8 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Preview {
-    source: Location,
-    /// A name as `peek` lists it
-    tensor: String,
+    #[command(flatten)]
+    selection: Selection,
     /// Draw its heatmap, histogram, scales and codes
     #[arg(long, value_name = "FILE")]
     png: Option<PathBuf>,
@@ -48,27 +42,12 @@ pub struct Preview {
     /// Where to decode
     #[arg(long, value_enum, default_value_t)]
     device: Device,
-    /// Only this one of its stacked experts
-    #[arg(long, value_name = "N")]
-    slice: Option<u64>,
-    /// Only these rows; no others are read
-    #[arg(long, value_name = "FROM:TO", value_parser = range)]
-    rows: Option<Range<u64>>,
-    /// Only these columns
-    #[arg(long, value_name = "FROM:TO", value_parser = range)]
-    columns: Option<Range<u64>>,
-    #[command(flatten)]
-    places: Places,
     #[command(flatten)]
     strictness: Strictness,
     #[command(flatten)]
     engine: EngineOptions,
     #[command(flatten)]
     sharing: Sharing,
-}
-
-fn range(text: &str) -> Result<Range<u64>, &'static str> {
-    parse_range(text).ok_or("a range is written as in Python: 0:64, 100: or :8")
 }
 
 #[derive(Serialize)]
@@ -83,7 +62,7 @@ struct Answer<'a> {
 
 impl Preview {
     pub async fn run(mut self, out: &mut Output) -> Result<Status> {
-        let request = self.request()?;
+        let request = PreviewRequest { pixels: Some(png::PIXELS), ..self.selection.request()? };
         // First, so that a file that cannot be written is told before any value is read.
         let png = self.png.as_deref().map(Destination::new).transpose()?;
         let npy = self.npy.as_deref().map(Destination::new).transpose()?;
@@ -100,7 +79,7 @@ impl Preview {
             png.write(&png::encode(&preview)?)?;
         }
         if let Some(npy) = npy {
-            write_npy(&engine, &target, npy)?;
+            write_float32(&engine, &target, npy)?;
         }
         if !out.is_json {
             out.line(&preview.tensor);
@@ -120,22 +99,10 @@ impl Preview {
         ))
     }
 
-    fn request(&self) -> Result<PreviewRequest> {
-        let source = input::read(self.source.clone())?;
-        Ok(PreviewRequest {
-            of: Address { source, placement: self.places.clone().into(), tensor: self.tensor.clone() },
-            minus: None,
-            slice: self.slice,
-            rows: self.rows.clone(),
-            columns: self.columns.clone(),
-            pixels: Some(png::PIXELS),
-        })
-    }
-
     /// A weight that cannot be decoded because it is damaged has failed. For any other reason there
     /// is no verdict on it, and this gives `None`.
     async fn fail_if_damaged(&self, out: &mut Output, checkpoint: &Checkpoint) -> Option<Status> {
-        let weight = checkpoint.find(&self.tensor).ok()?;
+        let weight = checkpoint.find(&self.selection.tensor).ok()?;
         let fault = match &weight.values {
             Values::Broken(fault) if fault.status() == Status::Failed => weight.blame((**fault).clone()),
             _ => return None,
@@ -152,18 +119,6 @@ impl Preview {
             "It cannot be decoded.",
         ))
     }
-}
-
-/// Writes float32 values: the whole weight in its own shape, or the window as a matrix.
-fn write_npy(engine: &Engine, target: &PreviewTarget, mut file: Destination) -> Result<()> {
-    let PreviewTarget { view, window, .. } = target;
-    let shape = if *window == view.whole() { view.shape().to_vec() } else { vec![window.height(), window.width()] };
-    file.append(&npy_header("<f4", &shape))?;
-    engine.read(view, window, |values| {
-        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
-        file.append(&bytes)
-    })?;
-    file.write(&[])
 }
 
 fn conclude(out: &mut Output, answer: Answer, summary: &str) -> Status {

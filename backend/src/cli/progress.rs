@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use shardlens_engine::system;
 use shardlens_shared::api::Progress;
 
 /// Work that ends sooner shows no progress at all.
@@ -15,12 +16,17 @@ pub struct Meter {
     bar: ProgressBar,
     started: Instant,
     next_line: Duration,
+    between_lines: Duration,
 }
 
 impl Meter {
     pub fn new() -> Self {
         let style = ProgressStyle::with_template("{bar:20} {wide_msg}").expect("the template is valid");
-        Self { bar: ProgressBar::new(STEPS).with_style(style), started: Instant::now(), next_line: FIRST_LINE }
+        let asked = system::variable("SHARDLENS_PROGRESS_SECONDS").and_then(|seconds| seconds.parse().ok());
+        let between_lines =
+            asked.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(BETWEEN_LINES);
+        let (bar, next_line) = (ProgressBar::new(STEPS).with_style(style), FIRST_LINE.min(between_lines));
+        Self { bar, started: Instant::now(), next_line, between_lines }
     }
 
     pub fn show(&mut self, progress: &Progress) {
@@ -30,7 +36,7 @@ impl Meter {
             self.bar.set_message(progress.line());
         } else if elapsed > self.next_line {
             crate::say(progress.line());
-            self.next_line = elapsed + BETWEEN_LINES;
+            self.next_line = elapsed.saturating_add(self.between_lines);
         }
     }
 }

@@ -35,6 +35,12 @@ pub struct Sharing {
     /// Write the result as one HTML file that opens offline
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Write a summary in Markdown, for a pull request or a model card
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
+    /// Write the whole result as JSON, which `share` can turn into any of these later
+    #[arg(long, value_name = "FILE")]
+    bundle: Option<PathBuf>,
     /// Leave the folders of absolute paths out of what is shared
     #[arg(long)]
     strip_paths: bool,
@@ -81,8 +87,13 @@ impl Sharing {
         self.link || self.viewer_url.is_some() && !self.save
     }
 
+    /// Whether it prints an address on standard output.
+    pub fn gives_address(&self) -> bool {
+        self.wants_link() || self.save
+    }
+
     fn is_wanted(&self) -> bool {
-        self.wants_link() || self.save || self.html.is_some()
+        self.gives_address() || [&self.html, &self.markdown, &self.bundle].iter().any(|file| file.is_some())
     }
 
     /// Does all that was asked. A failure comes back as a finding, and loses neither the rest nor the result.
@@ -105,6 +116,8 @@ impl Sharing {
                 results.push(self.save(&bundle).map(|address| addresses.saved = Some(address)));
             }
             results.extend(self.html.iter().map(|path| write(path, &bundle.html())));
+            results.extend(self.markdown.iter().map(|path| write(path, &bundle.markdown())));
+            results.extend(self.bundle.iter().map(|path| write(path, &serde_json::to_string(&bundle)?)));
         }
         if addresses.link.is_some() || addresses.saved.is_some() {
             addresses.audience = Some(format!("{} --viewer-url sets where it points.", who_can_open(&self.viewer())));
@@ -135,11 +148,11 @@ fn write(path: &Path, text: &str) -> Result<()> {
     Destination::new(path)?.write(text.as_bytes())
 }
 
-/// Share the result of a finished job
+/// Share the result of a finished job, or one that was kept with --bundle
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  shardlens share 20260114-093005-4127be01c --html report.html --strip-paths")]
 pub struct Share {
-    /// An id from `shardlens jobs`
+    /// An id from `shardlens jobs`, or a file that --bundle wrote
     job: String,
     #[command(flatten)]
     sharing: Sharing,
@@ -147,15 +160,10 @@ pub struct Share {
 
 impl Share {
     pub async fn run(mut self, out: &mut Output) -> Result<Status> {
-        let engine = super::engine()?;
-        let job = find_job(&engine, &self.job)?;
-        let report =
-            job.report()?.with_context(|| format!("job {} has no result: it is {}", self.job, job.state().label()))?;
+        let bundle = if Path::new(&self.job).is_file() { self.of_file()? } else { self.of_job().await? };
         self.sharing.link |= !self.sharing.is_wanted() && self.sharing.table.is_none();
-        let (addresses, failures) = self
-            .sharing
-            .share(|| report.table(), Bundle::of_job(engine.source(), &job.request().task, report.clone()))
-            .await;
+        let table = || bundle.reports().next().map_or_else(|| bundle.file_table(), |report| report.table());
+        let (addresses, failures) = self.sharing.share(table, async { bundle.clone() }).await;
         if out.is_json {
             out.answer(&failures, addresses);
         } else {
@@ -163,6 +171,19 @@ impl Share {
             failures.iter().for_each(|failure| crate::say(&failure.message));
         }
         Ok(Status::of(&failures))
+    }
+
+    async fn of_job(&self) -> Result<Bundle> {
+        let engine = super::engine()?;
+        let job = find_job(&engine, &self.job)?;
+        let report =
+            job.report()?.with_context(|| format!("job {} has no result: it is {}", self.job, job.state().label()))?;
+        Ok(Bundle::of_job(engine.source(), &job.request().task, report).await)
+    }
+
+    fn of_file(&self) -> Result<Bundle> {
+        let bytes = std::fs::read(&self.job).map_err(system::io_error).context(self.job.clone())?;
+        serde_json::from_slice(&bytes).with_context(|| format!("{} is no file that --bundle wrote", self.job))
     }
 }
 

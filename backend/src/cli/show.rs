@@ -56,6 +56,7 @@ impl Show {
             out.json(&Answer { check: &check, addresses: &addresses });
         } else {
             print(out, &name, &document.manifest, &document.text);
+            check.receipt.iter().for_each(|receipt| out.table(&receipt.model_table()));
             out.conclusion(&check.verdict, &summary);
             addresses.print(out);
         }

@@ -7,6 +7,7 @@ mod check;
 mod files;
 mod html;
 pub(crate) mod link;
+mod markdown;
 mod overall;
 mod picture;
 

@@ -57,9 +57,14 @@ impl Cell {
     }
 
     fn markdown(&self) -> String {
-        let escape = |c: char| "\\`*_[]<>|&~$".contains(c).then_some('\\').into_iter().chain([c]);
-        crate::human::printable(&self.in_full()).chars().flat_map(escape).collect()
+        markdown_text(&self.in_full())
     }
+}
+
+/// `text` as Markdown that shows just that, on one line.
+pub(crate) fn markdown_text(text: &str) -> String {
+    let escape = |c: char| "\\`*_[]<>|&~$".contains(c).then_some('\\').into_iter().chain([c]);
+    crate::human::printable(text).chars().flat_map(escape).collect()
 }
 
 /// Whether a spreadsheet would run a cell with this text.

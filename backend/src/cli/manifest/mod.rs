@@ -1,22 +1,28 @@
 //! `shardlens manifest`.
 
+mod receipt;
+
+use std::cell::LazyCell;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use shardlens_engine::{Engine, HashInput};
+use shardlens_engine::{Engine, HashInput, system};
 use shardlens_shared::api::Progress;
-use shardlens_shared::checkpoint::is_bookkeeping;
-use shardlens_shared::finding::Status;
+use shardlens_shared::checkpoint::{Document, is_bookkeeping};
+use shardlens_shared::finding::{Finding, Status};
 use shardlens_shared::human;
 use shardlens_shared::manifest::{native, sums};
+use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Listed, Located, Location};
 
 use super::Output;
 use super::engine::EngineOptions;
 use super::progress::Meter;
+use super::runner::Runner;
+use super::share::{Addresses, Sharing};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -29,6 +35,7 @@ enum Format {
 const EXAMPLES: &str = "\
 Examples:
   shardlens manifest model --output model/shardlens-manifest.json
+  shardlens manifest model --tensors --output receipt.json
   shardlens manifest model --format sha256sums > SHA256SUMS";
 
 /// Hash a folder and write a manifest that `verify` reads
@@ -43,24 +50,54 @@ pub struct Manifest {
     /// [default: sha256sums for an output named SHA256SUMS, else json]
     #[arg(long)]
     format: Option<Format>,
+    /// Write a receipt, which also has each tensor's digest and each model's fingerprint
+    #[arg(long)]
+    tensors: bool,
     #[command(flatten)]
     engine: EngineOptions,
+    #[command(flatten)]
+    runner: Runner,
+    #[command(flatten)]
+    sharing: Sharing,
+}
+
+#[derive(serde::Serialize)]
+struct Answer {
+    #[serde(flatten)]
+    document: serde_json::Value,
+    #[serde(flatten)]
+    addresses: Addresses,
 }
 
 impl Manifest {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
+        let format = self.format()?;
+        let has_own_output = self.output.is_some() || out.is_json;
+        ensure!(has_own_output || !self.sharing.gives_address(), "--link and --save need --output or --json");
         let engine = self.engine.start()?;
         // First, so that an output that cannot be written is told before hours of hashing.
         let output = self.output.as_deref().map(super::destination::Destination::new).transpose()?;
         let (at, listed) = self.list(&engine, &self.dir).await?;
         ensure!(!listed.is_empty(), "{at} has no files to list");
-        let files = hash_all(&engine, &at, &listed).await?;
+        // A manifest that silently lacked a file would be worse than none, so any failure ends it.
+        if let Some((file, cause)) = listed.iter().find_map(|file| Some((file, file.unreadable.as_ref()?))) {
+            return Err(failure(&at, file, cause));
+        }
+        let (files, mut document, mut findings) = if self.tensors {
+            let (details, findings) = receipt::hash(&self.runner, &engine, &at, &listed)?;
+            let document = native::document_with_tensors(&details.files, &details.receipt);
+            (details.files, document, findings)
+        } else {
+            let files = hash_all(&engine, &at, &listed).await?;
+            let document = native::document(&files);
+            (files, document, Vec::new())
+        };
         let (_, listed_now) = self.list(&engine, &at).await?;
         ensure!(listed_now == listed, "files came or went in {at} while it was hashed; no manifest was written");
 
-        let is_named_sums = self.output.as_ref().is_some_and(|path| path.ends_with("SHA256SUMS"));
-        let text = match self.format.unwrap_or(if is_named_sums { Format::Sha256sums } else { Format::Json }) {
-            Format::Json => native::write(&files).into_bytes(),
+        let json = format!("{document:#}\n");
+        let text = match format {
+            Format::Json => json.clone().into_bytes(),
             Format::Sha256sums => files.iter().flat_map(sum_line).collect(),
         };
         match output {
@@ -68,14 +105,40 @@ impl Manifest {
             None if !out.is_json => out.raw(&text),
             None => {}
         }
+        let (addresses, failures) = self.share(&at, json).await;
+        findings.extend(failures);
         if out.is_json {
-            let mut answer = native::document(&files);
-            answer["output"] = json!(self.output);
-            out.answer(&[], answer);
-        } else if let Some(path) = &self.output {
-            crate::say(format!("{} lists {}", path.display(), human::count(files.len(), "file")));
+            document["output"] = json!(self.output);
+            out.answer(&findings, Answer { document, addresses });
+        } else {
+            findings.iter().for_each(|finding| crate::say(&finding.message));
+            if let Some(path) = &self.output {
+                let fingerprint = document["fingerprint"].as_str().map(|it| format!(", with the fingerprint {it}"));
+                let files = human::count(files.len(), "file");
+                crate::say(format!("{} lists {files}{}", path.display(), fingerprint.unwrap_or_default()));
+            }
+            addresses.print(out);
         }
-        Ok(Status::Passed)
+        Ok(Status::of(&findings))
+    }
+
+    fn format(&self) -> Result<Format> {
+        let is_named_sums = self.output.as_ref().is_some_and(|path| path.ends_with("SHA256SUMS"));
+        let format = self.format.unwrap_or(if is_named_sums { Format::Sha256sums } else { Format::Json });
+        ensure!(!self.tensors || matches!(format, Format::Json), "only the JSON format has room for --tensors");
+        ensure!(self.tensors || !self.runner.is_given(), "--resume, --reuse and --slurm need --tensors");
+        Ok(format)
+    }
+
+    /// `json` is the manifest of `folder`. It is parsed only if something is to be shared.
+    async fn share(&self, folder: &Location, json: String) -> (Addresses, Vec<Finding>) {
+        let name = folder.join(native::FILE_NAME).to_string();
+        let document = LazyCell::new(|| Document::parse(json).ok());
+        let table = || document.as_ref().map(|document| document.manifest.file_table()).unwrap_or_default();
+        let bundle = async {
+            document.as_ref().map_or_else(|| Bundle::new(&name), |it| Bundle::of_manifest(&name, it, system::now()))
+        };
+        self.sharing.share(table, bundle).await
     }
 
     /// The address of `folder`, pinned to a commit on the Hub, and the files that its manifest lists.
@@ -102,15 +165,11 @@ fn sum_line(file: &native::File) -> Vec<u8> {
         .concat()
 }
 
-/// A manifest that silently lacked a file would be worse than none, so any failure ends it.
+fn failure(folder: &Location, file: &Listed, cause: &str) -> anyhow::Error {
+    anyhow::anyhow!("{}: {cause}; no manifest was written", folder.join(&file.name))
+}
+
 async fn hash_all(engine: &Engine, folder: &Location, listed: &[Listed]) -> Result<Vec<native::File>> {
-    let failure =
-        |file: &Listed, cause: &str| anyhow::anyhow!("{}: {cause}; no manifest was written", folder.join(&file.name));
-    for file in listed {
-        if let Some(cause) = &file.unreadable {
-            return Err(failure(file, cause));
-        }
-    }
     let mut hashing =
         engine.hash(listed.iter().map(|file| HashInput::at(folder.join(&file.name), file.size)).collect());
     let mut progress = Progress { bytes: hashing.bytes(), ..Progress::new("hashing", "file", listed.len()) };
@@ -120,7 +179,7 @@ async fn hash_all(engine: &Engine, folder: &Location, listed: &[Listed]) -> Resu
         if let Ok(ended) = tokio::time::timeout(Duration::from_millis(200), hashing.next()).await {
             let (position, outcome) = ended.context("hashing ended early")?;
             let file = &listed[position];
-            let hashed = outcome.map_err(|error| failure(file, &error.to_string()))?;
+            let hashed = outcome.map_err(|error| failure(folder, file, &error.to_string()))?;
             files.push(native::File {
                 path: file.name.clone(),
                 size: hashed.size,

@@ -1,0 +1,143 @@
+//! `shardlens extract`, and the NumPy files that `preview` writes too.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+use serde_json::json;
+use shardlens_engine::Engine;
+use shardlens_shared::api::Progress;
+use shardlens_shared::header::npy_header;
+use shardlens_shared::human;
+use shardlens_shared::preview::PreviewTarget;
+use shardlens_shared::quant::Fetcher;
+use shardlens_shared::source::Location;
+use shardlens_shared::values::{Address, PreviewRequest};
+use shardlens_shared::verdict::Status;
+use shardlens_shared::view::parse_range;
+
+use super::Output;
+use super::destination::Destination;
+use super::engine::EngineOptions;
+use super::input::{self, Places};
+use super::progress::Meter;
+
+/// Of a tensor that is copied as it is stored, this many elements are read at a time.
+const ELEMENTS_AT_ONCE: u64 = 1 << 20;
+
+/// A weight, or a part of it.
+#[derive(clap::Args)]
+pub struct Selection {
+    source: Location,
+    /// A name as `peek` lists it
+    pub tensor: String,
+    /// Only this one of its stacked experts
+    #[arg(long, value_name = "N")]
+    slice: Option<u64>,
+    /// Only these rows; no others are read
+    #[arg(long, value_name = "FROM:TO", value_parser = range)]
+    rows: Option<Range<u64>>,
+    /// Only these columns
+    #[arg(long, value_name = "FROM:TO", value_parser = range)]
+    columns: Option<Range<u64>>,
+    #[command(flatten)]
+    places: Places,
+}
+
+fn range(text: &str) -> Result<Range<u64>, &'static str> {
+    parse_range(text).ok_or("a range is written as in Python: 0:64, 100: or :8")
+}
+
+impl Selection {
+    pub fn request(&self) -> Result<PreviewRequest> {
+        let source = input::read(self.source.clone())?;
+        Ok(PreviewRequest {
+            of: Address { source, placement: self.places.clone().into(), tensor: self.tensor.clone() },
+            minus: None,
+            slice: self.slice,
+            rows: self.rows.clone(),
+            columns: self.columns.clone(),
+            pixels: None,
+        })
+    }
+}
+
+/// Write one weight, dequantized, as a NumPy array
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  shardlens extract hf://org/repo lm_head.weight --rows 0:64 --output rows.npy")]
+pub struct Extract {
+    #[command(flatten)]
+    selection: Selection,
+    /// The .npy file. It has float32, unless the weight is stored in a wider type
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    #[command(flatten)]
+    engine: EngineOptions,
+}
+
+impl Extract {
+    pub fn run(self, out: &mut Output) -> Result<Status> {
+        let (request, file) = (self.selection.request()?, Destination::new(&self.output)?);
+        let engine = self.engine.start()?;
+        let checkpoint = engine.open(&request.of.source, &request.of.placement)?;
+        let target = PreviewTarget::new(&request, &checkpoint, None)?;
+        match wide_type(&target) {
+            Some((numpy_type, width)) => write_as_stored(&engine, &target, numpy_type, width, file)?,
+            None => write_float32(&engine, &target, file)?,
+        }
+        let (name, shape) = (&target.weight.name, shape(&target));
+        if out.is_json {
+            out.answer(&[], json!({ "tensor": name, "shape": shape, "output": self.output }));
+        } else {
+            crate::say(format!("{} holds {} of {name}", self.output.display(), human::shape(&shape)));
+        }
+        Ok(Status::Passed)
+    }
+}
+
+/// A whole weight keeps its own shape, and a window is a matrix.
+fn shape(PreviewTarget { view, window, .. }: &PreviewTarget) -> Vec<u64> {
+    if *window == view.whole() { view.shape().to_vec() } else { vec![window.height(), window.width()] }
+}
+
+/// NumPy's name for the type of a weight that float32 would round, and the bytes in an element.
+fn wide_type(target: &PreviewTarget) -> Option<(&'static str, u64)> {
+    match &*target.weight.format {
+        "I32" => Some(("<i4", 4)),
+        "U32" => Some(("<u4", 4)),
+        "I64" => Some(("<i8", 8)),
+        "U64" => Some(("<u8", 8)),
+        "F64" => Some(("<f8", 8)),
+        _ => None,
+    }
+}
+
+pub fn write_float32(engine: &Engine, target: &PreviewTarget, mut file: Destination) -> Result<()> {
+    file.append(&npy_header("<f4", &shape(target)))?;
+    let mut progress = Progress { bytes: 4 * target.window.elements(), ..Progress::new("decoding", "weight", 1) };
+    let (mut meter, started) = (Meter::new(), Instant::now());
+    engine.read(&target.view, &target.window, |values| {
+        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        progress.bytes_done += bytes.len() as u64;
+        progress.seconds = started.elapsed().as_secs_f64();
+        meter.show(&progress);
+        file.append(&bytes)
+    })?;
+    file.write(&[])
+}
+
+fn write_as_stored(
+    engine: &Engine,
+    target: &PreviewTarget,
+    numpy_type: &str,
+    width: u64,
+    mut file: Destination,
+) -> Result<()> {
+    file.append(&npy_header(numpy_type, &shape(target)))?;
+    let fetcher = &mut Fetcher::new(engine.source());
+    for window in target.window.in_reading_order(ELEMENTS_AT_ONCE) {
+        file.append(&engine.block_on(target.view.stored_bytes(fetcher, &window, width))?)?;
+    }
+    file.write(&[])
+}

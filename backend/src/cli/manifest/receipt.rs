@@ -1,0 +1,63 @@
+//! The job behind `manifest --tensors`, which hashes files and their tensors in one pass.
+
+use anyhow::{Result, bail};
+use shardlens_engine::Engine;
+use shardlens_shared::api::{FingerprintRequest, JobKind, JobTask};
+use shardlens_shared::checkpoint::{Input, PathMapping};
+use shardlens_shared::finding::{Finding, Status};
+use shardlens_shared::report::{Details, FingerprintDetails};
+use shardlens_shared::source::{Listed, Location};
+
+use crate::cli::runner::{Arguments, Runner};
+
+struct Folder<'a> {
+    at: &'a Location,
+    files: &'a [Listed],
+}
+
+impl Arguments for Folder<'_> {
+    const KIND: JobKind = JobKind::Fingerprint;
+
+    fn first(&self) -> &Location {
+        self.at
+    }
+
+    fn say_more(&self) -> bool {
+        true
+    }
+
+    fn into_task(self) -> Result<JobTask> {
+        let size = |file: &Listed| match self.at.join(&file.name) {
+            Location::Path(path) => std::fs::metadata(path).map_or(0, |metadata| metadata.len()),
+            _ => file.size.unwrap_or(0),
+        };
+        let mut request = FingerprintRequest::new(Input::At(self.at.clone()), PathMapping::default());
+        request.files = self.files.iter().map(|file| (file.name.clone(), size(file))).collect();
+        Ok(JobTask::Fingerprint(request))
+    }
+
+    fn resume_command(_: &str) -> String {
+        "the same command with --resume".to_owned()
+    }
+}
+
+/// The digests of all `files` and their tensors, and the doubts that remain. With any digest lacking, it fails.
+pub fn hash(
+    runner: &Runner,
+    engine: &Engine,
+    at: &Location,
+    files: &[Listed],
+) -> Result<(FingerprintDetails, Vec<Finding>)> {
+    let (_, report) = runner.run(engine, Folder { at, files }, false)?;
+    let doubts = report.findings().iter().filter(|finding| finding.status() != Status::Passed);
+    let doubts: Vec<Finding> = doubts.cloned().map(Into::into).collect();
+    let has_failed = report.status() == Status::Failed;
+    let Details::Fingerprint(details) = report.details else { bail!("the job gave no digests") };
+    let models = &details.receipt.models;
+    let has_all_models = !models.is_empty() && models.iter().all(|model| model.fingerprint.is_some());
+    if has_failed || !has_all_models || details.files.len() < files.len() {
+        let causes: Vec<&str> = doubts.iter().take(3).map(|doubt| doubt.message.as_str()).collect();
+        bail!("{at}: {}; no manifest was written", causes.join("; "));
+    }
+    Ok((details, doubts))
+}

@@ -1,0 +1,168 @@
+//! Starting or resuming a job, and following it in the foreground.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use shardlens_engine::{Engine, Error, Job, JobRequest};
+use shardlens_shared::api::{JobKind, JobState, JobTask, SlurmChoice};
+use shardlens_shared::report::Report;
+use shardlens_shared::source::Location;
+
+use super::progress::Meter;
+
+const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct Runner {
+    /// Do only what the latest such job left undone. A job's id may stand in for the sources
+    #[arg(long)]
+    resume: bool,
+    /// Take results from any earlier job for files whose size, times and inode are unchanged
+    #[arg(long)]
+    reuse: bool,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Slurm")]
+struct Cluster {
+    /// Split the work by bytes into a Slurm job array, and follow it
+    #[arg(long)]
+    slurm: bool,
+    /// The partition to submit to
+    #[arg(long, requires = "slurm", value_name = "NAME")]
+    partition: Option<String>,
+    /// The account to charge
+    #[arg(long, requires = "slurm", value_name = "NAME")]
+    account: Option<String>,
+    /// The time limit of each task, as sbatch writes it
+    #[arg(long, requires = "slurm")]
+    time: Option<String>,
+    /// Tasks in the array [default: one for every 8 GB, up to 64]
+    #[arg(long, requires = "slurm", value_name = "N")]
+    tasks: Option<usize>,
+    /// Any other option for sbatch, such as --sbatch=--qos=low; may be repeated
+    #[arg(long, requires = "slurm", value_name = "OPTION", allow_hyphen_values = true)]
+    sbatch: Vec<String>,
+}
+
+/// A command's own arguments, which say what its job is to do.
+pub trait Arguments {
+    const KIND: JobKind;
+
+    /// The first source, which with `--resume` may be a job's id.
+    fn first(&self) -> &Location;
+
+    /// Whether they say anything beside it.
+    fn say_more(&self) -> bool;
+
+    fn into_task(self) -> Result<JobTask>;
+
+    /// What goes on with the job `id`.
+    fn resume_command(id: &str) -> String {
+        format!("`shardlens {} --resume {id}`", Self::KIND)
+    }
+}
+
+impl Runner {
+    /// Whether any of its options is given.
+    pub fn is_given(&self) -> bool {
+        self.resume || self.reuse || self.cluster.slurm
+    }
+
+    /// Runs or resumes the job to its end.
+    pub fn run<A: Arguments>(&self, engine: &Engine, arguments: A, is_strict: bool) -> Result<(Job, Report)> {
+        let plan = self.plan(engine, arguments)?;
+        // From here on, Ctrl-C stops the job and not the process, so that we can say how to resume it.
+        let interrupted = crate::interrupted();
+        let job = match plan {
+            Plan::Start(task) => engine.start(self.request(*task, is_strict))?,
+            Plan::Resume(earlier) => self.resume(&earlier, is_strict)?,
+        };
+        let to_interrupt = job.clone();
+        tokio::spawn(async move {
+            interrupted.await;
+            to_interrupt.interrupt();
+        });
+        let report = follow(&job).map_err(|error| self.explain(error, &job, &A::resume_command(job.id())))?;
+        Ok((job, report))
+    }
+
+    /// With `--resume`, looks for the job by its id, and then by what it was asked to do.
+    fn plan<A: Arguments>(&self, engine: &Engine, arguments: A) -> Result<Plan> {
+        if !self.resume {
+            return Ok(Plan::Start(arguments.into_task()?.into()));
+        }
+        if let Some(job) = engine.job(&arguments.first().to_string())? {
+            let (id, kind) = (job.id(), job.request().task.kind());
+            ensure!(kind == A::KIND, "job {id} is a {kind}; resume it with `shardlens {kind} --resume {id}`");
+            ensure!(!arguments.say_more(), "job {id} has its sources and depth already; give only its id");
+            return Ok(Plan::Resume(job));
+        }
+        // A request has absolute paths, as recorded jobs do.
+        let task = JobRequest::new(arguments.into_task()?).task;
+        if let Some(job) = engine.jobs().into_iter().find(|job| job.request().task == task) {
+            return Ok(Plan::Resume(job));
+        }
+        crate::say("there is no such job to resume, so a new one starts");
+        Ok(Plan::Start(task.into()))
+    }
+
+    fn request(&self, task: JobTask, is_strict: bool) -> JobRequest {
+        let Cluster { slurm, partition, account, time, tasks, sbatch } = self.cluster.clone();
+        let mut request = JobRequest::new(task);
+        request.strict = is_strict;
+        request.reuse = self.reuse;
+        request.slurm = slurm.then_some(SlurmChoice { partition, account, time, tasks });
+        request.sbatch_options = sbatch;
+        request
+    }
+
+    /// A job goes on where it ran before, unless Slurm is asked for anew. A strict job stays strict.
+    fn resume(&self, job: &Job, is_strict: bool) -> Result<Job> {
+        let earlier = job.request();
+        let mut request =
+            if self.cluster.slurm { self.request(earlier.task.clone(), is_strict) } else { earlier.clone() };
+        request.strict = earlier.strict || is_strict;
+        request.reuse |= self.reuse;
+        job.resume(request).map_err(|error| match &error {
+            Error::JobActive(id) => anyhow!("{error}; `shardlens cancel {id}` stops it"),
+            _ => error.into(),
+        })
+    }
+
+    /// Why there is no report, and how to go on.
+    fn explain(&self, error: Error, job: &Job, resume: &str) -> anyhow::Error {
+        let id = job.id();
+        if let Some(array) = job.slurm_array() {
+            let cancel = format!("`shardlens cancel {id}`");
+            return anyhow!("{error}; Slurm job {array} goes on. Follow it with {resume}, or stop it with {cancel}");
+        }
+        if matches!(error, Error::Cancelled | Error::Interrupted) {
+            return anyhow!("{error}; {resume} does the rest");
+        }
+        if !self.resume {
+            job.discard_if_empty();
+        }
+        error.into()
+    }
+}
+
+enum Plan {
+    Start(Box<JobTask>),
+    Resume(Job),
+}
+
+/// Shows the job's progress until it ends.
+fn follow(job: &Job) -> Result<Report, Error> {
+    let mut meter = Meter::new();
+    loop {
+        if let Some(ending) = job.wait_for(PROGRESS_EVERY) {
+            return ending;
+        }
+        if let JobState::Running { progress } = job.state() {
+            meter.show(&progress);
+        }
+    }
+}
