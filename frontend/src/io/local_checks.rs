@@ -4,8 +4,10 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use js_sys::Date;
-use shardlens_shared::api::{Progress, VerifyRequest};
-use shardlens_shared::check::{CheckpointPair, DiffCheck, Extent, VerifyCheck};
+use shardlens_shared::api::{FingerprintRequest, PairingOptions, Progress, VerifyRequest};
+use shardlens_shared::check::{
+    CheckpointPair, DiffCheck, DigestResults, DigestSide, Extent, FingerprintCheck, VerifyCheck,
+};
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::order::Order;
 use shardlens_shared::report::Report;
@@ -51,20 +53,46 @@ pub async fn verify(
         Ok::<_, SourceError>(())
     };
     futures::future::try_join_all((0..workers).map(work)).await?;
-    Ok(verification.report(&hashes.into_inner(), page::now()))
+    let hashes = hashes.into_inner();
+    if let Some(search) = verification.search_damage(browser, &hashes).await {
+        verification.record_damage(&search, &hash_tensors(browser, search.fingerprint(), &tell).await);
+    }
+    Ok(verification.report(&hashes, page::now()))
 }
 
-async fn check_crcs(browser: &Browser, verification: &mut VerifyCheck, tell: &dyn Fn(Progress)) {
-    let (tasks, started, mut outcomes) = (verification.crc_tasks(), Date::now(), Vec::new());
-    let bytes = tasks.iter().map(|task| task.bytes()).sum();
-    let progress = RefCell::new(Progress { bytes, ..Progress::new("checking CRCs", "archive", tasks.len()) });
-    let advance = |bytes| {
+pub async fn fingerprint(
+    browser: &Browser,
+    request: &FingerprintRequest,
+    tell: &dyn Fn(Progress),
+) -> Result<Report, SourceError> {
+    let check =
+        FingerprintCheck::plan(browser, request, |_, done, total| tell(Progress::of_headers(done, total))).await?;
+    Ok(check.report(&hash_tensors(browser, &check, tell).await, page::now()))
+}
+
+async fn hash_tensors(browser: &Browser, check: &FingerprintCheck, tell: &dyn Fn(Progress)) -> DigestResults {
+    let bytes = check.tensor_tasks().iter().map(|task| task.bytes()).sum();
+    let progress = RefCell::new(Progress { bytes, ..Progress::new("hashing tensors in this browser", "", 0) });
+    check.run_tasks(browser, &counter(&progress, tell)).await
+}
+
+/// Adds the bytes that it is told to `progress`, and passes that on.
+fn counter<'a>(progress: &'a RefCell<Progress>, tell: &'a dyn Fn(Progress)) -> impl Fn(u64) -> bool + 'a {
+    let started = Date::now();
+    move |bytes| {
         let mut progress = progress.borrow_mut();
         progress.bytes_done += bytes;
         progress.seconds = (Date::now() - started) / 1000.0;
         tell(progress.clone());
         true
-    };
+    }
+}
+
+async fn check_crcs(browser: &Browser, verification: &mut VerifyCheck, tell: &dyn Fn(Progress)) {
+    let (tasks, mut outcomes) = (verification.crc_tasks(), Vec::new());
+    let bytes = tasks.iter().map(|task| task.bytes()).sum();
+    let progress = RefCell::new(Progress { bytes, ..Progress::new("checking CRCs", "archive", tasks.len()) });
+    let advance = counter(&progress, tell);
     for task in &tasks {
         outcomes.push(task.run(browser, &advance).await.map_err(|error| error.message));
         progress.borrow_mut().done += 1;
@@ -72,11 +100,37 @@ async fn check_crcs(browser: &Browser, verification: &mut VerifyCheck, tell: &dy
     verification.record_crcs(outcomes);
 }
 
-pub async fn compare_headers(
+/// Compares digests if either side is a receipt, and else headers.
+pub async fn compare(
     browser: &Browser,
-    (base, placement): (Location, PathMapping),
+    (base, placement): (Input, PathMapping),
     other: Location,
+    tell: &dyn Fn(Progress),
 ) -> Result<Report, SourceError> {
-    let pair = CheckpointPair::open(browser, &Input::At(base), &Input::At(other), &placement, |_, _, _| ()).await?;
-    Ok(DiffCheck::new(&pair, Extent::Headers, &[]).report(&[], page::now()))
+    let other = Input::At(other);
+    let receipts = (DigestSide::of_receipt(browser, &base).await?, DigestSide::of_receipt(browser, &other).await?);
+    if receipts.0.is_none() && receipts.1.is_none() {
+        let pair = CheckpointPair::open(browser, &base, &other, &placement, |_, _, _| ()).await?;
+        return Ok(DiffCheck::new(&pair, Extent::Headers, &[]).report(&[], page::now()));
+    }
+    let other =
+        digest_side(browser, receipts.1, FingerprintRequest::new(other, placement.without_root()), tell).await?;
+    let base = digest_side(browser, receipts.0, FingerprintRequest::new(base, placement), tell).await?;
+    Ok(base.compare(&other, &PairingOptions::default(), &[], page::now()))
+}
+
+/// The `receipt` if this side is one. Else its tensors are hashed, unless that would mean downloading them unasked.
+async fn digest_side(
+    browser: &Browser,
+    receipt: Option<DigestSide>,
+    request: FingerprintRequest,
+    tell: &dyn Fn(Progress),
+) -> Result<DigestSide, SourceError> {
+    if let Some(receipt) = receipt {
+        return Ok(receipt);
+    }
+    let check = FingerprintCheck::plan(browser, &request, |_, _, _| ()).await?;
+    let is_dropped = matches!(request.source, Input::At(Location::Dropped(_)));
+    let results = if is_dropped { hash_tensors(browser, &check, tell).await } else { DigestResults::default() };
+    Ok(DigestSide::of_checkpoint(&check, &results))
 }

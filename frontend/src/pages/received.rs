@@ -89,6 +89,9 @@ async fn view_of_job(backend: Option<Backend>, id: String) -> Result<View, Sourc
             other: request.converted.address(),
             ..View::of_source(request.source.address()).placed(&request.placement)
         },
+        JobTask::Fingerprint(request) => {
+            View { tab: Tab::Fingerprint, ..view_of_input(&request.source)?.placed(&request.placement) }
+        }
         other => return Err(SourceError::other(format!("this page cannot show a {}", other.kind()))),
     };
     Ok(view.following(id))

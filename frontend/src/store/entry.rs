@@ -5,9 +5,9 @@ use std::pin::pin;
 use std::rc::Rc;
 
 use futures::future::{pending, select};
-use shardlens_shared::api::{Progress, VerifyRequest};
+use shardlens_shared::api::{FingerprintRequest, Progress, VerifyRequest};
 use shardlens_shared::check::Depth;
-use shardlens_shared::checkpoint::{ExpectedFiles, Input, MergePlaces, PathMapping};
+use shardlens_shared::checkpoint::{Document, ExpectedFiles, Input, MergePlaces, PathMapping};
 use shardlens_shared::manifest::Detail;
 use shardlens_shared::share::{Bundle, Check};
 use shardlens_shared::source::{Location, Source, SourceError};
@@ -30,6 +30,8 @@ pub struct Open {
     pub input: Rc<Input>,
     pub placement: PathMapping,
     pub files: PtrRc<ExpectedFiles>,
+    /// Whether it is a manifest with the digests of tensors, which needs no files to be compared.
+    pub is_receipt: bool,
     /// What is known before any listed file is read.
     pub(super) bundle: PtrRc<Bundle>,
 }
@@ -38,7 +40,8 @@ impl Open {
     pub async fn read(source: &dyn Source, input: Rc<Input>, placement: PathMapping) -> Result<Self, SourceError> {
         let files = ExpectedFiles::open(source, &input, &placement).await?;
         let bundle = Bundle::of_source(&files, page::now());
-        Ok(Self { input, placement, files: PtrRc::new(files), bundle: PtrRc::new(bundle) })
+        let is_receipt = files.document().and_then(Document::receipt).is_some();
+        Ok(Self { input, placement, is_receipt, files: PtrRc::new(files), bundle: PtrRc::new(bundle) })
     }
 
     /// The source for the server, pinned to the commit that the page shows.
@@ -64,11 +67,12 @@ impl Open {
     }
 
     /// What a comparison starts from: the source itself, or the base that a merge report names.
-    pub fn base(&self) -> Option<(Location, PathMapping)> {
+    pub fn base(&self) -> Option<(Input, PathMapping)> {
         match self.merge_places() {
+            None if self.is_receipt => Some((self.pinned(), self.placement.clone())),
             // A merge report's root is its output's.
-            Some(places) => Some((places.base?, self.placement.without_root())),
-            None => Some((self.files.at.clone()?, self.placement.clone())),
+            Some(places) => Some((Input::At(places.base?), self.placement.without_root())),
+            None => Some((Input::At(self.files.at.clone()?), self.placement.clone())),
         }
     }
 }
@@ -103,6 +107,7 @@ pub struct Entry {
     shards: ByName<HeaderReading>,
     pub verify: PtrRc<Run>,
     pub scan: PtrRc<Run>,
+    pub fingerprint: PtrRc<Run>,
     /// One for each other side and adapter.
     comparisons: ByName<Run>,
     /// What is doubtful in the pictures that were looked at.
@@ -121,6 +126,7 @@ impl Entry {
             shards: ByName(RefCell::default()),
             verify: PtrRc::new(Run::new(changed.clone())),
             scan: PtrRc::new(Run::new(changed.clone())),
+            fingerprint: PtrRc::new(Run::new(changed.clone())),
             comparisons: ByName(RefCell::default()),
             pictures: RefCell::default(),
             changed,
@@ -158,7 +164,10 @@ impl Entry {
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        self.verify.is_running() || self.scan.is_running() || self.comparisons.all().iter().any(|run| run.is_running())
+        [&self.verify, &self.scan, &self.fingerprint]
+            .into_iter()
+            .chain(&self.comparisons.all())
+            .any(|run| run.is_running())
     }
 
     pub(super) fn places(&self) -> Vec<Location> {
@@ -195,6 +204,12 @@ impl Entry {
             self.pictures.take();
             self.opening.set_result(Some(open));
         }
+    }
+
+    pub fn fingerprint_in_browser(&self, browser: PtrRc<Browser>, request: FingerprintRequest) {
+        self.fingerprint.start_in_browser(async move |reporter| {
+            local_checks::fingerprint(&browser, &request, &|progress| reporter.report(progress)).await
+        });
     }
 
     pub fn verify_in_browser(&self, browser: PtrRc<Browser>, request: VerifyRequest) {

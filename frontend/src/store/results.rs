@@ -94,6 +94,10 @@ impl Results {
         self.bundle.reports().find(|report| tab.shows(report.kind())).cloned().map(PtrRc::from)
     }
 
+    pub fn is_receipt(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.is_receipt)
+    }
+
     pub fn has_weights(&self) -> bool {
         self.open.as_ref().is_some_and(|open| open.files.entries.iter().any(|entry| entry.model.is_some()))
     }
@@ -104,7 +108,7 @@ impl Results {
 pub fn use_results(input: &Rc<Input>, placement: &PathMapping, sent: Option<&Sent>) -> Results {
     let (env, router) = (use_env(), use_router());
     let entry = use_store().entry(input, placement, &router.link());
-    let runs = [entry.verify.clone(), entry.scan.clone(), entry.comparison(&router.view)];
+    let runs = [entry.verify.clone(), entry.scan.clone(), entry.comparison(&router.view), entry.fingerprint.clone()];
     let open = entry.opening.result();
     let sent = sent.map(|Sent(bundle)| bundle.clone());
 
@@ -129,7 +133,7 @@ pub fn use_results(input: &Rc<Input>, placement: &PathMapping, sent: Option<&Sen
     let sent = sent.filter(|_| !is_verified_here);
     let has_claims = sent.as_ref().is_some_and(|sent| sent.has_results());
     let can_read = !has_claims && open.as_ref().is_some_and(|open| open.is_reachable(&env));
-    use_needed_work(&entry, open.as_ref(), can_read, &env, &router.view);
+    use_needed_work(&entry, open.as_ref(), can_read, has_claims, &env, &router.view);
 
     let headers = entry.headers.task.result();
     let contents = headers.as_ref().map(|headers| headers.contents.clone());
@@ -172,16 +176,16 @@ fn is_about(report: &Report, open: &Open) -> bool {
 
 /// Follows the jobs that the address names, and keeps the latest ones there for a reload.
 #[hook]
-fn use_jobs_in_address(runs: &[PtrRc<Run>; 3], env: &Env, router: &Router) {
+fn use_jobs_in_address(runs: &[PtrRc<Run>; 4], env: &Env, router: &Router) {
     let router = router.clone();
     let ids = runs.each_ref().map(|run| run.job_id());
     use_effect_with((runs.clone(), ids, router.view.clone(), env.backend()), move |(runs, _, view, backend)| {
         let Some(backend) = backend else { return };
-        for (run, id) in runs.iter().zip([&view.job, &view.scan_job, &view.diff_job]) {
+        for (run, id) in runs.iter().zip([&view.job, &view.scan_job, &view.diff_job, &view.fingerprint_job]) {
             run.adopt(backend, id);
         }
-        let [job, scan_job, diff_job] = runs.each_ref().map(|run| run.job_id());
-        let latest = View { job, scan_job, diff_job, ..(**view).clone() };
+        let [job, scan_job, diff_job, fingerprint_job] = runs.each_ref().map(|run| run.job_id());
+        let latest = View { job, scan_job, diff_job, fingerprint_job, ..(**view).clone() };
         if latest != **view {
             router.replace(latest);
         }
@@ -190,7 +194,14 @@ fn use_jobs_in_address(runs: &[PtrRc<Run>; 3], env: &Env, router: &Router) {
 
 /// Starts what `view` shows and nobody has to ask for. Each piece of work starts only once.
 #[hook]
-fn use_needed_work(entry: &PtrRc<Entry>, open: Option<&Open>, can_read: bool, env: &Env, view: &Rc<View>) {
+fn use_needed_work(
+    entry: &PtrRc<Entry>,
+    open: Option<&Open>,
+    can_read: bool,
+    has_claims: bool,
+    env: &Env,
+    view: &Rc<View>,
+) {
     let browser = env.browser.clone();
     let shard = entry.shard(&view.shard);
     use_effect_with(
@@ -199,6 +210,18 @@ fn use_needed_work(entry: &PtrRc<Entry>, open: Option<&Open>, can_read: bool, en
             let Some(open) = open else { return };
             if entry.verify.is_idle() && view.job.is_empty() && is_verified_unasked(entry, open) {
                 entry.verify_in_browser(browser.clone(), open.verify_request(Depth::Hash));
+            }
+            let comparison = entry.comparison(view);
+            if (*can_read || open.is_receipt && !has_claims)
+                && comparison.is_idle()
+                && view.diff_job.is_empty()
+                && !view.other.is_empty()
+                && let Some(base) = open.base()
+            {
+                let (browser, other) = (browser.clone(), view.other.clone());
+                comparison.start_in_browser(async move |reporter| {
+                    local_checks::compare(&browser, base, other.parse()?, &|progress| reporter.report(progress)).await
+                });
             }
             if !can_read {
                 return;
@@ -210,17 +233,6 @@ fn use_needed_work(entry: &PtrRc<Entry>, open: Option<&Open>, can_read: bool, en
                 && let Some(alone) = open.files.only(&view.shard)
             {
                 shard.start(browser.clone(), alone);
-            }
-            let comparison = entry.comparison(view);
-            if comparison.is_idle()
-                && view.diff_job.is_empty()
-                && !view.other.is_empty()
-                && let Some(base) = open.base()
-            {
-                let other = view.other.clone();
-                comparison.start_in_browser(async move |_| {
-                    local_checks::compare_headers(&browser, base, other.parse()?).await
-                });
             }
         },
     );

@@ -26,12 +26,21 @@ pub fn with_merge_output(view: View, results: &Results) -> View {
     View { other: address(places.out), adapter: address(places.adapter), ..view }
 }
 
-async fn task(fields: &Fields, (base, placement): (Location, PathMapping), env: &Env) -> Result<JobTask, SourceError> {
+async fn other_side(fields: &Fields, placement: &PathMapping, env: &Env) -> Result<Location, SourceError> {
     let typed = fields.get("other").ok_or_else(|| SourceError::other("say what to compare it with"))?;
     let other = env.resolve(&typed).await.map_err(|error| error.about(OTHER))?;
     // What cannot be opened is refused here, so that the comparison on the page stays.
     let opened = ExpectedFiles::open(&*env.browser, &Input::At(other.clone()), &placement.without_root()).await;
     opened.map_err(|error| error.about(OTHER))?;
+    Ok(other)
+}
+
+async fn task(
+    fields: &Fields,
+    [base, other]: [Location; 2],
+    placement: PathMapping,
+    env: &Env,
+) -> Result<JobTask, SourceError> {
     let pairing = pairing_options(fields)?;
     if let Some(adapter) = fields.get("adapter") {
         let adapter = env.existing(&adapter).await.map_err(|error| error.about(label::ADAPTER))?;
@@ -85,17 +94,22 @@ pub struct CompareProps {
 #[component]
 pub fn Compare(CompareProps { results }: &CompareProps) -> Html {
     let (env, router, _) = (use_env(), use_router(), use_store());
-    let Some(base) = results.open.as_ref().filter(|_| results.can_read).and_then(|open| open.base()) else {
+    let Some(base) = results
+        .open
+        .as_ref()
+        .filter(|open| results.can_read || open.is_receipt && !results.has_claims)
+        .and_then(|open| open.base())
+    else {
         return Html::default();
     };
     let filled = with_merge_output((*router.view).clone(), results);
-    let has_server = env.session().is_some() && !matches!(base.0, Location::Dropped(_));
+    let has_server = env.session().is_some() && matches!(&base.0, Input::At(at) if !matches!(at, Location::Dropped(_)));
     let is_conversion = results.report_on(Tab::Diff).is_some_and(|report| report.kind() == JobKind::CheckConversion);
     let above = html! {
         <>
-            <p class="soft">{ "The base is " }<span class="name">{ text(&base.0.to_string()) }</span></p>
+            <p class="soft">{ "The base is " }<span class="name">{ text(&base.0.name()) }</span></p>
             <PathField name="other" label={OTHER} initial={filled.other} example="a path, URL or hf://org/repo" takes_files=true />
-            if has_server {
+            if has_server && !results.is_receipt() {
                 <PathField name="adapter" label={label::ADAPTER} initial={filled.adapter} example="if one was merged into it" />
                 { preset_tick("conversion", CONVERSION, is_conversion) }
             }
@@ -116,10 +130,24 @@ pub fn Compare(CompareProps { results }: &CompareProps) -> Html {
     let is_running = run.is_running() && !run.is_in_browser();
     let action = {
         let (entry, router) = (results.entry.clone(), router.clone());
-        action(async move |fields| start(task(&fields, base, &env).await?, &fields, &entry, &env, &router))
+        action(async move |fields| match (other_side(&fields, &base.1, &env).await?, base) {
+            (other, (Input::At(base), placement)) => {
+                start(task(&fields, [base, other], placement, &env).await?, &fields, &entry, &env, &router)
+            }
+            // A pasted receipt is in no place that a server could read, so the store compares it.
+            (other, _) => {
+                router.go(View { tab: Tab::Diff, other: other.address(), ..router.first_page().without_comparison() });
+                Ok(())
+            }
+        })
+    };
+    let label = match (results.is_receipt(), has_server) {
+        (true, _) => "Compare digests",
+        (false, true) => "Compare values",
+        (false, false) => "Compare headers",
     };
     html! {
-        <StartForm label={if has_server { "Compare values" } else { "Compare headers" }} {action} {is_running} {above}>
+        <StartForm {label} {action} {is_running} {above}>
             if !router.view.other.is_empty() {
                 <Link to={View { tab: Tab::Diff, ..router.first_page().without_comparison() }} class="button">{ "Clear" }</Link>
             }

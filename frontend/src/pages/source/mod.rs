@@ -2,6 +2,7 @@
 //! with the same verdict.
 
 mod compare;
+mod fingerprint;
 mod headers;
 mod manifest;
 mod scan;
@@ -81,6 +82,7 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
         ("Verification", results.entry.verify.clone()),
         ("Scan", results.entry.scan.clone()),
         ("Comparison", results.entry.comparison(&router.view)),
+        ("Fingerprint", results.entry.fingerprint.clone()),
     ];
     let failure = match results.entry.opening.activity() {
         Activity::Failed(error) if results.open.is_none() => Some(html! { <Failure {error} /> }),
@@ -186,7 +188,8 @@ fn available_tabs(results: &Results) -> Vec<Tab> {
         Tab::Tensors => has_tensors && has_manifest,
         Tab::Structure => has_tensors,
         Tab::Scan => can_read_weights || results.report_on(Tab::Scan).is_some(),
-        Tab::Diff => can_read_weights && has_base || results.report_on(Tab::Diff).is_some(),
+        Tab::Diff => can_read_weights && has_base || results.is_receipt() || results.report_on(Tab::Diff).is_some(),
+        Tab::Fingerprint => can_read_weights || results.is_receipt() || results.report_on(Tab::Fingerprint).is_some(),
         Tab::Raw => has_manifest,
     };
     Tab::ALL.into_iter().filter(is_available).collect()
@@ -212,6 +215,9 @@ fn tab_page(tab: Tab, results: &Results) -> Html {
         Tab::Raw => manifest::raw(&results),
         Tab::Scan => html! { <><scan::Scan {results} />{ report }</> },
         Tab::Diff => html! { <><compare::Compare {results} />{ report }</> },
+        Tab::Fingerprint => {
+            html! { <><fingerprint::FingerprintForm results={results.clone()} /><fingerprint::Fingerprints {results} /></> }
+        }
         Tab::Structure => match results.contents.clone() {
             Some(contents) => html! { <Structure {contents} /> },
             None => headers::reading_progress(&results.header_activity),
@@ -220,7 +226,8 @@ fn tab_page(tab: Tab, results: &Results) -> Html {
         Tab::Overview => {
             let verify = html! { <verify::Verify results={results.clone()} /> };
             if results.manifest().is_some() {
-                html! { <>{ verify }<manifest::Overview {results} /></> }
+                let fingerprints = html! { <fingerprint::Fingerprints results={results.clone()} is_brief=true /> };
+                html! { <>{ verify }{ fingerprints }<manifest::Overview {results} /></> }
             } else {
                 html! { <headers::Model {results}>{ verify }</headers::Model> }
             }
@@ -232,7 +239,7 @@ fn tensor_page(results: &Results, view: &View, env: &Env, on_shown: Callback<Vec
     let open = results.open.as_ref().filter(|open| open.is_reachable(env));
     let of_comparison = open.filter(|_| view.tab == Tab::Diff).and_then(|open| open.base());
     let (source, placement) = match (of_comparison, open) {
-        (Some((base, placement)), _) => (Rc::new(Input::At(base)), placement),
+        (Some((base, placement)), _) => (Rc::new(base), placement),
         (None, Some(open)) => (Rc::new(open.pinned()), open.placement.clone()),
         // Asked for as a whole, the source says that it is out of reach, and not that each shard is missing.
         (None, None) => (Rc::new(Input::At(place_of(results.bundle.name()))), PathMapping::default()),
