@@ -4,6 +4,7 @@
 mod claims;
 mod conversion;
 mod diff;
+mod fingerprint;
 mod folders;
 mod hash;
 mod headers;
@@ -12,6 +13,7 @@ mod manifests;
 mod model_pages;
 mod pytorch;
 mod quant;
+mod receipts;
 mod remote;
 mod rewrites;
 mod samples;

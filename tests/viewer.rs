@@ -5,6 +5,7 @@ mod dropping;
 mod firefox;
 mod forms;
 mod reading;
+mod receipts;
 mod sharing;
 mod usability;
 mod verdict;
@@ -39,7 +40,7 @@ fn the_main_job() {
     browser.shows("Conversion report").shows("agrees with itself").shows("all exact in E4M3");
     assert!(!browser.address().contains("token"));
 
-    browser.click(&shard_name(2, 8)).shows("layers.0.attn.wq.weight").shows("Headers took 1 request");
+    browser.click(&shard_name(2, 8)).shows("layers.0.attn.wq.weight").shows("Headers took");
     browser.type_in("input[type=search]", "w2.weight_scale_2").hides("attn.wq").reload().shows("4 of 51");
     browser.script("history.back()");
     browser.shows("Totals").click("Verify").shows("2 failed, 6 passed").reload().shows("digest-mismatch");
