@@ -22,14 +22,14 @@ fn model_in(case: &str) -> String {
 }
 
 #[track_caller]
-fn assert_same(got: &[f32], expected: &[f32], what: &str) {
+pub fn assert_same(got: &[f32], expected: &[f32], what: &str) {
     let differing = got.iter().zip(expected).position(|(a, b)| a != b && !(a.is_nan() && b.is_nan()));
     assert_eq!((got.len(), differing.map(|n| (n, got[n], expected[n]))), (expected.len(), None), "{what}");
 }
 
 /// Within the tolerance that docs/formats.md states.
 #[track_caller]
-fn assert_statistics(got: &Value, values: &[f32], what: &str) {
+pub fn assert_statistics(got: &Value, values: &[f32], what: &str) {
     let finite: Vec<f64> = values.iter().filter(|value| value.is_finite()).map(|&value| value.into()).collect();
     let mean = finite.iter().sum::<f64>() / finite.len() as f64;
     let std = (finite.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / finite.len() as f64).sqrt();

@@ -2,10 +2,11 @@
 //!
 //! Values pass through three of them, a few thousand at a time so that they stay in the first cache:
 //! [`unpack`] turns codes into levels, [`scale`] applies their scales, and [`moments`] or [`gaps`] sums them.
+//! For most four-bit formats a scan takes a shorter way, in which [`Runs`] sums the codes as bytes.
 //! A kernel may leave any work undone, and does so on a machine without AVX2 or NEON. The plain code in
 //! `shardlens-shared` then does it, and is also what each kernel is tested against.
 //!
-//! No kernel fuses a product with a sum, and all use sixteen lanes, so every machine gives the same bits.
+//! No kernel fuses a product with a sum, so every machine decodes the same bits.
 //! They are a crate of their own so that even a debug build can optimise them.
 
 mod levels;
@@ -14,6 +15,7 @@ mod scale;
 mod sums;
 mod transpose;
 mod unpack;
+mod words;
 
 pub use levels::{Levels, SmallFloat};
 pub use packing::{Field, Packing};
@@ -21,6 +23,7 @@ pub use scale::{Operands, scale};
 pub use sums::{Gaps, Moments, gaps, moments};
 pub use transpose::transpose;
 pub use unpack::unpack;
+pub use words::{Runs, WholeLevels, WordSums};
 
 /// The values in a vector.
 const LANES: usize = 16;

@@ -178,7 +178,7 @@ impl Tile<'_> {
         Packing::new(&pattern, line.along.stride, self.recipe.layout.high_nibble_first)
     }
 
-    fn operands_from(&self, group: usize) -> kernels::Operands<'_> {
+    pub(super) fn operands_from(&self, group: usize) -> kernels::Operands<'_> {
         let is_inverse = self.recipe.scaling.as_ref().is_some_and(|scaling| scaling.is_inverse);
         let (scales, zeros, biases) = (&self.operands.scales, &self.operands.zeros, &self.operands.biases);
         kernels::Operands { scales, zeros, biases, is_inverse }.skip(group)

@@ -22,6 +22,7 @@ mod stored;
 mod tile;
 mod tiling;
 mod window;
+mod words;
 mod zero_points;
 
 use std::borrow::Cow;
@@ -47,6 +48,7 @@ pub(crate) use tiling::tile_elements_in;
 pub use tiling::{tile_elements, tiles};
 pub(crate) use window::Order;
 pub use window::{Window, index_of, matrix};
+pub(crate) use words::WordSink;
 
 use crate::finding::Finding;
 

@@ -2,10 +2,10 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use shardlens_kernels::{self as kernels, Moments};
+use shardlens_kernels::{self as kernels, Moments, WordSums};
 
 use super::{FEWEST_FOR_KERNELS, LANES, are_trusted, bounded};
-use crate::quant::{Order, Tile, Window};
+use crate::quant::{Order, Tile, Window, WordSink};
 
 /// Extremes and moments are those of the finite values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -70,8 +70,8 @@ impl Stats {
     /// a value is not finite, or if rounding may have spoiled the sums.
     pub fn of_rounded_sums(count: u64, [min, max]: [f32; 2], [sum, squares]: [f64; 2], zeros: u64) -> Option<Self> {
         let mean = sum / count as f64;
-        // The variance is what is left of the squares once the mean's are taken away, so those must be few.
-        let is_centred = sum * mean <= 0.5 * squares;
+        // The variance is what is left of the squares once the mean's are taken away, so enough must be left.
+        let is_centred = sum * mean <= 0.875 * squares;
         // A GPU need not carry an overflow or a NaN through its sums, so the extremes must rule those out.
         let is_moderate = min.abs() < 1e12 && max.abs() < 1e12;
         let (min, max) = (min.into(), max.into());
@@ -116,10 +116,35 @@ impl Stats {
             }
             return;
         }
-        let (order, mut values) = (tile.order(), Vec::new());
-        for batch in tile.window.short_batches(order) {
-            tile.decode_in(order, &batch, &mut values);
-            self.add_batch(tile, &batch, order, &values);
+        let mut sink = TileSink { stats: self, values: Vec::new() };
+        if tile.window.elements() < FEWEST_FOR_KERNELS || tile.sum_words(&mut sink).is_none() {
+            sink.add_decoded(tile, &tile.window);
+        }
+    }
+}
+
+/// Adds the parts of one tile.
+struct TileSink<'a> {
+    stats: &'a mut Stats,
+    values: Vec<f32>,
+}
+
+impl WordSink for TileSink<'_> {
+    fn covers(&self, [least, greatest]: [f32; 2]) -> bool {
+        self.stats.finite > 0 && self.stats.min <= least.into() && self.stats.max >= greatest.into()
+    }
+
+    fn add_sums(&mut self, WordSums { sum, squares, zeros }: WordSums, count: u64) -> bool {
+        let known_extremes = [self.stats.min as f32, self.stats.max as f32];
+        let of_batch =
+            Stats::of_rounded_sums(count, known_extremes, [sum, squares], zeros).filter(|_| squares.is_finite());
+        of_batch.inspect(|of_batch| self.stats.merge(of_batch)).is_some()
+    }
+
+    fn add_decoded(&mut self, tile: &Tile, part: &Window) {
+        for batch in part.short_batches(tile.order()) {
+            tile.decode_in(tile.order(), &batch, &mut self.values);
+            self.stats.add_batch(tile, &batch, tile.order(), &self.values);
         }
     }
 }

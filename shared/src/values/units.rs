@@ -41,18 +41,26 @@ impl Measurement {
         self.bands.add_tile(tile);
         let is_bad = |scale: f32| !(scale.abs() > 0.0 && scale.abs() < f32::INFINITY);
         let scales = &tile.operands.scales;
-        let has_bad = shardlens_kernels::with_vectors(
+        let (bad, zeros) = shardlens_kernels::with_vectors(
             #[inline(always)]
-            || scales.iter().fold(false, |found, &scale| found | is_bad(scale)),
+            || {
+                scales
+                    .iter()
+                    .fold((0, 0), |(bad, zeros), &it| (bad + u32::from(is_bad(it)), zeros + u32::from(it == 0.0)))
+            },
         );
-        for (n, &scale) in scales.iter().enumerate().take_while(|_| has_bad).filter(|&(_, &scale)| is_bad(scale)) {
+        // Zeros are common in sound weights, and need no position.
+        if bad == 0 || bad == zeros && tile.own_scale(0).is_some() {
+            return self.add_zero_scales(zeros.into());
+        }
+        for (n, &scale) in scales.iter().enumerate().filter(|&(_, &scale)| is_bad(scale)) {
             if let Some(position) = tile.own_scale(n) {
                 self.bad_scales.get_or_insert_default().add_one(scale.into(), || position);
             }
         }
     }
 
-    /// For a device that decodes the scales itself, and has found none that is not finite.
+    /// For scales among which there is none that is not finite.
     pub fn add_zero_scales(&mut self, zeros: u64) {
         if zeros > 0 {
             self.bad_scales.get_or_insert_default().merge(&Stats { finite: zeros, zeros, ..Stats::default() });
