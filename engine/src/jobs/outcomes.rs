@@ -1,5 +1,6 @@
 //! What a job has so far, and doing the rest on this machine.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,7 +19,8 @@ pub struct Outcomes<'a, U: Unit> {
     pub units: &'a [U],
     pub by_unit: Vec<Option<Result<U::Output, String>>>,
     /// For each unit that was done on this machine, the version of the files that it read.
-    versions: Vec<Option<String>>,
+    /// Units of one file share its text.
+    versions: Vec<Option<Arc<str>>>,
 }
 
 impl<'a, U: Unit> Outcomes<'a, U> {
@@ -52,6 +54,7 @@ impl<'a, U: Unit> Outcomes<'a, U> {
         let (pending, mut progress, started) = (self.pending(), self.progress(), Instant::now());
         let units: Vec<U> = pending.iter().map(|&n| self.units[n].clone()).collect();
         let mut results = U::start(source, &units, config);
+        let mut known_versions = HashSet::new();
         let mut ticks = tokio::time::interval(TICK);
         loop {
             tokio::select! {
@@ -60,7 +63,7 @@ impl<'a, U: Unit> Outcomes<'a, U> {
                     let record = Record::new(units[n].key(), outcome);
                     on_write(log.add(&record));
                     self.by_unit[pending[n]] = Some(record.outcome);
-                    self.versions[pending[n]] = record.version;
+                    self.versions[pending[n]] = record.version.map(|version| share(&mut known_versions, &version));
                     progress.done += 1;
                 }
                 _ = ticks.tick() => {
@@ -74,9 +77,17 @@ impl<'a, U: Unit> Outcomes<'a, U> {
     }
 
     /// Each unit with its result, and with the version of its files if it was done on this machine.
-    pub fn into_results(self) -> impl Iterator<Item = (&'a U, Result<U::Output, String>, Option<String>)> {
+    pub fn into_results(self) -> impl Iterator<Item = (&'a U, Result<U::Output, String>, Option<Arc<str>>)> {
         let lost = || Err("the thread that worked on it ended".to_owned());
         let results = self.by_unit.into_iter().map(move |outcome| outcome.unwrap_or_else(lost));
         self.units.iter().zip(results).zip(self.versions).map(|((unit, result), version)| (unit, result, version))
     }
+}
+
+fn share(known: &mut HashSet<Arc<str>>, text: &str) -> Arc<str> {
+    known.get(text).cloned().unwrap_or_else(|| {
+        let shared: Arc<str> = text.into();
+        known.insert(shared.clone());
+        shared
+    })
 }

@@ -261,13 +261,13 @@ impl Run {
 
     /// The result of each unit, less those that are not about the files as they are now.
     fn confirm<U: Unit>(&self, outcomes: Outcomes<U>, changed: &ChangedFiles) -> Vec<Result<U::Output, String>> {
-        let mut results = Vec::new();
+        let mut results = Vec::with_capacity(outcomes.units.len());
         for (unit, result, version) in outcomes.into_results() {
             let files = unit.places();
             results.push(match files.iter().find_map(|&at| changed.get_key_value(at)) {
                 Some((at, reason)) if result.is_ok() => Err(format!("{}: {reason}", at.file_name())),
                 // A link or folder was swapped for another while the unit read through it, and then put back.
-                _ if self.files.contradicts(&files, &version) => Err(CHANGED.to_owned()),
+                _ if self.files.contradicts(&files, version.as_deref()) => Err(CHANGED.to_owned()),
                 _ => result,
             });
         }

@@ -41,7 +41,8 @@ pub async fn run(run: &Run, request: &ScanRequest) -> Result<Report> {
     let results = run.complete(check.units()).await?.results;
     let devices: BTreeSet<&str> = results.iter().flatten().map(|measured| measured.device.as_str()).collect();
     let device = if devices.is_empty() { CPU.to_owned() } else { Vec::from_iter(devices).join(" and ") };
-    let results: Vec<_> = results.into_iter().map(|result| result.map(|measured| measured.measurement)).collect();
+    let mut results: Vec<_> = results.into_iter().map(|result| result.map(|measured| measured.measurement)).collect();
+    results.shrink_to_fit();
     Ok(check.report(&results, device, system::now()))
 }
 

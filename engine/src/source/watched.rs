@@ -59,10 +59,10 @@ impl WatchedSource {
     }
 
     /// Whether a result of this `version` was computed from other contents of `files` than were first seen.
-    pub fn contradicts(&self, files: &[&Location], version: &Option<String>) -> bool {
+    pub fn contradicts(&self, files: &[&Location], version: Option<&str>) -> bool {
         let first_seen = self.first_seen.borrow();
         let first_version = |at: &&Location| pinned_commit(at).or_else(|| first_seen.get(at)?.version.clone());
-        are_known_to_differ(&joint_version(files.iter().map(first_version).collect()), version)
+        are_known_to_differ(&joint_version(files.iter().map(first_version).collect()), &version.map(str::to_owned))
     }
 
     /// Looks at every file again.

@@ -22,7 +22,7 @@ pub struct Opened {
 
 impl From<Checkpoint> for Opened {
     fn from(Checkpoint { expected, survey, weights, .. }: Checkpoint) -> Self {
-        Self { subject: expected, survey, weights }
+        Self { subject: expected, survey, weights: std::sync::Arc::unwrap_or_clone(weights) }
     }
 }
 

@@ -58,6 +58,7 @@ impl<'de> Visitor<'de> for Entries {
                 header.tensors.push(Tensor { name, dtype, shape, start, end });
             }
         }
+        header.tensors.shrink_to_fit();
         Ok(header)
     }
 }

@@ -15,7 +15,9 @@ mod ties;
 mod tokenizer;
 mod unread;
 
+use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -45,7 +47,8 @@ use crate::tensor::TensorView;
 pub struct Checkpoint {
     pub expected: ExpectedFiles,
     pub survey: Survey,
-    pub weights: Weights,
+    /// Shared with the views of them.
+    pub weights: Arc<Weights>,
     pub(crate) archives: Archives,
     pub(crate) configs: Configs,
     /// For each model, the quantization config that loaders would read with it.
@@ -107,15 +110,44 @@ impl Checkpoint {
         mapping: &PathMapping,
         progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Result<Self, SourceError> {
+        Self::open_for(false, source, input, mapping, progress).await
+    }
+
+    /// The same in much less memory, for a caller that reads no values. Its quantized weights have no views.
+    pub async fn list(
+        source: &dyn Source,
+        input: &Input,
+        mapping: &PathMapping,
+        progress: impl FnMut(&FileLookup, usize, usize),
+    ) -> Result<Self, SourceError> {
+        Self::open_for(true, source, input, mapping, progress).await
+    }
+
+    async fn open_for(
+        is_listing: bool,
+        source: &dyn Source,
+        input: &Input,
+        mapping: &PathMapping,
+        progress: impl FnMut(&FileLookup, usize, usize),
+    ) -> Result<Self, SourceError> {
         let metered = Metered::new(source);
         let expected = ExpectedFiles::open(&metered, input, mapping).await?;
-        let mut checkpoint = Self::of(source, expected, progress).await;
+        let mut checkpoint = Self::read(is_listing, source, expected, progress).await;
         checkpoint.cost_beside_headers += metered.cost();
         Ok(checkpoint)
     }
 
     /// Reads the headers of the `expected` files, and the configs beside them.
     pub async fn of(
+        source: &dyn Source,
+        expected: ExpectedFiles,
+        progress: impl FnMut(&FileLookup, usize, usize),
+    ) -> Self {
+        Self::read(false, source, expected, progress).await
+    }
+
+    async fn read(
+        is_listing: bool,
         source: &dyn Source,
         expected: ExpectedFiles,
         progress: impl FnMut(&FileLookup, usize, usize),
@@ -136,14 +168,16 @@ impl Checkpoint {
             views_by_model.push(placed.views);
         }
         let disguised = stand_ins::disguise(&survey, &stand_ins);
-        let (weights, beside) = Weights::read_beside(&metered, &expected, &disguised, made).await;
+        // Weights that draw on stand-ins are told by their recipes.
+        let is_listing = is_listing && matches!(disguised, Cow::Borrowed(_));
+        let (weights, beside) = Weights::read_beside(&metered, &expected, &disguised, made, is_listing).await;
         let (mut views, mut quantization) = (HashMap::default(), Vec::new());
         for (((prefix, _), mut own), beside) in weights.models.iter().zip(views_by_model).zip(beside) {
             own.extend(beside.rotated.into_iter().map(|it| (it.name, TensorView::of_rotated(it.recipe, it.length))));
             quantization.push(beside.config);
             views.extend(own.into_iter().map(|(name, view)| (format!("{prefix}{name}"), view)));
         }
-        let cost_beside_headers = metered.cost();
+        let (weights, cost_beside_headers) = (Arc::new(weights), metered.cost());
         let mut checkpoint =
             Self { expected, survey, weights, archives, configs, quantization, cost_beside_headers, views };
         stand_ins::resolve(&mut checkpoint, &stand_ins);
@@ -153,7 +187,7 @@ impl Checkpoint {
     /// One whose weights have values only where they have recipes.
     pub(crate) fn of_parts(expected: ExpectedFiles, survey: Survey, weights: Weights) -> Self {
         let (archives, configs, quantization, cost_beside_headers, views) = Default::default();
-        Self { expected, survey, weights, archives, configs, quantization, cost_beside_headers, views }
+        Self { expected, survey, weights: weights.into(), archives, configs, quantization, cost_beside_headers, views }
     }
 
     /// Its address, or the name of the pasted manifest.

@@ -123,7 +123,7 @@ pub fn resolve(checkpoint: &mut Checkpoint, by_model: &[StandIns]) {
             let Some((values, view)) = stand_ins.resolve(checkpoint, &checkpoint.weights.all[position], &prefix) else {
                 continue;
             };
-            let weight = &mut checkpoint.weights.all[position];
+            let weight = &mut Arc::make_mut(&mut checkpoint.weights).all[position];
             match view {
                 Some(view) => _ = checkpoint.views.insert(weight.name.clone(), view),
                 None => {

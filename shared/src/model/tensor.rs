@@ -86,7 +86,12 @@ pub(super) fn view(checkpoint: &Checkpoint, weight: &Weight) -> Result<TensorVie
     {
         return Ok(view);
     }
-    TensorView::stored(&weight.shape, weight.recipe()?.clone()).map_err(|error| error.to_string())
+    let recipe = weight.recipe()?;
+    match checkpoint.weights.all.element_offset(weight) {
+        Some(position) => TensorView::of_weight(&checkpoint.weights, position),
+        None => TensorView::stored(&weight.shape, recipe.clone()),
+    }
+    .map_err(|error| error.to_string())
 }
 
 /// No one recipe describes an array of more than two axes whose first axis is the fastest.

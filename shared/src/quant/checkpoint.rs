@@ -70,7 +70,7 @@ pub(crate) struct Beside {
 impl Weights {
     /// Reads configs, and the few bytes of shapes and markers that are kept in tensor data.
     pub async fn read(source: &dyn Source, subject: &Subject, survey: &Survey) -> Self {
-        Self::read_beside(source, subject, survey, Vec::new()).await.0
+        Self::read_beside(source, subject, survey, Vec::new(), false).await.0
     }
 
     /// The same, where the caller has made some weights of each model already. Their tensors are passed over.
@@ -79,6 +79,7 @@ impl Weights {
         subject: &Subject,
         survey: &Survey,
         made: Vec<Vec<Weight>>,
+        is_listing: bool,
     ) -> (Self, Vec<Beside>) {
         let mut made = made.into_iter();
         let members = survey.by_model(subject);
@@ -92,6 +93,7 @@ impl Weights {
             let assumptions = Assumptions {
                 is_complete: unread_shards(files).next().is_none() && !is_lone_shard && made.is_empty(),
                 u16_is_bf16: of_manifest || files.iter().any(|file| of_folder.contains(&file.entry.name)),
+                is_listing,
             };
             let is_main = names::goes_with_config(model, files);
             let (Grouped { weights: mut own, rotated }, config) =
@@ -159,8 +161,8 @@ impl Weights {
             })
         });
         let made: HashSet<&str> = made.iter().map(|weight| weight.name.as_str()).collect();
-        let (flags, stored): (Vec<Stored>, Vec<Stored>) =
-            stored.filter(|stored| !made.contains(stored.name.as_str())).partition(is_flag);
+        let mut stored: Vec<Stored> = stored.filter(|stored| !made.contains(stored.name.as_str())).collect();
+        let flags: Vec<Stored> = stored.extract_if(.., |stored| is_flag(stored)).collect();
 
         let codes = stored.iter().find(|stored| may_hold_codes(stored) && !stored.file.ends_with(".npy"));
         let has_codes = codes.is_some();
@@ -235,15 +237,14 @@ async fn all_plain(source: &dyn Source, stored: &[Stored<'_>], assumptions: Assu
 
 async fn with_codes<'a>(
     source: &dyn Source,
-    stored: Vec<Stored<'a>>,
+    mut stored: Vec<Stored<'a>>,
     flags: &[Stored<'a>],
     config: &'a Config,
     data: HashMap<String, bytes::Bytes>,
     assumptions: Assumptions,
 ) -> Grouped {
     // Sizes are computed with from here on, so absurd ones are kept out.
-    let (stored, absurd): (Vec<Stored>, Vec<Stored>) =
-        stored.into_iter().partition(|stored| stored.damage != Some(MISFIT) && stored.bytes() > 0);
+    let absurd: Vec<Stored> = stored.extract_if(.., |it| it.damage == Some(MISFIT) || it.bytes() == 0).collect();
     source.yield_now().await;
     let context = Context::new(stored, flags.iter().map(|flag| flag.tensor.name.as_str()).collect(), config, data);
     source.yield_now().await;
@@ -283,7 +284,7 @@ impl Weight {
             at: &found.at.clone().into(),
             damage: damage(tensor, header, found.inspection.size),
         };
-        Some(plain(&stored, Assumptions { is_complete: true, u16_is_bf16: false }))
+        Some(plain(&stored, Assumptions { is_complete: true, u16_is_bf16: false, is_listing: false }))
     }
 }
 

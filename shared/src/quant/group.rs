@@ -6,13 +6,15 @@ use foldhash::HashMap;
 
 use super::module::{Context, Module, Recognised};
 use super::stored::{Decodable, Refusal, Stored, missing, unknown};
-use super::{Axis, Levels, Recipe, UNKNOWN, Values, Weight, formats, matrix};
+use super::{Axis, Levels, Part, Recipe, UNKNOWN, Values, Weight, formats, matrix};
 use crate::dtype::DType;
 use crate::finding::{Code, Finding};
 use crate::source::Source;
 
 /// Tensors grouped between two pauses for the page.
 const BETWEEN_PAUSES: usize = 8192;
+
+const LISTED: &str = "it was only listed";
 
 /// Whether a tensor could be the codes of a quantized weight.
 pub fn may_hold_codes(stored: &Stored) -> bool {
@@ -30,6 +32,8 @@ pub struct Assumptions {
     pub is_complete: bool,
     /// The manifest says that its `U16` arrays hold bfloat16.
     pub u16_is_bf16: bool,
+    /// No value will be read, so the recipes of quantized weights need not be kept. They are most of the memory.
+    pub is_listing: bool,
 }
 
 /// The values of a weight whose inputs were rotated before it was quantized.
@@ -56,13 +60,21 @@ struct Claim<'a> {
 
 struct Claims<'a> {
     context: &'a Context<'a>,
-    all: Vec<Claim<'a>>,
+    /// Boxed, so that the memory of each is free for the weights as soon as it has become one.
+    #[allow(clippy::vec_box)]
+    all: Vec<Box<Claim<'a>>>,
+    is_listing: bool,
     /// For each stored tensor, whether it is part of one of them.
     taken: Vec<bool>,
 }
 
 pub async fn group(source: &dyn Source, context: &Context<'_>, assumptions: Assumptions) -> Grouped {
-    let mut claims = Claims { context, all: Vec::new(), taken: vec![false; context.stored.len()] };
+    let mut claims = Claims {
+        context,
+        all: Vec::new(),
+        is_listing: assumptions.is_listing,
+        taken: vec![false; context.stored.len()],
+    };
     claims.add(source, formats::by_marker).await;
     // A file with markers says which of its weights are scaled, so they tell nothing about the others.
     let marked = claims.all.len();
@@ -74,7 +86,7 @@ pub async fn group(source: &dyn Source, context: &Context<'_>, assumptions: Assu
     let mut grouped = Grouped::default();
     for (n, claim) in claims.all.into_iter().enumerate() {
         pause_now_and_then(source, n).await;
-        grouped.add(claim, assumptions);
+        grouped.add(*claim, assumptions);
     }
     for (n, stored) in context.stored.iter().enumerate().filter(|(n, _)| !claims.taken[*n]) {
         pause_now_and_then(source, n).await;
@@ -103,20 +115,24 @@ impl<'a> Claims<'a> {
         }
     }
 
-    fn push(&mut self, mut module: Module<'a>, recognised: Recognised) {
+    fn push(&mut self, mut module: Module<'a>, mut recognised: Recognised) {
         let scale = |role: &str| {
             let stored = module.take(role)?;
             Some((role.to_owned(), stored.values(matrix(&stored.shape)).ok()?))
         };
-        let activation_scales = formats::activation_scales().filter_map(scale).collect();
+        let mut activation_scales: Vec<_> = formats::activation_scales().filter_map(scale).collect();
+        activation_scales.shrink_to_fit();
+        if let (Ok(Decodable { recipe, .. }), true) = (&mut recognised.reading, self.is_listing) {
+            recipe.scaling = None;
+        }
         module.claimed.get_mut().retain(|&n| !std::mem::replace(&mut self.taken[n], true));
-        self.all.push(Claim { module, recognised, activation_scales });
+        self.all.push(Box::new(Claim { module, recognised, activation_scales }));
     }
 
     /// A tensor that lies beside codes and is no part of their format may change what they mean.
     /// So their packing is unknown, however well the rest fits.
     fn add_strangers(&mut self) {
-        let owners: HashMap<&str, usize> = self.all.iter().map(Claim::owner).zip(0..).collect();
+        let owners: HashMap<&str, usize> = self.all.iter().map(|claim| claim.owner()).zip(0..).collect();
         let is_left = |&(n, stored): &(usize, &Stored)| !self.taken[n] && !formats::is_bystander(stored.role());
         let with_owner = |(n, stored): (usize, &Stored)| {
             Some((n, *possible_owners(&stored.name).find_map(|owner| owners.get(owner))?))
@@ -124,7 +140,7 @@ impl<'a> Claims<'a> {
         let strangers: Vec<(usize, usize)> =
             self.context.stored.iter().enumerate().filter(is_left).filter_map(with_owner).collect();
         for (n, owner) in strangers {
-            let Claim { module, recognised, .. } = &mut self.all[owner];
+            let Claim { module, recognised, .. } = &mut *self.all[owner];
             self.taken[n] = true;
             module.claimed.get_mut().push(n);
             if !matches!(recognised.reading, Err(Refusal::Unknown(_))) {
@@ -182,6 +198,7 @@ impl Grouped {
             Ok(Decodable { shape, recipe }) => {
                 let parameters = recipe.size[0] * recipe.size[1];
                 let values = match rotation.filter(|_| damaged.is_none()) {
+                    _ if assumptions.is_listing => Values::Opaque(Part { bytes: 0, ..recipe.part }, LISTED.to_owned()),
                     Some(length) => self.add_rotated(Rotated { name: name.clone(), recipe, length }),
                     None => Values::Decodable(recipe),
                 };
@@ -212,7 +229,7 @@ impl Grouped {
 
     /// Its weight gets no bytes, since equal codes would not mean equal values.
     fn add_rotated(&mut self, rotated: Rotated) -> Values {
-        let no_bytes = super::Part { bytes: 0, ..rotated.recipe.part.clone() };
+        let no_bytes = Part { bytes: 0, ..rotated.recipe.part.clone() };
         self.rotated.push(rotated);
         Values::Opaque(no_bytes, "its inputs were rotated, so it has no recipe".to_owned())
     }

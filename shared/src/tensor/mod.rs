@@ -12,6 +12,7 @@ mod encoding;
 mod gather;
 mod pieces;
 mod reader;
+mod recipe_ref;
 mod rotated;
 mod step;
 #[cfg(test)]
@@ -30,8 +31,9 @@ use self::assembled::AssembledMatrix;
 use self::blocks::BlockMatrix;
 use self::chunk::{Chunk, Offset};
 use self::encoding::Encoding;
+use self::recipe_ref::RecipeRef;
 use crate::human;
-use crate::quant::{self, Fetcher, Part, Recipe, Window, matrix};
+use crate::quant::{self, Fetcher, Part, Recipe, Weights, Window, matrix};
 use crate::source::{Location, SourceError};
 
 /// Why some stored data is no tensor of the shape that was asked for.
@@ -52,7 +54,7 @@ struct Inner {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 enum Content {
     /// The view's matrix is this very matrix, so tiles are decoded straight from their codes.
-    Stored(Recipe),
+    Stored(RecipeRef),
     /// Each value is in exactly one of these, and has to be gathered from there.
     Gathered(Vec<Chunk>),
 }
@@ -64,6 +66,15 @@ impl TensorView {
 
     /// The tensor of this `shape` whose [`matrix`] is decoded by `recipe`.
     pub fn stored(shape: &[u64], recipe: Recipe) -> Result<Self, ViewError> {
+        Self::of_recipe(shape, recipe.into())
+    }
+
+    /// The same for the weight at `position`, which has a recipe. That is not copied.
+    pub(crate) fn of_weight(weights: &Arc<Weights>, position: usize) -> Result<Self, ViewError> {
+        Self::of_recipe(&weights.all[position].shape, RecipeRef::OfWeight(weights.clone(), position))
+    }
+
+    fn of_recipe(shape: &[u64], recipe: RecipeRef) -> Result<Self, ViewError> {
         if matrix(shape) != recipe.size {
             let (stored, shape) = (human::shape(&recipe.size), human::shape(shape));
             return Err(ViewError(format!("a stored matrix of {stored} is no tensor of {shape}")));
@@ -73,7 +84,7 @@ impl TensorView {
 
     /// The matrix that `recipe` decodes.
     pub(crate) fn of_matrix(recipe: Recipe) -> Self {
-        Self::new(recipe.size.to_vec(), Content::Stored(recipe))
+        Self::new(recipe.size.to_vec(), Content::Stored(recipe.into()))
     }
 
     /// The bytes of `part`, as numbers.
@@ -244,7 +255,7 @@ impl TensorView {
 
     fn chunks(&self) -> Vec<Chunk> {
         match &self.0.content {
-            Content::Stored(recipe) => vec![Chunk::of_whole(Encoding::Recipe(recipe.clone()), self.shape())],
+            Content::Stored(recipe) => vec![Chunk::of_whole(Encoding::Recipe(Recipe::clone(recipe)), self.shape())],
             Content::Gathered(chunks) => chunks.clone(),
         }
     }

@@ -99,7 +99,8 @@ impl<'a, 't, U: Unit> Follower<'a, 't, U> {
     /// tasks read after it has seen the files, so the check at its end covers them.
     fn is_stale(&self, record: &Record<U::Output>) -> bool {
         let Some(&[position, ..]) = self.awaited.get(&record.key).map(Vec::as_slice) else { return false };
-        self.is_inherited && self.run.files.contradicts(&self.outcomes.units[position].places(), &record.version)
+        self.is_inherited
+            && self.run.files.contradicts(&self.outcomes.units[position].places(), record.version.as_deref())
     }
 
     fn settle(&mut self, key: &str, outcome: &Result<U::Output, String>) {

@@ -19,12 +19,13 @@ pub(super) fn faults(weight: &Weight, measured: &Measured) -> Vec<Finding> {
         findings.extend(failed_calibration(&format!("its {role}"), stats));
     }
     findings.extend(zeros::fault(weight, measured));
-    findings.extend(zero_scales(weight, measured.bad_scales.zeros));
+    findings.extend(zero_scales(weight, measured.bad_scales().zeros));
     findings.extend(assumed_dtype(weight));
     findings
 }
 
-fn non_finite(weight: &Weight, Measured { values, bad_scales: scales, .. }: &Measured) -> Option<Finding> {
+fn non_finite(weight: &Weight, measured: &Measured) -> Option<Finding> {
+    let (values, scales) = (&measured.values, &measured.bad_scales());
     let among_values = values.first_bad.map(|position| {
         let first = human::shape(&quant::index_of(&weight.shape, position));
         format!("{} among its {}, the first at {first}", count_bad(values), human::count(values.count(), "value"))

@@ -7,6 +7,7 @@ mod repeats;
 mod roles;
 mod zeros;
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 pub(super) use roles::is_mask;
@@ -29,17 +30,17 @@ const MOST_EXPERTS: u64 = 4096;
 /// The positions of the units that measure each part of a weight.
 struct Planned {
     /// One for each expert of a stack, and else one for the whole.
-    matrices: Vec<Range<usize>>,
-    activation_scales: Vec<Range<usize>>,
+    matrices: Box<[Range<usize>]>,
+    activation_scales: Box<[Range<usize>]>,
 }
 
-struct Measured {
+struct Measured<'a> {
     /// Of all `matrices` together.
     values: Stats,
-    matrices: Vec<Measurement>,
+    matrices: Cow<'a, [Measurement]>,
     /// Of just those scales that are zero or not finite.
-    bad_scales: Stats,
-    activation_scales: Vec<Stats>,
+    bad_scales: Option<Box<Stats>>,
+    activation_scales: Box<[Stats]>,
 }
 
 /// A weight that was measured, for the rules that look at several.
@@ -47,7 +48,13 @@ struct Sample<'a> {
     /// Among the weights of the checkpoint.
     position: usize,
     weight: &'a Weight,
-    measured: &'a Measured,
+    measured: &'a Measured<'a>,
+}
+
+impl Measured<'_> {
+    fn bad_scales(&self) -> Stats {
+        self.bad_scales.as_deref().copied().unwrap_or_default()
+    }
 }
 
 pub struct ScanCheck<'a> {
@@ -184,7 +191,10 @@ fn matrices(weight: &Weight, view: &TensorView) -> impl Iterator<Item = (Window,
 }
 
 /// Adds up the results of one weight's units.
-fn gather(plan: &Result<Planned, String>, results: &[Result<Measurement, String>]) -> Result<Measured, String> {
+fn gather<'a>(
+    plan: &Result<Planned, String>,
+    results: &'a [Result<Measurement, String>],
+) -> Result<Measured<'a>, String> {
     let plan = plan.as_ref()?;
     let total = |units: &Range<usize>| -> Result<Measurement, String> {
         let mut total = Measurement::default();
@@ -194,11 +204,17 @@ fn gather(plan: &Result<Planned, String>, results: &[Result<Measurement, String>
         Ok(total)
     };
     let stats = |units: &Range<usize>| total(units).map(|total| total.stats);
-    let matrices: Vec<Measurement> = plan.matrices.iter().map(total).collect::<Result<_, _>>()?;
+    let matrices = match &plan.matrices[..] {
+        // Most weights are one unit, whose result need not be copied.
+        [units] if units.len() == 1 => {
+            Cow::Borrowed(std::slice::from_ref(results.get(units.start).ok_or("it has no result")?.as_ref()?))
+        }
+        all => Cow::Owned(all.iter().map(total).collect::<Result<_, _>>()?),
+    };
     let mut whole = Measurement::default();
     matrices.iter().for_each(|matrix| whole.merge(matrix));
     let activation_scales = plan.activation_scales.iter().map(stats).collect::<Result<_, _>>()?;
-    Ok(Measured { values: whole.stats, matrices, bad_scales: *whole.bad_scales.unwrap_or_default(), activation_scales })
+    Ok(Measured { values: whole.stats, matrices, bad_scales: whole.bad_scales, activation_scales })
 }
 
 fn faults_of((weight, measured): (&Weight, &Result<Measured, String>)) -> Vec<Finding> {

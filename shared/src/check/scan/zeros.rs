@@ -34,7 +34,7 @@ pub(super) fn fault(weight: &Weight, measured: &Measured) -> Option<Finding> {
 }
 
 fn all_zero(weight: &Weight, measured: &Measured) -> Option<Finding> {
-    let cause = if measured.bad_scales.zeros > 0 { ", as its scales are" } else { "" };
+    let cause = if measured.bad_scales().zeros > 0 { ", as its scales are" } else { "" };
     if roles::is_learned_matrix(weight) {
         let message = format!(
             "all its {} are zero{cause}, which training never leaves; it was not loaded or not gathered before the \

@@ -83,7 +83,7 @@ fn tensors_of_one_name_in_two_models_stay_two() {
     let beside_array = Files::default()
         .with_model("a", &[weight("emb", &[2], 0)])
         .with("a/emb.npy", npy_file("|u1", false, &[1], &[1]));
-    let names: Vec<String> = beside_array.open("a").weights.all.into_iter().map(|weight| weight.name).collect();
+    let names: Vec<String> = beside_array.open("a").weights.all.clone().into_iter().map(|weight| weight.name).collect();
     assert_eq!(names, ["emb.npy:emb", "emb"]);
 }
 

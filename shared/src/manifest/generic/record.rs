@@ -1,6 +1,7 @@
 //! Reads one JSON value as a record of a file, and weighs how likely it is to be one.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
 use serde_json::Value;
 
@@ -26,8 +27,8 @@ pub(super) enum Evidence {
 pub(super) struct Record {
     pub claim: Claim,
     pub evidence: Evidence,
-    /// The fields used, with their meanings. An empty field is the member itself.
-    pub fields: Vec<(String, String)>,
+    /// The fields used, with their meanings. An empty field is the member itself. Like records share one list.
+    pub fields: Rc<Vec<(String, String)>>,
     /// The first of each kind. The claim has the first of all.
     pub counts: Vec<Count>,
     /// Whether the field of its name says that it names a file.
@@ -104,7 +105,7 @@ impl Record {
         Self {
             claim,
             evidence,
-            fields: vec![(field.to_owned(), meaning.to_owned())],
+            fields: vec![(field.to_owned(), meaning.to_owned())].into(),
             counts: Vec::new(),
             says_file: false,
             has_shape: false,
@@ -131,7 +132,7 @@ impl Record {
         });
         if let Some((_, best)) = sizes.min_by_key(|(rank, fact)| (whole_number(fact.value).is_none(), *rank)) {
             let meaning = if add_size(&mut self.claim, best.value) { "size" } else { "rounded size, not checked" };
-            self.fields.push((best.key.clone(), meaning.to_owned()));
+            Rc::make_mut(&mut self.fields).push((best.key.clone(), meaning.to_owned()));
         }
     }
 
@@ -141,7 +142,7 @@ impl Record {
                 && self.counts.iter().all(|count| count.kind != kind)
             {
                 self.counts.push(Count { kind, value });
-                self.fields.push((fact.key.clone(), format!("number of {}s", kind.noun())));
+                Rc::make_mut(&mut self.fields).push((fact.key.clone(), format!("number of {}s", kind.noun())));
             }
         }
         self.claim.count = self.counts.first().copied();
@@ -163,9 +164,9 @@ impl Record {
             add_digests(&mut alone, fact.value, algorithm);
             let labels: Vec<String> = alone.digests.iter().map(Digest::label).collect();
             if !labels.is_empty() {
-                self.fields.push((fact.key.clone(), labels.join(", ")));
+                Rc::make_mut(&mut self.fields).push((fact.key.clone(), labels.join(", ")));
             } else if !alone.unusable.is_empty() {
-                self.fields.push((fact.key.clone(), "digest, not checked".to_owned()));
+                Rc::make_mut(&mut self.fields).push((fact.key.clone(), "digest, not checked".to_owned()));
             }
         }
     }
@@ -174,7 +175,7 @@ impl Record {
     pub fn pinned_below(mut self, parent: &str) -> Self {
         self.claim.role = Role::Pinned;
         let parent = if looks_like_file(parent) { "*" } else { parent };
-        for (field, _) in &mut self.fields {
+        for (field, _) in Rc::make_mut(&mut self.fields) {
             *field = dotted(parent, field);
         }
         self

@@ -93,8 +93,14 @@ impl<'a> Search<'a> {
         if let Some(object) = object {
             self.add_flat(object, &place);
         }
+        let mut last_fields = Default::default();
         let read = |&(key, value): &(Option<&str>, &Value)| {
-            let record = Record::read(key, value, place.key, place.algorithm)?;
+            let mut record = Record::read(key, value, place.key, place.algorithm)?;
+            if record.fields != last_fields {
+                last_fields = record.fields;
+            }
+            record.fields = last_fields.clone();
+            record.claim.digests.shrink_to_fit();
             let Claim { size, digests, .. } = &record.claim;
             let is_bare_log = size.is_none() && digests.is_empty() && names::is_log("", record.claim.label());
             let is_log = is_bare_log || is_key_of_log(place.key) || key.is_some_and(is_key_of_log);
@@ -197,8 +203,8 @@ impl<'a> Search<'a> {
     }
 
     fn keep(&mut self, record: Record, path: &str, folder: Option<&'a str>, position: usize) {
-        let column = |(field, meaning): (String, String)| Column::new(dotted(path, &field), meaning);
-        self.columns.extend(record.fields.into_iter().map(column));
+        let column = |(field, meaning): &(String, String)| Column::new(dotted(path, field), meaning);
+        self.columns.extend(record.fields.iter().map(column));
         self.files.insert(position, (record.claim, folder));
     }
 
