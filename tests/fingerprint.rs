@@ -27,13 +27,17 @@ fn every_container_gives_the_fingerprint_of_its_tensors() {
     for (reference, others) in [
         ("views.safetensors", &["views.pt"][..]),
         ("stats.safetensors", &["stats.npz", "stats-deflated.npz"]),
-        ("hf/model.safetensors", &["hf", "dcp", "dcp-hf"]),
+        ("hf/model.safetensors", &["hf", "dcp-hf"]),
     ] {
         let expected = by_definition(&load(&fixture(&format!("pytorch/{reference}"))));
         for source in [reference].iter().chain(others) {
             assert_eq!(fingerprint(&sandbox, &fixture(&format!("pytorch/{source}"))), expected, "{source}");
         }
     }
+    // This one was saved as `{"model": state_dict}`, and names count.
+    let nested = load(&fixture("pytorch/hf/model.safetensors")).into_iter();
+    let nested: Vec<Tensor> = nested.map(|it| Tensor { name: format!("model.{}", it.name), ..it }).collect();
+    assert_eq!(fingerprint(&sandbox, &fixture("pytorch/dcp")), by_definition(&nested));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::support::hub::{COMMIT, Hub, TOKEN};
 use crate::support::tensors::{self, floats, npy_values, random_bits, raw, shard_name, weight};
-use crate::support::{Sandbox, runtime, sha256};
+use crate::support::{Answer, Sandbox, noise, runtime, sha256};
 
 fn hub() -> (Sandbox, Hub) {
     let sandbox = Sandbox::new();
@@ -133,6 +133,104 @@ fn a_window_fetches_only_its_rows_and_scales() {
     assert_eq!(npy_values(&sandbox.read("part.npy")), npy_values(&sandbox.read("whole.npy"))[1000 * 1024..1008 * 1024]);
     let ranges = hub.asked().into_iter().filter(|asked| asked.is_storage).map(|asked| asked.range.unwrap());
     assert!(ranges.filter(|(start, _)| *start > 0).map(|(start, end)| end - start).sum::<u64>() < 12_000);
+}
+
+/// The repository `many`, of small NVFP4 weights.
+fn with_small_weights(sandbox: &Sandbox, count: usize) {
+    let module = |n: usize| {
+        let scales = raw(&format!("l.{n}.weight_scale"), Dtype::F8_E4M3, &[32, 4], vec![0x38; 128]);
+        let codes = raw(&format!("l.{n}.weight"), Dtype::U8, &[32, 32], noise(1024, n as u64));
+        [codes, scales, floats(&format!("l.{n}.weight_scale_2"), &[], &[0.01])]
+    };
+    sandbox.model("repo/many", &(0..count).flat_map(module).collect::<Vec<_>>());
+}
+
+#[test]
+fn small_weights_share_requests_and_one_resolved_address() {
+    let (sandbox, hub) = hub();
+    with_small_weights(&sandbox, 600);
+    let remote = sandbox.json("scan hf://org/repo/many -j 2").is("passed");
+    let (ranges, at_hub): (Vec<_>, Vec<_>) = hub.asked().into_iter().partition(|asked| asked.is_storage);
+    let resolves = at_hub.iter().filter(|asked| asked.path.ends_with(".safetensors")).count();
+    assert!(ranges.len() < 60 && resolves <= 2, "{} ranges, {resolves} resolves", ranges.len());
+    assert_eq!(remote.0["tensors"], sandbox.json("scan repo/many").0["tensors"]);
+}
+
+#[test]
+fn markers_are_read_together_and_counted_truly() {
+    let (sandbox, hub) = hub();
+    let module = |n: usize| {
+        let shape = raw(&format!("l.{n}.weight_shape"), Dtype::I64, &[2], [8i64, 32].map(i64::to_le_bytes).concat());
+        [
+            random_bits(&format!("l.{n}.weight_packed"), Dtype::I32, &[8, 4]),
+            weight(&format!("l.{n}.weight_scale"), &[8, 1], 1),
+            shape,
+        ]
+    };
+    sandbox.model("repo/packed", &(0..300).flat_map(module).collect::<Vec<_>>());
+    let peek = sandbox.json(&format!("peek {}", hub.file("packed/model.safetensors")));
+    let asked = hub.asked().len();
+    assert!(asked < 12, "{asked}");
+    assert_eq!((&peek.0["cost"]["requests"], peek.list("quantized").len()), (&json!(asked), 300));
+}
+
+#[test]
+fn a_host_that_dies_is_given_up_on_once() {
+    let (sandbox, hub) = hub();
+    let shards: Vec<_> = (0..100).map(|n| vec![weight(&format!("l.{n}.weight"), &[100, 200], n)]).collect();
+    sandbox.sharded("repo/wide", &shards);
+    hub.behave(|hub| hub.fails_values = true);
+    sandbox.json("scan hf://org/repo/wide -j 1").is("incomplete").finds("not-checked", "gave up on");
+    let tries = hub.asked().iter().filter(|asked| asked.is_storage && asked.range.is_some_and(|it| it.0 > 0)).count();
+    assert!(tries < 100, "{tries}");
+}
+
+#[test]
+fn listings_are_retried_and_buckets_and_kernels_are_no_models() {
+    let (sandbox, hub) = hub();
+    hub.behave(|hub| hub.broken_pages = 2);
+    assert_eq!(sandbox.json("peek hf://org/repo").is("passed").0["tensor_count"], 3);
+    for (kind, status) in [("kernels", "passed"), ("buckets", "incomplete")] {
+        hub.asked();
+        sandbox.json(&format!("scan hf://{kind}/org/repo")).is("passed");
+        assert!(hub.asked().iter().all(|asked| asked.is_storage || asked.path.contains(&format!("/{kind}/org/repo/"))));
+        // A bucket's listing has no digests.
+        sandbox.json(&format!("verify hf://{kind}/org/repo")).is(status);
+    }
+}
+
+#[test]
+fn a_served_snapshot_reads_the_blobs_that_repositories_share() {
+    let sandbox = Sandbox::new();
+    let (content, snapshot) =
+        (tensors::file(&[weight("w", &[2], 0)]), format!("hub/models--org--repo/snapshots/{COMMIT}"));
+    let (shared, other) = (sandbox.write("hub/blobs/ab/abcd", &content), sandbox.write("hub/blobs/cd/cdef", "secret"));
+    sandbox.link(&format!("hub/models--org--repo/blobs/{}", sha256(&content)), &shared);
+    sandbox.link(&format!("{snapshot}/model.safetensors"), &format!("../../blobs/{}", sha256(&content)));
+    let server = sandbox.serve(&snapshot);
+    server.report(json!({ "kind": "verify", "source": sandbox.path(&snapshot) })).is("passed");
+    assert_eq!(server.get(&format!("locate?at={other}")).0, 403);
+}
+
+/// A file system cannot hold these keys, so the listing is spelled out.
+#[test]
+fn s3_markers_and_odd_keys_do_not_spoil_a_listing() {
+    let keys = ["run/", "run/empty/", "run/a", "run/a/b", "run/logs//x.txt", "run/r&amp;d"];
+    let entry = |key| {
+        format!("<Contents><Key>{key}</Key><Size>2</Size><LastModified>2026-01-01T00:00:00Z</LastModified></Contents>")
+    };
+    let listing = format!("<ListBucketResult>{}</ListBucketResult>", keys.map(entry).concat());
+    let router = axum::Router::new().route("/bucket", axum::routing::get(async move || listing.clone()));
+    let listener = runtime().block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    runtime().spawn(axum::serve(listener, router).into_future());
+    let sandbox = Sandbox::new()
+        .with("AWS_ENDPOINT_URL", &endpoint)
+        .with("AWS_ACCESS_KEY_ID", "test-key")
+        .with("AWS_SECRET_ACCESS_KEY", "test-secret");
+    let located = Answer(sandbox.serve("s3://bucket/run").json("GET", "locate?at=s3://bucket/run", json!(null)));
+    assert_eq!(located.column("files", "name"), json!(["a", "a/b", "logs//x.txt", "r&d"]));
+    assert!(located.named("files", "logs//x.txt")["unreadable"].is_string());
 }
 
 #[test]

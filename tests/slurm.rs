@@ -16,7 +16,12 @@ struct Cluster {
 }
 
 impl Cluster {
+    /// Its node has not declared its memory, so any `--mem` is too much.
     fn start() -> Self {
+        Self::with_node("")
+    }
+
+    fn with_node(resources: &str) -> Self {
         let sandbox = Sandbox::new().with("PATH", &format!("{}:/usr/sbin", std::env::var("PATH").unwrap()));
         let [host, user] = ["hostname -s", "id -un"].map(|line| sandbox.shell(line).stdout.trim().to_owned());
         let (dir, controller, node) = (sandbox.path("slurm"), free_port(), free_port());
@@ -26,7 +31,7 @@ impl Cluster {
              StateSaveLocation={dir}\nSlurmdSpoolDir={dir}\nSlurmctldPidFile={dir}/ctld.pid\nSlurmdPidFile={dir}/d.pid\n\
              ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\nKillWait=1\nSchedulerParameters=batch_sched_delay=0,sched_interval=1\n\
              SelectType=select/cons_tres\nSelectTypeParameters=CR_CPU\nReturnToService=2\nSlurmdParameters=config_overrides\n\
-             NodeName=n1 NodeHostname={host} NodeAddr=127.0.0.1 Port={node} CPUs=4\nPartitionName=main Nodes=n1 Default=YES State=UP\n"
+             NodeName=n1 NodeHostname={host} NodeAddr=127.0.0.1 Port={node} CPUs=4 {resources}\nPartitionName=main Nodes=n1 Default=YES State=UP\n"
         );
         let configuration = sandbox.write("slurm/slurm.conf", settings);
         let sandbox = sandbox.with("SLURM_CONF", &configuration).with("SHARDLENS_SLURM_GRACE", "2");
@@ -281,4 +286,51 @@ fn the_viewer_submits_cancels_and_resumes() {
     browser.shows("ended as CANCELLED");
     sandbox.open_gate();
     browser.shows("left some work undone").click("Resume").shows("1 passed");
+}
+
+#[test]
+fn an_array_takes_a_fingerprint_and_writes_a_receipt() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    sandbox.three_shards("m");
+    for command in ["fingerprint m", "manifest m --tensors"] {
+        let on_cluster = sandbox.json(&format!("{command} --slurm --tasks 2")).is("passed");
+        assert_eq!(on_cluster.0["models"], sandbox.json(command).0["models"]);
+    }
+    sandbox.shell("squeue -h -r -t all | wc -l").says("4");
+}
+
+#[test]
+fn a_task_asks_for_fitting_memory_and_the_user_hears_why_it_waits() {
+    let Cluster { _daemons, sandbox } = Cluster::with_node("RealMemory=4000");
+    sandbox.three_shards("m");
+    let running = sandbox.spawn("scan m --slurm --sbatch=--hold");
+    let task = held_task(&sandbox);
+    sandbox.shell("squeue -h -o %m").says("768M");
+    await_stage(&sandbox, "will never start as it is: JobHeld");
+    sandbox.shell(&format!("scontrol release {task}")).exits(0);
+    running.wait().exits(0).says("release or change it");
+    // This cluster has no GPU to give.
+    sandbox.json("scan m --slurm --device gpu").is("incomplete").finds("unusable-input", "sbatch failed");
+}
+
+#[test]
+fn sbatch_gets_the_token_and_the_task_does_not() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    let real = sandbox.shell("command -v sbatch").stdout.trim().to_owned();
+    let (binary, task, seen) = (binary(), sandbox.path("task"), sandbox.path("seen"));
+    sandbox.write("task", format!("#!/bin/sh\nenv > {seen}; exec {binary} \"$@\"\n"));
+    sandbox.shell("chmod +x task").exits(0);
+    // This cluster has no JWT plugin, so the stand-in hands the token on without showing it to Slurm.
+    let script = format!(
+        r#"echo "$SLURM_JWT $*" > asked; unset SLURM_JWT
+        for word; do
+            case $word in --export=ALL) word=$word,SLURM_JWT=jwt-secret ;; {binary}) word={task} ;; esac
+            shift; set -- "$@" "$word"
+        done
+        exec {real} "$@""#
+    );
+    let sandbox = standing_in(sandbox, "sbatch", &script).with("SLURM_JWT", "jwt-secret");
+    sandbox.json(&format!("verify {} --slurm", sandbox.summed("m", &[("a", 10)]))).is("passed");
+    sandbox.shell("cat asked").says("jwt-secret").says("--export=ALL");
+    assert!(!sandbox.shell("cat seen").says("SLURM_ARRAY_TASK_ID").stdout.contains("jwt-secret"));
 }

@@ -26,6 +26,7 @@ pub struct Asked {
     pub path: String,
     pub is_storage: bool,
     pub has_token: bool,
+    pub is_head: bool,
     pub range: Option<(u64, u64)>,
 }
 
@@ -36,10 +37,16 @@ pub struct Behaviour {
     pub lacks_cors: bool,
     pub ignores_range: bool,
     pub changes_etag: bool,
+    /// Only the starts of files can be read, as if the storage died after the headers.
+    pub fails_values: bool,
     pub rate_limits: u32,
     pub expiries: u32,
     pub drops: u32,
     pub stalls: u32,
+    /// Pages of a listing that break off.
+    pub broken_pages: u32,
+    /// As in a bucket with the least CORS rule: a page cannot read `Content-Range`, and HEAD gives a gzip length.
+    pub hides_headers: bool,
     pub asked: Vec<Asked>,
 }
 
@@ -102,6 +109,7 @@ impl Hub {
             path: request.uri().path().to_owned(),
             is_storage: self.storage.ends_with(header("host").unwrap()),
             has_token: header("authorization") == Some(&format!("Bearer {TOKEN}")),
+            is_head: request.method() == "HEAD",
             range: range
                 .map(|(start, last)| (start.parse().unwrap(), last.parse().map_or(u64::MAX, |last: u64| last + 1))),
         };
@@ -110,10 +118,9 @@ impl Hub {
         let behaviour = &mut *self.behaviour.lock().unwrap();
         behaviour.asked.push(asked.clone());
         let mut response = self.route(&asked, &query, behaviour);
-        for name in ["access-control-allow-origin", "access-control-expose-headers"]
-            .into_iter()
-            .filter(|_| !behaviour.lacks_cors)
-        {
+        let shared = [("allow-origin", true), ("expose-headers", !behaviour.hides_headers)];
+        for (name, _) in shared.into_iter().filter(|(_, is_sent)| *is_sent && !behaviour.lacks_cors) {
+            let name: axum::http::HeaderName = format!("access-control-{name}").parse().unwrap();
             response.headers_mut().insert(name, "*".parse().unwrap());
         }
         response
@@ -121,10 +128,24 @@ impl Hub {
 
     fn route(&self, asked: &Asked, query: &HashMap<String, String>, behaviour: &mut Behaviour) -> Response {
         let refuse = |status, code| answer(status, &[("x-error-code", code)], "");
-        let path = asked.path.strip_prefix("/datasets").unwrap_or(&asked.path);
+        let path =
+            ["/datasets", "/kernels"].iter().find_map(|kind| asked.path.strip_prefix(kind)).unwrap_or(&asked.path);
+        // An address that was resolved with a range is signed for that range alone.
+        let signed_for = asked.range.map_or("any".to_owned(), |(start, end)| format!("{start}-{end}"));
+        let is_signed = query.get("range").is_none_or(|range| range == "any" || *range == signed_for);
         match path.split('/').skip(1).collect::<Vec<_>>()[..] {
             _ if spend(&mut behaviour.rate_limits) => answer(429, &[("ratelimit", "\"api\";r=0;t=0")], ""),
             ["api", _, _, "private", ..] if !asked.has_token => answer(401, &[], ""),
+            ["api", "buckets", _, _, "tree", ..] => {
+                let mut entries = self.entries(&self.root, true);
+                entries.iter_mut().for_each(|entry| (entry["oid"], entry["lfs"]) = (Value::Null, Value::Null));
+                answer(200, &[], json!(entries).to_string())
+            }
+            ["buckets", _, _, "resolve", ref name @ ..] => self.content(&name.join("/"), asked, behaviour),
+            ["api", _, _, _, "tree", ..] if spend(&mut behaviour.broken_pages) => {
+                let half = stream::iter([Ok(b"[{".to_vec()), Err(std::io::Error::other("dropped"))]);
+                answer(200, &[], Body::from_stream(half))
+            }
             ["api", _, _, _, "revision", "main" | "refs%2Fpr%2F1"] => {
                 answer(200, &[], json!({ "sha": COMMIT }).to_string())
             }
@@ -138,10 +159,15 @@ impl Hub {
                 answer(200, &[("link", next.as_str())][..usize::from(start + 2 < entries.len())], page.to_string())
             }
             [_, _, "resolve", ..] if behaviour.is_gated && !asked.has_token => refuse(401, "GatedRepo"),
-            [_, _, "resolve", COMMIT, ref name @ ..] if asked.path.ends_with(".safetensors") => {
-                answer(302, &[("location", &format!("{}?signature=secret", self.file(&name.join("/"))))], "")
+            [_, _, "resolve", COMMIT, ref name @ ..] if asked.path.ends_with(".safetensors") => answer(
+                302,
+                &[("location", &format!("{}?signature=secret&range={signed_for}", self.file(&name.join("/"))))],
+                "",
+            ),
+            ["files", ..] if behaviour.fails_values && asked.range.is_some_and(|(start, _)| start > 0) => {
+                answer(503, &[], "")
             }
-            ["files", ..] if spend(&mut behaviour.expiries) => answer(403, &[], ""),
+            ["files", ..] if !is_signed || spend(&mut behaviour.expiries) => answer(403, &[], ""),
             [_, _, "resolve", COMMIT, ref name @ ..] | ["files", ref name @ ..] => {
                 self.content(&name.join("/"), asked, behaviour)
             }
@@ -173,6 +199,9 @@ impl Hub {
         let Ok(mut file) = std::fs::File::open(self.root.join(name)) else {
             return answer(404, &[("x-error-code", "EntryNotFound")], "");
         };
+        if asked.is_head && behaviour.hides_headers {
+            return answer(200, &[("content-encoding", "gzip"), ("content-length", "99")], "");
+        }
         let (size, range) = (file.metadata().unwrap().len(), asked.range.filter(|_| !behaviour.ignores_range));
         let (start, end) = range.map_or((0, size), |(start, end)| (start, end.min(size)));
         if range.is_some() && start >= size {

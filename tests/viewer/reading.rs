@@ -41,7 +41,9 @@ fn the_page_fetches_ranges_itself_and_falls_back_to_its_server() {
     let (url, open) = (files.file("big.safetensors"), |source: &str| format!("{page}#source={source}"));
     let browser = Browser::open(&open(&url));
     browser.shows("64.0 kB of 6.0 GB");
-    files.behave(|files| files.ignores_range = true);
+    files.behave(|files| files.hides_headers = true);
+    browser.reload().shows("of 6.0 GB").has_verdict("no faults so far");
+    files.behave(|files| (files.hides_headers, files.ignores_range) = (false, true));
     browser.reload().shows("late").shows("of 6.0 GB");
     files.behave(|files| files.ignores_range = false);
     browser.go(&open(&format!(
