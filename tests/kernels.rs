@@ -39,16 +39,26 @@ fn plainly_decoded(sandbox: &Sandbox, path: &str) -> Vec<f32> {
     (0..ROWS * COLUMNS).map(|n| tile.cell((n / COLUMNS) as u64, n % COLUMNS).value).collect()
 }
 
-fn check(sandbox: &Sandbox, path: &str, what: &str) {
+fn check(sandbox: &Sandbox, path: &str, what: &str, device: &str) {
     let expected = plainly_decoded(sandbox, path);
     sandbox.run(&format!("extract {path} {NAME} -o values.npy")).exits(0);
     assert_same(&npy_values(&sandbox.read("values.npy")), &expected, what);
-    for device in ["cpu", "gpu"] {
-        let scan = sandbox.json(&format!("scan {path} --device {device}"));
-        let (row, what) = (scan.named("tensors", NAME), format!("{what} on the {device}"));
-        assert_statistics(row, &expected, &what);
-        assert_eq!(row["zeros"], expected.iter().filter(|&&value| value == 0.0).count(), "{what}");
-    }
+    let scan = sandbox.json(&format!("scan {path} --device {device}"));
+    let row = scan.named("tensors", NAME);
+    assert_statistics(row, &expected, what);
+    assert_eq!(row["zeros"], expected.iter().filter(|&&value| value == 0.0).count(), "{what}");
+}
+
+#[test]
+fn every_layout_on_the_cpu() {
+    check_safetensors("cpu");
+    check_gguf_blocks("cpu");
+}
+
+#[test]
+fn every_layout_on_the_gpu() {
+    check_safetensors("gpu");
+    check_gguf_blocks("gpu");
 }
 
 fn gptq(group_of: impl Fn(usize) -> usize) -> Vec<Tensor> {
@@ -60,8 +70,7 @@ fn gptq(group_of: impl Fn(usize) -> usize) -> Vec<Tensor> {
     ]
 }
 
-#[test]
-fn every_layout_of_safetensors() {
+fn check_safetensors(device: &str) {
     let method = |name: &str| json!({ "quantization_config": { "quant_method": name, "bits": 4, "group_size": 64 } });
     let packed = |group: usize| {
         let codes = random_bits("m.weight_packed", Dtype::I32, &[ROWS, COLUMNS / 8]);
@@ -118,12 +127,11 @@ fn every_layout_of_safetensors() {
         let sandbox = Sandbox::new();
         sandbox.model("m", &tensors);
         sandbox.write("m/config.json", config.to_string());
-        check(&sandbox, "m", what);
+        check(&sandbox, "m", what, device);
     }
 }
 
-#[test]
-fn every_layout_of_gguf_blocks() {
+fn check_gguf_blocks(device: &str) {
     // The type's id, the values and bytes in a block, and where its half-precision scales are.
     let types: [(&str, u32, usize, usize, &[usize]); 10] = [
         ("Q4_0", 2, 32, 18, &[0]),
@@ -148,6 +156,6 @@ fn every_layout_of_gguf_blocks() {
         file.resize(file.len().next_multiple_of(32), 0);
         let sandbox = Sandbox::new();
         sandbox.write("m.gguf", [file, data].concat());
-        check(&sandbox, "m.gguf", what);
+        check(&sandbox, "m.gguf", what, device);
     }
 }

@@ -315,7 +315,7 @@ fn a_task_asks_for_fitting_memory_and_the_user_hears_why_it_waits() {
 
 #[test]
 fn sbatch_gets_the_token_and_the_task_does_not() {
-    let Cluster { _daemons, sandbox } = Cluster::start();
+    let Cluster { _daemons, sandbox } = Cluster::with_node("RealMemory=4000");
     let real = sandbox.shell("command -v sbatch").stdout.trim().to_owned();
     let (binary, task, seen) = (binary(), sandbox.path("task"), sandbox.path("seen"));
     sandbox.write("task", format!("#!/bin/sh\nenv > {seen}; exec {binary} \"$@\"\n"));

@@ -23,7 +23,7 @@ pub use scale::{Operands, scale};
 pub use sums::{Gaps, Moments, gaps, moments};
 pub use transpose::transpose;
 pub use unpack::unpack;
-pub use words::{Runs, WholeLevels, WordSums};
+pub use words::{Runs, WholeLevels, WordSums, Words};
 
 /// The values in a vector.
 const LANES: usize = 16;

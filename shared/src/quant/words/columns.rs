@@ -1,6 +1,6 @@
 //! Words from codes that are stored along their columns. Eight columns of one group give a word for each row.
 
-use shardlens_kernels::{Operands, Runs, WordSums, with_vectors};
+use shardlens_kernels::{Operands, Runs, WordSums, Words, with_vectors};
 
 use super::{BATCH, WordSink};
 use crate::quant::{Axis, Groups, Tile, Window};
@@ -34,7 +34,7 @@ impl Stored {
         is_plain.then_some(Self::Rows(rows.try_into().ok()?))
     }
 
-    /// Puts the operands of a group's `count` rows in the order of the words that [`Stored::words`] gives.
+    /// Puts the operands of a group's `count` rows in the order of the words that [`Stored::gather`] gives.
     fn reorder<'a>(&self, operands: Operands<'a>, count: usize, copies: &'a mut [Vec<f32>; 3]) -> Operands<'a> {
         let Self::Rows(rows) = self else { return operands };
         for (copy, all) in copies.iter_mut().zip([operands.scales, operands.zeros, operands.biases]) {
@@ -46,8 +46,8 @@ impl Stored {
         Operands { scales, zeros, biases, ..operands }
     }
 
-    /// A word for each row, of the eight `columns` of the tile's window.
-    fn words<'a>(&self, tile: &'a Tile, columns: &[usize; 8], gathered: &'a mut Vec<[u8; 4]>) -> &'a [u8] {
+    /// Fills `words` with one for each row, of the eight `columns` of the tile's window.
+    fn gather(&self, tile: &Tile, columns: &[usize; 8], words: &mut [[u8; 4]]) {
         let (layout, height) = (&tile.recipe.layout, tile.window.height() as usize);
         let stored_words = if matches!(self, Self::Columns) { height } else { height / 8 };
         let first_row = layout.origin + layout.rows.start(tile.window.rows.start);
@@ -57,22 +57,41 @@ impl Stored {
             let bit = bit - tile.first_bit;
             (&tile.bytes[bit as usize / 32 * 4..].as_chunks().0[..stored_words], bit as u32 % 32)
         });
-        if matches!(self, Self::Columns) && lines.iter().all(|(words, _)| std::ptr::eq(*words, lines[0].0)) {
-            return lines[0].0.as_flattened();
-        }
-        gathered.resize(height, [0; 4]);
+        let is_one_word = lines.iter().all(|(line, _)| std::ptr::eq(*line, lines[0].0));
         with_vectors(
             #[inline(always)]
             || match self {
-                Self::Columns => pick_nibbles(lines, gathered),
-                Self::Rows(_) => {
-                    for (nibble, words) in (0..).zip(gathered.chunks_exact_mut(stored_words)) {
-                        pick_nibbles(lines.map(|(words, _)| (words, 4 * nibble)), words);
-                    }
+                Self::Columns if is_one_word => {
+                    words.iter_mut().zip(lines[0].0).for_each(|(word, stored)| *word = *stored)
                 }
+                Self::Columns => pick_nibbles(lines, words),
+                Self::Rows(_) => transpose_nibbles(lines.map(|(line, _)| line), words),
             },
         );
-        gathered.as_flattened()
+    }
+}
+
+/// Takes the words in one place of all `lines` as a square of nibbles, and turns it. The `n`th eighth of `words`
+/// then has the `n`th nibbles.
+#[inline(always)]
+fn transpose_nibbles(lines: [&[[u8; 4]]; 8], words: &mut [[u8; 4]]) {
+    /// Neighbouring places, which the compiler turns side by side.
+    type Places = [u32; 8];
+    let length = lines[0].len();
+    for first in (0..length).step_by(8) {
+        let load = |line: &[[u8; 4]]| std::array::from_fn(|place| u32::from_le_bytes(line[first..first + 8][place]));
+        let mut square: [Places; 8] = std::array::from_fn(|line| load(lines[line]));
+        for (apart, mask) in [(4, 0x0000_ffff), (2, 0x00ff_00ff), (1, 0x0f0f_0f0f)] {
+            for upper in (0..8).filter(|line| line & apart == 0) {
+                let swapped: Places =
+                    std::array::from_fn(|n| (square[upper][n] >> (4 * apart) ^ square[upper + apart][n]) & mask);
+                square[upper] = std::array::from_fn(|n| square[upper][n] ^ swapped[n] << (4 * apart));
+                square[upper + apart] = std::array::from_fn(|n| square[upper + apart][n] ^ swapped[n]);
+            }
+        }
+        for (nibble, turned) in square.into_iter().enumerate() {
+            words[nibble * length + first..][..8].copy_from_slice(&turned.map(u32::to_le_bytes));
+        }
     }
 }
 
@@ -97,14 +116,19 @@ pub fn sum(tile: &Tile, mut runs: Runs, sink: &mut impl WordSink) -> Option<()> 
     let mut by_group: Vec<usize> = (0..groups.len()).collect();
     by_group.sort_by_key(|&n| groups[n]);
 
-    let (mut gathered, mut copies) = Default::default();
+    let (mut gathered, mut copies) = (Vec::new(), Default::default());
     for columns in by_group.chunk_by(|&a, &b| groups[a] == groups[b]) {
         let operands = stored.reorder(tile.operands_from(groups[columns[0]]), height, &mut copies);
         let (bounds, (eights, rest)) = (runs.prepare(operands, height), columns.as_chunks());
-        for batch in eights.chunks((BATCH as usize / 8 / height).max(1)) {
+        for batch in eights.chunks((BATCH as usize / 8 / height).clamp(1, Words::MOST_VECTORS_IN_STEP)) {
             let is_summed = bounds.is_some_and(|bounds| sink.covers(bounds)) && {
                 let mut sums = WordSums::default();
-                batch.iter().for_each(|eight| runs.add(stored.words(tile, eight, &mut gathered), 1, &mut sums));
+                gathered.resize(batch.len() * height, [0; 4]);
+                batch
+                    .iter()
+                    .zip(gathered.chunks_mut(height))
+                    .for_each(|(eight, line)| stored.gather(tile, eight, line));
+                runs.add(Words::in_lines(gathered.as_flattened(), batch.len()), &mut sums);
                 sink.add_sums(sums, (8 * batch.len() * height) as u64)
             };
             if !is_summed {

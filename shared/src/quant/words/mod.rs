@@ -9,7 +9,7 @@ use shardlens_kernels::{Runs, WholeLevels, WordSums};
 use super::{Order, Tile, Window};
 
 /// The codes in a batch. With more, the rounding of the sums would show.
-const BATCH: u64 = 1 << 15;
+const BATCH: u64 = 1 << 16;
 
 /// Takes in the batches of a tile, each of which is summed as words or else decoded.
 pub(crate) trait WordSink {

@@ -1,6 +1,6 @@
 //! Words from codes that are stored along their rows, with a scale for each run of them.
 
-use shardlens_kernels::{Runs, WordSums};
+use shardlens_kernels::{Runs, WordSums, Words};
 
 use super::{BATCH, WordSink};
 use crate::quant::{Axis, Groups, Tile};
@@ -59,28 +59,28 @@ impl Blocks {
             return &stored[..count as usize / 2];
         }
         gathered.resize((count / PIECE) as usize, [0; 16]);
-        for (block, words) in stored.chunks(self.bytes).zip(gathered.chunks_exact_mut(self.pieces.len())) {
-            for (piece, words) in self.pieces.iter().zip(words) {
-                *words = piece.words(block);
+        for (position, &piece) in self.pieces.iter().enumerate() {
+            let places = stored.chunks(self.bytes).zip(gathered[position..].iter_mut().step_by(self.pieces.len()));
+            match piece {
+                Piece::Bytes(first) => places.for_each(|(block, words)| *words = sixteen(block, first)),
+                Piece::Nibbles(first, 0) => places.for_each(|(block, words)| *words = nibbles::<0>(block, first)),
+                Piece::Nibbles(first, _) => places.for_each(|(block, words)| *words = nibbles::<4>(block, first)),
             }
         }
         gathered.as_flattened()
     }
 }
 
-impl Piece {
-    #[inline(always)]
-    fn words(self, block: &[u8]) -> [u8; 16] {
-        const LOW_NIBBLES: u128 = u128::MAX / 17;
-        let sixteen = |first: usize| *block[first..].first_chunk().expect("the block holds its codes");
-        match self {
-            Self::Bytes(first) => sixteen(first),
-            Self::Nibbles(first, shift) => {
-                let nibbles = |first| u128::from_le_bytes(sixteen(first)) >> (shift & 4) & LOW_NIBBLES;
-                (nibbles(first) | nibbles(first + 16) << 4).to_le_bytes()
-            }
-        }
-    }
+#[inline(always)]
+fn sixteen(block: &[u8], first: usize) -> [u8; 16] {
+    *block[first..].first_chunk().expect("the block holds its codes")
+}
+
+/// One nibble of each of 32 bytes, two to a byte.
+#[inline(always)]
+fn nibbles<const SHIFT: u8>(block: &[u8], first: usize) -> [u8; 16] {
+    let (low, high) = (sixteen(block, first), sixteen(block, first + 16));
+    std::array::from_fn(|n| low[n] >> SHIFT & 15 | high[n] >> SHIFT << 4)
 }
 
 pub fn sum(tile: &Tile, mut runs: Runs, sink: &mut impl WordSink) -> Option<()> {
@@ -89,10 +89,10 @@ pub fn sum(tile: &Tile, mut runs: Runs, sink: &mut impl WordSink) -> Option<()> 
         Groups::Tiles { height: 1, width: run, .. } | Groups::Flat(run) => run,
         _ => return None,
     };
-    let blocks = Blocks::of(&layout.columns, run).filter(|_| run % 8 == 0 && Runs::can_be(run as usize / 8))?;
+    let blocks = Blocks::of(&layout.columns, run).filter(|_| run % 8 == 0 && Words::fit_runs_of(run as usize / 8))?;
     let has_whole_rows = width == tile.recipe.size[1] && width % run == 0 && width % blocks.codes == 0;
     let rows_follow_on = layout.rows.pattern.is_empty() && layout.rows.stride == layout.columns.start(width);
-    if !has_whole_rows || !rows_follow_on || width % 64 != 0 || width > 2 * BATCH || layout.origin % 8 != 0 {
+    if !has_whole_rows || !rows_follow_on || width % 64 != 0 || width > BATCH || layout.origin % 8 != 0 {
         return None;
     }
 
@@ -102,7 +102,7 @@ pub fn sum(tile: &Tile, mut runs: Runs, sink: &mut impl WordSink) -> Option<()> 
         let bounds = runs.prepare(tile.operands_from(tile.group(first_row, 0)), (count / run) as usize);
         let is_summed = bounds.is_some_and(|bounds| sink.covers(bounds)) && {
             let (stored, mut sums) = (&tile.bytes[tile.row_address(first_row) as usize / 8..], WordSums::default());
-            runs.add(blocks.words(stored, count, &mut gathered), run as usize / 8, &mut sums);
+            runs.add(Words::in_runs(blocks.words(stored, count, &mut gathered), run as usize / 8), &mut sums);
             sink.add_sums(sums, count)
         };
         if !is_summed {
