@@ -1,0 +1,123 @@
+"""One function for each command. Any other flag of a command is a keyword too: `partition="cpu"`, `reuse=True`."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from . import _engine
+from ._results import Result, check
+
+if TYPE_CHECKING:
+    from _typeshed import StrPath
+    from numpy.typing import NDArray
+
+    from ._engine import Option, Progress
+
+
+def peek(source: StrPath, *, progress: Progress = True, **options: Option) -> Result:
+    """What a checkpoint holds and whether it will load, from its headers and configs alone."""
+    return check("peek", [source], options, progress)
+
+
+def verify(
+    source: StrPath,
+    *,
+    root: StrPath | None = None,
+    depth: Literal["headers", "hash"] = "hash",
+    progress: Progress = True,
+    **options: Option,
+) -> Result:
+    """Checks files against what a manifest, a receipt, the Hub or its cache claims of them."""
+    return check("verify", [source], {"root": root, "depth": depth, **options}, progress)
+
+
+def scan(source: StrPath, *, progress: Progress = True, **options: Option) -> Result:
+    """Reads every weight, and reports its statistics and health."""
+    return check("scan", [source], options, progress)
+
+
+def diff(
+    base: StrPath,
+    other: StrPath,
+    *,
+    only_changed: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    rename: Mapping[str, str] | None = None,
+    progress: Progress = True,
+    **options: Option,
+) -> Result:
+    """Compares two checkpoints tensor by tensor. Either may be a receipt."""
+    named: dict[str, Option] = {"only_changed": only_changed, "ignore": ignore, "rename": rename}
+    return check("diff", [base, other], {**named, **options}, progress)
+
+
+def check_merge(
+    base: StrPath, merged: StrPath, adapter: StrPath, *, progress: Progress = True, **options: Option
+) -> Result:
+    """Proves that `merged` is `base` plus the LoRA `adapter`."""
+    return check("check-merge", [base, merged], {"adapter": adapter, **options}, progress)
+
+
+def check_conversion(
+    source: StrPath,
+    converted: StrPath,
+    *,
+    ignore: Sequence[str] = (),
+    rename: Mapping[str, str] | None = None,
+    progress: Progress = True,
+    **options: Option,
+) -> Result:
+    """Proves that `converted` differs from `source` only as its format explains."""
+    return check("check-conversion", [source, converted], {"ignore": ignore, "rename": rename, **options}, progress)
+
+
+def fingerprint(source: StrPath, *, progress: Progress = True, **options: Option) -> Result:
+    """One digest of all tensors, in the field `fingerprint`, and one for each model in `models`."""
+    return check("fingerprint", [source], options, progress)
+
+
+def manifest(
+    folder: StrPath,
+    output: StrPath | None = None,
+    *,
+    tensors: bool = False,
+    progress: Progress = True,
+    **options: Option,
+) -> Result:
+    """Hashes a folder, and writes its manifest to `output`. With `tensors`, that is a receipt."""
+    return check("manifest", [folder], {"output": output, "tensors": tensors, **options}, progress)
+
+
+def read(
+    source: StrPath,
+    name: str,
+    *,
+    rows: slice | range | None = None,
+    columns: slice | range | None = None,
+    expert: int | None = None,
+    progress: Progress = True,
+    **options: Option,
+) -> NDArray[Any]:
+    """A weight, dequantized to float32, or as it is stored if that is wider. Only its own bytes are read.
+
+    `rows` and `columns` give a part of its matrix, and `expert` one matrix of a stack.
+    """
+    import numpy  # Only this function needs it, and it is slow to import.
+
+    window: dict[str, Option] = {"rows": _span(rows), "columns": _span(columns), "slice": expert}
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "weight.npy")
+        _engine.run("extract", [source, name], {"output": output, **window, **options}, progress)
+        values: NDArray[Any] = numpy.load(output)
+        return values
+
+
+def _span(span: slice | range | None) -> str | None:
+    if span is None:
+        return None
+    if span.step not in (None, 1):
+        raise _engine.InputError(f"rows and columns are read without gaps, so the step cannot be {span.step}")
+    return ":".join("" if end is None else str(end) for end in (span.start, span.stop))
