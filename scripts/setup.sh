@@ -22,22 +22,28 @@ install_from_conda() {
     shift
     has micromamba || return 1
     say "Installing from conda-forge into $folder: $*"
-    micromamba create -y -q -p "$folder" -c conda-forge "$@" >&2
+    local verb=create
+    [ ! -d "$folder/conda-meta" ] || verb=install
+    micromamba $verb -y -q -p "$folder" -c conda-forge "$@" >&2
 }
 
-need_wasm_target() {
-    local target=wasm32-unknown-unknown
-    [ ! -d "$tools/rust/bin" ] || PATH=$tools/rust/bin:$PATH
-    [ ! -d "$(rustc --print target-libdir --target $target)" ] || return 0
-    say "Installing Rust's $target target, for the viewer"
-    if has rustup && rustup target add $target; then return; fi
+# Rust's standard library for the target $1.
+need_target() {
+    local target=$1 folder=$tools/rust
+    [ ! -d "$folder/bin" ] || PATH=$folder/bin:$PATH
+    [ ! -d "$(rustc --print target-libdir --target "$target")" ] || return 0
+    say "Installing Rust's $target target"
+    if [ ! -d "$folder/bin" ] && has rustup && rustup target add "$target"; then return; fi
     # The target must match its compiler exactly, so conda-forge supplies both.
-    install_from_conda "$tools/rust" rust=1.96.0 rust-std-$target=1.96.0 || {
+    install_from_conda "$folder" rust=1.96.0 "rust-std-$target=1.96.0" || {
         say "Neither rustup nor micromamba could install it. Add it with the tool that installed Rust."
         return 1
     }
-    PATH=$tools/rust/bin:$PATH
+    PATH=$folder/bin:$PATH
 }
+
+# For the viewer.
+need_wasm_target() { need_target wasm32-unknown-unknown; }
 
 need_browser() {
     has chromedriver && chromedriver --version >/dev/null 2>&1 && return
