@@ -15,7 +15,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 ROOT = Path(__file__).resolve().parent.parent
-BINARY = str(ROOT / "target/release/shardlens")
+# Another binary can be measured in its place, such as an earlier release.
+BINARY = os.environ.get("SHARDLENS_UNDER_TEST", str(ROOT / "target/release/shardlens"))
 CORES = len(os.sched_getaffinity(0))
 MIB = 1 << 20
 
@@ -39,6 +40,7 @@ class Stored:
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A folder on the disk that holds the project, which is also the state folder."""
+    (ROOT / "target").mkdir(exist_ok=True)
     folder = Path(tempfile.mkdtemp(dir=ROOT / "target"))
     os.environ["SHARDLENS_STATE_DIR"] = str(folder / "state")
     try:
@@ -62,6 +64,16 @@ def race(*lines: str, rounds: int = 5, statuses: Sequence[int] = (0,)) -> list[T
     """The median of each line. They take turns, after one round to warm up."""
     runs = [[once(line, statuses) for line in lines] for _ in range(rounds + 1)][1:]
     return [Timing(statistics.median(run.seconds for run in own), max(run.megabytes for run in own)) for own in zip(*runs)]
+
+
+def cat_on_all_cores(files: Sequence[Path]) -> str:
+    """A shell line in which each core reads its share of each file."""
+    shares = {file: file.stat().st_size // (CORES << 17) + 1 for file in files}
+
+    def reader(core: int) -> str:
+        return "; ".join(f"dd if={file} of=/dev/null bs=128K count={n} skip={core * n}" for file, n in shares.items())
+
+    return " ".join(f"({reader(core)}) &" for core in range(CORES)) + " wait"
 
 
 def fastest(work: Callable[[], object], rounds: int = 3) -> float:
