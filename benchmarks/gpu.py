@@ -1,77 +1,109 @@
-"""`preview` and `scan` on the GPU, beside the CPU and PyTorch on the same card."""
+"""Checks every format on the GPU against the CPU, and then times both. It needs only Python and the binary."""
 
 import json
+import math
+import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
-import torch
 import weights
-from common import BINARY, Client, fastest, heading, race, row, scratch, serving, write_shard
-from safetensors import safe_open
+from common import BINARY, MIB, ROOT, Client, fastest, heading, row, scratch, serving
 
-EMBEDDING_ROWS = 262_144
-ROWS_AT_ONCE = 16_384
-E2M1 = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
-DEVICES = ["cpu", "gpu", "auto"]
-TENSOR = "layers.0.weight"
-
-
-def decoded(path: Path) -> Iterator[torch.Tensor]:
-    """The values of the NVFP4 and BF16 weights in a file, in pieces on the card."""
-    levels = torch.tensor(E2M1 + [-level for level in E2M1], device="cuda")
-    with safe_open(path, "pt", device="cuda") as file:
-        for name in (name for name in file.keys() if name.endswith(".weight")):
-            stored = file.get_tensor(name)
-            if stored.is_floating_point():
-                yield stored.float()
-                continue
-            blocks, overall = file.get_tensor(f"{name}_scale"), file.get_tensor(f"{name}_scale_2")
-            for codes, scales in zip(stored.split(ROWS_AT_ONCE), blocks.split(ROWS_AT_ONCE)):
-                unpacked = levels[torch.stack([codes & 15, codes >> 4], -1).int()].view(*scales.shape, 16)
-                yield (unpacked * (scales.float() * overall).unsqueeze(-1)).flatten(1)
+CASES = ROOT / "tests/fixtures/quant"
+EMBEDDING = (262_144, 7168)
+TENSOR = "layers.0.proj.weight"
+EXACT_IN_SCAN = ["name", "min", "max", "zeros", "nan", "inf", "status"]
+EXACT_IN_PREVIEW = ["picture", "histogram", "codes"]
 
 
-def with_torch(path: Path, draws: bool) -> str:
-    def work() -> None:
-        for values in decoded(path):
-            _ = values.aminmax(), torch.std_mean(values), values.count_nonzero(), values.isfinite().all()
-            if draws:
-                _ = values.histc(96), values.abs().view(-1, 512, 512, 14).amax((1, 3))
-        torch.cuda.synchronize()
-
-    return f"{fastest(work):.2f} s" if torch.cuda.is_available() else "no CUDA"
+def run(*arguments: object) -> Any:
+    answer = json.loads(subprocess.run([BINARY, *map(str, arguments), "--json"], capture_output=True).stdout)
+    if answer["status"] == "incomplete" and "tensors" not in answer:
+        raise SystemExit(answer["findings"][0]["message"])
+    return answer
 
 
-def command(work: str, arguments: str, peer: str = "") -> None:
-    lines = [f"{BINARY} {arguments} --json --device {device}" for device in DEVICES]
-    cpu, gpu, auto = race(*lines, rounds=3)
-    chosen = json.loads(subprocess.check_output(lines[-1], shell=True))["device"]
-    row(work, f"{cpu.seconds:.2f} s", f"{gpu.seconds:.2f} s", f"{auto.seconds:.2f} s, on {chosen}", peer, f"{gpu.megabytes:.0f} MB")
+def scan_faults(cpu: Any, gpu: Any) -> Iterator[str]:
+    """Sums may differ in their rounding, and nothing else at all."""
+    for expected, found in zip(cpu["tensors"], gpu["tensors"], strict=True):
+        size = math.hypot(expected["mean"] or 0, expected["std"] or 0)
+        are_close = all(abs((expected[field] or 0) - (found[field] or 0)) <= 1e-5 * size for field in ("mean", "std"))
+        if not are_close or any(expected[field] != found[field] for field in EXACT_IN_SCAN):
+            yield f"the scan of {expected['name']}"
 
 
-def served(path: Path, device: str) -> tuple[str, str]:
-    """The time of a preview, and the device that it names."""
-    with serving(str(path), "--device", device) as (url, _):
-        client, request = Client(url), {"source": str(path), "tensor": TENSOR}
-        chosen = json.loads(client.ask("preview", request))["device"]
-        return f"{fastest(lambda: client.ask('preview', request)):.2f} s", chosen
+def check_fixtures() -> list[str]:
+    faults, cases = [], sorted(CASES.iterdir())
+    with serving(str(CASES), "--device", "cpu") as (cpu, _), serving(str(CASES), "--device", "gpu") as (gpu, _):
+        for case in cases:
+            model = next(case.glob("model.*"))
+            scans = [run("scan", model, "--device", device) for device in ("cpu", "gpu")]
+            faults += [f"{case.name}: {fault}" for fault in scan_faults(*scans)]
+            for tensor in scans[0]["tensors"]:
+                request = {"source": str(model), "tensor": tensor["name"]}
+                expected, found = (json.loads(Client(url).ask("preview", request)) for url in (cpu, gpu))
+                if any(expected[field] != found[field] for field in EXACT_IN_PREVIEW):
+                    faults.append(f"{case.name}: the preview of {tensor['name']}")
+    print(f"{len(cases)} cases were scanned and previewed on both devices, with {len(faults)} differences.")
+    return faults
 
 
-with scratch() as folder:
-    path = folder / "model.safetensors"
-    write_shard(path, weights.layers(weights.nvfp4(1), 1))
-    _, adapter = served(path, "gpu")
-    if "llvmpipe" in adapter:
-        raise SystemExit(f"The only adapter is {adapter}, which is software. This needs a GPU.")
-    print(f"The adapter is {adapter}, and PyTorch is {torch.__version__}.")
-    heading("work", *DEVICES, "PyTorch", "memory with gpu")
-    command("preview of one row, which is start-up", f"preview {path} {TENSOR}")
-    write_shard(path, weights.layers(weights.nvfp4(EMBEDDING_ROWS), 1))
-    command("preview of a 1 GB NVFP4 embedding", f"preview {path} {TENSOR}")
-    (cpu, _), (gpu, _), (auto, chosen) = (served(path, device) for device in DEVICES)
-    row("the same, from a running server", cpu, gpu, f"{auto}, on {chosen}", with_torch(path, draws=True), "")
-    for name, parts, count in [("NVFP4", weights.nvfp4(), 512), ("AWQ", weights.awq(), 256), ("BF16", weights.bf16(), 128)]:
-        write_shard(path, weights.layers(parts, count))
-        peer = with_torch(path, draws=False) if "weight" in parts else ""
-        command(f"scan, {path.stat().st_size / 1e9:.1f} GB of {name}", f"scan {path}", peer)
+def with_pytorch(path: Path, draws: bool) -> str:
+    if not find_spec("torch") or not find_spec("safetensors"):
+        return ""
+    import gpu_peer
+
+    return gpu_peer.time(path, draws)
+
+
+def time_scan(name: str, path: Path, upload_rate: float, peer: str = "") -> list[str]:
+    answers: dict[str, Any] = {}
+
+    def seconds(device: str) -> float:
+        return fastest(lambda: answers.update({device: run("scan", path, "--device", device)}), rounds=2)
+
+    cpu, gpu = seconds("cpu"), seconds("gpu")
+    size = path.stat().st_size
+    row(f"scan, {size / 1e6:.0f} MB of {name}", f"{cpu:.2f} s", f"{gpu:.2f} s", f"{size / gpu / upload_rate:.0%}", peer)
+    return [f"{name}: {fault}" for fault in scan_faults(answers["cpu"], answers["gpu"])]
+
+
+def time_preview(path: Path, upload_rate: float, rounds: int) -> None:
+    """From a running server, so that starting the GPU does not count."""
+
+    def seconds(device: str) -> float:
+        with serving(str(path), "--device", device) as (url, _):
+            client, request = Client(url), {"source": str(path), "tensor": TENSOR}
+            client.ask("preview", request | {"rows": {"start": 0, "end": 1024}})
+            return fastest(lambda: client.ask("preview", request), rounds)
+
+    cpu, gpu = seconds("cpu"), seconds("gpu")
+    share = f"{path.stat().st_size / gpu / upload_rate:.0%}"
+    row("preview, 1 GB of NVFP4", f"{cpu:.2f} s", f"{gpu:.2f} s", share, with_pytorch(path, draws=True))
+
+
+with scratch() as root:
+    adapter, folder = run("gpu"), root / "model"
+    rate, is_hardware = adapter["upload_bytes_per_second"], adapter["is_hardware"]
+    print(f"{adapter['name']} is {'hardware' if is_hardware else 'software'}, and takes {rate / 1e9:.1f} GB/s.")
+    differences = check_fixtures()
+
+    heading("work", "cpu", "gpu", "of the upload rate", "PyTorch")
+    time_preview(weights.write(folder, weights.nvfp4(*EMBEDDING), 1), rate, rounds=3 if is_hardware else 1)
+    # A real card needs this much to pay for its start, and a software one would take too long over it.
+    size = (2048 if is_hardware else 40) * MIB
+    for name, make in weights.SAFETENSORS.items():
+        shutil.rmtree(folder)
+        path = weights.write_about(folder, make(4096, 4096), size)
+        differences += time_scan(name, path, rate, with_pytorch(path, draws=False) if name in ("BF16", "NVFP4") else "")
+    for name, block in weights.GGUF.items():
+        data = block.random(4096 * 4096 // block.values)
+        differences += time_scan(name, weights.write_gguf(folder, data, block, 4096, size // len(data)), rate)
+
+for difference in differences:
+    print(f"The GPU differs from the CPU in {difference}", file=sys.stderr)
+sys.exit(1 if differences else 0)
