@@ -103,7 +103,16 @@ fn check_safetensors(device: &str) {
         Tensor { name: "m.biases".to_owned(), ..scales("of another seed", &[ROWS, COLUMNS / 64]) },
     ];
     let fp8 = vec![random_bits(NAME, Dtype::F8_E4M3, &[ROWS, COLUMNS]), scales("m.weight_scale_inv", &[3, 8])];
-    let cases: [(&str, Vec<Tensor>, Value); 14] = [
+    let state =
+        json!({ "quant_type": "nf4", "blocksize": 64, "dtype": "bfloat16", "shape": [ROWS, COLUMNS] }).to_string();
+    let nf4 = vec![
+        random_bits(NAME, Dtype::U8, &[ROWS * COLUMNS / 2, 1]),
+        scales("m.weight.absmax", &[ROWS * COLUMNS / 64]),
+        floats("m.weight.quant_map", &[16], &Vec::from_iter((0..16).map(|code| (code as f32 - 7.0).sin()))),
+        raw("m.weight.quant_state.bitsandbytes__nf4", Dtype::U8, &[state.len()], state.into_bytes()),
+    ];
+    let cases: [(&str, Vec<Tensor>, Value); 16] = [
+        ("NF4", nf4, json!({})),
         ("NVFP4", nvfp4(0, 100), json!({})),
         ("NVFP4 with a NaN", late_nan, json!({})),
         ("MXFP4", mxfp4, json!({})),
@@ -116,6 +125,7 @@ fn check_safetensors(device: &str) {
         ("AWQ", awq, method("awq")),
         ("MLX", mlx, json!({ "quantization": { "bits": 4, "group_size": 64 } })),
         ("FP8", fp8, json!({})),
+        ("E5M2", vec![random_bits(NAME, Dtype::F8_E5M2, &[ROWS, COLUMNS])], json!({})),
         ("F16", vec![random_bits(NAME, Dtype::F16, &[ROWS, COLUMNS])], json!({})),
         (
             "BF16",
@@ -133,12 +143,13 @@ fn check_safetensors(device: &str) {
 
 fn check_gguf_blocks(device: &str) {
     // The type's id, the values and bytes in a block, and where its half-precision scales are.
-    let types: [(&str, u32, usize, usize, &[usize]); 10] = [
+    let types: [(&str, u32, usize, usize, &[usize]); 11] = [
         ("Q4_0", 2, 32, 18, &[0]),
         ("Q4_1", 3, 32, 20, &[0, 2]),
         ("Q5_0", 6, 32, 22, &[0]),
         ("Q8_0", 8, 32, 34, &[0]),
         ("Q2_K", 10, 256, 84, &[80, 82]),
+        ("Q3_K", 11, 256, 110, &[108]),
         ("Q4_K", 12, 256, 144, &[0, 2]),
         ("Q5_K", 13, 256, 176, &[0, 2]),
         ("Q6_K", 14, 256, 210, &[208]),

@@ -44,7 +44,7 @@ impl Levels {
         let is_mirrored = low.iter().zip(high).all(|(low, high): (&f32, f32)| (-low).to_bits() == high.to_bits());
         Self(match bits {
             4 if is_mirrored => Kind::Mirrored(Mirrored::new(low)),
-            ..=4 => Kind::Sixteen(Sixteen { low, high }),
+            ..=4 => Kind::Sixteen(Sixteen::new(low, high)),
             _ => Kind::Listed(Box::new(*table)),
         })
     }
@@ -80,9 +80,9 @@ impl Level for LeadingBits {
 }
 
 /// A sign, an exponent and a fraction, as in IEEE 754.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct SmallFloat {
-    bits: u32,
+    pub(crate) bits: u32,
     fraction_bits: u32,
     bias: u32,
     /// Without its sign, the first code that is an infinity or NaN.
@@ -139,6 +139,17 @@ impl Level for Mirrored {
 pub(crate) struct Sixteen {
     low: [f32; 8],
     high: [f32; 8],
+    /// The first byte of each level, then the second, and so on.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    pub bytes: [[u8; 16]; 4],
+}
+
+impl Sixteen {
+    fn new(low: [f32; 8], high: [f32; 8]) -> Self {
+        let byte_of_each =
+            |byte: usize| std::array::from_fn(|code| [low, high][code / 8][code % 8].to_le_bytes()[byte]);
+        Self { low, high, bytes: std::array::from_fn(byte_of_each) }
+    }
 }
 
 impl Level for Sixteen {

@@ -1,7 +1,9 @@
 //! Where the codes of one stored line lie, in the form in which vectors load them.
 
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+
 use fearless_simd::prelude::*;
-use fearless_simd::{u8x16, u8x64, u16x16, u32x16};
+use fearless_simd::{u8x16, u8x32, u8x64, u16x16, u32x16};
 
 use crate::LANES;
 
@@ -22,10 +24,17 @@ pub struct Packing(pub(crate) Kind);
 
 pub(crate) enum Kind {
     Cells(Cells),
-    /// Any other pattern, which repeats every `stride` bytes.
+    /// A pattern that repeats every `stride` bytes, and is all made of such runs.
+    Planar {
+        runs: Vec<Planar>,
+        stride: usize,
+    },
+    /// Any other pattern.
     Strips {
         strips: Vec<Strip>,
         stride: usize,
+        /// The same once more, if it is that simple.
+        nibbles: Option<Nibbles>,
     },
 }
 
@@ -37,6 +46,16 @@ pub(crate) struct Cells {
     shift: u32,
     mask: u32,
 }
+
+/// Codes in neighbouring bytes, in the same bits of each, as in most GGUF blocks. Any high bits lie likewise.
+#[derive(Clone, Copy)]
+pub(crate) struct Planar {
+    /// That of the first code.
+    field: Field,
+}
+
+/// Sixteen codes that fill eight bytes: the nibble that holds each.
+pub(crate) struct Nibbles([u8; LANES]);
 
 /// Up to a vector of codes whose low bits lie in one window, and whose high bits lie in another.
 #[derive(Clone, Copy)]
@@ -77,7 +96,11 @@ impl Packing {
         }
         let starts = (0..repeats).map(|repeat| repeat * (stride / repeats));
         let fields: Vec<Field> = starts.flat_map(|by| pattern.iter().map(move |field| moved(field, by))).collect();
-        Some(Self(Kind::Strips { strips: strips(&fields)?, stride: stride as usize / 8 }))
+        let stride = stride as usize / 8;
+        Some(Self(match fields.chunks(Planar::CODES).map(Planar::new).collect() {
+            Some(runs) => Kind::Planar { runs, stride },
+            None => Kind::Strips { strips: strips(&fields)?, stride, nibbles: Nibbles::new(&fields, stride) },
+        }))
     }
 }
 
@@ -113,11 +136,14 @@ impl Cells {
         fits.then(|| Self { first: field.at as usize / 8, stride: stride as usize / 8, shift, mask: mask(field.bits) })
     }
 
+    /// Whether codes of so many `bits` lie end to end.
+    pub fn are_dense(self, bits: u32) -> bool {
+        8 * self.stride as u32 == bits && self.mask.count_ones() == bits
+    }
+
     #[inline(always)]
     pub fn of_bytes<S: Simd>(self, simd: S, cells: &[u8; LANES]) -> u32x16<S> {
-        let (low, high) = u8x16::load_array_ref(simd, cells).widen();
-        let (low, high) = low.combine(high).widen();
-        self.codes(low.combine(high))
+        self.codes(widened(u8x16::load_array_ref(simd, cells)))
     }
 
     #[inline(always)]
@@ -144,6 +170,66 @@ impl Cells {
     #[inline(always)]
     fn codes<S: Simd>(self, words: u32x16<S>) -> u32x16<S> {
         (words >> u32x16::splat(words.simd, self.shift)) & self.mask
+    }
+}
+
+#[inline(always)]
+fn widened<S: Simd>(bytes: u8x16<S>) -> u32x16<S> {
+    let (low, high) = bytes.widen();
+    let (low, high) = low.combine(high).widen();
+    low.combine(high)
+}
+
+impl Planar {
+    pub const CODES: usize = 2 * LANES;
+
+    fn new(fields: &[Field]) -> Option<Self> {
+        let field = fields[0];
+        let fits_byte = |at: u32, bits: u8| at % 8 + u32::from(bits) <= 8;
+        let fits = fits_byte(field.at, field.bits) && fits_byte(field.high_at, field.high_bits);
+        let follows = |(by, other): (u32, &Field)| {
+            let high_at = if field.high_bits == 0 { other.high_at } else { field.high_at + by };
+            *other == Field { at: field.at + by, high_at, ..field }
+        };
+        let is_run = fields.len() == Self::CODES && (0..).step_by(8).zip(fields).all(follows);
+        (is_run && fits && field.bits + field.high_bits <= 8).then_some(Self { field })
+    }
+
+    /// How far into a repeat it reads.
+    pub fn reach(&self) -> usize {
+        let Field { at, high_at, high_bits, .. } = self.field;
+        at.max(if high_bits == 0 { 0 } else { high_at }) as usize / 8 + Self::CODES
+    }
+
+    #[inline(always)]
+    pub fn codes<S: Simd>(self, simd: S, repeat: &[u8]) -> (u32x16<S>, u32x16<S>) {
+        let Field { at, bits, high_at, high_bits } = self.field;
+        let mut codes = bits_of_bytes(simd, repeat, at, bits);
+        if high_bits > 0 {
+            codes |= bits_of_bytes(simd, repeat, high_at, high_bits) << u32::from(bits);
+        }
+        let (first, second) = codes.to_bytes().split();
+        (widened(first), widened(second))
+    }
+}
+
+/// The same `bits` of each of the bytes from bit `at` on. They are shifted in pairs, which any vector unit can do.
+#[inline(always)]
+fn bits_of_bytes<S: Simd>(simd: S, repeat: &[u8], at: u32, bits: u8) -> u16x16<S> {
+    let pairs = u16x16::from_bytes(u8x32::from_slice(simd, &repeat[at as usize / 8..][..Planar::CODES]));
+    (pairs >> (at % 8)) & (mask(bits) as u16 * 0x0101)
+}
+
+impl Nibbles {
+    fn new(fields: &[Field], stride: usize) -> Option<Self> {
+        let fields: &[Field; LANES] = fields.try_into().ok()?;
+        let is_nibble = |field: &Field| (field.bits, field.high_bits, field.at % 4) == (4, 0, 0) && field.at < 64;
+        (stride == 8 && fields.iter().all(is_nibble)).then(|| Self(fields.map(|field| field.at as u8 / 4)))
+    }
+
+    /// For a code of any repeat.
+    pub fn of_code(&self, code: usize) -> u8 {
+        self.0[code % LANES] + (code - code % LANES) as u8
     }
 }
 

@@ -1,9 +1,12 @@
 //! Turns the packed codes of a line into their levels.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
 use fearless_simd::prelude::*;
 
 use crate::levels::{self, Level};
-use crate::packing::{self, Cells, Strip};
+use crate::packing::{self, Cells, Planar, Strip};
 use crate::{LANES, Levels, Packing, dispatch};
 
 /// Fills the start of `levels` from the line that starts `bytes`, and tells how many it filled. It
@@ -15,6 +18,10 @@ pub fn unpack(packing: &Packing, meaning: &Levels, bytes: &[u8], levels: &mut [f
 
 /// Each kind of level is dispatched by itself, which keeps the loops apart for the compiler.
 fn unpack_any(packing: &Packing, meaning: &Levels, bytes: &[u8], levels: &mut [f32]) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(filled) = avx2::unpack(packing, meaning, bytes, levels) {
+        return filled;
+    }
     match &meaning.0 {
         levels::Kind::Integer(level) => unpack_as(packing, *level, bytes, levels),
         levels::Kind::LeadingBits(level) => unpack_as(packing, *level, bytes, levels),
@@ -28,7 +35,10 @@ fn unpack_any(packing: &Packing, meaning: &Levels, bytes: &[u8], levels: &mut [f
 fn unpack_as(packing: &Packing, level: impl Level, bytes: &[u8], levels: &mut [f32]) -> usize {
     let filled = match &packing.0 {
         packing::Kind::Cells(cells) => dispatch!(simd => of_cells(simd, *cells, level, bytes, levels)),
-        packing::Kind::Strips { strips, stride } => match strips[..] {
+        packing::Kind::Planar { runs, stride } => {
+            dispatch!(simd => of_planar(simd, runs, *stride, level, bytes, levels))
+        }
+        packing::Kind::Strips { strips, stride, .. } => match strips[..] {
             [only] if only.count == LANES && !only.has_high_bits() => {
                 dispatch!(simd => of_one_strip(simd, only, *stride, level, bytes, levels))
             }
@@ -73,6 +83,30 @@ fn of_cells<S: Simd>(simd: S, cells: Cells, level: impl Level, bytes: &[u8], lev
 /// How many repeats of `stride` bytes can be read, if each reads `reach` bytes.
 fn readable(bytes: &[u8], stride: usize, reach: usize) -> usize {
     bytes.len().checked_sub(reach).map_or(0, |rest| rest / stride + 1)
+}
+
+/// Takes one run through all repeats before the next, so that its shifts and masks stay in registers.
+#[inline(always)]
+fn of_planar<S: Simd>(
+    simd: S,
+    runs: &[Planar],
+    stride: usize,
+    level: impl Level,
+    bytes: &[u8],
+    levels: &mut [f32],
+) -> usize {
+    let period = runs.len() * Planar::CODES;
+    let reach = runs.iter().map(Planar::reach).max().unwrap_or(0);
+    let count = readable(bytes, stride, reach).min(levels.len() / period);
+    for (position, &run) in runs.iter().enumerate() {
+        for (n, levels) in levels.chunks_exact_mut(period).take(count).enumerate() {
+            let (first, second) = run.codes(simd, &bytes[n * stride..]);
+            let levels = &mut levels[position * Planar::CODES..][..Planar::CODES];
+            level.of(first).store_slice(&mut levels[..LANES]);
+            level.of(second).store_slice(&mut levels[LANES..]);
+        }
+    }
+    count * period
 }
 
 /// The usual case, in which the strip's shuffle stays in registers.
