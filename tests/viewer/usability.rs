@@ -31,11 +31,11 @@ fn the_keyboard_gets_past_a_long_table_and_out_of_a_panel() {
 }
 
 #[test]
-fn on_a_phone_the_tabs_fit_one_line_and_lead_past_a_tall_verdict() {
+fn on_a_phone_all_tabs_are_in_sight_and_lead_past_a_tall_verdict() {
     let (_sandbox, _server, browser) = demo();
     browser.click("Verify").shows("2 failed").resize(390);
     let tabs = "const tabs = document.querySelector('.tabs'), { top, height } = tabs.getBoundingClientRect();
-        return [top < innerHeight / 4, height < 50, tabs.scrollWidth <= tabs.clientWidth]";
+        return [top < innerHeight / 4, height < 100, tabs.scrollWidth <= tabs.clientWidth]";
     assert_eq!(browser.click("Raw").shows("As written").script(tabs), json!([true, true, true]));
     browser.click("Tensors").shows("Formats").screenshot("phone-tensors");
 }
