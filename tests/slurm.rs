@@ -332,5 +332,7 @@ fn sbatch_gets_the_token_and_the_task_does_not() {
     let sandbox = standing_in(sandbox, "sbatch", &script).with("SLURM_JWT", "jwt-secret");
     sandbox.json(&format!("verify {} --slurm", sandbox.summed("m", &[("a", 10)]))).is("passed");
     sandbox.shell("cat asked").says("jwt-secret").says("--export=ALL");
-    assert!(!sandbox.shell("cat seen").says("SLURM_ARRAY_TASK_ID").stdout.contains("jwt-secret"));
+    // Slurm repeats the stand-in's own option in SLURM_EXPORT_ENV.
+    let seen = sandbox.shell("grep -v ^SLURM_EXPORT_ENV= seen").says("SLURM_ARRAY_TASK_ID");
+    assert!(!seen.stdout.contains("jwt-secret"), "{}", seen.stdout);
 }
