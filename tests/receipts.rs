@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::fingerprint::by_definition;
 use crate::sharing::unpack;
+use crate::support::hub::Hub;
 use crate::support::tensors::{self, Tensor, bf16, raw, shard_name, values, weight};
 use crate::support::{Answer, Sandbox, fixture, read_json};
 
@@ -86,6 +87,56 @@ fn a_resharded_copy_is_the_same_model_unless_anything_else_differs() {
     sandbox.sharded("copy", &shards([layers(), vec![weight("extra", &[1], 0)]].concat()));
     sandbox.shell("rm copy/*-of-00003*").exits(0);
     sandbox.json("verify receipt.json --root copy").is("failed").finds("tensor-added", "extra");
+}
+
+#[test]
+fn another_copy_of_a_model_does_not_excuse_a_destroyed_one() {
+    let sandbox = Sandbox::new();
+    let sound = tensors::file(&layers());
+    sandbox.write("m/model.safetensors", &sound);
+    sandbox.run("manifest m --tensors -o alone.json").exits(0);
+    sandbox.write("m/ema.safetensors", &sound);
+    sandbox.run("manifest m --tensors -o both.json").exits(0);
+
+    sandbox.write("m/model.safetensors", [0; 5000]);
+    for receipt in ["alone.json", "both.json"] {
+        let answer = sandbox.json(&format!("verify {receipt} --root m")).is("failed").lacks("resharded");
+        assert_eq!(answer.list("damaged_tensors").len(), 6);
+    }
+    sandbox.shell("rm m/model.safetensors").exits(0);
+    sandbox.json("verify both.json --root m").is("failed").finds("missing-file", "model.safetensors");
+    sandbox.json("verify alone.json --root m").is("passed").finds("resharded", "ema.safetensors");
+}
+
+#[test]
+fn a_resharded_copy_needs_an_index_that_fits() {
+    let sandbox = with_receipt();
+    sandbox.sharded("copy", &layers().chunks(2).map(<[Tensor]>::to_vec).collect::<Vec<_>>());
+    sandbox.shell("cp m/config.json copy").exits(0);
+    for (spoil, code) in [
+        ("cp m/*.index.json copy", "stale-index"),
+        ("echo garbage > copy/model.safetensors.index.json", "digest-mismatch"),
+        ("rm copy/*.index.json", "missing-file"),
+    ] {
+        sandbox.shell(spoil).exits(0);
+        sandbox.json("verify receipt.json --root copy").is("failed").finds(code, "index.json");
+    }
+}
+
+#[test]
+fn damage_is_named_beside_other_models_and_on_a_web_server() {
+    let sandbox = Sandbox::new();
+    sandbox.write("m/llama.safetensors", tensors::file(&layers()));
+    sandbox.run("manifest m --tensors -o m/receipt.json").exits(0);
+    let mut damaged = layers();
+    damaged[4].data[0] ^= 1;
+    sandbox.write("m/llama.safetensors", tensors::file(&damaged));
+    sandbox.write("m/projector.safetensors", tensors::file(&layers()[..1]));
+    let server = Hub::serve(&sandbox.path("m"));
+    for receipt in ["m/receipt.json", &server.file("receipt.json")] {
+        let answer = sandbox.json(&format!("verify {receipt}")).is("failed");
+        assert_eq!(answer.0["damaged_tensors"], json!(["model.layers.4.weight"]), "{receipt}");
+    }
 }
 
 #[test]

@@ -136,7 +136,9 @@ impl VerifyCheck {
         let mut checked = self.check_files(hashes);
         checked.files.iter_mut().for_each(|file| self.damage.excuse(file));
         let mut findings = checked.findings();
-        findings.extend(self.damage.findings.iter().cloned());
+        // The search for damage opens a folder once more, and so may find the same faults in it.
+        let of_damage = Vec::from_iter(self.damage.findings.iter().filter(|it| !findings.contains(it)).cloned());
+        findings.extend(of_damage);
         findings.extend(crcs::note(&self.crcs));
 
         let mut inventory = Inventory::default();
@@ -169,12 +171,13 @@ impl VerifyCheck {
         } else {
             CheckDepth::Nothing
         };
+        let of_files = fresh.iter().map(|hashed| hashed.size).chain(self.sizes_read_for_crcs());
         let details = VerifyDetails {
             source: self.expected.name.clone(),
             manifest_id: self.expected.document().map(Document::id),
             depth: self.depth,
             size_meaning: checked.size_meaning,
-            bytes_hashed: fresh.iter().map(|hashed| hashed.size).chain(self.sizes_read_for_crcs()).sum(),
+            bytes_hashed: of_files.sum::<u64>() + self.damage.bytes_hashed,
             files: checked.files.into_iter().map(|file| file.result).collect(),
             damaged_tensors: self.damage.tensors.clone(),
         };

@@ -59,6 +59,10 @@ impl ModelDigests {
         format!("{}{}", self.prefix, tensor.name)
     }
 
+    pub(crate) fn is_gguf(&self) -> bool {
+        self.tensors.iter().flat_map(|tensor| &tensor.files).any(|file| file.ends_with(".gguf"))
+    }
+
     /// Those that hold its tensors, each once.
     pub(crate) fn files(&self) -> Vec<&str> {
         let mut files: Vec<&str> = self.tensors.iter().flat_map(|tensor| &tensor.files).map(String::as_str).collect();

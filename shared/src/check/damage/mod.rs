@@ -1,17 +1,21 @@
 //! When files fail against a receipt: which of their tensors are damaged, or whether they were only re-sharded.
 
-use foldhash::{HashMap, HashSet};
+mod files;
 
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
+
+use self::files::{Fate, Fates};
 use super::files::CheckedFile;
-use super::fingerprint::{DigestResults, FingerprintCheck};
-use crate::checkpoint::{Content, Document, ExpectedFiles, Input, PathMapping};
+use super::fingerprint::{DigestResults, FingerprintCheck, TensorTask};
+use crate::checkpoint::{Content, Document, ExpectedFiles, Input, PathMapping, is_part_of_set, unsharded};
 use crate::human;
 use crate::manifest::native;
 use crate::receipt::{ModelDigests, Receipt, TensorDigest};
-use crate::report::{Aspect, Outcome};
+use crate::report::Outcome;
 use crate::request::FingerprintRequest;
 use crate::source::{Location, Source};
-use crate::verdict::{self, Code, Finding};
+use crate::verdict::{self, Code, Finding, Severity};
 
 const RESHARDED: &str = "it is not as the receipt lists it, but the model's tensors are";
 
@@ -19,8 +23,7 @@ const RESHARDED: &str = "it is not as the receipt lists it, but the model's tens
 pub struct DamageSearch {
     receipt: Receipt,
     fingerprint: FingerprintCheck,
-    /// The files whose digests are right.
-    intact: HashSet<String>,
+    fates: Fates,
 }
 
 /// What the tensors say of the files that failed.
@@ -29,6 +32,7 @@ pub(super) struct Damage {
     pub findings: Vec<Finding>,
     /// The full names of those that differ or are lost.
     pub tensors: Vec<String>,
+    pub bytes_hashed: u64,
     /// The old and new files of the models that were only re-sharded.
     resharded: HashSet<String>,
 }
@@ -41,22 +45,24 @@ impl DamageSearch {
         mapping: &PathMapping,
         files: &[CheckedFile],
     ) -> Option<Self> {
-        let is_intact = |file: &&CheckedFile| file.result.passed.contains(&Aspect::Digest);
-        let intact: HashSet<String> = files.iter().filter(is_intact).map(|file| file.result.name.clone()).collect();
         files.iter().find(|file| file.result.status == Outcome::Failed)?;
         let (receipt, home) = receipt_of(source, expected).await?;
-        receipt.models.iter().flat_map(ModelDigests::files).find(|file| !intact.contains(*file))?;
+        let fates = Fates::new(files);
+        receipt.models.iter().find(|model| !fates.are_intact(model.files()))?;
 
-        let listed: HashMap<String, &TensorDigest> =
-            receipt.tensors().map(|(model, tensor)| (model.full_name(tensor), tensor)).collect();
         // The tensors of intact files need not be read again.
-        let known = |name: &str, tensor: &TensorDigest| {
-            let listed = listed.get(name).filter(|listed| listed.files == tensor.files)?;
-            listed.digest.clone().filter(|_| tensor.files.iter().all(|file| intact.contains(file)))
-        };
-        let request = FingerprintRequest::new(Input::At(mapping.root.clone().or(home)?), PathMapping::default());
-        let fingerprint = FingerprintCheck::plan_knowing(source, &request, |_, _, _| (), &known).await.ok()?;
-        Some(Self { receipt, fingerprint, intact })
+        let intact = receipt.tensors().map(|(_, tensor)| tensor).filter(|tensor| fates.are_intact(&tensor.files));
+        let digests: HashMap<_, _> = intact.map(|tensor| ((&tensor.files, &tensor.name), &tensor.digest)).collect();
+        let known = |tensor: &TensorDigest| (*digests.get(&(&tensor.files, &tensor.name))?).clone();
+
+        let whole_folder = FingerprintRequest::new(Input::At(mapping.root.clone().or(home)?), PathMapping::default());
+        let mut planned = FingerprintCheck::plan_knowing(source, &whole_folder, &known).await;
+        if planned.is_err() {
+            // A web server lists no folder, so there only the receipt's own files can be searched.
+            let listed_files = FingerprintRequest::new(Input::At(expected.at.clone()?), mapping.clone());
+            planned = FingerprintCheck::plan_knowing(source, &listed_files, &known).await;
+        }
+        Some(Self { fingerprint: planned.ok()?, receipt, fates })
     }
 
     /// Its tasks are those of the search.
@@ -65,14 +71,19 @@ impl DamageSearch {
     }
 
     pub(super) fn finish(&self, results: &DigestResults) -> Damage {
-        let (_, details) = self.fingerprint.finish(results);
-        let (found, mut damage) = (details.receipt, Damage::default());
-        let is_affected = |model: &&ModelDigests| model.files().iter().any(|file| !self.intact.contains(*file));
-        for listed in self.receipt.models.iter().filter(is_affected) {
-            let in_its_place = found.models.iter().filter(|model| model.prefix == listed.prefix);
-            match in_its_place.clone().find(|model| model.fingerprint == listed.fingerprint) {
-                Some(same) => damage.add_same_model(listed, same),
-                None => damage.add_tensors(listed, in_its_place.flat_map(|model| &model.tensors).collect()),
+        let (verdict, details) = self.fingerprint.finish(results);
+        let bytes_hashed = self.fingerprint.tensor_tasks().iter().map(TensorTask::bytes).sum();
+        let mut damage = Damage { bytes_hashed, ..Damage::default() };
+        for listed in self.receipt.models.iter().filter(|model| !self.fates.are_intact(model.files())) {
+            let successor = self.fates.successor(listed, &details.receipt.models);
+            match successor {
+                Some(same) if same.fingerprint == listed.fingerprint => {
+                    damage.add_same_model(listed, same, &self.fates)
+                }
+                _ => damage.add_tensors(listed, successor.map_or(&[], |model| &model.tensors), &self.fates),
+            }
+            if let Some(successor) = successor {
+                damage.add_faults_of_new_files(listed, successor, verdict.findings());
             }
         }
         damage.findings = verdict::fold_tensors(damage.findings);
@@ -93,7 +104,7 @@ async fn receipt_of(source: &dyn Source, expected: &ExpectedFiles) -> Option<(Re
 }
 
 impl Damage {
-    fn add_same_model(&mut self, listed: &ModelDigests, found: &ModelDigests) {
+    fn add_same_model(&mut self, listed: &ModelDigests, found: &ModelDigests, fates: &Fates) {
         let (tensors, fingerprint) = (human::count(listed.tensors.len(), "tensor"), found.fingerprint.as_deref());
         // In the same files, a changed byte outside the tensors may be a changed setting, such as a GGUF file's.
         if listed.tensors == found.tensors {
@@ -107,23 +118,43 @@ impl Damage {
             human::short_list(&found.files()),
             fingerprint.unwrap_or_default(),
         );
-        let is_gguf = |model: &ModelDigests| model.files().iter().any(|file| file.ends_with(".gguf"));
-        if is_gguf(listed) || is_gguf(found) {
+        if listed.is_gguf() || found.is_gguf() {
             let message = format!("{message}. No fingerprint covers the settings and tokenizer in a GGUF file");
             self.findings.push(Finding::not_checked(message));
         } else {
             self.findings.push(Finding::warning(Code::Resharded, message));
         }
-        for model in [listed, found] {
-            self.resharded.extend(model.files().into_iter().chain([&*model.name]).map(str::to_owned));
-            self.resharded.extend(model.files().first().map(|file| index_beside(file)));
-        }
+
+        // An old file that is still there, and is no part of the new model, stays a fault.
+        let has_lost_its_index = found.files().iter().any(|file| is_part_of_set(file)) && !has_index(found);
+        let old_index = index_beside(listed).filter(|_| !has_lost_its_index || found.is_gguf());
+        let old_files = listed.files().into_iter().map(str::to_owned).chain(old_index);
+        self.resharded.extend(old_files.filter(|file| fates.of(file) == Fate::Absent));
+        self.resharded.extend(found.files().into_iter().chain([&*found.name]).map(str::to_owned));
     }
 
-    fn add_tensors(&mut self, listed: &ModelDigests, found: Vec<&TensorDigest>) {
-        let mut found: indexmap::IndexMap<&str, &TensorDigest> = found.into_iter().map(|it| (&*it.name, it)).collect();
+    /// No receipt vouches for new files, so what their headers and their index show must count.
+    fn add_faults_of_new_files(&mut self, listed: &ModelDigests, found: &ModelDigests, findings: &[Finding]) {
+        let old_files: HashSet<&str> = listed.files().into_iter().collect();
+        if found.files().iter().all(|file| old_files.contains(file) && !self.resharded.contains(*file)) {
+            return;
+        }
+        let indexes = [listed, found].map(index_beside);
+        let concerned: HashSet<&str> =
+            found.files().into_iter().chain(indexes.iter().flatten().map(String::as_str)).collect();
+        let is_concerned = |finding: &&Finding| finding.file.as_deref().is_some_and(|file| concerned.contains(file));
+        self.findings.extend(findings.iter().filter(|it| it.severity != Severity::Note).filter(is_concerned).cloned());
+    }
+
+    fn add_tensors(&mut self, listed: &ModelDigests, found: &[TensorDigest], fates: &Fates) {
+        let mut found: IndexMap<&str, &TensorDigest> = found.iter().map(|it| (&*it.name, it)).collect();
         for tensor in &listed.tensors {
             let now = found.swap_remove(&*tensor.name);
+            // A file that could not be read is told of as that, and its tensors may well be sound.
+            let is_unread = now.is_none_or(|now| now.digest.is_none());
+            if is_unread && tensor.files.iter().any(|file| fates.of(file) == Fate::Unknown) {
+                continue;
+            }
             if let Some(fault) = fault(tensor, now) {
                 let (name, file) = (listed.full_name(tensor), now.unwrap_or(tensor).files.first().cloned());
                 self.findings.push(Finding { file, ..fault.about_tensor(&name) });
@@ -136,17 +167,29 @@ impl Damage {
         }
     }
 
+    /// Whether `file` is an old or a new one of a model that was only re-sharded.
+    pub fn explains(&self, file: &str) -> bool {
+        self.resharded.contains(file)
+    }
+
     /// Lets a file pass whose model was only re-sharded.
     pub fn excuse(&self, file: &mut CheckedFile) {
-        if file.result.status != Outcome::Passed && self.resharded.contains(&file.result.name) {
+        if file.result.status != Outcome::Passed && self.explains(&file.result.name) {
             file.excuse(RESHARDED);
         }
     }
 }
 
-/// What the index of the set that `file` is part of would be called.
-fn index_beside(file: &str) -> String {
-    format!("{}.index.json", crate::checkpoint::unsharded(file))
+fn has_index(model: &ModelDigests) -> bool {
+    model.name.ends_with(".json")
+}
+
+/// What the index of `model` is called, or would be.
+fn index_beside(model: &ModelDigests) -> Option<String> {
+    if has_index(model) {
+        return Some(model.name.clone());
+    }
+    Some(format!("{}.index.json", unsharded(model.files().first()?)))
 }
 
 /// What is wrong with a `listed` tensor, given what is there `now` under its name.

@@ -20,6 +20,9 @@ use crate::request::FingerprintRequest;
 use crate::source::{Source, SourceError};
 use crate::verdict::{self, CheckDepth, Finding, Inventory, State, Status, Verdict};
 
+/// Gives the digest of a tensor that need not be read.
+type Known<'a> = &'a dyn Fn(&TensorDigest) -> Option<String>;
+
 /// A model whose tensors lack only their digests.
 struct PlannedModel {
     digests: ModelDigests,
@@ -43,20 +46,23 @@ impl FingerprintCheck {
         request: &FingerprintRequest,
         progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Result<Self, SourceError> {
-        Self::plan_knowing(source, request, progress, &|_, _| None).await
+        let checkpoint = open(source, request, progress).await?;
+        Self::new(checkpoint, &request.files, &|_| None)
     }
 
-    /// The same, where `known` may give the digest of a tensor, by its full name, so that it is not read.
+    /// The same, where `known` may give the digest of a tensor, so that it is not read.
     pub(super) async fn plan_knowing(
         source: &dyn Source,
         request: &FingerprintRequest,
-        progress: impl FnMut(&FileLookup, usize, usize),
-        known: &dyn Fn(&str, &TensorDigest) -> Option<String>,
+        known: Known<'_>,
     ) -> Result<Self, SourceError> {
-        let expected = ExpectedFiles::open_without_lists(source, &request.source, &request.placement).await?;
-        let checkpoint = Checkpoint::of(source, expected, progress).await;
+        Self::new(open(source, request, |_, _, _| ()).await?, &[], known)
+    }
+
+    /// `files` are hashed whole too. Each has its name in the folder, and its size if that is known.
+    pub(super) fn new(checkpoint: Checkpoint, files: &[(String, u64)], known: Known) -> Result<Self, SourceError> {
         let mut plan = Plan::default();
-        for (name, size) in &request.files {
+        for (name, size) in files {
             let folder =
                 checkpoint.expected.at.as_ref().ok_or(SourceError::other("only a folder has files to list"))?;
             plan.add_file(folder.join(name), *size);
@@ -64,7 +70,7 @@ impl FingerprintCheck {
         let planned = checkpoint.models().into_iter().map(|model| plan_model(&checkpoint, &model, &mut plan, known));
         let models = planned.enumerate().filter(|(_, model)| !model.origins.is_empty()).collect();
         plan.finish();
-        let file_names = request.files.iter().map(|(name, _)| name.clone()).collect();
+        let file_names = files.iter().map(|(name, _)| name.clone()).collect();
         Ok(Self { checkpoint, models, plan, file_names })
     }
 
@@ -168,12 +174,17 @@ impl FingerprintCheck {
     }
 }
 
-fn plan_model(
-    checkpoint: &Checkpoint,
-    model: &ModelPart,
-    plan: &mut Plan,
-    known: &dyn Fn(&str, &TensorDigest) -> Option<String>,
-) -> PlannedModel {
+/// Opens a source as it is now, whatever the lists of digests in it remember.
+pub(super) async fn open(
+    source: &dyn Source,
+    request: &FingerprintRequest,
+    progress: impl FnMut(&FileLookup, usize, usize),
+) -> Result<Checkpoint, SourceError> {
+    let expected = ExpectedFiles::open_without_lists(source, &request.source, &request.placement).await?;
+    Ok(Checkpoint::of(source, expected, progress).await)
+}
+
+fn plan_model(checkpoint: &Checkpoint, model: &ModelPart, plan: &mut Plan, known: Known) -> PlannedModel {
     let mut planned = Vec::new();
     for stored in checkpoint.stored_tensors(model) {
         let tensor = TensorDigest {
@@ -183,7 +194,7 @@ fn plan_model(
             digest: None,
             files: stored.files.into_iter().map(str::to_owned).collect(),
         };
-        let digest = known(&format!("{}{}", model.prefix, tensor.name), &tensor);
+        let digest = known(&tensor);
         planned.push((tensor, digest.map_or_else(|| plan.add_tensor(stored.elements), Origin::Known)));
     }
     planned.order_by(|(a, _), (b, _)| human::natural_order(&a.name, &b.name));

@@ -35,7 +35,7 @@ impl Judge<'_> {
 
     fn lone<'t>(&self, tensor: TensorRef<'t>) -> Row<'t> {
         let row = Row::lone(tensor);
-        if self.sides[0].is_gguf() != self.sides[1].is_gguf() {
+        if self.sides[0].is_gguf != self.sides[1].is_gguf {
             row.not_checked(OTHER_NAMES)
         } else if self.may_hide[tensor.id.side.opposite() as usize] {
             row.not_checked("it may be in a file whose tensors were not read")

@@ -15,6 +15,7 @@ use crate::source::Location;
 
 pub struct Recorded<'a> {
     pub checkpoint: Checkpoint,
+    pub is_gguf: bool,
     /// The stored tensors of each of its weights.
     parts: Vec<Vec<&'a TensorDigest>>,
 }
@@ -29,15 +30,11 @@ impl<'a> Recorded<'a> {
             parts.extend(own_parts);
         }
         let checkpoint = Checkpoint::of_parts(ExpectedFiles::none(name), Survey { files: Vec::new() }, weights);
-        Self { checkpoint, parts }
+        Self { checkpoint, is_gguf: receipt.models.iter().any(ModelDigests::is_gguf), parts }
     }
 
     pub fn parts(&self, tensor: TensorRef) -> &[&'a TensorDigest] {
         &self.parts[tensor.id.index]
-    }
-
-    pub fn is_gguf(&self) -> bool {
-        self.checkpoint.weights.all.iter().any(|weight| weight.file.ends_with(".gguf"))
     }
 }
 
