@@ -78,6 +78,7 @@ fn a_resharded_copy_is_the_same_model_unless_anything_else_differs() {
             .json(&format!("verify {source}"))
             .is("passed")
             .finds("resharded", "its files differ")
+            .lacks("unlisted-file")
             .lacks("missing-file");
     }
     sandbox.json("verify receipt.json --root copy --strict").is("failed");
@@ -137,6 +138,16 @@ fn damage_is_named_beside_other_models_and_on_a_web_server() {
         let answer = sandbox.json(&format!("verify {receipt}")).is("failed");
         assert_eq!(answer.0["damaged_tensors"], json!(["model.layers.4.weight"]), "{receipt}");
     }
+}
+
+#[test]
+fn a_strict_verification_fails_on_files_that_came_after_the_receipt() {
+    let sandbox = with_receipt();
+    sandbox.shell("cp receipt.json m; mkdir m/.git; touch m/.git/HEAD").exits(0);
+    sandbox.json("verify m/receipt.json --strict").is("passed");
+    sandbox.write("m/modeling.py", "print()");
+    sandbox.json("verify m/receipt.json").is("passed").finds("unlisted-file", "modeling.py");
+    sandbox.json("verify m/receipt.json --strict").is("failed");
 }
 
 #[test]

@@ -72,7 +72,7 @@ pub enum Code {
     Renamed,
     Tied,
     SizeExplained,
-    #[serde(alias = "setting-changed")]
+    #[serde(alias = "setting-changed", alias = "unlisted-file")]
     FileChanged,
     UnusedPattern,
     MergeUnchanged,

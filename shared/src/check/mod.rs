@@ -20,6 +20,7 @@ mod scan;
 mod show;
 #[cfg(test)]
 mod tests;
+mod unlisted;
 mod unused;
 mod verify;
 

@@ -7,7 +7,7 @@ use super::damage::{Damage, DamageSearch};
 use super::files::crcs::{self, CrcTask, Crcs};
 use super::files::{CheckedFile, CheckedFiles, Hashes, Hashing, windows};
 use super::fingerprint::DigestResults;
-use super::{show, unused};
+use super::{show, unlisted, unused};
 use crate::checkpoint::{Document, Entry, ExpectedFiles, FileLookup, PathMapping, Scope, Survey};
 use crate::digest::{Algorithm, Digest};
 use crate::human;
@@ -35,6 +35,8 @@ pub struct VerifyCheck {
     mapping: PathMapping,
     survey: Survey,
     unused: Vec<UnusedClaim>,
+    /// The files of the folder that a manifest of it lacks.
+    unlisted: Vec<String>,
     depth: Depth,
     /// Each with the name of its file.
     crc_tasks: Vec<(String, CrcTask)>,
@@ -75,7 +77,19 @@ impl VerifyCheck {
             findings.extend(advise_other_manifests(&expected));
         }
         let (mapping, (crcs, damage)) = (request.placement.clone(), Default::default());
-        Ok(Self { expected, mapping, survey, unused, depth: request.depth, crc_tasks, crcs, findings, damage })
+        let unlisted = unlisted::find(source, &expected, &mapping, &survey).await.unwrap_or_default();
+        Ok(Self {
+            expected,
+            mapping,
+            survey,
+            unused,
+            unlisted,
+            depth: request.depth,
+            crc_tasks,
+            crcs,
+            findings,
+            damage,
+        })
     }
 
     /// The zip archives that have no digest listed, and so are checked by their own CRCs.
@@ -139,6 +153,8 @@ impl VerifyCheck {
         // The search for damage opens a folder once more, and so may find the same faults in it.
         let of_damage = Vec::from_iter(self.damage.findings.iter().filter(|it| !findings.contains(it)).cloned());
         findings.extend(of_damage);
+        let strangers = self.unlisted.iter().filter(|file| !self.damage.explains(file));
+        findings.extend(unlisted::warning(strangers.cloned().collect()));
         findings.extend(crcs::note(&self.crcs));
 
         let mut inventory = Inventory::default();

@@ -79,6 +79,7 @@ pub enum Code {
     EmptyTensor,
     WrapperPrefix,
     ImplausibleValues,
+    UnlistedFile,
 }
 
 impl Code {

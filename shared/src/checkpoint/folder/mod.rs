@@ -13,7 +13,7 @@ use std::collections::{BTreeSet, HashMap};
 use futures::StreamExt;
 use indexmap::IndexMap;
 
-pub(super) use self::digests::is_list;
+pub(crate) use self::digests::is_list;
 use super::sets::{self, has_weights_name};
 use super::{Content, Document, Entry, ExpectedFiles, IfAbsent, PathMapping, hub_cache};
 use crate::finding::{Code, Finding};
