@@ -190,6 +190,15 @@ fn diff_proves_changes_against_a_receipt_whose_files_are_gone() {
 }
 
 #[test]
+fn a_manifest_without_tensors_proves_nothing_of_its_own_folder() {
+    let sandbox = with_receipt();
+    sandbox.run("manifest m -o m/plain.json").exits(0);
+    sandbox.json("diff m/plain.json m").is("incomplete").finds("not-checked", "both sides are the same files");
+    sandbox.shell("cp -r m copy").exits(0);
+    sandbox.json("diff m/plain.json copy").is("passed");
+}
+
+#[test]
 fn quantized_weights_compare_as_weights_and_never_across_formats() {
     let sandbox = Sandbox::new();
     let quantized = |scale: f32| {

@@ -61,6 +61,7 @@ impl CheckpointPair {
             Settings::read(source, &other),
         );
         settings.splice(0..0, settings::compare_meanings(&of_base, &of_other));
+        settings.extend(self_comparison(sides));
         let declares_transforms = of_other.declares_transforms;
         Ok(Self { base, other, options: PairingOptions::default(), ties, settings, declares_transforms })
     }
@@ -68,6 +69,25 @@ impl CheckpointPair {
     pub(super) fn sides(&self) -> [&Checkpoint; 2] {
         [&self.base, &self.other]
     }
+}
+
+/// A manifest without tensor digests stands for its files as they are now, and not as they were when it was written.
+fn self_comparison(sides: [&Checkpoint; 2]) -> Option<Finding> {
+    let has_digests = |side: &&Checkpoint| {
+        side.expected.document().is_some_and(|it| it.manifest.files.iter().any(|claim| !claim.digests.is_empty()))
+    };
+    let manifest = sides.into_iter().find(has_digests)?;
+    let [base, other] = sides.map(|side| {
+        let found = side.survey.files.iter().filter_map(|file| file.sighting.as_ref().ok());
+        found.map(|found| &found.at).collect::<foldhash::HashSet<_>>()
+    });
+    let message = format!(
+        "both sides are the same files, as {} has no digests of tensors; `verify` holds the files against it, and \
+         `manifest --tensors` writes a receipt that can be compared",
+        manifest.name()
+    );
+    let are_same = base.is_subset(&other) || other.is_subset(&base);
+    (are_same && !base.is_disjoint(&other)).then(|| Finding::not_checked(message))
 }
 
 /// The plan that both checks start from, and the last steps that both end with.
