@@ -227,7 +227,29 @@ fn files_that_are_not_read_count_by_their_own_digests() {
     }
     sandbox.json("diff a.json a.json").is("passed");
     sandbox.json("diff a.json b.json").is("failed").finds("file-changed", "encoder.h5");
-    sandbox.json("diff a.json m").is("incomplete");
+    sandbox.json("diff a.json m").is("failed").finds("file-changed", "encoder.h5");
+    sandbox.json("diff m b.json --strict").is("passed");
+}
+
+#[test]
+fn settings_that_change_beside_equal_tensors_are_a_warning() {
+    let sandbox = with_receipt();
+    sandbox.shell("cp receipt.json m/shardlens-manifest.json").exits(0);
+    sandbox.run("manifest m --tensors -o again.json").exits(0);
+    for other in ["m", "again.json"] {
+        sandbox.json(&format!("diff receipt.json {other} --strict")).is("passed");
+    }
+    sandbox.write("m/config.json", "{\"rope_theta\": 1}");
+    sandbox.json("diff receipt.json m").is("passed").finds("file-changed", "config.json");
+
+    let mut gguf = std::fs::read(fixture("quant/gguf_mixed/model.gguf")).unwrap();
+    sandbox.write("g/model.gguf", &gguf);
+    sandbox.run("manifest g --tensors -o g.json").exits(0);
+    let key = gguf.windows(12).position(|bytes| bytes == b"architecture").unwrap();
+    // Past the key lie the value's type and length, and then its first letter.
+    gguf[key + 12 + 4 + 8] ^= 1;
+    sandbox.write("g/model.gguf", &gguf);
+    sandbox.json("diff g.json g").is("passed").finds("file-changed", "model.gguf");
 }
 
 #[test]

@@ -27,9 +27,18 @@ pub async fn diff(run: &Run, Paired { request, pairing }: &Paired<DiffRequest>) 
     let [base, other] = [&request.base, &request.other].map(|at| Input::At(at.clone()));
     let receipts =
         futures::try_join!(DigestSide::of_receipt(&run.files, &base), DigestSide::of_receipt(&run.files, &other))?;
-    if receipts.0.is_some() || receipts.1.is_some() {
-        let base = digest_side(run, receipts.0, base, request.placement.clone(), request.depth).await?;
-        let other = digest_side(run, receipts.1, other, request.placement.without_root(), request.depth).await?;
+    let by_digests = match receipts {
+        (None, None) => None,
+        (Some(base), Some(other)) => Some([base, other]),
+        (Some(base), None) => {
+            let other = hash_for(run, &base, other, request.placement.without_root(), request.depth).await?;
+            Some([base, other])
+        }
+        (None, Some(other)) => {
+            Some([hash_for(run, &other, base, request.placement.clone(), request.depth).await?, other])
+        }
+    };
+    if let Some([base, other]) = by_digests {
         return Ok(base.compare(&other, pairing, &request.only_changed, system::now()));
     }
     let checkpoints = open(run, &request.base, &request.other, &request.placement, pairing).await?;
@@ -38,20 +47,21 @@ pub async fn diff(run: &Run, Paired { request, pairing }: &Paired<DiffRequest>) 
     Ok(check.report(&results, system::now()))
 }
 
-/// The `receipt` if this side is one, and else the digests of its tensors. Those cannot be sampled.
-async fn digest_side(
+/// The side `input` of a comparison with `receipt`. Digests cannot be sampled, so at any less depth it has none.
+async fn hash_for(
     run: &Run,
-    receipt: Option<DigestSide>,
+    receipt: &DigestSide,
     input: Input,
     mapping: PathMapping,
     depth: DiffDepth,
 ) -> Result<DigestSide> {
-    if let Some(receipt) = receipt {
-        return Ok(receipt);
+    let request = FingerprintRequest::new(input, mapping);
+    if depth != DiffDepth::Full {
+        let check = FingerprintCheck::plan(&run.files, &request, run.on_header()).await?;
+        return Ok(DigestSide::of_checkpoint(&check, &Default::default()));
     }
-    let check = FingerprintCheck::plan(&run.files, &FingerprintRequest::new(input, mapping), run.on_header()).await?;
-    let results = if depth == DiffDepth::Full { fingerprint::complete(run, &check).await? } else { Default::default() };
-    Ok(DigestSide::of_checkpoint(&check, &results))
+    let check = receipt.plan_opposite(&run.files, &request, run.on_header()).await?;
+    Ok(DigestSide::of_checkpoint(&check, &fingerprint::complete(run, &check).await?))
 }
 
 pub async fn check_merge(run: &Run, Paired { request, pairing }: &Paired<MergeRequest>) -> Result<Report> {

@@ -109,28 +109,36 @@ pub async fn compare(
 ) -> Result<Report, SourceError> {
     let other = Input::At(other);
     let receipts = (DigestSide::of_receipt(browser, &base).await?, DigestSide::of_receipt(browser, &other).await?);
-    if receipts.0.is_none() && receipts.1.is_none() {
-        let pair = CheckpointPair::open(browser, &base, &other, &placement, |_, _, _| ()).await?;
-        return Ok(DiffCheck::new(&pair, Extent::Headers, &[]).report(&[], page::now()));
-    }
-    let other =
-        digest_side(browser, receipts.1, FingerprintRequest::new(other, placement.without_root()), tell).await?;
-    let base = digest_side(browser, receipts.0, FingerprintRequest::new(base, placement), tell).await?;
+    let [base, other] = match receipts {
+        (None, None) => {
+            let pair = CheckpointPair::open(browser, &base, &other, &placement, |_, _, _| ()).await?;
+            return Ok(DiffCheck::new(&pair, Extent::Headers, &[]).report(&[], page::now()));
+        }
+        (Some(base), Some(other)) => [base, other],
+        (Some(base), None) => {
+            let other =
+                hash_for(browser, &base, FingerprintRequest::new(other, placement.without_root()), tell).await?;
+            [base, other]
+        }
+        (None, Some(other)) => {
+            [hash_for(browser, &other, FingerprintRequest::new(base, placement), tell).await?, other]
+        }
+    };
     Ok(base.compare(&other, &PairingOptions::default(), &[], page::now()))
 }
 
-/// The `receipt` if this side is one. Else its tensors are hashed, unless that would mean downloading them unasked.
-async fn digest_side(
+/// The side opposite `receipt`. It is hashed, unless that would mean downloading it unasked.
+async fn hash_for(
     browser: &Browser,
-    receipt: Option<DigestSide>,
+    receipt: &DigestSide,
     request: FingerprintRequest,
     tell: &dyn Fn(Progress),
 ) -> Result<DigestSide, SourceError> {
-    if let Some(receipt) = receipt {
-        return Ok(receipt);
+    if !matches!(request.source, Input::At(Location::Dropped(_))) {
+        let check = FingerprintCheck::plan(browser, &request, |_, _, _| ()).await?;
+        return Ok(DigestSide::of_checkpoint(&check, &DigestResults::default()));
     }
-    let check = FingerprintCheck::plan(browser, &request, |_, _, _| ()).await?;
-    let is_dropped = matches!(request.source, Input::At(Location::Dropped(_)));
-    let results = if is_dropped { hash_tensors(browser, &check, tell).await } else { DigestResults::default() };
+    let check = receipt.plan_opposite(browser, &request, |_, _, _| ()).await?;
+    let results = hash_tensors(browser, &check, tell).await;
     Ok(DigestSide::of_checkpoint(&check, &results))
 }

@@ -132,7 +132,7 @@ impl Check {
                 Extent::Full => CheckDepth::Values,
             },
         };
-        let other_side = report.details.comparison().map(|details| format!(" Compared with {}", details.other));
+        let other_side = report.details.comparison().map(|details| format!(" Compared with {}.", details.other));
         Self {
             kind: report.kind().into(),
             verdict: report.verdict.clone(),

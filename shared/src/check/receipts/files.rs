@@ -4,8 +4,11 @@ use foldhash::HashSet;
 use indexmap::IndexSet;
 
 use super::DigestSide;
+use crate::checkpoint::{Content, is_list};
 use crate::human;
 use crate::ids::{FileId, Side};
+use crate::model::Checkpoint;
+use crate::receipt::ModelDigests;
 use crate::verdict::{Code, Finding, Inventory, State};
 
 /// Lists and records the weights files whose tensors are not read. Only their own digests can tell of them.
@@ -31,16 +34,38 @@ pub fn compare_others(sides: [&DigestSide; 2]) -> Option<Finding> {
     if sides.iter().any(|side| side.file_digests.is_empty()) {
         return Some(Finding::note(Code::NotChecked, "only tensors are compared with a receipt, and no configs"));
     }
-    let receipts = sides.iter().map(|side| &side.receipt);
-    let of_models = receipts.clone().flat_map(|receipt| &receipt.models).flat_map(|model| model.files());
-    let of_weights: HashSet<&str> = of_models.chain(receipts.flat_map(|it| &it.unread).map(String::as_str)).collect();
+    let unread = sides.iter().flat_map(|side| &side.receipt.unread).map(String::as_str);
+    let told_elsewhere: HashSet<&str> = sides.into_iter().flat_map(only_tensors).chain(unread).collect();
     let [base, other] = sides.map(|side| &side.file_digests);
     let differs = |name: &&String| {
-        !of_weights.contains(name.as_str()) && !name.ends_with(".index.json") && base.get(*name) != other.get(*name)
+        !told_elsewhere.contains(name.as_str()) && !is_about_files(name) && base.get(*name) != other.get(*name)
     };
     let changed = Vec::from_iter(base.keys().chain(other.keys()).filter(differs).collect::<IndexSet<&String>>());
     (!changed.is_empty()).then(|| {
-        let message = format!("other files differ, and digests do not tell how: {}", human::short_list(&changed));
+        let names = human::short_list(&changed);
+        let message = format!("files differ that hold more than these tensors, and digests do not tell how: {names}");
         Finding::warning(Code::FileChanged, message)
     })
+}
+
+/// The files of the folder `opposite` that [`compare_unread`] and [`compare_others`] need the digests of.
+pub fn to_hash(receipt: &DigestSide, opposite: &Checkpoint) -> Vec<(String, u64)> {
+    if opposite.expected.content != Content::Folder {
+        return Vec::new();
+    }
+    let of_tensors: HashSet<&str> = only_tensors(receipt).collect();
+    let is_needed =
+        |name: &str| receipt.file_digests.contains_key(name) && !of_tensors.contains(name) && !is_about_files(name);
+    let entries = opposite.expected.entries.iter().filter(|entry| is_needed(&entry.name));
+    entries.map(|entry| (entry.name.clone(), entry.claim.size.unwrap_or(0))).collect()
+}
+
+/// The files that hold nothing but tensors. A GGUF file also has its model's settings and tokenizer.
+fn only_tensors(side: &DigestSide) -> impl Iterator<Item = &str> {
+    side.receipt.models.iter().filter(|model| !model.is_gguf()).flat_map(ModelDigests::files)
+}
+
+/// Indexes and lists of digests change with the sharding.
+fn is_about_files(name: &str) -> bool {
+    name.ends_with(".index.json") || is_list(name)
 }

@@ -10,8 +10,8 @@ use self::rows::Judge;
 use self::side::Recorded;
 use super::compare::{self, Row, Standing};
 use super::diff::allowance::{self, Allowance};
-use super::fingerprint::{DigestResults, FingerprintCheck};
-use crate::checkpoint::Input;
+use super::fingerprint::{self, DigestResults, FingerprintCheck};
+use crate::checkpoint::{FileLookup, Input};
 use crate::header::Format;
 use crate::human;
 use crate::ids::Side;
@@ -19,7 +19,7 @@ use crate::model::Ties;
 use crate::pairing::{self, Pairing};
 use crate::receipt::Receipt;
 use crate::report::{Change, Counts, Details, DiffDetails, Report};
-use crate::request::{Extent, PairingOptions};
+use crate::request::{Extent, FingerprintRequest, PairingOptions};
 use crate::source::{Source, SourceError};
 use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, Status};
 
@@ -27,7 +27,7 @@ use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, Status};
 pub struct DigestSide {
     name: String,
     receipt: Receipt,
-    /// The SHA-256 of each file, if it is a receipt.
+    /// The SHA-256 of each file of a receipt, and of those that were hashed for one.
     file_digests: IndexMap<String, String>,
     /// What is wrong with its files, if it is a checkpoint.
     findings: Vec<Finding>,
@@ -47,6 +47,19 @@ impl DigestSide {
         Ok(Some(Self { name: input.name(), receipt, file_digests, findings: Vec::new() }))
     }
 
+    /// What to hash of the checkpoint opposite this receipt: its tensors, and whichever of the receipt's files
+    /// are more than their tensors.
+    pub async fn plan_opposite(
+        &self,
+        source: &dyn Source,
+        request: &FingerprintRequest,
+        progress: impl FnMut(&FileLookup, usize, usize),
+    ) -> Result<FingerprintCheck, SourceError> {
+        let checkpoint = fingerprint::open(source, request, progress).await?;
+        let files = files::to_hash(self, &checkpoint);
+        FingerprintCheck::new(checkpoint, &files, &|_| None)
+    }
+
     /// With empty `results`, only names, shapes and formats are compared.
     pub fn of_checkpoint(check: &FingerprintCheck, results: &DigestResults) -> Self {
         let (verdict, details) = check.finish(results);
@@ -56,7 +69,8 @@ impl DigestSide {
         };
         let faults = verdict.findings().iter().filter(|it| it.severity != Severity::Note && !is_told_again(it));
         let findings = faults.cloned().collect();
-        Self { name: details.source, receipt: details.receipt, file_digests: IndexMap::new(), findings }
+        let file_digests = details.files.into_iter().map(|file| (file.path, file.sha256)).collect();
+        Self { name: details.source, receipt: details.receipt, file_digests, findings }
     }
 
     fn may_hide_weights_from(&self, opposite: &Self) -> bool {
@@ -94,11 +108,19 @@ impl DigestSide {
         let verdict =
             inventory.finish(if is_hashed { CheckDepth::Digests } else { CheckDepth::Headers }, findings.concat());
 
+        let conclusion = match verdict.status() {
+            // A config can give the same stored tensors other values.
+            Status::Passed if allowance.is_empty() => "The stored tensors are identical".to_owned(),
+            Status::Failed if rows.iter().all(|row| row.standing != Standing::Fault) => {
+                "No tensor is known to differ, but a file is damaged or differs".to_owned()
+            }
+            status => allowance.conclusion(status),
+        };
         let tensors: Vec<_> = rows.into_iter().map(Row::into_compared).collect();
         let (counts, total) = (Counts::of(&tensors), human::count(tensors.len(), "tensor"));
         let how = if is_hashed { "by their digests" } else { "headers only" };
         let details = DiffDetails {
-            summary: format!("{}. Of {total}: {counts} ({how}).", allowance.conclusion(verdict.status())),
+            summary: format!("{conclusion}. Of {total}: {counts} ({how})."),
             base: self.name.clone(),
             other: other.name.clone(),
             adapter: None,
