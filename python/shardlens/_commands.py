@@ -118,6 +118,8 @@ def read(
 def _span(span: slice | range | None) -> str | None:
     if span is None:
         return None
+    if not isinstance(span, (slice, range)):
+        raise _engine.InputError(f"rows and columns are given as a slice or a range, and {span!r} is neither")
     if span.step not in (None, 1):
         raise _engine.InputError(f"rows and columns are read without gaps, so the step cannot be {span.step}")
     return ":".join("" if end is None else str(end) for end in (span.start, span.stop))

@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib.metadata import distribution
 from typing import TYPE_CHECKING, Any
@@ -89,9 +89,9 @@ def _spell(name: str, value: Option) -> list[str]:
         return [flag] if value else []
     if isinstance(value, Mapping):
         return [f"{flag}={old}={new}" for old, new in value.items()]
-    if isinstance(value, (str, int, os.PathLike)):
-        return [f"{flag}={value}"]
-    return [f"{flag}={item}" for item in value]
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [f"{flag}={item}" for item in value]
+    return [f"{flag}={value}"]
 
 
 def _show(line: str, progress: Progress) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import tempfile
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -108,6 +109,7 @@ class Result(Fields):
 def check(command: str, arguments: Sequence[StrPath], options: Mapping[str, Option], progress: Progress) -> Result:
     """Runs a command, and keeps what it would share, so that a link needs no second run."""
     with tempfile.TemporaryDirectory() as folder:
-        bundle = Path(folder, "bundle.json")
+        wanted = options.get("bundle")
+        bundle = Path(wanted) if isinstance(wanted, (str, PathLike)) else Path(folder, "bundle.json")
         answer = _engine.run(command, arguments, {**options, "bundle": bundle}, progress)
         return Result(answer, bundle.read_bytes())

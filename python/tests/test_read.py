@@ -28,6 +28,25 @@ def test_parts_of_a_weight_and_wide_types_are_exact():
         shardlens.read("m.safetensors", "matrix", rows=slice(0, 3, 2))
 
 
+def test_a_part_has_the_axes_that_numpy_would_give():
+    stack = np.arange(24, dtype="f4").reshape(2, 3, 4)
+    save_file({"stack": stack, "vector": stack[0, 0]}, "m.safetensors")
+    assert shardlens.read("m.safetensors", "vector", rows=slice(1, 3)).tolist() == [1, 2]
+    assert shardlens.read("m.safetensors", "stack", rows=slice(64)).shape == (6, 4)
+    assert shardlens.read("m.safetensors", "stack", expert=np.int64(1)).tolist() == stack[1].tolist()
+    for rows, cause in [(3, "neither"), (slice(-2, None), "from the end")]:
+        with pytest.raises(shardlens.InputError, match=cause):
+            shardlens.read("m.safetensors", "stack", rows=rows)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "u4", "i8", "f4", "f8"])
+def test_fortran_order_is_undone(dtype):
+    matrix = np.arange(-3, 9).reshape(3, 4).astype(dtype)
+    np.save("a.npy", np.asfortranarray(matrix))
+    np.testing.assert_array_equal(shardlens.read("a.npy", "a"), matrix, strict=True)
+    np.testing.assert_array_equal(shardlens.read("a.npy", "a", rows=slice(1, 3), columns=slice(1, 3)), matrix[1:3, 1:3])
+
+
 def test_rows_come_from_the_hub_without_the_rest_of_the_shard(monkeypatch):
     weight = np.random.default_rng(1).random((4096, 1024), "f4")
     save_file({"w": weight}, "model.safetensors")

@@ -46,7 +46,7 @@ pub struct Selection {
 }
 
 fn range(text: &str) -> Result<Range<u64>, &'static str> {
-    parse_range(text).ok_or("a range is written as in Python: 0:64, 100: or :8")
+    parse_range(text).ok_or("a range is written as 0:64, 100: or :8, and never counts from the end")
 }
 
 impl Selection {
@@ -78,15 +78,28 @@ pub struct Extract {
 
 impl Extract {
     pub fn run(self, out: &mut Output) -> Result<Status> {
-        let (request, file) = (self.selection.request()?, Destination::new(&self.output)?);
+        let (mut request, mut file) = (self.selection.request()?, Destination::new(&self.output)?);
         let engine = self.engine.start()?;
         let checkpoint = engine.open(&request.of.source, &request.of.placement)?;
-        let target = PreviewTarget::new(&request, &checkpoint, None)?;
-        match wide_type(&target) {
-            Some((numpy_type, width)) => write_as_stored(&engine, &target, numpy_type, width, file)?,
-            None => write_float32(&engine, &target, file)?,
+        // A vector is a matrix of one row, but whoever asks for its rows means its elements, as in NumPy.
+        let is_vector = checkpoint.find(&request.of.tensor).is_ok_and(|weight| weight.shape.len() == 1);
+        if is_vector && request.columns.is_none() {
+            request.columns = request.rows.take();
         }
-        let (name, shape) = (&target.weight.name, shape(&target));
+        let target = PreviewTarget::new(&request, &checkpoint, None)?;
+        let shape = match (&request.slice, &request.rows, &request.columns) {
+            (None, None, None) => target.view.shape().to_vec(),
+            _ if is_vector => vec![target.window.width()],
+            _ => vec![target.window.height(), target.window.width()],
+        };
+        match wide_type(&target) {
+            Some((numpy_type, width)) => {
+                file.append(&npy_header(numpy_type, &shape))?;
+                write_as_stored(&engine, &target, width, file)?;
+            }
+            None => write_float32(&engine, &target, &shape, file)?,
+        }
+        let name = &target.weight.name;
         if out.is_json {
             out.answer(&[], json!({ "tensor": name, "shape": shape, "output": self.output }));
         } else {
@@ -94,11 +107,6 @@ impl Extract {
         }
         Ok(Status::Passed)
     }
-}
-
-/// A whole weight keeps its own shape, and a window is a matrix.
-fn shape(PreviewTarget { view, window, .. }: &PreviewTarget) -> Vec<u64> {
-    if *window == view.whole() { view.shape().to_vec() } else { vec![window.height(), window.width()] }
 }
 
 /// NumPy's name for the type of a weight that float32 would round, and the bytes in an element.
@@ -113,8 +121,8 @@ fn wide_type(target: &PreviewTarget) -> Option<(&'static str, u64)> {
     }
 }
 
-pub fn write_float32(engine: &Engine, target: &PreviewTarget, mut file: Destination) -> Result<()> {
-    file.append(&npy_header("<f4", &shape(target)))?;
+pub fn write_float32(engine: &Engine, target: &PreviewTarget, shape: &[u64], mut file: Destination) -> Result<()> {
+    file.append(&npy_header("<f4", shape))?;
     let mut progress = Progress { bytes: 4 * target.window.elements(), ..Progress::new("decoding", "weight", 1) };
     let (mut meter, started) = (Meter::new(), Instant::now());
     engine.read(&target.view, &target.window, |values| {
@@ -127,14 +135,7 @@ pub fn write_float32(engine: &Engine, target: &PreviewTarget, mut file: Destinat
     file.write(&[])
 }
 
-fn write_as_stored(
-    engine: &Engine,
-    target: &PreviewTarget,
-    numpy_type: &str,
-    width: u64,
-    mut file: Destination,
-) -> Result<()> {
-    file.append(&npy_header(numpy_type, &shape(target)))?;
+fn write_as_stored(engine: &Engine, target: &PreviewTarget, width: u64, mut file: Destination) -> Result<()> {
     let fetcher = &mut Fetcher::new(engine.source());
     for window in target.window.in_reading_order(ELEMENTS_AT_ONCE) {
         file.append(&engine.block_on(target.view.stored_bytes(fetcher, &window, width))?)?;

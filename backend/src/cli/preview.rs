@@ -79,7 +79,10 @@ impl Preview {
             png.write(&png::encode(&preview)?)?;
         }
         if let Some(npy) = npy {
-            write_float32(&engine, &target, npy)?;
+            // A whole weight keeps its own shape, and a window is a matrix.
+            let PreviewTarget { view, window, .. } = &target;
+            let shape = if *window == view.whole() { view.shape() } else { &[window.height(), window.width()] };
+            write_float32(&engine, &target, shape, npy)?;
         }
         if !out.is_json {
             out.line(&preview.tensor);
