@@ -29,7 +29,7 @@ mod verify;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use shardlens_shared::finding::Status;
 
 use self::engine::engine;
@@ -57,6 +57,8 @@ pub struct Cli {
     /// Print one JSON object instead of tables
     #[arg(long, global = true)]
     json: bool,
+    #[arg(skip)]
+    summary: Option<share::Summary>,
 }
 
 #[derive(Subcommand)]
@@ -96,7 +98,11 @@ enum Command {
 
 /// Reads the arguments, or exits.
 pub fn parse() -> Cli {
-    Cli::try_parse().unwrap_or_else(|error| {
+    let parsed = Cli::command().try_get_matches().and_then(|matches| {
+        let summary = matches.subcommand().and_then(|(_, arguments)| share::Summary::asked_in(arguments));
+        Ok(Cli { summary, ..Cli::from_arg_matches(&matches)? })
+    });
+    parsed.unwrap_or_else(|error| {
         if !error.use_stderr() {
             error.exit()
         }
@@ -143,7 +149,11 @@ impl Cli {
             Command::Cancel(command) => command.run(out),
             Command::SlurmTask { plan } => slurm_task(&plan),
         };
-        let status = result.unwrap_or_else(|error| out.failure(&format!("{error:#}")));
+        let status = result.unwrap_or_else(|error| {
+            let cause = format!("{error:#}");
+            self.summary.iter().for_each(|summary| summary.write_failure(&cause));
+            out.failure(&cause)
+        });
         let status = status.max(out.finish());
         if is_hash { status.exit_code().min(1) } else { status.exit_code() }
     }

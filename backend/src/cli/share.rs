@@ -10,7 +10,7 @@ use shardlens_shared::api::Saved;
 use shardlens_shared::finding::{Finding, Status};
 use shardlens_shared::human;
 use shardlens_shared::redact::Redactor;
-use shardlens_shared::share::{Bundle, who_can_open};
+use shardlens_shared::share::{Bundle, markdown_of_failure, who_can_open};
 use shardlens_shared::table::{Export, Table};
 use shardlens_shared::view::View;
 use url::Url;
@@ -141,6 +141,25 @@ impl Sharing {
         let of_environment = || system::variable("SHARDLENS_VIEWER_URL")?.parse().ok();
         let usual = || format!("http://127.0.0.1:{}/", super::serve::USUAL_PORT).parse().expect("the address is valid");
         self.viewer_url.clone().or_else(of_environment).unwrap_or_else(usual)
+    }
+}
+
+/// The `--markdown` file of any command. A CI step shows it whatever happens, so no earlier pass may stay in it.
+pub struct Summary {
+    path: PathBuf,
+    strip_paths: bool,
+}
+
+impl Summary {
+    pub fn asked_in(arguments: &clap::ArgMatches) -> Option<Self> {
+        let path = arguments.try_get_one::<PathBuf>("markdown").ok()??.clone();
+        Some(Self { path, strip_paths: arguments.get_flag("strip_paths") })
+    }
+
+    pub fn write_failure(&self, cause: &str) {
+        if let Err(error) = write(&self.path, &markdown_of_failure(cause, &mut Redactor::new(self.strip_paths))) {
+            crate::say(format!("{error:#}"));
+        }
     }
 }
 

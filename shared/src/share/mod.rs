@@ -15,6 +15,7 @@ pub use audience::who_can_open;
 pub use bundle::Bundle;
 pub use check::{Check, CheckKind};
 pub use link::LinkError;
+pub use markdown::markdown_of_failure;
 pub use overall::Overall;
 
 pub use crate::compat::shared::Shared;
