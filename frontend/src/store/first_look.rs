@@ -61,7 +61,9 @@ async fn look(browser: &Browser, at: Location, name: &str) -> Option<FileLookup>
 impl Source for Overheard<'_> {
     async fn locate(&self, at: &Location) -> Result<Located, SourceError> {
         let located = self.browser.locate(at).await?;
-        _ = self.listing.take().map(|listing| listing.send(located.clone()));
+        if let Some(listing) = self.listing.take() {
+            _ = listing.send(located.clone());
+        }
         Ok(located)
     }
 
