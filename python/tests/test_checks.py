@@ -97,7 +97,9 @@ def test_a_long_call_shows_progress_and_stops_on_ctrl_c():
     with open("huge.safetensors", "wb") as sparse:
         sparse.write(len(header).to_bytes(8, "little") + header)
         sparse.truncate(8 + len(header) + size)
-    script = "import shardlens; shardlens.fingerprint('huge.safetensors')"
+    # A shell starts background jobs with SIGINT ignored, and Python would inherit that.
+    as_in_a_terminal = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    script = f"{as_in_a_terminal}; import shardlens; shardlens.fingerprint('huge.safetensors')"
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE, text=True) as caller:
         assert "hashing" in caller.stderr.readline()
         caller.send_signal(signal.SIGINT)
