@@ -50,6 +50,17 @@ fn a_receipt_is_a_manifest_with_tensors_that_checks_itself() {
 }
 
 #[test]
+fn a_later_version_is_told_from_one_that_another_program_respelled() {
+    let sandbox = with_receipt();
+    let mut receipt = read_json(sandbox.path("receipt.json"));
+    for (version, cause) in [(json!(3), "upgrade"), (json!(2.0), "rewritten"), (json!("2"), "rewritten")] {
+        receipt["version"] = version;
+        sandbox.write("other.json", receipt.to_string());
+        sandbox.json("diff other.json m").is("incomplete").finds("unusable-input", cause);
+    }
+}
+
+#[test]
 fn verify_names_the_damaged_tensors() {
     let sandbox = with_receipt();
     let mut second = layers()[3..].to_vec();

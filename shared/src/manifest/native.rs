@@ -80,11 +80,19 @@ pub(super) fn read(root: &Value) -> Option<Manifest> {
         manifest.findings.push(Finding::error(Code::TotalMismatch, message));
     }
     if root["version"] != OF_FILES && !has_tensors(root) {
-        let message = format!(
-            "it has format version {}, and this release reads up to {WITH_TENSORS}; upgrade Shardlens",
-            root["version"]
-        );
-        manifest.findings.push(Finding::unusable(message));
+        manifest.findings.push(Finding::unusable(unknown_version(&root["version"])));
     }
     Some(manifest)
+}
+
+fn unknown_version(version: &Value) -> String {
+    if version.as_u64().is_some_and(|number| number > WITH_TENSORS) {
+        return format!(
+            "it has format version {version}, and this release reads up to {WITH_TENSORS}; upgrade Shardlens"
+        );
+    }
+    format!(
+        "it has format version {version}, where Shardlens writes {OF_FILES} or {WITH_TENSORS}; \
+         another program has rewritten it, so use the original"
+    )
 }
