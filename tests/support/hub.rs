@@ -220,10 +220,14 @@ impl Hub {
             Err(std::io::Error::other("dropped"))
         });
         let etag = format!("\"{}\"", if behaviour.changes_etag { behaviour.asked.len() } else { 0 });
-        let kind =
-            [(".html", "text/html"), (".js", "text/javascript"), (".css", "text/css"), (".wasm", "application/wasm")]
-                .into_iter()
-                .find(|(ending, _)| name.ends_with(ending));
+        let kinds = [
+            (".html", "text/html"),
+            (".js", "text/javascript"),
+            (".css", "text/css"),
+            (".svg", "image/svg+xml"),
+            (".wasm", "application/wasm"),
+        ];
+        let kind = kinds.into_iter().find(|(ending, _)| name.ends_with(ending));
         let (length, content_range) =
             ((end - start).to_string(), format!("bytes {start}-{}/{size}", end.saturating_sub(1)));
         let headers = [
