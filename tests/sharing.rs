@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use shardlens_shared::share::{Bundle, LinkError, Shared};
-use shardlens_shared::view::View;
+use shardlens_shared::view::ViewState;
 
 use crate::support::server::http;
 use crate::support::tensors::{shard_name, weight};
@@ -13,7 +13,7 @@ pub fn unpack(link: &Value) -> Bundle {
 }
 
 fn packed(link: &Value) -> String {
-    View::parse(link.as_str().unwrap().split_once('#').unwrap().1).packed
+    ViewState::parse(link.as_str().unwrap().split_once('#').unwrap().1).packed
 }
 
 pub const RESULTS: [&str; 5] = [

@@ -2,7 +2,7 @@
 
 use shardlens_shared::api::Session;
 use shardlens_shared::source::Fault;
-use shardlens_shared::view::{View, telling_name};
+use shardlens_shared::view::{ViewState, telling_name};
 use yew::prelude::*;
 
 use crate::env::{Env, ServerStatus};
@@ -73,7 +73,7 @@ pub fn App() -> Html {
     }
 }
 
-fn top(env: &Env, view: &View) -> Html {
+fn top(env: &Env, view: &ViewState) -> Html {
     const MOST_SHOWN: usize = 6;
     let sources = env
         .session()
@@ -82,12 +82,12 @@ fn top(env: &Env, view: &View) -> Html {
         .unwrap_or_default();
     let link = |source: &String| {
         html! {
-            <Link to={View::of_source(source)} is_current={*source == view.source}>{ telling_name(source, sources) }</Link>
+            <Link to={ViewState::of_source(source)} is_current={*source == view.source}>{ telling_name(source, sources) }</Link>
         }
     };
     html! {
         <header class="top"><div>
-            <Link to={View::default()} class="brand">
+            <Link to={ViewState::default()} class="brand">
                 <img src="icon.svg" alt="" width="26" height="26" />{ "Shardlens" }
             </Link>
             if !sources.is_empty() {

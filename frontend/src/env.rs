@@ -2,7 +2,7 @@
 
 use shardlens_shared::api::Session;
 use shardlens_shared::source::{Location, Source, SourceError};
-use shardlens_shared::view::{Pasted, served_paths};
+use shardlens_shared::view::{PastedText, served_paths};
 use yew::prelude::*;
 
 use crate::hooks::PtrRc;
@@ -56,8 +56,8 @@ impl Env {
                 return Ok(served);
             }
         }
-        match Pasted::of(typed) {
-            Pasted::Place(view) => view.source.parse(),
+        match PastedText::of(typed) {
+            PastedText::Place(view) => view.source.parse(),
             _ => Ok(at),
         }
     }

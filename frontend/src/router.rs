@@ -1,17 +1,17 @@
-//! The current [`View`], and ways to another.
+//! The current [`ViewState`], and ways to another.
 
 use std::rc::Rc;
 
 use gloo::events::EventListener;
 use gloo::utils::{document, history, window};
-use shardlens_shared::view::View;
+use shardlens_shared::view::ViewState;
 use wasm_bindgen::JsValue;
 use web_sys::Element;
 use yew::prelude::*;
 
 use crate::scroll;
 
-/// In a [`View`], this stands in for a long packed link, since pages copy and compare views freely.
+/// In a [`ViewState`], this stands in for a long packed link, since pages copy and compare views freely.
 const STAND_IN: &str = "same";
 const LONGEST_IN_VIEW: usize = 2000;
 
@@ -25,26 +25,26 @@ fn expanded(fragment: &str, packed: &str) -> Option<String> {
     Some([start, packed].concat())
 }
 
-fn whole_fragment(view: &View, packed: &str) -> String {
+fn whole_fragment(view: &ViewState, packed: &str) -> String {
     let fragment = view.fragment();
     expanded(&fragment, packed).unwrap_or(fragment)
 }
 
-fn href(view: &View, packed: &str) -> String {
+fn href(view: &ViewState, packed: &str) -> String {
     if packed.len() > LONGEST_IN_HREF { view.fragment() } else { whole_fragment(view, packed) }
 }
 
 #[derive(Clone, PartialEq)]
 pub struct Router {
     /// Its `packed` may be a stand-in.
-    pub view: Rc<View>,
+    pub view: Rc<ViewState>,
     pub packed: Rc<str>,
     changed: Callback<()>,
 }
 
 impl Router {
     /// The history marks each step that stays within one link or saved report.
-    fn mark(&self, view: &View) -> JsValue {
+    fn mark(&self, view: &ViewState) -> JsValue {
         (view.packed == self.view.packed && view.saved == self.view.saved).into()
     }
 
@@ -58,7 +58,7 @@ impl Router {
         history().state() != Ok(JsValue::TRUE)
     }
 
-    pub fn go(&self, view: View) {
+    pub fn go(&self, view: ViewState) {
         if view != *self.view {
             _ = history().push_state_with_url(&self.mark(&view), "", Some(&whole_fragment(&view, &self.packed)));
         }
@@ -66,7 +66,7 @@ impl Router {
     }
 
     /// Goes to a link's `target`, and moves the page to what is new there.
-    fn follow(&self, target: View) {
+    fn follow(&self, target: ViewState) {
         let only_filters =
             target.filter != self.view.filter && target == self.with(|view| view.filter.clone_from(&target.filter));
         if only_filters {
@@ -79,27 +79,27 @@ impl Router {
     }
 
     /// For steps too small to go back to one by one.
-    pub fn replace(&self, view: View) {
+    pub fn replace(&self, view: ViewState) {
         _ = history().replace_state_with_url(&self.mark(&view), "", Some(&whole_fragment(&view, &self.packed)));
         self.changed.emit(());
     }
 
     /// The current view, after `change`.
-    pub fn with(&self, change: impl FnOnce(&mut View)) -> View {
+    pub fn with(&self, change: impl FnOnce(&mut ViewState)) -> ViewState {
         let mut view = (*self.view).clone();
         change(&mut view);
         view
     }
 
     /// A callback that goes to the current view after `change`.
-    pub fn on<E: 'static>(&self, change: impl Fn(&mut View, E) + 'static) -> Callback<E> {
+    pub fn on<E: 'static>(&self, change: impl Fn(&mut ViewState, E) + 'static) -> Callback<E> {
         let router = self.clone();
         Callback::from(move |event| router.go(router.with(|view| change(view, event))))
     }
 
     /// The first page of what is open. Its comparison stays, since that is part of its verdict.
-    pub fn first_page(&self) -> View {
-        View { other: self.view.other.clone(), adapter: self.view.adapter.clone(), ..View::default() }
+    pub fn first_page(&self) -> ViewState {
+        ViewState { other: self.view.other.clone(), adapter: self.view.adapter.clone(), ..ViewState::default() }
             .within(&self.view)
     }
 }
@@ -121,7 +121,7 @@ pub fn use_address() -> Router {
         || drop(listener)
     });
     let router = use_memo((*current).clone(), |fragment| {
-        let mut view = View::parse(fragment);
+        let mut view = ViewState::parse(fragment);
         let packed: Rc<str> = view.packed.as_str().into();
         if packed.len() > LONGEST_IN_VIEW {
             view.packed = STAND_IN.to_owned();
@@ -149,7 +149,7 @@ pub fn use_router() -> Router {
 #[derive(Clone, PartialEq)]
 pub struct Links {
     packed: Rc<str>,
-    follow: Callback<View>,
+    follow: Callback<ViewState>,
 }
 
 /// For the app, which provides it to all pages.
@@ -166,7 +166,7 @@ pub fn use_new_links(router: &Router) -> Links {
 
 #[derive(PartialEq, Properties)]
 pub struct LinkProps {
-    pub to: View,
+    pub to: ViewState,
     #[prop_or_default]
     pub class: Classes,
     #[prop_or_default]

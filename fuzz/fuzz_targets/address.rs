@@ -4,12 +4,12 @@
 use shardlens_shared::digest::Digest;
 use shardlens_shared::family::matches_start;
 use shardlens_shared::source::Location;
-use shardlens_shared::view::View;
+use shardlens_shared::view::ViewState;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     _ = text.parse::<Location>().map(|at| at.parent().join(text).file_name());
     _ = (Digest::parse(text, None), text.split_once(' ').map(|(pattern, name)| matches_start(pattern, name)));
-    let view = View::parse(text);
-    assert_eq!(View::parse(&view.fragment()), view);
+    let view = ViewState::parse(text);
+    assert_eq!(ViewState::parse(&view.fragment()), view);
     _ = view.placement();
 });

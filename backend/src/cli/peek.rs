@@ -12,7 +12,7 @@ use shardlens_shared::share::{Bundle, Check};
 use shardlens_shared::source::{Location, Source};
 use shardlens_shared::table::{Cell, Table};
 use shardlens_shared::verdict::Status;
-use shardlens_shared::view::{Tab, View};
+use shardlens_shared::view::{SourceTab, ViewState};
 
 use super::Output;
 use super::input::{self, Places};
@@ -128,12 +128,12 @@ impl Selection {
         let mut bundle = Bundle::of_source(&checkpoint.expected, now.clone());
         bundle.add_check(Check::of_headers(report, now));
         bundle.set_contents(Some(Contents::read(source, checkpoint, report).await.into()));
-        let tab = if bundle.manifest().is_some() { Tab::Tensors } else { Tab::Overview };
-        bundle.set_view(&View {
+        let tab = if bundle.manifest().is_some() { SourceTab::Tensors } else { SourceTab::Overview };
+        bundle.set_view(&ViewState {
             tab,
             filter: self.filter.clone(),
             stored: self.stored.then_some(true),
-            ..View::default()
+            ..ViewState::default()
         });
         bundle
     }

@@ -12,7 +12,7 @@ use shardlens_shared::human;
 use shardlens_shared::redact::Redactor;
 use shardlens_shared::share::{Bundle, markdown_of_failure, who_can_open};
 use shardlens_shared::table::{Export, Table};
-use shardlens_shared::view::View;
+use shardlens_shared::view::ViewState;
 use url::Url;
 
 use super::Output;
@@ -129,12 +129,12 @@ impl Sharing {
 
     fn link_to(&self, bundle: &Bundle) -> Result<String> {
         let packed = bundle.pack().map_err(|error| anyhow!("{error}; use --save or --html FILE instead"))?;
-        Ok(View { packed, ..View::default() }.at(&self.viewer()))
+        Ok(ViewState { packed, ..ViewState::default() }.at(&self.viewer()))
     }
 
     fn save(&self, bundle: &Bundle) -> Result<String> {
         let saved = super::engine()?.saved_reports().save(bundle)?;
-        Ok(View { saved: saved.id, ..View::default() }.at(&self.viewer()))
+        Ok(ViewState { saved: saved.id, ..ViewState::default() }.at(&self.viewer()))
     }
 
     fn viewer(&self) -> Url {

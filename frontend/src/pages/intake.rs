@@ -10,7 +10,7 @@ use shardlens_shared::header::Format;
 use shardlens_shared::manifest::{Family, Manifest};
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Location, SourceError};
-use shardlens_shared::view::{Dropped, Pasted, View, place_among_dropped, short_name};
+use shardlens_shared::view::{Dropped, PastedText, ViewState, place_among_dropped, short_name};
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::spawn_local;
 use web_sys::{ClipboardEvent, Element, HtmlInputElement};
@@ -42,12 +42,12 @@ enum Notice {
     /// The files were checked against the open manifest, though they brought their own.
     HasOwnManifest {
         name: String,
-        alone: Box<View>,
+        alone: Box<ViewState>,
     },
 }
 
 /// A notice, and the page that it is for.
-type Posted = Option<(Notice, View)>;
+type Posted = Option<(Notice, ViewState)>;
 
 #[derive(Clone, PartialEq)]
 struct IntakeState {
@@ -86,15 +86,15 @@ pub fn use_opener() -> Opener {
 }
 
 /// A view to go to, and what to say there.
-type Destination = (View, Option<Notice>);
+type Destination = (ViewState, Option<Notice>);
 
 /// The part of `view` that says what is open.
-fn page_of(view: &View) -> View {
-    View::default().within(view).without_jobs()
+fn page_of(view: &ViewState) -> ViewState {
+    ViewState::default().within(view).without_jobs()
 }
 
 impl Opener {
-    fn post(&self, notice: Option<Notice>, view: &View) {
+    fn post(&self, notice: Option<Notice>, view: &ViewState) {
         self.state.notice.set(notice.map(|notice| (notice, page_of(view))));
     }
 
@@ -127,14 +127,14 @@ impl Opener {
         }
     }
 
-    async fn view_of_text(&self, text: &str) -> Result<View, SourceError> {
-        match Pasted::of(text) {
-            Pasted::Place(link) if !link.packed.is_empty() => {
+    async fn view_of_text(&self, text: &str) -> Result<ViewState, SourceError> {
+        match PastedText::of(text) {
+            PastedText::Place(link) if !link.packed.is_empty() => {
                 Bundle::unpack(&link.packed).map(|_| *link).map_err(|error| SourceError::other(error.to_string()))
             }
-            Pasted::Place(link) if !link.saved.is_empty() || text.contains("#source=") => Ok(*link),
-            Pasted::Place(_) => self.opened(View::of_source(self.env.resolve(text).await?.address())).await,
-            Pasted::Manifest | Pasted::Nothing => {
+            PastedText::Place(link) if !link.saved.is_empty() || text.contains("#source=") => Ok(*link),
+            PastedText::Place(_) => self.opened(ViewState::of_source(self.env.resolve(text).await?.address())).await,
+            _ => {
                 let document = Document::parse(text.to_owned()).map_err(|error| error.about(PASTED))?;
                 Ok(self.view_of_manifest(PASTED, &document))
             }
@@ -142,7 +142,7 @@ impl Opener {
     }
 
     /// `view`, once its source has opened.
-    async fn opened(&self, view: View) -> Result<View, SourceError> {
+    async fn opened(&self, view: ViewState) -> Result<ViewState, SourceError> {
         let at: Location = view.source.parse()?;
         // Its own page asks the server, or asks for the token.
         let lacks_answer = self.env.server == ServerStatus::NotAsked || self.env.server.needs_token();
@@ -163,11 +163,11 @@ impl Opener {
     }
 
     /// A manifest goes into the address, so that it survives a reload.
-    fn view_of_manifest(&self, name: &str, document: &Document) -> View {
+    fn view_of_manifest(&self, name: &str, document: &Document) -> ViewState {
         let pack = || pack_manifest(name, document).ok();
         match (document.text.len() < WORTH_PACKING).then(pack).flatten() {
-            Some(packed) => View { packed, ..View::default() },
-            None => View::of_source(self.keep(dropped::of_text(name, &document.text)).folder.join(name)),
+            Some(packed) => ViewState { packed, ..ViewState::default() },
+            None => ViewState::of_source(self.keep(dropped::of_text(name, &document.text)).folder.join(name)),
         }
     }
 
@@ -194,7 +194,7 @@ impl Opener {
     }
 
     /// The open manifest, with its files in `batch`.
-    fn view_against(&self, manifest: &Manifest, batch: &Batch, paths: &[&str]) -> Result<View, SourceError> {
+    fn view_against(&self, manifest: &Manifest, batch: &Batch, paths: &[&str]) -> Result<ViewState, SourceError> {
         let (page, found) = (page_of(&self.router.view), place_among_dropped(manifest, paths));
         let mut placement = page.placement()?;
         // Only pinned inputs add to what was there. Other files take the place of every earlier drop.
@@ -209,7 +209,7 @@ impl Opener {
 
     /// The view of `batch` by itself. A folder with a list of digests is verified whole, as the
     /// command line does. A folder with only a report is verified against that.
-    async fn view_alone(&self, batch: &Batch, paths: &[&str], documents: &[(&str, Document)]) -> View {
+    async fn view_alone(&self, batch: &Batch, paths: &[&str], documents: &[(&str, Document)]) -> ViewState {
         let as_folder =
             ExpectedFiles::open(&*self.env.browser, &Input::At(batch.folder.clone()), &PathMapping::default()).await;
         let has_digests =
@@ -219,9 +219,9 @@ impl Opener {
                 let document = documents.iter().find(|(own, _)| *own == path);
                 let maps = document.map(|(_, document)| place_among_dropped(&document.manifest, paths).maps);
                 let placement = PathMapping { root: None, maps: maps.unwrap_or_default() };
-                View::of_source(Location::Dropped(path.to_owned())).placed(&placement)
+                ViewState::of_source(Location::Dropped(path.to_owned())).placed(&placement)
             }
-            _ => View::of_source(batch.folder.address()),
+            _ => ViewState::of_source(batch.folder.address()),
         }
     }
 

@@ -6,7 +6,7 @@ use shardlens_shared::api::{JobInfo, JobTask, Paired};
 use shardlens_shared::checkpoint::{Document, Input};
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::SourceError;
-use shardlens_shared::view::{Tab, View};
+use shardlens_shared::view::{SourceTab, ViewState};
 use yew::prelude::*;
 
 use super::source::SourcePage;
@@ -39,7 +39,7 @@ pub fn Received() -> Html {
     // A link opens on the view that its sender had, unless its address names another.
     let sent = received.clone().and_then(Result::ok).map(|(_, sent)| sent);
     use_effect_with(sent, move |sent| {
-        let names_no_view = View::default().within(&router.view) == *router.view;
+        let names_no_view = ViewState::default().within(&router.view) == *router.view;
         if let Some(Sent(bundle)) = sent.as_ref().filter(|_| names_no_view && router.has_just_arrived()) {
             router.replace(bundle.view().within(&router.view));
         }
@@ -51,18 +51,21 @@ pub fn Received() -> Html {
     }
 }
 
-fn view_of_input(input: &Input) -> Result<View, SourceError> {
+fn view_of_input(input: &Input) -> Result<ViewState, SourceError> {
     match input {
-        Input::At(at) => Ok(View::of_source(at.address())),
+        Input::At(at) => Ok(ViewState::of_source(at.address())),
         Input::Text { name, text } => {
             let packed = pack_manifest(name, &Document::parse(text.clone())?);
-            Ok(View { packed: packed.map_err(|error| SourceError::other(error.to_string()))?, ..View::default() })
+            Ok(ViewState {
+                packed: packed.map_err(|error| SourceError::other(error.to_string()))?,
+                ..ViewState::default()
+            })
         }
     }
 }
 
 /// The page of a job's source that shows the job.
-async fn view_of_job(backend: Option<Backend>, id: String) -> Result<View, SourceError> {
+async fn view_of_job(backend: Option<Backend>, id: String) -> Result<ViewState, SourceError> {
     let backend =
         backend.ok_or_else(|| SourceError::other("jobs live on a Shardlens server, and this page has none"))?;
     let no_such_job = || SourceError::other(format!("there is no job {id}"));
@@ -72,25 +75,27 @@ async fn view_of_job(backend: Option<Backend>, id: String) -> Result<View, Sourc
     let job: JobInfo = backend.get(&format!("jobs/{id}")).await?;
     let view = match job.task.ok_or_else(no_such_job)? {
         JobTask::Verify(request) => view_of_input(&request.source)?.placed(&request.placement),
-        JobTask::Scan(request) => View { tab: Tab::Scan, ..view_of_input(&request.source)?.placed(&request.placement) },
-        JobTask::Diff(Paired { request, .. }) => View {
-            tab: Tab::Diff,
+        JobTask::Scan(request) => {
+            ViewState { tab: SourceTab::Scan, ..view_of_input(&request.source)?.placed(&request.placement) }
+        }
+        JobTask::Diff(Paired { request, .. }) => ViewState {
+            tab: SourceTab::Diff,
             other: request.other.address(),
-            ..View::of_source(request.base.address()).placed(&request.placement)
+            ..ViewState::of_source(request.base.address()).placed(&request.placement)
         },
-        JobTask::CheckMerge(Paired { request, .. }) => View {
-            tab: Tab::Diff,
+        JobTask::CheckMerge(Paired { request, .. }) => ViewState {
+            tab: SourceTab::Diff,
             other: request.merged.address(),
             adapter: request.adapter.address(),
-            ..View::of_source(request.base.address()).placed(&request.placement)
+            ..ViewState::of_source(request.base.address()).placed(&request.placement)
         },
-        JobTask::CheckConversion(Paired { request, .. }) => View {
-            tab: Tab::Diff,
+        JobTask::CheckConversion(Paired { request, .. }) => ViewState {
+            tab: SourceTab::Diff,
             other: request.converted.address(),
-            ..View::of_source(request.source.address()).placed(&request.placement)
+            ..ViewState::of_source(request.source.address()).placed(&request.placement)
         },
         JobTask::Fingerprint(request) => {
-            View { tab: Tab::Fingerprint, ..view_of_input(&request.source)?.placed(&request.placement) }
+            ViewState { tab: SourceTab::Fingerprint, ..view_of_input(&request.source)?.placed(&request.placement) }
         }
         other => return Err(SourceError::other(format!("this page cannot show a {}", other.kind()))),
     };

@@ -4,7 +4,7 @@ use shardlens_shared::api::{Child, JobInfo, Saved};
 use shardlens_shared::human;
 use shardlens_shared::source::{Location, SourceError};
 use shardlens_shared::table::{Cell, Table, Tone};
-use shardlens_shared::view::View;
+use shardlens_shared::view::ViewState;
 use web_sys::HtmlTextAreaElement;
 use yew::prelude::*;
 
@@ -71,7 +71,7 @@ pub fn Start() -> Html {
 fn served(sources: &[String]) -> Html {
     let item = |source: &String| {
         let shown = source.parse::<Location>().map_or(source.clone(), |at| at.to_string());
-        html! { <div><Link to={View::of_source(source)} class="name">{ text(&shown) }</Link></div> }
+        html! { <div><Link to={ViewState::of_source(source)} class="name">{ text(&shown) }</Link></div> }
     };
     let list = html! { <div class="body stack tight">{ for sources.iter().map(item) }</div> };
     html! { if !sources.is_empty() { { card("Served", list) } } }
@@ -86,13 +86,13 @@ struct BrowseProps {
 #[component]
 fn Browse(BrowseProps { folder, roots }: &BrowseProps) -> Html {
     let (at, listing) = (Location::Path(folder.clone()), use_children(folder));
-    let browse = |folder: &str| View { folder: folder.to_owned(), ..View::default() };
+    let browse = |folder: &str| ViewState { folder: folder.to_owned(), ..ViewState::default() };
     let step =
         |name: &str, path: &str| html! { <Link to={browse(path)} is_current={path == folder}>{ text(name) }</Link> };
     let ways = html! {
         <div class="row">
             { breadcrumbs(folder, roots, &step) }
-            <Link to={View::of_source(folder)} class="button">{ "Open this folder" }</Link>
+            <Link to={ViewState::of_source(folder)} class="button">{ "Open this folder" }</Link>
         </div>
     };
     let content = match listing {
@@ -109,7 +109,7 @@ fn Browse(BrowseProps { folder, roots }: &BrowseProps) -> Html {
             let table = PtrRc::new(Table::new(["name", "size"], children.iter().map(row)));
             let link = Callback::from(move |n: usize| {
                 let path = at.join(&children[n].name).to_string();
-                Some(if children[n].size.is_some() { View::of_source(path) } else { browse(&path) })
+                Some(if children[n].size.is_some() { ViewState::of_source(path) } else { browse(&path) })
             });
             html! { <DataTable title="Browse" {table} {link} /> }
         }
@@ -140,7 +140,7 @@ fn Recent(RecentProps { backend }: &RecentProps) -> Html {
             refusal.set(backend.delete(&format!("reports/{id}")).await.err());
             revoked.set(id);
         });
-        let mut link = Some(View { saved: saved.id.clone(), ..View::default() });
+        let mut link = Some(ViewState { saved: saved.id.clone(), ..ViewState::default() });
         // A saved report may rest on a manifest alone, and green is only for what was verified.
         let plain = |own: &Cell| match own {
             Cell::Verdict(Tone::Good, _) => Cell::Verdict(Tone::Neutral, "no faults".to_owned()),
@@ -157,7 +157,7 @@ fn Recent(RecentProps { backend }: &RecentProps) -> Html {
     };
     let link = {
         let lists = lists.clone();
-        Callback::from(move |n: usize| Some(View { job: lists.0[n].id.clone(), ..View::default() }))
+        Callback::from(move |n: usize| Some(ViewState { job: lists.0[n].id.clone(), ..ViewState::default() }))
     };
     html! {
         <>

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use shardlens_shared::family::{Map, Spot};
 use shardlens_shared::human;
 use shardlens_shared::table::{RankScale, Tone};
-use shardlens_shared::view::View;
+use shardlens_shared::view::ViewState;
 use yew::prelude::*;
 
 use super::verdict::symbol;
@@ -16,7 +16,7 @@ const MOST_FAMILIES: usize = 80;
 const MOST_LAYERS: usize = 200;
 
 /// `amount` names what the colour shows. `describe` gives a row's name and where it leads.
-pub fn map(map: &Map, amount: &str, describe: impl Fn(usize) -> (String, Option<View>)) -> Html {
+pub fn map(map: &Map, amount: &str, describe: impl Fn(usize) -> (String, Option<ViewState>)) -> Html {
     let layers: Vec<Option<u64>> = map.layers.iter().copied().take(MOST_LAYERS).collect();
     let spots = || map.families.values().flat_map(BTreeMap::values);
     let scale = RankScale::new(spots().map(|spot| spot.amount));

@@ -2,7 +2,7 @@
 
 use shardlens_shared::report::{Details, Report};
 use shardlens_shared::table::Table;
-use shardlens_shared::view::View;
+use shardlens_shared::view::ViewState;
 use yew::prelude::*;
 
 use super::{DataTable, map};
@@ -15,7 +15,7 @@ const WORST_SHOWN: usize = 8;
 pub struct ReportTablesProps {
     pub report: PtrRc<Report>,
     /// Where a row of the report's table leads.
-    pub link: Callback<usize, Option<View>>,
+    pub link: Callback<usize, Option<ViewState>>,
     /// Whether the page shows the result of each file in a table of its own.
     #[prop_or_default]
     pub is_brief: bool,

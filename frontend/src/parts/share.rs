@@ -5,7 +5,7 @@ use shardlens_shared::human;
 use shardlens_shared::redact::Redactor;
 use shardlens_shared::share::{Bundle, LinkError, who_can_open};
 use shardlens_shared::source::SourceError;
-use shardlens_shared::view::View;
+use shardlens_shared::view::ViewState;
 use url::Url;
 use wasm_bindgen_futures::spawn_local;
 use web_sys::HtmlInputElement;
@@ -82,7 +82,7 @@ impl Outgoing {
 
     fn link(&self, viewer: &Url) -> Html {
         let link = match &self.packed {
-            Ok(packed) => View { packed: packed.clone(), ..View::default() }.at(viewer),
+            Ok(packed) => ViewState { packed: packed.clone(), ..ViewState::default() }.at(viewer),
             Err(error) => {
                 let message = format!("No link: {error}. Save it on a server, or download it as a file.");
                 return html! { <p role="alert">{ message }</p> };
@@ -190,7 +190,7 @@ fn Save(SaveProps { bundle }: &SaveProps) -> Html {
         Some((_, Ok(Saved { id, .. }))) => html! {
             <>
                 <p>{ format!("Saved until you revoke it on the start page. {}", who_can_open(&page::address())) }</p>
-                { address("Address of the saved report", &View { saved: id.clone(), ..View::default() }.at(&page::address())) }
+                { address("Address of the saved report", &ViewState { saved: id.clone(), ..ViewState::default() }.at(&page::address())) }
             </>
         },
         Some((_, Err(error))) => html! { <Failure error={error.clone()} /> },

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use shardlens_shared::catalog::{Contents, Tree, family_table};
 use shardlens_shared::human;
-use shardlens_shared::view::{Tab, View};
+use shardlens_shared::view::{SourceTab, ViewState};
 use web_sys::HtmlDetailsElement;
 use yew::prelude::*;
 
@@ -77,15 +77,15 @@ pub fn JsonTree(JsonTreeProps { root }: &JsonTreeProps) -> Html {
 }
 
 /// A single tensor leads to its picture, and a family to its list.
-fn view_of(name: &str, is_single: bool, router: &Router) -> View {
+fn view_of(name: &str, is_single: bool, router: &Router) -> ViewState {
     match is_single {
         true => router.with(|view| view.tensor = name.to_owned()),
-        false => View { tab: Tab::Tensors, filter: name.to_owned(), ..router.first_page() },
+        false => ViewState { tab: SourceTab::Tensors, filter: name.to_owned(), ..router.first_page() },
     }
 }
 
 /// `name` is the leaf's label, after those of the branches above it.
-fn view_of_leaf(leaf: &Tree, name: &str, router: &Router) -> View {
+fn view_of_leaf(leaf: &Tree, name: &str, router: &Router) -> ViewState {
     let is_single = leaf.tensors == 1;
     view_of(if is_single { &leaf.example } else { name }, is_single, router)
 }

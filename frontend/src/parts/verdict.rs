@@ -6,7 +6,7 @@ use shardlens_shared::share::{Check, CheckKind, Overall};
 use shardlens_shared::source::{Fault, SourceError};
 use shardlens_shared::table::Tone;
 use shardlens_shared::verdict::{Finding, Severity};
-use shardlens_shared::view::{Tab, View, in_page_words};
+use shardlens_shared::view::{SourceTab, ViewState, in_page_words};
 use yew::prelude::*;
 
 use super::{TokenForm, text};
@@ -36,12 +36,12 @@ pub fn badge(tone: Tone, word: &str) -> Html {
 }
 
 /// The tab that has the tables of a check.
-fn tab_of(kind: CheckKind) -> Tab {
+fn tab_of(kind: CheckKind) -> SourceTab {
     match kind {
-        CheckKind::Scan => Tab::Scan,
-        CheckKind::Headers => Tab::Tensors,
-        kind if kind.is_comparison() => Tab::Diff,
-        _ => Tab::Overview,
+        CheckKind::Scan => SourceTab::Scan,
+        CheckKind::Headers => SourceTab::Tensors,
+        kind if kind.is_comparison() => SourceTab::Diff,
+        _ => SourceTab::Overview,
     }
 }
 
@@ -55,36 +55,35 @@ pub struct Targets {
 }
 
 impl Targets {
-    fn of(&self, kind: CheckKind, finding: &Finding, first_page: &View) -> Vec<(&'static str, View)> {
+    fn of(&self, kind: CheckKind, finding: &Finding, first_page: &ViewState) -> Vec<(&'static str, ViewState)> {
         let mut targets = Vec::new();
         if let Some(tensor) = finding.tensor.clone() {
             let listed_on = match tab_of(kind) {
-                Tab::Overview | Tab::Tensors => self.has_tensor_list.then_some(Tab::Tensors),
+                SourceTab::Overview | SourceTab::Tensors => self.has_tensor_list.then_some(SourceTab::Tensors),
                 tab => Some(tab),
             };
             if matches!(kind, CheckKind::Scan | CheckKind::Preview) && self.has_pictures {
-                targets.push(("See its picture", View { tab: tab_of(kind), tensor, ..first_page.clone() }));
+                targets.push(("See its picture", ViewState { tab: tab_of(kind), tensor, ..first_page.clone() }));
             } else if let Some(tab) = listed_on {
-                targets.push(("Find the tensor", View { tab, filter: tensor, ..first_page.clone() }));
+                targets.push(("Find the tensor", ViewState { tab, filter: tensor, ..first_page.clone() }));
             }
         }
         // A comparison's files may be those of its other side.
         if let Some(shard) = finding.file.clone().filter(|file| !kind.is_comparison() && self.files.contains(file)) {
             let label = if finding.files.len() > 1 { "Open the first" } else { "Open the file" };
-            targets.push((label, View { shard, ..first_page.clone() }));
+            targets.push((label, ViewState { shard, ..first_page.clone() }));
         }
         targets
     }
 }
 
-fn finding_item(finding: &Finding, targets: Vec<(&'static str, View)>) -> Html {
+fn finding_item(finding: &Finding, targets: Vec<(&'static str, ViewState)>) -> Html {
     let tone = match finding.severity {
         Severity::Error => Tone::Bad,
         Severity::Warning => Tone::Doubtful,
         Severity::Note => Tone::Neutral,
     };
-    let link =
-        |(label, to): (&'static str, View)| html! { <>{ " · " }<Link {to} class="finding-link">{ label }</Link></> };
+    let link = |(label, to): (&'static str, ViewState)| html! { <>{ " · " }<Link {to} class="finding-link">{ label }</Link></> };
     html! {
         <li>
             <span>

@@ -13,7 +13,7 @@ use shardlens_shared::share::{Bundle, Check};
 use shardlens_shared::source::{Location, Source, SourceError};
 use shardlens_shared::values::Preview;
 use shardlens_shared::verdict::Status;
-use shardlens_shared::view::View;
+use shardlens_shared::view::ViewState;
 use yew::Callback;
 
 use super::first_look::Overheard;
@@ -159,7 +159,7 @@ impl Entry {
     }
 
     /// The comparison that `view` asks for.
-    pub fn comparison(&self, view: &View) -> PtrRc<Run> {
+    pub fn comparison(&self, view: &ViewState) -> PtrRc<Run> {
         self.comparisons.get_or_add(&format!("{}\n{}", view.other, view.adapter), || Run::new(self.changed.clone()))
     }
 

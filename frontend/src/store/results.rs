@@ -10,7 +10,7 @@ use shardlens_shared::manifest::{Family, Manifest};
 use shardlens_shared::report::Report;
 use shardlens_shared::share::{Bundle, Check, Overall};
 use shardlens_shared::source::{Location, SourceError};
-use shardlens_shared::view::{Tab, View};
+use shardlens_shared::view::{SourceTab, ViewState};
 use yew::prelude::*;
 
 use super::headers::Headers;
@@ -46,7 +46,7 @@ pub fn place_of(name: &str) -> Location {
 
 /// The view's places, or else those that the server was started with. A manifest from a link has
 /// its files where it came from.
-pub fn placement(input: &Input, view: &View, env: &Env) -> Result<PathMapping, SourceError> {
+pub fn placement(input: &Input, view: &ViewState, env: &Env) -> Result<PathMapping, SourceError> {
     let own = view.placement()?;
     let is_served = |sources: &[String]| matches!(input, Input::Text { .. }) || sources.contains(&view.source);
     let served_root =
@@ -90,7 +90,7 @@ impl Results {
         self.open.as_ref()?.files.document().map(|document| &document.manifest)
     }
 
-    pub fn report_on(&self, tab: Tab) -> Option<PtrRc<Report>> {
+    pub fn report_on(&self, tab: SourceTab) -> Option<PtrRc<Report>> {
         self.bundle.reports().find(|report| tab.shows(report.kind())).cloned().map(PtrRc::from)
     }
 
@@ -170,7 +170,7 @@ fn gather(
 
 fn is_about(report: &Report, open: &Open) -> bool {
     // A merge report's comparison is of the checkpoints that it names.
-    let compares_others = open.merge_places().is_some() && Tab::Diff.shows(report.kind());
+    let compares_others = open.merge_places().is_some() && SourceTab::Diff.shows(report.kind());
     compares_others || report.is_about(&open.files)
 }
 
@@ -185,7 +185,7 @@ fn use_jobs_in_address(runs: &[PtrRc<Run>; 4], env: &Env, router: &Router) {
             run.adopt(backend, id);
         }
         let [job, scan_job, diff_job, fingerprint_job] = runs.each_ref().map(|run| run.job_id());
-        let latest = View { job, scan_job, diff_job, fingerprint_job, ..(**view).clone() };
+        let latest = ViewState { job, scan_job, diff_job, fingerprint_job, ..(**view).clone() };
         if latest != **view {
             router.replace(latest);
         }
@@ -200,7 +200,7 @@ fn use_needed_work(
     can_read: bool,
     has_claims: bool,
     env: &Env,
-    view: &Rc<View>,
+    view: &Rc<ViewState>,
 ) {
     let browser = env.browser.clone();
     let shard = entry.shard(&view.shard);
@@ -247,10 +247,12 @@ fn is_verified_unasked(entry: &Entry, open: &Open) -> bool {
     entry.places().iter().any(is_dropped) && (has_digests || lists_files && !is_index)
 }
 
-fn needs_headers(open: &Open, view: &View) -> bool {
+fn needs_headers(open: &Open, view: &ViewState) -> bool {
     // Weights and indexes say nothing without their headers. A pasted index has no files to read yet.
     let has_place = open.files.at.is_some() || !view.root.is_empty();
     let is_peeked =
         open.files.document().is_none_or(|document| document.manifest.family == Family::WeightIndex && has_place);
-    is_peeked || matches!(view.tab, Tab::Tensors | Tab::Structure) || !view.tensor.is_empty() && view.tab != Tab::Diff
+    is_peeked
+        || matches!(view.tab, SourceTab::Tensors | SourceTab::Structure)
+        || !view.tensor.is_empty() && view.tab != SourceTab::Diff
 }

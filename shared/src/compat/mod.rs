@@ -13,3 +13,4 @@ pub mod reports;
 pub mod request;
 pub mod shared;
 pub mod units;
+pub mod view;

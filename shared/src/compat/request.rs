@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::request::{DiffRequest, JobKind, JobTask, MergeRequest, ScanRequest, SlurmChoice, VerifyRequest};
 use crate::source::Location;
-use crate::view::Tab;
 
 /// A kind of job, named as the command that does it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -66,13 +65,6 @@ impl From<Task> for JobTask {
             Task::Diff(request) => Self::Diff(request.into()),
             Task::CheckMerge(request) => Self::CheckMerge(request.into()),
         }
-    }
-}
-
-impl Tab {
-    /// The same as [`Tab::shows`].
-    pub fn takes(self, kind: Kind) -> bool {
-        self.shows(kind.into())
     }
 }
 

@@ -16,7 +16,7 @@ use crate::request::{JobKind, JobTask};
 use crate::source::Source;
 use crate::values::{Preview, PreviewRequest};
 use crate::verdict::Status;
-use crate::view::View;
+use crate::view::ViewState;
 
 /// The pixels that a picture keeps in a link, where each takes up to five characters.
 const PIXELS_IN_LINK: usize = 1 << 15;
@@ -86,7 +86,7 @@ impl Bundle {
     pub fn of_preview(name: impl Into<String>, request: &PreviewRequest, preview: Preview, now: String) -> Self {
         let PreviewRequest { slice, rows, columns, .. } = request.clone();
         let mut bundle = Self::new(name);
-        bundle.set_view(&View { tensor: preview.tensor.clone(), slice, rows, columns, ..View::default() });
+        bundle.set_view(&ViewState { tensor: preview.tensor.clone(), slice, rows, columns, ..ViewState::default() });
         bundle.add_check(Check::of_preview(&preview, now));
         bundle.set_previews(vec![preview.into()]);
         bundle
@@ -129,8 +129,8 @@ impl Bundle {
     }
 
     /// Keeps what `view` looks at, but not where it finds the source, which differs for a reader.
-    pub fn set_view(&mut self, view: &View) {
-        let pairs = view.clone().within(&View::default()).pairs();
+    pub fn set_view(&mut self, view: &ViewState) {
+        let pairs = view.clone().within(&ViewState::default()).pairs();
         self.view = pairs.into_iter().map(|(name, text)| (name.to_owned(), text)).collect();
     }
 
@@ -176,8 +176,8 @@ impl Bundle {
     }
 
     /// The view that the sender had open.
-    pub fn view(&self) -> View {
-        View::from_pairs(&self.view).within(&View::default())
+    pub fn view(&self) -> ViewState {
+        ViewState::from_pairs(&self.view).within(&ViewState::default())
     }
 
     /// Whether it says anything about files, beyond what its manifest says.

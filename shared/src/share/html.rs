@@ -10,7 +10,7 @@ use crate::report::Report;
 use crate::table::{Cell, Table};
 use crate::values::Preview;
 use crate::values::paint::Palette;
-use crate::view::{Tab, View};
+use crate::view::{SourceTab, ViewState};
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
@@ -37,18 +37,18 @@ fn escape(text: &str) -> String {
 
 /// A table, and the tab that shows it in the viewer.
 struct Section {
-    tab: Tab,
+    tab: SourceTab,
     title: String,
     table: Table,
 }
 
 impl Section {
-    fn new(tab: Tab, title: impl Into<String>, table: Table) -> Self {
+    fn new(tab: SourceTab, title: impl Into<String>, table: Table) -> Self {
         Self { tab, title: title.into(), table }
     }
 
     /// The rows that the filter of `view` lets through, if it has one.
-    fn filtered(&self, view: &View) -> Option<Self> {
+    fn filtered(&self, view: &ViewState) -> Option<Self> {
         let filter = (!view.filter.is_empty()).then(|| Filter::new(&view.filter))?;
         let passes = |row: &&Vec<Cell>| {
             let text = |column: usize| row.get(column).map(Cell::text).unwrap_or_default();
@@ -118,7 +118,7 @@ fn preview(title: &str, preview: &Preview) -> String {
 fn report_sections(report: &Report) -> Vec<Section> {
     let Some((families, _)) = report.families() else { return Vec::new() };
     let kind = CheckKind::from(report.kind());
-    let (tab, label) = (if kind.is_comparison() { Tab::Diff } else { Tab::Scan }, kind.label());
+    let (tab, label) = (if kind.is_comparison() { SourceTab::Diff } else { SourceTab::Scan }, kind.label());
     vec![
         Section::new(tab, format!("{label}: families"), families),
         Section::new(tab, format!("{label}: tensors"), report.table()),
@@ -128,7 +128,7 @@ fn report_sections(report: &Report) -> Vec<Section> {
 impl Bundle {
     fn sections(&self) -> Vec<Section> {
         let mut sections = Vec::new();
-        let mut add = |title: &str, table| sections.push(Section::new(Tab::Overview, title, table));
+        let mut add = |title: &str, table| sections.push(Section::new(SourceTab::Overview, title, table));
         match self.manifest().and_then(|text| manifest::read(text).ok()) {
             Some(manifest) => {
                 // A merge report has two files to a row, so their results have a table of their own.
@@ -144,14 +144,14 @@ impl Bundle {
             None => add("Files", self.file_table()),
         }
         let of_headers = self.contents().map(|contents| contents.tables()).unwrap_or_default();
-        let tab = if self.manifest().is_some() { Tab::Tensors } else { Tab::Overview };
+        let tab = if self.manifest().is_some() { SourceTab::Tensors } else { SourceTab::Overview };
         let of_headers = of_headers.into_iter().map(|(title, table)| Section::new(tab, title, table));
         // Without a manifest, the model leads, as on its page.
         let place = if self.manifest().is_some() { sections.len() } else { 0 };
         sections.splice(place..place, of_headers);
         if let Some(receipt) = self.receipt() {
-            sections.push(Section::new(Tab::Fingerprint, "Fingerprints", receipt.model_table()));
-            sections.push(Section::new(Tab::Fingerprint, "Digests of tensors", receipt.tensor_table()));
+            sections.push(Section::new(SourceTab::Fingerprint, "Fingerprints", receipt.model_table()));
+            sections.push(Section::new(SourceTab::Fingerprint, "Digests of tensors", receipt.tensor_table()));
         }
         sections.extend(self.reports().flat_map(|report| report_sections(report)));
         sections

@@ -12,7 +12,8 @@ pub(super) trait Field {
 
 /// Which of a source's pages is shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Tab {
+#[non_exhaustive]
+pub enum SourceTab {
     #[default]
     Overview,
     Tensors,
@@ -23,9 +24,9 @@ pub enum Tab {
     Raw,
 }
 
-impl Tab {
-    pub const ALL: [Self; 7] =
-        [Self::Overview, Self::Tensors, Self::Structure, Self::Scan, Self::Diff, Self::Fingerprint, Self::Raw];
+impl SourceTab {
+    pub const ALL: &[Self] =
+        &[Self::Overview, Self::Tensors, Self::Structure, Self::Scan, Self::Diff, Self::Fingerprint, Self::Raw];
 
     pub fn label(self) -> &'static str {
         match self {
@@ -50,7 +51,7 @@ impl Tab {
     }
 }
 
-impl Field for Tab {
+impl Field for SourceTab {
     fn text(&self) -> String {
         let name = match self {
             Self::Overview => "",
@@ -65,7 +66,7 @@ impl Field for Tab {
     }
 
     fn set(&mut self, text: &str) {
-        *self = Self::ALL.into_iter().find(|tab| tab.text() == text).unwrap_or_default();
+        *self = Self::ALL.iter().copied().find(|tab| tab.text() == text).unwrap_or_default();
     }
 }
 

@@ -1,19 +1,20 @@
 //! What someone means by the text that they paste, or the files that they drop.
 
-use super::View;
+use super::ViewState;
 use crate::checkpoint::Document;
 use crate::header::Format;
 use crate::manifest::{Family, sums};
 
 #[derive(Debug, PartialEq)]
-pub enum Pasted {
+#[non_exhaustive]
+pub enum PastedText {
     Nothing,
     Manifest,
     /// A path, an address, a Hub repository or a link of ours.
-    Place(Box<View>),
+    Place(Box<ViewState>),
 }
 
-impl Pasted {
+impl PastedText {
     pub fn of(text: &str) -> Self {
         let line = text.trim();
         let is_digest = |text: &str| text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -23,10 +24,10 @@ impl Pasted {
         } else if line.contains('\n') || line.starts_with(['{', '[', '|']) || is_checksum {
             return Self::Manifest;
         }
-        let view = match line.split_once('#').map(|(_, fragment)| View::parse(fragment)) {
+        let view = match line.split_once('#').map(|(_, fragment)| ViewState::parse(fragment)) {
             Some(ours) if [&ours.packed, &ours.saved, &ours.source].iter().any(|field| !field.is_empty()) => ours,
-            _ if is_repository(line) => View::of_source(format!("hf://{line}")),
-            _ => View::of_source(line.trim_matches(['"', '\''])),
+            _ if is_repository(line) => ViewState::of_source(format!("hf://{line}")),
+            _ => ViewState::of_source(line.trim_matches(['"', '\''])),
         };
         Self::Place(view.into())
     }
@@ -86,10 +87,10 @@ mod tests {
             ("'/my models/a'", "/my models/a"),
             ("http://127.0.0.1:7420/?token=t#source=/m", "/m"),
         ] {
-            assert_eq!(Pasted::of(text), Pasted::Place(View::of_source(source).into()));
+            assert_eq!(PastedText::of(text), PastedText::Place(ViewState::of_source(source).into()));
         }
         for text in ["{}", "title\n[]", &format!("{}  a.bin", "0".repeat(64))] {
-            assert_eq!(Pasted::of(text), Pasted::Manifest);
+            assert_eq!(PastedText::of(text), PastedText::Manifest);
         }
     }
 

@@ -9,13 +9,14 @@ mod places;
 use std::ops::Range;
 
 pub use advice::{in_page_words, label};
-pub use field::{Sort, Tab, parse_range};
-pub use intake::{Dropped, Pasted};
+pub use field::{Sort, SourceTab, parse_range};
+pub use intake::{Dropped, PastedText};
 pub use names::{short_name, telling_name};
 pub use places::{paths_moved_by, place_among_dropped, served_paths};
 
 use self::field::Field;
 use crate::checkpoint::Placement;
+pub use crate::compat::view::{Pasted, Tab, View};
 use crate::redact::Redactor;
 use crate::source::{Location, SourceError};
 
@@ -24,7 +25,7 @@ const RESPELLED: [(&str, &str); 4] = [("+", "%20"), ("%2F", "/"), ("%3A", ":"), 
 
 /// Empty fields are left out of the address.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct View {
+pub struct ViewState {
     /// The address of what is open.
     pub source: String,
     /// Or a packed [`crate::share::Bundle`].
@@ -36,7 +37,7 @@ pub struct View {
     pub map: String,
     /// The folder that the start page browses.
     pub folder: String,
-    pub tab: Tab,
+    pub tab: SourceTab,
     /// The file whose header is open.
     pub shard: String,
     pub filter: String,
@@ -61,9 +62,12 @@ pub struct View {
     pub slice: Option<u64>,
     pub rows: Option<Range<u64>>,
     pub columns: Option<Range<u64>>,
+    /// Lets it gain fields. `#[non_exhaustive]` would also forbid the `..view` by which pages make their links.
+    #[doc(hidden)]
+    pub _more: (),
 }
 
-impl View {
+impl ViewState {
     pub fn of_source(source: impl Into<String>) -> Self {
         Self { source: source.into(), ..Self::default() }
     }
@@ -112,9 +116,9 @@ impl View {
     /// The id of the job whose result may belong on its page.
     pub fn followed(&self) -> &str {
         match self.tab {
-            Tab::Scan if !self.scan_job.is_empty() => &self.scan_job,
-            Tab::Diff if !self.diff_job.is_empty() => &self.diff_job,
-            Tab::Fingerprint if !self.fingerprint_job.is_empty() => &self.fingerprint_job,
+            SourceTab::Scan if !self.scan_job.is_empty() => &self.scan_job,
+            SourceTab::Diff if !self.diff_job.is_empty() => &self.diff_job,
+            SourceTab::Fingerprint if !self.fingerprint_job.is_empty() => &self.fingerprint_job,
             _ => &self.job,
         }
     }
@@ -122,9 +126,9 @@ impl View {
     /// The same, with its page following the job `id`.
     pub fn following(self, id: String) -> Self {
         match self.tab {
-            Tab::Scan => Self { scan_job: id, ..self },
-            Tab::Diff => Self { diff_job: id, ..self },
-            Tab::Fingerprint => Self { fingerprint_job: id, ..self },
+            SourceTab::Scan => Self { scan_job: id, ..self },
+            SourceTab::Diff => Self { diff_job: id, ..self },
+            SourceTab::Fingerprint => Self { fingerprint_job: id, ..self },
             _ => Self { job: id, ..self },
         }
     }
@@ -210,15 +214,18 @@ mod tests {
 
     #[test]
     fn any_text_survives_the_address() {
-        let view =
-            View { shard: "a&b=c#d %é+".into(), filter: "layers.0 F32".into(), ..View::of_source("hf://o/r@v") };
+        let view = ViewState {
+            shard: "a&b=c#d %é+".into(),
+            filter: "layers.0 F32".into(),
+            ..ViewState::of_source("hf://o/r@v")
+        };
         assert!(view.fragment().starts_with("#source=hf://o/r@v&shard=a%26b"));
-        assert_eq!(View::parse(&view.fragment()), view);
+        assert_eq!(ViewState::parse(&view.fragment()), view);
     }
 
     #[test]
     fn a_plus_is_never_a_space() {
-        let view = View::parse("#source=/data/c++/a%20b%2Bc%252F");
+        let view = ViewState::parse("#source=/data/c++/a%20b%2Bc%252F");
         assert_eq!(view.source, "/data/c++/a b+c%2F");
         assert_eq!(view.fragment(), "#source=/data/c%2B%2B/a%20b%2Bc%252F");
     }
@@ -227,9 +234,12 @@ mod tests {
     #[test]
     fn each_typed_field_keeps_its_spelling() {
         let fragment = "#tab=diff&sort=-size&stored=yes&slice=2&rows=8:16&columns=4:";
-        let view = View::parse(fragment);
-        assert_eq!((view.tab, view.stored, view.slice, &view.rows), (Tab::Diff, Some(true), Some(2), &Some(8..16)));
+        let view = ViewState::parse(fragment);
+        assert_eq!(
+            (view.tab, view.stored, view.slice, &view.rows),
+            (SourceTab::Diff, Some(true), Some(2), &Some(8..16))
+        );
         assert_eq!(view.fragment(), fragment);
-        assert_eq!(View::parse("#tab=other&rows=x"), View::default());
+        assert_eq!(ViewState::parse("#tab=other&rows=x"), ViewState::default());
     }
 }

@@ -17,7 +17,7 @@ use shardlens_shared::VERSION;
 use shardlens_shared::api::Session;
 use shardlens_shared::finding::Status;
 use shardlens_shared::source::Location;
-use shardlens_shared::view::View;
+use shardlens_shared::view::ViewState;
 use tokio::net::TcpListener;
 use url::Url;
 
@@ -170,7 +170,7 @@ impl ServerOptions {
         };
         let mut url = Url::parse_with_params(&format!("http://{authority}{}/", self.base_path), [("token", token)])?;
         url.set_fragment(
-            first.map(|at| View::of_source(at.address()).fragment()).as_deref().map(|fragment| &fragment[1..]),
+            first.map(|at| ViewState::of_source(at.address()).fragment()).as_deref().map(|fragment| &fragment[1..]),
         );
         Ok(url)
     }

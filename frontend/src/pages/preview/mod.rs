@@ -13,7 +13,7 @@ use shardlens_shared::catalog::{Contents, Neighbours};
 use shardlens_shared::checkpoint::{Input, Placement};
 use shardlens_shared::source::{Fault, SourceError};
 use shardlens_shared::values::{Address, Preview, PreviewRequest};
-use shardlens_shared::view::{Tab, View};
+use shardlens_shared::view::{SourceTab, ViewState};
 use yew::prelude::*;
 
 use self::load::{Loaded, Loader};
@@ -97,7 +97,7 @@ pub fn TensorPage(TensorPageProps { source, placement, contents, received, on_sh
 }
 
 /// For the view's tensor alone or, on the Compare page, for base, other and their difference.
-fn requests(source: &Input, placement: &Placement, view: &View) -> Vec<PreviewRequest> {
+fn requests(source: &Input, placement: &Placement, view: &ViewState) -> Vec<PreviewRequest> {
     let request = |of: &Address, minus: Option<&Address>| PreviewRequest {
         of: of.clone(),
         minus: minus.cloned(),
@@ -107,14 +107,16 @@ fn requests(source: &Input, placement: &Placement, view: &View) -> Vec<PreviewRe
         pixels: None,
     };
     let own = Address { source: source.clone(), placement: placement.clone(), tensor: full_name(view) };
-    let Some(at) = view.other.parse().ok().filter(|_| view.tab == Tab::Diff) else { return vec![request(&own, None)] };
+    let Some(at) = view.other.parse().ok().filter(|_| view.tab == SourceTab::Diff) else {
+        return vec![request(&own, None)];
+    };
     let tensor = if view.renamed.is_empty() { view.tensor.clone() } else { view.renamed.clone() };
     let other = Address { source: Input::At(at), placement: placement.without_root(), tensor };
     vec![request(&own, None), request(&other, None), request(&other, Some(&own))]
 }
 
 /// A shard's page may list its tensors without the name of their model, which the shard then tells.
-fn full_name(view: &View) -> String {
+fn full_name(view: &ViewState) -> String {
     let has_folder = view.shard.rfind('/').is_some_and(|slash| view.tensor.starts_with(&view.shard[..=slash]));
     let names_model = has_folder || view.tensor.contains(':');
     if view.shard.is_empty() || names_model { view.tensor.clone() } else { format!("{}:{}", view.shard, view.tensor) }
@@ -175,7 +177,7 @@ fn layer_links(contents: &Contents, router: &Router) -> Html {
     let link = |name: Option<&str>, label: &'static str| match name {
         Some(name) => {
             let renamed = Neighbours::in_layer_of(&view.renamed, name).unwrap_or_default();
-            html! { <Link to={View { tensor: name.to_owned(), renamed, ..(**view).clone() }} class="button">{ label }</Link> }
+            html! { <Link to={ViewState { tensor: name.to_owned(), renamed, ..(**view).clone() }} class="button">{ label }</Link> }
         }
         None => html! { <button type="button" disabled=true>{ label }</button> },
     };

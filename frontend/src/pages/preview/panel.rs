@@ -1,7 +1,7 @@
 //! One picture with its controls, its numbers and its charts.
 
 use shardlens_shared::values::{Frame, Move, Preview};
-use shardlens_shared::view::View;
+use shardlens_shared::view::ViewState;
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
 
@@ -73,7 +73,7 @@ fn mover(Loaded { preview, request, alignment }: &Loaded, router: &Router) -> Op
             window.reverse();
         }
         let [rows, columns] = window;
-        router.replace(View { rows, columns, ..(*router.view).clone() });
+        router.replace(ViewState { rows, columns, ..(*router.view).clone() });
     });
     (alignment != Alignment::Whole).then_some(on_move)
 }
@@ -109,7 +109,7 @@ fn slice_picker(preview: &Preview, router: &Router) -> Html {
     let oninput = move |event: InputEvent| {
         let typed = event.target_unchecked_into::<HtmlInputElement>().value().parse::<u64>();
         let slice = typed.ok().map(|slice| slice.min(slices - 1));
-        router.replace(View { slice, rows: None, ..(*router.view).clone() });
+        router.replace(ViewState { slice, rows: None, ..(*router.view).clone() });
     };
     html! {
         <label>

@@ -4,7 +4,7 @@ use shardlens_shared::api::{ConversionRequest, DiffRequest, JobKind, JobTask, Me
 use shardlens_shared::check::Extent;
 use shardlens_shared::checkpoint::{ExpectedFiles, Input, PathMapping};
 use shardlens_shared::source::{Location, SourceError};
-use shardlens_shared::view::{Tab, View, label};
+use shardlens_shared::view::{SourceTab, ViewState, label};
 use yew::prelude::*;
 
 use crate::env::{Env, use_env};
@@ -19,11 +19,11 @@ const OTHER: &str = "Compare it with";
 const CONVERSION: &str = "It is a conversion of the base, and may differ as its new format explains";
 
 /// For a merge report, `view` comparing its base with its output, unless it has a comparison already.
-pub fn with_merge_output(view: View, results: &Results) -> View {
+pub fn with_merge_output(view: ViewState, results: &Results) -> ViewState {
     let places = results.open.as_ref().and_then(|open| open.merge_places());
     let Some(places) = places.filter(|_| view.other.is_empty() && results.can_read) else { return view };
     let address = |at: Option<Location>| at.as_ref().map(Location::address).unwrap_or_default();
-    View { other: address(places.out), adapter: address(places.adapter), ..view }
+    ViewState { other: address(places.out), adapter: address(places.adapter), ..view }
 }
 
 async fn other_side(fields: &Fields, placement: &PathMapping, env: &Env) -> Result<Location, SourceError> {
@@ -78,11 +78,11 @@ fn start(mut task: JobTask, fields: &Fields, entry: &Entry, env: &Env, router: &
         JobTask::Diff(Paired { request, .. }) => (request.other.address(), String::new()),
         _ => Default::default(),
     };
-    let view = View { tab: Tab::Diff, other, adapter, ..router.first_page().without_comparison() };
+    let view = ViewState { tab: SourceTab::Diff, other, adapter, ..router.first_page().without_comparison() };
     if let Some(backend) = env.backend_for(task.places()) {
         entry.comparison(&view).start_on_server(backend, job_request(task, fields)?);
     }
-    router.go(View { diff_job: entry.comparison(&view).job_id(), ..view });
+    router.go(ViewState { diff_job: entry.comparison(&view).job_id(), ..view });
     Ok(())
 }
 
@@ -104,7 +104,8 @@ pub fn Compare(CompareProps { results }: &CompareProps) -> Html {
     };
     let filled = with_merge_output((*router.view).clone(), results);
     let has_server = env.session().is_some() && matches!(&base.0, Input::At(at) if !matches!(at, Location::Dropped(_)));
-    let is_conversion = results.report_on(Tab::Diff).is_some_and(|report| report.kind() == JobKind::CheckConversion);
+    let is_conversion =
+        results.report_on(SourceTab::Diff).is_some_and(|report| report.kind() == JobKind::CheckConversion);
     let above = html! {
         <>
             <p class="soft">{ "The base is " }<span class="name">{ text(&base.0.name()) }</span></p>
@@ -136,7 +137,11 @@ pub fn Compare(CompareProps { results }: &CompareProps) -> Html {
             }
             // A pasted receipt is in no place that a server could read, so the store compares it.
             (other, _) => {
-                router.go(View { tab: Tab::Diff, other: other.address(), ..router.first_page().without_comparison() });
+                router.go(ViewState {
+                    tab: SourceTab::Diff,
+                    other: other.address(),
+                    ..router.first_page().without_comparison()
+                });
                 Ok(())
             }
         })
@@ -149,7 +154,7 @@ pub fn Compare(CompareProps { results }: &CompareProps) -> Html {
     html! {
         <StartForm {label} {action} {is_running} {above}>
             if !router.view.other.is_empty() {
-                <Link to={View { tab: Tab::Diff, ..router.first_page().without_comparison() }} class="button">{ "Clear" }</Link>
+                <Link to={ViewState { tab: SourceTab::Diff, ..router.first_page().without_comparison() }} class="button">{ "Clear" }</Link>
             }
             if has_server { { options(false, fields) } }
         </StartForm>

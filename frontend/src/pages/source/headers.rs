@@ -5,7 +5,7 @@ use shardlens_shared::checkpoint::FileLookup;
 use shardlens_shared::manifest::Claim;
 use shardlens_shared::source::SourceError;
 use shardlens_shared::table::Table;
-use shardlens_shared::view::View;
+use shardlens_shared::view::ViewState;
 use yew::prelude::*;
 
 use crate::env::{ServerStatus, use_env};
@@ -22,9 +22,11 @@ pub fn reading_progress(activity: &Activity) -> Html {
 }
 
 /// Leads from each row of a `table` of files to that file's page. `folder` comes before its name.
-pub fn shard_links(table: &PtrRc<Table>, folder: &'static str, router: &Router) -> Callback<usize, Option<View>> {
+pub fn shard_links(table: &PtrRc<Table>, folder: &'static str, router: &Router) -> Callback<usize, Option<ViewState>> {
     let (table, page) = (table.clone(), router.first_page());
-    Callback::from(move |n: usize| Some(View { shard: format!("{folder}{}", table.rows[n][0].text()), ..page.clone() }))
+    Callback::from(move |n: usize| {
+        Some(ViewState { shard: format!("{folder}{}", table.rows[n][0].text()), ..page.clone() })
+    })
 }
 
 #[derive(PartialEq, Properties)]

@@ -4,7 +4,7 @@ use shardlens_shared::human;
 use shardlens_shared::manifest::{Detail, Family, Manifest, Role};
 use shardlens_shared::share::Bundle;
 use shardlens_shared::table::Table;
-use shardlens_shared::view::{Tab, View};
+use shardlens_shared::view::{SourceTab, ViewState};
 use yew::prelude::*;
 
 use super::compare::with_merge_output;
@@ -124,7 +124,7 @@ fn of_kind(manifest: &Manifest, results: &Results, router: &Router) -> Html {
 fn next_steps(results: &Results, router: &Router) -> Html {
     let commands = results.open.as_ref().and_then(|open| open.merge_places()).map(|places| places.commands());
     let Some(commands) = commands.filter(|commands| !commands.is_empty()) else { return Html::default() };
-    let no_comparison = View { tab: Tab::Diff, ..router.first_page().without_comparison() };
+    let no_comparison = ViewState { tab: SourceTab::Diff, ..router.first_page().without_comparison() };
     let merge_check = with_merge_output(no_comparison, results);
     let content = html! {
         <div class="body stack tight">
@@ -134,7 +134,7 @@ fn next_steps(results: &Results, router: &Router) -> Html {
             </p>
             if results.can_read {
                 <div class="row">
-                    <Link to={View { adapter: String::new(), ..merge_check.clone() }} class="button">{ "Diff the checkpoints" }</Link>
+                    <Link to={ViewState { adapter: String::new(), ..merge_check.clone() }} class="button">{ "Diff the checkpoints" }</Link>
                     if !merge_check.adapter.is_empty() { <Link to={merge_check} class="button">{ "Check the merge" }</Link> }
                 </div>
             }

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use shardlens_shared::checkpoint::{Content, Input, PathMapping};
 use shardlens_shared::source::Location;
 use shardlens_shared::values::Preview;
-use shardlens_shared::view::{Tab, View, short_name, telling_name};
+use shardlens_shared::view::{SourceTab, ViewState, short_name, telling_name};
 use yew::prelude::*;
 
 use super::intake::use_on_page;
@@ -67,7 +67,7 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
             // A picture is found again by its own name, which a typed name may only lead to.
             let shown = pictures.first().filter(|_| !view.tensor.is_empty());
             let tensor = shown.map_or(&view.tensor, |picture| &picture.tensor).clone();
-            outgoing.set_view(&View { tensor, ..(**view).clone() });
+            outgoing.set_view(&ViewState { tensor, ..(**view).clone() });
             if !view.tensor.is_empty() {
                 outgoing.set_previews(pictures.iter().cloned().map(Into::into).collect());
             }
@@ -97,7 +97,7 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
                 <>
                     { title("Opening", None, &input.name()) }
                     <Loading what="Reading" />
-                    if router.view.tab == Tab::Overview && router.view.tensor.is_empty() {
+                    if router.view.tab == SourceTab::Overview && router.view.tensor.is_empty() {
                         <headers::FirstRows files={results.entry.headers.arrived()} />
                     }
                 </>
@@ -173,32 +173,39 @@ fn source_link(results: &Results, env: &Env) -> Option<Html> {
         Location::S3 { .. } => env.session().is_some(),
         Location::Dropped(_) => false,
     };
-    let to = View::of_source(at.address());
+    let to = ViewState::of_source(at.address());
     (results.has_claims && is_reachable).then(|| html! { <Link {to} class="button">{ "Open the source" }</Link> })
 }
 
 /// Those that have something to show, or can get it.
-fn available_tabs(results: &Results) -> Vec<Tab> {
+fn available_tabs(results: &Results) -> Vec<SourceTab> {
     let has_manifest = results.manifest().is_some();
     let can_read_weights = results.can_read && results.has_weights();
     let has_tensors = results.contents.is_some() || can_read_weights;
     let has_base = results.open.as_ref().is_some_and(|open| open.base().is_some());
-    let is_available = |tab: &Tab| match tab {
-        Tab::Overview => results.open.is_some() || has_tensors || results.report_on(Tab::Overview).is_some(),
-        Tab::Tensors => has_tensors && has_manifest,
-        Tab::Structure => has_tensors,
-        Tab::Scan => can_read_weights || results.report_on(Tab::Scan).is_some(),
-        Tab::Diff => can_read_weights && has_base || results.is_receipt() || results.report_on(Tab::Diff).is_some(),
-        Tab::Fingerprint => can_read_weights || results.is_receipt() || results.report_on(Tab::Fingerprint).is_some(),
-        Tab::Raw => has_manifest,
+    let is_available = |tab: &SourceTab| match tab {
+        SourceTab::Overview => {
+            results.open.is_some() || has_tensors || results.report_on(SourceTab::Overview).is_some()
+        }
+        SourceTab::Tensors => has_tensors && has_manifest,
+        SourceTab::Structure => has_tensors,
+        SourceTab::Scan => can_read_weights || results.report_on(SourceTab::Scan).is_some(),
+        SourceTab::Diff => {
+            can_read_weights && has_base || results.is_receipt() || results.report_on(SourceTab::Diff).is_some()
+        }
+        SourceTab::Fingerprint => {
+            can_read_weights || results.is_receipt() || results.report_on(SourceTab::Fingerprint).is_some()
+        }
+        SourceTab::Raw => has_manifest,
+        _ => false,
     };
-    Tab::ALL.into_iter().filter(is_available).collect()
+    SourceTab::ALL.iter().copied().filter(is_available).collect()
 }
 
-fn tabs(available: &[Tab], current: Option<Tab>, results: &Results, router: &Router) -> Html {
-    let link = |&tab: &Tab| {
-        let page = View { tab, ..router.first_page() };
-        let to = if tab == Tab::Diff { compare::with_merge_output(page, results) } else { page };
+fn tabs(available: &[SourceTab], current: Option<SourceTab>, results: &Results, router: &Router) -> Html {
+    let link = |&tab: &SourceTab| {
+        let page = ViewState { tab, ..router.first_page() };
+        let to = if tab == SourceTab::Diff { compare::with_merge_output(page, results) } else { page };
         html! { <Link {to} is_current={Some(tab) == current}>{ tab.label() }</Link> }
     };
     html! {
@@ -208,22 +215,22 @@ fn tabs(available: &[Tab], current: Option<Tab>, results: &Results, router: &Rou
     }
 }
 
-fn tab_page(tab: Tab, results: &Results) -> Html {
+fn tab_page(tab: SourceTab, results: &Results) -> Html {
     let report = results.report_on(tab).map(|report| html! { <ReportView {report} /> }).unwrap_or_default();
     let results = results.clone();
     match tab {
-        Tab::Raw => manifest::raw(&results),
-        Tab::Scan => html! { <><scan::Scan {results} />{ report }</> },
-        Tab::Diff => html! { <><compare::Compare {results} />{ report }</> },
-        Tab::Fingerprint => {
+        SourceTab::Raw => manifest::raw(&results),
+        SourceTab::Scan => html! { <><scan::Scan {results} />{ report }</> },
+        SourceTab::Diff => html! { <><compare::Compare {results} />{ report }</> },
+        SourceTab::Fingerprint => {
             html! { <><fingerprint::FingerprintForm results={results.clone()} /><fingerprint::Fingerprints {results} /></> }
         }
-        Tab::Structure => match results.contents.clone() {
+        SourceTab::Structure => match results.contents.clone() {
             Some(contents) => html! { <Structure {contents} /> },
             None => headers::reading_progress(&results.header_activity),
         },
-        Tab::Tensors => html! { <headers::Model {results} /> },
-        Tab::Overview => {
+        SourceTab::Tensors => html! { <headers::Model {results} /> },
+        _ => {
             let verify = html! { <verify::Verify results={results.clone()} /> };
             if results.manifest().is_some() {
                 let fingerprints = html! { <fingerprint::Fingerprints results={results.clone()} is_brief=true /> };
@@ -235,9 +242,9 @@ fn tab_page(tab: Tab, results: &Results) -> Html {
     }
 }
 
-fn tensor_page(results: &Results, view: &View, env: &Env, on_shown: Callback<Vec<PtrRc<Preview>>>) -> Html {
+fn tensor_page(results: &Results, view: &ViewState, env: &Env, on_shown: Callback<Vec<PtrRc<Preview>>>) -> Html {
     let open = results.open.as_ref().filter(|open| open.is_reachable(env));
-    let of_comparison = open.filter(|_| view.tab == Tab::Diff).and_then(|open| open.base());
+    let of_comparison = open.filter(|_| view.tab == SourceTab::Diff).and_then(|open| open.base());
     let (source, placement) = match (of_comparison, open) {
         (Some((base, placement)), _) => (Rc::new(base), placement),
         (None, Some(open)) => (Rc::new(open.pinned()), open.placement.clone()),

@@ -5,7 +5,7 @@ use shardlens_shared::check::Depth;
 use shardlens_shared::checkpoint::PathMapping;
 use shardlens_shared::human;
 use shardlens_shared::source::{Location, SourceError};
-use shardlens_shared::view::{View, label, paths_moved_by};
+use shardlens_shared::view::{ViewState, label, paths_moved_by};
 use yew::prelude::*;
 
 use crate::env::{Env, ServerStatus, use_env};
@@ -19,7 +19,7 @@ use crate::store::{Open, Results, Store, placement, use_store};
 /// The places that `fields` give. A place that is not there is refused, since every file would
 /// then be missing, and the page would lose the results that it has.
 async fn typed_places(fields: &Fields, env: &Env) -> Result<PathMapping, SourceError> {
-    let typed = View { map: fields.text("map"), ..View::default() }.placement();
+    let typed = ViewState { map: fields.text("map"), ..ViewState::default() }.placement();
     let mut places = typed.map_err(|error| error.about(label::MAP))?;
     for mapping in &mut places.maps {
         mapping.new = env.existing(&mapping.new.address()).await.map_err(|error| error.about(label::MAP))?;
@@ -57,7 +57,7 @@ async fn start(fields: Fields, earlier: &Open, env: &Env, router: &Router, store
 }
 
 /// For each of the view's mappings, whether it moves any path.
-fn mapping_notes(results: &Results, view: &View) -> Html {
+fn mapping_notes(results: &Results, view: &ViewState) -> Html {
     let note = |mapping| {
         let moved = results.manifest().map_or(0, |manifest| paths_moved_by(mapping, manifest));
         let (class, words) = match moved {
@@ -93,7 +93,7 @@ pub fn Verify(VerifyProps { results }: &VerifyProps) -> Html {
         };
     }
     let has_no_place = open.files.at.is_none() && open.placement.root.is_none();
-    let View { root, map, .. } = &*router.view;
+    let ViewState { root, map, .. } = &*router.view;
     let fields = html! {
         <>
             <PathField name="root" label={label::ROOT} initial={root.clone()} example="/scratch/model" />
