@@ -54,7 +54,8 @@ mod viewer {
     const TARGET: &str = "wasm32-unknown-unknown";
     const NAME: &str = "shardlens-frontend";
 
-    /// These make the code compress better, and a profile cannot say them.
+    /// These make the code compress better, and a profile cannot say them. A debug build has them too, so that
+    /// the tests run the code that a release is made of.
     const SMALLER: [&str; 2] = [
         // A struct moves in half as many steps.
         "-Ctarget-feature=+simd128",
@@ -95,12 +96,10 @@ mod viewer {
         cargo.current_dir(root).args(["build", "--package", NAME, "--target", TARGET, "--profile", profile]);
         cargo.arg("--target-dir").arg(&target_dir);
         // These are meant for the native build.
-        for name in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_TARGET"] {
+        for name in ["CARGO_ENCODED_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_TARGET"] {
             cargo.env_remove(name);
         }
-        if is_release() {
-            cargo.env("RUSTFLAGS", SMALLER.join(" "));
-        }
+        cargo.env("RUSTFLAGS", SMALLER.join(" "));
         ensure!(
             cargo.status()?.success(),
             "the viewer did not build. If its target is missing, run `rustup target add {TARGET}`; \
