@@ -195,6 +195,17 @@ fn one_outlier_and_one_nan_survive_downsampling_across_tiles() {
 }
 
 #[test]
+fn a_picture_has_the_same_nan_on_both_devices() {
+    let (sandbox, source) = (Sandbox::new(), fixture("quant/plain_dtypes/model.safetensors"));
+    let servers = ["cpu", "gpu"].map(|device| sandbox.serve(&format!("{source} --device {device}")));
+    for tensor in ["all_bits.float8_e4m3fn.weight", "sample.float16.weight"] {
+        let request = json!({ "source": source, "tensor": tensor });
+        let [on_cpu, on_gpu] = servers.each_ref().map(|server| server.json("POST", "preview", request.clone()));
+        assert!(on_cpu["picture"].is_object() && on_cpu["picture"] == on_gpu["picture"], "{tensor}");
+    }
+}
+
+#[test]
 fn without_an_adapter_gpu_fails_clearly_and_auto_takes_the_cpu() {
     let (sandbox, model) = (
         Sandbox::new().with("VK_ICD_FILENAMES", "/absent").with("VK_DRIVER_FILES", "/absent"),

@@ -79,7 +79,9 @@ pub struct Preview {
 
 impl Picture {
     pub(crate) fn of(plot: &Plot) -> Self {
-        let values = plot.peaks.iter().map(|peak| f32::from_bits(peak.rotate_right(1))).collect();
+        // Devices give a NaN different bits, and a picture must not depend on the device.
+        let peaks = plot.peaks.iter().map(|peak| f32::from_bits(peak.rotate_right(1)));
+        let values = peaks.map(|peak| if peak.is_nan() { f32::NAN } else { peak }).collect();
         Self { window: plot.window.clone(), step: plot.step, width: plot.width, values }
     }
 
