@@ -55,7 +55,7 @@ pub(crate) struct Planar {
 }
 
 /// Sixteen codes that fill eight bytes: the nibble that holds each.
-pub(crate) struct Nibbles([u8; LANES]);
+pub(crate) struct Nibbles(pub [u8; LANES]);
 
 /// Up to a vector of codes whose low bits lie in one window, and whose high bits lie in another.
 #[derive(Clone, Copy)]
@@ -225,11 +225,6 @@ impl Nibbles {
         let fields: &[Field; LANES] = fields.try_into().ok()?;
         let is_nibble = |field: &Field| (field.bits, field.high_bits, field.at % 4) == (4, 0, 0) && field.at < 64;
         (stride == 8 && fields.iter().all(is_nibble)).then(|| Self(fields.map(|field| field.at as u8 / 4)))
-    }
-
-    /// For a code of any repeat.
-    pub fn of_code(&self, code: usize) -> u8 {
-        self.0[code % LANES] + (code - code % LANES) as u8
     }
 }
 

@@ -192,7 +192,12 @@ impl<'a> Tile<'a> {
         let mut bytes = [0u32; 256];
         self.bytes[address / 8..][..width * bits / 8].iter().for_each(|&byte| bytes[usize::from(byte)] += 1);
         for (byte, &count) in bytes.iter().enumerate() {
-            (0..8).step_by(bits).for_each(|shift| counts[byte >> shift & ((1 << bits) - 1)] += u64::from(count));
+            if bits == 8 {
+                counts[byte] += u64::from(count);
+            } else {
+                counts[byte & 15] += u64::from(count);
+                counts[byte >> 4] += u64::from(count);
+            }
         }
     }
 

@@ -59,20 +59,25 @@ fearless_simd::kernel!(
 
 /// The code that each byte of a vector must hold. Bytes are joined within each half of a vector, and in this
 /// order the levels then come out one after the other.
-fn code_in_byte(byte: usize) -> usize {
-    let (half, vector, lane) = (byte / 16, byte % 16 / 4, byte % 4);
-    8 * vector + 4 * half + lane
-}
+#[rustfmt::skip]
+const CODE_IN_BYTE: [u8; 32] = [
+    0, 1, 2, 3, 8, 9, 10, 11, 16, 17, 18, 19, 24, 25, 26, 27,
+    4, 5, 6, 7, 12, 13, 14, 15, 20, 21, 22, 23, 28, 29, 30, 31,
+];
 
 fearless_simd::kernel!(
     /// Looks up each byte of 32 levels at once, and then joins the bytes. `table` has byte `n` of all levels in row `n`.
     fn of_nibbles(avx2: Avx2, nibbles: &Nibbles, table: &[[u8; 16]; 4], bytes: &[u8], levels: &mut [f32]) -> usize {
-        let for_each_byte = |of_nibble: fn(u8) -> u8| -> __m256i {
-            u8x32::simd_from(avx2, std::array::from_fn(|byte| of_nibble(nibbles.of_code(code_in_byte(byte))))).into()
-        };
-        let (places, is_high) = (for_each_byte(|nibble| nibble / 2), for_each_byte(|nibble| nibble % 2 * 0xff));
         let in_both_halves = |bytes: &[u8; 16]| _mm256_broadcastsi128_si256(u8x16::load_array_ref(avx2, bytes).into());
         let table = table.each_ref().map(in_both_halves);
+
+        // The codes of the second repeat lie sixteen nibbles further on.
+        let order: __m256i = u8x32::load_array_ref(avx2, &CODE_IN_BYTE).into();
+        let in_repeat = _mm256_shuffle_epi8(in_both_halves(&nibbles.0), order);
+        let nibble = _mm256_add_epi8(in_repeat, _mm256_and_si256(order, _mm256_set1_epi8(16)));
+        let places = _mm256_and_si256(_mm256_srli_epi16::<1>(nibble), _mm256_set1_epi8(15));
+        // A blend looks only at the highest bit of each byte.
+        let is_high = _mm256_slli_epi16::<7>(nibble);
 
         let (groups, stored) = (levels.as_chunks_mut::<{ 2 * LANES }>().0, bytes.as_chunks().0);
         for (levels, stored) in groups.iter_mut().zip(stored) {
