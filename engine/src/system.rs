@@ -25,6 +25,15 @@ pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+pub(crate) const CACHE_LINE: usize = 64;
+
+/// The bytes to leave free at the start of `buffer`, so that what is read from `offset` of a file has the same
+/// place in a cache line as it has in the page cache. AMD's Zen 3 copies five times as slowly to a place in a page
+/// that is just a few bytes further on, which is where an allocator likes to start a buffer.
+pub(crate) fn lead_for_read(buffer: &[u8], offset: u64) -> usize {
+    (offset as usize).wrapping_sub(buffer.as_ptr().addr()) % CACHE_LINE
+}
+
 /// RFC 3339, in UTC.
 pub fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())

@@ -9,6 +9,8 @@ use std::io::{self, Read};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use crate::system::{CACHE_LINE, lead_for_read};
+
 const INLINE_PIECE: usize = 64 << 10;
 const FIRST_AHEAD_PIECE: usize = 1 << 20;
 
@@ -20,13 +22,15 @@ const CACHED_BYTES_PER_SECOND: f64 = 1.5e9;
 #[derive(Default)]
 pub struct Piece {
     buffer: Vec<u8>,
+    /// Where in `buffer` the bytes start.
+    lead: usize,
     length: usize,
     pub is_last: bool,
 }
 
 impl Piece {
     pub fn bytes(&self) -> &[u8] {
-        &self.buffer[..self.length]
+        &self.buffer[self.lead..][..self.length]
     }
 }
 
@@ -48,13 +52,15 @@ impl Cursor {
             rest if rest > 0 && rest < most => (rest + 1).next_multiple_of(64),
             _ => most,
         };
-        if piece.buffer.len() < wanted {
-            piece.buffer = vec![0; wanted];
+        if piece.buffer.len() < CACHE_LINE + wanted {
+            piece.buffer = vec![0; CACHE_LINE + wanted];
+            // The pieces of a whole file start on cache lines.
+            piece.lead = lead_for_read(&piece.buffer, 0);
         }
         let started = Instant::now();
         piece.length = 0;
         while piece.length < wanted && !piece.is_last {
-            let count = match (&*self.file).read(&mut piece.buffer[piece.length..wanted]) {
+            let count = match (&*self.file).read(&mut piece.buffer[piece.lead..][piece.length..wanted]) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 result => result?,
             };

@@ -15,7 +15,7 @@ use shardlens_shared::source::{Listed, Located, Location, Reading, SourceError, 
 use shardlens_shared::{human, limits};
 
 use super::{Access, hub};
-use crate::system::io_error;
+use crate::system::{CACHE_LINE, io_error, lead_for_read};
 
 const PIECE: u64 = 1 << 20;
 
@@ -65,9 +65,11 @@ async fn blocking<T: Send + 'static>(
 
 pub fn read_at(file: &File, range: Range<u64>) -> Result<Bytes, SourceError> {
     let length = (range.end - range.start) as usize;
-    let mut bytes = Vec::with_capacity(length);
-    while bytes.len() < length {
-        let offset = range.start + bytes.len() as u64;
+    let mut bytes = Vec::with_capacity(CACHE_LINE + length);
+    let lead = lead_for_read(&bytes, range.start);
+    bytes.resize(lead, 0);
+    while bytes.len() < lead + length {
+        let offset = range.start + (bytes.len() - lead) as u64;
         match rustix::io::retry_on_intr(|| rustix::io::pread(file, rustix::buffer::spare_capacity(&mut bytes), offset))
         {
             Ok(0) => return Err(SourceError::ends_early()),
@@ -75,8 +77,7 @@ pub fn read_at(file: &File, range: Range<u64>) -> Result<Bytes, SourceError> {
             Err(error) => return Err(io_error(error.into())),
         }
     }
-    bytes.truncate(length);
-    Ok(bytes.into())
+    Ok(Bytes::from(bytes).slice(lead..lead + length))
 }
 
 pub async fn open(access: Arc<Access>, path: PathBuf, span: Span) -> Result<Reading, SourceError> {
