@@ -10,6 +10,8 @@ pub struct Levels(pub(crate) Kind);
 
 pub(crate) enum Kind {
     Integer(Integer),
+    Negated(Negated),
+    PowerOfTwo(PowerOfTwo),
     LeadingBits(LeadingBits),
     SmallFloat(SmallFloat),
     Mirrored(Mirrored),
@@ -29,6 +31,11 @@ impl Levels {
         Self(Kind::Integer(Integer { flipped: sign, offset: (sign as i32).wrapping_neg() }))
     }
 
+    /// E8M0: the exponent of an `f32`, with NaN in place of infinity.
+    pub fn power_of_two() -> Self {
+        Self(Kind::PowerOfTwo(PowerOfTwo))
+    }
+
     /// The first `bits` of an `f32`.
     pub fn leading_bits(bits: u8) -> Self {
         Self(Kind::LeadingBits(LeadingBits { shift: 32 - u32::from(bits) }))
@@ -42,7 +49,9 @@ impl Levels {
     pub fn listed(table: &[f32; 256], bits: u8) -> Self {
         let [low, high] = [0, 8].map(|first| std::array::from_fn(|code| table[first + code]));
         let is_mirrored = low.iter().zip(high).all(|(low, high): (&f32, f32)| (-low).to_bits() == high.to_bits());
+        let is_negated = (0..1 << bits).all(|code| table[code].to_bits() == (-(code as f32)).to_bits());
         Self(match bits {
+            _ if is_negated => Kind::Negated(Negated),
             4 if is_mirrored => Kind::Mirrored(Mirrored::new(low)),
             ..=4 => Kind::Sixteen(Sixteen::new(low, high)),
             _ => Kind::Listed(Box::new(*table)),
@@ -64,6 +73,29 @@ impl Level for Integer {
     #[inline(always)]
     fn of<S: Simd>(self, codes: u32x16<S>) -> f32x16<S> {
         ((codes ^ self.flipped).cast_signed() + self.offset).to_float()
+    }
+}
+
+/// Minus the code, as the minimums of GGUF's blocks are.
+#[derive(Clone, Copy)]
+pub(crate) struct Negated;
+
+impl Level for Negated {
+    #[inline(always)]
+    fn of<S: Simd>(self, codes: u32x16<S>) -> f32x16<S> {
+        -codes.cast_signed().to_float::<f32x16<S>>()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct PowerOfTwo;
+
+impl Level for PowerOfTwo {
+    #[inline(always)]
+    fn of<S: Simd>(self, codes: u32x16<S>) -> f32x16<S> {
+        // The lowest power is subnormal and the highest is NaN. Both have just the first bit of the fraction set.
+        let is_at_an_end = codes.simd_eq(0) | codes.simd_eq(0xff);
+        (codes << 23 | is_at_an_end.to_vector().cast_unsigned() & 1 << 22).bitcast()
     }
 }
 

@@ -75,6 +75,7 @@ impl Levels {
             (Self::F16, 16) => kernels::Levels::small_float(SmallFloat::F16),
             (Self::E5M2, 8) => kernels::Levels::small_float(SmallFloat::E5M2),
             (Self::E4M3, 8) => kernels::Levels::small_float(SmallFloat::E4M3),
+            (Self::E8M0, 8) => kernels::Levels::power_of_two(),
             (_, ..=8) => kernels::Levels::listed(table, bits),
             _ => return None,
         })

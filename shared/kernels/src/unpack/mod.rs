@@ -24,6 +24,8 @@ fn unpack_any(packing: &Packing, meaning: &Levels, bytes: &[u8], levels: &mut [f
     }
     match &meaning.0 {
         levels::Kind::Integer(level) => unpack_as(packing, *level, bytes, levels),
+        levels::Kind::Negated(level) => unpack_as(packing, *level, bytes, levels),
+        levels::Kind::PowerOfTwo(level) => unpack_as(packing, *level, bytes, levels),
         levels::Kind::LeadingBits(level) => unpack_as(packing, *level, bytes, levels),
         levels::Kind::SmallFloat(level) => unpack_as(packing, *level, bytes, levels),
         levels::Kind::Mirrored(level) => unpack_as(packing, *level, bytes, levels),
