@@ -36,7 +36,8 @@ fn plainly_decoded(sandbox: &Sandbox, path: &str) -> Vec<f32> {
     let weight = checkpoint.find(NAME).unwrap();
     let recipe = weight.recipe().unwrap();
     let tile = engine.block_on(Fetcher::new(engine.source()).tile(recipe, recipe.whole())).unwrap();
-    (0..ROWS * COLUMNS).map(|n| tile.cell((n / COLUMNS) as u64, n % COLUMNS).value).collect()
+    let [rows, columns] = recipe.size;
+    (0..rows * columns).map(|n| tile.cell(n / columns, (n % columns) as usize).value).collect()
 }
 
 fn check(sandbox: &Sandbox, path: &str, what: &str, device: &str) {
@@ -59,6 +60,23 @@ fn every_layout_on_the_cpu() {
 fn every_layout_on_the_gpu() {
     check_safetensors("gpu");
     check_gguf_blocks("gpu");
+}
+
+/// A row with one scale is summed in narrow integers, which rows of one repeated code fill the most.
+#[test]
+fn the_longest_runs_do_not_overflow() {
+    const ROWS: usize = 96;
+    for columns in [8128, 8192] {
+        let codes = (0..ROWS).flat_map(|row| vec![0x11 * (row % 16) as u8; columns / 2]).collect();
+        let tensors = [
+            raw("m.weight_packed", Dtype::I32, &[ROWS, columns / 8], codes),
+            floats("m.weight_scale", &[ROWS, 1], &[0.25, 0.0, 0.25].repeat(ROWS / 3)),
+            integers("m.weight_shape", [ROWS, columns].into_iter()),
+        ];
+        let sandbox = Sandbox::new();
+        sandbox.model("m", &tensors);
+        check(&sandbox, "m", &format!("rows of {columns} codes"), "cpu");
+    }
 }
 
 fn gptq(group_of: impl Fn(usize) -> usize) -> Vec<Tensor> {
@@ -88,10 +106,10 @@ fn check_safetensors(device: &str) {
     late_nan[1].data[ROWS * COLUMNS / 16 - 9] = 0x7f;
     let mut late_outlier = packed(32);
     late_outlier[1].data[4 * 9000..][..4].copy_from_slice(&3f32.to_le_bytes());
-    let mxfp4 = vec![
-        random_bits("m.weight_packed", Dtype::U8, &[ROWS, COLUMNS / 2]),
-        bytes_among("m.weight_scale", Dtype::U8, &[ROWS, COLUMNS / 32], 118, 4),
-    ];
+    let mxfp4 = |first_scale: u8, count: u8| {
+        let block_scales = bytes_among("m.weight_scale", Dtype::U8, &[ROWS, COLUMNS / 32], first_scale, count);
+        vec![random_bits("m.weight_packed", Dtype::U8, &[ROWS, COLUMNS / 2]), block_scales]
+    };
     let awq = vec![
         random_bits("m.qweight", Dtype::I32, &[COLUMNS, ROWS / 8]),
         random_bits("m.qzeros", Dtype::I32, &[COLUMNS / 64, ROWS / 8]),
@@ -111,11 +129,13 @@ fn check_safetensors(device: &str) {
         floats("m.weight.quant_map", &[16], &Vec::from_iter((0..16).map(|code| (code as f32 - 7.0).sin()))),
         raw("m.weight.quant_state.bitsandbytes__nf4", Dtype::U8, &[state.len()], state.into_bytes()),
     ];
-    let cases: [(&str, Vec<Tensor>, Value); 16] = [
+    let cases: [(&str, Vec<Tensor>, Value); 18] = [
         ("NF4", nf4, json!({})),
         ("NVFP4", nvfp4(0, 100), json!({})),
         ("NVFP4 with a NaN", late_nan, json!({})),
-        ("MXFP4", mxfp4, json!({})),
+        ("MXFP4", mxfp4(118, 4), json!({})),
+        ("MXFP4 with the lowest scales", mxfp4(0, 128), json!({})),
+        ("MXFP4 with the highest scales", mxfp4(128, 128), json!({})),
         ("INT4", packed(128), json!({})),
         ("INT4 by channel", packed(COLUMNS), json!({})),
         ("INT4 with an outlier", late_outlier, json!({})),

@@ -56,15 +56,6 @@ pub struct Words<'a> {
 }
 
 impl<'a> Words<'a> {
-    /// A byte counts the codes of a step that are at their centre, two for each vector.
-    pub const MOST_VECTORS_IN_STEP: usize = 127;
-
-    /// Whether a run of neighbouring words may have this many.
-    pub fn fit_runs_of(words: usize) -> bool {
-        (words.is_power_of_two() || words > 0 && words.is_multiple_of(WIDTH))
-            && words / WIDTH <= Self::MOST_VECTORS_IN_STEP
-    }
-
     /// One run after the other, each of `run_words`. Together they fill whole vectors.
     pub fn in_runs(bytes: &'a [u8], run_words: usize) -> Self {
         let (runs_in_step, vectors_in_step) = ((WIDTH / run_words).max(1), (run_words / WIDTH).max(1));
@@ -99,6 +90,19 @@ pub struct Runs {
 impl Runs {
     pub fn new(levels: WholeLevels) -> Self {
         Self { levels, scales: Vec::new(), has_offsets: false, centres: Vec::new(), rests: Vec::new() }
+    }
+
+    /// A byte counts a step's codes that are at their centre, and each vector adds two to that. Sixteen bits hold
+    /// the sum of its centred levels, and each vector adds four to that.
+    pub fn most_vectors_in_step(&self) -> usize {
+        let span = usize::from(self.levels.highest.max(0).abs_diff(self.levels.lowest.min(0)));
+        usize::min(u8::MAX as usize / 2, i16::MAX as usize / (4 * span.max(1)))
+    }
+
+    /// Whether a run of neighbouring words may have this many.
+    pub fn may_have(&self, words: usize) -> bool {
+        (words.is_power_of_two() || words > 0 && words.is_multiple_of(WIDTH))
+            && words / WIDTH <= self.most_vectors_in_step()
     }
 
     /// Takes the first `count` of `operands`, and tells the least and the greatest value that any code could have.

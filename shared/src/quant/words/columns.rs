@@ -120,7 +120,7 @@ pub fn sum(tile: &Tile, mut runs: Runs, sink: &mut impl WordSink) -> Option<()> 
     for columns in by_group.chunk_by(|&a, &b| groups[a] == groups[b]) {
         let operands = stored.reorder(tile.operands_from(groups[columns[0]]), height, &mut copies);
         let (bounds, (eights, rest)) = (runs.prepare(operands, height), columns.as_chunks());
-        for batch in eights.chunks((BATCH as usize / 8 / height).clamp(1, Words::MOST_VECTORS_IN_STEP)) {
+        for batch in eights.chunks((BATCH as usize / 8 / height).clamp(1, runs.most_vectors_in_step())) {
             let is_summed = bounds.is_some_and(|bounds| sink.covers(bounds)) && {
                 let mut sums = WordSums::default();
                 gathered.resize(batch.len() * height, [0; 4]);

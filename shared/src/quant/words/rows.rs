@@ -8,20 +8,21 @@ use crate::quant::{Axis, Groups, Tile};
 /// Codes are moved this many at a time, which then take 16 bytes.
 const PIECE: u64 = 32;
 
-/// Where the codes of a piece are in a block, from this byte on.
-#[derive(Clone, Copy)]
-enum Piece {
-    Bytes(usize),
-    /// One nibble in each of 32 bytes, which starts at this bit.
-    Nibbles(usize, u32),
+/// Where the pieces of a block are.
+enum Pieces {
+    /// The codes of each run lie together, with nothing between the runs.
+    InPlace,
+    /// Each fills the 16 bytes from one of these on.
+    Apart(Vec<usize>),
+    /// Two fill the 32 bytes from one of these on: the first their low nibbles, and the second their high ones.
+    Interleaved(Vec<usize>),
 }
 
 /// The codes along a row, as blocks that repeat.
 struct Blocks {
     codes: u64,
     bytes: usize,
-    /// Empty if the codes of each run lie together, with nothing between the runs.
-    pieces: Vec<Piece>,
+    pieces: Pieces,
 }
 
 impl Blocks {
@@ -43,44 +44,62 @@ impl Blocks {
         let (bytes, together) = ((along.start(codes) / 8) as usize, if run.is_multiple_of(PIECE) { PIECE } else { 8 });
         let is_in_place = |first: u64| spaced(first, together, 4) == Some(4 * first);
         if bytes as u64 == codes / 2 && (0..codes).step_by(together as usize).all(is_in_place) {
-            return Some(Self { codes, bytes, pieces: Vec::new() });
+            return Some(Self { codes, bytes, pieces: Pieces::InPlace });
         }
-        let piece = |first: u64| match spaced(first, PIECE, 4).filter(|bit| bit % 8 == 0) {
-            Some(bit) => Some(Piece::Bytes(bit as usize / 8)),
-            None => spaced(first, PIECE, 8).map(|bit| Piece::Nibbles(bit as usize / 8, bit as u32 % 8)),
+        let byte_of = |bit: u64| bit.is_multiple_of(8).then_some(bit as usize / 8);
+        let apart = |first: u64| byte_of(spaced(first, PIECE, 4)?);
+        let interleaved = |first: u64| {
+            let low = spaced(first, PIECE, 8)?;
+            byte_of(low).filter(|_| first + PIECE < codes && spaced(first + PIECE, PIECE, 8) == Some(low + 4))
         };
-        let pieces = (0..codes).step_by(PIECE as usize).map(piece).collect::<Option<_>>()?;
+        let pieces = match (0..codes).step_by(PIECE as usize).map(apart).collect() {
+            Some(starts) => Pieces::Apart(starts),
+            None => {
+                Pieces::Interleaved((0..codes).step_by(2 * PIECE as usize).map(interleaved).collect::<Option<_>>()?)
+            }
+        };
         run.is_multiple_of(PIECE).then_some(Self { codes, bytes, pieces })
     }
 
     /// The words of the `count` codes that `stored` starts with.
-    fn words<'a>(&self, stored: &'a [u8], count: u64, gathered: &'a mut Vec<[u8; 16]>) -> &'a [u8] {
-        if self.pieces.is_empty() {
-            return &stored[..count as usize / 2];
+    fn words<'a>(&self, stored: &'a [u8], count: u64, gathered: &'a mut Vec<u8>) -> &'a [u8] {
+        match &self.pieces {
+            Pieces::InPlace => return &stored[..count as usize / 2],
+            Pieces::Apart(starts) => self.gather::<16>(stored, count, starts, gathered, |piece| piece),
+            Pieces::Interleaved(starts) => self.gather(stored, count, starts, gathered, part_nibbles),
         }
-        gathered.resize((count / PIECE) as usize, [0; 16]);
-        for (position, &piece) in self.pieces.iter().enumerate() {
-            let places = stored.chunks(self.bytes).zip(gathered[position..].iter_mut().step_by(self.pieces.len()));
-            match piece {
-                Piece::Bytes(first) => places.for_each(|(block, words)| *words = sixteen(block, first)),
-                Piece::Nibbles(first, 0) => places.for_each(|(block, words)| *words = nibbles::<0>(block, first)),
-                Piece::Nibbles(first, _) => places.for_each(|(block, words)| *words = nibbles::<4>(block, first)),
+        gathered
+    }
+
+    /// Fills `gathered` with what `arrange` makes of the `N` bytes at each of `starts`, in every block.
+    fn gather<const N: usize>(
+        &self,
+        stored: &[u8],
+        count: u64,
+        starts: &[usize],
+        gathered: &mut Vec<u8>,
+        arrange: impl Fn([u8; N]) -> [u8; N],
+    ) {
+        gathered.resize(count as usize / 2, 0);
+        let targets = gathered.as_chunks_mut().0;
+        for (position, &start) in starts.iter().enumerate() {
+            for block in 0..targets.len() / starts.len() {
+                let bytes = stored[block * self.bytes + start..].first_chunk().expect("the block holds its codes");
+                targets[block * starts.len() + position] = arrange(*bytes);
             }
         }
-        gathered.as_flattened()
     }
 }
 
+/// The low nibbles of all `bytes`, two to a byte, and then their high ones.
 #[inline(always)]
-fn sixteen(block: &[u8], first: usize) -> [u8; 16] {
-    *block[first..].first_chunk().expect("the block holds its codes")
-}
-
-/// One nibble of each of 32 bytes, two to a byte.
-#[inline(always)]
-fn nibbles<const SHIFT: u8>(block: &[u8], first: usize) -> [u8; 16] {
-    let (low, high) = (sixteen(block, first), sixteen(block, first + 16));
-    std::array::from_fn(|n| low[n] >> SHIFT & 15 | high[n] >> SHIFT << 4)
+fn part_nibbles(bytes: [u8; 32]) -> [u8; 32] {
+    let mut parted = [0; 32];
+    for n in 0..16 {
+        let (first, second) = (bytes[n], bytes[n + 16]);
+        (parted[n], parted[n + 16]) = (first & 0x0f | second << 4, first >> 4 | second & 0xf0);
+    }
+    parted
 }
 
 pub fn sum(tile: &Tile, mut runs: Runs, sink: &mut impl WordSink) -> Option<()> {
@@ -89,7 +108,7 @@ pub fn sum(tile: &Tile, mut runs: Runs, sink: &mut impl WordSink) -> Option<()> 
         Groups::Tiles { height: 1, width: run, .. } | Groups::Flat(run) => run,
         _ => return None,
     };
-    let blocks = Blocks::of(&layout.columns, run).filter(|_| run % 8 == 0 && Words::fit_runs_of(run as usize / 8))?;
+    let blocks = Blocks::of(&layout.columns, run).filter(|_| run % 8 == 0 && runs.may_have(run as usize / 8))?;
     let has_whole_rows = width == tile.recipe.size[1] && width % run == 0 && width % blocks.codes == 0;
     let rows_follow_on = layout.rows.pattern.is_empty() && layout.rows.stride == layout.columns.start(width);
     if !has_whole_rows || !rows_follow_on || width % 64 != 0 || width > BATCH || layout.origin % 8 != 0 {
