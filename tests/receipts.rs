@@ -299,7 +299,4 @@ fn any_verdict_has_a_markdown_summary_in_which_names_stay_text() {
     let failed = summary("diff m odd");
     assert!(failed.starts_with("### Shardlens: failed") && failed.contains(r"\[x\](y)\|\<img\>"), "{failed}");
     assert!(!failed.contains("<img>"));
-
-    sandbox.run("verify absent.json --markdown summary.md").exits(2);
-    sandbox.shell("cat summary.md").says("### Shardlens: incomplete").says("absent.json");
 }

@@ -31,6 +31,20 @@ const LOOKS: [&str; 3] = [
 ];
 
 #[test]
+fn a_command_that_comes_to_no_verdict_leaves_no_earlier_pass() {
+    let sandbox = Sandbox::with_demo();
+    let outputs = "--html r.html --markdown r.md --bundle r.json --table r.csv";
+    for unusable in ["verify <absent>", "peek <absent>", "diff merge/base <absent>"] {
+        sandbox.run(&format!("scan merge/base {outputs}")).exits(0);
+        sandbox.run(&format!("{unusable} {outputs}")).exits(2);
+        sandbox.shell("cat r.html").says("INCOMPLETE</b> Nothing was checked").says("&lt;absent&gt;");
+        sandbox.shell("cat r.md").says("### Shardlens: incomplete").says(r"\<absent\>");
+        sandbox.shell("cat r.csv").says(r#""incomplete","#).says("<absent>");
+        sandbox.run("share r.json").exits(2).says("r.json holds no result").says("<absent>");
+    }
+}
+
+#[test]
 fn every_result_travels_three_ways_without_its_paths() {
     let sandbox = Sandbox::with_demo();
     let server = sandbox.serve("");

@@ -57,8 +57,9 @@ pub struct Cli {
     /// Print one JSON object instead of tables
     #[arg(long, global = true)]
     json: bool,
+    /// A copy of the command's own, for when it fails.
     #[arg(skip)]
-    summary: Option<share::Summary>,
+    sharing: Option<share::Sharing>,
 }
 
 #[derive(Subcommand)]
@@ -99,8 +100,8 @@ enum Command {
 /// Reads the arguments, or exits.
 pub fn parse() -> Cli {
     let parsed = Cli::command().try_get_matches().and_then(|matches| {
-        let summary = matches.subcommand().and_then(|(_, arguments)| share::Summary::asked_in(arguments));
-        Ok(Cli { summary, ..Cli::from_arg_matches(&matches)? })
+        let sharing = matches.subcommand().and_then(|(_, arguments)| share::Sharing::asked_in(arguments));
+        Ok(Cli { sharing, ..Cli::from_arg_matches(&matches)? })
     });
     parsed.unwrap_or_else(|error| {
         if !error.use_stderr() {
@@ -151,7 +152,7 @@ impl Cli {
         };
         let status = result.unwrap_or_else(|error| {
             let cause = format!("{error:#}");
-            self.summary.iter().for_each(|summary| summary.write_failure(&cause));
+            self.sharing.iter().for_each(|sharing| sharing.write_failure(&cause));
             out.failure(&cause)
         });
         let status = status.max(out.finish());

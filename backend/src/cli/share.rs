@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use serde::Serialize;
 use serde_json::json;
 use shardlens_engine::system;
@@ -10,7 +10,7 @@ use shardlens_shared::api::Saved;
 use shardlens_shared::finding::{Finding, Status};
 use shardlens_shared::human;
 use shardlens_shared::redact::Redactor;
-use shardlens_shared::share::{Bundle, markdown_of_failure, who_can_open};
+use shardlens_shared::share::{Bundle, NoVerdict, who_can_open};
 use shardlens_shared::table::{Export, Table};
 use shardlens_shared::view::ViewState;
 use url::Url;
@@ -83,6 +83,12 @@ impl Addresses {
 }
 
 impl Sharing {
+    /// `None` for a command that does not take these options.
+    pub fn asked_in(arguments: &clap::ArgMatches) -> Option<Self> {
+        arguments.try_contains_id("markdown").ok()?;
+        clap::FromArgMatches::from_arg_matches(arguments).ok()
+    }
+
     fn wants_link(&self) -> bool {
         self.link || self.viewer_url.is_some() && !self.save
     }
@@ -127,6 +133,19 @@ impl Sharing {
         (addresses, failures.map(|error| Finding::unusable(format!("{error:#}"))).collect())
     }
 
+    /// A CI step publishes these files whatever happens, so no earlier pass may stay in them.
+    pub fn write_failure(&self, cause: &str) {
+        let failure = NoVerdict::new(cause, &mut Redactor::new(self.strip_paths));
+        let mut results = Vec::new();
+        results.extend(self.table.iter().map(|(path, kind)| write(path, &failure.table().export(*kind))));
+        results.extend(self.html.iter().map(|path| write(path, &failure.html())));
+        results.extend(self.markdown.iter().map(|path| write(path, &failure.markdown())));
+        results.extend(self.bundle.iter().map(|path| write(path, &serde_json::to_string(&failure)?)));
+        for error in results.into_iter().filter_map(Result::err) {
+            crate::say(format!("{error:#}"));
+        }
+    }
+
     fn link_to(&self, bundle: &Bundle) -> Result<String> {
         let packed = bundle.pack().map_err(|error| anyhow!("{error}; use --save or --html FILE instead"))?;
         Ok(ViewState { packed, ..ViewState::default() }.at(&self.viewer()))
@@ -141,25 +160,6 @@ impl Sharing {
         let of_environment = || system::variable("SHARDLENS_VIEWER_URL")?.parse().ok();
         let usual = || format!("http://127.0.0.1:{}/", super::serve::USUAL_PORT).parse().expect("the address is valid");
         self.viewer_url.clone().or_else(of_environment).unwrap_or_else(usual)
-    }
-}
-
-/// The `--markdown` file of any command. A CI step shows it whatever happens, so no earlier pass may stay in it.
-pub struct Summary {
-    path: PathBuf,
-    strip_paths: bool,
-}
-
-impl Summary {
-    pub fn asked_in(arguments: &clap::ArgMatches) -> Option<Self> {
-        let path = arguments.try_get_one::<PathBuf>("markdown").ok()??.clone();
-        Some(Self { path, strip_paths: arguments.get_flag("strip_paths") })
-    }
-
-    pub fn write_failure(&self, cause: &str) {
-        if let Err(error) = write(&self.path, &markdown_of_failure(cause, &mut Redactor::new(self.strip_paths))) {
-            crate::say(format!("{error:#}"));
-        }
     }
 }
 
@@ -202,6 +202,9 @@ impl Share {
 
     fn of_file(&self) -> Result<Bundle> {
         let bytes = std::fs::read(&self.job).map_err(system::io_error).context(self.job.clone())?;
+        if let Ok(failure) = serde_json::from_slice::<NoVerdict>(&bytes) {
+            bail!("{} holds no result: {}", self.job, failure.cause());
+        }
         serde_json::from_slice(&bytes).with_context(|| format!("{} is no file that --bundle wrote", self.job))
     }
 }

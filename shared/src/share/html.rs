@@ -8,6 +8,7 @@ use crate::human;
 use crate::manifest::{self, Family};
 use crate::report::Report;
 use crate::table::{Cell, Table};
+use crate::tone::Tone;
 use crate::values::Preview;
 use crate::values::paint::Palette;
 use crate::view::{SourceTab, ViewState};
@@ -98,6 +99,11 @@ fn verdict(overall: &Overall) -> String {
         _ = writeln!(html, "<li><b>{} [{}]</b> {}", finding.severity, finding.code, escape(&finding.message));
     }
     html + "</ul>\n"
+}
+
+/// A page with no results, and the `reason` for that.
+pub(super) fn incomplete_page(reason: &str) -> String {
+    format!("{HEAD}<title>Shardlens</title>\n<p><b class=\"{}\">INCOMPLETE</b> {}\n", Tone::Doubtful, escape(reason))
 }
 
 fn preview(title: &str, preview: &Preview) -> String {

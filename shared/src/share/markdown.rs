@@ -5,10 +5,8 @@ use std::fmt::Write;
 use super::{Bundle, Overall};
 use crate::human;
 use crate::order::Order;
-use crate::redact::Redactor;
 use crate::request::JobKind;
 use crate::table::{Export, Table, markdown_text};
-use crate::verdict::Status;
 
 /// GitHub refuses a comment of more than 65,536 characters, and nobody reads one.
 const MOST_FINDINGS: usize = 20;
@@ -36,13 +34,6 @@ impl Bundle {
         }
         text
     }
-}
-
-/// The summary of a command that came to no verdict, for this `cause`.
-pub fn markdown_of_failure(cause: &str, redactor: &mut Redactor) -> String {
-    let mut cause = cause.to_owned();
-    redactor.text(&mut cause);
-    format!("### Shardlens: {}\n\nNothing was checked: {}\n", Status::Incomplete, markdown_text(&cause))
 }
 
 fn findings(overall: &Overall) -> String {

@@ -8,6 +8,7 @@ mod files;
 mod html;
 pub(crate) mod link;
 mod markdown;
+mod no_verdict;
 mod overall;
 mod picture;
 
@@ -15,7 +16,7 @@ pub use audience::who_can_open;
 pub use bundle::Bundle;
 pub use check::{Check, CheckKind};
 pub use link::LinkError;
-pub use markdown::markdown_of_failure;
+pub use no_verdict::NoVerdict;
 pub use overall::Overall;
 
 pub use crate::compat::shared::Shared;
