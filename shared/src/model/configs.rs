@@ -79,6 +79,7 @@ fn config_name(file: &str) -> Option<&'static str> {
         Some(Format::Gguf | Format::Npy) => None,
         // Mistral ships its own layout beside that of Transformers, each with a config of its own.
         Some(Format::Safetensors) if file.starts_with("consolidated") => Some("params.json"),
+        _ if file.starts_with("adapter_model") => Some("adapter_config.json"),
         _ => Some("config.json"),
     }
 }

@@ -3,6 +3,7 @@
 //! The rules are general, with no class for each architecture, so each speaks only where a config
 //! leaves no other reading. What a rule does not understand, it leaves alone.
 
+mod adapter;
 mod config;
 mod experts;
 mod layers;
@@ -50,7 +51,15 @@ fn of_model(checkpoint: &Checkpoint, model: &ModelPart) -> Vec<Finding> {
     let has_placeholders = !findings.is_empty();
     findings.extend(names::wrapper_prefix(model, weights, config_file.is_some()));
     findings.extend(config_file.and_then(|_| names::lost_index(&checkpoint.expected, model)));
-    if !model.is_whole() || model.is_adapter() || weights.is_empty() {
+    if !model.is_whole() || weights.is_empty() {
+        return findings;
+    }
+    if model.is_adapter() {
+        match config_file.map(|file| (&file.name, &file.settings)) {
+            Some((name, Ok(settings))) if !has_placeholders => findings.extend(adapter::check(weights, name, settings)),
+            Some((name, Err(why))) => findings.push(unreadable(checkpoint, name, why)),
+            _ => {}
+        }
         return findings;
     }
 

@@ -178,6 +178,29 @@ fn placeholders_fail_and_empty_buffers_do_not() {
 }
 
 #[test]
+fn an_adapter_has_both_factors_in_the_rank_of_its_config() {
+    let factors = [
+        weight("q.lora_A.weight", &[4, 8], 0),
+        weight("q.lora_B.weight", &[8, 4], 1),
+        weight("embed.lora_embedding_A", &[2, 16], 2),
+        weight("embed.lora_embedding_B", &[8, 2], 3),
+    ];
+    let peek = |tensors: &[Tensor], config: &str| {
+        let files = Files::default().with_tensors("m/adapter_model.safetensors", tensors);
+        files.with("m/adapter_config.json", config).peek("m")
+    };
+    let right = r#"{"peft_type": "LORA", "r": 4, "rank_pattern": {"embed": 2}}"#;
+    peek(&factors, right).is(Passed).is_quiet();
+    peek(&factors[..3], right).is(Failed).finds(Error, ConfigMismatch, "1 module, such as embed.lora_embedding_B");
+    peek(&factors[1..], right).is(Failed).finds(Error, ConfigMismatch, "1 module, such as q.lora_A.weight");
+    peek(&factors, r#"{"peft_type": "LORA", "r": 4}"#).is(Failed).finds(Error, ConfigMismatch, "2 of 4 factors");
+    peek(&factors, &right[..20]).is(Incomplete).finds(Warning, NotChecked, "adapter_config.json, which cannot be read");
+
+    peek(&factors, r#"{"peft_type": "ADALORA", "r": 8}"#).is(Passed).is_quiet();
+    peek(&factors, r#"{"peft_type": "LORA", "r": 1, "target_parameters": ["experts.up"]}"#).is(Passed).is_quiet();
+}
+
+#[test]
 fn a_wrapper_s_prefix_fails_only_where_a_library_would_load_the_file() {
     for prefix in ["_orig_mod.", "module.", "base_model.model."] {
         let mut model = Transformer::dense();
