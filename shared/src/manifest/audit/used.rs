@@ -1,21 +1,22 @@
 //! The digests and sizes that a manifest's claims and totals hold.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use crate::manifest::generic::names::base_name;
 use crate::manifest::{Claim, Detail, Manifest};
+use crate::order::Order;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Fact {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fact<'a> {
     /// In lower-case hex.
-    Digest(String),
+    Digest(&'a str),
     Size(u64),
 }
 
 #[derive(Default)]
 pub(super) struct Used<'a> {
-    /// The base names of the files that each fact is claimed of.
-    files: HashMap<Fact, HashSet<&'a str>>,
+    /// Each fact with the base name of a file that it is claimed of. A sorted list takes a fraction of a map's memory.
+    facts: Vec<(Fact<'a>, &'a str)>,
     /// The base names of all files.
     listed: HashSet<&'a str>,
     totals: HashSet<u64>,
@@ -38,25 +39,26 @@ impl<'a> Used<'a> {
             }
             Detail::None | Detail::Conversion(_) | Detail::Cache(_) => {}
         }
+        used.facts.order_by(Ord::cmp);
         used
     }
 
     fn add_claim(&mut self, claim: &'a Claim) {
-        let digests = claim.digests.iter().map(|digest| Fact::Digest(digest.value.clone()));
+        let digests = claim.digests.iter().map(|digest| Fact::Digest(&digest.value));
         digests.chain(claim.size.map(Fact::Size)).for_each(|fact| self.add(fact, claim.label()));
         self.listed.insert(base_name(claim.label()));
     }
 
-    fn add(&mut self, fact: Fact, name: &'a str) {
-        self.files.entry(fact).or_default().insert(base_name(name));
+    fn add(&mut self, fact: Fact<'a>, name: &'a str) {
+        self.facts.push((fact, base_name(name)));
     }
 
-    pub fn is_claimed(&self, fact: &Fact) -> bool {
-        self.files.contains_key(fact)
+    pub fn is_claimed(&self, fact: Fact) -> bool {
+        self.facts.binary_search_by(|(own, _)| own.cmp(&fact)).is_ok()
     }
 
-    pub fn is_claimed_of(&self, fact: &Fact, name: &str) -> bool {
-        self.files.get(fact).is_some_and(|files| files.contains(base_name(name)))
+    pub fn is_claimed_of(&self, fact: Fact, name: &str) -> bool {
+        self.facts.binary_search(&(fact, base_name(name))).is_ok()
     }
 
     pub fn is_total(&self, size: u64) -> bool {

@@ -66,7 +66,7 @@ impl<'a> Place<'a> {
 
     /// Whether a claim holds `fact`. Two files may be equal in size or content, so where the record
     /// names a file, the claim must be about that file.
-    fn is_used(&self, fact: &Fact, used: &Used) -> bool {
+    fn is_used(&self, fact: Fact, used: &Used) -> bool {
         if !used.is_claimed(fact) {
             return false;
         }
@@ -107,7 +107,7 @@ fn visit(holder: &Value, outer: Option<&Place>, used: &Used, tally: &mut Tally) 
 }
 
 fn unused_digest(text: &str, place: &Place, used: &Used) -> Option<Purpose> {
-    let is_used = digest_fact(text).is_some_and(|fact| place.is_used(&fact, used));
+    let is_used = as_claimed(text).is_some_and(|hex| place.is_used(Fact::Digest(&hex), used));
     (!is_used).then(|| purpose::of_digest(text, place, used))
 }
 
@@ -117,7 +117,7 @@ fn unused_size(value: &Value, place: &Place, used: &Used) -> Option<Purpose> {
         return None;
     }
     let is_total = |size| used.is_total(size) && !place.is_in_list();
-    let is_used = whole_number(value).is_some_and(|size| place.is_used(&Fact::Size(size), used) || is_total(size));
+    let is_used = whole_number(value).is_some_and(|size| place.is_used(Fact::Size(size), used) || is_total(size));
     if is_used { None } else { purpose::of_size(place, used) }
 }
 
@@ -127,7 +127,7 @@ pub(super) fn lines(text: &str, used: &Used, tally: &mut Tally) {
         let words = line.split(|c: char| !c.is_ascii_alphanumeric());
         let mut digests = words.filter(|word| is_bare_digest(word)).peekable();
         let has_digest = digests.peek().is_some();
-        let is_used = digests.any(|word| digest_fact(word).is_some_and(|fact| used.is_claimed(&fact)));
+        let is_used = digests.any(|word| as_claimed(word).is_some_and(|hex| used.is_claimed(Fact::Digest(&hex))));
         // The BSD form names its file in brackets, and may give it a size or an unknown kind of digest.
         let is_tagged = line.split(['(', ')']).nth(1).is_some_and(|name| used.is_listed(name));
         if has_digest && !is_used && !is_tagged {
@@ -137,10 +137,10 @@ pub(super) fn lines(text: &str, used: &Used, tally: &mut Tally) {
 }
 
 /// The digest in `text`, in the form in which a claim would hold it.
-fn digest_fact(text: &str) -> Option<Fact> {
+fn as_claimed(text: &str) -> Option<String> {
     let hex =
         Digest::parse(text, None).map_or_else(|_| without_prefix(text).to_ascii_lowercase(), |digest| digest.value);
-    (!hex.is_empty()).then_some(Fact::Digest(hex))
+    (!hex.is_empty()).then_some(hex)
 }
 
 /// `abc` for `sha256:abc`.
