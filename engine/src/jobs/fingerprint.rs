@@ -97,8 +97,22 @@ impl Unit for FileTask {
     }
 
     fn start(source: &Arc<NativeSource>, units: &[Self], config: &Config) -> ResultReceiver<FileDigests> {
-        start_reading(source, units, config.thread_count(), async |unit: &Self, source, on_progress| {
-            Ok(unit.run(source, on_progress).await?)
+        let threads = config.thread_count();
+        // The pieces of a remote file are too small to be worth a thread.
+        let has_spare_cores = units.len() < threads && units.iter().all(|unit| unit.at().is_local());
+        start_reading(source, units, threads, async move |unit: &Self, source, on_progress| {
+            if has_spare_cores {
+                Ok(unit.run_with(source, on_progress, side_by_side).await?)
+            } else {
+                Ok(unit.run(source, on_progress).await?)
+            }
         })
     }
+}
+
+fn side_by_side(here: &mut dyn FnMut(), beside: &mut (dyn FnMut() + Send)) {
+    std::thread::scope(|scope| {
+        scope.spawn(beside);
+        here();
+    });
 }

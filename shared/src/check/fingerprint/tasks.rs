@@ -16,6 +16,9 @@ const PIECE_BYTES: u64 = 8 << 20;
 /// Is told the bytes read, and stops the work by returning `false`.
 type Advance<'a> = &'a dyn Fn(u64) -> bool;
 
+/// Does two pieces of work, in turn or side by side, and returns when both are done.
+type Join = fn(&mut dyn FnMut(), &mut (dyn FnMut() + Send));
+
 fn go_on(advance: Advance, bytes: usize) -> Result<(), SourceError> {
     if advance(bytes as u64) { Ok(()) } else { Err(SourceError::other("it was cancelled")) }
 }
@@ -107,28 +110,67 @@ impl FileTask {
     }
 
     pub async fn run(&self, source: &dyn Source, advance: Advance<'_>) -> Result<FileDigests, SourceError> {
-        let (mut reader, mut whole) = (Reader::new(source, &self.at), Sha256::new());
-        let mut digests = vec![String::new(); self.tensors.len()];
-        let mut waiting = self.tensors.iter().enumerate().peekable();
-        let mut begun: Vec<(usize, &Range<u64>, Sha256)> = Vec::new();
+        let in_turn: Join = |first, second| {
+            first();
+            second();
+        };
+        self.run_with(source, advance, in_turn).await
+    }
+
+    /// Each byte goes into two digests, that of the file and that of its tensor. `join` may compute them on two cores.
+    pub async fn run_with(
+        &self,
+        source: &dyn Source,
+        advance: Advance<'_>,
+        join: Join,
+    ) -> Result<FileDigests, SourceError> {
+        let mut reader = Reader::new(source, &self.at);
+        let (mut whole, mut tensors) = (Sha256::new(), RangeHashers::new(&self.tensors));
         while let Some(piece) = reader.next(None).await? {
-            whole.update(&piece);
-            let (start, end) = (reader.position() - piece.len() as u64, reader.position());
-            while let Some((position, range)) = waiting.next_if(|(_, range)| range.start < end) {
-                begun.push((position, range, Sha256::new()));
-            }
-            for (_, range, hasher) in &mut begun {
-                let [from, to] = [range.start, range.end].map(|offset| (offset.clamp(start, end) - start) as usize);
-                hasher.update(&piece[from..to]);
-            }
-            for (position, _, hasher) in begun.extract_if(.., |(_, range, _)| range.end <= end) {
-                digests[position] = hex::encode(hasher.finalize());
-            }
+            join(&mut || whole.update(&piece), &mut || tensors.update(&piece));
             go_on(advance, piece.len())?;
         }
-        if !begun.is_empty() || waiting.peek().is_some() {
-            return Err(SourceError::ends_early());
+        let tensors = tensors.finish().ok_or_else(SourceError::ends_early)?;
+        Ok(FileDigests { size: reader.position(), whole: hex::encode(whole.finalize()), tensors })
+    }
+}
+
+/// Hashes ranges of a file, which may overlap, as the file goes by from front to back.
+struct RangeHashers<'a> {
+    /// By their starts.
+    ranges: &'a [Range<u64>],
+    /// The bytes that have gone by.
+    position: u64,
+    /// One for each range that has begun. It is empty until that range ends.
+    digests: Vec<String>,
+    /// Those that have begun and not ended, by their place in `ranges`.
+    open: Vec<(usize, Sha256)>,
+}
+
+impl<'a> RangeHashers<'a> {
+    fn new(ranges: &'a [Range<u64>]) -> Self {
+        Self { ranges, position: 0, digests: Vec::new(), open: Vec::new() }
+    }
+
+    fn update(&mut self, piece: &[u8]) {
+        let (start, end) = (self.position, self.position + piece.len() as u64);
+        while self.ranges.get(self.digests.len()).is_some_and(|next| next.start < end) {
+            self.open.push((self.digests.len(), Sha256::new()));
+            self.digests.push(String::new());
         }
-        Ok(FileDigests { size: reader.position(), whole: hex::encode(whole.finalize()), tensors: digests })
+        for (place, hasher) in &mut self.open {
+            let range = &self.ranges[*place];
+            let [from, to] = [range.start, range.end].map(|offset| (offset.clamp(start, end) - start) as usize);
+            hasher.update(&piece[from..to]);
+        }
+        for (place, hasher) in self.open.extract_if(.., |(place, _)| self.ranges[*place].end <= end) {
+            self.digests[place] = hex::encode(hasher.finalize());
+        }
+        self.position = end;
+    }
+
+    /// `None` if the file ended before some range did.
+    fn finish(self) -> Option<Vec<String>> {
+        (self.open.is_empty() && self.digests.len() == self.ranges.len()).then_some(self.digests)
     }
 }
