@@ -27,11 +27,11 @@ fn partner(name: &str) -> Option<String> {
     both_ways.find_map(|(own, other)| Some(format!("{}{other}", name.strip_suffix(own)?)))
 }
 
-/// A has a row for each rank, and B a column. The B of a grouped convolution has fewer, so only matrices count.
+/// The rank of a module, if `weight` is its factor A, which has a row for each rank. B says less: it has fewer columns
+/// than that where it is block-diagonal, or a grouped convolution.
 fn rank(weight: &Weight) -> Option<u64> {
-    let [rows, columns] = weight.shape[..] else { return None };
-    let mut by_ending = FACTORS.iter().flat_map(|[a, b]| [(a, rows), (b, columns)]);
-    by_ending.find_map(|(ending, rank)| weight.name.ends_with(ending).then_some(rank))
+    let is_factor_a = FACTORS.iter().any(|[a, _]| weight.name.ends_with(a));
+    weight.shape.first().copied().filter(|_| is_factor_a)
 }
 
 fn lone_factors(weights: &[Weight]) -> Option<Finding> {
@@ -56,15 +56,15 @@ fn wrong_ranks(weights: &[Weight], config: &str, settings: &Value) -> Option<Fin
     let pattern = settings["rank_pattern"].as_object().into_iter().flat_map(|pattern| pattern.values());
     let of_pattern: HashSet<u64> = pattern.filter_map(Value::as_u64).collect();
 
-    let factors = weights.iter().filter_map(|weight| Some((weight, rank(weight)?)));
-    let mut wrong = factors.clone().filter(|(_, rank)| *rank != usual && !of_pattern.contains(rank));
+    let modules = weights.iter().filter_map(|weight| Some((weight, rank(weight)?)));
+    let mut wrong = modules.clone().filter(|(_, rank)| *rank != usual && !of_pattern.contains(rank));
     let (first, rank) = wrong.next()?;
     let message = format!(
         "{config} has r = {usual}, but the rank of {} is {rank}, which no rank_pattern gives; {} of {} cannot be \
          loaded, so use the config that was saved with them",
         first.name,
         human::number(wrong.count() as u64 + 1),
-        human::count(factors.count(), "factor"),
+        human::count(modules.count(), "module"),
     );
     Some(pointing_at(first, Finding::error(Code::ConfigMismatch, message)))
 }

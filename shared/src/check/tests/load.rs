@@ -193,9 +193,11 @@ fn an_adapter_has_both_factors_in_the_rank_of_its_config() {
     peek(&factors, right).is(Passed).is_quiet();
     peek(&factors[..3], right).is(Failed).finds(Error, ConfigMismatch, "1 module, such as embed.lora_embedding_B");
     peek(&factors[1..], right).is(Failed).finds(Error, ConfigMismatch, "1 module, such as q.lora_A.weight");
-    peek(&factors, r#"{"peft_type": "LORA", "r": 4}"#).is(Failed).finds(Error, ConfigMismatch, "2 of 4 factors");
+    peek(&factors, r#"{"peft_type": "LORA", "r": 4}"#).is(Failed).finds(Error, ConfigMismatch, "1 of 2 modules");
     peek(&factors, &right[..20]).is(Incomplete).finds(Warning, NotChecked, "adapter_config.json, which cannot be read");
 
+    let block_diagonal = [weight("q.lora_A.weight", &[4, 8], 0), weight("q.lora_B.weight", &[8, 2], 1)];
+    peek(&block_diagonal, r#"{"peft_type": "LORA", "r": 4}"#).is(Passed).is_quiet();
     peek(&factors, r#"{"peft_type": "ADALORA", "r": 8}"#).is(Passed).is_quiet();
     peek(&factors, r#"{"peft_type": "LORA", "r": 1, "target_parameters": ["experts.up"]}"#).is(Passed).is_quiet();
 }
