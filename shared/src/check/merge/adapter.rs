@@ -11,7 +11,7 @@ use crate::ids::{Side, TensorId};
 use crate::model::{Checkpoint, TensorRef};
 use crate::quant::read_json;
 use crate::source::{Fault, Located, Location, Source, SourceError};
-use crate::verdict::Status;
+use crate::verdict::{Code, Status};
 use crate::{family, human};
 
 const CONFIG: &str = "adapter_config.json";
@@ -80,7 +80,9 @@ impl LoraAdapter {
         let checkpoint =
             Checkpoint::open(source, &Input::At(tensors.clone()), &PathMapping::default(), |_, _, _| ()).await?;
         let (verdict, _) = check_headers(&checkpoint);
-        match verdict.findings().iter().find(|finding| finding.status() != Status::Passed) {
+        // Factors that do not fit the config can still be read, and the check judges each module by its own.
+        let mut faults = verdict.findings().iter().filter(|finding| finding.status() != Status::Passed);
+        match faults.find(|fault| fault.code != Code::ConfigMismatch) {
             Some(fault) => Err(SourceError::other(&fault.message).about(folder)),
             None if checkpoint.weights.all.is_empty() => Err(SourceError::other("it has no tensors").about(tensors)),
             None => Ok(Self::new(checkpoint, config)),

@@ -25,6 +25,21 @@ fn the_adapters_tensors_count_with_their_targets() {
 }
 
 #[test]
+fn an_adapter_at_odds_with_its_config_still_has_its_modules_checked() {
+    let factors = [
+        floats("base_model.model.q.lora_A.weight", &[1, 3], &[1.0; 3]),
+        floats("base_model.model.q.lora_B.weight", &[2, 1], &[1.0; 2]),
+    ];
+    let check = |factors: &[Tensor], rank: u64| {
+        let config = format!(r#"{{"peft_type": "LORA", "lora_alpha": 1, "r": {rank}}}"#);
+        let files = right_merge().with_tensors("lora/adapter_model.safetensors", factors);
+        files.with("lora/adapter_config.json", config).check_merge().verdict
+    };
+    check(&factors, 4).is(Passed);
+    check(&factors[..1], 1).is(Incomplete).finds(Warning, Code::NotChecked, "only one of its two factors");
+}
+
+#[test]
 fn an_unread_file_must_be_equal_unless_it_is_a_copy() {
     let with = |name: &str| {
         right_merge().with(&format!("a/{name}"), pytorch_file("old")).with(&format!("b/{name}"), pytorch_file("new"))
