@@ -72,6 +72,11 @@ impl Configs {
     }
 }
 
+/// Whether PEFT calls the weights of an adapter `file`.
+pub(super) fn is_adapter_file(file: &str) -> bool {
+    file.starts_with("adapter_model")
+}
+
 /// The config that loaders read with the weights file called `file`.
 fn config_name(file: &str) -> Option<&'static str> {
     match Format::of_name(file) {
@@ -79,7 +84,7 @@ fn config_name(file: &str) -> Option<&'static str> {
         Some(Format::Gguf | Format::Npy) => None,
         // Mistral ships its own layout beside that of Transformers, each with a config of its own.
         Some(Format::Safetensors) if file.starts_with("consolidated") => Some("params.json"),
-        _ if file.starts_with("adapter_model") => Some("adapter_config.json"),
+        _ if is_adapter_file(file) => Some("adapter_config.json"),
         _ => Some("config.json"),
     }
 }

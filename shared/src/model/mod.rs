@@ -98,7 +98,7 @@ impl ModelPart<'_> {
     }
 
     pub fn is_adapter(&self) -> bool {
-        split_name(&self.files[0].entry.name).1.starts_with("adapter_model")
+        configs::is_adapter_file(split_name(&self.files[0].entry.name).1)
     }
 }
 
