@@ -99,7 +99,7 @@ impl Unit for FileTask {
     fn start(source: &Arc<NativeSource>, units: &[Self], config: &Config) -> ResultReceiver<FileDigests> {
         let threads = config.thread_count();
         // The pieces of a remote file are too small to be worth a thread.
-        let has_spare_cores = units.len() < threads && units.iter().all(|unit| unit.at().is_local());
+        let has_spare_cores = 2 * units.len() <= threads && units.iter().all(|unit| unit.at().is_local());
         start_reading(source, units, threads, async move |unit: &Self, source, on_progress| {
             if has_spare_cores {
                 Ok(unit.run_with(source, on_progress, side_by_side).await?)
