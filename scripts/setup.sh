@@ -79,15 +79,6 @@ need_test_tools() {
     fi
 }
 
-# Its version must be able to read the documentation format of the compiler in use.
-need_semver_checks() {
-    local version=0.51.0
-    [ "$(cargo-semver-checks --version 2>/dev/null)" != "cargo-semver-checks $version" ] || return 0
-    say "Installing cargo-semver-checks $version into $tools"
-    # A debug build compiles in a fraction of the time, and is fast enough for one crate.
-    CARGO_PROFILE_DEV_DEBUG=0 cargo install --debug --locked --force --root "$tools" --version "$version" cargo-semver-checks
-}
-
 # Its programs go last on the PATH, as conda-forge puts many others beside them.
 need_llama_cpp() {
     PATH=$PATH:$tools/llama/bin

@@ -1,7 +1,7 @@
 //! Links, saved reports, HTML files and exports, and the stored formats that must open for ever.
 
 use serde_json::{Value, json};
-use shardlens_shared::share::{Bundle, LinkError, Shared};
+use shardlens_shared::share::{Bundle, LinkError};
 use shardlens_shared::view::ViewState;
 
 use crate::support::server::http;
@@ -188,17 +188,6 @@ fn a_peek_travels_with_its_tensors_its_filter_and_its_failure() {
     assert_eq!(bundle.contents().unwrap().stored.len(), 2);
     let html = String::from_utf8(sandbox.read("p.html")).unwrap();
     assert!(html.contains("FAILED") && html.contains("Tensors that match “layers.2”"), "{html}");
-    // The released type has no room for headers, so it must not open this as a sound manifest.
-    assert_eq!(Shared::unpack(&packed(&link)), Err(LinkError::Newer(2)));
-}
-
-#[test]
-fn the_released_type_still_packs_version_1_and_opens_a_later_report() {
-    let sandbox = Sandbox::with_demo();
-    let shared = Shared::unpack(&packed(&sandbox.json(&format!("{} --link", RESULTS[1])).0["link"])).unwrap();
-    assert!(shared.manifest.is_some() && shared.html().contains("FAILED"));
-    let packed = shared.pack().unwrap();
-    assert_eq!((&packed[..2], Shared::unpack(&packed)), ("1.", Ok(shared)));
 }
 
 #[test]

@@ -23,7 +23,6 @@ const POLITE_THREADS: usize = 8;
 /// Two things follow the environment whatever is set here: the HTTP client takes its proxy and
 /// certificates from it, and Slurm's programs inherit it.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Config {
     /// Where jobs and saved reports are kept. It is created when it is first needed.
     pub state_dir: PathBuf,

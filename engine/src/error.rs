@@ -9,7 +9,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A check that finds damage is no error: it ends in a report that says so.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The job was cancelled, and its Slurm tasks with it.
     #[error("cancelled")]
@@ -37,7 +36,6 @@ pub enum Error {
     GpuLost(String),
     /// A file in the state folder cannot be used.
     #[error("{} cannot be {action}: {cause}", path.display())]
-    #[non_exhaustive]
     State {
         /// The file or folder.
         path: PathBuf,

@@ -2,8 +2,8 @@
 #![no_main]
 
 use futures::executor::block_on;
-use shardlens_shared::api::VerifyRequest;
-use shardlens_shared::check::{Depth, VerifyCheck};
+use shardlens_shared::api::{Depth, VerifyRequest};
+use shardlens_shared::check::VerifyCheck;
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::model::Checkpoint;
 use shardlens_shared::source::Location;

@@ -1,10 +1,8 @@
-//! Self-contained links, and the clean-up of what goes into them.
+//! Self-contained links, and the page that is made of one.
 #![no_main]
 
-use shardlens_shared::share::{Bundle, Shared};
+use shardlens_shared::share::Bundle;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     _ = Bundle::unpack(text.trim()).map(|bundle| bundle.html());
-    let shared = Shared::of_manifest(String::new(), text.chars().take(2000).collect(), String::new()).redacted(true);
-    assert_eq!(Shared::unpack(&shared.pack().unwrap()), Ok(shared));
 });

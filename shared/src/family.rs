@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 
-pub use crate::compat::catalog::words;
 use crate::tone::Tone;
 
 pub(crate) fn is_number(segment: &str) -> bool {

@@ -10,7 +10,6 @@ mod archive;
 pub mod catalog;
 pub mod check;
 pub mod checkpoint;
-mod compat;
 pub mod digest;
 mod dtype;
 pub mod family;

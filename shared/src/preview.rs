@@ -17,7 +17,6 @@ const MOST_CELLS: u64 = 1 << 16;
 
 /// A window of one weight, or of the difference between two.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct PreviewTarget {
     pub weight: Weight,
     /// The weight's values. In a difference, they may be only the part that the base has a match for.

@@ -93,7 +93,6 @@ pub struct ScanRequest {
 
 /// What to take the fingerprint of.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct FingerprintRequest {
     pub source: Input,
     #[serde(flatten)]
@@ -112,7 +111,6 @@ impl FingerprintRequest {
 /// What the user asks of the pairing of two checkpoints' weights.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct PairingOptions {
     /// Patterns for weights that are left out, on either side.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -163,7 +161,6 @@ pub struct MergeRequest {
 
 /// Which conversion to check.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct ConversionRequest {
     pub source: Location,
     pub converted: Location,
@@ -196,7 +193,6 @@ impl<R> From<R> for Paired<R> {
 /// A kind of job, named as the command that does it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum JobKind {
     Verify,
     Scan,
@@ -215,7 +211,6 @@ impl fmt::Display for JobKind {
 /// What a job is to find out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum JobTask {
     Verify(VerifyRequest),
     Scan(ScanRequest),
@@ -227,7 +222,6 @@ pub enum JobTask {
 
 /// A task, and how to go about it. Job state holds this, so fields may be added but not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct JobOrder {
     #[serde(flatten)]
     pub task: JobTask,

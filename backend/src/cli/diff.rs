@@ -1,8 +1,9 @@
 //! `shardlens diff`, `shardlens check-merge` and `shardlens check-conversion`.
 
 use anyhow::{Context, Result};
-use shardlens_shared::api::{ConversionRequest, DiffRequest, JobKind, JobTask, MergeRequest, Paired, PairingOptions};
-use shardlens_shared::check::Extent;
+use shardlens_shared::api::{
+    ConversionRequest, DiffRequest, Extent, JobKind, JobTask, MergeRequest, Paired, PairingOptions,
+};
 use shardlens_shared::finding::Status;
 use shardlens_shared::source::Location;
 

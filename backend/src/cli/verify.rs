@@ -1,8 +1,7 @@
 //! `shardlens verify`.
 
 use anyhow::Result;
-use shardlens_shared::api::{JobKind, JobTask, VerifyRequest};
-use shardlens_shared::check::Depth;
+use shardlens_shared::api::{Depth, JobKind, JobTask, VerifyRequest};
 use shardlens_shared::finding::Status;
 use shardlens_shared::source::Location;
 

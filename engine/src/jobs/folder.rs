@@ -25,7 +25,6 @@ const LARGE_REPORT: &str = "report.json.gz";
 
 /// What a job is to find out, and how to go about it.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct JobRequest {
     /// The check and its sources.
     pub task: JobTask,

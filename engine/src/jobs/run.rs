@@ -183,7 +183,6 @@ impl Run {
             JobTask::CheckMerge(request) => compare::check_merge(self, request).await?,
             JobTask::CheckConversion(request) => compare::check_conversion(self, request).await?,
             JobTask::Fingerprint(request) => fingerprint::run(self, request).await?,
-            other => return Err(Error::Internal(format!("this engine cannot run a {}", other.kind()))),
         };
         report.verdict.add(self.findings.take());
         if self.request().strict {

@@ -5,8 +5,7 @@ use std::pin::pin;
 use std::rc::Rc;
 
 use futures::future::{pending, select};
-use shardlens_shared::api::{FingerprintRequest, Progress, VerifyRequest};
-use shardlens_shared::check::Depth;
+use shardlens_shared::api::{Depth, FingerprintRequest, Progress, VerifyRequest};
 use shardlens_shared::checkpoint::{Document, ExpectedFiles, Input, MergePlaces, PathMapping};
 use shardlens_shared::manifest::Detail;
 use shardlens_shared::share::{Bundle, Check};

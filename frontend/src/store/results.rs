@@ -2,9 +2,8 @@
 
 use std::rc::Rc;
 
-use shardlens_shared::api::JobKind;
+use shardlens_shared::api::{Depth, JobKind};
 use shardlens_shared::catalog::Contents;
-use shardlens_shared::check::Depth;
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::manifest::{Family, Manifest};
 use shardlens_shared::report::Report;

@@ -93,7 +93,6 @@ impl JobState {
 
 /// A job, as the history lists it and the page follows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct JobInfo {
     pub id: String,
     pub kind: JobKind,

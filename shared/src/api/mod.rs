@@ -8,11 +8,9 @@ use serde::{Deserialize, Serialize};
 pub use job::{JobInfo, JobState, Progress};
 
 use crate::checkpoint::Placement;
-pub use crate::compat::job::Job;
-pub use crate::compat::request::{Kind, Request, Task};
 pub use crate::request::{
-    ConversionRequest, DiffRequest, FingerprintRequest, JobKind, JobOrder, JobTask, MergeRequest, Paired,
-    PairingOptions, ScanRequest, SlurmChoice, VerifyRequest,
+    ConversionRequest, Depth, DiffRequest, Extent, FingerprintRequest, JobKind, JobOrder, JobTask, MergeRequest,
+    Paired, PairingOptions, ScanRequest, SlurmChoice, VerifyRequest,
 };
 use crate::table::{Cell, Table};
 use crate::verdict::Status;

@@ -12,7 +12,6 @@ use crate::source::Source;
 use crate::table::{Cell, Table};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Contents {
     /// The main one first.
     pub models: Vec<ModelProfile>,
@@ -27,7 +26,6 @@ pub struct Contents {
 
 /// A weights file, and how its header fared.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct FileRow {
     pub result: FileResult,
     pub format: Option<String>,

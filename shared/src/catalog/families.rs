@@ -111,7 +111,6 @@ pub(super) fn ranges(numbers: &BTreeSet<u64>) -> String {
 
 /// Where a tensor stands among the same tensor of every layer.
 #[derive(Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Neighbours<'a> {
     pub previous: Option<&'a str>,
     pub next: Option<&'a str>,

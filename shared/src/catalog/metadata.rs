@@ -12,7 +12,6 @@ use crate::source::{Source, SourceError};
 use crate::table::{Cell, Table};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct MetadataEntry {
     /// The first file that has it.
     pub origin: String,

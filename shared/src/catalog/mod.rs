@@ -17,5 +17,4 @@ pub use listing::Listing;
 pub use metadata::{LongArrays, MetadataEntry};
 pub use tree::{Rectangle, Tree};
 
-pub use crate::compat::catalog::{filtered, formats, sorted};
 pub use crate::table::sort;

@@ -32,17 +32,9 @@ pub use files::crcs::CrcTask;
 pub use fingerprint::{DigestResults, FileDigests, FileTask, FingerprintCheck, TensorTask};
 pub(crate) use headers::explain_absence;
 pub use merge::{LoraAdapter, MergeCheck};
+pub(crate) use peek::check_headers;
 pub use peek::{FileSummary, ModelSummary, PeekCheck};
-pub(crate) use peek::{check_headers, stored as stored_tensors};
 pub use receipts::DigestSide;
 pub use scan::ScanCheck;
 pub use show::ShowCheck;
 pub use verify::{HashTask, VerifyCheck};
-
-pub use crate::compat::checks::{Adapter, DiffPlan, MergePlan, ScanPlan, Sides, Verification};
-pub use crate::compat::opened::{Opened, PeekReport, ShowReport};
-pub use crate::compat::reports::{DiffReport, Report, ScanReport, VerifyReport};
-pub use crate::report::{
-    Aspect, Change, Compared, Counts, FileResult, Form, Metrics, Outcome, Scanned, SizeMeaning, Sizes,
-};
-pub use crate::request::{Depth, DiffDepth, Extent};

@@ -4,12 +4,12 @@ use serde::{Serialize, Serializer};
 
 use super::headers::{self, CheckedHeaders};
 use super::load;
-use crate::checkpoint::{ExpectedFiles, FileLookup, Survey};
+use crate::checkpoint::FileLookup;
 use crate::header::{Format, Header, Tensor};
 use crate::human;
 use crate::ids::Side;
 use crate::model::Checkpoint;
-use crate::quant::{Values, Weight, Weights};
+use crate::quant::{Values, Weight};
 use crate::report::FileResult;
 use crate::source::Cost;
 use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, State, Verdict};
@@ -44,7 +44,7 @@ struct TensorRow<'a> {
     bytes: u64,
 }
 
-pub(crate) fn stored(files: &[FileLookup]) -> impl Iterator<Item = (&str, &Header, &Tensor)> {
+fn stored(files: &[FileLookup]) -> impl Iterator<Item = (&str, &Header, &Tensor)> {
     let headers = files.iter().filter_map(|file| Some((file.entry.name.as_str(), file.header()?)));
     headers.flat_map(|(file, header)| header.tensors.iter().map(move |tensor| (file, header, tensor)))
 }
@@ -134,17 +134,9 @@ fn state_of(weight: &Weight) -> State {
 impl<'a> PeekCheck<'a> {
     pub fn new(checkpoint: &'a Checkpoint) -> Self {
         let Checkpoint { expected, survey, weights, .. } = checkpoint;
-        let mut check = Self::of_parts(expected, survey, weights, check_headers(checkpoint));
-        check.cost += checkpoint.cost_beside_headers;
-        check
-    }
-
-    pub(crate) fn of_parts(
-        expected: &'a ExpectedFiles,
-        survey: &'a Survey,
-        weights: &'a Weights,
-        (verdict, results): (Verdict, Vec<FileResult>),
-    ) -> Self {
+        let (verdict, results) = check_headers(checkpoint);
+        let mut cost = survey.cost();
+        cost += checkpoint.cost_beside_headers;
         let mut models = Vec::new();
         for ((model, files), (_, own)) in survey.by_model(expected).into_iter().zip(&weights.models) {
             let headers: Vec<&Header> = files.iter().filter_map(|file| file.header()).collect();
@@ -171,7 +163,7 @@ impl<'a> PeekCheck<'a> {
             tensor_count: models.iter().map(|model| model.tensor_count).sum(),
             parameters: models.iter().map(|model| model.parameters).reduce(|a, b| a?.checked_add(b?)).flatten(),
             payload_bytes: payloads.fold(0, u64::saturating_add),
-            cost: survey.cost(),
+            cost,
             models,
             files: survey.files.iter().zip(results).map(file_summary).collect(),
             found: &survey.files,

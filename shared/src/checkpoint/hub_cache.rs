@@ -6,10 +6,9 @@ use serde::Deserialize;
 
 use crate::digest::Digest;
 use crate::finding::Finding;
-use crate::json;
-use crate::limits;
 use crate::manifest::Claim;
 use crate::source::{Fault, Listed, Located, Location, Source, SourceError, read_all};
+use crate::{json, limits};
 
 /// Where `hf download --local-dir` keeps a `{file}.metadata` for each file.
 const RECORDS: &str = ".cache/huggingface/download/";

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use super::{Family, Manifest, Total, cache, conversion, croissant, dvc, generic, index, mds, merge, native, oci};
-use super::{sigstore, tfjs};
+use super::{
+    Family, Manifest, Total, cache, conversion, croissant, dvc, generic, index, mds, merge, native, oci, sigstore, tfjs,
+};
 
 /// The reader of a family that needs its own.
 struct Reader {

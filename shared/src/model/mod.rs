@@ -43,7 +43,6 @@ use crate::tensor::TensorView;
 
 /// The files that a source should have, the headers of those that hold weights, and those weights.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Checkpoint {
     pub expected: ExpectedFiles,
     pub survey: Survey,

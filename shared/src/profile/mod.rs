@@ -25,7 +25,6 @@ use crate::quant::Weight;
 use crate::table::{Cell, Table};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct ModelProfile {
     pub name: String,
     pub architecture: Option<String>,

@@ -12,7 +12,6 @@ use crate::quant::Weight;
 use crate::table::{Cell, Table};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Totals {
     pub files: u64,
     /// As they are stored.
@@ -27,7 +26,6 @@ pub struct Totals {
 
 /// The weights of one format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct FormatShare {
     pub format: String,
     pub weights: u64,

@@ -5,7 +5,6 @@ use super::{Bias, Fetcher, Levels, Order, Recipe, Tile, Window};
 use crate::source::SourceError;
 
 /// Its [`Tile::operands`] hold no values, so the tile cannot decode itself.
-#[non_exhaustive]
 pub struct PackedTile<'a> {
     pub tile: Tile<'a>,
     pub scales: Option<Operand<'a>>,

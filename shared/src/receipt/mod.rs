@@ -11,7 +11,6 @@ use crate::order::Order;
 
 /// A tensor as it is stored. The chunks of a distributed checkpoint count as the tensor that they make up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct TensorDigest {
     pub name: String,
     /// As safetensors spells it, or else as its own format does.
@@ -33,7 +32,6 @@ pub(crate) struct ComposedWeight {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct ModelDigests {
     /// That of its index, or of its only file.
     pub name: String,
@@ -74,7 +72,6 @@ impl ModelDigests {
 
 /// The digests of all tensors in a source.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Receipt {
     /// That of its model. `None` if it has several models that differ, or one that was not read whole.
     #[serde(default)]

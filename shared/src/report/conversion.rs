@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::DiffDetails;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct ConversionDetails {
     /// The source is its base.
     #[serde(flatten, deserialize_with = "crate::json::through_tree")]
@@ -19,7 +18,6 @@ pub struct ConversionDetails {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct WrongWeight {
     /// As the source has it.
     pub name: String,
@@ -29,7 +27,6 @@ pub struct WrongWeight {
 /// Why a converted weight is wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Cause {
     Missing,
     Reshaped,

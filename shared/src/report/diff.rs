@@ -11,7 +11,6 @@ use crate::tone::Tone;
 use crate::values::Difference;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct DiffDetails {
     /// The verdict in a sentence.
     pub summary: String,

@@ -8,7 +8,6 @@ use crate::manifest::native;
 use crate::receipt::Receipt;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct FingerprintDetails {
     pub source: String,
     #[serde(flatten)]

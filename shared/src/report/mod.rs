@@ -14,7 +14,6 @@ pub use conversion::{Cause, ConversionDetails, WrongWeight};
 pub use diff::{Change, Compared, Counts, DiffDetails, Form, Metrics, Sizes};
 pub use fingerprint::FingerprintDetails;
 pub use scan::{ScanDetails, Scanned};
-pub(crate) use verify::results_for;
 pub use verify::{Aspect, FileResult, Outcome, SizeMeaning, VerifyDetails};
 
 use crate::checkpoint::{Document, Subject};
@@ -23,7 +22,6 @@ use crate::verdict::{CheckDepth, Code, Finding, Status, Verdict};
 
 /// Links, saved reports and job state hold this as JSON, so fields may be added but not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Report {
     #[serde(flatten)]
     pub verdict: Verdict,
@@ -38,7 +36,6 @@ pub struct Report {
 /// What only one kind of report has.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Details {
     Verify(VerifyDetails),
     Scan(ScanDetails),

@@ -7,7 +7,6 @@ use super::Outcome;
 use crate::human;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct ScanDetails {
     pub source: String,
     pub device: String,

@@ -13,7 +13,6 @@ use crate::tone::Tone;
 use crate::verdict::Status;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct VerifyDetails {
     pub source: String,
     /// Changes when the text of the manifest does.
@@ -32,7 +31,16 @@ pub struct VerifyDetails {
 impl VerifyDetails {
     /// The result for each file of `manifest`. A name that is listed twice has two.
     pub fn results_for(&self, manifest: &Manifest) -> Vec<Option<&FileResult>> {
-        results_for(&self.files, manifest)
+        // Each name's results are stacked last first, so that popping them gives the manifest's order.
+        let mut by_name: HashMap<&str, Vec<&FileResult>> = HashMap::new();
+        for file in self.files.iter().rev() {
+            by_name.entry(&file.name).or_default().push(file);
+        }
+        let result = |claim: &Claim| match &claim.name {
+            Some(name) => by_name.get_mut(name.as_str())?.pop(),
+            None => self.files.first(),
+        };
+        manifest.files.iter().map(result).collect()
     }
 
     pub(super) fn summary(&self) -> String {
@@ -50,19 +58,6 @@ impl VerifyDetails {
         };
         format!("Of {}: {outcomes} ({depth}).{damage}", human::count(self.files.len(), "file"))
     }
-}
-
-pub(crate) fn results_for<'a>(files: &'a [FileResult], manifest: &Manifest) -> Vec<Option<&'a FileResult>> {
-    // Each name's results are stacked last first, so that popping them gives the manifest's order.
-    let mut by_name: HashMap<&str, Vec<&FileResult>> = HashMap::new();
-    for file in files.iter().rev() {
-        by_name.entry(&file.name).or_default().push(file);
-    }
-    let result = |claim: &Claim| match &claim.name {
-        Some(name) => by_name.get_mut(name.as_str())?.pop(),
-        None => files.first(),
-    };
-    manifest.files.iter().map(result).collect()
 }
 
 /// How the check of one file or tensor ended.

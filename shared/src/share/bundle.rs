@@ -143,10 +143,6 @@ impl Bundle {
         self.manifest.as_deref()
     }
 
-    pub(crate) fn manifest_read(&self) -> Option<&(String, String)> {
-        self.read.as_ref()
-    }
-
     pub fn reports(&self) -> impl Iterator<Item = &Arc<Report>> {
         self.report.iter().chain(&self.more_reports)
     }

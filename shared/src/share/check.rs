@@ -16,7 +16,6 @@ use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, State, Stat
 /// In the order in which checks are listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum CheckKind {
     Verify,
     Scan,
@@ -64,7 +63,6 @@ impl From<JobKind> for CheckKind {
 
 /// Links and saved reports hold this as JSON, so fields may be added but not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Check {
     pub kind: CheckKind,
     pub verdict: Verdict,

@@ -18,5 +18,3 @@ pub use check::{Check, CheckKind};
 pub use link::LinkError;
 pub use no_verdict::NoVerdict;
 pub use overall::Overall;
-
-pub use crate::compat::shared::Shared;

@@ -128,15 +128,4 @@ impl Chunk {
         }
         self
     }
-
-    /// Its first element and the step along each axis, if those describe it fully.
-    pub fn even_steps(&self) -> Option<(Offset, Vec<Offset>)> {
-        let (mut first, mut steps) = (self.origin, Vec::new());
-        for axis in &self.axes {
-            let [run] = &axis.0[..] else { return None };
-            first = add(first, run.first);
-            steps.push(run.step);
-        }
-        self.added.is_empty().then_some((first, steps))
-    }
 }

@@ -29,7 +29,7 @@ pub use step::Step;
 
 use self::assembled::AssembledMatrix;
 use self::blocks::BlockMatrix;
-use self::chunk::{Chunk, Offset};
+use self::chunk::Chunk;
 use self::encoding::Encoding;
 use self::recipe_ref::RecipeRef;
 use crate::human;
@@ -258,16 +258,6 @@ impl TensorView {
             Content::Stored(recipe) => vec![Chunk::of_whole(Encoding::Recipe(Recipe::clone(recipe)), self.shape())],
             Content::Gathered(chunks) => chunks.clone(),
         }
-    }
-
-    /// If it lies at even steps in one stored matrix: that matrix, the row and column of its first
-    /// element, and the rows and columns that a step along each axis moves.
-    pub(crate) fn even_steps(&self) -> Option<(&Recipe, Offset, Vec<Offset>)> {
-        let Content::Gathered(chunks) = &self.0.content else { return None };
-        let [chunk] = &chunks[..] else { return None };
-        let Encoding::Recipe(recipe) = &*chunk.encoding else { return None };
-        let (first, steps) = chunk.even_steps()?;
-        Some((recipe, first, steps))
     }
 }
 

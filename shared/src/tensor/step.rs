@@ -8,7 +8,6 @@ use crate::human;
 use crate::order::Order;
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Step {
     /// Keeps every `step`th index of `range` along an axis.
     Slice { axis: usize, range: Range<u64>, step: u64 },

@@ -25,7 +25,6 @@ pub struct Difference {
 
 /// What comparing two windows gave.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Comparison {
     pub difference: Difference,
     /// Values that are NaN on the other side, and were not in the base.

@@ -27,8 +27,6 @@ pub(crate) use rounding::ErrorBound;
 pub use stats::Stats;
 pub use units::{CompareUnit, Measurement, ScanUnit};
 
-pub use crate::compat::preview::Subjects;
-pub use crate::compat::units::{Compare, Delta, Measure};
 use crate::quant::{Order, Tile, Window};
 use crate::tensor::TensorView;
 

@@ -12,7 +12,6 @@ use crate::tensor::{TensorView, common_tiles, files_of};
 
 /// The statistics of one window.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct ScanUnit {
     pub view: TensorView,
     pub window: Window,
@@ -22,7 +21,6 @@ pub struct ScanUnit {
 
 /// The outcome of a [`ScanUnit`], or of several together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Measurement {
     pub stats: Stats,
     pub bands: RowBands,

@@ -11,7 +11,6 @@ use crate::human;
 /// How far a check looked into what it covered, shallowest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum CheckDepth {
     Nothing,
     Manifest,
@@ -38,7 +37,6 @@ impl fmt::Display for CheckDepth {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum ItemKind {
     Tensor,
     File,
@@ -57,7 +55,6 @@ impl ItemKind {
 
 /// How the items of one kind ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Tally {
     pub passed: u64,
     pub failed: u64,
@@ -93,7 +90,6 @@ impl Tally {
 
 /// Items of one kind that were skipped for one reason.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Skipped {
     pub kind: ItemKind,
     pub reason: String,
@@ -104,7 +100,6 @@ pub struct Skipped {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Coverage {
     pub depth: CheckDepth,
     /// Logical weights. Those that a comparison pairs count once.

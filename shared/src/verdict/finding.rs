@@ -24,7 +24,6 @@ impl fmt::Display for Severity {
 
 /// One cause, with its numbers and, where there is one, its fix.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Finding {
     pub code: Code,
     pub severity: Severity,

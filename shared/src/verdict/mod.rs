@@ -51,7 +51,8 @@ impl Verdict {
         Self { status: Status::allowed_by(&findings).max(of_items), findings, coverage }
     }
 
-    /// The verdict of a version 1 report, which did not record its coverage.
+    /// Without coverage, as in a report of format version 1.
+    #[cfg(test)]
     pub(crate) fn of_version_1(findings: Vec<Finding>) -> Self {
         Self::new(findings, None)
     }

@@ -12,7 +12,6 @@ pub(super) trait Field {
 
 /// Which of a source's pages is shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub enum SourceTab {
     #[default]
     Overview,

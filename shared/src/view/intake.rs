@@ -6,7 +6,6 @@ use crate::header::Format;
 use crate::manifest::{Family, sums};
 
 #[derive(Debug, PartialEq)]
-#[non_exhaustive]
 pub enum PastedText {
     Nothing,
     Manifest,

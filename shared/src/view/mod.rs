@@ -16,7 +16,6 @@ pub use places::{paths_moved_by, place_among_dropped, served_paths};
 
 use self::field::Field;
 use crate::checkpoint::Placement;
-pub use crate::compat::view::{Pasted, Tab, View};
 use crate::redact::Redactor;
 use crate::source::{Location, SourceError};
 
@@ -62,9 +61,6 @@ pub struct ViewState {
     pub slice: Option<u64>,
     pub rows: Option<Range<u64>>,
     pub columns: Option<Range<u64>>,
-    /// Lets it gain fields. `#[non_exhaustive]` would also forbid the `..view` by which pages make their links.
-    #[doc(hidden)]
-    pub _more: (),
 }
 
 impl ViewState {

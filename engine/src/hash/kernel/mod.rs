@@ -44,7 +44,6 @@ const ROUND_CONSTANTS: [u32; 64] = root_fractions(3);
 /// A way to compute SHA-256. All give the same digests.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Kernel {
     /// One stream at a time, through the `sha2` crate.
     Single,

@@ -28,7 +28,6 @@ const CLEAR_WIN: f64 = 0.8;
 /// Where values are decoded. Comparisons always run on the CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum DeviceChoice {
     /// A hardware GPU where a trial shows it to be faster, and else the CPU, which also takes over
     /// if the GPU fails.

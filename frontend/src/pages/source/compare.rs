@@ -1,7 +1,8 @@
 //! The form of a diff, or of a merge or conversion check. The page compares headers by itself, and the server values.
 
-use shardlens_shared::api::{ConversionRequest, DiffRequest, JobKind, JobTask, MergeRequest, Paired, PairingOptions};
-use shardlens_shared::check::Extent;
+use shardlens_shared::api::{
+    ConversionRequest, DiffRequest, Extent, JobKind, JobTask, MergeRequest, Paired, PairingOptions,
+};
 use shardlens_shared::checkpoint::{ExpectedFiles, Input, PathMapping};
 use shardlens_shared::source::{Location, SourceError};
 use shardlens_shared::view::{SourceTab, ViewState, label};

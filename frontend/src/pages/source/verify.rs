@@ -1,7 +1,6 @@
 //! The Verify form. The server does the work if it can reach the files, and else the browser.
 
-use shardlens_shared::api::JobTask;
-use shardlens_shared::check::Depth;
+use shardlens_shared::api::{Depth, JobTask};
 use shardlens_shared::checkpoint::PathMapping;
 use shardlens_shared::human;
 use shardlens_shared::source::{Location, SourceError};

@@ -21,7 +21,6 @@ pub type Crcs = HashMap<String, Option<Finding>>;
 
 /// A file whose zip archives are to be read whole.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct CrcTask {
     pub at: Location,
     /// A file of a distributed checkpoint holds many.

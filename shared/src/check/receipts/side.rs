@@ -5,13 +5,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::checkpoint::{ExpectedFiles, Survey};
-use crate::header;
-use crate::human;
 use crate::model::{Checkpoint, TensorRef};
 use crate::order::Order;
 use crate::quant::{ByteRange, UNKNOWN, Values, Weight, Weights};
 use crate::receipt::{ModelDigests, Receipt, TensorDigest};
 use crate::source::Location;
+use crate::{header, human};
 
 pub struct Recorded<'a> {
     pub checkpoint: Checkpoint,

@@ -1,6 +1,5 @@
 //! The checks from end to end, on checkpoints in memory.
 
-mod compat;
 mod conversion;
 mod diff;
 mod distributed;

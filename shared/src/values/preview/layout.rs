@@ -11,7 +11,6 @@ const MOST_TICKS: u64 = 8;
 
 /// A row or column that is marked on an axis.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Tick {
     pub index: u64,
     /// Its middle, as a share of the axis.

@@ -40,7 +40,6 @@ fn failed(error: impl ToString) -> Error {
 
 /// The adapter that work would go to.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct GpuInfo {
     /// As reports name it.
     pub name: String,
