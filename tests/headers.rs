@@ -4,9 +4,9 @@ use futures::executor::block_on;
 use proptest::prelude::*;
 use safetensors::{Dtype, SafeTensors};
 use serde_json::json;
-use shardlens_shared::finding::Severity;
 use shardlens_shared::header::{Inspection, inspect};
 use shardlens_shared::source::memory::Memory;
+use shardlens_shared::verdict::Severity;
 
 use crate::support::tensors::{self, Tensor, random_bits, shard_name, weight, with_header};
 use crate::support::{Answer, Sandbox, fixture, seeded, sha256};

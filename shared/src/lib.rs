@@ -3,7 +3,7 @@
 //!
 //! Data flows one way. A [`source::Source`] supplies bytes; [`manifest`] and [`header`] read them;
 //! [`checkpoint`] gathers what is claimed and what is there; [`check`] compares the two and
-//! produces a report of [`finding::Finding`]s.
+//! produces a report of [`verdict::Finding`]s.
 
 pub mod api;
 mod archive;
@@ -13,7 +13,6 @@ pub mod checkpoint;
 pub mod digest;
 mod dtype;
 pub mod family;
-pub mod finding;
 pub mod header;
 pub mod human;
 mod ids;

@@ -205,6 +205,6 @@ impl Preview {
         inventory.record(TensorId { side: Side::Base, index: 0 }, State::Passed);
         let is_whole = self.picture.window == Window::whole(quant::matrix(&self.shape));
         let depth = if is_whole { CheckDepth::Values } else { CheckDepth::SampledValues };
-        inventory.finish(depth, crate::finding::convert(&self.findings()))
+        inventory.finish(depth, self.findings())
     }
 }

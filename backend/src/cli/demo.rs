@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use shardlens_engine::Config;
 use shardlens_shared::checkpoint::Placement;
-use shardlens_shared::finding::Status;
 use shardlens_shared::source::Location;
+use shardlens_shared::verdict::Status;
 
 use super::Output;
 use super::serve::{Offer, ServerOptions};

@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use shardlens_shared::api::{
     ConversionRequest, DiffRequest, Extent, JobKind, JobTask, MergeRequest, Paired, PairingOptions,
 };
-use shardlens_shared::finding::Status;
 use shardlens_shared::source::Location;
+use shardlens_shared::verdict::Status;
 
 use super::Output;
 use super::input::Places;

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use shardlens_shared::api::{FingerprintRequest, JobKind, JobTask};
-use shardlens_shared::finding::Status;
 use shardlens_shared::source::Location;
+use shardlens_shared::verdict::Status;
 
 use super::Output;
 use super::input::{self, Places};

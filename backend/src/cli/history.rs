@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use shardlens_engine::{Engine, Job};
 use shardlens_shared::api::JobInfo;
-use shardlens_shared::finding::Status;
 use shardlens_shared::human;
+use shardlens_shared::verdict::Status;
 
 use super::Output;
 

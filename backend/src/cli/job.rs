@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use serde::Serialize;
-use shardlens_shared::finding::Status;
 use shardlens_shared::report::Report;
 use shardlens_shared::share::Bundle;
+use shardlens_shared::verdict::Status;
 
 use super::Output;
 use super::engine::EngineOptions;

@@ -30,7 +30,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use shardlens_shared::finding::Status;
+use shardlens_shared::verdict::Status;
 
 use self::engine::engine;
 use self::output::Output;

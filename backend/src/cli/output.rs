@@ -5,10 +5,9 @@ use std::io::{self, BufWriter, Stdout, Write};
 use comfy_table::{CellAlignment, Table, presets};
 use console::style;
 use serde::Serialize;
-use shardlens_shared::finding::{Finding, Severity, Status};
 use shardlens_shared::human::{self, printable};
 use shardlens_shared::table;
-use shardlens_shared::verdict::{self, Verdict};
+use shardlens_shared::verdict::{self, Finding, Severity, Status, Verdict};
 
 pub struct Output {
     pub is_json: bool,
@@ -63,7 +62,7 @@ impl Output {
 
     /// Answers in JSON with `findings`, the status that follows from them, and `rest`.
     pub fn answer(&mut self, findings: &[Finding], rest: impl Serialize) {
-        self.json(&Answer { status: Status::of(findings), findings, rest });
+        self.json(&Answer { status: Status::allowed_by(findings), findings, rest });
     }
 
     /// Reports that the command could not do its work.

@@ -7,11 +7,11 @@ use serde::Serialize;
 use serde_json::json;
 use shardlens_engine::system;
 use shardlens_shared::api::Saved;
-use shardlens_shared::finding::{Finding, Status};
 use shardlens_shared::human;
 use shardlens_shared::redact::Redactor;
 use shardlens_shared::share::{Bundle, NoVerdict, who_can_open};
 use shardlens_shared::table::{Export, Table};
+use shardlens_shared::verdict::{Finding, Status};
 use shardlens_shared::view::ViewState;
 use url::Url;
 
@@ -189,7 +189,7 @@ impl Share {
             addresses.print(out);
             failures.iter().for_each(|failure| crate::say(&failure.message));
         }
-        Ok(Status::of(&failures))
+        Ok(Status::allowed_by(&failures))
     }
 
     async fn of_job(&self) -> Result<Bundle> {

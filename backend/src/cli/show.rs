@@ -4,11 +4,11 @@ use anyhow::{Context, Result};
 use shardlens_engine::system;
 use shardlens_shared::check::ShowCheck;
 use shardlens_shared::checkpoint::{Document, Input};
-use shardlens_shared::finding::Status;
 use shardlens_shared::human;
 use shardlens_shared::manifest::Manifest;
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Located, Location, Source, SourceError};
+use shardlens_shared::verdict::Status;
 
 use super::share::{Addresses, Sharing};
 use super::strict::Strictness;

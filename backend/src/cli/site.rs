@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use shardlens_shared::finding::Status;
+use shardlens_shared::verdict::Status;
 
 use super::Output;
 use crate::server::VIEWER_FILES;

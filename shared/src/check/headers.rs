@@ -2,7 +2,6 @@
 
 use super::files::{CheckedFiles, Hashing};
 use crate::checkpoint::{Content, FileLookup};
-use crate::finding::convert;
 use crate::human;
 use crate::ids::{FileId, Side};
 use crate::model::{Checkpoint, UnreadFile};
@@ -73,7 +72,7 @@ impl<'a> CheckedHeaders<'a> {
 
     /// Those about files, and about the formats of weights.
     pub fn findings(&self) -> Vec<Finding> {
-        self.findings_with(convert(&self.checkpoint.weights.findings))
+        self.findings_with(self.checkpoint.weights.findings.clone())
     }
 
     /// For a check that does not decode weights.

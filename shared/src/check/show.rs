@@ -5,7 +5,6 @@ use serde::Serialize;
 use super::unused;
 use crate::checkpoint::Document;
 use crate::digest::Digest;
-use crate::finding::convert;
 use crate::human;
 use crate::manifest::{Column, Count, Detail, Family, Manifest, Role, Total, UnusedClaim};
 use crate::receipt::Receipt;
@@ -84,7 +83,7 @@ fn verdict(manifest: &Manifest, unused: &[UnusedClaim]) -> Verdict {
         inventory.record(id, claim.unusable.first().cloned().map_or(State::Passed, State::NotChecked));
     }
     record_totals(&mut inventory, manifest);
-    let mut findings = convert(&manifest.findings);
+    let mut findings = manifest.findings.clone();
     findings.extend(unused::record(&mut inventory, unused, false));
     inventory.finish(CheckDepth::Manifest, findings)
 }

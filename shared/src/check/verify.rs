@@ -125,7 +125,7 @@ impl VerifyCheck {
     pub fn mark_changed(&mut self, at: &Location, why: &str) {
         let is_there = |file: &&mut FileLookup| file.sighting.as_ref().is_ok_and(|found| found.at == *at);
         for file in self.survey.files.iter_mut().filter(is_there) {
-            file.sighting = Err(Finding::not_checked(why).into());
+            file.sighting = Err(Finding::not_checked(why));
         }
     }
 

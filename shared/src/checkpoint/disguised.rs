@@ -4,12 +4,12 @@ use futures::StreamExt;
 use indexmap::IndexMap;
 
 use super::{Entry, ExpectedFiles, sets};
-use crate::finding::{Code, Finding};
 use crate::header::{self, Format};
 use crate::human;
 use crate::manifest::Role;
 use crate::order::Order;
 use crate::source::{Fault, Reader, Source, SourceError, split_name};
+use crate::verdict::{Code, Finding};
 
 /// Files looked into among those whose names differ only in their digits. A dataset has thousands.
 const SAMPLES_PER_SERIES: usize = 8;

@@ -5,9 +5,9 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use crate::digest::Digest;
-use crate::finding::Finding;
 use crate::manifest::Claim;
 use crate::source::{Fault, Listed, Located, Location, Source, SourceError, read_all};
+use crate::verdict::Finding;
 use crate::{json, limits};
 
 /// Where `hf download --local-dir` keeps a `{file}.metadata` for each file.

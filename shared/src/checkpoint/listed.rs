@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use super::sets::{self, Numbered};
 use super::{Content, Document, Entry, ExpectedFiles, IfAbsent, PathMapping, hub_cache};
-use crate::finding::{Code, Finding};
 use crate::manifest::{Claim, Detail, Family, Index, Manifest, Merge, Role, sums};
 use crate::source::{Listed, Location};
+use crate::verdict::{Code, Finding};
 use crate::{human, limits};
 
 const ABSENT_PIN: &str = "this pinned input is not at its path here";

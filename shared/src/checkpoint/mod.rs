@@ -24,11 +24,11 @@ pub use survey::{FileLookup, Found, Scope, Sighting, Survey};
 // The names under which these were released.
 pub use self::{ExpectedFiles as Subject, FileLookup as Sighted, PathMapping as Placement};
 
-use crate::finding::Finding;
 use crate::header::Format;
 use crate::manifest::{self, Claim, Manifest, UnusedClaim};
 use crate::receipt::Receipt;
 use crate::source::{Listed, Located, Location, Reader, Source, SourceError, split_name};
+use crate::verdict::Finding;
 use crate::{human, limits, text};
 
 /// What the user asked to open.

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use futures::StreamExt;
 
 use super::{Entry, ExpectedFiles, IfAbsent, Model};
-use crate::finding::{Code, Finding};
 use crate::header::{self, Format, Inspection};
 use crate::manifest::Role;
 use crate::source::{Cost, Fault, Location, Source, SourceError, Span};
+use crate::verdict::{Code, Finding};
 
 /// Headers read at once. Latency, not bandwidth, bounds a survey.
 const AT_ONCE: usize = 64;

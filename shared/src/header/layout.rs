@@ -3,9 +3,9 @@
 use foldhash::{HashSet, HashSetExt};
 
 use super::{Parsed, Tensor};
-use crate::finding::{Code, Finding};
 use crate::human;
 use crate::order::Order;
+use crate::verdict::{Code, Finding};
 
 /// Collects the tensors that share a fault, since one cause can hit thousands of them.
 #[derive(Default)]

@@ -20,9 +20,9 @@ pub use npy::write as npy_header;
 pub use sniff::Format;
 pub(crate) use sniff::is_first_piece;
 
-use crate::finding::{Code, Finding};
 use crate::human;
 use crate::source::{Cost, Location, Reader, Source, SourceError};
+use crate::verdict::{Code, Finding};
 
 /// How many values of `dtype` take how many bytes, if that is known.
 pub(crate) fn block_of(dtype: &str) -> Option<(u64, u64)> {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::finding::{Code, Finding};
+use crate::verdict::{Code, Finding};
 use crate::{human, lfs};
 
 /// Extensions of weights that Shardlens can only hash, or that several formats share.

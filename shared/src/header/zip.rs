@@ -2,9 +2,9 @@
 
 use futures::TryStreamExt;
 
-use crate::finding::{Code, Finding};
 use crate::human;
 use crate::source::{Location, Source, SourceError, Span};
+use crate::verdict::{Code, Finding};
 
 pub(super) const MAGIC: &[u8] = b"PK\x03\x04";
 

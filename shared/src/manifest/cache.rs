@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::generic::{names, spelling};
 use super::{Claim, Column, Count, CountKind, Detail, Family, Layout, Manifest, Role, Total, generic, whole_number};
-use crate::finding::{Code, Finding};
+use crate::verdict::{Code, Finding};
 use crate::{human, limits};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

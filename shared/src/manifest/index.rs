@@ -10,8 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::{Claim, Detail, Family, Manifest, parts, whole_number};
-use crate::finding::Finding;
 use crate::human;
+use crate::verdict::Finding;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Index {

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Claim, Detail, Family, Manifest, whole_number};
-use crate::finding::{Code, Finding};
 use crate::human;
+use crate::verdict::{Code, Finding};
 
 /// Whether each 1 MiB window was equal in the two files; `None` where the report is silent.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cache, Conversion, Index, Merge};
 use crate::digest::{Algorithm, Digest, DigestError};
-use crate::finding::{self, Code, Finding, Severity, Status};
 use crate::human;
+use crate::verdict::{self, Code, Finding, Severity, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -262,7 +262,7 @@ impl Manifest {
     }
 
     pub fn status(&self) -> Status {
-        Status::of(&self.findings)
+        Status::allowed_by(&self.findings)
     }
 
     /// The sum of the sizes listed, if there are any.
@@ -300,7 +300,7 @@ impl Manifest {
             self.findings
                 .push(Finding::warning(Code::NoFileList, "no list of files was found, so there is nothing to check"));
         }
-        self.findings = finding::fold(self.findings, self.files.len());
+        self.findings = verdict::fold_files(self.findings, self.files.len());
         self
     }
 

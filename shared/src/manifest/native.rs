@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Family, Manifest, generic};
-use crate::finding::{Code, Finding};
 use crate::json;
 use crate::receipt::Receipt;
+use crate::verdict::{Code, Finding};
 
 const FORMAT: &str = "shardlens-manifest";
 

@@ -5,8 +5,8 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use super::{Claim, Family, Manifest, generic};
-use crate::finding::{Code, Finding};
 use crate::json;
+use crate::verdict::{Code, Finding};
 
 pub(super) fn owns(key: &str, _: &Value) -> bool {
     matches!(key, "dsseEnvelope" | "verificationMaterial" | "payload" | "payloadType" | "signatures")

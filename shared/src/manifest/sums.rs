@@ -5,8 +5,8 @@ use std::borrow::Cow;
 
 use super::{Claim, Column, Family, Manifest, columns};
 use crate::digest::{Algorithm, Digest};
-use crate::finding::Finding;
 use crate::human;
+use crate::verdict::Finding;
 
 /// One line of a list. The name is bytes, as file names are.
 #[derive(Debug, PartialEq)]

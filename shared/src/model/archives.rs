@@ -82,7 +82,7 @@ impl Archives {
             match finding.code {
                 Code::PickleImports => self.findings.push(finding.about(name)),
                 Code::NotChecked if self.seeks_only_damage => {}
-                _ => found.inspection.findings.push(finding.into()),
+                _ => found.inspection.findings.push(finding),
             }
         }
         if !placements.iter().all(Placement::is_plain) {
@@ -99,7 +99,7 @@ impl Archives {
 fn is_archive(file: &FileLookup) -> bool {
     let Some(inspection) = file.inspection() else { return false };
     matches!(inspection.format, Format::Pytorch | Format::Zip)
-        && Status::of(&inspection.findings) == Status::Passed
+        && Status::allowed_by(&inspection.findings) == Status::Passed
         && file.entry.model.is_some()
         && !distributed::is_data(&file.entry.name)
         && !is_first_piece(&file.entry.name)

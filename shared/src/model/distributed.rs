@@ -84,7 +84,7 @@ impl Save<'_> {
     fn add_fault(&self, name: &str, fault: Finding, survey: &mut Survey) {
         let listed = survey.files.iter_mut().find(|file| file.entry.name.strip_prefix(self.folder) == Some(name));
         match listed.map(|file| &mut file.sighting) {
-            Some(Ok(found)) => found.inspection.findings.push(fault.into()),
+            Some(Ok(found)) => found.inspection.findings.push(fault),
             Some(Err(_)) => {}
             None => survey.files.push(self.unusable_file(name, fault)),
         }
@@ -93,7 +93,7 @@ impl Save<'_> {
     fn unusable_file(&self, name: &str, fault: Finding) -> FileLookup {
         let name = format!("{}{name}", self.folder);
         let entry = Entry { claim: Claim::named(&name), name, places: Vec::new(), ..self.first.clone() };
-        FileLookup { entry, sighting: Err(fault.into()) }
+        FileLookup { entry, sighting: Err(fault) }
     }
 
     async fn read_files(&self, source: &dyn Source, plan: &Plan, survey: &mut Survey, archives: &mut Archives) {
@@ -121,7 +121,7 @@ async fn list<'a>(
     // A first look that is incomplete means that the server gives no size or no ranges.
     if let Ok(found) = &file.sighting
         && let Some(size) = found.inspection.size
-        && Status::of(&found.inspection.findings) != Status::Incomplete
+        && Status::allowed_by(&found.inspection.findings) != Status::Incomplete
     {
         let (mut listing, cost) = read_items(source, &found.at, size, items).await;
         if items.is_empty() && size > 0 {

@@ -8,11 +8,11 @@ use super::Archives;
 use crate::archive::Placement;
 use crate::checkpoint::{FileLookup, Found};
 use crate::dtype::DType;
-use crate::finding::{Code, Finding};
 use crate::header::{Header, Tensor};
 use crate::quant::{ByteRange, Codebook, Layout, Recipe, Values, Weight, matrix};
 use crate::source::Location;
 use crate::tensor::TensorView;
+use crate::verdict::{Code, Finding};
 
 const CHUNKS_UNREAD: &str = "some of its chunks may be in a file that was not read";
 

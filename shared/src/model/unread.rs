@@ -88,7 +88,7 @@ impl<'a> UnreadFile<'a> {
 
     /// Whether it is there, and neither cut short nor a stand-in such as a Git LFS pointer.
     pub fn is_whole(&self) -> bool {
-        self.file.inspection().is_some_and(|inspection| Status::of(&inspection.findings) == Status::Passed)
+        self.file.inspection().is_some_and(|inspection| Status::allowed_by(&inspection.findings) == Status::Passed)
     }
 
     pub fn is_trainer_state(&self) -> bool {

@@ -12,11 +12,11 @@ use super::stored::Stored;
 use super::{Values, Weight, formats, names};
 use crate::checkpoint::{Content, Document, Model, Sighted, Subject, Survey, is_part_of_set};
 use crate::dtype::DType;
-use crate::finding::{self, Code, Finding};
 use crate::header::{self, Format, Header, Tensor};
 use crate::manifest::Detail;
 use crate::order::Order;
 use crate::source::{Location, Prefetched, Source, split_name};
+use crate::verdict::{self, Code, Finding};
 use crate::{family, human};
 
 /// Markers are smaller than this.
@@ -110,7 +110,7 @@ impl Weights {
             weights.add_model(prefix, own);
         }
         let faults = weights.all.iter().filter_map(Weight::format_fault).collect();
-        weights.findings.extend(finding::fold_tensors(faults));
+        weights.findings.extend(verdict::fold_tensors(faults));
         (weights, beside)
     }
 

@@ -8,8 +8,8 @@ use super::module::{Context, Module, Recognised};
 use super::stored::{Decodable, Refusal, Stored, missing, unknown};
 use super::{Axis, Levels, Part, Recipe, UNKNOWN, Values, Weight, formats, matrix};
 use crate::dtype::DType;
-use crate::finding::{Code, Finding};
 use crate::source::Source;
+use crate::verdict::{Code, Finding};
 
 /// Tensors grouped between two pauses for the page.
 const BETWEEN_PAUSES: usize = 8192;

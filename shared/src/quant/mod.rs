@@ -50,7 +50,7 @@ pub(crate) use window::Order;
 pub use window::{Window, index_of, matrix};
 pub(crate) use words::WordSink;
 
-use crate::finding::Finding;
+use crate::verdict::Finding;
 
 /// The bytes of a stored tensor, or of a whole file.
 pub type ByteRange = Part;

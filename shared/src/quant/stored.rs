@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{Axis, Field, Groups, Layout, Levels, Part, Recipe, Scaling, matrix};
 use crate::dtype::DType;
-use crate::finding::{Code, Finding};
 use crate::header::{Header, Tensor};
 use crate::human;
 use crate::source::Location;
+use crate::verdict::{Code, Finding};
 
 /// A tensor in its file.
 pub struct Stored<'a> {

@@ -85,7 +85,8 @@ impl Finding {
 
     /// The message without the file name that [`Finding::about`] put before it.
     pub fn cause(&self) -> &str {
-        without_file_name(&self.message, self.file.as_deref())
+        let after_name = self.file.as_deref().and_then(|file| self.message.strip_prefix(file));
+        after_name.and_then(|rest| rest.strip_prefix(": ")).unwrap_or(&self.message)
     }
 
     /// The best verdict that a report with this finding can have.
@@ -96,11 +97,6 @@ impl Finding {
             _ => Status::Passed,
         }
     }
-}
-
-pub(crate) fn without_file_name<'a>(message: &'a str, file: Option<&str>) -> &'a str {
-    let after_name = file.and_then(|file| message.strip_prefix(file));
-    after_name.and_then(|rest| rest.strip_prefix(": ")).unwrap_or(message)
 }
 
 /// The verdict of a report, best first.
@@ -114,7 +110,7 @@ pub enum Status {
 
 impl Status {
     /// The best status that `findings` allow. It takes an inventory to earn it.
-    pub(crate) fn allowed_by(findings: &[Finding]) -> Self {
+    pub fn allowed_by(findings: &[Finding]) -> Self {
         findings.iter().map(Finding::status).max().unwrap_or(Self::Passed)
     }
 
@@ -130,5 +126,20 @@ impl Status {
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_unchecked_work_makes_a_warning_count() {
+        assert_eq!(Status::allowed_by(&[Finding::warning(Code::Resharded, "")]), Status::Passed);
+        assert_eq!(Status::allowed_by(&[Finding::not_checked("")]), Status::Incomplete);
+        assert_eq!(
+            Status::allowed_by(&[Finding::not_checked(""), Finding::error(Code::Truncated, "")]),
+            Status::Failed
+        );
     }
 }

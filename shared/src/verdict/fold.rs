@@ -74,3 +74,20 @@ fn fold_by(
     }
     folded
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::verdict::Code;
+
+    #[test]
+    fn many_like_findings_fold_and_keep_their_files() {
+        let pointer = |n| Finding::error(Code::LfsPointer, format!("points to {n} bytes")).about(&format!("s{n}"));
+        let mut findings = vec![Finding::note(Code::Reused, "a note")];
+        findings.extend((0..5).map(pointer));
+        let folded = fold_files(findings, 6);
+        assert_eq!(folded.len(), 2);
+        assert!(folded[0].message.starts_with("5 of 6 files are Git LFS pointers; run `git lfs pull`"));
+        assert_eq!(folded[0].files, ["s0", "s1", "s2", "s3", "s4"]);
+    }
+}

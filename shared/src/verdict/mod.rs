@@ -15,7 +15,6 @@ use serde::{Deserialize, Serialize};
 
 pub use code::Code;
 pub use coverage::{CheckDepth, Coverage, ItemKind, Skipped, Tally};
-pub(crate) use finding::without_file_name;
 pub use finding::{Finding, Severity, Status};
 pub(crate) use fold::{fold_files, fold_tensors};
 pub(crate) use inventory::{Inventory, State};

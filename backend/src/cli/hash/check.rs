@@ -6,10 +6,10 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use shardlens_engine::Engine;
 use shardlens_engine::system::io_error;
-use shardlens_shared::finding::Code;
 use shardlens_shared::limits;
 use shardlens_shared::manifest::sums::{self, Line};
 use shardlens_shared::source::Fault;
+use shardlens_shared::verdict::Code;
 
 use super::Log;
 use super::ordered::{self, Ordered};

@@ -9,8 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Result;
 use serde::Serialize;
-use shardlens_shared::finding::{Code, Finding, Status};
 use shardlens_shared::manifest::sums::Line;
+use shardlens_shared::verdict::{Code, Finding, Status};
 
 use self::ordered::Ordered;
 use super::Output;
@@ -117,7 +117,7 @@ impl Hash {
         if out.is_json {
             out.answer(&findings, serde_json::json!({ "files": files }));
         }
-        Ok(Status::of(&findings))
+        Ok(Status::allowed_by(&findings))
     }
 
     fn print(&self, log: &mut Log, name: &[u8], size: u64, sha256: &str) {

@@ -12,11 +12,11 @@ use serde_json::json;
 use shardlens_engine::{Engine, HashInput, system};
 use shardlens_shared::api::Progress;
 use shardlens_shared::checkpoint::{Document, is_bookkeeping};
-use shardlens_shared::finding::{Finding, Status};
 use shardlens_shared::human;
 use shardlens_shared::manifest::{native, sums};
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Listed, Located, Location};
+use shardlens_shared::verdict::{Finding, Status};
 
 use super::Output;
 use super::engine::EngineOptions;
@@ -119,7 +119,7 @@ impl Manifest {
             }
             addresses.print(out);
         }
-        Ok(Status::of(&findings))
+        Ok(Status::allowed_by(&findings))
     }
 
     fn format(&self) -> Result<Format> {

@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 use shardlens_engine::Engine;
 use shardlens_shared::api::{FingerprintRequest, JobKind, JobTask};
 use shardlens_shared::checkpoint::{Input, PathMapping};
-use shardlens_shared::finding::{Finding, Status};
 use shardlens_shared::report::{Details, FingerprintDetails};
 use shardlens_shared::source::{Listed, Location};
+use shardlens_shared::verdict::{Finding, Status};
 
 use crate::cli::runner::{Arguments, Runner};
 

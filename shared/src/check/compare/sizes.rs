@@ -29,7 +29,7 @@ pub fn explain(checkpoints: &CheckpointPair, pairs: &[Pair]) -> Option<Sizes> {
 
 fn size_of_read_files(checkpoint: &Checkpoint) -> Option<u64> {
     let size = |file: &FileLookup| {
-        let sound = file.inspection().filter(|found| Status::of(&found.findings) == Status::Passed)?;
+        let sound = file.inspection().filter(|found| Status::allowed_by(&found.findings) == Status::Passed)?;
         if sound.header.is_some() { sound.size } else { Some(0) }
     };
     checkpoint.survey.files.iter().try_fold(0u64, |total, file| total.checked_add(size(file)?))

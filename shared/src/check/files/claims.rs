@@ -3,7 +3,6 @@
 use super::Hashes;
 use super::crcs::Crcs;
 use crate::checkpoint::{FileLookup, Found};
-use crate::finding::convert;
 use crate::header::{Format, Header, Inspection, Tensor};
 use crate::human;
 use crate::manifest::{Claim, Count, CountKind, Layout};
@@ -81,7 +80,7 @@ pub fn check(
     let (name, claim) = (&file.entry.name, &file.entry.claim);
     let (mut checks, mut reused) = (Checks::default(), false);
     match &file.sighting {
-        Err(absence) => checks.findings.push(absence.clone().into()),
+        Err(absence) => checks.findings.push(absence.clone()),
         Ok(found) => {
             checks.record(Aspect::Presence, None);
             check_start(claim, &found.inspection, sizes, &mut checks);
@@ -121,7 +120,7 @@ fn surprising_place(file: &FileLookup, found: &Found) -> Option<String> {
 
 /// Checks all that the start of the file tells: its header, its size and its counts.
 fn check_start(claim: &Claim, inspection: &Inspection, sizes: Option<SizeMeaning>, checks: &mut Checks) {
-    let (header, own_findings) = (inspection.header.as_deref(), convert(&inspection.findings));
+    let (header, own_findings) = (inspection.header.as_deref(), inspection.findings.clone());
     match header {
         Some(_) => checks.record(Aspect::Header, own_findings),
         None => checks.findings.extend(own_findings),

@@ -64,7 +64,8 @@ pub async fn plan(source: &dyn Source, survey: &Survey, archives: &Archives) -> 
 async fn plan_file(source: &dyn Source, file: &FileLookup, archives: &Archives) -> Option<CrcTask> {
     let found = file.sighting.as_ref().ok()?;
     let inspection = &found.inspection;
-    if !matches!(inspection.format, Format::Pytorch | Format::Zip) || Status::of(&inspection.findings) != Status::Passed
+    if !matches!(inspection.format, Format::Pytorch | Format::Zip)
+        || Status::allowed_by(&inspection.findings) != Status::Passed
     {
         return None;
     }

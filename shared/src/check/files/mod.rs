@@ -11,7 +11,6 @@ use indexmap::IndexMap;
 
 pub(super) use self::claims::{CheckedFile, Hashing};
 use crate::checkpoint::{ExpectedFiles, FileLookup, Survey};
-use crate::finding::convert;
 use crate::header::Header;
 use crate::manifest::Family;
 use crate::model::rival_models;
@@ -43,7 +42,7 @@ impl CheckedFiles {
         };
         let files = survey.files.iter().map(check).collect();
 
-        let mut general: Vec<Finding> = convert(&expected.findings);
+        let mut general = expected.findings.clone();
         general.extend(by_file.into_values().flatten());
         general.extend(rival_models(&models).into_iter().map(|rivals| ambiguity(rivals.map(|n| &*models[n].0.name))));
         if size_meaning == Some(SizeMeaning::Payload) {

@@ -220,7 +220,7 @@ fn gather<'a>(
 fn faults_of((weight, measured): (&Weight, &Result<Measured, String>)) -> Vec<Finding> {
     match (measured, &weight.values) {
         (Ok(measured), _) => health::faults(weight, measured),
-        (Err(_), Values::Broken(fault)) if fault.severity == Severity::Error => vec![(**fault).clone().into()],
+        (Err(_), Values::Broken(fault)) if fault.severity == Severity::Error => vec![(**fault).clone()],
         (Err(why), _) => vec![Finding::not_checked(why)],
     }
 }

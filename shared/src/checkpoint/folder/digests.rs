@@ -3,9 +3,9 @@
 use super::{Folder, beside};
 use crate::checkpoint::place::is_absolute;
 use crate::checkpoint::{Document, IfAbsent};
-use crate::finding::{Code, Finding};
 use crate::manifest::{Claim, Role, UnusedClaim, looks_like_file, native, sums};
 use crate::source::{SourceError, split_name};
+use crate::verdict::{Code, Finding};
 
 /// Whether a file's name says that it holds the digests of its folder.
 pub fn is_list(name: &str) -> bool {

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use super::Folder;
 use crate::checkpoint::IfAbsent;
 use crate::checkpoint::sets::{has_weights_name, holds_model};
-use crate::finding::{Code, Finding};
 use crate::human;
 use crate::source::split_name;
+use crate::verdict::{Code, Finding};
 
 const UNFINISHED_ENDINGS: [&str; 7] =
     [".incomplete", ".part", ".partial", ".crdownload", ".aria2", ".download", ".filepart"];

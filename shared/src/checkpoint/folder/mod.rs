@@ -16,11 +16,11 @@ use indexmap::IndexMap;
 pub(crate) use self::digests::is_list;
 use super::sets::{self, has_weights_name};
 use super::{Content, Document, Entry, ExpectedFiles, IfAbsent, PathMapping, hub_cache};
-use crate::finding::{Code, Finding};
 use crate::header::Format;
 use crate::manifest::{Claim, Detail, Index, Manifest, UnusedClaim};
 use crate::order::Order;
 use crate::source::{Listed, Located, Location, Source, SourceError, split_name};
+use crate::verdict::{Code, Finding};
 
 /// What is known about a folder so far.
 struct Folder {

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use super::{Folder, beside};
 use crate::checkpoint::sets::{self, Numbered, holds_model};
-use crate::finding::{Code, Finding};
 use crate::manifest::Index;
 use crate::source::{SourceError, split_name};
+use crate::verdict::{Code, Finding};
 use crate::{human, limits};
 
 /// Diffusers puts a variant before the extension: `….safetensors.index.fp16.json`.

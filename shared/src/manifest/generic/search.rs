@@ -7,9 +7,9 @@ use serde_json::{Map, Value};
 
 use super::record::{self, Evidence, Record};
 use super::{dotted, flat, names, spelling};
-use crate::finding::Finding;
 use crate::human;
 use crate::manifest::{Claim, Column, Count, Family, Manifest, Role};
+use crate::verdict::Finding;
 
 /// A collection of file records, summed for checking the totals declared around it.
 pub(super) struct List<'a> {

@@ -1,9 +1,9 @@
 //! A preview in words and numbers.
 
 use super::{Picture, Point, Preview};
-use crate::finding::{Code, Finding};
 use crate::human;
 use crate::quant::{self, Window};
+use crate::verdict::{Code, Finding};
 
 impl Preview {
     /// What is shown, in a line.
