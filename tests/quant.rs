@@ -4,7 +4,7 @@ use futures::executor::block_on;
 use proptest::prelude::*;
 use safetensors::Dtype;
 use serde_json::{Value, json};
-use shardlens_shared::checkpoint::{Input, Placement};
+use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::model::Checkpoint;
 use shardlens_shared::quant::{Fetcher, Window};
 use shardlens_shared::source::memory::Memory;
@@ -104,7 +104,7 @@ fn in_memory(case: &str) -> (Memory, Checkpoint) {
     let opened = block_on(Checkpoint::open(
         &source,
         &Input::At("dropped://".parse().unwrap()),
-        &Placement::default(),
+        &PathMapping::default(),
         |_, _, _| (),
     ))
     .unwrap();

@@ -3,9 +3,6 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-// The name under which it was released.
-pub use self::short_list as some;
-
 /// `1234567` as `1,234,567`.
 pub fn number(value: impl Into<u128>) -> String {
     let digits = value.into().to_string();

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::{Input, Placement};
+use crate::checkpoint::{Input, PathMapping};
 use crate::source::Location;
 
 /// How far files are checked.
@@ -41,7 +41,7 @@ impl fmt::Display for Depth {
 /// How much of the values is compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Extent {
+pub enum DiffDepth {
     Headers,
     /// Can prove a difference, but never identity.
     Sample,
@@ -49,10 +49,7 @@ pub enum Extent {
     Full,
 }
 
-/// How much of the values a comparison reads.
-pub type DiffDepth = Extent;
-
-impl fmt::Display for Extent {
+impl fmt::Display for DiffDepth {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Self::Headers => "headers only",
@@ -78,7 +75,7 @@ pub struct SlurmChoice {
 pub struct VerifyRequest {
     pub source: Input,
     #[serde(flatten)]
-    pub placement: Placement,
+    pub placement: PathMapping,
     #[serde(default)]
     pub depth: Depth,
 }
@@ -88,7 +85,7 @@ pub struct VerifyRequest {
 pub struct ScanRequest {
     pub source: Input,
     #[serde(flatten)]
-    pub placement: Placement,
+    pub placement: PathMapping,
 }
 
 /// What to take the fingerprint of.
@@ -96,14 +93,14 @@ pub struct ScanRequest {
 pub struct FingerprintRequest {
     pub source: Input,
     #[serde(flatten)]
-    pub placement: Placement,
+    pub placement: PathMapping,
     /// For a receipt: the files of the folder to hash whole in the same pass, each with its rough size.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<(String, u64)>,
 }
 
 impl FingerprintRequest {
-    pub fn new(source: Input, placement: Placement) -> Self {
+    pub fn new(source: Input, placement: PathMapping) -> Self {
         Self { source, placement, files: Vec::new() }
     }
 }
@@ -140,9 +137,9 @@ pub struct DiffRequest {
     pub other: Location,
     /// Its root is the base's; its maps hold for both sides.
     #[serde(flatten)]
-    pub placement: Placement,
+    pub placement: PathMapping,
     #[serde(default)]
-    pub depth: Extent,
+    pub depth: DiffDepth,
     /// Patterns for the only weights that may differ.
     #[serde(default)]
     pub only_changed: Vec<String>,
@@ -156,7 +153,7 @@ pub struct MergeRequest {
     pub adapter: Location,
     /// Its root is the base's; its maps hold for both sides.
     #[serde(flatten)]
-    pub placement: Placement,
+    pub placement: PathMapping,
 }
 
 /// Which conversion to check.
@@ -166,11 +163,11 @@ pub struct ConversionRequest {
     pub converted: Location,
     /// Its root is the source's; its maps hold for both sides.
     #[serde(flatten)]
-    pub placement: Placement,
+    pub placement: PathMapping,
 }
 
 impl ConversionRequest {
-    pub fn new(source: Location, converted: Location, placement: Placement) -> Self {
+    pub fn new(source: Location, converted: Location, placement: PathMapping) -> Self {
         Self { source, converted, placement }
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use shardlens_engine::Config;
-use shardlens_shared::checkpoint::Placement;
+use shardlens_shared::checkpoint::PathMapping;
 use shardlens_shared::source::Location;
 use shardlens_shared::verdict::Status;
 
@@ -41,7 +41,7 @@ impl Demo {
                 .server
                 .serve(
                     out,
-                    Offer::new([sources, vec![place(&model)]].concat(), vec![place(&folder)], Placement::default())
+                    Offer::new([sources, vec![place(&model)]].concat(), vec![place(&folder)], PathMapping::default())
                         .await?,
                 )
                 .await;

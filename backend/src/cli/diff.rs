@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use shardlens_shared::api::{
-    ConversionRequest, DiffRequest, Extent, JobKind, JobTask, MergeRequest, Paired, PairingOptions,
+    ConversionRequest, DiffDepth, DiffRequest, JobKind, JobTask, MergeRequest, Paired, PairingOptions,
 };
 use shardlens_shared::source::Location;
 use shardlens_shared::verdict::Status;
@@ -77,9 +77,9 @@ impl Arguments for Comparison {
 
     fn into_task(self) -> Result<JobTask> {
         let depth = match self {
-            Self { sample: true, .. } => Extent::Sample,
-            Self { headers: true, .. } => Extent::Headers,
-            _ => Extent::Full,
+            Self { sample: true, .. } => DiffDepth::Sample,
+            Self { headers: true, .. } => DiffDepth::Headers,
+            _ => DiffDepth::Full,
         };
         let Self { base, other, only_changed, places, pairing, .. } = self;
         let other = other.with_context(|| no_job(&base))?;

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::os::unix::fs::FileTypeExt;
 
 use anyhow::{Context, Result};
-use shardlens_shared::checkpoint::{Input, Mapping, Placement};
+use shardlens_shared::checkpoint::{Input, Mapping, PathMapping};
 use shardlens_shared::source::Location;
 use shardlens_shared::{limits, text};
 
@@ -25,7 +25,7 @@ impl Places {
     }
 }
 
-impl From<Places> for Placement {
+impl From<Places> for PathMapping {
     fn from(Places { root, maps }: Places) -> Self {
         Self { root, maps }
     }

@@ -5,8 +5,8 @@ use std::io::{Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use shardlens_shared::digest::{Algorithm, Hashed, Hasher};
-use shardlens_shared::source::SourceError;
+use shardlens_shared::digest::{Algorithm, Hasher};
+use shardlens_shared::source::{Hashed, SourceError};
 
 use super::kernel::{self, Lane, State};
 use super::local::LocalFile;

@@ -3,9 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use shardlens_shared::api::{ConversionRequest, DiffRequest, FingerprintRequest, MergeRequest, Paired, PairingOptions};
+use shardlens_shared::api::{
+    ConversionRequest, DiffDepth, DiffRequest, FingerprintRequest, MergeRequest, Paired, PairingOptions,
+};
 use shardlens_shared::check::{
-    CheckpointPair, ConversionCheck, DiffCheck, DiffDepth, DigestSide, FingerprintCheck, LoraAdapter, MergeCheck,
+    CheckpointPair, ConversionCheck, DiffCheck, DigestSide, FingerprintCheck, LoraAdapter, MergeCheck,
 };
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::quant::Fetcher;

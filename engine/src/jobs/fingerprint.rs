@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use shardlens_shared::api::FingerprintRequest;
 use shardlens_shared::check::{DigestResults, FileDigests, FileTask, FingerprintCheck, TensorTask};
-use shardlens_shared::digest::{Algorithm, Hashed};
+use shardlens_shared::digest::Algorithm;
 use shardlens_shared::report::Report;
-use shardlens_shared::source::Location;
+use shardlens_shared::source::{Hashed, Location};
 
 use super::batches::{read_in_batches, start_reading};
 use super::run::Run;

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use shardlens_shared::api::VerifyRequest;
 use shardlens_shared::check::{CrcTask, HashTask, VerifyCheck};
-use shardlens_shared::digest::Hashed;
 use shardlens_shared::report::Report;
-use shardlens_shared::source::Location;
+use shardlens_shared::source::{Hashed, Location};
 use shardlens_shared::verdict::Finding;
 
 use super::batches::start_reading;

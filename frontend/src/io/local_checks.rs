@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use js_sys::Date;
 use shardlens_shared::api::{FingerprintRequest, PairingOptions, Progress, VerifyRequest};
 use shardlens_shared::check::{
-    CheckpointPair, DiffCheck, DigestResults, DigestSide, Extent, FingerprintCheck, VerifyCheck,
+    CheckpointPair, DiffCheck, DiffDepth, DigestResults, DigestSide, FingerprintCheck, VerifyCheck,
 };
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::order::Order;
@@ -112,7 +112,7 @@ pub async fn compare(
     let [base, other] = match receipts {
         (None, None) => {
             let pair = CheckpointPair::open(browser, &base, &other, &placement, |_, _, _| ()).await?;
-            return Ok(DiffCheck::new(&pair, Extent::Headers, &[]).report(&[], page::now()));
+            return Ok(DiffCheck::new(&pair, DiffDepth::Headers, &[]).report(&[], page::now()));
         }
         (Some(base), Some(other)) => [base, other],
         (Some(base), None) => {

@@ -27,7 +27,7 @@ pub struct Browser {
     backend: Option<Backend>,
     /// Hosts and repositories that refused the page, and that the backend could read.
     relayed: RefCell<HashSet<String>>,
-    breathed_at: Cell<f64>,
+    yielded_at: Cell<f64>,
 }
 
 impl Browser {
@@ -38,7 +38,7 @@ impl Browser {
             web: Remote { transport: fetch::Fetch, endpoint },
             backend,
             relayed: RefCell::default(),
-            breathed_at: Cell::new(0.0),
+            yielded_at: Cell::new(0.0),
         }
     }
 
@@ -94,10 +94,10 @@ impl Source for Browser {
         gloo::timers::future::sleep(duration).await;
     }
 
-    async fn breathe(&self) {
-        if js_sys::Date::now() - self.breathed_at.get() > BREATH {
+    async fn yield_now(&self) {
+        if js_sys::Date::now() - self.yielded_at.get() > BREATH {
             self.pause(Duration::ZERO).await;
-            self.breathed_at.set(js_sys::Date::now());
+            self.yielded_at.set(js_sys::Date::now());
         }
     }
 }

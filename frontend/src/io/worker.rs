@@ -6,9 +6,8 @@ use gloo::events::EventListener;
 use js_sys::Array;
 use serde::{Deserialize, Serialize};
 use shardlens_shared::check::HashTask;
-use shardlens_shared::digest::{Hashed, hash_source};
 use shardlens_shared::json;
-use shardlens_shared::source::Location;
+use shardlens_shared::source::{Hashed, Location, hash_source};
 use wasm_bindgen::{JsCast, JsValue};
 use web_sys::{DedicatedWorkerGlobalScope, EventTarget, File, MessageEvent, WorkerOptions, WorkerType};
 

@@ -75,7 +75,7 @@ impl Source for Overheard<'_> {
         self.browser.pause(duration).await;
     }
 
-    async fn breathe(&self) {
-        self.browser.breathe().await;
+    async fn yield_now(&self) {
+        self.browser.yield_now().await;
     }
 }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 pub use job::{JobInfo, JobState, Progress};
 
-use crate::checkpoint::Placement;
+use crate::checkpoint::PathMapping;
 pub use crate::request::{
-    ConversionRequest, Depth, DiffRequest, Extent, FingerprintRequest, JobKind, JobOrder, JobTask, MergeRequest,
+    ConversionRequest, Depth, DiffDepth, DiffRequest, FingerprintRequest, JobKind, JobOrder, JobTask, MergeRequest,
     Paired, PairingOptions, ScanRequest, SlurmChoice, VerifyRequest,
 };
 use crate::table::{Cell, Table};
@@ -32,7 +32,7 @@ pub struct Session {
     pub sources: Vec<String>,
     /// The folders that may be browsed.
     pub folders: Vec<String>,
-    pub placement: Placement,
+    pub placement: PathMapping,
     pub hub_endpoint: String,
     /// Where shared links should point, if not at this server.
     pub viewer_url: Option<String>,

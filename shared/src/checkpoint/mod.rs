@@ -21,9 +21,6 @@ pub use place::{Mapping, PathMapping};
 pub(crate) use sets::{has_usual_name, is_part_of_set, set_size, split_rank, unsharded};
 pub use survey::{FileLookup, Found, Scope, Sighting, Survey};
 
-// The names under which these were released.
-pub use self::{ExpectedFiles as Subject, FileLookup as Sighted, PathMapping as Placement};
-
 use crate::header::Format;
 use crate::manifest::{self, Claim, Manifest, UnusedClaim};
 use crate::receipt::Receipt;

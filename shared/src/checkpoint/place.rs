@@ -35,7 +35,6 @@ impl fmt::Display for Mapping {
 /// Where the user says that the files are: `--root` and `--map`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[schemars(rename = "Placement")]
 pub struct PathMapping {
     pub root: Option<Location>,
     pub maps: Vec<Mapping>,

@@ -12,9 +12,6 @@ use serde::{Deserialize, Serialize};
 
 pub use hasher::Hasher;
 
-// These were released under this path.
-pub use crate::source::{Hashed, hash_source};
-
 /// An algorithm that Shardlens can compute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

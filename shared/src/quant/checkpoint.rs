@@ -10,7 +10,7 @@ use super::group::{Assumptions, Grouped, Rotated, group, may_hold_codes, plain};
 use super::module::Context;
 use super::stored::Stored;
 use super::{Values, Weight, formats, names};
-use crate::checkpoint::{Content, Document, Model, Sighted, Subject, Survey, is_part_of_set};
+use crate::checkpoint::{Content, Document, ExpectedFiles, FileLookup, Model, Survey, is_part_of_set};
 use crate::dtype::DType;
 use crate::header::{self, Format, Header, Tensor};
 use crate::manifest::Detail;
@@ -29,14 +29,14 @@ const REQUESTS_AT_ONCE: usize = 64;
 
 /// What may be in shards that could not be read.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Hidden {
+pub struct UnreadTensors {
     /// The modules that an index places there.
     modules: HashSet<String>,
     /// No index tells.
     anything: bool,
 }
 
-impl Hidden {
+impl UnreadTensors {
     pub fn may_hold(&self, name: &str) -> bool {
         self.anything || self.modules.contains(family::module(name))
     }
@@ -48,7 +48,7 @@ pub struct Weights {
     pub all: Vec<Weight>,
     /// What each model puts before its names, and its share of `all`.
     pub models: Vec<(String, Range<usize>)>,
-    pub hidden: Hidden,
+    pub hidden: UnreadTensors,
     /// About scales and configs.
     pub findings: Vec<Finding>,
 }
@@ -69,14 +69,14 @@ pub(crate) struct Beside {
 
 impl Weights {
     /// Reads configs, and the few bytes of shapes and markers that are kept in tensor data.
-    pub async fn read(source: &dyn Source, subject: &Subject, survey: &Survey) -> Self {
+    pub async fn read(source: &dyn Source, subject: &ExpectedFiles, survey: &Survey) -> Self {
         Self::read_beside(source, subject, survey, Vec::new(), false).await.0
     }
 
     /// The same, where the caller has made some weights of each model already. Their tensors are passed over.
     pub(crate) async fn read_beside(
         source: &dyn Source,
-        subject: &Subject,
+        subject: &ExpectedFiles,
         survey: &Survey,
         made: Vec<Vec<Weight>>,
         is_listing: bool,
@@ -124,7 +124,7 @@ impl Weights {
     }
 
     /// Notes what may be in the shards of `model` that could not be read.
-    fn note_unread(&mut self, model: &Model, files: &[&Sighted], prefix: &str) {
+    fn note_unread(&mut self, model: &Model, files: &[&FileLookup], prefix: &str) {
         for file in unread_shards(files) {
             match model.index.as_ref().and_then(|index| index.shards.get(&file.entry.name)) {
                 Some(names) => {
@@ -138,8 +138,8 @@ impl Weights {
     async fn of_model(
         &mut self,
         source: &dyn Source,
-        subject: &Subject,
-        files: &[&Sighted],
+        subject: &ExpectedFiles,
+        files: &[&FileLookup],
         made: &[Weight],
         is_main: bool,
         assumptions: Assumptions,
@@ -274,7 +274,7 @@ impl Weight {
     }
 
     /// `tensor` of `file` as a weight of its own, even if it is only the scales of another.
-    pub(crate) fn of_stored(file: &Sighted, tensor: &Tensor) -> Option<Self> {
+    pub(crate) fn of_stored(file: &FileLookup, tensor: &Tensor) -> Option<Self> {
         let (found, header) = (file.sighting.as_ref().ok()?, file.header()?);
         let stored = Stored {
             tensor,
@@ -289,10 +289,10 @@ impl Weight {
 }
 
 /// Those of `files` that should have a header and have none.
-fn unread_shards<'a>(files: &'a [&'a Sighted]) -> impl Iterator<Item = &'a &'a Sighted> {
+fn unread_shards<'a>(files: &'a [&'a FileLookup]) -> impl Iterator<Item = &'a &'a FileLookup> {
     let is_partly_read = files.iter().any(|file| file.header().is_some());
     let should_have_header =
-        move |file: &Sighted| is_partly_read || Format::of_name(&file.entry.name).is_some_and(Format::has_header);
+        move |file: &FileLookup| is_partly_read || Format::of_name(&file.entry.name).is_some_and(Format::has_header);
     files.iter().filter(move |file| file.header().is_none() && should_have_header(file))
 }
 
@@ -301,7 +301,7 @@ fn holds_bfloat16(document: &Document) -> bool {
 }
 
 /// The files of a folder that a cache manifest among them calls bfloat16.
-async fn bfloat16_shards(source: &dyn Source, subject: &Subject, survey: &Survey) -> HashSet<String> {
+async fn bfloat16_shards(source: &dyn Source, subject: &ExpectedFiles, survey: &Survey) -> HashSet<String> {
     let mut shards = HashSet::default();
     let has_arrays = survey.files.iter().any(|file| file.entry.name.ends_with(".npy"));
     for entry in subject.likely_manifests().filter(|_| has_arrays) {

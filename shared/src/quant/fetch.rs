@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::inflate::Inflater;
 use super::tile::{Operands, Tile};
-use super::{Bias, Groups, LONGEST_READ, Levels, Order, Part, Recipe, Window};
+use super::{Bias, ByteRange, Codebook, Groups, LONGEST_READ, Order, Recipe, Window};
 use crate::source::{Cost, Location, Source, SourceError};
 
 /// A GGUF block ends in its scales, so a read runs on by this much to bring them along.
@@ -21,7 +21,7 @@ const KEPT_INFLATERS: usize = 2;
 /// Keeps its last read of each stored tensor, as neighbouring tiles often need the same bytes.
 pub struct Fetcher<'a> {
     source: &'a dyn Source,
-    kept: Vec<(Part, u64, Bytes)>,
+    kept: Vec<(ByteRange, u64, Bytes)>,
     inflaters: Vec<Inflater>,
     pub cost: Cost,
 }
@@ -32,12 +32,13 @@ impl<'a> Fetcher<'a> {
     }
 
     /// The bytes of `part` in `range`.
-    pub(crate) async fn read(&mut self, part: &Part, range: Range<u64>) -> Result<Bytes, SourceError> {
+    pub(crate) async fn read(&mut self, part: &ByteRange, range: Range<u64>) -> Result<Bytes, SourceError> {
         if range.end > part.bytes {
             return Err(SourceError::other("a stored tensor is smaller than its format needs"));
         }
-        let covers =
-            |(_, start, bytes): &(Part, u64, Bytes)| *start <= range.start && range.end <= start + bytes.len() as u64;
+        let covers = |(_, start, bytes): &(ByteRange, u64, Bytes)| {
+            *start <= range.start && range.end <= start + bytes.len() as u64
+        };
         let earlier = self.kept.iter().position(|(kept, ..)| kept == part).map(|n| self.kept.remove(n));
         let (part, start, bytes) = match earlier.filter(covers) {
             Some(kept) => kept,
@@ -81,7 +82,7 @@ impl<'a> Fetcher<'a> {
         let cover = cover(recipe, &window);
         let bytes = self.read(&recipe.part, cover.clone()).await?;
         let table = match (&recipe.levels, recipe.layout.bits) {
-            (Levels::Stored(table), _) => self.values(table, table.whole()).await?,
+            (Codebook::Stored(table), _) => self.values(table, table.whole()).await?,
             (levels, bits) => levels.table(bits),
         };
         let mut operands = Operands { window: group_window(recipe, &window), ..Operands::default() };
@@ -94,7 +95,7 @@ impl<'a> Fetcher<'a> {
     /// The group of each of `columns`, of which there are `count`.
     async fn groups(&mut self, index: &Recipe, columns: Range<u64>, count: u64) -> Result<Vec<u32>, SourceError> {
         // compressed-tensors marks an index that was never set with -1, and then groups the columns in order.
-        let may_be_unset = index.levels == Levels::Signed && index.size[1].is_multiple_of(count);
+        let may_be_unset = index.levels == Codebook::Signed && index.size[1].is_multiple_of(count);
         if may_be_unset && self.values(index, index.whole()).await?.contains(&-1.0) {
             return Ok(columns.map(|column| (column / (index.size[1] / count)) as u32).collect());
         }
@@ -108,7 +109,7 @@ impl<'a> Fetcher<'a> {
     /// A tile of a `recipe` without scales, whose bytes count in what `member` inflates to.
     pub(crate) async fn inflated_tile<'r>(
         &mut self,
-        member: &Part,
+        member: &ByteRange,
         recipe: &'r Recipe,
         window: Window,
     ) -> Result<Tile<'r>, SourceError> {
@@ -155,9 +156,9 @@ pub(crate) fn plan_reads<'r>(recipe: &'r Recipe, window: &Window, reads: &mut Ve
     if window.elements() == 0 {
         return;
     }
-    let (Part { at, offset, bytes }, cover) = (&recipe.part, cover(recipe, window));
+    let (ByteRange { at, offset, bytes }, cover) = (&recipe.part, cover(recipe, window));
     reads.push((at, offset + cover.start.min(*bytes)..offset + (cover.end + OVERRUN).min(*bytes)));
-    if let Levels::Stored(table) = &recipe.levels {
+    if let Codebook::Stored(table) = &recipe.levels {
         plan_reads(table, &table.whole(), reads);
     }
     let Some(scaling) = &recipe.scaling else { return };

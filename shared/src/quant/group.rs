@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::module::{Context, Module, Recognised};
 use super::stored::{Decodable, Refusal, Stored, missing, unknown};
-use super::{Axis, Levels, Part, Recipe, UNKNOWN, Values, Weight, formats, matrix};
+use super::{Axis, ByteRange, Codebook, Recipe, UNKNOWN, Values, Weight, formats, matrix};
 use crate::dtype::DType;
 use crate::source::Source;
 use crate::verdict::{Code, Finding};
@@ -198,7 +198,9 @@ impl Grouped {
             Ok(Decodable { shape, recipe }) => {
                 let parameters = recipe.size[0] * recipe.size[1];
                 let values = match rotation.filter(|_| damaged.is_none()) {
-                    _ if assumptions.is_listing => Values::Opaque(Part { bytes: 0, ..recipe.part }, LISTED.to_owned()),
+                    _ if assumptions.is_listing => {
+                        Values::Opaque(ByteRange { bytes: 0, ..recipe.part }, LISTED.to_owned())
+                    }
                     Some(length) => self.add_rotated(Rotated { name: name.clone(), recipe, length }),
                     None => Values::Decodable(recipe),
                 };
@@ -229,7 +231,7 @@ impl Grouped {
 
     /// Its weight gets no bytes, since equal codes would not mean equal values.
     fn add_rotated(&mut self, rotated: Rotated) -> Values {
-        let no_bytes = Part { bytes: 0, ..rotated.recipe.part.clone() };
+        let no_bytes = ByteRange { bytes: 0, ..rotated.recipe.part.clone() };
         self.rotated.push(rotated);
         Values::Opaque(no_bytes, "its inputs were rotated, so it has no recipe".to_owned())
     }
@@ -278,7 +280,7 @@ pub fn plain(stored: &Stored, assumptions: Assumptions) -> Weight {
                 let bits = u64::from(recipe.layout.bits);
                 (recipe.layout.rows, recipe.layout.columns) = (Axis::every(bits), Axis::every(size[0] * bits));
             }
-            Values::Decodable(if holds_bf16 { Recipe { levels: Levels::BF16, ..recipe } } else { recipe })
+            Values::Decodable(if holds_bf16 { Recipe { levels: Codebook::BF16, ..recipe } } else { recipe })
         }
     };
     let weight = single(stored, values);

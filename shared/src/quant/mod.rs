@@ -4,12 +4,12 @@
 //! [`Tile`], follows any recipe.
 
 mod checkpoint;
+mod codebook;
 mod config;
 mod fetch;
 mod formats;
 mod group;
 mod inflate;
-mod levels;
 mod lines;
 mod module;
 mod names;
@@ -29,19 +29,19 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 pub(crate) use checkpoint::ModelConfig;
-pub use checkpoint::{Hidden, Weights};
+pub use checkpoint::{UnreadTensors, Weights};
+pub use codebook::Codebook;
+pub(crate) use codebook::power_of_two;
 pub(crate) use config::read_json;
 pub use config::{CONFIG_FILES, config_files};
 pub(crate) use fetch::plan_reads;
 pub use fetch::{Fetcher, group_window};
 pub(crate) use formats::has_merged_global_scale;
 pub use formats::is_activation_scale;
-pub use levels::Levels;
-pub(crate) use levels::power_of_two;
 pub use packed::{Operand, PackedTile};
 pub(crate) use patterns::{ModuleList, Syntax};
 pub(crate) use recipe::LONGEST_READ;
-pub use recipe::{Axis, Bias, Field, Groups, Layout, Part, Recipe, Scaling};
+pub use recipe::{Axis, Bias, ByteRange, Field, Groups, Layout, Recipe, Scaling};
 pub(crate) use rules::Rules;
 pub use tile::{Decoded, Operands, Tile};
 pub(crate) use tiling::tile_elements_in;
@@ -52,15 +52,6 @@ pub(crate) use words::WordSink;
 
 use crate::verdict::Finding;
 
-/// The bytes of a stored tensor, or of a whole file.
-pub type ByteRange = Part;
-
-/// What number each code stands for.
-pub type Codebook = Levels;
-
-/// The weights that may be in shards that could not be read.
-pub type UnreadTensors = Hidden;
-
 /// The format of tensors that are packed in a way that is not known.
 pub const UNKNOWN: &str = "unknown packing";
 
@@ -69,7 +60,7 @@ pub const UNKNOWN: &str = "unknown packing";
 pub enum Values {
     Decodable(Recipe),
     /// Only its bytes, for this reason.
-    Opaque(Part, String),
+    Opaque(ByteRange, String),
     /// Nothing. The finding does not name the weight.
     Broken(Box<Finding>),
 }

@@ -1,7 +1,7 @@
 //! A tile whose scales are still as they are stored, for a device that decodes those too.
 
 use super::fetch::group_window;
-use super::{Bias, Fetcher, Levels, Order, Recipe, Tile, Window};
+use super::{Bias, Codebook, Fetcher, Order, Recipe, Tile, Window};
 use crate::source::SourceError;
 
 /// Its [`Tile::operands`] hold no values, so the tile cannot decode itself.
@@ -53,7 +53,7 @@ impl Fetcher<'_> {
         packed.scales = Some(self.operand(order, &scaling.scale, &groups, can_unpack).await?);
         packed.zeros = match &scaling.zero {
             // An offset may carry from one zero point to the next.
-            Some(zero @ Recipe { levels: Levels::Unsigned(1..), .. }) => {
+            Some(zero @ Recipe { levels: Codebook::Unsigned(1..), .. }) => {
                 Some(Operand::Decoded(self.zero_points(order, zero, groups.clone()).await?))
             }
             Some(zero) => Some(self.operand(order, zero, &groups, can_unpack).await?),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Levels, Order, Window};
+use super::{Codebook, Order, Window};
 use crate::source::Location;
 
 /// The most bytes that one read may cover.
@@ -17,13 +17,13 @@ pub(crate) const LONGEST_READ: u64 = 32 << 20;
 
 /// The bytes of a stored tensor.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Part {
+pub struct ByteRange {
     pub at: Arc<Location>,
     pub offset: u64,
     pub bytes: u64,
 }
 
-impl Part {
+impl ByteRange {
     /// In its file.
     pub fn range(&self) -> Range<u64> {
         self.offset..self.offset.saturating_add(self.bytes)
@@ -191,21 +191,21 @@ impl Scaling {
 pub struct Recipe {
     /// Rows and columns.
     pub size: [u64; 2],
-    pub part: Part,
+    pub part: ByteRange,
     pub layout: Layout,
-    pub levels: Levels,
+    pub levels: Codebook,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scaling: Option<Box<Scaling>>,
 }
 
 impl Recipe {
-    pub fn new(size: [u64; 2], part: Part, layout: Layout, levels: Levels) -> Self {
+    pub fn new(size: [u64; 2], part: ByteRange, layout: Layout, levels: Codebook) -> Self {
         Self { size, part, layout, levels, scaling: None }
     }
 
     /// The bytes of `part`, as one row of numbers.
-    pub fn of_bytes(part: Part) -> Self {
-        Self::new([1, part.bytes], part, Layout::in_rows(8, 0), Levels::Unsigned(0))
+    pub fn of_bytes(part: ByteRange) -> Self {
+        Self::new([1, part.bytes], part, Layout::in_rows(8, 0), Codebook::Unsigned(0))
     }
 
     pub fn scaled(self, scaling: Scaling) -> Self {
@@ -224,7 +224,7 @@ impl Recipe {
 
     /// Whether some of its values would be rounded by `f32`.
     pub fn exceeds_f32(&self) -> bool {
-        self.scaling.is_none() && self.layout.bits >= 32 && self.levels != Levels::F32
+        self.scaling.is_none() && self.layout.bits >= 32 && self.levels != Codebook::F32
     }
 
     /// Whether the codes of a `window` that is not empty lie close enough to be read at once.
@@ -236,7 +236,7 @@ impl Recipe {
     /// This recipe, and those of the scales and tables that it draws on.
     pub fn with_dependencies(&self) -> Vec<&Self> {
         let mut inner: Vec<&Self> = Vec::new();
-        if let Levels::Stored(table) = &self.levels {
+        if let Codebook::Stored(table) = &self.levels {
             inner.push(table);
         }
         if let Some(scaling) = &self.scaling {
@@ -252,7 +252,7 @@ impl Recipe {
     }
 
     /// The bytes of its codes, and of the scales and tables that it draws on.
-    pub(crate) fn byte_ranges(&self) -> Vec<&Part> {
+    pub(crate) fn byte_ranges(&self) -> Vec<&ByteRange> {
         self.with_dependencies().into_iter().map(|recipe| &recipe.part).collect()
     }
 
@@ -262,9 +262,9 @@ impl Recipe {
     }
 
     fn without_places(&self) -> Self {
-        let part = Part { at: Arc::new(Location::Path(String::new())), offset: 0, bytes: self.part.bytes };
+        let part = ByteRange { at: Arc::new(Location::Path(String::new())), offset: 0, bytes: self.part.bytes };
         let levels = match &self.levels {
-            Levels::Stored(table) => Levels::Stored(table.without_places().into()),
+            Codebook::Stored(table) => Codebook::Stored(table.without_places().into()),
             levels => levels.clone(),
         };
         let scaling = self.scaling.as_ref().map(|scaling| Scaling {

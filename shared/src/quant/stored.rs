@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Axis, Field, Groups, Layout, Levels, Part, Recipe, Scaling, matrix};
+use super::{Axis, ByteRange, Codebook, Field, Groups, Layout, Recipe, Scaling, matrix};
 use crate::dtype::DType;
 use crate::header::{Header, Tensor};
 use crate::human;
@@ -67,8 +67,12 @@ pub fn unknown(why: impl Into<String>) -> Refusal {
 }
 
 impl Stored<'_> {
-    pub fn part(&self) -> Part {
-        Part { at: self.at.clone(), offset: self.header.data_start.saturating_add(self.start), bytes: self.bytes() }
+    pub fn part(&self) -> ByteRange {
+        ByteRange {
+            at: self.at.clone(),
+            offset: self.header.data_start.saturating_add(self.start),
+            bytes: self.bytes(),
+        }
     }
 
     pub fn is(&self, dtype: DType) -> bool {
@@ -88,24 +92,24 @@ impl Stored<'_> {
     pub fn values(&self, size: [u64; 2]) -> Reading<Recipe> {
         let unknown =
             || Refusal::Unknown(format!("{} has the dtype {}, which is not decoded", self.role(), self.tensor.dtype));
-        let (levels, bits) = Levels::of(&self.dtype).ok_or_else(unknown)?;
+        let (levels, bits) = Codebook::of(&self.dtype).ok_or_else(unknown)?;
         Ok(Recipe::new(size, self.part(), Layout::in_rows(bits, size[1] * u64::from(bits)), levels))
     }
 
     /// The same, where bytes that are labelled as plain ones have these `levels`.
-    pub fn values_or_bytes(&self, size: [u64; 2], levels: Levels) -> Reading<Recipe> {
+    pub fn values_or_bytes(&self, size: [u64; 2], levels: Codebook) -> Reading<Recipe> {
         let values = self.values(size)?;
         Ok(if self.is(DType::U8) { Recipe { levels, ..values } } else { values })
     }
 
     /// Codes of `bits` each, packed along its rows, for a weight of this `shape`.
-    pub fn codes(&self, shape: &[u64], bits: u8, levels: Levels) -> Recipe {
+    pub fn codes(&self, shape: &[u64], bits: u8, levels: Codebook) -> Recipe {
         let size = matrix(shape);
         Recipe::new(size, self.part(), Layout::in_rows(bits, self.bytes() * 8 / size[0].max(1)), levels)
     }
 
     /// Its bytes as two codes each, one above the other, and the shape that this gives.
-    pub fn nibbles_down(&self, levels: Levels) -> Reading<Decodable> {
+    pub fn nibbles_down(&self, levels: Codebook) -> Reading<Decodable> {
         let mut shape = self.shape.clone();
         let ([rows, _] | [_, rows, _]) = &mut shape[..] else {
             return Err(self.wrong_shape("a matrix, or a stack of them"));

@@ -4,7 +4,7 @@
 //! the next one in its word. Adding the offset back has to carry in the same way.
 
 use super::lines::transposed;
-use super::{Fetcher, Levels, Order, Recipe, Window};
+use super::{Codebook, Fetcher, Order, Recipe, Window};
 use crate::source::SourceError;
 
 impl Fetcher<'_> {
@@ -16,7 +16,7 @@ impl Fetcher<'_> {
         window: Window,
     ) -> Result<Vec<f32>, SourceError> {
         let bits = recipe.layout.bits;
-        if !matches!((&recipe.levels, bits), (Levels::Unsigned(1..), 2 | 4 | 8)) {
+        if !matches!((&recipe.levels, bits), (Codebook::Unsigned(1..), 2 | 4 | 8)) {
             return self.values_in(order, recipe, window).await;
         }
         let (per_word, limit) = (32 / usize::from(bits), f32::from(1u16 << bits));

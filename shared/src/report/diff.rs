@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::human;
-use crate::request::Extent;
+use crate::request::DiffDepth;
 use crate::tone::Tone;
 use crate::values::Difference;
 
@@ -19,7 +19,7 @@ pub struct DiffDetails {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adapter: Option<String>,
     /// The depth that was asked for. The verdict's coverage has the one that was reached.
-    pub depth: Extent,
+    pub depth: DiffDepth,
     pub counts: Counts,
     /// `None` if a file's size is unknown, or a shard is absent or damaged.
     pub sizes: Option<Sizes>,

@@ -16,7 +16,7 @@ pub use fingerprint::FingerprintDetails;
 pub use scan::{ScanDetails, Scanned};
 pub use verify::{Aspect, FileResult, Outcome, SizeMeaning, VerifyDetails};
 
-use crate::checkpoint::{Document, Subject};
+use crate::checkpoint::{Document, ExpectedFiles};
 use crate::request::JobKind;
 use crate::verdict::{CheckDepth, Code, Finding, Status, Verdict};
 
@@ -122,7 +122,7 @@ impl Report {
     }
 
     /// Whether it is of `subject`, and of its manifest as that is now.
-    pub fn is_about(&self, subject: &Subject) -> bool {
+    pub fn is_about(&self, subject: &ExpectedFiles) -> bool {
         if let Details::Verify(details) = &self.details
             && details.manifest_id != subject.document().map(Document::id)
         {

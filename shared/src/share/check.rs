@@ -8,7 +8,7 @@ use crate::checkpoint::Document;
 use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::report::{DiffDetails, Report, Rows};
-use crate::request::{Depth, Extent, JobKind};
+use crate::request::{Depth, DiffDepth, JobKind};
 use crate::tone::Tone;
 use crate::values::Preview;
 use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, State, Status, Verdict};
@@ -125,9 +125,9 @@ impl Check {
             Rows::Digested(_) => CheckDepth::Digests,
             Rows::Scanned(_) => CheckDepth::Values,
             Rows::Compared(details) => match details.depth {
-                Extent::Headers => CheckDepth::Headers,
-                Extent::Sample => CheckDepth::SampledValues,
-                Extent::Full => CheckDepth::Values,
+                DiffDepth::Headers => CheckDepth::Headers,
+                DiffDepth::Sample => CheckDepth::SampledValues,
+                DiffDepth::Full => CheckDepth::Values,
             },
         };
         let other_side = report.details.comparison().map(|details| format!(" Compared with {}.", details.other));

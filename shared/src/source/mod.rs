@@ -43,12 +43,7 @@ pub trait Source {
     async fn pause(&self, duration: Duration);
 
     /// Lets other work run during a long computation, as a page must to stay alive.
-    async fn yield_now(&self) {
-        self.breathe().await;
-    }
-
-    /// The name under which [`Source::yield_now`] was released. A source may implement either.
-    async fn breathe(&self) {}
+    async fn yield_now(&self) {}
 
     /// Exactly the bytes in `range`.
     async fn read(&self, at: &Location, range: Range<u64>) -> Result<Bytes, SourceError> {

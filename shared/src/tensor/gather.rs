@@ -5,15 +5,15 @@ use bytes::Bytes;
 use super::TensorView;
 use super::chunk::Chunk;
 use super::pieces::{Piece, pieces};
-use crate::quant::{Axis, Fetcher, Layout, Levels, Recipe, Window};
+use crate::quant::{Axis, Codebook, Fetcher, Layout, Recipe, Window};
 use crate::source::SourceError;
 
 /// What is copied from a view's chunks.
 pub enum Gathering {
     /// Plain floats of one dtype, which are copied as they are stored.
-    Bytes { levels: Levels, bits: u8 },
+    Bytes { levels: Codebook, bits: u8 },
     /// Codes of one dtype, whose values `f32` would round.
-    Codes { levels: Levels, bits: u8 },
+    Codes { levels: Codebook, bits: u8 },
     /// Anything else is decoded first.
     Values,
 }
@@ -22,7 +22,7 @@ pub enum Gathering {
 pub struct Gathered {
     pub bytes: Bytes,
     pub layout: Layout,
-    pub levels: Levels,
+    pub levels: Codebook,
 }
 
 /// The recipe of `chunk`, if its values are its codes, which are whole bytes in rows.
@@ -31,7 +31,7 @@ fn plain_floats(chunk: &Chunk) -> Option<&Recipe> {
     let bits = u64::from(layout.bits);
     let is_in_rows = layout.columns == Axis::every(bits) && layout.rows.pattern.is_empty();
     let is_aligned = layout.origin.is_multiple_of(8) && layout.rows.stride.is_multiple_of(bits);
-    let is_float = matches!(recipe.levels, Levels::BF16 | Levels::F16 | Levels::F32);
+    let is_float = matches!(recipe.levels, Codebook::BF16 | Codebook::F16 | Codebook::F32);
     (is_in_rows && is_aligned && is_float && recipe.scaling.is_none() && chunk.added.is_empty()).then_some(recipe)
 }
 
@@ -58,7 +58,7 @@ impl Gathering {
         window: &Window,
     ) -> Result<Gathered, SourceError> {
         let pieces = pieces_of(chunks, shape, window);
-        let dense = |bytes: Vec<u8>, levels: &Levels, bits: u8| Gathered {
+        let dense = |bytes: Vec<u8>, levels: &Codebook, bits: u8| Gathered {
             bytes: bytes.into(),
             layout: Layout::in_rows(bits, window.width() * u64::from(bits)),
             levels: levels.clone(),
@@ -74,7 +74,7 @@ impl Gathering {
                 dense(stored_bytes(fetcher, &pieces, window, u64::from(bits / 8)).await?, levels, *bits)
             }
             (Self::Codes { levels, bits }, _) => dense(codes(fetcher, &pieces, window, *bits).await?, levels, *bits),
-            (Self::Values, _) => dense(values(fetcher, &pieces, window).await?, &Levels::F32, 32),
+            (Self::Values, _) => dense(values(fetcher, &pieces, window).await?, &Codebook::F32, 32),
         })
     }
 }

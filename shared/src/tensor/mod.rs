@@ -33,7 +33,7 @@ use self::chunk::Chunk;
 use self::encoding::Encoding;
 use self::recipe_ref::RecipeRef;
 use crate::human;
-use crate::quant::{self, Fetcher, Part, Recipe, Weights, Window, matrix};
+use crate::quant::{self, ByteRange, Fetcher, Recipe, Weights, Window, matrix};
 use crate::source::{Location, SourceError};
 
 /// Why some stored data is no tensor of the shape that was asked for.
@@ -88,20 +88,20 @@ impl TensorView {
     }
 
     /// The bytes of `part`, as numbers.
-    pub(crate) fn of_bytes(part: Part) -> Self {
+    pub(crate) fn of_bytes(part: ByteRange) -> Self {
         Self::of_matrix(Recipe::of_bytes(part))
     }
 
     /// A tensor of a GGUF type in which one code gives several values. `None` for any other `dtype`,
     /// and unless `bytes` hold rows of whole blocks.
-    pub(crate) fn of_blocks(dtype: &str, shape: &[u64], bytes: &Part) -> Option<Self> {
+    pub(crate) fn of_blocks(dtype: &str, shape: &[u64], bytes: &ByteRange) -> Option<Self> {
         let blocks = Encoding::Blocks(BlockMatrix::new(dtype, matrix(shape), bytes)?);
         Some(Self::new(shape.to_vec(), Content::Gathered(vec![Chunk::of_whole(blocks, shape)])))
     }
 
     /// The same tensor within a deflated zip member. The view's byte ranges are taken to count in
     /// what the raw deflate stream in `member` inflates to. Its values must be plain.
-    pub fn inflated_from(&self, member: Part) -> Result<Self, ViewError> {
+    pub fn inflated_from(&self, member: ByteRange) -> Result<Self, ViewError> {
         let inflated = |chunk: Chunk| match &*chunk.encoding {
             Encoding::Recipe(recipe) if recipe.with_dependencies().len() == 1 => {
                 let encoding = Encoding::Deflated { member: member.clone(), recipe: recipe.clone() };
@@ -187,7 +187,7 @@ impl TensorView {
         }
     }
 
-    fn byte_ranges(&self) -> Vec<&Part> {
+    fn byte_ranges(&self) -> Vec<&ByteRange> {
         match &self.0.content {
             Content::Stored(recipe) => recipe.byte_ranges(),
             Content::Gathered(chunks) => chunks.iter().flat_map(|chunk| chunk.encoding.byte_ranges()).collect(),

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::quant::{Fetcher, Groups, Layout, Levels, Scaling};
+use crate::quant::{Codebook, Fetcher, Groups, Layout, Scaling};
 use crate::source::memory::Memory;
 
 #[derive(Clone, Debug)]
@@ -48,15 +48,15 @@ impl Dense {
 }
 
 /// Puts `bytes` in a new file of `files`, as a matrix of `size`.
-fn store(files: &mut Memory, bytes: Vec<u8>, size: [u64; 2], levels: Levels, bits: u8) -> Recipe {
+fn store(files: &mut Memory, bytes: Vec<u8>, size: [u64; 2], levels: Codebook, bits: u8) -> Recipe {
     let name = format!("file-{}", files.0.len());
-    let part = Part { at: Arc::new(Location::Dropped(name.clone())), offset: 0, bytes: bytes.len() as u64 };
+    let part = ByteRange { at: Arc::new(Location::Dropped(name.clone())), offset: 0, bytes: bytes.len() as u64 };
     files.0.insert(name, bytes.into());
     Recipe::new(size, part, Layout::in_rows(bits, size[1] * u64::from(bits)), levels)
 }
 
 fn store_floats(files: &mut Memory, values: &[f32], size: [u64; 2]) -> Recipe {
-    store(files, values.iter().flat_map(|value| value.to_le_bytes()).collect(), size, Levels::F32, 32)
+    store(files, values.iter().flat_map(|value| value.to_le_bytes()).collect(), size, Codebook::F32, 32)
 }
 
 fn in_c_order(files: &mut Memory, dense: &Dense) -> TensorView {
@@ -134,7 +134,7 @@ proptest! {
 fn a_transposed_quantized_matrix_keeps_each_value_with_its_scale() {
     let mut files = Memory::default();
     let scale_for_each_row = Scaling::new(Groups::in_rows(3), store_floats(&mut files, &[1.0, 10.0], [2, 1]));
-    let codes = store(&mut files, vec![1, 2, 3, 4, 5, 6], [2, 3], Levels::Signed, 8).scaled(scale_for_each_row);
+    let codes = store(&mut files, vec![1, 2, 3, 4, 5, 6], [2, 3], Codebook::Signed, 8).scaled(scale_for_each_row);
     let view = TensorView::of_matrix(codes).apply(&Step::Transpose(0, 1)).unwrap();
     assert_eq!(read(&files, &view, &view.whole()), [1.0, 40.0, 2.0, 50.0, 3.0, 60.0]);
     assert_eq!(view.files().len(), 2);
@@ -144,7 +144,7 @@ fn a_transposed_quantized_matrix_keeps_each_value_with_its_scale() {
 fn wide_integers_are_gathered_without_rounding() {
     let (mut files, codes) = (Memory::default(), [1, 2, 3, 4].map(|n| (1u64 << 60) + n));
     let recipe =
-        store(&mut files, codes.iter().flat_map(|code| code.to_le_bytes()).collect(), [2, 2], Levels::Signed, 64);
+        store(&mut files, codes.iter().flat_map(|code| code.to_le_bytes()).collect(), [2, 2], Codebook::Signed, 64);
     let view = TensorView::of_matrix(recipe).apply(&Step::Transpose(0, 1)).unwrap();
     let mut reader = view.reader();
     let tile = block_on(reader.tile(&mut Fetcher::new(&files), view.whole())).unwrap();
@@ -155,7 +155,7 @@ fn wide_integers_are_gathered_without_rounding() {
 #[test]
 fn a_window_of_a_huge_transposed_tensor_is_read_in_bounded_pieces() {
     let size = [100_000, 50_000];
-    let recipe = store(&mut Memory::default(), Vec::new(), size, Levels::BF16, 16);
+    let recipe = store(&mut Memory::default(), Vec::new(), size, Codebook::BF16, 16);
     let view = TensorView::of_matrix(recipe).apply(&Step::Transpose(0, 1)).unwrap();
     let tile = view.tiles(&view.whole()).nth(3).unwrap();
     let chunks = view.chunks();
@@ -190,7 +190,7 @@ fn deflated(files: &mut Memory, view: &TensorView, spoil: impl Fn(&mut Vec<u8>))
     let mut stream = miniz_oxide::deflate::compress_to_vec(files.0.values().next().unwrap(), 1);
     spoil(&mut stream);
     let size = [1, stream.len() as u64];
-    view.inflated_from(store(files, stream, size, Levels::Unsigned(0), 8).part).unwrap()
+    view.inflated_from(store(files, stream, size, Codebook::Unsigned(0), 8).part).unwrap()
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Proves two tensors equal without decoding them.
 
-use crate::quant::{Fetcher, Part, Recipe};
+use crate::quant::{ByteRange, Fetcher, Recipe};
 use crate::source::SourceError;
 
 /// Both pieces stay in the processor's cache between being read and being compared.
@@ -14,7 +14,7 @@ pub(super) async fn have_same_bytes(
     [base, other]: [&Recipe; 2],
     advance: &mut impl FnMut(u64) -> bool,
 ) -> Result<bool, SourceError> {
-    let mut pairs: Vec<(&Part, &Part)> = base.byte_ranges().into_iter().zip(other.byte_ranges()).collect();
+    let mut pairs: Vec<(&ByteRange, &ByteRange)> = base.byte_ranges().into_iter().zip(other.byte_ranges()).collect();
     // GGUF's scales are in the same bytes as its codes.
     pairs.dedup();
     for (base, other) in pairs {

@@ -5,7 +5,7 @@ use shardlens_kernels::{self as kernels, Gaps};
 
 use super::trace::DeltaTrace;
 use super::{FEWEST_FOR_KERNELS, Fit, LANES, are_trusted, bounded, each_batch};
-use crate::quant::{Levels, Recipe, Tile};
+use crate::quant::{Codebook, Recipe, Tile};
 
 /// Sums run over the pairs in which both values are finite.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -139,7 +139,7 @@ impl Comparison {
         let (before, after) = (base.decode_exactly(rows.clone()), other.decode_exactly(rows.clone()));
         before.iter().zip(&after).for_each(|(&a, &b)| self.add_pair(a, b));
         // Even `f64` cannot tell all 64-bit integers apart, so those that look equal are compared as codes.
-        let is_long = |recipe: &Recipe| recipe.layout.bits == 64 && recipe.levels != Levels::F64;
+        let is_long = |recipe: &Recipe| recipe.layout.bits == 64 && recipe.levels != Codebook::F64;
         if is_long(base.recipe) && is_long(other.recipe) {
             let codes_differ = rows.flat_map(|row| base.codes(row).zip(other.codes(row))).map(|(a, b)| a != b);
             let look_equal = before.iter().zip(&after).map(|(a, b)| a == b);

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bounded;
 use super::delta::RowProduct;
-use crate::quant::{Levels, Recipe, power_of_two};
+use crate::quant::{Codebook, Recipe, power_of_two};
 use crate::tensor::TensorView;
 
 /// A floating-point type's steps.
@@ -31,9 +31,9 @@ impl Precision {
     pub fn of(recipe: &Recipe) -> Option<Self> {
         let (bits, exponent) = match recipe.levels {
             _ if recipe.scaling.is_some() => return None,
-            Levels::BF16 => (8, -126),
-            Levels::F16 => (11, -14),
-            Levels::F32 | Levels::F64 => (24, -126),
+            Codebook::BF16 => (8, -126),
+            Codebook::F16 => (11, -14),
+            Codebook::F32 | Codebook::F64 => (24, -126),
             _ => return None,
         };
         Some(Self { unit: power_of_two(-bits) as f32, smallest_normal: power_of_two(exponent) as f32 })

@@ -2,7 +2,7 @@
 
 use super::{Comparison, Difference};
 use crate::model::TensorRef;
-use crate::quant::{Groups, Levels, Recipe};
+use crate::quant::{Codebook, Groups, Recipe};
 
 /// A format may be this many times worse than on Gaussian weights. Real weights have heavier tails,
 /// and GPTQ or an importance matrix trade error in the weights for less in the outputs.
@@ -61,9 +61,9 @@ fn has_wrong_gain(difference: &Difference) -> bool {
 fn usual_error(recipe: &Recipe) -> Option<f64> {
     // A float's error follows the size of each value, so the size of its groups does not matter.
     match recipe.levels {
-        Levels::E4M3 | Levels::E4M3Fnuz => return Some(0.027),
-        Levels::E5M2 | Levels::E5M2Fnuz => return Some(0.053),
-        Levels::E2M1 => return Some(0.115),
+        Codebook::E4M3 | Codebook::E4M3Fnuz => return Some(0.027),
+        Codebook::E5M2 | Codebook::E5M2Fnuz => return Some(0.053),
+        Codebook::E2M1 => return Some(0.115),
         _ => {}
     }
     let group = match &recipe.scaling.as_ref()?.groups {

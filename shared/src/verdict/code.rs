@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 /// What kind of thing was found. The kebab-case names are a stable interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[schemars(rename = "FindingCode")]
 pub enum Code {
     TotalMismatch,
     NotChecked,

@@ -17,8 +17,9 @@ pub fn fold_files(findings: Vec<Finding>, total: usize) -> Vec<Finding> {
     let share = |group: &[Finding]| {
         format!("{} of {}", human::number(group.len() as u64), human::count(total.max(group.len()), "file"))
     };
-    let of_one_cause =
-        |group: &[Finding]| format!("{} ({}): {}", share(group), human::some(&file_names(group)), group[0].cause());
+    let of_one_cause = |group: &[Finding]| {
+        format!("{} ({}): {}", share(group), human::short_list(&file_names(group)), group[0].cause())
+    };
     let of_one_code =
         |group: &[Finding]| format!("{} {}. The first is {}", share(group), group[0].code.of_many(), group[0].message);
 
@@ -39,7 +40,8 @@ pub fn fold_tensors(findings: Vec<Finding>) -> Vec<Finding> {
         let kept = if severity == Severity::Note { KEPT_APART } else { TENSORS_KEPT_APART };
         if group.len() > kept + 1 {
             let rest: Vec<String> = group[kept..].iter().filter_map(|finding| finding.tensor.clone()).collect();
-            let message = format!("likewise for {}: {}", human::count(rest.len(), "more tensor"), human::some(&rest));
+            let message =
+                format!("likewise for {}: {}", human::count(rest.len(), "more tensor"), human::short_list(&rest));
             group.truncate(kept + 1);
             group[kept].message = message;
         }

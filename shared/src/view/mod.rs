@@ -15,7 +15,7 @@ pub use names::{short_name, telling_name};
 pub use places::{paths_moved_by, place_among_dropped, served_paths};
 
 use self::field::Field;
-use crate::checkpoint::Placement;
+use crate::checkpoint::PathMapping;
 use crate::redact::Redactor;
 use crate::source::{Location, SourceError};
 
@@ -96,15 +96,15 @@ impl ViewState {
         ]
     }
 
-    pub fn placement(&self) -> Result<Placement, SourceError> {
+    pub fn placement(&self) -> Result<PathMapping, SourceError> {
         let maps = self.map.split(';').map(str::trim).filter(|mapping| !mapping.is_empty()).map(str::parse);
-        Ok(Placement {
+        Ok(PathMapping {
             root: (!self.root.is_empty()).then(|| self.root.parse()).transpose()?,
             maps: maps.collect::<Result<_, _>>()?,
         })
     }
 
-    pub fn placed(self, placement: &Placement) -> Self {
+    pub fn placed(self, placement: &PathMapping) -> Self {
         let map = placement.maps.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
         Self { root: placement.root.as_ref().map(Location::address).unwrap_or_default(), map, ..self }
     }

@@ -7,8 +7,8 @@ use std::io::{self, Read};
 use futures::FutureExt;
 use shardlens_engine::system::io_error;
 use shardlens_engine::{Engine, HashInput, Hashing};
-use shardlens_shared::digest::{Algorithm, Hashed, Hasher};
-use shardlens_shared::source::{Fault, Located, Location, SourceError};
+use shardlens_shared::digest::{Algorithm, Hasher};
+use shardlens_shared::source::{Fault, Hashed, Located, Location, SourceError};
 use shardlens_shared::verdict::Code;
 
 use crate::cli::Output;

@@ -5,19 +5,23 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use shardlens_engine::Confinement;
 use shardlens_engine::system::{io_error, make_absolute};
-use shardlens_shared::checkpoint::{Content, Input, Placement, Subject};
+use shardlens_shared::checkpoint::{Content, ExpectedFiles, Input, PathMapping};
 use shardlens_shared::quant::config_files;
 use shardlens_shared::source::Location;
 
 /// Its paths are absolute.
 pub struct Offer {
     pub sources: Vec<Location>,
-    pub placement: Placement,
+    pub placement: PathMapping,
     allowed: Vec<Location>,
 }
 
 impl Offer {
-    pub async fn new(mut sources: Vec<Location>, mut allowed: Vec<Location>, mut placement: Placement) -> Result<Self> {
+    pub async fn new(
+        mut sources: Vec<Location>,
+        mut allowed: Vec<Location>,
+        mut placement: PathMapping,
+    ) -> Result<Self> {
         sources.iter_mut().chain(&mut allowed).chain(placement.places()).for_each(make_absolute);
         for source in &sources {
             allowed.extend(brought_by(source).await?);
@@ -54,13 +58,13 @@ async fn brought_by(source: &Location) -> Result<Vec<Location>> {
         return Ok(vec![source.clone()]);
     }
     let engine = crate::cli::engine()?;
-    Ok(match Subject::open(engine.source(), &Input::At(source.clone()), &Placement::default()).await {
-        Ok(Subject { content: Content::Weights, entries, .. }) => entries
+    Ok(match ExpectedFiles::open(engine.source(), &Input::At(source.clone()), &PathMapping::default()).await {
+        Ok(ExpectedFiles { content: Content::Weights, entries, .. }) => entries
             .into_iter()
             .flat_map(|entry| entry.places)
             .chain(config_files(&source.file_name()).iter().map(|name| source.parent().join(name)))
             .collect(),
-        Ok(Subject { content: Content::Document(_), .. }) => vec![source.parent()],
+        Ok(ExpectedFiles { content: Content::Document(_), .. }) => vec![source.parent()],
         // The page will say what is wrong with the manifest, and can go on once it is mended.
         Err(_) if matches!(source, Location::Path(_)) => vec![source.parent()],
         _ => vec![source.clone()],

@@ -61,7 +61,7 @@ impl Device for GpuWithFallback {
 
 #[cfg(test)]
 mod tests {
-    use shardlens_shared::quant::{Fetcher, Part, Recipe};
+    use shardlens_shared::quant::{ByteRange, Fetcher, Recipe};
     use shardlens_shared::source::memory::Memory;
     use shardlens_shared::tensor::TensorView;
     use shardlens_shared::values::{CPU, Reduction};
@@ -77,7 +77,8 @@ mod tests {
     /// Plots `BYTES` with a tile for each. `before_tile` gets the tile's number, and answers whether to go on.
     async fn plot(device: &dyn Device, before_tile: impl Fn(usize) -> bool) -> Result<Reduced> {
         let source = Memory::from_iter([("bytes", BYTES.to_vec())]);
-        let recipe = Recipe::of_bytes(Part { at: Arc::new("dropped://bytes".parse().unwrap()), offset: 0, bytes: 4 });
+        let recipe =
+            Recipe::of_bytes(ByteRange { at: Arc::new("dropped://bytes".parse().unwrap()), offset: 0, bytes: 4 });
         let view = TensorView::stored(&[4], recipe).unwrap();
         let (matrix, window) = (Matrix::of(&view), view.whole());
         let count = std::cell::Cell::new(0);

@@ -10,7 +10,7 @@ mod panel;
 use std::rc::Rc;
 
 use shardlens_shared::catalog::{Contents, Neighbours};
-use shardlens_shared::checkpoint::{Input, Placement};
+use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::source::{Fault, SourceError};
 use shardlens_shared::values::{Address, Preview, PreviewRequest};
 use shardlens_shared::view::{SourceTab, ViewState};
@@ -26,7 +26,7 @@ use crate::router::{Link, Router, use_router};
 #[derive(PartialEq, Properties)]
 pub struct TensorPageProps {
     pub source: Rc<Input>,
-    pub placement: Placement,
+    pub placement: PathMapping,
     /// The source's tensors, among which are this one's neighbours.
     #[prop_or_default]
     pub contents: Option<PtrRc<Contents>>,
@@ -97,7 +97,7 @@ pub fn TensorPage(TensorPageProps { source, placement, contents, received, on_sh
 }
 
 /// For the view's tensor alone or, on the Compare page, for base, other and their difference.
-fn requests(source: &Input, placement: &Placement, view: &ViewState) -> Vec<PreviewRequest> {
+fn requests(source: &Input, placement: &PathMapping, view: &ViewState) -> Vec<PreviewRequest> {
     let request = |of: &Address, minus: Option<&Address>| PreviewRequest {
         of: of.clone(),
         minus: minus.cloned(),

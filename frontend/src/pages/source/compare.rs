@@ -1,7 +1,7 @@
 //! The form of a diff, or of a merge or conversion check. The page compares headers by itself, and the server values.
 
 use shardlens_shared::api::{
-    ConversionRequest, DiffRequest, Extent, JobKind, JobTask, MergeRequest, Paired, PairingOptions,
+    ConversionRequest, DiffDepth, DiffRequest, JobKind, JobTask, MergeRequest, Paired, PairingOptions,
 };
 use shardlens_shared::checkpoint::{ExpectedFiles, Input, PathMapping};
 use shardlens_shared::source::{Location, SourceError};
@@ -57,7 +57,7 @@ async fn task(
         }));
     }
     let only_changed = fields.text("only").split_whitespace().map(str::to_owned).collect();
-    let depth = if fields.has("sample") { Extent::Sample } else { Extent::Full };
+    let depth = if fields.has("sample") { DiffDepth::Sample } else { DiffDepth::Full };
     Ok(JobTask::Diff(Paired { request: DiffRequest { base, other, placement, depth, only_changed }, pairing }))
 }
 

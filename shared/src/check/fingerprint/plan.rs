@@ -4,11 +4,10 @@ use foldhash::HashMap;
 use sha2::{Digest, Sha256};
 
 use super::tasks::{FileDigests, FileTask, TensorTask};
-use crate::digest::Hashed;
 use crate::model::Elements;
 use crate::order::Order;
 use crate::quant::ByteRange;
-use crate::source::Location;
+use crate::source::{Hashed, Location};
 
 /// Where a tensor's digest comes from.
 pub enum Origin {

@@ -5,10 +5,10 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::digest::{Algorithm, Hashed};
+use crate::digest::Algorithm;
 use crate::model::Elements;
 use crate::quant::{ByteRange, Fetcher};
-use crate::source::{Location, Reader, Source, SourceError};
+use crate::source::{Hashed, Location, Reader, Source, SourceError};
 
 /// Of a tensor, this much is in memory at a time.
 const PIECE_BYTES: u64 = 8 << 20;

@@ -19,7 +19,7 @@ use crate::model::Ties;
 use crate::pairing::{self, Pairing};
 use crate::receipt::Receipt;
 use crate::report::{Change, Counts, Details, DiffDetails, Report};
-use crate::request::{Extent, FingerprintRequest, PairingOptions};
+use crate::request::{DiffDepth, FingerprintRequest, PairingOptions};
 use crate::source::{Source, SourceError};
 use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, Status};
 
@@ -124,7 +124,7 @@ impl DigestSide {
             base: self.name.clone(),
             other: other.name.clone(),
             adapter: None,
-            depth: if is_hashed { Extent::Full } else { Extent::Headers },
+            depth: if is_hashed { DiffDepth::Full } else { DiffDepth::Headers },
             counts,
             sizes: None,
             tensors,

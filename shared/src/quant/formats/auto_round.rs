@@ -3,7 +3,7 @@
 use super::gptq::ZeroPoints;
 use super::{Format, awq, gptq, mxfp4};
 use crate::dtype::DType;
-use crate::quant::Levels;
+use crate::quant::Codebook;
 use crate::quant::config::Config;
 use crate::quant::module::{Module, Recognised};
 use crate::quant::rules::Rules;
@@ -54,5 +54,6 @@ fn mx_int4(module: &Module, data_type: &str) -> Option<Recognised> {
         return module.has_unknown("data_type", data_type);
     }
     let level = |code: u8| f32::from(code & 7) / if code & 8 == 0 { 4.0 } else { -4.0 };
-    module.is("MXINT4 (AutoRound)", mxfp4::beside(module, "weight_scale", Levels::Listed((0..16).map(level).collect())))
+    module
+        .is("MXINT4 (AutoRound)", mxfp4::beside(module, "weight_scale", Codebook::Listed((0..16).map(level).collect())))
 }

@@ -7,7 +7,7 @@ use crate::quant::module::{Module, Recognised};
 use crate::quant::patterns::{Syntax, entries};
 use crate::quant::rules::Rules;
 use crate::quant::stored::{Decodable, Reading, Stored, misfit};
-use crate::quant::{Axis, Field, Groups, Layout, Levels, Recipe, Scaling};
+use crate::quant::{Axis, Codebook, Field, Groups, Layout, Recipe, Scaling};
 use crate::verdict::Severity;
 
 pub const FORMAT: Format = Format {
@@ -70,7 +70,12 @@ fn decode(module: &Module) -> Reading<Decodable> {
     zeros.expect_shape(&[count, words])?;
     let unpack = |stored: &Stored, columns| {
         let down = Axis::repeating(32, 8, |output| Field::new(NIBBLES[output as usize] * 4, 4));
-        Recipe::new([rows, columns], stored.part(), Layout::new(4, down, Axis::every(words * 32)), Levels::Unsigned(0))
+        Recipe::new(
+            [rows, columns],
+            stored.part(),
+            Layout::new(4, down, Axis::every(words * 32)),
+            Codebook::Unsigned(0),
+        )
     };
     let scaling = Scaling {
         zero: Some(unpack(zeros, count)),

@@ -11,7 +11,7 @@ use crate::quant::module::{Module, Recognised};
 use crate::quant::patterns::Syntax;
 use crate::quant::rules::Rules;
 use crate::quant::stored::{Decodable, Reading, Stored, misfit, missing, unknown};
-use crate::quant::{Bias, Groups, Layout, Levels, Recipe, Scaling, matrix};
+use crate::quant::{Bias, Codebook, Groups, Layout, Recipe, Scaling, matrix};
 
 pub const FORMAT: Format = Format {
     codes: &["weight"],
@@ -81,7 +81,7 @@ fn decode_four_bits(
     let mut scale = list(absmax, "absmax", blocks)?;
     match state.nested_blocksize.map(|length| u64::from(length.get())).zip(state.nested_offset) {
         Some((length, offset)) if scale.layout.bits == 8 => {
-            scale.levels = Levels::Stored(list(nested_map, "nested_quant_map", 256)?.into());
+            scale.levels = Codebook::Stored(list(nested_map, "nested_quant_map", 256)?.into());
             let outer =
                 Scaling::new(Groups::in_rows(length), list(nested_absmax, "nested_absmax", blocks.div_ceil(length))?);
             scale = scale.scaled(Scaling { bias: Some(Bias::Constant(offset)), ..outer });
@@ -90,7 +90,7 @@ fn decode_four_bits(
         _ => return Err(misfit("quant_state and the dtype of absmax disagree on whether the scales are nested")),
     }
     let layout = Layout { high_nibble_first: true, ..Layout::in_rows(4, size[1] * 4) };
-    let codes = Recipe::new(size, module.codes.part(), layout, Levels::Stored(list(map, "quant_map", 16)?.into()));
+    let codes = Recipe::new(size, module.codes.part(), layout, Codebook::Stored(list(map, "quant_map", 16)?.into()));
     Ok(Decodable { recipe: codes.scaled(Scaling::new(Groups::Flat(length), scale)), shape: state.shape })
 }
 
@@ -114,7 +114,7 @@ fn decode_int8(module: &Module) -> Reading<Decodable> {
         return Err(unknown("it has an SCB, but is no matrix"));
     };
     maxima.expect_shape(&[rows])?;
-    let levels = Levels::Listed((0..=u8::MAX).map(|code| f32::from(code as i8) / 127.0).collect());
+    let levels = Codebook::Listed((0..=u8::MAX).map(|code| f32::from(code as i8) / 127.0).collect());
     let scaling = Scaling::new(Groups::in_rows(columns), maxima.values([rows, 1])?);
     Ok(Decodable {
         shape: vec![rows, columns],

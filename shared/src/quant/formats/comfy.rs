@@ -7,7 +7,7 @@ use crate::dtype::DType;
 use crate::json;
 use crate::quant::module::{Module, Recognised};
 use crate::quant::stored::{Decodable, Reading, missing, unknown};
-use crate::quant::{Groups, Levels, Scaling};
+use crate::quant::{Codebook, Groups, Scaling};
 
 pub const FORMAT: Format = Format {
     scales: &[OLD_SCALE],
@@ -93,7 +93,7 @@ fn high_nibble_first(module: &Module) -> Reading<Decodable> {
 
 fn mxfp8(module: &Module) -> Reading<Decodable> {
     let ([scales], weight) = (module.need(["weight_scale"])?, scaled_bytes::bytes(module.codes)?);
-    let scale = nvfp4::tiled_scales(scales, &weight.shape, 32, Levels::E8M0)?;
+    let scale = nvfp4::tiled_scales(scales, &weight.shape, 32, Codebook::E8M0)?;
     Ok(weight.scaled(Scaling::new(Groups::in_rows(32), scale)))
 }
 

@@ -5,7 +5,7 @@
 use super::Format;
 use crate::quant::module::{Module, Recognised};
 use crate::quant::stored::{Decodable, Reading, Stored, slices};
-use crate::quant::{Axis, Bias, Field, Groups, Layout, Levels, Recipe, Scaling, matrix};
+use crate::quant::{Axis, Bias, Codebook, Field, Groups, Layout, Recipe, Scaling, matrix};
 
 pub const FORMAT: Format = Format { by_marker, ..Format::NONE };
 
@@ -35,7 +35,7 @@ fn joined(low: Field, high: Field) -> Field {
 
 impl Blocks<'_> {
     /// The matrix of the `count` fields in each block.
-    fn matrix(&self, count: u32, levels: Levels, place: impl Fn(u32) -> Field) -> Recipe {
+    fn matrix(&self, count: u32, levels: Codebook, place: impl Fn(u32) -> Field) -> Recipe {
         let [rows, columns] = matrix(&self.stored.shape);
         let (blocks, stride) = (columns / u64::from(self.values), u64::from(self.bytes) * 8);
         let bits = place(0).bits + place(0).high_bits;
@@ -44,15 +44,15 @@ impl Blocks<'_> {
     }
 
     fn half(&self, byte: u32) -> Recipe {
-        self.matrix(1, Levels::F16, |_| field(byte, 0, 16))
+        self.matrix(1, Codebook::F16, |_| field(byte, 0, 16))
     }
 
     /// `count` small integers in each block, times its half-precision scale at `byte`.
-    fn sub_scales(&self, count: u32, levels: Levels, byte: u32, place: impl Fn(u32) -> Field) -> Recipe {
+    fn sub_scales(&self, count: u32, levels: Codebook, byte: u32, place: impl Fn(u32) -> Field) -> Recipe {
         self.matrix(count, levels, place).scaled(Scaling::new(Groups::in_rows(count.into()), self.half(byte)))
     }
 
-    fn weights(&self, levels: Levels, place: impl Fn(u32) -> Field, scale: Recipe, bias: Option<Recipe>) -> Recipe {
+    fn weights(&self, levels: Codebook, place: impl Fn(u32) -> Field, scale: Recipe, bias: Option<Recipe>) -> Recipe {
         let codes = self.matrix(self.values, levels, place);
         let groups = Groups::in_rows(codes.size[1] / scale.size[1]);
         codes.scaled(Scaling { bias: bias.map(Bias::Matrix), ..Scaling::new(groups, scale) })
@@ -66,30 +66,32 @@ impl Blocks<'_> {
                 _ => joined(field(8 + j, set * 4, 4), field(set * 4 + j, 6, 2)),
             }
         };
-        let (scale, bias) =
-            (self.sub_scales(8, Levels::Unsigned(0), 0, six_bits(0)), self.sub_scales(8, negated(64), 2, six_bits(1)));
-        self.weights(Levels::Unsigned(0), place, scale, Some(bias))
+        let (scale, bias) = (
+            self.sub_scales(8, Codebook::Unsigned(0), 0, six_bits(0)),
+            self.sub_scales(8, negated(64), 2, six_bits(1)),
+        );
+        self.weights(Codebook::Unsigned(0), place, scale, Some(bias))
     }
 }
 
 /// Minimums are subtracted.
-fn negated(count: u8) -> Levels {
-    Levels::Listed((0..count).map(|code| -f32::from(code)).collect())
+fn negated(count: u8) -> Codebook {
+    Codebook::Listed((0..count).map(|code| -f32::from(code)).collect())
 }
 
 /// NVFP4's codes are E2M1, except that it has no minus zero.
-fn nvfp4_levels() -> Levels {
-    Levels::Listed((0..16).map(|code| if code == 8 { 0.0 } else { Levels::E2M1.value(code, 4) as f32 }).collect())
+fn nvfp4_levels() -> Codebook {
+    Codebook::Listed((0..16).map(|code| if code == 8 { 0.0 } else { Codebook::E2M1.value(code, 4) as f32 }).collect())
 }
 
 /// NVFP4's scales are E4M3 without a sign, and with numbers in place of its two NaNs.
-fn nvfp4_scale_levels() -> Levels {
+fn nvfp4_scale_levels() -> Codebook {
     let level = |code: u64| match code {
         0x7f => 0.0,
         0xff => 480.0,
-        _ => Levels::E4M3.value(code & 0x7f, 8) as f32,
+        _ => Codebook::E4M3.value(code & 0x7f, 8) as f32,
     };
-    Levels::Listed((0..256).map(level).collect())
+    Codebook::Listed((0..256).map(level).collect())
 }
 
 /// Only NVFP4 draws on a second tensor, which holds its global scale unless that is 1.
@@ -119,19 +121,19 @@ pub fn recipe(stored: &Stored) -> Option<Recipe> {
     let is_whole = |&(values, _): &(u64, u64)| columns > 0 && columns.is_multiple_of(values);
     let (values, bytes) = crate::header::gguf_block(&stored.tensor.dtype).filter(is_whole)?;
     let blocks = Blocks { stored, values: values as u32, bytes: bytes as u32 };
-    let (unsigned, non_linear) = (Levels::Unsigned, || Levels::Listed(IQ4_LEVELS.map(f32::from).into()));
+    let (unsigned, non_linear) = (Codebook::Unsigned, || Codebook::Listed(IQ4_LEVELS.map(f32::from).into()));
     let five_bits = |start: u32| move |n| joined(planar(start + 4, 16, 4, n), field(start, n, 1));
     Some(match &*stored.tensor.dtype {
-        "Q8_0" => blocks.weights(Levels::Signed, |n| field(2 + n, 0, 8), blocks.half(0), None),
+        "Q8_0" => blocks.weights(Codebook::Signed, |n| field(2 + n, 0, 8), blocks.half(0), None),
         "Q4_0" => blocks.weights(unsigned(-8), |n| planar(2, 16, 4, n), blocks.half(0), None),
         "Q4_1" => blocks.weights(unsigned(0), |n| planar(4, 16, 4, n), blocks.half(0), Some(blocks.half(2))),
         "Q5_0" => blocks.weights(unsigned(-16), five_bits(2), blocks.half(0), None),
         "Q5_1" => blocks.weights(unsigned(0), five_bits(4), blocks.half(0), Some(blocks.half(2))),
         "IQ4_NL" => blocks.weights(non_linear(), |n| planar(2, 16, 4, n), blocks.half(0), None),
         "MXFP4" => blocks.weights(
-            Levels::E2M1,
+            Codebook::E2M1,
             |n| planar(1, 16, 4, n),
-            blocks.matrix(1, Levels::E8M0, |_| field(0, 0, 8)),
+            blocks.matrix(1, Codebook::E8M0, |_| field(0, 0, 8)),
             None,
         ),
         "Q2_K" => {
@@ -147,14 +149,14 @@ pub fn recipe(stored: &Stored) -> Option<Recipe> {
         "Q4_K" => blocks.with_minimums(|n| planar(16, 32, 4, n)),
         "Q5_K" => blocks.with_minimums(|n| joined(planar(48, 32, 4, n), planar(16, 32, 1, n))),
         "Q6_K" => {
-            let scale = blocks.sub_scales(16, Levels::Signed, 208, |j| field(192 + j, 0, 8));
+            let scale = blocks.sub_scales(16, Codebook::Signed, 208, |j| field(192 + j, 0, 8));
             blocks.weights(unsigned(-32), |n| joined(planar(0, 64, 4, n), planar(128, 32, 2, n)), scale, None)
         }
         "IQ4_XS" => {
             let scale = blocks.sub_scales(8, unsigned(-32), 0, |j| joined(field(4, j * 4, 4), field(2, j * 2, 2)));
             blocks.weights(non_linear(), |n| planar(8, 16, 4, n), scale, None)
         }
-        "Q1_0" => blocks.weights(Levels::Listed(vec![-1.0, 1.0]), |n| field(2, n, 1), blocks.half(0), None),
+        "Q1_0" => blocks.weights(Codebook::Listed(vec![-1.0, 1.0]), |n| field(2, n, 1), blocks.half(0), None),
         "Q2_0" => blocks.weights(unsigned(-1), |n| field(2, 2 * n, 2), blocks.half(0), None),
         "TQ2_0" => blocks.weights(unsigned(-1), |n| planar(0, 32, 2, n), blocks.half(64), None),
         "NVFP4" => {

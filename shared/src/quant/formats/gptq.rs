@@ -7,7 +7,7 @@ use crate::quant::module::{Module, Recognised};
 use crate::quant::patterns::{ModuleList, Syntax};
 use crate::quant::rules::Rules;
 use crate::quant::stored::{Decodable, Reading, Stored, misfit};
-use crate::quant::{Axis, Groups, Layout, Levels, Recipe, Scaling};
+use crate::quant::{Axis, Codebook, Groups, Layout, Recipe, Scaling};
 
 pub const FORMAT: Format = Format {
     codes: &["qweight"],
@@ -77,7 +77,7 @@ fn decode(module: &Module, zero_points: ZeroPoints) -> Reading<Decodable> {
     zeros.expect_shape(&[count, (rows * bits).div_ceil(32)])?;
     let groups = match index {
         // GPTQ has no mark for an unset index, so a negative group is as wrong as any other.
-        Some(index) => Groups::Indexed(Recipe { levels: Levels::Unsigned(0), ..index.group_index(columns)? }.into()),
+        Some(index) => Groups::Indexed(Recipe { levels: Codebook::Unsigned(0), ..index.group_index(columns)? }.into()),
         None => Groups::in_rows(length),
     };
     let bits = bits as u8;
@@ -86,13 +86,13 @@ fn decode(module: &Module, zero_points: ZeroPoints) -> Reading<Decodable> {
         [rows, columns],
         module.codes.part(),
         Layout::new(bits, Axis::every(32), across),
-        Levels::Unsigned(0),
+        Codebook::Unsigned(0),
     );
     let levels = match zero_points {
-        ZeroPoints::True => Levels::Unsigned(0),
+        ZeroPoints::True => Codebook::Unsigned(0),
         // Three-bit fields cross words, and each wraps around by itself.
-        ZeroPoints::LessOne if bits == 3 => Levels::Listed((1..=8).map(|zero: u8| f32::from(zero % 8)).collect()),
-        ZeroPoints::LessOne => Levels::Unsigned(1),
+        ZeroPoints::LessOne if bits == 3 => Codebook::Listed((1..=8).map(|zero: u8| f32::from(zero % 8)).collect()),
+        ZeroPoints::LessOne => Codebook::Unsigned(1),
     };
     let zero = zeros.codes(&[count, rows], bits, levels).transposed();
     let scaling = Scaling { zero: Some(zero), ..Scaling::new(groups, scales.values([count, rows])?.transposed()) };

@@ -4,7 +4,7 @@ use super::Format;
 use crate::dtype::DType;
 use crate::quant::module::{Module, Recognised};
 use crate::quant::stored::{Decodable, Reading, unknown};
-use crate::quant::{Bias, Levels, Recipe, Scaling};
+use crate::quant::{Bias, Codebook, Recipe, Scaling};
 
 /// Its config has no `quant_method`, and its loader goes by the tensors, so there are no rules to break.
 pub const FORMAT: Format = Format { scales: &["biases"], by_tensors, ..Format::NONE };
@@ -20,9 +20,9 @@ fn by_tensors(module: &Module) -> Option<Recognised> {
     let general = config["mode"].as_str().filter(|_| !(own.is_object() && looks_affine));
     match own["mode"].as_str().or(general).or(looks_affine.then_some("affine"))? {
         "affine" => module.is("MLX affine", affine(module)),
-        "mxfp4" => module.is("MXFP4 (MLX)", floats(module, (Levels::E2M1, 4), (Levels::E8M0, 32))),
-        "mxfp8" => module.is("MXFP8 (MLX)", floats(module, (Levels::E4M3, 8), (Levels::E8M0, 32))),
-        "nvfp4" => module.is("NVFP4 (MLX)", floats(module, (Levels::E2M1, 4), (Levels::E4M3, 16))),
+        "mxfp4" => module.is("MXFP4 (MLX)", floats(module, (Codebook::E2M1, 4), (Codebook::E8M0, 32))),
+        "mxfp8" => module.is("MXFP8 (MLX)", floats(module, (Codebook::E4M3, 8), (Codebook::E8M0, 32))),
+        "nvfp4" => module.is("NVFP4 (MLX)", floats(module, (Codebook::E2M1, 4), (Codebook::E4M3, 16))),
         other => module.has_unknown("mode", other),
     }
 }
@@ -37,11 +37,15 @@ fn affine(module: &Module) -> Reading<Decodable> {
     let shape = module.codes.unpacked(bits as u8)?;
     let ((groups, scale), (_, bias)) = (scales.per_run(&shape, length)?, biases.per_run(&shape, length)?);
     let scaling = Scaling { bias: Some(Bias::Matrix(bias)), ..Scaling::new(groups, scale) };
-    Ok(Decodable { recipe: module.codes.codes(&shape, bits as u8, Levels::Unsigned(0)).scaled(scaling), shape })
+    Ok(Decodable { recipe: module.codes.codes(&shape, bits as u8, Codebook::Unsigned(0)).scaled(scaling), shape })
 }
 
 /// Codes of `bits`, with a byte to scale each run of `length`.
-fn floats(module: &Module, (levels, bits): (Levels, u8), (scale_levels, length): (Levels, u64)) -> Reading<Decodable> {
+fn floats(
+    module: &Module,
+    (levels, bits): (Codebook, u8),
+    (scale_levels, length): (Codebook, u64),
+) -> Reading<Decodable> {
     let [scales] = module.need(["scales"])?;
     if !scales.is(DType::U8) {
         return Err(unknown(format!("its scales are {}, where its mode has bytes", scales.tensor.dtype)));

@@ -10,7 +10,7 @@ use crate::quant::module::{Module, Recognised};
 use crate::quant::patterns::Syntax;
 use crate::quant::rules::Rules;
 use crate::quant::stored::{Decodable, Reading};
-use crate::quant::{Levels, Scaling};
+use crate::quant::{Codebook, Scaling};
 
 pub const FORMAT: Format = Format {
     codes: &["weight"],
@@ -146,7 +146,7 @@ fn by_config(module: &Module) -> Option<Recognised> {
             module.is(nvfp4::OF_MODELOPT, nvfp4::decode(module, "weight_scale_2", length))
         }
         Packing::Mxfp4 if is_bytes && mxfp4::is_power(scale) => {
-            module.is("MXFP4 (ModelOpt)", mxfp4::beside(module, "weight_scale", Levels::E2M1))
+            module.is("MXFP4 (ModelOpt)", mxfp4::beside(module, "weight_scale", Codebook::E2M1))
         }
         Packing::Int4 if is_bytes => module.is("INT4 (ModelOpt)", int4(module, length)),
         Packing::Fp8Tiles if is_fp8 => {
@@ -167,7 +167,7 @@ fn int4(module: &Module, length: Option<u64>) -> Reading<Decodable> {
     // This belongs to a kernel's step through FP8, and is no factor of the weight.
     module.take("weight_scale_2");
     let [scale] = module.need(["weight_scale"])?;
-    let weight = module.codes.nibbles_down(Levels::Signed)?;
+    let weight = module.codes.nibbles_down(Codebook::Signed)?;
     // It packs no partial groups.
     let length = length.unwrap_or(weight.recipe.size[1].div_ceil(scale.shape.last().copied().unwrap_or(1)));
     let (groups, scale) = scale.per_run(&weight.shape, length)?;

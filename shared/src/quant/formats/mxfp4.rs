@@ -7,7 +7,7 @@ use crate::quant::module::{Module, Recognised};
 use crate::quant::patterns::Syntax;
 use crate::quant::rules::Rules;
 use crate::quant::stored::{Decodable, Reading, Stored, missing};
-use crate::quant::{Levels, Scaling};
+use crate::quant::{Codebook, Scaling};
 
 pub const FORMAT: Format = Format {
     codes: &["weight"],
@@ -32,12 +32,12 @@ fn by_tensors(module: &Module) -> Option<Recognised> {
         return Some(Recognised::new("MXFP4 (gpt-oss)", stem[..stem.len() - 1].to_owned(), reading));
     }
     if codes.is(DType::U8) && module.role == "weight_packed" && module.has("weight_scale").is_some_and(is_power) {
-        return module.is("MXFP4 (compressed-tensors)", beside(module, "weight_scale", Levels::E2M1));
+        return module.is("MXFP4 (compressed-tensors)", beside(module, "weight_scale", Codebook::E2M1));
     }
     // Here I8 is two floats, not an integer.
     let is_deepseek = (codes.is(DType::I8) || codes.is(DType::F4))
         && module.has("scale").is_some_and(|scale| scale.is(DType::F8E8M0));
-    is_deepseek.then(|| module.is("MXFP4 (DeepSeek-V4)", beside(module, "scale", Levels::E2M1)))?
+    is_deepseek.then(|| module.is("MXFP4 (DeepSeek-V4)", beside(module, "scale", Codebook::E2M1)))?
 }
 
 /// Whether `scale` may hold powers of two.
@@ -46,7 +46,7 @@ pub fn is_power(scale: &Stored) -> bool {
 }
 
 /// Four-bit codes with these `levels`, whose powers of two are in the neighbour called `role`.
-pub fn beside(module: &Module, role: &str, levels: Levels) -> Reading<Decodable> {
+pub fn beside(module: &Module, role: &str, levels: Codebook) -> Reading<Decodable> {
     let [scales] = module.need([role])?;
     decode(module.codes, module.codes.unpacked(4)?, scales, levels)
 }
@@ -56,14 +56,14 @@ fn in_blocks(codes: &Stored, scales: Option<&Stored>) -> Reading<Decodable> {
     let scales = scales.ok_or_else(|| missing("scales"))?;
     match &codes.shape[..] {
         [leading @ .., blocks, 16] if matches!(leading.len(), 1 | 2) => {
-            decode(codes, [leading, &[blocks * 32]].concat(), scales, Levels::E2M1)
+            decode(codes, [leading, &[blocks * 32]].concat(), scales, Codebook::E2M1)
         }
         _ => Err(codes.wrong_shape("blocks of 16 bytes")),
     }
 }
 
-fn decode(codes: &Stored, shape: Vec<u64>, scales: &Stored, levels: Levels) -> Reading<Decodable> {
+fn decode(codes: &Stored, shape: Vec<u64>, scales: &Stored, levels: Codebook) -> Reading<Decodable> {
     let (groups, scale) = scales.per_run(&shape, 32)?;
-    let scale = scales.values_or_bytes(scale.size, Levels::E8M0)?;
+    let scale = scales.values_or_bytes(scale.size, Codebook::E8M0)?;
     Ok(Decodable { recipe: codes.codes(&shape, 4, levels).scaled(Scaling::new(groups, scale)), shape })
 }

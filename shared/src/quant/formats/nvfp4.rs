@@ -4,7 +4,7 @@ use super::Format;
 use crate::dtype::DType;
 use crate::quant::module::{Module, Recognised};
 use crate::quant::stored::{Decodable, Reading, Stored, slices, unknown};
-use crate::quant::{Axis, Field, Groups, Layout, Levels, Recipe, Scaling, matrix};
+use crate::quant::{Axis, Codebook, Field, Groups, Layout, Recipe, Scaling, matrix};
 
 pub const FORMAT: Format = Format { scales: &["weight_scale_2"], by_tensors, ..Format::NONE };
 
@@ -60,15 +60,15 @@ pub fn decode(module: &Module, global: &str, length: u64) -> Reading<Decodable> 
         // The stacks of Llama-4 and gpt-oss have their inputs down the middle axis.
         (&[experts, pairs, outputs], &[_, runs, own_outputs]) if own_outputs == outputs && runs != pairs => {
             blocks.expect_shape(&[experts, (pairs * 2).div_ceil(length), outputs])?;
-            (module.codes.nibbles_down(Levels::E2M1)?, Groups::Tiles { height: length, width: 1, slice: pairs * 2 })
+            (module.codes.nibbles_down(Codebook::E2M1)?, Groups::Tiles { height: length, width: 1, slice: pairs * 2 })
         }
         _ => {
             let shape = module.codes.unpacked(4)?;
             let (groups, _) = blocks.per_run(&shape, length)?;
-            (Decodable { recipe: module.codes.codes(&shape, 4, Levels::E2M1), shape }, groups)
+            (Decodable { recipe: module.codes.codes(&shape, 4, Codebook::E2M1), shape }, groups)
         }
     };
-    let blocks = blocks.values_or_bytes(matrix(&blocks.shape), Levels::E4M3)?;
+    let blocks = blocks.values_or_bytes(matrix(&blocks.shape), Codebook::E4M3)?;
     let scale = times_global(blocks, global, slices(&weight.shape))?;
     Ok(weight.scaled(Scaling::new(groups, scale)))
 }
@@ -77,8 +77,8 @@ pub fn decode(module: &Module, global: &str, length: u64) -> Reading<Decodable> 
 pub fn decode_tiled(module: &Module) -> Reading<Decodable> {
     let [blocks, global] = module.need(["weight_scale", "weight_scale_2"])?;
     let shape = module.codes.unpacked(4)?;
-    let scale = times_global(tiled_scales(blocks, &shape, BLOCK, Levels::E4M3)?, global, 1)?;
-    let codes = module.codes.codes(&shape, 4, Levels::E2M1);
+    let scale = times_global(tiled_scales(blocks, &shape, BLOCK, Codebook::E4M3)?, global, 1)?;
+    let codes = module.codes.codes(&shape, 4, Codebook::E2M1);
     Ok(Decodable { recipe: codes.scaled(Scaling::new(Groups::in_rows(BLOCK), scale)), shape })
 }
 
@@ -97,7 +97,7 @@ pub fn tiled_size(shape: &[u64], length: u64) -> [u64; 2] {
 
 /// One byte for each run of `length` in a weight of this `shape`. A tile is 32 lines of 16 bytes,
 /// and a line holds the four scales of four rows that lie 32 apart.
-pub fn tiled_scales(scales: &Stored, shape: &[u64], length: u64, levels: Levels) -> Reading<Recipe> {
+pub fn tiled_scales(scales: &Stored, shape: &[u64], length: u64, levels: Codebook) -> Reading<Recipe> {
     const TILE_BITS: u64 = 512 * 8;
     let (&[rows, columns], padded) = (shape, tiled_size(shape, length)) else {
         return Err(unknown("its scales are tiled, and it is no matrix"));

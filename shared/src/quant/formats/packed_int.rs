@@ -7,7 +7,7 @@ use crate::order::Order;
 use crate::quant::config::Schemes;
 use crate::quant::module::{Module, Recognised};
 use crate::quant::stored::{Decodable, Reading, Stored, misfit, missing, slices, unknown};
-use crate::quant::{Axis, Groups, Layout, Levels, Recipe, Scaling, matrix};
+use crate::quant::{Axis, Codebook, Groups, Layout, Recipe, Scaling, matrix};
 
 pub const FORMAT: Format = Format { markers: &["weight_shape"], by_tensors, ..Format::NONE };
 
@@ -47,9 +47,9 @@ fn decode(module: &Module) -> Reading<Decodable> {
     };
     // Codes and zero points are both offset by half their range, which cancels.
     let (levels, zero) = match zero {
-        Some(zero) => (Levels::Unsigned(0), Some(zero_points(zero, &shape, scales.size, bits)?)),
+        Some(zero) => (Codebook::Unsigned(0), Some(zero_points(zero, &shape, scales.size, bits)?)),
         None if schemes.have_zero_points() => return Err(missing("weight_zero_point")),
-        None => (Levels::Unsigned(-(1 << (bits - 1))), None),
+        None => (Codebook::Unsigned(-(1 << (bits - 1))), None),
     };
     let scaling = Scaling { zero, ..Scaling::new(groups, scales) };
     Ok(Decodable { recipe: module.codes.codes(&shape, bits, levels).scaled(scaling), shape })
@@ -110,5 +110,5 @@ fn zero_points(zero: &Stored, shape: &[u64], [rows, groups]: [u64; 2], bits: u8)
     let down = Axis::in_words(bits, groups * 32).filter(|_| is_regular && zero.is(DType::I32));
     let down = down.ok_or_else(|| unknown("its zero points are packed in an unknown way"))?;
     zero.expect_shape(&[&shape[..shape.len() - 2], &[column_bits.div_ceil(32), groups]].concat())?;
-    Ok(Recipe::new([rows, groups], zero.part(), Layout::new(bits, down, Axis::every(32)), Levels::Unsigned(0)))
+    Ok(Recipe::new([rows, groups], zero.part(), Layout::new(bits, down, Axis::every(32)), Codebook::Unsigned(0)))
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Format, mxfp4};
 use crate::dtype::DType;
 use crate::family::matches_wildcard;
-use crate::quant::Levels;
+use crate::quant::Codebook;
 use crate::quant::config::Config;
 use crate::quant::module::{Module, Recognised};
 use crate::quant::patterns::Syntax;
@@ -48,7 +48,7 @@ fn by_config(module: &Module) -> Option<Recognised> {
         // Bytes may also be E5M3 scales, but those come in blocks of 16 and with a second scale.
         let scale = module.has("weight_scale").filter(|_| module.codes.is(DType::U8))?;
         return match module.codes.unpacked(4).and_then(|shape| scale.per_run(&shape, 32)) {
-            Ok(_) if mxfp4::is_power(scale) => module.is(MXFP4, mxfp4::beside(module, "weight_scale", Levels::E2M1)),
+            Ok(_) if mxfp4::is_power(scale) => module.is(MXFP4, mxfp4::beside(module, "weight_scale", Codebook::E2M1)),
             _ => module.is_unknown("the config does not say how Quark packed it"),
         };
     }
@@ -57,7 +57,7 @@ fn by_config(module: &Module) -> Option<Recognised> {
     let has_usual_tiles = weight["block_size"][0] == 128 && weight["block_size"][1] == 128;
     match weight["dtype"].as_str().unwrap_or("quantized in several steps") {
         "fp4" if is_mx && module.codes.is(DType::U8) => {
-            module.is(MXFP4, mxfp4::beside(module, "weight_scale", Levels::E2M1))
+            module.is(MXFP4, mxfp4::beside(module, "weight_scale", Codebook::E2M1))
         }
         // The tensors tell the rest, also of a module that the config describes under another name.
         "fp4" if is_mx => None,

@@ -7,7 +7,7 @@ use crate::dtype::DType;
 use crate::human;
 use crate::quant::module::{Module, Recognised};
 use crate::quant::stored::{Decodable, Reading, Stored, missing, slices, unknown};
-use crate::quant::{Groups, Levels, Scaling, matrix};
+use crate::quant::{Codebook, Groups, Scaling, matrix};
 
 pub const FORMAT: Format = Format {
     scales: &SCALES,
@@ -98,7 +98,7 @@ fn decode(module: &Module, scale: &Stored) -> Reading<Decodable> {
         }
     };
     let zero = zero.map(|zero| zero.expect_shape(&scale.shape).and_then(|()| zero.values(size))).transpose()?;
-    Ok(weight.scaled(Scaling { zero, ..Scaling::new(groups, scale.values_or_bytes(size, Levels::E8M0)?) }))
+    Ok(weight.scaled(Scaling { zero, ..Scaling::new(groups, scale.values_or_bytes(size, Codebook::E8M0)?) }))
 }
 
 /// Whether the shapes alone show that a stack has one scale for each index of its last axis.
@@ -165,5 +165,5 @@ pub fn in_tiles(module: &Module, [height, width]: [u64; 2]) -> Reading<Decodable
         return Err(scale.wrong_shape(&format!("{} for tiles of {height} x {width}", human::shape(&size))));
     }
     let groups = Groups::Tiles { height, width, slice: rows / stacked };
-    Ok(weight.scaled(Scaling::new(groups, scale.values_or_bytes(size, Levels::E8M0)?)))
+    Ok(weight.scaled(Scaling::new(groups, scale.values_or_bytes(size, Codebook::E8M0)?)))
 }

@@ -14,7 +14,7 @@ pub use zoom::{Frame, Move, Point};
 
 use super::{FINE_BITS, Plot, Stats};
 use crate::order::Order;
-use crate::quant::{Levels, Window};
+use crate::quant::{Codebook, Window};
 use crate::source::Cost;
 
 const BINS: usize = 96;
@@ -114,11 +114,11 @@ pub(crate) fn code_use(plot: &Plot) -> Vec<CodeUse> {
     uses
 }
 
-pub(crate) fn saturated(codes: &[CodeUse], levels: &Levels) -> Option<f64> {
+pub(crate) fn saturated(codes: &[CodeUse], levels: &Codebook) -> Option<f64> {
     let mut finite = codes.iter().filter_map(|code| code.level);
     let (lowest, highest) = (finite.next()?, finite.next_back()?);
     // Most quantizers leave -128 unused.
-    let lowest = if *levels == Levels::Signed { -highest } else { lowest };
+    let lowest = if *levels == Codebook::Signed { -highest } else { lowest };
     let at_ends = codes.iter().filter(|code| code.level.is_some_and(|level| level <= lowest || level >= highest));
     Some(at_ends.map(|code| code.count).sum::<u64>() as f64 / codes.iter().map(|code| code.count).sum::<u64>() as f64)
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::{Input, Placement};
+use crate::checkpoint::{Input, PathMapping};
 use crate::human;
 use crate::quant::{Window, matrix};
 use crate::source::Location;
@@ -18,7 +18,7 @@ const MOST_PIXELS: u64 = 2048;
 pub struct Address {
     pub source: Input,
     #[serde(flatten)]
-    pub placement: Placement,
+    pub placement: PathMapping,
     pub tensor: String,
 }
 

@@ -1,7 +1,7 @@
 //! The tables by which the shader finds the code and the operands of each value.
 
 use bytes::Bytes;
-use shardlens_shared::quant::{Field, Levels, Recipe, Tile};
+use shardlens_shared::quant::{Codebook, Field, Recipe, Tile};
 
 /// The place of an operand that a format lacks.
 pub const NONE: u32 = u32::MAX;
@@ -20,9 +20,9 @@ impl LevelKind {
     fn of(recipe: &Recipe) -> Option<Self> {
         match recipe.levels {
             _ if recipe.layout.bits <= 8 => Some(Self::Table),
-            Levels::BF16 => Some(Self::BF16),
-            Levels::F16 => Some(Self::F16),
-            Levels::F32 => Some(Self::F32),
+            Codebook::BF16 => Some(Self::BF16),
+            Codebook::F16 => Some(Self::F16),
+            Codebook::F32 => Some(Self::F32),
             _ => None,
         }
     }
@@ -31,7 +31,7 @@ impl LevelKind {
 /// Whether the shader gives the very values that the CPU does. Its division is not exact, and it scales
 /// only levels that are known to be moderate or NaN.
 pub fn can_unpack(recipe: &Recipe) -> bool {
-    let has_moderate_levels = recipe.layout.bits <= 8 && !matches!(recipe.levels, Levels::E5M2 | Levels::E8M0);
+    let has_moderate_levels = recipe.layout.bits <= 8 && !matches!(recipe.levels, Codebook::E5M2 | Codebook::E8M0);
     let can_scale = recipe.scaling.as_ref().is_none_or(|scaling| has_moderate_levels && !scaling.is_inverse);
     LevelKind::of(recipe).is_some() && can_scale
 }

@@ -10,7 +10,7 @@ use crate::dtype::DType;
 const E2M1: [f32; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Levels {
+pub enum Codebook {
     /// The code, plus this.
     Unsigned(i16),
     /// Two's complement.
@@ -30,7 +30,7 @@ pub enum Levels {
     Stored(Box<Recipe>),
 }
 
-impl Levels {
+impl Codebook {
     /// The levels and bits of a safetensors dtype.
     pub fn of_dtype(dtype: &str) -> Option<(Self, u8)> {
         Self::of(&DType::named(dtype))
