@@ -1,9 +1,5 @@
 //! Builds the viewer and lists its files for the server, so that Cargo alone makes the whole binary.
 
-#[cfg(feature = "viewer")]
-#[path = "build/arrange.rs"]
-mod arrange;
-
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -73,10 +69,6 @@ mod viewer {
         let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
         bindgen.input_path(compile(&root, out)?).out_name(NAME).web(true)?;
         bindgen.typescript(false).omit_default_module_path(false).generate(out)?;
-        if is_release() {
-            let module = out.join(format!("{NAME}_bg.wasm"));
-            fs::write(&module, arrange::arranged(&fs::read(&module)?)?)?;
-        }
         fs::write(out.join("index.html"), without_trunk(&fs::read_to_string(root.join("index.html"))?))?;
 
         let mut files =

@@ -21,7 +21,6 @@ mod lfs;
 pub mod limits;
 pub mod manifest;
 pub mod model;
-pub mod order;
 mod pairing;
 mod pickle;
 pub mod preview;

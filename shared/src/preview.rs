@@ -3,7 +3,6 @@
 use crate::check;
 use crate::ids::{Side, TensorId};
 use crate::model::{Checkpoint, Ties};
-use crate::order::Order;
 use crate::pairing::{self, Match, Operand, Pair, Pairing};
 use crate::quant::{self, Fetcher, Weight, Window};
 use crate::request::PairingOptions;
@@ -155,7 +154,7 @@ impl PreviewTarget {
                 cells.extend(window.columns.clone().enumerate().map(|(n, column)| ([row, column], tile.cell(row, n))));
             }
         }
-        cells.order_by_key(|(position, _)| *position);
+        cells.sort_by_key(|(position, _)| *position);
         Ok(Cells {
             codes: cells.iter().map(|(_, cell)| cell.code).collect(),
             scales: cells.iter().filter_map(|(_, cell)| cell.scale).collect(),

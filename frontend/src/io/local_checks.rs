@@ -9,7 +9,6 @@ use shardlens_shared::check::{
     CheckpointPair, DiffCheck, DiffDepth, DigestResults, DigestSide, FingerprintCheck, VerifyCheck,
 };
 use shardlens_shared::checkpoint::{Input, PathMapping};
-use shardlens_shared::order::Order;
 use shardlens_shared::report::Report;
 use shardlens_shared::source::{Location, SourceError};
 
@@ -27,7 +26,7 @@ pub async fn verify(
         VerifyCheck::plan(browser, request, |_, done, total| tell(Progress::of_headers(done, total))).await?;
     check_crcs(browser, &mut verification, &tell).await;
     let mut tasks = verification.tasks();
-    tasks.order_by_key(|task| task.size);
+    tasks.sort_by_key(|task| task.size);
     let workers =
         (gloo::utils::window().navigator().hardware_concurrency() as usize).clamp(1, MOST_WORKERS).min(tasks.len());
     let progress = Progress {

@@ -1,7 +1,6 @@
 //! What comes first on every page of a source: its one verdict, and the findings behind it.
 
 use shardlens_shared::human;
-use shardlens_shared::order::Order;
 use shardlens_shared::share::{Check, CheckKind, Overall};
 use shardlens_shared::source::{Fault, SourceError};
 use shardlens_shared::table::Tone;
@@ -125,7 +124,7 @@ pub fn Verdict(VerdictProps { overall, targets, has_claims }: &VerdictProps) -> 
         "" => tab_of(kind) == view.tab,
         shard => finding.file.as_deref() == Some(shard),
     };
-    findings.order_by_key(|(kind, finding)| (finding.severity, !is_here(*kind, finding)));
+    findings.sort_by_key(|(kind, finding)| (finding.severity, !is_here(*kind, finding)));
     findings.truncate(MOST_FINDINGS);
     let (first, more) = findings.split_at(findings.len().min(SHOWN_AT_FIRST));
     let list = |findings: &[(CheckKind, &Finding)]| {

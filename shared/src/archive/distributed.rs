@@ -13,7 +13,6 @@ use super::placement::Described;
 use super::zip::{self, Archive};
 use super::{ChunkPosition, Listing, Placement, Ranges, Stop, torch};
 use crate::header::Header;
-use crate::order::Order;
 use crate::pickle::{Node, Pickle};
 use crate::source::{Cost, Location, Source};
 use crate::verdict::Code;
@@ -123,7 +122,7 @@ pub async fn read_items(source: &dyn Source, at: &Location, size: u64, items: &[
         all.unusual_imports.extend(listing.unusual_imports);
         all.findings.extend(listing.findings);
     }
-    all.findings.order_by_key(|finding| finding.severity);
+    all.findings.sort_by_key(|finding| finding.severity);
     all.findings.truncate(1);
     (all, total)
 }

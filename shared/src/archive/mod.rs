@@ -17,7 +17,6 @@ use indexmap::IndexSet;
 pub use self::placement::{ChunkPosition, Placement};
 pub use self::ranges::Ranges;
 use crate::header::{Format, Header, Tensor};
-use crate::order::Order;
 use crate::pickle::PickleError;
 use crate::source::SourceError;
 use crate::verdict::{Code, Finding};
@@ -103,7 +102,7 @@ impl Listing {
     /// The header, the placement of each of its tensors, and all findings.
     pub fn finish(mut self) -> (Header, Vec<Placement>, Vec<Finding>) {
         self.findings.extend(imports_warning(&self.unusual_imports));
-        self.tensors.order_by_key(|(tensor, _)| tensor.start);
+        self.tensors.sort_by_key(|(tensor, _)| tensor.start);
         let (tensors, placements) = self.tensors.into_iter().unzip();
         (Header { tensors, metadata: self.metadata, ..Header::default() }, placements, self.findings)
     }

@@ -7,7 +7,6 @@ use miniz_oxide::inflate::{TINFLStatus, decompress_to_vec_with_limit};
 
 use super::{Ranges, Stop};
 use crate::header::little_endian;
-use crate::order::Order;
 use crate::verdict::Code;
 use crate::{human, limits};
 
@@ -79,7 +78,7 @@ impl<'a> Archive<'a> {
             let member = member.ok_or_else(damaged)?;
             members.push(member);
         }
-        members.order_by_key(|member| member.header_offset);
+        members.sort_by_key(|member| member.header_offset);
         // Members that share their data would let a small archive stand for any amount of work.
         if let Some([first, _]) = members.windows(2).find(|pair| !pair[0].fits_before(pair[1].header_offset)) {
             return Err(Stop::damaged(format!("its member {} overlaps the next", first.label())));

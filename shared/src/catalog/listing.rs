@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Filter, Item, sort};
+use super::{Filter, Item};
 use crate::checkpoint::FileLookup;
 use crate::human::natural_order;
 use crate::profile::bits_per_weight;
@@ -115,7 +115,7 @@ impl Listing {
     pub fn formats(&self) -> Vec<&str> {
         let formats: IndexSet<&str, RandomState> = self.0.forms.iter().map(|form| form.format.as_str()).collect();
         let mut order: Vec<usize> = (0..formats.len()).collect();
-        sort(&mut order, false, &|a, b| natural_order(formats[a], formats[b]));
+        order.sort_by(|&a, &b| natural_order(formats[a], formats[b]));
         order.into_iter().map(|n| formats[n]).collect()
     }
 
@@ -167,7 +167,7 @@ impl Form {
 /// The place of each of `count` things in `order`. Equal things share a place.
 fn ranks(count: usize, is_descending: bool, order: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
     let mut sorted: Vec<usize> = (0..count).collect();
-    sort(&mut sorted, is_descending, order);
+    sorted.sort_by(|&a, &b| if is_descending { order(b, a) } else { order(a, b) });
     let mut ranks = vec![0; count];
     for (rank, equals) in sorted.chunk_by(|&a, &b| order(a, b).is_eq()).enumerate() {
         equals.iter().for_each(|&thing| ranks[thing] = rank);
@@ -247,7 +247,7 @@ impl<'a> Builder<'a> {
     fn finish(self, is_logical: bool) -> Listing {
         let Self { mut rows, forms, files } = self;
         let mut order: Vec<usize> = (0..rows.len()).collect();
-        sort(&mut order, false, &|a, b| natural_order(&rows[a].name, &rows[b].name));
+        order.sort_by(|&a, &b| natural_order(&rows[a].name, &rows[b].name));
         let form =
             |(format, shape, bytes, count): FormKey| Form { format: format.into(), shape: shape.into(), bytes, count };
         Listing(Columns {
@@ -316,7 +316,7 @@ pub(super) mod tests {
             for column in 1..7 {
                 let cell = |row: usize| listing.item(row).cells()[column].clone();
                 let mut expected = rows.clone();
-                sort(&mut expected, is_descending, &|a, b| cell(a).order(&cell(b)));
+                expected.sort_by(|&a, &b| if is_descending { cell(b).order(&cell(a)) } else { cell(a).order(&cell(b)) });
                 prop_assert_eq!(listing.sorted(&rows, column, is_descending), expected);
             }
         }

@@ -16,5 +16,3 @@ pub use item::Item;
 pub use listing::Listing;
 pub use metadata::{LongArrays, MetadataEntry};
 pub use tree::{Rectangle, Tree};
-
-pub use crate::table::sort;

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 
 use super::families::{number_of, ranges};
-use crate::order::Order;
 
 /// Tensors by the segments of their names. All numbers at one place share a branch.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -99,7 +98,7 @@ impl Tree {
     fn place<'a>(&'a self, above: &str, area: Rectangle, places: &mut Vec<(String, &'a Self, Rectangle)>) {
         let name = if above.is_empty() { self.label.clone() } else { format!("{above}.{}", self.label) };
         let mut children: Vec<&Self> = self.children.iter().filter(|child| child.bytes > 0).collect();
-        children.order_by_key(|child| std::cmp::Reverse(child.bytes));
+        children.sort_by_key(|child| std::cmp::Reverse(child.bytes));
         if children.is_empty() {
             places.push((name, self, area));
         } else {

@@ -14,7 +14,6 @@ use crate::human;
 use crate::ids::{FileId, Side};
 use crate::manifest::UnusedClaim;
 use crate::model::Archives;
-use crate::order::Order;
 use crate::report::{Aspect, Details, Report, VerifyDetails};
 use crate::request::{Depth, VerifyRequest};
 use crate::source::{Hashed, Location, Source, SourceError};
@@ -115,7 +114,7 @@ impl VerifyCheck {
                 algorithms: Vec::new(),
             });
             task.algorithms.extend(digests.iter().flat_map(Digest::needs));
-            task.algorithms.order_by(Ord::cmp);
+            task.algorithms.sort_by(Ord::cmp);
             task.algorithms.dedup();
         }
         tasks.into_values().collect()

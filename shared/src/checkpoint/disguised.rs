@@ -7,7 +7,6 @@ use super::{Entry, ExpectedFiles, sets};
 use crate::header::{self, Format};
 use crate::human;
 use crate::manifest::Role;
-use crate::order::Order;
 use crate::source::{Fault, Reader, Source, SourceError, split_name};
 use crate::verdict::{Code, Finding};
 
@@ -73,7 +72,7 @@ pub(super) async fn add_to_models(source: &dyn Source, expected: &mut ExpectedFi
             }
         }
     }
-    weights.order_by(Ord::cmp);
+    weights.sort_by(Ord::cmp);
     weights.dedup();
     sets::add_models(expected, weights);
 }

@@ -2,7 +2,6 @@
 
 use super::layout::{self, Faults};
 use super::{Header, Parsed, Stop, Tensor, little_endian, over_limit, slice};
-use crate::order::Order;
 use crate::{human, limits};
 
 /// Headers hold the tokenizer, so they are rarely smaller.
@@ -176,7 +175,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Parsed, Stop> {
 /// Lets each of the tensors at `positions` end where the next begins. False if one of them is last.
 fn end_at_next_tensor(tensors: &mut [Tensor], positions: &[usize]) -> bool {
     let mut starts: Vec<u64> = tensors.iter().map(|tensor| tensor.start).collect();
-    starts.order_by(Ord::cmp);
+    starts.sort_by(Ord::cmp);
     let mut has_known_end = true;
     for &position in positions {
         let tensor = &mut tensors[position];

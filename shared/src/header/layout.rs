@@ -4,7 +4,6 @@ use foldhash::{HashSet, HashSetExt};
 
 use super::{Parsed, Tensor};
 use crate::human;
-use crate::order::Order;
 use crate::verdict::{Code, Finding};
 
 /// Collects the tensors that share a fault, since one cause can hit thousands of them.
@@ -41,7 +40,7 @@ impl Faults {
 
 /// Sorts `tensors` by offset, and finds overlaps, repeated names, and gaps wider than `padding`.
 pub(super) fn arrange(tensors: &mut [Tensor], padding: Option<u64>) -> Vec<Finding> {
-    tensors.order_by_key(|tensor| (tensor.start, tensor.end));
+    tensors.sort_by_key(|tensor| (tensor.start, tensor.end));
     let (mut gaps, mut overlaps, mut repeats) = (Faults::default(), Faults::default(), Faults::default());
     let mut names = HashSet::with_capacity(tensors.len());
     let (mut reached, mut previous) = (0, "");

@@ -36,7 +36,6 @@ use crate::checkpoint::{
 };
 use crate::header::Format;
 use crate::ids::{Side, TensorId};
-use crate::order::Order;
 use crate::quant::{ModelConfig, Weight, Weights};
 use crate::source::{Cost, Metered, Source, SourceError, split_name};
 use crate::tensor::TensorView;
@@ -264,7 +263,7 @@ pub(crate) fn rival_models(models: &[(&Model, Vec<&FileLookup>)]) -> Vec<[usize;
     }
     let mut rivals = Vec::new();
     for mut positions in by_name.into_values() {
-        positions.order_by_key(|&position| models[position].0.index.is_none());
+        positions.sort_by_key(|&position| models[position].0.index.is_none());
         rivals.extend(positions[1..].iter().map(|&rival| [positions[0], rival]));
     }
     rivals

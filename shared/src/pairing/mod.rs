@@ -25,7 +25,6 @@ pub use prefix::{Rename, prefix_splits};
 
 use crate::ids::Side;
 use crate::model::{Checkpoint, TensorRef, Ties};
-use crate::order::Order;
 use crate::request::PairingOptions;
 use crate::tensor::{Step, TensorView};
 use crate::verdict::Finding;
@@ -170,7 +169,7 @@ impl<'a> Pair<'a> {
             Self::Group { matches, .. } => {
                 let of_side = |side| matches.iter().map(move |both| both.operand(side).tensor);
                 let mut tensors: Vec<_> = Side::BOTH.into_iter().flat_map(of_side).collect();
-                tensors.order_by_key(|tensor| tensor.id);
+                tensors.sort_by_key(|tensor| tensor.id);
                 tensors.dedup_by_key(|tensor| tensor.id);
                 tensors
             }
@@ -208,7 +207,7 @@ impl<'a> Pairing<'a> {
         for tensor in Side::BOTH.map(|side| pairing.unpaired(side)).concat() {
             pairing.add(Pair::Lone(tensor));
         }
-        pairing.pairs.order_by_cached_key(|pair| pair.tensors()[0].id);
+        pairing.pairs.sort_by_cached_key(|pair| pair.tensors()[0].id);
         pairing
     }
 

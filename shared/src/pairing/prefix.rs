@@ -7,7 +7,6 @@ use super::{Match, Pair, Pairing};
 use crate::family;
 use crate::ids::Side;
 use crate::model::TensorRef;
-use crate::order::Order;
 
 /// A name votes for at most this many renames, and at most this many are tried, so that the search
 /// stays linear in the number of weights.
@@ -89,6 +88,6 @@ fn count_votes<'a>(bases: &[TensorRef<'a>], others: &[TensorRef<'a>]) -> IndexMa
         }
     }
     let mut ranked = Vec::from_iter(votes);
-    ranked.order_by(|(_, a), (_, b)| usize::cmp(b, a));
+    ranked.sort_by(|(_, a), (_, b)| usize::cmp(b, a));
     ranked.into_iter().collect()
 }

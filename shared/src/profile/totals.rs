@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::FileLookup;
 use crate::human;
-use crate::order::Order;
 use crate::quant::Weight;
 use crate::table::{Cell, Table};
 
@@ -92,7 +91,7 @@ impl FormatShare {
             share.bytes = share.bytes.saturating_add(bytes);
         }
         let mut shares: Vec<Self> = shares.into_values().collect();
-        shares.order_by_key(|share| std::cmp::Reverse(share.bytes));
+        shares.sort_by_key(|share| std::cmp::Reverse(share.bytes));
         shares
     }
 

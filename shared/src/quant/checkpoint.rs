@@ -14,7 +14,6 @@ use crate::checkpoint::{Content, Document, ExpectedFiles, FileLookup, Model, Sur
 use crate::dtype::DType;
 use crate::header::{self, Format, Header, Tensor};
 use crate::manifest::Detail;
-use crate::order::Order;
 use crate::source::{Location, Prefetched, Source, split_name};
 use crate::verdict::{self, Code, Finding};
 use crate::{family, human};
@@ -101,7 +100,7 @@ impl Weights {
             beside.push(Beside { config: Some(config).filter(|_| is_main), rotated });
             own.extend(made);
             source.yield_now().await;
-            own.order_by(|a, b| human::natural_order(&a.name, &b.name));
+            own.sort_by(|a, b| human::natural_order(&a.name, &b.name));
             by_model.push(own);
         }
         let prefixes = names::prefixes(&members, &by_model);

@@ -7,7 +7,6 @@ use foldhash::HashSet;
 
 use super::Weight;
 use crate::checkpoint::{FileLookup, Model, split_rank, unsharded};
-use crate::order::Order;
 use crate::source::split_name;
 
 /// The files that libraries load when they are given a folder, in order of preference.
@@ -74,7 +73,7 @@ pub(super) fn prefixes(models: &[(&Model, Vec<&FileLookup>)], weights: &[Vec<Wei
 
     // Names can still clash, as `emb.npy` does with a tensor `emb` beside it. Arrays give way.
     let mut order: Vec<usize> = (0..candidates.len()).collect();
-    order.order_by_key(|&n| candidates[n].is_array());
+    order.sort_by_key(|&n| candidates[n].is_array());
     let mut taken = HashSet::default();
     for n in order {
         if weights[n].iter().any(|weight| taken.contains(&format!("{}{}", prefixes[n], weight.name))) {

@@ -3,12 +3,11 @@
 use sha2::{Digest, Sha256};
 
 use super::TensorDigest;
-use crate::order::Order;
 
 pub fn fingerprint(tensors: &[TensorDigest]) -> Option<String> {
     let mut sorted: Vec<&TensorDigest> = tensors.iter().collect();
     // The standard orders keys by their UTF-16 code units, which differs from byte order beyond U+FFFF.
-    sorted.order_by(|a, b| a.name.encode_utf16().cmp(b.name.encode_utf16()));
+    sorted.sort_by(|a, b| a.name.encode_utf16().cmp(b.name.encode_utf16()));
     if sorted.windows(2).any(|pair| pair[0].name == pair[1].name) {
         return None;
     }

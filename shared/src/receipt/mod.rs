@@ -7,8 +7,6 @@ mod canonical;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::order::Order;
-
 /// A tensor as it is stored. The chunks of a distributed checkpoint count as the tensor that they make up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TensorDigest {
@@ -64,7 +62,7 @@ impl ModelDigests {
     /// Those that hold its tensors, each once.
     pub(crate) fn files(&self) -> Vec<&str> {
         let mut files: Vec<&str> = self.tensors.iter().flat_map(|tensor| &tensor.files).map(String::as_str).collect();
-        files.order_by(Ord::cmp);
+        files.sort_by(Ord::cmp);
         files.dedup();
         files
     }

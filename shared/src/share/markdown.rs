@@ -4,7 +4,6 @@ use std::fmt::Write;
 
 use super::{Bundle, Overall};
 use crate::human;
-use crate::order::Order;
 use crate::request::JobKind;
 use crate::table::{Export, Table, markdown_text};
 
@@ -53,7 +52,7 @@ fn findings(overall: &Overall) -> String {
 fn first_rows(mut table: Table) -> String {
     let more = table.rows.len().saturating_sub(MOST_ROWS);
     if more > 0 {
-        table.rows.order_by_key(|row| std::cmp::Reverse(row.iter().map(|cell| cell.tone()).max()));
+        table.rows.sort_by_key(|row| std::cmp::Reverse(row.iter().map(|cell| cell.tone()).max()));
         table.rows.truncate(MOST_ROWS);
     }
     match (table.rows.is_empty(), more) {

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use super::{Check, CheckKind};
-use crate::order::Order;
 use crate::tone::Tone;
 use crate::verdict::{Finding, Status};
 
@@ -28,7 +27,7 @@ impl Overall {
         if checks.iter().any(|check| check.kind == CheckKind::Scan && check.status() != Status::Incomplete) {
             checks.retain(|check| check.kind != CheckKind::Preview || check.status() == Status::Failed);
         }
-        checks.order_by_key(|check| check.kind);
+        checks.sort_by_key(|check| check.kind);
         Self { checks }
     }
 
@@ -91,7 +90,7 @@ impl Overall {
             let new = check.verdict.findings().iter().filter(|finding| seen.insert(&finding.message));
             findings.extend(new.map(|finding| (check.kind, finding)));
         }
-        findings.order_by_key(|(_, finding)| finding.severity);
+        findings.sort_by_key(|(_, finding)| finding.severity);
         findings
     }
 }

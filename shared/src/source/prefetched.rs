@@ -9,7 +9,6 @@ use bytes::Bytes;
 use futures::StreamExt;
 
 use super::{Located, Location, Reading, Source, SourceError, Span};
-use crate::order::Order;
 
 /// Ranges that lie this close are read as one, since the bytes between cost less than a request does.
 const LARGEST_GAP: u64 = 256 << 10;
@@ -52,7 +51,7 @@ impl<'a> Prefetched<'a> {
 
 /// Each of `ranges` lies within the last of the result that does not start after it.
 fn joined(mut ranges: Vec<Range<u64>>, largest_gap: u64) -> Vec<Range<u64>> {
-    ranges.order_by_key(|range| range.start);
+    ranges.sort_by_key(|range| range.start);
     let mut joined: Vec<Range<u64>> = Vec::new();
     for range in ranges {
         let takes_in = |last: &Range<u64>| {

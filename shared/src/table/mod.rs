@@ -17,7 +17,6 @@ pub(crate) use reports::spell_counts;
 pub use scale::RankScale;
 
 use crate::human;
-pub use crate::order::sort;
 pub use crate::tone::Tone;
 
 /// A value that keeps its type, so that it can be shown rounded and exported exactly.

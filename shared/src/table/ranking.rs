@@ -2,7 +2,6 @@
 
 use super::{Table, Tone};
 use crate::human::natural_order;
-use crate::order::sort;
 use crate::report::{Change, Compared, Report, Rows, Scanned};
 use crate::request::JobKind;
 
@@ -75,13 +74,13 @@ impl Ranked for Compared {
 fn ranked<T: Ranked>(tensors: &[T], measures: &[Measure<T>], key: &str) -> Vec<usize> {
     let mut rows: Vec<usize> = (0..tensors.len()).collect();
     if key == "name" {
-        sort(&mut rows, false, &|a, b| natural_order(tensors[a].name(), tensors[b].name()));
+        rows.sort_by(|&a, &b| natural_order(tensors[a].name(), tensors[b].name()));
     } else if let Some((_, measure)) = measures.iter().find(|(name, _)| *name == key) {
         let amount = |row: usize| measure(&tensors[row]).unwrap_or(f64::NEG_INFINITY);
-        sort(&mut rows, true, &|a, b| amount(a).total_cmp(&amount(b)));
+        rows.sort_by(|&a, &b| amount(b).total_cmp(&amount(a)));
     } else {
         let badness: Vec<(Tone, f64)> = tensors.iter().map(T::badness).collect();
-        sort(&mut rows, true, &|a, b| badness[a].0.cmp(&badness[b].0).then(badness[a].1.total_cmp(&badness[b].1)));
+        rows.sort_by(|&a, &b| badness[b].0.cmp(&badness[a].0).then(badness[b].1.total_cmp(&badness[a].1)));
     }
     rows
 }

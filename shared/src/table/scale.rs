@@ -1,7 +1,5 @@
 //! The colour scale of a layer map.
 
-use crate::order::Order;
-
 /// Divides the amounts of one map into steps, so that the colours rank its cells.
 ///
 /// A scale from zero would give a quantization, whose errors are all alike, one colour. Ranks
@@ -18,7 +16,7 @@ impl RankScale {
 
     pub fn new(amounts: impl IntoIterator<Item = f64>) -> Self {
         let mut amounts: Vec<f64> = amounts.into_iter().filter(|amount| amount.is_finite() && *amount > 0.0).collect();
-        amounts.order_by(f64::total_cmp);
+        amounts.sort_by(f64::total_cmp);
         amounts.dedup();
         Self { amounts }
     }

@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::chunk::{AxisMap, Chunk, add};
 use super::{Content, TensorView, ViewError};
 use crate::human;
-use crate::order::Order;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -65,7 +64,7 @@ impl Step {
 
 fn is_permutation(order: &[u64], size: u64) -> bool {
     let mut sorted = order.to_vec();
-    sorted.order_by(Ord::cmp);
+    sorted.sort_by(Ord::cmp);
     sorted.into_iter().eq(0..size)
 }
 

@@ -4,7 +4,6 @@ use indexmap::IndexMap;
 
 use super::{Finding, Severity};
 use crate::human;
-use crate::order::Order;
 
 /// Up to this many like findings are easier to read one by one.
 const KEPT_APART: usize = 3;
@@ -25,7 +24,7 @@ pub fn fold_files(findings: Vec<Finding>, total: usize) -> Vec<Finding> {
 
     let findings = fold_by(findings, |finding| finding.cause().to_owned(), of_one_cause);
     let mut findings = fold_by(findings, |_| String::new(), of_one_code);
-    findings.order_by_key(|finding| finding.severity);
+    findings.sort_by_key(|finding| finding.severity);
     findings
 }
 

@@ -7,7 +7,6 @@ use indexmap::IndexMap;
 use super::{CheckDepth, Code, Coverage, Finding, ItemKind, Skipped, Status, Verdict};
 use crate::human;
 use crate::ids::{ClaimId, FileId, Side, TensorId};
-use crate::order::Order;
 
 /// A coverage lists this many reasons, each with this many names, so that a report fits in a link.
 const MOST_REASONS: usize = 20;
@@ -146,7 +145,7 @@ impl<'a> Inventory<'a> {
             let files = if skipped.kind == ItemKind::File { skipped.names.clone() } else { Vec::new() };
             findings.push(Finding { files, ..Finding::note(Code::NotChecked, describe(skipped, "excluded")) });
         }
-        findings.order_by_key(|finding| finding.severity);
+        findings.sort_by_key(|finding| finding.severity);
         Verdict::new(findings, Some(coverage))
     }
 

@@ -20,7 +20,6 @@ pub(crate) use fold::{fold_files, fold_tensors};
 pub(crate) use inventory::{Inventory, State};
 
 use crate::human;
-use crate::order::Order;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "Stored")]
@@ -78,7 +77,7 @@ impl Verdict {
     /// Adds what was learnt outside the check itself. That can only make the status worse.
     pub fn add(&mut self, more: impl IntoIterator<Item = Finding>) {
         self.findings.extend(more);
-        self.findings.order_by_key(|finding| finding.severity);
+        self.findings.sort_by_key(|finding| finding.severity);
         self.status = self.status.max(Status::allowed_by(&self.findings));
     }
 

@@ -13,7 +13,6 @@ use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::manifest::native;
 use crate::model::{Checkpoint, ModelPart};
-use crate::order::Order;
 use crate::receipt::{ComposedWeight, ModelDigests, Receipt, TensorDigest};
 use crate::report::{Details, FingerprintDetails, Outcome, Report};
 use crate::request::FingerprintRequest;
@@ -169,7 +168,7 @@ impl FingerprintCheck {
                 None => doubts.push(Finding::not_checked("it was not hashed").about(name)),
             }
         }
-        files.order_by(|a, b| a.path.cmp(&b.path));
+        files.sort_by(|a, b| a.path.cmp(&b.path));
         (files, verdict::fold_files(doubts, self.file_names.len()))
     }
 }
@@ -197,7 +196,7 @@ fn plan_model(checkpoint: &Checkpoint, model: &ModelPart, plan: &mut Plan, known
         let digest = known(&tensor);
         planned.push((tensor, digest.map_or_else(|| plan.add_tensor(stored.elements), Origin::Known)));
     }
-    planned.order_by(|(a, _), (b, _)| human::natural_order(&a.name, &b.name));
+    planned.sort_by(|(a, _), (b, _)| human::natural_order(&a.name, &b.name));
     let (tensors, origins) = planned.into_iter().unzip();
 
     let composed = checkpoint.weights.all[model.weights.clone()].iter().filter(|weight| !weight.stored.is_empty());

@@ -5,7 +5,6 @@ use sha2::{Digest, Sha256};
 
 use super::tasks::{FileDigests, FileTask, TensorTask};
 use crate::model::Elements;
-use crate::order::Order;
 use crate::quant::ByteRange;
 use crate::source::{Hashed, Location};
 
@@ -68,7 +67,7 @@ impl Plan {
     /// Once all tensors are added. Those that share all their bytes are then hashed once.
     pub fn finish(&mut self) {
         for task in &mut self.file_tasks {
-            task.tensors.order_by_key(|range| (range.start, range.end));
+            task.tensors.sort_by_key(|range| (range.start, range.end));
             task.tensors.dedup();
         }
     }

@@ -6,7 +6,6 @@ use foldhash::HashMap;
 
 use crate::checkpoint::{ExpectedFiles, Survey};
 use crate::model::{Checkpoint, TensorRef};
-use crate::order::Order;
 use crate::quant::{ByteRange, UNKNOWN, Values, Weight, Weights};
 use crate::receipt::{ModelDigests, Receipt, TensorDigest};
 use crate::source::Location;
@@ -52,7 +51,7 @@ fn weights_of(model: &ModelDigests) -> Vec<(Weight, Vec<&TensorDigest>)> {
     for tensor in model.tensors.iter().filter(|tensor| ungrouped.contains_key(&*tensor.name)) {
         weights.push((weight(model.full_name(tensor), &tensor.dtype, &tensor.shape, &[tensor]), vec![tensor]));
     }
-    weights.order_by(|(a, _), (b, _)| human::natural_order(&a.name, &b.name));
+    weights.sort_by(|(a, _), (b, _)| human::natural_order(&a.name, &b.name));
     weights
 }
 

@@ -1,7 +1,6 @@
 //! Weights that are too large or too small: for any trained model, or beside their siblings.
 
 use super::{Sample, roles};
-use crate::order::Order;
 use crate::values::Stats;
 use crate::verdict::{Code, Finding};
 use crate::{family, human};
@@ -92,7 +91,7 @@ fn outliers(sized: Vec<(&Sample, f64)>) -> Vec<(usize, Finding)> {
         if members.len() < FEWEST_SIBLINGS {
             continue;
         }
-        members.order_by(|(_, a), (_, b)| a.total_cmp(b));
+        members.sort_by(|(_, a), (_, b)| a.total_cmp(b));
         let (_, median) = members[members.len() / 2];
         for (sample, size) in members {
             let (ratio, far) = (size / median, if sample.weight.shape.len() < 2 { FAR_FOR_VECTORS } else { FAR });

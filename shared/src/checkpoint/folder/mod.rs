@@ -18,7 +18,6 @@ use super::sets::{self, has_weights_name};
 use super::{Content, Document, Entry, ExpectedFiles, IfAbsent, PathMapping, hub_cache};
 use crate::header::Format;
 use crate::manifest::{Claim, Detail, Index, Manifest, UnusedClaim};
-use crate::order::Order;
 use crate::source::{Listed, Located, Location, Source, SourceError, split_name};
 use crate::verdict::{Code, Finding};
 
@@ -64,7 +63,7 @@ pub(super) async fn open(
         let if_absent = folder.needed.remove(&name).unwrap_or_else(fail);
         expected.entries.push(Entry::new(&name, claim, vec![root.join(&name)], if_absent));
     }
-    expected.entries.order_by(|a, b| a.name.cmp(&b.name));
+    expected.entries.sort_by(|a, b| a.name.cmp(&b.name));
     expected.findings = folder.findings;
     sets::group(&mut expected, indexes, has_weights_name);
     Ok((expected, folder.unused))

@@ -16,7 +16,6 @@ use self::purpose::Purpose;
 use self::used::Used;
 use super::{Detail, Family, Manifest, Syntax, index, native, sigstore};
 use crate::human;
-use crate::order::Order;
 
 /// Fields that are named one by one, for each purpose. Any more are counted together.
 const FIELDS_NAMED: usize = 10;
@@ -90,7 +89,7 @@ impl Tally {
                 purpose,
             }));
         }
-        claims.order_by_key(|claim| !claim.may_be_of_file());
+        claims.sort_by_key(|claim| !claim.may_be_of_file());
         claims
     }
 }

@@ -4,7 +4,6 @@ use foldhash::HashSet;
 
 use crate::manifest::generic::names::base_name;
 use crate::manifest::{Claim, Detail, Manifest};
-use crate::order::Order;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fact<'a> {
@@ -39,7 +38,7 @@ impl<'a> Used<'a> {
             }
             Detail::None | Detail::Conversion(_) | Detail::Cache(_) => {}
         }
-        used.facts.order_by(Ord::cmp);
+        used.facts.sort_by(Ord::cmp);
         used
     }
 

@@ -6,7 +6,6 @@ use super::spelling::{self, Meaning};
 use crate::digest::Algorithm;
 use crate::human;
 use crate::manifest::{Claim, whole_number};
-use crate::order::Order;
 
 /// Sets the size, unless it is rounded ("1.2 GB"), for which it returns false.
 pub(in crate::manifest) fn add_size(claim: &mut Claim, value: &Value) -> bool {
@@ -39,7 +38,7 @@ pub(in crate::manifest) fn add_digests(claim: &mut Claim, value: &Value, algorit
                     _ => matches!(key.as_str(), "value" | "hex" | "content" | "checksumValue").then_some((None, value)),
                 })
                 .collect();
-            found.order_by_key(|(named, _)| named.as_deref().is_some_and(|n| Algorithm::named(n).is_none()));
+            found.sort_by_key(|(named, _)| named.as_deref().is_some_and(|n| Algorithm::named(n).is_none()));
             found.iter().for_each(|(named, value)| add_digests(claim, value, named.as_deref().or(algorithm)));
         }
         Value::Number(number) if claim.digests.is_empty() => {

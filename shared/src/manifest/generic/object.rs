@@ -7,7 +7,6 @@ use super::record::{Evidence, Record};
 use super::spelling::{self, Meaning};
 use crate::header::Format;
 use crate::manifest::{Claim, Role};
-use crate::order::Order;
 
 /// Why a text is taken for a record's name, best first. Within a kind, a lower rank is better.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -165,7 +164,7 @@ fn choose_name<'a>(
         (is_no_file, is_url, has_other_digest, name.ground, !is_data(name.text))
     };
     let mut ranked: Vec<_> = candidates.into_iter().map(|name| (demerits(&name), name)).collect();
-    ranked.order_by_key(|(demerits, _)| *demerits);
+    ranked.sort_by_key(|(demerits, _)| *demerits);
     let mut ranked = ranked.into_iter();
     let (fewest, best) = ranked.next()?;
     let is_rival = |(demerits, other): (_, Name)| demerits == fewest && base_name(other.text) != base_name(best.text);

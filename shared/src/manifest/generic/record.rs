@@ -12,7 +12,6 @@ use super::spelling::{self, Meaning};
 use super::{dotted, object};
 use crate::digest::{Algorithm, Digest};
 use crate::manifest::{Claim, Count, Role, whole_number};
-use crate::order::Order;
 
 /// How surely a record describes a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -156,7 +155,7 @@ impl Record {
             }
         }
         // Digests that we can compute go first, as they excuse those that we cannot.
-        digests.order_by_key(|(_, algorithm)| algorithm.is_some_and(|name| Algorithm::named(name).is_none()));
+        digests.sort_by_key(|(_, algorithm)| algorithm.is_some_and(|name| Algorithm::named(name).is_none()));
         for (fact, algorithm) in digests {
             add_digests(&mut self.claim, fact.value, algorithm);
             // Read it once more on its own, to tell how this one field was understood.

@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use super::{Format, mxfp4, nvfp4, scaled_bytes};
 use crate::dtype::DType;
-use crate::order::Order;
 use crate::quant::config::Config;
 use crate::quant::module::{Module, Recognised};
 use crate::quant::patterns::Syntax;
@@ -102,7 +101,7 @@ fn rules(config: &Config) -> Option<Rules<'_>> {
         let listed = config["quantized_layers"].as_object()?.values();
         let packings = listed.map(|own| Some(algorithm(own["quant_algo"].as_str()?)?.0.format()));
         let mut formats: Vec<&str> = packings.collect::<Option<_>>()?;
-        formats.order_by(Ord::cmp);
+        formats.sort_by(Ord::cmp);
         formats.dedup();
         let expects_codes = Box::new(move |module: &str| algorithm_of(module).is_some());
         Rules { expects_codes, exclusion_key: "quantized_layers", ..Rules::new(scheme, &formats) }

@@ -3,7 +3,6 @@
 use super::Format;
 use crate::dtype::DType;
 use crate::human;
-use crate::order::Order;
 use crate::quant::config::Schemes;
 use crate::quant::module::{Module, Recognised};
 use crate::quant::stored::{Decodable, Reading, Stored, misfit, missing, slices, unknown};
@@ -78,7 +77,7 @@ fn bits(codes: &Stored, shape: &[u64], schemes: &Schemes) -> Reading<u8> {
         choices = vec![4, 8];
     }
     choices.retain(|&bits| bits <= 8 && codes.shape == with_columns(shape, (matrix(shape)[1] * bits).div_ceil(32)));
-    choices.order_by(Ord::cmp);
+    choices.sort_by(Ord::cmp);
     choices.dedup();
     match choices[..] {
         [bits] => Ok(bits as u8),

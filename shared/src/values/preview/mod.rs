@@ -13,7 +13,6 @@ pub use request::{Address, PreviewRequest};
 pub use zoom::{Frame, Move, Point};
 
 use super::{FINE_BITS, Plot, Stats};
-use crate::order::Order;
 use crate::quant::{Codebook, Window};
 use crate::source::Cost;
 
@@ -110,7 +109,7 @@ pub(crate) fn code_use(plot: &Plot) -> Vec<CodeUse> {
     let mut uses: Vec<CodeUse> = uses
         .map(|((code, &level), &count)| CodeUse { code, level: level.is_finite().then_some(level), count })
         .collect();
-    uses.order_by(|a, b| a.level.unwrap_or(f32::INFINITY).total_cmp(&b.level.unwrap_or(f32::INFINITY)));
+    uses.sort_by(|a, b| a.level.unwrap_or(f32::INFINITY).total_cmp(&b.level.unwrap_or(f32::INFINITY)));
     uses
 }
 
