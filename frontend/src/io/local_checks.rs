@@ -4,10 +4,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use js_sys::Date;
-use shardlens_shared::api::{FingerprintRequest, PairingOptions, Progress, VerifyRequest};
-use shardlens_shared::check::{
-    CheckpointPair, DiffCheck, DiffDepth, DigestResults, DigestSide, FingerprintCheck, VerifyCheck,
-};
+use shardlens_shared::api::{DiffDepth, FingerprintRequest, PairingOptions, Progress, VerifyRequest};
+use shardlens_shared::check::{CheckpointPair, DiffCheck, DigestResults, DigestSide, FingerprintCheck, VerifyCheck};
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::report::Report;
 use shardlens_shared::source::{Location, SourceError};

@@ -97,7 +97,6 @@ async fn view_of_job(backend: Option<Backend>, id: String) -> Result<ViewState, 
         JobTask::Fingerprint(request) => {
             ViewState { tab: SourceTab::Fingerprint, ..view_of_input(&request.source)?.placed(&request.placement) }
         }
-        other => return Err(SourceError::other(format!("this page cannot show a {}", other.kind()))),
     };
     Ok(view.following(id))
 }

@@ -197,7 +197,6 @@ fn available_tabs(results: &Results) -> Vec<SourceTab> {
             can_read_weights || results.is_receipt() || results.report_on(SourceTab::Fingerprint).is_some()
         }
         SourceTab::Raw => has_manifest,
-        _ => false,
     };
     SourceTab::ALL.iter().copied().filter(is_available).collect()
 }
