@@ -15,6 +15,7 @@ mod producers;
 mod pytorch;
 mod pytorch_files;
 mod quantization;
+mod scale_layouts;
 mod scan;
 mod support;
 mod transformer;

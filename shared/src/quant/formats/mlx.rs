@@ -1,6 +1,6 @@
 //! MLX: codes in 32-bit words, as integers with a scale and a bias for each group, or as small floats.
 
-use super::Format;
+use super::{Format, declared};
 use crate::dtype::DType;
 use crate::quant::module::{Module, Recognised};
 use crate::quant::stored::{Decodable, Reading, unknown};
@@ -51,7 +51,7 @@ fn floats(
         return Err(unknown(format!("its scales are {}, where its mode has bytes", scales.tensor.dtype)));
     }
     let shape = module.codes.unpacked(bits)?;
-    let (groups, scale) = scales.per_run(&shape, length)?;
+    let (groups, scale) = declared::check_run_length(module, length, scales.per_run(&shape, length))?;
     let scaling = Scaling::new(groups, Recipe { levels: scale_levels, ..scale });
     Ok(Decodable { recipe: module.codes.codes(&shape, bits, levels).scaled(scaling), shape })
 }

@@ -8,6 +8,7 @@ mod awq;
 mod bitsandbytes;
 mod comfy;
 mod compressed_tensors;
+mod declared;
 mod fbgemm;
 mod fp8;
 pub(super) mod gguf;
@@ -125,13 +126,14 @@ pub(super) fn without_marker(module: &Module) -> Option<Recognised> {
     if config.is_unreadable {
         return module.is_unknown("it depends on a config that cannot be read");
     }
-    match module.context.producer {
+    let recognised = match module.context.producer {
         Some(producer) => (producer.by_config)(module).or_else(|| by_tensors(module)),
         None => match config.method() {
             Some(method) => module.has_unknown("quant_method", &method),
             None => by_tensors(module),
         },
-    }
+    };
+    Some(declared::check_layout(module, recognised?))
 }
 
 fn by_tensors(module: &Module) -> Option<Recognised> {

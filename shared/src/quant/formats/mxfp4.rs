@@ -1,6 +1,6 @@
 //! MXFP4: E2M1 codes, and a power of two for every 32.
 
-use super::Format;
+use super::{Format, declared};
 use crate::dtype::DType;
 use crate::quant::config::Config;
 use crate::quant::module::{Module, Recognised};
@@ -16,6 +16,9 @@ pub const FORMAT: Format = Format {
     rules,
     ..Format::NONE
 };
+
+/// The codes that share a scale.
+const RUN: u64 = 32;
 
 /// Only experts are quantized, whatever the list leaves out.
 fn rules(config: &Config) -> Option<Rules<'_>> {
@@ -48,7 +51,7 @@ pub fn is_power(scale: &Stored) -> bool {
 /// Four-bit codes with these `levels`, whose powers of two are in the neighbour called `role`.
 pub fn beside(module: &Module, role: &str, levels: Codebook) -> Reading<Decodable> {
     let [scales] = module.need([role])?;
-    decode(module.codes, module.codes.unpacked(4)?, scales, levels)
+    declared::check_run_length(module, RUN, decode(module.codes, module.codes.unpacked(4)?, scales, levels))
 }
 
 /// gpt-oss gives each block of 16 bytes a dimension of its own.
@@ -63,7 +66,7 @@ fn in_blocks(codes: &Stored, scales: Option<&Stored>) -> Reading<Decodable> {
 }
 
 fn decode(codes: &Stored, shape: Vec<u64>, scales: &Stored, levels: Codebook) -> Reading<Decodable> {
-    let (groups, scale) = scales.per_run(&shape, 32)?;
+    let (groups, scale) = scales.per_run(&shape, RUN)?;
     let scale = scales.values_or_bytes(scale.size, Codebook::E8M0)?;
     Ok(Decodable { recipe: codes.codes(&shape, 4, levels).scaled(Scaling::new(groups, scale)), shape })
 }

@@ -152,8 +152,10 @@ fn tile(module: &Module, scale: &Stored, stacked: u64, size: [u64; 2]) -> Readin
     }
 }
 
-fn as_tile(size: &Value) -> Option<[u64; 2]> {
-    Some([size[0].as_u64()?, size[1].as_u64()?]).filter(|size| !size.contains(&0))
+/// A config's setting as the height and width of a tile.
+pub fn as_tile(size: &Value) -> Option<[u64; 2]> {
+    let [height, width] = &size.as_array()?[..] else { return None };
+    Some([height.as_u64()?, width.as_u64()?]).filter(|size| !size.contains(&0))
 }
 
 /// With one scale for each `tile` of every matrix, in whatever axes the scales are stored.
