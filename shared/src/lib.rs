@@ -6,14 +6,14 @@
 //! produces a report of [`verdict::Finding`]s.
 
 pub mod api;
-mod archive;
 pub mod catalog;
 pub mod check;
 pub mod checkpoint;
+pub mod container;
 pub mod digest;
 mod dtype;
 pub mod family;
-pub mod header;
+pub mod format;
 pub mod human;
 mod ids;
 pub mod json;
@@ -22,7 +22,6 @@ pub mod limits;
 pub mod manifest;
 pub mod model;
 mod pairing;
-mod pickle;
 pub mod preview;
 pub mod profile;
 pub mod quant;
@@ -39,6 +38,9 @@ mod tone;
 pub mod values;
 pub mod verdict;
 pub mod view;
+
+use container::archive;
+pub use container::header;
 
 /// The release that produced a report.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -2,9 +2,9 @@
 
 use futures::StreamExt;
 
-use super::placement::{Described, Storage};
-use super::zip::{Archive, Member};
-use super::{Listing, Placement, Stop};
+use crate::archive::placement::{Described, Storage};
+use crate::archive::zip::{Archive, Member};
+use crate::archive::{Listing, Placement, Stop};
 use crate::header::{self, Header, Tensor};
 use crate::limits;
 

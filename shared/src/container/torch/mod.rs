@@ -12,10 +12,10 @@ use futures::{StreamExt, TryStreamExt};
 
 pub use self::legacy::read as read_bare;
 use self::tensor::{Saved, StorageRef};
-use super::placement::Storage;
-use super::zip::{self, Archive, Member, Method};
-use super::{Listing, Stop};
-use crate::pickle::Pickle;
+use crate::archive::placement::Storage;
+use crate::archive::zip::{self, Archive, Member, Method};
+use crate::archive::{Listing, Stop};
+use crate::container::pickle::Pickle;
 use crate::verdict::Finding;
 use crate::{human, limits};
 

@@ -1,7 +1,7 @@
 //! The npy header, versions 1 to 3: a length, then a Python dictionary literal.
 
-use super::layout::Faults;
-use super::{Header, Parsed, Stop, Tensor, little_endian, over_limit, slice};
+use super::header::layout::Faults;
+use super::header::{Header, Parsed, Stop, Tensor, little_endian, over_limit, slice};
 use crate::{human, limits};
 
 pub(super) fn parse(bytes: &[u8], file_name: &str) -> Result<Parsed, Stop> {

@@ -6,7 +6,7 @@ use crate::human;
 use crate::source::{Location, Source, SourceError, Span};
 use crate::verdict::{Code, Finding};
 
-pub(super) const MAGIC: &[u8] = b"PK\x03\x04";
+pub const MAGIC: &[u8] = b"PK\x03\x04";
 
 /// The record, and the longest comment that may follow it.
 const REACH: u64 = 22 + u16::MAX as u64;

@@ -9,11 +9,12 @@ use foldhash::{HashMap, HashSet};
 use futures::StreamExt;
 use indexmap::{IndexMap, IndexSet};
 
-use super::placement::Described;
-use super::zip::{self, Archive};
-use super::{ChunkPosition, Listing, Placement, Ranges, Stop, torch};
+use super::torch;
+use crate::archive::placement::Described;
+use crate::archive::zip::{self, Archive};
+use crate::archive::{ChunkPosition, Listing, Placement, Ranges, Stop};
+use crate::container::pickle::{Node, Pickle};
 use crate::header::Header;
-use crate::pickle::{Node, Pickle};
 use crate::source::{Cost, Location, Source};
 use crate::verdict::Code;
 use crate::{human, limits};

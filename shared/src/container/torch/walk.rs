@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::numpy;
 use super::tensor::{self, Saved};
 use crate::archive::Stop;
-use crate::pickle::Node;
+use crate::container::pickle::Node;
 use crate::{human, limits};
 
 /// Plain values are kept as metadata down to this depth, and so many at each depth. A long history

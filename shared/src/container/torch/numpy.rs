@@ -2,8 +2,8 @@
 
 use super::tensor::Saved;
 use crate::archive::placement::Described;
+use crate::container::pickle::Node;
 use crate::header::little_endian;
-use crate::pickle::Node;
 
 /// An array of integers up to this length is the state of a random generator, or a list of ids.
 const MOST_BOOKKEEPING: u64 = 1024;

@@ -1,7 +1,9 @@
 //! The GGUF header, versions 2 and 3: typed metadata, then a table of tensors.
 
-use super::layout::{self, Faults};
-use super::{Header, Parsed, Stop, Tensor, little_endian, over_limit, slice};
+pub mod arrays;
+
+use super::header::layout::{self, Faults};
+use super::header::{Header, Parsed, Stop, Tensor, little_endian, over_limit, slice};
 use crate::{human, limits};
 
 /// Headers hold the tokenizer, so they are rarely smaller.

@@ -8,7 +8,7 @@ use crate::verdict::{Code, Finding};
 
 /// Collects the tensors that share a fault, since one cause can hit thousands of them.
 #[derive(Default)]
-pub(super) struct Faults {
+pub struct Faults {
     first: Option<(String, String)>,
     count: u64,
 }
@@ -39,7 +39,7 @@ impl Faults {
 }
 
 /// Sorts `tensors` by offset, and finds overlaps, repeated names, and gaps wider than `padding`.
-pub(super) fn arrange(tensors: &mut [Tensor], padding: Option<u64>) -> Vec<Finding> {
+pub fn arrange(tensors: &mut [Tensor], padding: Option<u64>) -> Vec<Finding> {
     tensors.sort_by_key(|tensor| (tensor.start, tensor.end));
     let (mut gaps, mut overlaps, mut repeats) = (Faults::default(), Faults::default(), Faults::default());
     let mut names = HashSet::with_capacity(tensors.len());

@@ -1,8 +1,8 @@
 //! Recognises the calls with which PyTorch would rebuild a tensor.
 
 use crate::archive::placement::Described;
+use crate::container::pickle::Node;
 use crate::dtype;
-use crate::pickle::Node;
 
 /// Wrappers around one tensor, such as a subclass around a parameter, go no deeper than this.
 const MOST_WRAPPERS: usize = 8;

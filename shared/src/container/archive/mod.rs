@@ -5,19 +5,18 @@
 //! tensor is strided, deflated, or one chunk of a larger one.
 
 pub mod crc;
-pub mod distributed;
-mod npz;
-mod placement;
+pub(super) mod placement;
 mod ranges;
-mod torch;
-mod zip;
+pub(super) mod zip;
 
 use indexmap::IndexSet;
 
 pub use self::placement::{ChunkPosition, Placement};
 pub use self::ranges::Ranges;
+pub(crate) use super::distributed;
+use super::{npz, torch};
+use crate::container::pickle::PickleError;
 use crate::header::{Format, Header, Tensor};
-use crate::pickle::PickleError;
 use crate::source::SourceError;
 use crate::verdict::{Code, Finding};
 use crate::{human, limits};
@@ -36,24 +35,24 @@ pub struct Listing {
 pub struct Stop(pub Box<Finding>);
 
 impl Stop {
-    fn error(code: Code, cause: impl std::fmt::Display) -> Self {
+    pub(super) fn error(code: Code, cause: impl std::fmt::Display) -> Self {
         Self(Finding::error(code, format!("{cause}; download, copy or save it again")).into())
     }
 
-    fn damaged(cause: impl std::fmt::Display) -> Self {
+    pub(super) fn damaged(cause: impl std::fmt::Display) -> Self {
         Self::error(Code::InvalidHeader, cause)
     }
 
     /// The file may be sound, but is beyond what is read.
-    fn not_read(cause: impl Into<String>) -> Self {
+    pub(super) fn not_read(cause: impl Into<String>) -> Self {
         Self(Finding::not_checked(cause).into())
     }
 
-    fn over_limit(what: &str, limit: u64) -> Self {
+    pub(super) fn over_limit(what: &str, limit: u64) -> Self {
         Self::not_read(format!("{what} is larger than the limit of {}", human::bytes(limit)))
     }
 
-    fn expands_too_far() -> Self {
+    pub(super) fn expands_too_far() -> Self {
         Self::over_limit("what its pickle stands for", limits::PICKLE_EXPANSION as u64)
     }
 }
@@ -93,7 +92,7 @@ impl Listing {
     }
 
     /// About the bytes of memory that it takes.
-    fn footprint(&self) -> usize {
+    pub(super) fn footprint(&self) -> usize {
         let of_tensors = self.tensors.iter().map(|entry| size_of_val(entry) + entry.0.name.len());
         let of_metadata = self.metadata.iter().map(|entry| size_of_val(entry) + entry.0.len() + entry.1.len());
         of_tensors.chain(of_metadata).chain(self.unusual_imports.iter().map(String::len)).sum()

@@ -1,25 +1,20 @@
 //! What a weights file says about itself, and what is wrong with it, from its first bytes alone.
 
-mod gguf;
-mod gguf_arrays;
-mod layout;
-mod npy;
-mod safetensors;
-mod sniff;
-mod zip;
+pub(super) mod layout;
+pub(crate) mod zip;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::safetensors::dtype_bits;
-pub(crate) use gguf::block as gguf_block;
-pub(crate) use gguf_arrays::{cut_array_length, read_cut_arrays};
-pub use npy::write as npy_header;
-pub use sniff::Format;
-pub(crate) use sniff::is_first_piece;
-
+pub(crate) use super::gguf::arrays::{cut_array_length, read_cut_arrays};
+pub(crate) use super::gguf::block as gguf_block;
+pub use super::npy::write as npy_header;
+pub use super::safetensors::dtype_bits;
+use super::{gguf, npy, safetensors};
+pub use crate::format::Format;
+pub(crate) use crate::format::is_first_piece;
 use crate::human;
 use crate::source::{Cost, Location, Reader, Source, SourceError};
 use crate::verdict::{Code, Finding};
@@ -84,16 +79,16 @@ impl Header {
 
 /// A header, with the faults that show without knowing the size of the file.
 #[derive(Debug)]
-struct Parsed {
-    header: Header,
-    findings: Vec<Finding>,
+pub(super) struct Parsed {
+    pub header: Header,
+    pub findings: Vec<Finding>,
     /// Bytes that may follow the last tensor; `None` if it is unknown where that tensor ends.
-    padding: Option<u64>,
+    pub padding: Option<u64>,
 }
 
 /// Why a parser gave no header.
 #[derive(Debug, PartialEq)]
-enum Stop {
+pub(super) enum Stop {
     /// The header runs at least to this offset.
     Needs(u64),
     /// It claims this many bytes, which is over the limit of the format's own loader.
@@ -137,7 +132,7 @@ pub async fn inspect(
     reader.fill(&mut bytes, first_read).await?;
 
     let format = Format::of_content(&bytes, named);
-    let mut findings = Vec::from_iter(sniff::diagnose(&bytes, format, named));
+    let mut findings = Vec::from_iter(crate::format::diagnose(&bytes, format, named));
     if bytes.starts_with(zip::MAGIC) && !is_first_piece(name) {
         findings.extend(zip::check_end(source, at, reader.size()).await?);
     }
@@ -209,7 +204,7 @@ fn cut_in_header(size: u64, needed: u64) -> Finding {
 }
 
 /// The bytes in `range`, or a request for more.
-fn slice(bytes: &[u8], range: std::ops::Range<u64>) -> Result<&[u8], Stop> {
+pub(super) fn slice(bytes: &[u8], range: std::ops::Range<u64>) -> Result<&[u8], Stop> {
     if range.end > bytes.len() as u64 {
         return Err(Stop::Needs(range.end));
     }
@@ -235,7 +230,7 @@ fn too_long(length: u64, bytes: &[u8], size: Option<u64>) -> Finding {
     Finding::error(Code::InvalidHeader, message)
 }
 
-fn over_limit(length: u64, limit: u64) -> Stop {
+pub(super) fn over_limit(length: u64, limit: u64) -> Stop {
     let (length, limit) = (human::number(length), human::number(limit));
     Stop::Invalid(format!("the header claims {length} bytes, over the limit of {limit}; the file's start is damaged"))
 }

@@ -5,8 +5,8 @@ use foldhash::HashMap;
 use super::tensor::StorageRef;
 use crate::archive::placement::Storage;
 use crate::archive::{Listing, Ranges, Stop};
+use crate::container::pickle::{Node, Pickle, PickleError};
 use crate::header::Format;
-use crate::pickle::{Node, Pickle, PickleError};
 use crate::verdict::Code;
 use crate::{human, limits};
 

@@ -85,7 +85,7 @@ impl Format {
         // Any pickle counts as PyTorch's under a weights name, but here it needs `torch.save`'s magic number.
         const TORCH_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
         let is_torch_pickle = bytes.windows(TORCH_MAGIC.len()).take(16).any(|window| window == TORCH_MAGIC);
-        Self::of_content(bytes, None).has_header() || bytes.starts_with(super::zip::MAGIC) || is_torch_pickle
+        Self::of_content(bytes, None).has_header() || bytes.starts_with(crate::header::zip::MAGIC) || is_torch_pickle
     }
 
     /// Whether a file of this format starts with a table of its tensors.
@@ -121,7 +121,7 @@ pub(crate) fn is_first_piece(name: &str) -> bool {
 }
 
 /// What is wrong with a file of `actual` format under a name that promises `named`.
-pub(super) fn diagnose(bytes: &[u8], actual: Format, named: Option<Format>) -> Option<Finding> {
+pub(crate) fn diagnose(bytes: &[u8], actual: Format, named: Option<Format>) -> Option<Finding> {
     let named = named?;
     let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
     let text = || String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]);

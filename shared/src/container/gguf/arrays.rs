@@ -1,8 +1,8 @@
 //! The long arrays of GGUF metadata, such as a vocabulary. A [`Header`] keeps only their first
 //! items, so that `peek` stays quick and small; the rest is read when someone asks for it.
 
-use super::gguf::{ARRAY, Cursor};
-use super::{Header, Stop};
+use super::{ARRAY, Cursor};
+use crate::header::{Header, Stop};
 use crate::source::{Location, Source, SourceError};
 
 /// The length of the array whose start `value` shows, if `value` is such a start.

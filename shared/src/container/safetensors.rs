@@ -11,8 +11,8 @@ use safetensors::Dtype;
 use serde::Deserialize;
 use serde::de::{self, Deserializer as _, MapAccess, Visitor, value::StrDeserializer};
 
-use super::layout::{self, Faults};
-use super::{Header, Parsed, Stop, Tensor, little_endian, slice};
+use super::header::layout::{self, Faults};
+use super::header::{Header, Parsed, Stop, Tensor, little_endian, slice};
 use crate::{human, limits};
 
 /// Bits in an element of a safetensors dtype.
