@@ -74,6 +74,9 @@ pub fn names(folder: &Path) -> Vec<String> {
     names
 }
 
+/// The lengths of the parts of a [`new_id`].
+pub const ID_PARTS: [usize; 3] = [8, 6, 9];
+
 /// A new name that sorts after earlier ones.
 pub fn new_id() -> String {
     format!("{}{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f"), system::random_hex::<3>())

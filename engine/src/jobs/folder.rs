@@ -211,6 +211,12 @@ impl JobFolder {
         [self.path.join("state.json"), self.path.clone()].iter().find_map(|path| path.metadata().ok()?.modified().ok())
     }
 
+    /// Whether Shardlens made it. Users keep folders and links of their own in all sorts of places.
+    pub fn is_job(&self) -> bool {
+        let has_our_name = self.id.split('-').map(str::len).eq(state::ID_PARTS);
+        has_our_name && !self.path.is_symlink() && self.path.join("job.json").is_file()
+    }
+
     pub fn remove(&self) -> Result<()> {
         std::fs::remove_dir_all(&self.path).map_err(|cause| Error::state(&self.path, "deleted", cause))
     }

@@ -114,7 +114,7 @@ impl Jobs {
     /// Deletes the jobs that ended longer than `age` ago, and tells their ids.
     pub fn prune(&self, age: Duration) -> Result<Vec<String>> {
         let mut pruned = Vec::new();
-        for folder in JobFolder::all(&self.config.state_dir) {
+        for folder in JobFolder::all(&self.config.state_dir).filter(JobFolder::is_job) {
             let is_old = folder.last_change().and_then(|at| at.elapsed().ok()).is_some_and(|silence| silence >= age);
             // The tasks of an array may still be writing results, with nobody following them.
             if is_old && !folder.state().is_active() && !slurm::is_at_work(&folder) {
