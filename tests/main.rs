@@ -12,6 +12,7 @@ mod jobs;
 mod kernels;
 mod manifests;
 mod model_pages;
+mod outputs;
 mod pytorch;
 mod quant;
 mod receipts;

@@ -1,7 +1,6 @@
 //! `shardlens extract`, and the NumPy files that `preview` writes too.
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -18,7 +17,7 @@ use shardlens_shared::verdict::Status;
 use shardlens_shared::view::parse_range;
 
 use super::Output;
-use super::destination::Destination;
+use super::destination::{Destination, OutputFile};
 use super::engine::EngineOptions;
 use super::input::{self, Places};
 use super::progress::Meter;
@@ -70,15 +69,16 @@ pub struct Extract {
     #[command(flatten)]
     selection: Selection,
     /// The .npy file. It has float32, unless the weight is stored in a wider type
-    #[arg(short, long, value_name = "FILE")]
-    output: PathBuf,
+    #[arg(short, long, value_name = "FILE", value_parser = OutputFile::array_parser())]
+    output: OutputFile,
     #[command(flatten)]
     engine: EngineOptions,
 }
 
 impl Extract {
     pub fn run(self, out: &mut Output) -> Result<Status> {
-        let (mut request, mut file) = (self.selection.request()?, Destination::new(&self.output)?);
+        let mut request = self.selection.request()?;
+        let mut file = out.guard.open(&self.output)?;
         let engine = self.engine.start()?;
         let checkpoint = engine.open(&request.of.source, &request.of.placement)?;
         // A vector is a matrix of one row, but whoever asks for its rows means its elements, as in NumPy.
@@ -101,9 +101,9 @@ impl Extract {
         }
         let name = &target.weight.name;
         if out.is_json {
-            out.answer(&[], json!({ "tensor": name, "shape": shape, "output": self.output }));
+            out.answer(&[], json!({ "tensor": name, "shape": shape, "output": self.output.path }));
         } else {
-            crate::say(format!("{} holds {} of {name}", self.output.display(), human::shape(&shape)));
+            crate::say(format!("{} holds {} of {name}", self.output.path.display(), human::shape(&shape)));
         }
         Ok(Status::Passed)
     }

@@ -29,9 +29,10 @@ mod verify;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use shardlens_shared::verdict::Status;
 
+use self::destination::Guard;
 use self::engine::engine;
 use self::output::Output;
 
@@ -57,9 +58,9 @@ pub struct Cli {
     /// Print one JSON object instead of tables
     #[arg(long, global = true)]
     json: bool,
-    /// A copy of the command's own, for when it fails.
+    /// Those of the command, which also say what it reads and writes.
     #[arg(skip)]
-    sharing: Option<share::Sharing>,
+    arguments: ArgMatches,
 }
 
 #[derive(Subcommand)]
@@ -100,8 +101,8 @@ enum Command {
 /// Reads the arguments, or exits.
 pub fn parse() -> Cli {
     let parsed = Cli::command().try_get_matches().and_then(|matches| {
-        let sharing = matches.subcommand().and_then(|(_, arguments)| share::Sharing::asked_in(arguments));
-        Ok(Cli { sharing, ..Cli::from_arg_matches(&matches)? })
+        let arguments = matches.subcommand().map(|(_, arguments)| arguments.clone()).unwrap_or_default();
+        Ok(Cli { arguments, ..Cli::from_arg_matches(&matches)? })
     });
     parsed.unwrap_or_else(|error| {
         if !error.use_stderr() {
@@ -126,37 +127,47 @@ impl Cli {
         if !matches!(self.command, Command::Serve(_) | Command::Demo(_)) {
             engine::print_warnings();
         }
-        let result = match self.command {
-            Command::Demo(command) => command.run(out).await,
-            Command::Serve(command) => command.run(out).await,
-            Command::Show(command) => command.run(out).await,
-            Command::Peek(command) => command.run(out).await,
-            Command::Verify(command) => command.run(out).await,
-            Command::Hash(command) => command.run(out).await,
-            Command::Manifest(command) => command.run(out).await,
-            Command::Preview(command) => command.run(out).await,
-            Command::Fingerprint(command) => command.run(out).await,
-            Command::Extract(command) => command.run(out),
-            Command::Scan(command) => command.run(out).await,
-            Command::Diff(command) => command.run(out).await,
-            Command::CheckMerge(command) => command.run(out).await,
-            Command::CheckConversion(command) => command.run(out).await,
-            Command::Share(command) => command.run(out).await,
-            Command::Reports(command) => command.run(out),
-            Command::Site(command) => command.run(out),
-            Command::Completions { shell } => Ok(completions(shell, out)),
-            Command::Gpu => engine::describe_gpu(out),
-            Command::Jobs(command) => command.run(out),
-            Command::Cancel(command) => command.run(out),
-            Command::SlurmTask { plan } => slurm_task(&plan),
-        };
+        out.guard = Guard::from_arguments(&self.arguments).await;
+        let result = self.command.run(out).await;
         let status = result.unwrap_or_else(|error| {
             let cause = format!("{error:#}");
-            self.sharing.iter().for_each(|sharing| sharing.write_failure(&cause));
+            if let Some(sharing) = share::Sharing::from_arguments(&self.arguments) {
+                sharing.write_failure(&out.guard, &cause);
+            }
             out.failure(&cause)
         });
         let status = status.max(out.finish());
         if is_hash { status.exit_code().min(1) } else { status.exit_code() }
+    }
+}
+
+impl Command {
+    async fn run(self, out: &mut Output) -> Result<Status> {
+        out.guard.check_all()?;
+        match self {
+            Self::Demo(command) => command.run(out).await,
+            Self::Serve(command) => command.run(out).await,
+            Self::Show(command) => command.run(out).await,
+            Self::Peek(command) => command.run(out).await,
+            Self::Verify(command) => command.run(out).await,
+            Self::Hash(command) => command.run(out).await,
+            Self::Manifest(command) => command.run(out).await,
+            Self::Preview(command) => command.run(out).await,
+            Self::Fingerprint(command) => command.run(out).await,
+            Self::Extract(command) => command.run(out),
+            Self::Scan(command) => command.run(out).await,
+            Self::Diff(command) => command.run(out).await,
+            Self::CheckMerge(command) => command.run(out).await,
+            Self::CheckConversion(command) => command.run(out).await,
+            Self::Share(command) => command.run(out).await,
+            Self::Reports(command) => command.run(out),
+            Self::Site(command) => command.run(out),
+            Self::Completions { shell } => Ok(completions(shell, out)),
+            Self::Gpu => engine::describe_gpu(out),
+            Self::Jobs(command) => command.run(out),
+            Self::Cancel(command) => command.run(out),
+            Self::SlurmTask { plan } => slurm_task(&plan),
+        }
     }
 }
 

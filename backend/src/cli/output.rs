@@ -9,8 +9,12 @@ use shardlens_shared::human::{self, printable};
 use shardlens_shared::table;
 use shardlens_shared::verdict::{self, Finding, Severity, Status, Verdict};
 
+use super::destination::Guard;
+
 pub struct Output {
     pub is_json: bool,
+    /// The way to all files that the command writes.
+    pub guard: Guard,
     stdout: BufWriter<Stdout>,
     /// The first failure to write. Nothing is written after it.
     failure: Option<io::Error>,
@@ -27,7 +31,8 @@ struct Answer<'a, T> {
 
 impl Output {
     pub fn new(is_json: bool) -> Self {
-        Self { is_json, stdout: BufWriter::with_capacity(64 << 10, io::stdout()), failure: None }
+        let stdout = BufWriter::with_capacity(64 << 10, io::stdout());
+        Self { is_json, guard: Guard::default(), stdout, failure: None }
     }
 
     fn attempt(&mut self, write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) {

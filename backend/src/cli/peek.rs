@@ -86,7 +86,7 @@ impl Peek {
             report.verdict.strict();
         }
         let bundle = selection.bundle(engine.source(), &checkpoint, &report);
-        let (addresses, failures) = sharing.share(|| selection.every_tensor(&checkpoint), bundle).await;
+        let (addresses, failures) = sharing.share(&out.guard, || selection.every_tensor(&checkpoint), bundle).await;
         report.verdict.add(failures.into_iter().map(Into::into));
         let metadata = match metadata {
             Some(words) => Some(whole_metadata(engine.source(), &checkpoint, &words).await?),

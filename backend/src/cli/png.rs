@@ -106,6 +106,11 @@ impl DrawTarget for Canvas {
 /// The pixels, down and across, that a picture may have to fit.
 pub const PIXELS: [u64; 2] = [512, INNER as u64];
 
+/// Whether a file that begins with `start` is a PNG of the width that [`encode`] gives.
+pub fn is_preview(start: &[u8]) -> bool {
+    start.starts_with(b"\x89PNG") && start.get(16..20) == Some(&Canvas::WIDTH.to_be_bytes())
+}
+
 pub fn encode(preview: &Preview) -> Result<Vec<u8>, png::EncodingError> {
     let mut canvas = Canvas::default();
     let at = |x, y| Point::new(MARGIN + x, y);

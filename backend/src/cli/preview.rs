@@ -1,7 +1,5 @@
 //! `shardlens preview`.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -14,7 +12,7 @@ use shardlens_shared::table::Table;
 use shardlens_shared::values::PreviewRequest;
 use shardlens_shared::verdict::{Status, Verdict};
 
-use super::destination::Destination;
+use super::destination::OutputFile;
 use super::engine::{Device, EngineOptions};
 use super::extract::{Selection, write_float32};
 use super::share::{Addresses, Sharing};
@@ -35,10 +33,10 @@ pub struct Preview {
     selection: Selection,
     /// Draw its heatmap, histogram, scales and codes
     #[arg(long, value_name = "FILE")]
-    png: Option<PathBuf>,
+    png: Option<OutputFile>,
     /// Write its values as float32
-    #[arg(long, value_name = "FILE")]
-    npy: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_parser = OutputFile::array_parser())]
+    npy: Option<OutputFile>,
     /// Where to decode
     #[arg(long, value_enum, default_value_t)]
     device: Device,
@@ -64,8 +62,8 @@ impl Preview {
     pub async fn run(mut self, out: &mut Output) -> Result<Status> {
         let request = PreviewRequest { pixels: Some(png::PIXELS), ..self.selection.request()? };
         // First, so that a file that cannot be written is told before any value is read.
-        let png = self.png.as_deref().map(Destination::new).transpose()?;
-        let npy = self.npy.as_deref().map(Destination::new).transpose()?;
+        let png = self.png.as_ref().map(|file| out.guard.open(file)).transpose()?;
+        let npy = self.npy.as_ref().map(|file| out.guard.open(file)).transpose()?;
         self.engine.device = self.device;
         let engine = self.engine.start()?;
         let checkpoint = engine.open(&request.of.source, &request.of.placement)?;
@@ -93,7 +91,7 @@ impl Preview {
         let bundle = async {
             self.strictness.applied_to(Bundle::of_preview(checkpoint.name(), &request, preview.clone(), now()))
         };
-        let (addresses, failures) = self.sharing.share(|| preview.table(), bundle).await;
+        let (addresses, failures) = self.sharing.share(&out.guard, || preview.table(), bundle).await;
         verdict.add(failures.into_iter().map(Into::into));
         Ok(conclude(
             out,
@@ -114,7 +112,7 @@ impl Preview {
         let mut verdict = check.verdict.clone();
         let mut bundle = Bundle::new(checkpoint.name());
         bundle.add_check(check);
-        let (addresses, failures) = self.sharing.share(Table::default, async { bundle }).await;
+        let (addresses, failures) = self.sharing.share(&out.guard, Table::default, async { bundle }).await;
         verdict.add(failures.into_iter().map(Into::into));
         Some(conclude(
             out,

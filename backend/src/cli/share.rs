@@ -1,6 +1,7 @@
 //! The ways in which a result leaves a command, and the commands `share` and `reports`.
 
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::Serialize;
@@ -10,17 +11,23 @@ use shardlens_shared::api::Saved;
 use shardlens_shared::human;
 use shardlens_shared::redact::Redactor;
 use shardlens_shared::share::{Bundle, NoVerdict, who_can_open};
+use shardlens_shared::source::Location;
 use shardlens_shared::table::{Export, Table};
 use shardlens_shared::verdict::{Finding, Status};
 use shardlens_shared::view::ViewState;
 use url::Url;
 
 use super::Output;
-use super::destination::Destination;
+use super::destination::{Guard, OutputFile};
 use super::history::find_job;
 
-fn table_file(path: &str) -> Result<(PathBuf, Export), &'static str> {
-    Ok((path.into(), path.rsplit('.').next().unwrap_or_default().parse()?))
+fn table_format(file: &OutputFile) -> Result<Export, &'static str> {
+    file.path.to_string_lossy().rsplit('.').next().unwrap_or_default().parse()
+}
+
+fn table_file(path: &str) -> Result<OutputFile, &'static str> {
+    let file = OutputFile::from(OsString::from(path));
+    table_format(&file).map(|_| file)
 }
 
 #[derive(clap::Args)]
@@ -34,13 +41,13 @@ pub struct Sharing {
     save: bool,
     /// Write the result as one HTML file that opens offline
     #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
+    html: Option<OutputFile>,
     /// Write a summary in Markdown, for a pull request or a model card
     #[arg(long, value_name = "FILE")]
-    markdown: Option<PathBuf>,
+    markdown: Option<OutputFile>,
     /// Write the whole result as JSON, which `share` can turn into any of these later
     #[arg(long, value_name = "FILE")]
-    bundle: Option<PathBuf>,
+    bundle: Option<OutputFile>,
     /// Leave the folders of absolute paths out of what is shared
     #[arg(long)]
     strip_paths: bool,
@@ -49,7 +56,7 @@ pub struct Sharing {
     viewer_url: Option<Url>,
     /// Write the whole table to a .csv, .json or .md file
     #[arg(long, value_name = "FILE", value_parser = table_file)]
-    table: Option<(PathBuf, Export)>,
+    table: Option<OutputFile>,
 }
 
 /// The addresses under which a result was shared, and what was taken out of it first.
@@ -84,7 +91,7 @@ impl Addresses {
 
 impl Sharing {
     /// `None` for a command that does not take these options.
-    pub fn asked_in(arguments: &clap::ArgMatches) -> Option<Self> {
+    pub fn from_arguments(arguments: &clap::ArgMatches) -> Option<Self> {
         arguments.try_contains_id("markdown").ok()?;
         clap::FromArgMatches::from_arg_matches(arguments).ok()
     }
@@ -105,13 +112,14 @@ impl Sharing {
     /// Does all that was asked. A failure comes back as a finding, and loses neither the rest nor the result.
     pub async fn share(
         &self,
+        guard: &Guard,
         table: impl FnOnce() -> Table,
         bundle: impl Future<Output = Bundle>,
     ) -> (Addresses, Vec<Finding>) {
         let (mut addresses, mut redactor) = (Addresses::default(), Redactor::new(self.strip_paths));
         let mut results = Vec::new();
-        if let Some((path, kind)) = &self.table {
-            results.push(write(path, &redactor.table(table()).export(*kind)));
+        if let Some(file) = &self.table {
+            results.push(write_table(guard, file, &redactor.table(table())));
         }
         if self.is_wanted() {
             let bundle = bundle.await.redacted(&mut redactor);
@@ -121,9 +129,9 @@ impl Sharing {
             if self.save {
                 results.push(self.save(&bundle).map(|address| addresses.saved = Some(address)));
             }
-            results.extend(self.html.iter().map(|path| write(path, &bundle.html())));
-            results.extend(self.markdown.iter().map(|path| write(path, &bundle.markdown())));
-            results.extend(self.bundle.iter().map(|path| write(path, &serde_json::to_string(&bundle)?)));
+            results.extend(self.html.iter().map(|file| write(guard, file, &bundle.html())));
+            results.extend(self.markdown.iter().map(|file| write(guard, file, &bundle.markdown())));
+            results.extend(self.bundle.iter().map(|file| write(guard, file, &serde_json::to_string(&bundle)?)));
         }
         if addresses.link.is_some() || addresses.saved.is_some() {
             addresses.audience = Some(format!("{} --viewer-url sets where it points.", who_can_open(&self.viewer())));
@@ -134,16 +142,15 @@ impl Sharing {
     }
 
     /// A CI step publishes these files whatever happens, so no earlier pass may stay in them.
-    pub fn write_failure(&self, cause: &str) {
+    pub fn write_failure(&self, guard: &Guard, cause: &str) {
         let failure = NoVerdict::new(cause, &mut Redactor::new(self.strip_paths));
         let mut results = Vec::new();
-        results.extend(self.table.iter().map(|(path, kind)| write(path, &failure.table().export(*kind))));
-        results.extend(self.html.iter().map(|path| write(path, &failure.html())));
-        results.extend(self.markdown.iter().map(|path| write(path, &failure.markdown())));
-        results.extend(self.bundle.iter().map(|path| write(path, &serde_json::to_string(&failure)?)));
-        for error in results.into_iter().filter_map(Result::err) {
-            crate::say(format!("{error:#}"));
-        }
+        results.extend(self.table.iter().map(|file| write_table(guard, file, &failure.table())));
+        results.extend(self.html.iter().map(|file| write(guard, file, &failure.html())));
+        results.extend(self.markdown.iter().map(|file| write(guard, file, &failure.markdown())));
+        results.extend(self.bundle.iter().map(|file| write(guard, file, &serde_json::to_string(&failure)?)));
+        let errors = results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}"));
+        errors.filter(|error| error != cause).for_each(crate::say);
     }
 
     fn link_to(&self, bundle: &Bundle) -> Result<String> {
@@ -163,8 +170,12 @@ impl Sharing {
     }
 }
 
-fn write(path: &Path, text: &str) -> Result<()> {
-    Destination::new(path)?.write(text.as_bytes())
+fn write(guard: &Guard, file: &OutputFile, text: &str) -> Result<()> {
+    guard.open(file)?.write(text.as_bytes())
+}
+
+fn write_table(guard: &Guard, file: &OutputFile, table: &Table) -> Result<()> {
+    write(guard, file, &table.export(table_format(file).map_err(anyhow::Error::msg)?))
 }
 
 /// Share the result of a finished job, or one that was kept with --bundle
@@ -172,17 +183,18 @@ fn write(path: &Path, text: &str) -> Result<()> {
 #[command(after_help = "Example:\n  shardlens share 20260114-093005-4127be01c --html report.html --strip-paths")]
 pub struct Share {
     /// An id from `shardlens jobs`, or a file that --bundle wrote
-    job: String,
+    job: Location,
     #[command(flatten)]
     sharing: Sharing,
 }
 
 impl Share {
     pub async fn run(mut self, out: &mut Output) -> Result<Status> {
-        let bundle = if Path::new(&self.job).is_file() { self.of_file()? } else { self.of_job().await? };
+        let name = self.job.to_string();
+        let bundle = if Path::new(&name).is_file() { read_bundle(&name)? } else { job_bundle(&name).await? };
         self.sharing.link |= !self.sharing.is_wanted() && self.sharing.table.is_none();
         let table = || bundle.reports().next().map_or_else(|| bundle.file_table(), |report| report.table());
-        let (addresses, failures) = self.sharing.share(table, async { bundle.clone() }).await;
+        let (addresses, failures) = self.sharing.share(&out.guard, table, async { bundle.clone() }).await;
         if out.is_json {
             out.answer(&failures, addresses);
         } else {
@@ -191,22 +203,21 @@ impl Share {
         }
         Ok(Status::allowed_by(&failures))
     }
+}
 
-    async fn of_job(&self) -> Result<Bundle> {
-        let engine = super::engine()?;
-        let job = find_job(&engine, &self.job)?;
-        let report =
-            job.report()?.with_context(|| format!("job {} has no result: it is {}", self.job, job.state().label()))?;
-        Ok(Bundle::of_job(engine.source(), &job.request().task, report).await)
-    }
+async fn job_bundle(id: &str) -> Result<Bundle> {
+    let engine = super::engine()?;
+    let job = find_job(&engine, id)?;
+    let report = job.report()?.with_context(|| format!("job {id} has no result: it is {}", job.state().label()))?;
+    Ok(Bundle::of_job(engine.source(), &job.request().task, report).await)
+}
 
-    fn of_file(&self) -> Result<Bundle> {
-        let bytes = std::fs::read(&self.job).map_err(system::io_error).context(self.job.clone())?;
-        if let Ok(failure) = serde_json::from_slice::<NoVerdict>(&bytes) {
-            bail!("{} holds no result: {}", self.job, failure.cause());
-        }
-        serde_json::from_slice(&bytes).with_context(|| format!("{} is no file that --bundle wrote", self.job))
+fn read_bundle(path: &str) -> Result<Bundle> {
+    let bytes = std::fs::read(path).map_err(system::io_error).context(path.to_owned())?;
+    if let Ok(failure) = serde_json::from_slice::<NoVerdict>(&bytes) {
+        bail!("{path} holds no result: {}", failure.cause());
     }
+    serde_json::from_slice(&bytes).with_context(|| format!("{path} is no file that --bundle wrote"))
 }
 
 /// List the saved reports, or revoke one

@@ -1,12 +1,12 @@
 //! `shardlens site`.
 
-use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use shardlens_shared::verdict::Status;
 
 use super::Output;
+use super::destination::write_set;
 use crate::server::VIEWER_FILES;
 
 /// Write the viewer as files for any static web host
@@ -19,12 +19,10 @@ pub struct Site {
 impl Site {
     pub fn run(self, out: &mut Output) -> Result<Status> {
         ensure!(!VIEWER_FILES.is_empty(), "this binary was built without the viewer");
-        let write = || {
-            fs::create_dir_all(&self.dir).and_then(|()| {
-                VIEWER_FILES.iter().try_for_each(|(name, content, _)| fs::write(self.dir.join(name), content))
-            })
-        };
-        write().with_context(|| format!("{} cannot be written", self.dir.display()))?;
+        let files: Vec<_> = VIEWER_FILES.iter().map(|(name, content, _)| (self.dir.join(name), content)).collect();
+        let page = std::fs::read_to_string(self.dir.join("index.html")).unwrap_or_default();
+        let is_earlier_viewer = page.contains("<title>Shardlens</title>") && page.contains("shardlens-frontend");
+        write_set(&files, is_earlier_viewer)?;
         if out.is_json {
             out.answer(&[], ());
         }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use shardlens_shared::header::npy_header;
 
 use super::tensors::{self, Dice, Tensor};
-use super::{put, put_json, sha256};
+use super::{Files, sha256};
 
 const SHARDS: usize = 4;
 const ROWS: usize = 250;
@@ -15,16 +15,16 @@ const STRIDE: usize = 2;
 const QUERIES: usize = 8;
 const DIMENSIONS: usize = 32;
 
-pub fn write(folder: &Path) -> Result<PathBuf> {
+pub fn add(files: &mut Files, folder: &Path) -> Result<PathBuf> {
     let mut dice = Dice(2);
     let encoder = tensors::serialize(&[Tensor::random("encoder.weight", &[DIMENSIONS, 256], &mut dice)])?;
-    let pinned = put(folder.join("inputs/encoder.safetensors"), &encoder)?;
+    let pinned = files.put(folder.join("inputs/encoder.safetensors"), &encoder);
 
     let mut shards = Vec::new();
     for shard in 0..SHARDS {
         let latents = Tensor::bf16("", &[], &dice.weights(ROWS * QUERIES * DIMENSIONS, 1.0));
         let content = [npy_header("<u2", &[ROWS, QUERIES, DIMENSIONS].map(|size| size as u64)), latents.data].concat();
-        put(folder.join(format!("latents_s{STRIDE}.shard{shard}of{SHARDS}.u16.npy")), &content)?;
+        files.put(folder.join(format!("latents_s{STRIDE}.shard{shard}of{SHARDS}.u16.npy")), &content);
         shards.push(json!({ "shard": shard, "rows": ROWS, "sha256": sha256(&content) }));
     }
     let manifest = json!({
@@ -39,5 +39,5 @@ pub fn write(folder: &Path) -> Result<PathBuf> {
         "stride": STRIDE,
         "total_rows": SHARDS * ROWS,
     });
-    put_json(folder.join("cache_manifest.json"), &manifest)
+    Ok(files.put_json(folder.join("cache_manifest.json"), &manifest))
 }

@@ -6,8 +6,8 @@ use anyhow::Result;
 use half::{bf16, f16};
 use serde_json::json;
 
+use super::Files;
 use super::tensors::{self, Dice, Tensor};
-use super::{put, put_json};
 
 const LAYERS: usize = 4;
 const WIDTH: usize = 128;
@@ -36,7 +36,7 @@ const STRING: u32 = 8;
 const ALIGNMENT: usize = 32;
 
 /// Writes both under `folder`, and returns the folder of the source.
-pub fn write(folder: &Path) -> Result<PathBuf> {
+pub fn add(files: &mut Files, folder: &Path) -> Result<PathBuf> {
     let mut dice = Dice(4);
     let mut weights =
         vec![("token_embd".to_owned(), Tensor::random("model.embed_tokens.weight", &[VOCABULARY, WIDTH], &mut dice))];
@@ -54,10 +54,10 @@ pub fn write(folder: &Path) -> Result<PathBuf> {
         "architectures": ["LlamaForCausalLM"], "model_type": "llama", "tie_word_embeddings": true,
         "num_hidden_layers": LAYERS, "hidden_size": WIDTH, "num_attention_heads": HEADS, "vocab_size": VOCABULARY,
     });
-    put_json(source.join("config.json"), &config)?;
-    put(folder.join("model-Q8_0.gguf"), &convert(&weights))?;
+    files.put_json(source.join("config.json"), &config);
+    files.put(folder.join("model-Q8_0.gguf"), &convert(&weights));
     let tensors: Vec<Tensor> = weights.into_iter().map(|(_, tensor)| tensor).collect();
-    put(source.join("model.safetensors"), &tensors::serialize(&tensors)?)?;
+    files.put(source.join("model.safetensors"), &tensors::serialize(&tensors)?);
     Ok(source)
 }
 

@@ -7,8 +7,8 @@ use half::bf16;
 use serde_json::{Map, json};
 use shardlens_shared::manifest::Windows;
 
+use super::Files;
 use super::tensors::{self, Dice, Tensor};
-use super::{put, put_json};
 
 const LAYERS: usize = 6;
 const WIDTH: usize = 192;
@@ -24,7 +24,7 @@ fn merged(base: &Tensor, a: &[f32], b: &[f32]) -> Tensor {
     Tensor::bf16(&base.name, &base.shape, &weights.collect::<Vec<_>>())
 }
 
-pub fn write(folder: &Path) -> Result<PathBuf> {
+pub fn add(files: &mut Files, folder: &Path) -> Result<PathBuf> {
     let mut dice = Dice(3);
     let mut base = vec![Tensor::random("model.embed_tokens.weight", &[800, WIDTH], &mut dice)];
     let (mut out, mut adapter) = (base.clone(), Vec::new());
@@ -53,12 +53,13 @@ pub fn write(folder: &Path) -> Result<PathBuf> {
     base.push(Tensor::random("mtp.fc.weight", &[WIDTH, 2 * WIDTH], &mut dice));
 
     let [base_folder, adapter_folder, out_folder] = ["base", "adapter", "merged"].map(|name| folder.join(name));
-    put(adapter_folder.join("adapter_model.safetensors"), &tensors::serialize(&adapter)?)?;
+    files.put(adapter_folder.join("adapter_model.safetensors"), &tensors::serialize(&adapter)?);
     let config = json!({ "peft_type": "LORA", "r": RANK, "lora_alpha": ALPHA, "target_modules": ["q_proj", "v_proj"] });
-    put_json(adapter_folder.join("adapter_config.json"), &config)?;
-    let split = |folder: &Path, all: &[Tensor], each| {
-        let shards = tensors::shard(folder, &all.chunks(each).map(<[Tensor]>::to_vec).collect::<Vec<_>>())?;
-        tensors::put_all(folder, &shards).map(|()| shards)
+    files.put_json(adapter_folder.join("adapter_config.json"), &config);
+    let mut split = |folder: &Path, all: &[Tensor], each| {
+        let shards = tensors::shard(files, folder, &all.chunks(each).map(<[Tensor]>::to_vec).collect::<Vec<_>>())?;
+        tensors::put_all(files, folder, &shards);
+        anyhow::Ok(shards)
     };
     let (base, out) = (split(&base_folder, &base, 10)?, split(&out_folder, &out, 11)?);
 
@@ -80,5 +81,5 @@ pub fn write(folder: &Path) -> Result<PathBuf> {
         "shard_windows": shard_windows,
         "weight_identical": false,
     });
-    put_json(folder.join("merge-report.json"), &report)
+    Ok(files.put_json(folder.join("merge-report.json"), &report))
 }

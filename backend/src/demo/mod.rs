@@ -9,36 +9,45 @@ mod tensors;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use shardlens_engine::system;
 
-/// Writes the examples under `folder`, and returns the paths of their manifests.
-pub fn write(folder: &Path) -> Result<Vec<PathBuf>> {
-    let folder = std::path::absolute(folder)?;
-    Ok(vec![
-        conversion::write(&folder.join("conversion"))?,
-        cache::write(&folder.join("cache"))?,
-        merge::write(&folder.join("merge"))?,
-    ])
+/// The examples, before they are written.
+pub struct Examples {
+    pub files: Files,
+    pub manifests: [PathBuf; 3],
+    /// The folder of the model that has a faulty GGUF conversion.
+    pub model: PathBuf,
 }
 
-/// Writes a model and its faulty GGUF conversion under `folder`, and returns the model's folder.
-pub fn write_gguf(folder: &Path) -> Result<PathBuf> {
-    gguf::write(&std::path::absolute(folder)?.join("gguf"))
-}
-
-/// Leaves a file alone that is already right, as another server may be reading it.
-fn put(path: PathBuf, content: &[u8]) -> Result<PathBuf> {
-    if std::fs::read(&path).ok().as_deref() != Some(content) {
-        system::write_private_file(&path, |file| file.write_all(content)).context("the examples cannot be written")?;
+impl Examples {
+    pub fn in_folder(folder: &Path) -> Result<Self> {
+        let folder = std::path::absolute(folder)?;
+        let mut files = Files::default();
+        let manifests = [
+            conversion::add(&mut files, &folder.join("conversion"))?,
+            cache::add(&mut files, &folder.join("cache"))?,
+            merge::add(&mut files, &folder.join("merge"))?,
+        ];
+        let model = gguf::add(&mut files, &folder.join("gguf"))?;
+        Ok(Self { files, manifests, model })
     }
-    Ok(path)
 }
 
-fn put_json(path: PathBuf, document: &Value) -> Result<PathBuf> {
-    put(path, format!("{document:#}\n").as_bytes())
+/// Paths, and what is to be written there.
+#[derive(Default)]
+pub struct Files(pub Vec<(PathBuf, Vec<u8>)>);
+
+impl Files {
+    fn put(&mut self, path: PathBuf, content: &[u8]) -> PathBuf {
+        self.0.push((path.clone(), content.to_vec()));
+        path
+    }
+
+    fn put_json(&mut self, path: PathBuf, document: &Value) -> PathBuf {
+        self.put(path, format!("{document:#}\n").as_bytes())
+    }
 }
 
 fn sha256(content: &[u8]) -> String {

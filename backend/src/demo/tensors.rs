@@ -9,7 +9,7 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use serde_json::{Map, json};
 
-use super::{put, put_json};
+use super::Files;
 
 /// A linear congruential generator, so that every release writes the same bytes.
 pub struct Dice(pub u64);
@@ -73,7 +73,7 @@ pub struct Shard {
 }
 
 /// One numbered shard for each of `groups`, and the index of them, which is written to `folder`.
-pub fn shard(folder: &Path, groups: &[Vec<Tensor>]) -> Result<Vec<Shard>> {
+pub fn shard(files: &mut Files, folder: &Path, groups: &[Vec<Tensor>]) -> Result<Vec<Shard>> {
     let (mut shards, mut weight_map) = (Vec::new(), Map::new());
     for (number, tensors) in (1..).zip(groups) {
         let name = format!("model-{number:05}-of-{:05}.safetensors", groups.len());
@@ -83,10 +83,12 @@ pub fn shard(folder: &Path, groups: &[Vec<Tensor>]) -> Result<Vec<Shard>> {
     }
     let total_size: usize = shards.iter().map(|shard| shard.payload).sum();
     let index = json!({ "metadata": { "total_size": total_size }, "weight_map": weight_map });
-    put_json(folder.join("model.safetensors.index.json"), &index)?;
+    files.put_json(folder.join("model.safetensors.index.json"), &index);
     Ok(shards)
 }
 
-pub fn put_all(folder: &Path, shards: &[Shard]) -> Result<()> {
-    shards.iter().try_for_each(|shard| put(folder.join(&shard.name), &shard.content).map(drop))
+pub fn put_all(files: &mut Files, folder: &Path, shards: &[Shard]) {
+    for shard in shards {
+        files.put(folder.join(&shard.name), &shard.content);
+    }
 }

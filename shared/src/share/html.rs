@@ -32,6 +32,10 @@ img { width: 100%; height: 22rem; image-rendering: pixelated; outline: 1px solid
 
 const PIXELS_IN_FILE: usize = 1 << 17;
 
+pub(super) fn is_page(start: &str) -> bool {
+    HEAD.split_once("<style>").is_some_and(|(before_style, _)| start.starts_with(before_style))
+}
+
 fn escape(text: &str) -> String {
     html_escape::encode_text(&human::printable(text)).into_owned()
 }

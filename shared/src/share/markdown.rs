@@ -7,6 +7,8 @@ use crate::human;
 use crate::request::JobKind;
 use crate::table::{Export, Table, markdown_text};
 
+pub(super) const TITLE: &str = "### Shardlens: ";
+
 /// GitHub refuses a comment of more than 65,536 characters, and nobody reads one.
 const MOST_FINDINGS: usize = 20;
 const MOST_ROWS: usize = 40;
@@ -16,7 +18,7 @@ impl Bundle {
     /// The verdict, what each check covered, the gravest findings, and the folded tables.
     pub fn markdown(&self) -> String {
         let overall = self.overall();
-        let mut text = format!("### Shardlens: {}\n\nSource: {}\n\n", overall.status(), markdown_text(self.name()));
+        let mut text = format!("{TITLE}{}\n\nSource: {}\n\n", overall.status(), markdown_text(self.name()));
         for check in overall.checks() {
             let (label, summary) = (check.kind.label(), markdown_text(&check.summary));
             _ = writeln!(text, "- **{label}: {}.** {summary} {}", check.badge().1, markdown_text(&check.provenance()));

@@ -18,3 +18,10 @@ pub use check::{Check, CheckKind};
 pub use link::LinkError;
 pub use no_verdict::NoVerdict;
 pub use overall::Overall;
+
+/// Whether a file that begins with `start` is a page, summary, bundle or table that Shardlens wrote.
+pub fn is_export(start: &str) -> bool {
+    let has_results = [r#"","manifest":""#, r#"","report":{"#, r#"","checks":["#].iter().any(|key| start.contains(key));
+    let is_bundle = start.starts_with(r#"{"name":"#) && has_results || start.starts_with(r#"{"nothing_was_checked":"#);
+    is_bundle || html::is_page(start) || start.starts_with(markdown::TITLE) || crate::table::is_export(start)
+}

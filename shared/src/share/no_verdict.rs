@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::html;
+use super::markdown::TITLE;
 use crate::redact::Redactor;
 use crate::table::{Cell, Table, markdown_text};
 use crate::verdict::Status;
@@ -30,7 +31,7 @@ impl NoVerdict {
     }
 
     pub fn markdown(&self) -> String {
-        format!("### Shardlens: {}\n\n{}\n", Status::Incomplete, markdown_text(&self.sentence()))
+        format!("{TITLE}{}\n\n{}\n", Status::Incomplete, markdown_text(&self.sentence()))
     }
 
     pub fn html(&self) -> String {

@@ -67,6 +67,17 @@ pub(crate) fn markdown_text(text: &str) -> String {
     crate::human::printable(text).chars().flat_map(escape).collect()
 }
 
+/// Whether a file that begins with `start` is a command's table, in any of the formats.
+pub(crate) fn is_export(start: &str) -> bool {
+    const FIRST_TITLES: [&str; 6] = ["file", "shard", "tensor", "weight", "statistic", "status"];
+    let is_first = |title: &&str| {
+        let is_csv = start.starts_with(&format!("\"{title}\"")) && start.contains("\r\n");
+        is_csv || start.starts_with(&format!("[\n  {{\"{title}\":")) || start.starts_with(&format!("| {title} |"))
+    };
+    let has_no_rows = ["\"\"\r\n", "[\n]\n", "|  |\n|  |\n"].contains(&start);
+    has_no_rows || FIRST_TITLES.iter().any(is_first)
+}
+
 /// Whether a spreadsheet would run a cell with this text.
 fn looks_like_formula(text: &str) -> bool {
     text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r'])
@@ -99,11 +110,13 @@ impl Table {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
+    /// A row to a line, which also tells our table from a list that a script wrote.
     fn to_json(&self) -> String {
         let object = |row: &Vec<Cell>| {
             Value::from_iter(self.columns.iter().zip(row).map(|(column, cell)| (&column.title, cell.value())))
         };
-        format!("{:#}\n", Value::from_iter(self.rows.iter().map(object)))
+        let lines: Vec<String> = self.rows.iter().map(|row| format!("\n  {}", object(row))).collect();
+        format!("[{}\n]\n", lines.join(","))
     }
 
     fn to_markdown(&self) -> String {

@@ -11,7 +11,7 @@ mod scale;
 use std::borrow::Cow;
 
 pub use export::Export;
-pub(crate) use export::markdown_text;
+pub(crate) use export::{is_export, markdown_text};
 pub use ranking::sort_keys;
 pub(crate) use reports::spell_counts;
 pub use scale::RankScale;

@@ -3,8 +3,6 @@
 mod receipt;
 
 use std::cell::LazyCell;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -19,6 +17,7 @@ use shardlens_shared::source::{Listed, Located, Location};
 use shardlens_shared::verdict::{Finding, Status};
 
 use super::Output;
+use super::destination::{Guard, OutputFile};
 use super::engine::EngineOptions;
 use super::progress::Meter;
 use super::runner::Runner;
@@ -44,9 +43,9 @@ Examples:
 pub struct Manifest {
     /// A folder, here or remote
     dir: Location,
-    /// Write to this file, which is left out of the list [default: standard output]
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    /// Write to this file. The list leaves out all that the command writes [default: standard output]
+    #[arg(short, long, value_name = "FILE", value_parser = OutputFile::manifest_parser())]
+    output: Option<OutputFile>,
     /// [default: sha256sums for an output named SHA256SUMS, else json]
     #[arg(long)]
     format: Option<Format>,
@@ -76,8 +75,8 @@ impl Manifest {
         ensure!(has_own_output || !self.sharing.gives_address(), "--link and --save need --output or --json");
         let engine = self.engine.start()?;
         // First, so that an output that cannot be written is told before hours of hashing.
-        let output = self.output.as_deref().map(super::destination::Destination::new).transpose()?;
-        let (at, listed) = self.list(&engine, &self.dir).await?;
+        let output = self.output.as_ref().map(|file| out.guard.open(file)).transpose()?;
+        let (at, listed) = list(&engine, &out.guard, &self.dir).await?;
         ensure!(!listed.is_empty(), "{at} has no files to list");
         // A manifest that silently lacked a file would be worse than none, so any failure ends it.
         if let Some((file, cause)) = listed.iter().find_map(|file| Some((file, file.unreadable.as_ref()?))) {
@@ -92,7 +91,7 @@ impl Manifest {
             let document = native::document(&files);
             (files, document, Vec::new())
         };
-        let (_, listed_now) = self.list(&engine, &at).await?;
+        let (_, listed_now) = list(&engine, &out.guard, &at).await?;
         ensure!(listed_now == listed, "files came or went in {at} while it was hashed; no manifest was written");
 
         let json = format!("{document:#}\n");
@@ -105,14 +104,14 @@ impl Manifest {
             None if !out.is_json => out.raw(&text),
             None => {}
         }
-        let (addresses, failures) = self.share(&at, json).await;
+        let (addresses, failures) = self.share(&out.guard, &at, json).await;
         findings.extend(failures);
         if out.is_json {
-            document["output"] = json!(self.output);
+            document["output"] = json!(self.output.as_ref().map(|file| &file.path));
             out.answer(&findings, Answer { document, addresses });
         } else {
             findings.iter().for_each(|finding| crate::say(&finding.message));
-            if let Some(path) = &self.output {
+            if let Some(OutputFile { path, .. }) = &self.output {
                 let fingerprint = document["fingerprint"].as_str().map(|it| format!(", with the fingerprint {it}"));
                 let files = human::count(files.len(), "file");
                 crate::say(format!("{} lists {files}{}", path.display(), fingerprint.unwrap_or_default()));
@@ -123,7 +122,7 @@ impl Manifest {
     }
 
     fn format(&self) -> Result<Format> {
-        let is_named_sums = self.output.as_ref().is_some_and(|path| path.ends_with("SHA256SUMS"));
+        let is_named_sums = self.output.as_ref().is_some_and(|file| file.path.ends_with("SHA256SUMS"));
         let format = self.format.unwrap_or(if is_named_sums { Format::Sha256sums } else { Format::Json });
         ensure!(!self.tensors || matches!(format, Format::Json), "only the JSON format has room for --tensors");
         ensure!(self.tensors || !self.runner.is_given(), "--resume, --reuse and --slurm need --tensors");
@@ -131,33 +130,26 @@ impl Manifest {
     }
 
     /// `json` is the manifest of `folder`. It is parsed only if something is to be shared.
-    async fn share(&self, folder: &Location, json: String) -> (Addresses, Vec<Finding>) {
+    async fn share(&self, guard: &Guard, folder: &Location, json: String) -> (Addresses, Vec<Finding>) {
         let name = folder.join(native::FILE_NAME).to_string();
         let document = LazyCell::new(|| Document::parse(json).ok());
         let table = || document.as_ref().map(|document| document.manifest.file_table()).unwrap_or_default();
         let bundle = async {
             document.as_ref().map_or_else(|| Bundle::new(&name), |it| Bundle::of_manifest(&name, it, system::now()))
         };
-        self.sharing.share(table, bundle).await
-    }
-
-    /// The address of `folder`, pinned to a commit on the Hub, and the files that its manifest lists.
-    async fn list(&self, engine: &Engine, folder: &Location) -> Result<(Location, Vec<Listed>)> {
-        let Located::Folder { at, mut files } = engine.source().locate(folder).await.context(folder.to_string())?
-        else {
-            bail!("{folder} is not a folder; `shardlens hash` takes single files");
-        };
-        let output = identity(self.output.as_deref().unwrap_or("/dev/stdout".as_ref()));
-        let is_output = |file: &Listed| {
-            output.is_some() && matches!(at.join(&file.name), Location::Path(path) if identity(path.as_ref()) == output)
-        };
-        files.retain(|file| !is_bookkeeping(&file.name) && !is_output(file));
-        Ok((at, files))
+        self.sharing.share(guard, table, bundle).await
     }
 }
 
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()))
+/// The address of `folder`, pinned to a commit on the Hub, and the files that its manifest lists.
+async fn list(engine: &Engine, guard: &Guard, folder: &Location) -> Result<(Location, Vec<Listed>)> {
+    let Located::Folder { at, mut files } = engine.source().locate(folder).await.context(folder.to_string())? else {
+        bail!("{folder} is not a folder; `shardlens hash` takes single files");
+    };
+    let is_output =
+        |file: &Listed| matches!(at.join(&file.name), Location::Path(path) if guard.is_output(path.as_ref()));
+    files.retain(|file| !is_bookkeeping(&file.name) && !is_output(file));
+    Ok((at, files))
 }
 
 fn sum_line(file: &native::File) -> Vec<u8> {

@@ -1,13 +1,44 @@
-//! A file that the user asked for. It appears whole or not at all.
+//! The files that the user asks for. Each appears whole or not at all, and only where the [`Guard`] allows.
 
-use std::fs::{File, Permissions};
+mod earlier;
+mod guard;
+mod inputs;
+
+use std::fs::{File, Metadata, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use shardlens_engine::system::io_error;
 use tempfile::NamedTempFile;
+
+pub use self::guard::{Guard, OutputFile, write_set};
+
+/// What a regular file is, whichever name or link leads to it.
+#[derive(Clone, Copy, PartialEq)]
+struct FileId {
+    device: u64,
+    inode: u64,
+}
+
+impl FileId {
+    fn at(path: impl AsRef<Path>) -> Option<Self> {
+        let file = path.as_ref().metadata().ok().filter(Metadata::is_file)?;
+        Some(Self { device: file.dev(), inode: file.ino() })
+    }
+
+    /// Of the file that standard output is redirected to.
+    fn stdout() -> Option<Self> {
+        Self::at("/dev/stdout")
+    }
+}
+
+/// Where a write to `path` lands, whether or not a file is there yet.
+fn real_path(path: &Path) -> PathBuf {
+    soft_canonicalize::soft_canonicalize(path).unwrap_or(path.to_owned())
+}
 
 enum Sink {
     /// Made at the first write, so that a command that is stopped earlier leaves nothing behind.
@@ -23,10 +54,13 @@ pub struct Destination {
 
 impl Destination {
     /// Fails now if `path` cannot be written.
-    pub fn new(path: &Path) -> Result<Self> {
-        let real = path.canonicalize().unwrap_or(path.to_owned());
-        let sink = if real.metadata().is_ok_and(|existing| !existing.is_file()) {
-            File::create(&real).map(Sink::Direct)
+    fn new(path: &Path) -> Result<Self> {
+        let real = real_path(path);
+        let sink = if FileId::at(path).is_some_and(|file| Some(file) == FileId::stdout()) {
+            // Replacing the file would lose what the shell and this command have put there.
+            io::stdout().as_fd().try_clone_to_owned().map(File::from).map(Sink::Direct)
+        } else if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+            File::create(path).map(Sink::Direct)
         } else {
             draft_for(&real).map(|_| Sink::Draft(None))
         };
