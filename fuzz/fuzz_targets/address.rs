@@ -2,7 +2,7 @@
 #![no_main]
 
 use shardlens_shared::digest::Digest;
-use shardlens_shared::family::matches_start;
+use shardlens_shared::name::family::matches_start;
 use shardlens_shared::source::Location;
 use shardlens_shared::view::ViewState;
 

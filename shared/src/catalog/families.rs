@@ -6,8 +6,8 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::Item;
-use crate::family::is_number;
 use crate::human;
+use crate::name::path::is_number;
 use crate::table::{Cell, Table, spell_counts};
 
 /// A row for each family among `items`, named like `layers.[0-31].attn.q.weight`.

@@ -244,7 +244,7 @@ mod tests {
 
     #[test]
     fn a_family_name_finds_only_its_family() {
-        assert_eq!(found(&crate::family::family(NAMES[2])), [2]);
+        assert_eq!(found(&crate::name::family::family(NAMES[2])), [2]);
         assert_eq!(found("layers.[0-10,12].self_attn"), [0, 1]);
         assert_eq!(found("layers.[1]"), [0]);
     }

@@ -10,8 +10,9 @@ use indexmap::IndexMap;
 
 use super::{Archives, is_embedding};
 use crate::checkpoint::{FileLookup, split_rank};
+use crate::human;
+use crate::name::path;
 use crate::verdict::{Code, Finding};
-use crate::{family, human};
 
 /// The modules beside an embedding whose weight is as long as that is wide.
 const FINAL_NORMS: [&str; 6] = ["norm", "ln_f", "norm_f", "final_norm", "final_layernorm", "final_layer_norm"];
@@ -105,7 +106,7 @@ pub fn finding(files: &[&FileLookup], archives: &Archives) -> Option<Finding> {
 fn final_norm<'a>(tensors: &IndexMap<&'a str, Chunks>) -> Option<(&'a str, u64)> {
     let is_uncut_embedding = |(name, chunks): &(&&str, &Chunks)| is_embedding(name) && !chunks.is_cut_along(1);
     let (embedding, chunks) = tensors.iter().find(is_uncut_embedding)?;
-    let module = family::module(embedding);
+    let module = path::parent(embedding);
     let parent = &module[..module.rfind('.').map_or(0, |dot| dot + 1)];
     let find = |norm: &&str| tensors.get_key_value(format!("{parent}{norm}.weight").as_str());
     Some((FINAL_NORMS.iter().find_map(find)?.0, chunks.length(1)))

@@ -9,6 +9,7 @@ use crate::archive::Placement;
 use crate::checkpoint::{FileLookup, Found};
 use crate::dtype::DType;
 use crate::header::{Header, Tensor};
+use crate::name::Role;
 use crate::quant::{ByteRange, Codebook, Layout, Recipe, Values, Weight, matrix};
 use crate::source::Location;
 use crate::tensor::TensorView;
@@ -108,6 +109,7 @@ fn weight(pieces: &[Piece], is_whole: bool) -> (Weight, Option<TensorView>) {
     let stored_bytes = || pieces.iter().map(|piece| piece.tensor.bytes()).fold(0, u64::saturating_add);
     let weight = Weight {
         name: first.tensor.name.clone(),
+        role: Role::from_name(&first.tensor.name),
         format: first.tensor.dtype.clone(),
         bytes: parameters.zip(width).map_or_else(stored_bytes, |(count, width)| count.saturating_mul(width)),
         shape,

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 
 use super::{Checkpoint, Config, TensorRef};
-use crate::family;
 use crate::ids::Side;
+use crate::name::family;
 
 const HEADS: [&str; 4] = ["lm_head.weight", "output.weight", "head.weight", "embed_out.weight"];
 const EMBEDDINGS: [&str; 8] = [

@@ -1,7 +1,7 @@
 //! Libraries disagree on whether each matrix in a stack of experts is stored transposed.
 
 use super::{Match, Pair, Pairing};
-use crate::family;
+use crate::name::path;
 use crate::tensor::Step;
 
 /// Turns stacks that earlier rules matched, so that their axes agree.
@@ -50,7 +50,7 @@ pub(super) fn expert_storage(name: &str) -> Option<Storage> {
     };
     let segments: Vec<&str> = name.split('.').collect();
     let after = &segments[segments.iter().rposition(|segment| names_experts(segment))? + 1..];
-    Some(if after.iter().any(|segment| family::is_number(segment)) { Storage::Single } else { Storage::Stacked })
+    Some(if after.iter().any(|segment| path::is_number(segment)) { Storage::Single } else { Storage::Stacked })
 }
 
 #[cfg(test)]

@@ -5,9 +5,9 @@ use foldhash::{HashMap, HashSet};
 use super::expert_stacks::{Storage, expert_storage};
 use super::moved_modules::MOVED;
 use super::{Match, Operand, Pair, Pairing};
-use crate::family;
 use crate::ids::Side;
 use crate::model::TensorRef;
+use crate::name::family;
 use crate::tensor::Step;
 
 const DOUBT: &str =

@@ -1,8 +1,8 @@
 //! `--ignore`: weights that the user leaves out.
 
 use super::{Pair, Pairing};
-use crate::family;
 use crate::ids::Side;
+use crate::name::family;
 use crate::verdict::{Code, Finding};
 
 pub fn apply(pairing: &mut Pairing) {

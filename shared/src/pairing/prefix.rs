@@ -4,9 +4,9 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::{Match, Pair, Pairing};
-use crate::family;
 use crate::ids::Side;
 use crate::model::TensorRef;
+use crate::name::{family, path};
 
 /// A name votes for at most this many renames, and at most this many are tried, so that the search
 /// stays linear in the number of weights.
@@ -36,7 +36,7 @@ impl Pairing<'_> {
 pub fn prefix_splits(name: &str) -> impl Iterator<Item = (&str, &str)> {
     let after_separators = name.match_indices(['.', '/', ':']).map(|(at, _)| at + 1);
     let splits = [0].into_iter().chain(after_separators).map(|at| name.split_at(at));
-    splits.take_while(|(prefix, _)| !prefix.split('.').any(family::is_number))
+    splits.take_while(|(prefix, _)| !prefix.split('.').any(path::is_number))
 }
 
 pub fn apply(pairing: &mut Pairing) {

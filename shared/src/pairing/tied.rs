@@ -1,9 +1,9 @@
 //! A head that is tied to the embedding may be saved on one side only.
 
 use super::{Match, Pair, Pairing};
-use crate::family;
 use crate::ids::Side;
 use crate::model::{Tie, is_embedding, is_head};
+use crate::name::family;
 
 /// How the heads of BERT, RoBERTa, DistilBERT and Whisper are named.
 const OTHER_HEADS: [&str; 4] =

@@ -3,9 +3,9 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{Pair, Pairing};
-use crate::family;
 use crate::ids::Side;
 use crate::model::TensorRef;
+use crate::name::path;
 use crate::quant::UNKNOWN;
 use crate::source::split_name;
 
@@ -20,7 +20,7 @@ pub fn apply(pairing: &mut Pairing) {
                 "it may be in a shard that could not be read".to_owned()
             } else if let Some(file) = unread_files.get(split_name(&tensor.file).0) {
                 format!("it may be in {file}, whose tensors are not read")
-            } else if unknown_modules.contains(family::module(tensor.name())) {
+            } else if unknown_modules.contains(path::parent(tensor.name())) {
                 "one side packs this module in an unknown way".to_owned()
             } else {
                 continue;
@@ -32,7 +32,7 @@ pub fn apply(pairing: &mut Pairing) {
 
 /// The modules in which both sides have unpaired tensors, and either packs some in an unknown way.
 fn modules_of_unknown_packing<'a>(unpaired: &[Vec<TensorRef<'a>>; 2]) -> HashSet<&'a str> {
-    let module = |tensor: &TensorRef<'a>| family::module(tensor.name());
+    let module = |tensor: &TensorRef<'a>| path::parent(tensor.name());
     let modules: [HashSet<&str>; 2] = unpaired.each_ref().map(|tensors| tensors.iter().map(module).collect());
     let unknown = unpaired.iter().flatten().filter(|tensor| tensor.format == UNKNOWN).map(module);
     unknown.filter(|module| modules.iter().all(|of_side| of_side.contains(module))).collect()

@@ -7,8 +7,8 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::Description;
-use crate::family::{holds_layers, is_number};
 use crate::human;
+use crate::name::family::{holds_layers, is_number};
 
 /// The modules that embed tokens, in the common code bases.
 const EMBEDDINGS: [&str; 6] = ["embed_tokens", "token_embd", "tok_embeddings", "word_embeddings", "wte", "embed_in"];

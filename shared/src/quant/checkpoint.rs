@@ -13,10 +13,11 @@ use super::{Values, Weight, formats, names};
 use crate::checkpoint::{Content, Document, ExpectedFiles, FileLookup, Model, Survey, is_part_of_set};
 use crate::dtype::DType;
 use crate::header::{self, Format, Header, Tensor};
+use crate::human;
 use crate::manifest::Detail;
+use crate::name::path;
 use crate::source::{Location, Prefetched, Source, split_name};
 use crate::verdict::{self, Code, Finding};
-use crate::{family, human};
 
 /// Markers are smaller than this.
 const SMALL: u64 = 4096;
@@ -37,7 +38,7 @@ pub struct UnreadTensors {
 
 impl UnreadTensors {
     pub fn may_hold(&self, name: &str) -> bool {
-        self.anything || self.modules.contains(family::module(name))
+        self.anything || self.modules.contains(path::parent(name))
     }
 }
 
@@ -127,7 +128,7 @@ impl Weights {
         for file in unread_shards(files) {
             match model.index.as_ref().and_then(|index| index.shards.get(&file.entry.name)) {
                 Some(names) => {
-                    self.hidden.modules.extend(names.iter().map(|name| format!("{prefix}{}", family::module(name))))
+                    self.hidden.modules.extend(names.iter().map(|name| format!("{prefix}{}", path::parent(name))))
                 }
                 None => self.hidden.anything = true,
             }

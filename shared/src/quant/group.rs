@@ -8,6 +8,7 @@ use super::module::{Context, Module, Recognised};
 use super::stored::{Decodable, Refusal, Stored, missing, unknown};
 use super::{Axis, ByteRange, Codebook, Recipe, UNKNOWN, Values, Weight, formats, matrix};
 use crate::dtype::DType;
+use crate::name::Role;
 use crate::source::Source;
 use crate::verdict::{Code, Finding};
 
@@ -217,6 +218,7 @@ impl Grouped {
             Err(Refusal::Broken(finding)) => (module.codes.shape.clone(), None, Values::Broken(finding.into())),
         };
         self.weights.push(Weight {
+            role: Role::from_name(&name),
             name,
             format: format.into(),
             shape,
@@ -250,6 +252,7 @@ fn damage(stored: &Stored) -> Option<Values> {
 fn single(stored: &Stored, values: Values) -> Weight {
     Weight {
         name: stored.name.clone(),
+        role: Role::from_name(&stored.name),
         format: stored.tensor.dtype.clone(),
         shape: stored.shape.clone(),
         parameters: stored.elements(),

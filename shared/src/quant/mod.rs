@@ -50,6 +50,7 @@ pub(crate) use window::Order;
 pub use window::{Window, index_of, matrix};
 pub(crate) use words::WordSink;
 
+use crate::name::Role;
 use crate::verdict::Finding;
 
 /// The format of tensors that are packed in a way that is not known.
@@ -70,6 +71,7 @@ pub enum Values {
 pub struct Weight {
     /// In a source with several models, all but the main one put their own name before this.
     pub name: String,
+    pub role: Role,
     /// A quantization format, or a plain dtype.
     pub format: Cow<'static, str>,
     pub shape: Vec<u64>,

@@ -109,7 +109,7 @@ impl<'a> Module<'a> {
 
     /// The name up to its last dot.
     pub fn name(&self) -> &'a str {
-        crate::family::module(&self.codes.tensor.name)
+        crate::name::path::parent(&self.codes.tensor.name)
     }
 
     /// What the names of its neighbours start with.

@@ -128,7 +128,7 @@ impl Pattern<'_> {
 
     fn matches(&self, module: &str) -> bool {
         match self {
-            Self::Wildcard(pattern) => crate::family::matches_wildcard(pattern, module),
+            Self::Wildcard(pattern) => crate::name::family::matches_wildcard(pattern, module),
             Self::Regex { regex, has_digits: true, .. } => regex.is_match(module),
             Self::Regex { regex, answers, .. } => {
                 let any_layer = module.replace(|c: char| c.is_ascii_digit(), "0");

@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 
 use super::{Cell, Table, Tone};
-use crate::family::{self, Map};
 use crate::human;
+use crate::name::family::{self, Map};
 use crate::report::{Change, Compared, Counts, FileResult, Metrics, Outcome, Report, Rows, Scanned};
 
 /// Up to this many changed tensors are always marked on a map.

@@ -1,7 +1,7 @@
 //! Tells how weights differ family by family, so that 32 layers take one line.
 
 use super::{Row, Standing};
-use crate::family;
+use crate::name::family;
 use crate::report::Change;
 use crate::verdict::{self, Code, Finding, Severity};
 

@@ -8,14 +8,15 @@ use self::additions::Additions;
 use super::causes::intent::{self, Deviation, Intent};
 use super::causes::{self, Diagnosis, Matches, Tolerance};
 use super::compare::{self, CheckpointPair, Comparer, FilePolicy, PairPlan, Row, Standing};
+use crate::human;
 use crate::ids::Side;
+use crate::name::family;
 use crate::pairing::{self, Match, Pair};
 use crate::report::{Cause, Change, ConversionDetails, Details, Report, WrongWeight};
 use crate::request::DiffDepth;
 use crate::source::Source;
 use crate::values::{CompareUnit, Comparison};
 use crate::verdict::{self, Code, Finding, Status};
-use crate::{family, human};
 
 pub struct ConversionCheck<'a> {
     comparer: Comparer<'a>,

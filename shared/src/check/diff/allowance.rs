@@ -3,9 +3,10 @@
 use std::fmt;
 
 use crate::check::compare::{Row, Standing};
+use crate::human;
+use crate::name::family;
 use crate::report::{Change, DiffDetails};
 use crate::verdict::{Code, Finding, Status};
-use crate::{family, human};
 
 /// A relative L2 error from here up is no rounding: two-bit formats stay near 0.3, a weight that
 /// was zeroed has 1, and an unrelated one about 1.4.

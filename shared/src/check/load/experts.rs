@@ -4,9 +4,10 @@ use super::config::{Config, Stated, pointing_at};
 use super::layers::Described;
 use super::siblings;
 use super::stacks::{Member, Tensors};
+use crate::human;
 use crate::model::spelling::EXPERTS;
+use crate::name::family;
 use crate::verdict::Finding;
-use crate::{family, human};
 
 const ROUTERS: [&str; 3] = ["gate", "router", "ffn_gate_inp"];
 

@@ -8,9 +8,10 @@ use std::cmp::Reverse;
 
 use super::config::{Config, Part, Stated};
 use super::stacks::{Stack, Tensors};
+use crate::human;
 use crate::model::spelling::{DECODER_LAYERS, ENCODER_LAYERS, LAYERS, PREDICTION_LAYERS, VOCABULARY};
+use crate::name::family;
 use crate::verdict::{Code, Finding};
-use crate::{family, human};
 
 /// Lists with an entry for each layer, which some configs have in place of a count.
 const LAYER_LISTS: [&str; 2] = ["layers_block_type", "layer_types"];

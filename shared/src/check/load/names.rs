@@ -3,10 +3,11 @@
 use super::config::pointing_at;
 use crate::checkpoint::{Content, ExpectedFiles};
 use crate::header::Format;
+use crate::human;
 use crate::model::ModelPart;
+use crate::name::{family, path};
 use crate::quant::Weight;
 use crate::verdict::{Code, Finding, Severity};
-use crate::{family, human};
 
 /// The name that each wrapper puts into those of its model's weights, and what the wrapper is.
 const WRAPPERS: [(&str, &str); 3] = [
@@ -27,7 +28,7 @@ pub fn placeholders(model: &ModelPart, weights: &[Weight]) -> Option<Finding> {
     }
     // Markers and buffers may be empty, and so may a matrix of which a setting makes one side zero.
     let is_placeholder = |weight: &&Weight| match weight.shape[..] {
-        [0] => family::role(&weight.name) == "weight" || family::names_experts(&weight.name),
+        [0] => path::last_segment(&weight.name) == "weight" || family::names_experts(&weight.name),
         _ => weight.shape.contains(&0) && weight.name.contains("lora_") && model.is_adapter(),
     };
     let mut placeholders = weights.iter().filter(is_placeholder);

@@ -5,8 +5,9 @@ use foldhash::HashSet;
 use super::config::{Config, Part};
 use super::layers::Described;
 use super::stacks::{Member, Tensors};
+use crate::human;
+use crate::name::{family, path};
 use crate::verdict::{Code, Finding};
-use crate::{family, human};
 
 /// Modules without which no layer of their kind works, in the common code bases.
 #[rustfmt::skip]
@@ -76,7 +77,7 @@ pub fn kinds<'a>(siblings: impl Iterator<Item = (u64, &'a Tensors<'a>)>) -> Vec<
     for (number, sibling) in siblings {
         // Quantizers give the modules that they pack scales, and often a bias of zeros.
         let is_packed = sibling.own.iter().any(|member| !member.weight.stored.is_empty());
-        let is_of_model = |member: &&Member| match family::role(member.name) {
+        let is_of_model = |member: &&Member| match path::last_segment(member.name) {
             "bias" => !is_packed,
             role => !role.contains("scale"),
         };

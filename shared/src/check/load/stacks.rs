@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use crate::family::{self, is_number};
+use crate::name::family::{self, is_number};
 use crate::quant::Weight;
 
 /// A weight, under the rest of its name within a model, a layer or an expert.
@@ -130,7 +130,7 @@ fn at_first_number(name: &str) -> Option<Numbered<'_>> {
 fn at_expert_number(name: &str) -> Option<Numbered<'_>> {
     let dot = name.find("experts.")? + "experts".len();
     let (stack, after) = (&name[..dot], &name[dot + 1..]);
-    numbered(stack, after.trim_start_matches("expert_")).filter(|_| family::role(stack) == "experts")
+    numbered(stack, after.trim_start_matches("expert_")).filter(|_| path::last_segment(stack) == "experts")
 }
 
 fn numbered<'a>(stack: &'a str, after: &'a str) -> Option<Numbered<'a>> {

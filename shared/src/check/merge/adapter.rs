@@ -7,12 +7,13 @@ use super::alphas::AlphaPatterns;
 use crate::check::check_headers;
 use crate::checkpoint::{Input, PathMapping};
 use crate::header::Format;
+use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::model::{Checkpoint, TensorRef};
+use crate::name::path;
 use crate::quant::read_json;
 use crate::source::{Fault, Located, Location, Source, SourceError};
 use crate::verdict::{Code, Status};
-use crate::{family, human};
 
 const CONFIG: &str = "adapter_config.json";
 
@@ -110,7 +111,7 @@ impl LoraAdapter {
 
     /// Whether the weight `name` is in one of its `modules_to_save`.
     pub(super) fn trains_whole(&self, name: &str) -> bool {
-        self.lists("modules_to_save", family::module(name))
+        self.lists("modules_to_save", path::parent(name))
     }
 
     /// PEFT matches the entries of such a list against the last segments of a name.

@@ -3,10 +3,11 @@
 use std::fmt;
 
 use crate::check::compare::Row;
+use crate::human;
+use crate::name::family;
 use crate::report::Change;
 use crate::values::Fit;
 use crate::verdict::{self, Code, Finding};
-use crate::{family, human};
 
 /// A strength within this of 1 does not explain a misfit.
 const STRENGTH_TOLERANCE: f64 = 0.02;

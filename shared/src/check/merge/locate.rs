@@ -7,9 +7,9 @@ use indexmap::IndexMap;
 
 use super::adapter::{Lora, LoraAdapter};
 use crate::check::CheckpointPair;
-use crate::family;
 use crate::ids::Side;
 use crate::model::{TensorRef, Tie, is_embedding, is_head};
+use crate::name::path;
 use crate::pairing::{ExpertWeights, FUSED_PARTS};
 
 /// One weight of the base that holds all or part of what a module adapts.
@@ -107,7 +107,7 @@ impl<'a> Base<'a> {
     }
 
     pub fn modules(&self) -> impl Iterator<Item = &'a str> {
-        self.by_name.keys().map(|&name| family::module(name))
+        self.by_name.keys().map(|&name| path::parent(name))
     }
 
     /// What `lora` adapts, if the base calls its module `module`. `saved` has the adapter's whole tensors.

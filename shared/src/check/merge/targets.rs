@@ -9,10 +9,11 @@ use super::locate::{Adapted, Base};
 use super::product::{Product, usual_orientation};
 use super::renames::{PrefixChange, prefix_changes};
 use crate::check::CheckpointPair;
+use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::model::{TensorRef, Tie, is_embedding, is_head};
+use crate::name::path;
 use crate::verdict::{Code, Finding, State};
-use crate::{family, human};
 
 #[derive(Clone, Default)]
 pub struct Target<'a> {
@@ -52,7 +53,7 @@ impl<'a> Targets<'a> {
         }
 
         let unknown_saved = contents.saved.keys().filter(|name| !base.has(name));
-        let unknown_saved: Vec<&str> = unknown_saved.map(|name| family::module(name)).collect();
+        let unknown_saved: Vec<&str> = unknown_saved.map(|name| path::parent(name)).collect();
         let changes = prefix_changes(base.modules(), &unmatched, &unknown_saved);
         let saved = saved_by_base_name(contents, &base, &changes);
         let find = |change: PrefixChange, module: &str| {

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use crate::family;
+use crate::name::{family, path};
 use crate::quant::{ModuleList, Weight};
 
 /// Linear layers that every quantizer takes, in whatever architecture has them.
@@ -62,7 +62,7 @@ pub struct Layer<'a> {
 impl<'a> Layer<'a> {
     pub fn of(module: &'a str) -> Option<Self> {
         module.match_indices('.').find_map(|(dot, _)| {
-            let segment = module[dot + 1..].split('.').next().filter(|segment| family::is_number(segment))?;
+            let segment = module[dot + 1..].split('.').next().filter(|segment| path::is_number(segment))?;
             let stack = &module[..dot];
             let tail = &module[stack.rfind('.').map_or(0, |dot| dot + 1)..];
             Some(Self { stack, number: segment.parse().ok()?, tail })
@@ -114,13 +114,13 @@ pub fn surely_linear<'a>(
 
 /// The first two experts of a layer show its families, and there may be hundreds more.
 fn is_later_expert(module: &str) -> bool {
-    let parent = family::module(module);
+    let parent = path::parent(module);
     parent.ends_with(|c: char| c.is_ascii_digit())
         && parent.rsplit_once("experts.").is_some_and(|(_, number)| number.parse().is_ok_and(|number: u64| number > 1))
 }
 
 fn is_projection(module: &str) -> bool {
-    let mut segments = module.rsplit('.').filter(|segment| !family::is_number(segment));
+    let mut segments = module.rsplit('.').filter(|segment| !path::is_number(segment));
     let is_usual = segments.next().is_some_and(|own| PROJECTIONS.contains(&own));
     is_usual && segments.next().is_some_and(|block| BLOCKS.contains(&block))
 }

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use crate::checkpoint::{ExpectedFiles, Survey};
 use crate::model::{Checkpoint, TensorRef};
+use crate::name::Role;
 use crate::quant::{ByteRange, UNKNOWN, Values, Weight, Weights};
 use crate::receipt::{ModelDigests, Receipt, TensorDigest};
 use crate::source::Location;
@@ -43,23 +44,23 @@ fn weights_of(model: &ModelDigests) -> Vec<(Weight, Vec<&TensorDigest>)> {
     for composed in &model.weights {
         let parts: Vec<&TensorDigest> = composed.stored.iter().filter_map(|name| ungrouped.remove(&**name)).collect();
         if !parts.is_empty() {
-            let weight =
-                weight(format!("{}{}", model.prefix, composed.name), &composed.format, &composed.shape, &parts);
+            let weight = weight(model, &composed.name, &composed.format, &composed.shape, &parts);
             weights.push((Weight { stored: composed.stored.clone(), ..weight }, parts));
         }
     }
     for tensor in model.tensors.iter().filter(|tensor| ungrouped.contains_key(&*tensor.name)) {
-        weights.push((weight(model.full_name(tensor), &tensor.dtype, &tensor.shape, &[tensor]), vec![tensor]));
+        weights.push((weight(model, &tensor.name, &tensor.dtype, &tensor.shape, &[tensor]), vec![tensor]));
     }
     weights.sort_by(|(a, _), (b, _)| human::natural_order(&a.name, &b.name));
     weights
 }
 
-fn weight(name: String, format: &str, shape: &[u64], parts: &[&TensorDigest]) -> Weight {
+fn weight(model: &ModelDigests, name: &str, format: &str, shape: &[u64], parts: &[&TensorDigest]) -> Weight {
     let file = parts[0].files.first().map_or("", String::as_str);
     let nowhere = ByteRange { at: Arc::new(Location::Path(String::new())), offset: 0, bytes: 0 };
     Weight {
-        name,
+        name: format!("{}{name}", model.prefix),
+        role: Role::from_name(name),
         format: format.to_owned().into(),
         shape: shape.to_vec(),
         parameters: element_count(shape).filter(|_| format != UNKNOWN),

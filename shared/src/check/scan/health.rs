@@ -3,8 +3,8 @@
 use super::roles::is_mask;
 use super::{Measured, zeros};
 use crate::dtype::DType;
-use crate::family::role;
 use crate::human;
+use crate::name::path::last_segment;
 use crate::quant::{self, Weight};
 use crate::values::Stats;
 use crate::verdict::{Code, Finding, Severity};

@@ -1,9 +1,10 @@
 //! Weights that are too large or too small: for any trained model, or beside their siblings.
 
 use super::{Sample, roles};
+use crate::human;
+use crate::name::family;
 use crate::values::Stats;
 use crate::verdict::{Code, Finding};
-use crate::{family, human};
 
 /// No trained projection has a greater root mean square. Those of T5, which are unusually large, stay under 3.
 const LARGEST_PROJECTION: f64 = 20.0;

@@ -8,10 +8,11 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::{Sample, roles};
+use crate::human;
 use crate::model::{Tie, is_embedding, is_head};
+use crate::name::family;
 use crate::values::Stats;
 use crate::verdict::{Code, Finding};
-use crate::{family, human};
 
 /// Fewer values than this could agree by chance.
 const FEWEST_VALUES: u64 = 64;

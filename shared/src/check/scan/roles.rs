@@ -1,7 +1,7 @@
 //! What a weight's name and shape say about the values that are sound for it.
 
 use crate::dtype::DType;
-use crate::family::{self, role};
+use crate::name::family::{self, role};
 use crate::quant::Weight;
 
 /// Words in the names of matrices that may be zero or tiny in a sound model. They start as zeros,

@@ -1,6 +1,6 @@
 //! Takes the name of a weight in Transformers apart.
 
-use crate::family;
+use crate::name::path;
 
 /// The first segments of the parts that llama.cpp keeps in a file of their own.
 const TOWERS: [&str; 7] =
@@ -51,7 +51,7 @@ fn after_first_number(path: &str) -> Option<(u64, &str)> {
     let mut rest = path;
     loop {
         let (segment, after) = rest.split_once('.')?;
-        if family::is_number(segment) {
+        if path::is_number(segment) {
             return Some((segment.parse().ok()?, after));
         }
         rest = after;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Format, mxfp4};
 use crate::dtype::DType;
-use crate::family::matches_wildcard;
+use crate::name::family::matches_wildcard;
 use crate::quant::Codebook;
 use crate::quant::config::Config;
 use crate::quant::module::{Module, Recognised};

@@ -4,26 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 
+pub(crate) use super::path::{is_number, last_segment as role};
 use crate::tone::Tone;
-
-pub(crate) fn is_number(segment: &str) -> bool {
-    !segment.is_empty() && segment.bytes().all(|byte| byte.is_ascii_digit())
-}
 
 /// `layers.*.self_attn.q_proj` for `layers.7.self_attn.q_proj.weight`.
 pub fn family(name: &str) -> String {
     let segments = name.strip_suffix(".weight").unwrap_or(name).split('.');
     segments.map(|segment| if is_number(segment) { "*" } else { segment }).collect::<Vec<_>>().join(".")
-}
-
-/// A name up to its last dot.
-pub fn module(name: &str) -> &str {
-    name.rsplit_once('.').map_or(name, |(module, _)| module)
-}
-
-/// The last segment of a name, such as `bias`.
-pub(crate) fn role(name: &str) -> &str {
-    name.rsplit('.').next().unwrap_or_default()
 }
 
 /// `q_proj` for `layers.7.self_attn.q_proj.weight`.
