@@ -2,7 +2,7 @@
 
 use crate::check;
 use crate::ids::{Side, TensorId};
-use crate::model::{Checkpoint, Ties};
+use crate::model::Checkpoint;
 use crate::pairing::{self, Match, Operand, Pair, Pairing};
 use crate::quant::{self, Fetcher, Weight, Window};
 use crate::request::PairingOptions;
@@ -182,8 +182,8 @@ impl Aligned {
 fn aligned(base: (&Checkpoint, &Weight), other: (&Checkpoint, &Weight)) -> Result<[Aligned; 2], String> {
     // Pairing all weights takes time, and a matrix of one name and shape on both sides needs none.
     if base.1.name != other.1.name || base.1.shape != other.1.shape || base.1.shape.len() == 3 {
-        let (ties, options) = (Ties::default(), PairingOptions::default());
-        let pairing = Pairing::new([base.0, other.0], &ties, &options, pairing::RULES);
+        let options = PairingOptions::default();
+        let pairing = Pairing::new([base.0, other.0], &options, pairing::RULES);
         let mut matches = pairing.pairs.iter().flat_map(Pair::matches);
         let is_it = |both: &&Match| both.base.tensor.name == base.1.name && both.other.tensor.name == other.1.name;
         if let Some(both) = matches.find(is_it).filter(|both| both.layout.is_some()) {

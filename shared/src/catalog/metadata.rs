@@ -26,7 +26,7 @@ impl MetadataEntry {
     /// The entries of all headers, then of the configs.
     pub fn all(checkpoint: &Checkpoint) -> Vec<Self> {
         let mut entries = Self::of_headers(&checkpoint.survey);
-        for (origin, settings) in checkpoint.configs.readable() {
+        for (origin, settings) in checkpoint.config_files.of_models() {
             flatten(origin, "", settings, &mut entries);
         }
         entries

@@ -28,12 +28,7 @@ impl<'a> CheckedHeaders<'a> {
         Self { checkpoint, files, unread: checkpoint.unread_files() }
     }
 
-    /// Drops the faults of an excluded file. A clone that left `tf_model.h5` a Git LFS pointer
-    /// still has sound weights.
-    pub fn forgive(&mut self, file: usize) {
-        self.files.files[file].findings.clear();
-    }
-
+    /// Drops the faults of the excluded files. A clone that left `tf_model.h5` a Git LFS pointer still has sound weights.
     pub fn forgive_excluded(&mut self) {
         for file in self.unread.iter().filter(|file| file.exclusion.is_some()) {
             self.files.files[file.index].findings.clear();

@@ -8,14 +8,12 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::{Archives, is_embedding};
+use super::Archives;
 use crate::checkpoint::{FileLookup, split_rank};
 use crate::human;
-use crate::name::path;
+use crate::name::layouts::FINAL_NORMS;
+use crate::name::{Role, path};
 use crate::verdict::{Code, Finding};
-
-/// The modules beside an embedding whose weight is as long as that is wide.
-const FINAL_NORMS: [&str; 6] = ["norm", "ln_f", "norm_f", "final_norm", "final_layernorm", "final_layer_norm"];
 
 struct Chunk<'a> {
     offsets: &'a [u64],
@@ -104,7 +102,8 @@ pub fn finding(files: &[&FileLookup], archives: &Archives) -> Option<Finding> {
 
 /// The name of the model's last norm, and the length that its embedding shows it to have.
 fn final_norm<'a>(tensors: &IndexMap<&'a str, Chunks>) -> Option<(&'a str, u64)> {
-    let is_uncut_embedding = |(name, chunks): &(&&str, &Chunks)| is_embedding(name) && !chunks.is_cut_along(1);
+    let is_uncut_embedding =
+        |(name, chunks): &(&&str, &Chunks)| Role::from_name(name).is_embedding() && !chunks.is_cut_along(1);
     let (embedding, chunks) = tensors.iter().find(is_uncut_embedding)?;
     let module = path::parent(embedding);
     let parent = &module[..module.rfind('.').map_or(0, |dot| dot + 1)];

@@ -1,18 +1,14 @@
 //! A checkpoint that is open as far as its weights, which is where every check of values starts.
 
 mod archives;
-mod configs;
+pub(crate) mod config;
 mod distributed;
 mod last_rank;
 mod placed;
 mod ranks;
-mod settings;
-pub(crate) mod spelling;
 mod stand_ins;
 mod stored;
 mod tensor;
-mod ties;
-mod tokenizer;
 mod unread;
 
 use std::borrow::Cow;
@@ -22,12 +18,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 pub(crate) use archives::Archives;
-pub(crate) use configs::{Config, Configs};
-pub(crate) use settings::Settings;
+pub use config::config_files;
+pub(crate) use config::{ConfigFiles, ModelConfig, Tie};
 pub(crate) use stored::Elements;
 pub(crate) use tensor::TensorRef;
-pub(crate) use ties::{Tie, Ties, is_embedding, is_head};
-pub(crate) use tokenizer::Token;
 pub(crate) use unread::UnreadFile;
 
 use self::stand_ins::StandIns;
@@ -36,7 +30,7 @@ use crate::checkpoint::{
 };
 use crate::header::Format;
 use crate::ids::{Side, TensorId};
-use crate::quant::{ModelConfig, Weight, Weights};
+use crate::quant::{DeclaredQuantization, Weight, Weights};
 use crate::source::{Cost, Metered, Source, SourceError, split_name};
 use crate::tensor::TensorView;
 
@@ -48,9 +42,11 @@ pub struct Checkpoint {
     /// Shared with the views of them.
     pub weights: Arc<Weights>,
     pub(crate) archives: Archives,
-    pub(crate) configs: Configs,
+    pub(crate) config_files: ConfigFiles,
+    /// For each model: its config if it has one, or why that cannot be read.
+    configs: Vec<Result<Option<Arc<ModelConfig>>, String>>,
     /// For each model, the quantization config that loaders would read with it.
-    pub(crate) quantization: Vec<Option<ModelConfig>>,
+    pub(crate) quantization: Vec<Option<DeclaredQuantization>>,
     /// What it took to read all that is no header: indexes, configs and markers.
     pub(crate) cost_beside_headers: Cost,
     /// By name, the values of the weights that are strided, deflated, rotated or saved in chunks.
@@ -65,9 +61,11 @@ pub(crate) struct ModelPart<'a> {
     pub prefix: &'a str,
     /// The positions of its weights among those of the checkpoint.
     pub weights: Range<usize>,
+    /// Its own metadata, or the config beside it. `None` too if that cannot be read.
+    pub config: Option<&'a ModelConfig>,
 }
 
-impl ModelPart<'_> {
+impl<'a> ModelPart<'a> {
     /// The name that it would have as one file.
     pub fn file_name(&self) -> String {
         unsharded(&self.files[0].entry.name)
@@ -88,6 +86,11 @@ impl ModelPart<'_> {
         self.files.len() >= needed && self.files.iter().all(|file| file.header().is_some())
     }
 
+    /// The config with which a library would load it.
+    pub fn own_config(&self) -> Option<&'a ModelConfig> {
+        self.config.filter(|config| config.is_gguf || self.has_usual_name())
+    }
+
     /// Whether a library would load it with the config beside it.
     pub fn has_usual_name(&self) -> bool {
         let name = if self.model.index.is_some() { &self.model.name } else { &self.files[0].entry.name };
@@ -96,7 +99,7 @@ impl ModelPart<'_> {
     }
 
     pub fn is_adapter(&self) -> bool {
-        configs::is_adapter_file(split_name(&self.files[0].entry.name).1)
+        config::is_adapter_file(split_name(&self.files[0].entry.name).1)
     }
 }
 
@@ -151,9 +154,9 @@ impl Checkpoint {
         progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Self {
         let metered = Metered::new(source);
-        let (mut survey, configs) = futures::join!(
+        let (mut survey, config_files) = futures::join!(
             Survey::run(source, &expected, Scope::Weights, progress),
-            Configs::read(&metered, &expected)
+            ConfigFiles::read(&metered, &expected)
         );
         let archives = Archives::read(source, &expected, &mut survey).await;
 
@@ -168,7 +171,8 @@ impl Checkpoint {
         let disguised = stand_ins::disguise(&survey, &stand_ins);
         // Weights that draw on stand-ins are told by their recipes.
         let is_listing = is_listing && matches!(disguised, Cow::Borrowed(_));
-        let (weights, beside) = Weights::read_beside(&metered, &expected, &disguised, made, is_listing).await;
+        let (weights, beside) =
+            Weights::read_beside(&metered, &expected, &disguised, &config_files, made, is_listing).await;
         let (mut views, mut quantization) = (HashMap::default(), Vec::new());
         for (((prefix, _), mut own), beside) in weights.models.iter().zip(views_by_model).zip(beside) {
             own.extend(beside.rotated.into_iter().map(|it| (it.name, TensorView::of_rotated(it.recipe, it.length))));
@@ -176,16 +180,36 @@ impl Checkpoint {
             views.extend(own.into_iter().map(|(name, view)| (format!("{prefix}{name}"), view)));
         }
         let (weights, cost_beside_headers) = (Arc::new(weights), metered.cost());
-        let mut checkpoint =
-            Self { expected, survey, weights, archives, configs, quantization, cost_beside_headers, views };
+        let configs = survey.by_model(&expected).iter().map(|(_, files)| config_files.model_config(files[0])).collect();
+        let mut checkpoint = Self {
+            expected,
+            survey,
+            weights,
+            archives,
+            config_files,
+            configs,
+            quantization,
+            cost_beside_headers,
+            views,
+        };
         stand_ins::resolve(&mut checkpoint, &stand_ins);
         checkpoint
     }
 
     /// One whose weights have values only where they have recipes.
     pub(crate) fn of_parts(expected: ExpectedFiles, survey: Survey, weights: Weights) -> Self {
-        let (archives, configs, quantization, cost_beside_headers, views) = Default::default();
-        Self { expected, survey, weights: weights.into(), archives, configs, quantization, cost_beside_headers, views }
+        let (archives, config_files, configs, quantization, cost_beside_headers, views) = Default::default();
+        Self {
+            expected,
+            survey,
+            weights: weights.into(),
+            archives,
+            config_files,
+            configs,
+            quantization,
+            cost_beside_headers,
+            views,
+        }
     }
 
     /// Its address, or the name of the pasted manifest.
@@ -206,9 +230,25 @@ impl Checkpoint {
 
     pub(crate) fn models(&self) -> Vec<ModelPart<'_>> {
         let models = self.survey.by_model(&self.expected).into_iter().zip(&self.weights.models);
-        models
-            .map(|((model, files), (prefix, weights))| ModelPart { model, files, prefix, weights: weights.clone() })
-            .collect()
+        let mut parts = Vec::new();
+        for (((model, files), (prefix, weights)), config) in models.zip(&self.configs) {
+            let config = config.as_ref().ok().and_then(Option::as_deref);
+            parts.push(ModelPart { model, files, prefix, weights: weights.clone(), config });
+        }
+        parts
+    }
+
+    /// The config of the model at this position, if it has one that can be read.
+    pub(crate) fn config(&self, model: usize) -> Option<&ModelConfig> {
+        self.configs.get(model)?.as_ref().ok()?.as_deref()
+    }
+
+    pub(crate) fn tie(&self, model: usize) -> Tie {
+        match self.configs.get(model) {
+            Some(Ok(Some(config))) => config.tie(),
+            Some(Err(_)) => Tie::Unknown,
+            _ => Tie::Unstated,
+        }
     }
 
     /// The weight at `index`, for a check in which this checkpoint is `side`.

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use super::Checkpoint;
+use super::{Checkpoint, Tie};
 use crate::dtype::DType;
 use crate::header::Header;
 use crate::ids::TensorId;
@@ -36,6 +36,11 @@ impl<'a> TensorRef<'a> {
     /// The position of its model among those of the checkpoint.
     pub fn model(&self) -> usize {
         self.checkpoint.weights.models.partition_point(|(_, weights)| weights.end <= self.id.index)
+    }
+
+    /// What the config of its model says of tying the head.
+    pub fn tie(&self) -> Tie {
+        self.checkpoint.tie(self.model())
     }
 
     /// Its values, or why they cannot be had.

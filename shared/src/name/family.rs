@@ -4,29 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 
-pub(crate) use super::path::{is_number, last_segment as role};
+use super::path::is_number;
 use crate::tone::Tone;
 
 /// `layers.*.self_attn.q_proj` for `layers.7.self_attn.q_proj.weight`.
 pub fn family(name: &str) -> String {
     let segments = name.strip_suffix(".weight").unwrap_or(name).split('.');
     segments.map(|segment| if is_number(segment) { "*" } else { segment }).collect::<Vec<_>>().join(".")
-}
-
-/// `q_proj` for `layers.7.self_attn.q_proj.weight`.
-pub(crate) fn kind(name: &str) -> &str {
-    role(name.strip_suffix(".weight").unwrap_or(name))
-}
-
-/// Whether the numbered list called `name` is one of layers.
-pub(crate) fn holds_layers(name: &str) -> bool {
-    let last_word = name.rsplit(['.', '_', '/', ':']).next().unwrap_or_default();
-    matches!(last_word, "layers" | "layer" | "blocks" | "block" | "blk" | "resblocks" | "h")
-}
-
-/// Whether `name` is that of one or all of the experts among which a router chooses.
-pub(crate) fn names_experts(name: &str) -> bool {
-    name.split('.').any(|segment| matches!(segment, "experts" | "switch_mlp") || segment.ends_with("_exps"))
 }
 
 /// The first number in a name.

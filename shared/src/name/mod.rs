@@ -103,15 +103,16 @@ pub enum Kind {
     Unknown,
 }
 
-/// What was around a model when it was saved, and left its own name in those of the weights.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// What was around a model when it was saved, and left its own name in those of the weights. Of several in one
+/// name the greatest counts, since it is the surest sign.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Wrapper {
-    Compile,
-    Fsdp,
-    Checkpointing,
     DataParallel,
-    Peft,
     PeftLayer,
+    Peft,
+    Checkpointing,
+    Fsdp,
+    Compile,
 }
 
 impl Role {
@@ -149,7 +150,7 @@ impl Role {
 
     fn add_segment(&mut self, segment: &str, previous: &str) {
         if let Some(wrapper) = table::wrapper(segment, previous, self.layer.is_some()) {
-            self.wrapper.get_or_insert(wrapper);
+            self.wrapper = self.wrapper.max(Some(wrapper));
         }
         if let Some(number) = path::expert_number(segment).filter(|_| self.expert == Expert::Stacked) {
             self.expert = Expert::One(number);
@@ -202,9 +203,14 @@ impl Module {
         }
     }
 
+    /// Whether it is one of the linear layers that the blocks of a plain transformer are made of.
+    pub fn is_known_part(self) -> bool {
+        self.block() != Block::Unknown
+    }
+
     /// Whether it is a linear layer without which its block does not work.
     pub fn is_essential(self) -> bool {
-        self.block() != Block::Unknown || self == Self::Projection
+        self.is_known_part() || self == Self::Projection
     }
 
     /// Whether its rows stand for tokens or the like, so that some may be padding and all may be large.

@@ -36,9 +36,10 @@ pub fn block(segment: &str) -> Option<Block> {
 /// A number that follows makes [`Expert::Stacked`] one expert.
 pub fn expert(segment: &str) -> Option<Expert> {
     match segment {
-        "shared_expert" | "shared_experts" | "shared_mlp" => Some(Expert::Shared),
         "experts" | "switch_mlp" => Some(Expert::Stacked),
-        _ if segment.ends_with("_shexp") => Some(Expert::Shared),
+        _ if segment.starts_with("shared_expert") || segment == "shared_mlp" || segment.ends_with("_shexp") => {
+            Some(Expert::Shared)
+        }
         _ if segment.ends_with("_experts") || segment.ends_with("_exps") => Some(Expert::Stacked),
         _ => None,
     }

@@ -41,9 +41,18 @@ pub fn may_be_attention(name: &str) -> bool {
     has_word(name, &["attn", "attention", "attentions"])
 }
 
+/// The projections of keys and values, and their norms.
+pub fn may_be_of_keys(name: &str) -> bool {
+    has_word(name, &["k", "v", "key", "value"])
+}
+
 /// Vision and audio towers start by cutting their input into patches.
 pub fn may_be_of_tower(name: &str) -> bool {
     has_word(name, &["patch"])
+}
+
+pub fn may_be_router(module: &str) -> bool {
+    words(module).next_back() == Some("gate") || has_word(module, &["router"])
 }
 
 pub fn may_be_of_experts(name: &str) -> bool {

@@ -2,24 +2,15 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::expert_stacks::{Storage, expert_storage};
-use super::moved_modules::MOVED;
 use super::{Match, Operand, Pair, Pairing};
 use crate::ids::Side;
 use crate::model::TensorRef;
-use crate::name::family;
+use crate::name::layouts::{FUSED_EXPERTS, MOVED};
+use crate::name::{Expert, path};
 use crate::tensor::Step;
 
 const DOUBT: &str =
     "one side fuses this layer's experts and the other stores them one by one, in no order that is known";
-
-/// For each fused parameter, the weights whose rows, one below the other, make up an expert.
-pub const FUSED_PARTS: [(&str, &[&str]); 4] = [
-    ("gate_up_proj", &["gate_proj", "up_proj"]),
-    ("gate_up_proj", &["w1", "w3"]),
-    ("down_proj", &["down_proj"]),
-    ("down_proj", &["w2"]),
-];
 
 /// The separate matrices that make up a fused parameter. All have one shape.
 pub struct ExpertWeights<'a> {
@@ -69,7 +60,7 @@ pub fn apply(pairing: &mut Pairing) {
         let opposite = pairing.unpaired(side.opposite());
         let by_name: HashMap<&str, TensorRef> = opposite.iter().map(|&tensor| (tensor.name(), tensor)).collect();
         for whole in pairing.unpaired(side) {
-            if expert_storage(whole.name()) == Some(Storage::Stacked)
+            if whole.role.expert == Expert::Stacked
                 && let Some(matches) =
                     pairing.names_opposite(whole).iter().find_map(|name| split(whole, name, &by_name))
             {
@@ -82,9 +73,9 @@ pub fn apply(pairing: &mut Pairing) {
 
 /// Matches each part of `whole` with a weight of the `opposite` side, which would call it `name`.
 fn split<'a>(whole: TensorRef<'a>, name: &str, opposite: &HashMap<&str, TensorRef<'a>>) -> Option<Vec<Match<'a>>> {
-    let (module, parameter) = name.strip_suffix(".weight").unwrap_or(name).rsplit_once('.')?;
+    let (module, parameter) = path::module(name).rsplit_once('.')?;
     let find = |parts: &[&str]| ExpertWeights::find(module, parts, |name| opposite.get(name).copied());
-    let mut known = FUSED_PARTS.iter().filter(|(fused, _)| *fused == parameter);
+    let mut known = FUSED_EXPERTS.iter().filter(|(fused, _)| *fused == parameter);
     let weights = known.find_map(|(_, parts)| find(parts)).or_else(|| find(&[parameter]))?;
 
     let [experts, rows, columns] = weights.fused_shape();
@@ -106,14 +97,15 @@ fn split<'a>(whole: TensorRef<'a>, name: &str, opposite: &HashMap<&str, TensorRe
 
 /// Experts that are left over are no loss while the opposite side has that layer's in the other form.
 fn set_aside_the_rest(pairing: &mut Pairing) {
-    let layer_and_storage = |tensor: &TensorRef| Some((family::layer(tensor.name()), expert_storage(tensor.name())?));
+    // The layer of a routed expert, and whether it is stacked with the others.
+    let form = |tensor: &TensorRef| {
+        tensor.role.is_routed_expert().then_some((tensor.role.layer, tensor.role.expert == Expert::Stacked))
+    };
     let unpaired = Side::BOTH.map(|side| pairing.unpaired(side));
     for (own, opposite) in unpaired.iter().zip(unpaired.iter().rev()) {
-        let opposite: HashSet<_> = opposite.iter().filter_map(layer_and_storage).collect();
+        let opposite: HashSet<_> = opposite.iter().filter_map(form).collect();
         for tensor in own {
-            let Some((layer, storage)) = layer_and_storage(tensor) else { continue };
-            let other_form = if storage == Storage::Stacked { Storage::Single } else { Storage::Stacked };
-            if opposite.contains(&(layer, other_form)) {
+            if form(tensor).is_some_and(|(layer, is_stacked)| opposite.contains(&(layer, !is_stacked))) {
                 pairing.add(Pair::Unsure(*tensor, DOUBT.to_owned()));
             }
         }

@@ -5,19 +5,10 @@ use foldhash::HashMap;
 use super::{Match, Operand, Pair, Pairing};
 use crate::ids::Side;
 use crate::model::TensorRef;
+use crate::name::layouts::FUSED;
 use crate::tensor::Step;
 
 const DOUBT: &str = "one side fuses these projections, in no order that is known";
-
-/// Each fused module, and the modules whose rows it holds one below the other.
-const FUSED: [(&str, &[&str]); 6] = [
-    ("qkv_proj", &["q_proj", "k_proj", "v_proj"]),
-    ("W_pack", &["q_proj", "k_proj", "v_proj"]),
-    ("query_key_value", &["q_proj", "k_proj", "v_proj"]),
-    ("wqkv", &["wq", "wk", "wv"]),
-    ("gate_up_proj", &["gate_proj", "up_proj"]),
-    ("w13", &["w1", "w3"]),
-];
 
 pub fn apply(pairing: &mut Pairing) {
     for side in Side::BOTH {

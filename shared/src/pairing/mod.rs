@@ -19,12 +19,12 @@ mod training_state;
 mod unreadable;
 mod unused_buffers;
 
-pub use fused_experts::{ExpertWeights, FUSED_PARTS};
-pub use gguf::is_computed_by_converter;
-pub use prefix::{Rename, prefix_splits};
+pub use fused_experts::ExpertWeights;
+pub use gguf::{is_computed_by_converter, is_known_architecture};
+pub use prefix::Rename;
 
 use crate::ids::Side;
-use crate::model::{Checkpoint, TensorRef, Ties};
+use crate::model::{Checkpoint, TensorRef};
 use crate::request::PairingOptions;
 use crate::tensor::{Step, TensorView};
 use crate::verdict::Finding;
@@ -133,7 +133,7 @@ pub enum Pair<'a> {
     Group { matches: Vec<Match<'a>>, doubt: Option<&'static str> },
     /// A guess that `copy`, which the opposite side lacks, only repeats `twin`, which it has. With a
     /// `doubt`, not even equal values prove that the opposite side can do without it.
-    Tied { copy: TensorRef<'a>, twin: TensorRef<'a>, doubt: Option<String> },
+    Tied { copy: TensorRef<'a>, twin: TensorRef<'a>, doubt: Option<&'static str> },
     /// The opposite side may hold it in a way that is not compared, for this reason.
     Unsure(TensorRef<'a>, String),
     /// It is out of scope, for this reason.
@@ -189,18 +189,26 @@ pub struct Pairing<'a> {
     pub renames: Vec<Rename<'a>>,
     /// What the user's options did, or failed to do.
     pub findings: Vec<Finding>,
+    /// The patterns of `--ignore` that match no weight. They may still name a setting.
+    pub unused_ignores: Vec<&'a str>,
     options: &'a PairingOptions,
     sides: [&'a Checkpoint; 2],
-    ties: &'a Ties,
     /// For each side, which of its weights are in a pair.
     is_paired: [Vec<bool>; 2],
 }
 
 impl<'a> Pairing<'a> {
-    pub fn new(sides: [&'a Checkpoint; 2], ties: &'a Ties, options: &'a PairingOptions, rules: &[Rule]) -> Self {
+    pub fn new(sides: [&'a Checkpoint; 2], options: &'a PairingOptions, rules: &[Rule]) -> Self {
         let is_paired = sides.map(|checkpoint| vec![false; checkpoint.weights.all.len()]);
-        let mut pairing =
-            Self { pairs: Vec::new(), renames: Vec::new(), findings: Vec::new(), options, sides, ties, is_paired };
+        let mut pairing = Self {
+            pairs: Vec::new(),
+            renames: Vec::new(),
+            findings: Vec::new(),
+            unused_ignores: Vec::new(),
+            options,
+            sides,
+            is_paired,
+        };
         for rule in rules {
             rule(&mut pairing);
         }

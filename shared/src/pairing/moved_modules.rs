@@ -5,18 +5,7 @@ use foldhash::HashMap;
 use super::{Match, Pair, Pairing};
 use crate::ids::Side;
 use crate::model::TensorRef;
-
-/// Each earlier name, and the later one.
-pub const MOVED: [(&str, &str); 5] = [
-    // Mixtral's blocks got this name when its experts were fused.
-    (".block_sparse_moe.", ".mlp."),
-    // The first BERT checkpoints have TensorFlow's names.
-    ("LayerNorm.gamma", "LayerNorm.weight"),
-    ("LayerNorm.beta", "LayerNorm.bias"),
-    // PyTorch's weight norm, as in wav2vec 2.0.
-    (".weight_g", ".parametrizations.weight.original0"),
-    (".weight_v", ".parametrizations.weight.original1"),
-];
+use crate::name::layouts::MOVED;
 
 pub fn apply(pairing: &mut Pairing) {
     for side in Side::BOTH {

@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use super::{Match, Pair, Pairing};
 use crate::ids::Side;
 use crate::model::TensorRef;
-use crate::name::{family, path};
+use crate::name::family;
+use crate::name::path::prefix_splits;
 
 /// A name votes for at most this many renames, and at most this many are tried, so that the search
 /// stays linear in the number of weights.
@@ -30,13 +31,6 @@ impl Pairing<'_> {
         }
         names
     }
-}
-
-/// Every way to split `name` between segments into a prefix without numbers and the rest.
-pub fn prefix_splits(name: &str) -> impl Iterator<Item = (&str, &str)> {
-    let after_separators = name.match_indices(['.', '/', ':']).map(|(at, _)| at + 1);
-    let splits = [0].into_iter().chain(after_separators).map(|at| name.split_at(at));
-    splits.take_while(|(prefix, _)| !prefix.split('.').any(path::is_number))
 }
 
 pub fn apply(pairing: &mut Pairing) {

@@ -1,130 +1,121 @@
-//! A model as its `config.json` describes it. Each code base spells the settings its own way, and
-//! a model of several parts nests a config for each.
-
-use serde_json::Value;
+//! A model as its config describes it, as far as its tensors bear that out.
 
 use super::Description;
-use super::dimensions::Dimensions;
 use super::tensors::Shapes;
-use crate::human;
-use crate::model::spelling::{
-    ACTIVE_EXPERTS, CONTEXT, EXPERT_SIZE, EXPERTS, FEED_FORWARD_SIZE, HEADS, HIDDEN_SIZE, KEY_VALUE_HEADS,
-    LANGUAGE_PARTS, LAYERS, PREDICTION_LAYERS, SHARED_EXPERTS, VOCABULARY,
+use crate::human::{self, number};
+use crate::model::ModelConfig;
+use crate::model::config::Part;
+use crate::model::config::setting::{
+    ACTIVE_EXPERTS, CONTEXT, DECODER_LAYERS, ENCODER_LAYERS, EXPERT_SIZE, EXPERTS, FEED_FORWARD_SIZE, HEADS,
+    HIDDEN_SIZE, KEY_VALUE_HEADS, LAYERS, PREDICTION_LAYERS, SHARED_EXPERTS, Setting, TOWER_WIDTH, VOCABULARY,
 };
 
-/// Parts nest as in `thinker_config.text_config`.
-const DEEPEST_PART: usize = 2;
-
 /// `None` if the config says nothing of a model, or is that of another one in the same folder.
-/// `is_usual_file` says that the tensors are in the file that a library loads with this config.
-pub(super) fn describe(root: &Value, shapes: &Shapes, is_usual_file: bool) -> Option<Description> {
-    let mut parts = Vec::new();
-    collect_parts("", root, 0, &mut parts);
-    let main = parts.iter().position(|part| LANGUAGE_PARTS.contains(&part.key));
-    let main = main.or_else(|| parts.iter().position(|part| part.key.is_empty())).map(|n| parts.remove(n));
-
-    let hidden_size = main.as_ref().and_then(|main| setting(main.config, HIDDEN_SIZE));
-    let layers = main.as_ref().and_then(|main| setting(main.config, LAYERS));
+/// `is_own` says that a library loads the tensors with this config.
+pub(super) fn describe(config: &ModelConfig, shapes: &Shapes, is_own: bool) -> Option<Description> {
+    let layers = value(config.main(), &LAYERS);
+    let hidden_size = layers.and(value(config.main(), &HIDDEN_SIZE));
     let is_contradicted = shapes.is_adapter() || hidden_size.is_some_and(|size| !shapes.has_axis(size));
     // A projector or a draft model shares the hidden size of the model beside it, but not its layers.
-    let is_confirmed = is_usual_file || layers.is_some_and(|count| shapes.has_list_of(count));
-    if is_contradicted || !is_confirmed {
+    let is_confirmed = is_own || layers.is_some_and(|count| shapes.has_list_of(count));
+    if !config.is_gguf && (is_contradicted || !is_confirmed) {
         return None;
     }
-    let mut facts = main.map_or_else(|| shapes.facts(), |main| main_facts(&main, shapes));
-    facts.extend(parts.iter().filter_map(|part| part.fact(shapes)));
+    let mut facts = if layers.is_some() || config.is_gguf { main_facts(config, shapes) } else { shapes.facts() };
+    let other_parts = config.parts[1..].iter().filter(|part| !config.is_main(part));
+    facts.extend(other_parts.filter_map(|part| part_fact(part, shapes)));
 
-    let names = [&root["architectures"][0], &root["_class_name"], &root["architecture"], &root["model_type"]];
-    let architecture = names.into_iter().find_map(Value::as_str).map(str::to_owned);
-    (architecture.is_some() || !facts.is_empty()).then_some(Description { name: None, architecture, facts })
+    let architecture = match &config.architecture {
+        Some(architecture) if config.is_adapter => Some(format!("adapter for {architecture}")),
+        architecture => architecture.clone(),
+    };
+    let says_anything = architecture.is_some() || !facts.is_empty();
+    says_anything.then(|| Description { name: config.model_name.clone(), architecture, facts })
 }
 
-fn setting(config: &Value, spellings: &[&str]) -> Option<u64> {
-    spellings.iter().find_map(|key| config[key].as_u64()).filter(|&value| value > 0)
+fn value(part: &Part, setting: &Setting) -> Option<u64> {
+    Some(part.number(setting)?.value)
 }
 
-/// The whole config, or one within it, that states a number of layers.
-struct Part<'a> {
-    /// Empty for the whole.
-    key: &'a str,
-    config: &'a Value,
+/// `Vision` and `27 layers of width 1,152`, if the tensors show that the checkpoint has this part.
+fn part_fact(part: &Part, shapes: &Shapes) -> Option<(String, String)> {
+    let layers = value(part, &LAYERS).filter(|&count| shapes.may_have_layers(count, 0))?;
+    let width = value(part, &TOWER_WIDTH).or(value(part, &HIDDEN_SIZE)).filter(|&width| shapes.may_have_axis(width))?;
+    let words = part.name().trim_end_matches("_config").replace('_', " ");
+    let mut letters = words.chars();
+    let label = format!("{}{}", letters.next()?.to_ascii_uppercase(), letters.as_str());
+    Some((label, format!("{} of width {}", human::count(layers, "layer"), number(width))))
 }
 
-fn collect_parts<'a>(key: &'a str, config: &'a Value, depth: usize, parts: &mut Vec<Part<'a>>) {
-    if setting(config, LAYERS).is_some() {
-        parts.push(Part { key, config });
-    }
-    if depth < DEEPEST_PART {
-        for (key, inner) in config.as_object().into_iter().flatten().filter(|(_, inner)| inner.is_object()) {
-            collect_parts(key, inner, depth + 1, parts);
-        }
-    }
-}
-
-impl Part<'_> {
-    /// `Vision` and `27 layers of width 1,152`, if the tensors show that the checkpoint has this part.
-    fn fact(&self, shapes: &Shapes) -> Option<(String, String)> {
-        let layers = setting(self.config, LAYERS).filter(|&count| shapes.may_have_layers(count, 0))?;
-        let width = setting(self.config, &["embed_dim"]).or(setting(self.config, HIDDEN_SIZE));
-        let width = width.filter(|&width| shapes.may_have_axis(width))?;
-        let words = self.key.trim_end_matches("_config").replace('_', " ");
-        let mut letters = words.chars();
-        let label = format!("{}{}", letters.next()?.to_ascii_uppercase(), letters.as_str());
-        Some((label, format!("{} of width {}", human::count(layers, "layer"), human::number(width))))
-    }
-}
-
-fn main_facts(&Part { key, config }: &Part, shapes: &Shapes) -> Vec<(String, String)> {
-    // Configs keep settings that their model does not use, so a size must show in some tensor.
+fn main_facts(config: &ModelConfig, shapes: &Shapes) -> Vec<(String, String)> {
+    let stated = |setting: &Setting| value(config.main(), setting);
+    // A JSON config keeps settings that its model does not use, so a size must show in some tensor.
     // Two projections are often fused into one of twice the size.
-    let size = |spellings| {
-        setting(config, spellings).filter(|&size| shapes.may_have_axis(size) || shapes.has_axis(size.saturating_mul(2)))
+    let shows = |size: &u64| config.is_gguf || shapes.may_have_axis(*size) || shapes.has_axis(size.saturating_mul(2));
+    // Dense models often keep the expert settings of their family, with one expert or none.
+    let experts = stated(&EXPERTS).filter(|&count| count > 1 && (config.is_gguf || shapes.may_have_experts(count)));
+    let key_value_heads = stated(&KEY_VALUE_HEADS).filter(|&count| Some(count) != stated(&HEADS));
+    let layers = match stated_layers(config, shapes) {
+        Some(layers) if config.main().name().starts_with("decoder") => ("Decoder layers", Some(layers)),
+        layers => ("Layers", layers.or_else(|| shapes.layers())),
     };
-    let dimensions = Dimensions {
-        layers: None,
-        hidden_size: setting(config, HIDDEN_SIZE),
-        feed_forward_size: size(FEED_FORWARD_SIZE),
-        heads: setting(config, HEADS),
-        key_value_heads: setting(config, KEY_VALUE_HEADS),
-        experts: setting(config, EXPERTS).filter(|&count| shapes.may_have_experts(count)),
-        active_experts: setting(config, ACTIVE_EXPERTS),
-        shared_experts: setting(config, SHARED_EXPERTS),
-        expert_size: size(EXPERT_SIZE),
-        vocabulary: setting(config, VOCABULARY),
-        context: setting(config, CONTEXT),
-    };
-    let label = if key.starts_with("decoder") { "Decoder layers" } else { "Layers" };
-    let stated = stated_layers(config, shapes).map(|layers| (label.to_owned(), layers));
-    stated.or_else(|| Some(("Layers".to_owned(), shapes.layers()?))).into_iter().chain(dimensions.facts()).collect()
+    let facts = [
+        layers,
+        ("Hidden size", stated(&HIDDEN_SIZE).map(number)),
+        ("Feed-forward size", stated(&FEED_FORWARD_SIZE).filter(shows).map(number)),
+        ("Attention heads", with_details(stated(&HEADS), &[(key_value_heads, "key-value")])),
+        ("Experts", with_details(experts, &[(stated(&ACTIVE_EXPERTS), "active"), (stated(&SHARED_EXPERTS), "shared")])),
+        ("Expert size", experts.and(stated(&EXPERT_SIZE)).filter(shows).map(number)),
+        ("Vocabulary", stated(&VOCABULARY).or(config.tokenizer.size).map(number)),
+        ("Context", stated(&CONTEXT).map(number)),
+    ];
+    facts.into_iter().filter_map(|(label, value)| Some((label.to_owned(), value?))).collect()
 }
 
 /// `None` if the tensors have another number of layers.
-fn stated_layers(config: &Value, shapes: &Shapes) -> Option<String> {
-    let both = |encoder: &[&str], decoder: &[&str]| setting(config, encoder).zip(setting(config, decoder));
-    let encoder_and_decoder = both(&["encoder_layers"], &["decoder_layers"]).or(both(LAYERS, &["num_decoder_layers"]));
-    if let Some((encoder, decoder)) = encoder_and_decoder {
-        let is_borne_out = shapes.has_encoder_and_decoder()
-            && shapes.may_have_layers(encoder, 0)
-            && shapes.may_have_layers(decoder, 0);
-        return is_borne_out.then(|| format!("{encoder} encoder, {decoder} decoder"));
+fn stated_layers(config: &ModelConfig, shapes: &Shapes) -> Option<String> {
+    let part = config.main();
+    let whole = part.number(&LAYERS)?;
+    if config.is_gguf {
+        return Some(number(whole.value));
     }
-    let extra = setting(config, PREDICTION_LAYERS).unwrap_or(0);
-    setting(config, LAYERS).filter(|&count| shapes.may_have_layers(count, extra)).map(human::number)
+    let decoder = part.number(&DECODER_LAYERS);
+    // T5 calls the layers of its encoder just `num_layers`.
+    let is_of_encoder = decoder.as_ref().is_some_and(|decoder| decoder.key != whole.key);
+    let encoder = value(part, &ENCODER_LAYERS).or(is_of_encoder.then_some(whole.value));
+    if let Some((encoder, decoder)) = encoder.zip(decoder.map(|decoder| decoder.value)) {
+        let has_both = shapes.may_have_layers(encoder, 0) && shapes.may_have_layers(decoder, 0);
+        return (has_both && shapes.has_encoder_and_decoder()).then(|| format!("{encoder} encoder, {decoder} decoder"));
+    }
+    let extra = value(part, &PREDICTION_LAYERS).unwrap_or(0);
+    shapes.may_have_layers(whole.value, extra).then(|| number(whole.value))
+}
+
+/// `256 (8 active, 1 shared)`.
+fn with_details(count: Option<u64>, details: &[(Option<u64>, &str)]) -> Option<String> {
+    let count = number(count?);
+    let known: Vec<String> =
+        details.iter().filter_map(|(detail, word)| Some(format!("{} {word}", number((*detail)?)))).collect();
+    Some(if known.is_empty() { count } else { format!("{count} ({})", known.join(", ")) })
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
+    use crate::name::Role;
 
     /// The facts of `config`, beside tensors with these lists of layers and these lengths of axes.
     fn facts(config: Value, stacks: &[(&str, u64)], lengths: &[u64]) -> Option<Vec<String>> {
         let layers =
             |&(stack, count): &(&str, u64)| (0..count).map(|n| format!("{stack}.{n}.experts")).collect::<Vec<_>>();
         let names: Vec<String> = stacks.iter().flat_map(layers).collect();
-        let description =
-            describe(&config, &Shapes::new(names.iter().map(|name| (name.as_str(), lengths)), false), true)?;
+        let description = describe(
+            &ModelConfig::from_json("config.json", &config),
+            &Shapes::new(names.iter().map(|name| (name.as_str(), Role::from_name(name), lengths)), false),
+            true,
+        )?;
         Some(description.facts.iter().map(|(label, value)| format!("{label}: {value}")).collect())
     }
 
@@ -161,7 +152,12 @@ mod tests {
     fn a_file_of_another_name_needs_the_layers_of_the_config() {
         let config = json!({ "model_type": "llama", "num_hidden_layers": 2, "hidden_size": 64 });
         let is_described = |names: &[&str]| {
-            describe(&config, &Shapes::new(names.iter().map(|name| (*name, &[64][..])), false), false).is_some()
+            describe(
+                &ModelConfig::from_json("config.json", &config),
+                &Shapes::new(names.iter().map(|name| (*name, Role::from_name(name), &[64][..])), false),
+                false,
+            )
+            .is_some()
         };
         assert!(is_described(&["layers.0.w", "layers.1.w"]));
         assert!(!is_described(&["projector.weight"]));

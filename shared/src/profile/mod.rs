@@ -4,8 +4,6 @@
 //! leaves out whatever is in doubt, and never affects a verdict.
 
 mod config;
-mod dimensions;
-mod gguf;
 mod name;
 mod tensors;
 mod totals;
@@ -17,10 +15,9 @@ pub(crate) use totals::bits_per_weight;
 pub use totals::{FormatShare, Totals};
 
 use self::tensors::Shapes;
-use crate::checkpoint::{FileLookup, has_usual_name};
 use crate::header::Format;
 use crate::human;
-use crate::model::{Checkpoint, Configs, ModelPart};
+use crate::model::{Checkpoint, ModelPart};
 use crate::quant::Weight;
 use crate::table::{Cell, Table};
 
@@ -50,11 +47,13 @@ impl ModelProfile {
     pub fn all(checkpoint: &Checkpoint) -> Vec<Self> {
         let mut profiles = Vec::new();
         for model in checkpoint.models() {
-            let Some(format) = model.format().filter(|&format| format != Format::Npy) else { continue };
+            if matches!(model.format(), None | Some(Format::Npy)) {
+                continue;
+            }
             let is_partial = !model.is_whole();
-            let ModelPart { files, prefix, weights, .. } = model;
-            let own_weights = &checkpoint.weights.all[weights];
-            let (description, basis) = describe(format, &files, own_weights, is_partial, &checkpoint.configs);
+            let own_weights = &checkpoint.weights.all[model.weights.clone()];
+            let (description, basis) = describe(&model, own_weights);
+            let ModelPart { files, prefix, .. } = model;
             let name = match prefix.trim_end_matches([':', '/']) {
                 "" => description.name.unwrap_or_else(|| name::of_source(&checkpoint.expected, files[0])),
                 part => part.to_owned(),
@@ -124,31 +123,18 @@ impl ModelProfile {
 }
 
 /// The best description of one model, and what it rests on.
-fn describe(
-    format: Format,
-    files: &[&FileLookup],
-    weights: &[Weight],
-    is_partial: bool,
-    configs: &Configs,
-) -> (Description, String) {
-    let shapes = Shapes::new(weights.iter().map(|weight| (weight.name.as_str(), weight.shape.as_slice())), is_partial);
-    let stated = match format {
-        Format::Gguf => {
-            let metadata = files.iter().filter_map(|file| file.header()).flat_map(|header| &header.metadata);
-            gguf::describe(&Vec::from_iter(metadata)).map(|description| (description, "GGUF metadata"))
-        }
-        _ => configs.beside(files[0]).and_then(|config| {
-            let description =
-                config::describe(config.settings.as_ref().ok()?, &shapes, has_usual_name(&files[0].entry.name))?;
-            Some((description, config.name.as_str()))
-        }),
-    };
-    let (description, basis) = match stated {
+fn describe(model: &ModelPart, weights: &[Weight]) -> (Description, String) {
+    let tensors = weights.iter().map(|weight| (&*weight.name, weight.role, &weight.shape[..]));
+    let shapes = Shapes::new(tensors, !model.is_whole());
+    let stated = model.config.and_then(|config| {
+        let basis = if config.is_gguf { "GGUF metadata" } else { &config.file };
+        Some((config::describe(config, &shapes, model.own_config().is_some())?, basis))
+    });
+    match stated {
         Some((description, basis)) if !description.facts.is_empty() => (description, basis.to_owned()),
         Some((description, basis)) => {
             (Description { facts: shapes.facts(), ..description }, format!("{basis} and the tensors"))
         }
         None => (shapes.describe(), "the tensors' names and shapes".to_owned()),
-    };
-    (description, basis)
+    }
 }

@@ -8,10 +8,8 @@ use indexmap::IndexMap;
 
 use super::Description;
 use crate::human;
-use crate::name::family::{holds_layers, is_number};
-
-/// The modules that embed tokens, in the common code bases.
-const EMBEDDINGS: [&str; 6] = ["embed_tokens", "token_embd", "tok_embeddings", "word_embeddings", "wte", "embed_in"];
+use crate::name::words::{self, Half, holds_layers};
+use crate::name::{Expert, Role, layouts, path};
 
 /// A model with more lists of layers than this, such as a U-Net, has no layer count to speak of.
 const MOST_STACKS: usize = 3;
@@ -32,35 +30,28 @@ pub(super) struct Shapes<'a> {
 }
 
 impl<'a> Shapes<'a> {
-    pub fn new(tensors: impl IntoIterator<Item = (&'a str, &'a [u64])>, is_partial: bool) -> Self {
+    pub fn new(tensors: impl IntoIterator<Item = (&'a str, Role, &'a [u64])>, is_partial: bool) -> Self {
         let mut shapes = Self { is_partial, ..Self::default() };
-        for (name, shape) in tensors {
+        for (name, role, shape) in tensors {
             shapes.lengths.extend(shape);
-            shapes.add_name(name, shape);
+            shapes.add(name, role, shape);
         }
         shapes
     }
 
-    fn add_name(&mut self, name: &'a str, shape: &'a [u64]) {
-        let (mut previous, mut start, mut is_in_list, mut is_lora) = ("", 0, false, false);
-        for segment in name.split('.') {
-            if let Some(number) = is_number(segment).then(|| segment.parse().ok()).flatten() {
-                if !is_in_list {
-                    self.lists.entry(name[..start].trim_end_matches('.')).or_default().insert(number);
-                }
-                if previous == "experts" {
-                    self.expert_numbers.insert(number);
-                }
-                is_in_list = true;
-            } else if segment == "weight" && shape.len() == 2 && !is_in_list && EMBEDDINGS.contains(&previous) {
-                self.embeddings.push(shape);
-            }
-            is_lora |= segment.starts_with("lora_");
-            (previous, start) = (segment, start + segment.len() + 1);
+    fn add(&mut self, name: &'a str, role: Role, shape: &'a [u64]) {
+        if let Some(item) = path::split_at_layer(name) {
+            self.lists.entry(item.list).or_default().insert(item.number.into());
         }
-        self.names_experts = self.names_experts || name.contains("expert") || name.contains("moe");
-        self.has_lora |= is_lora;
-        self.has_own_layers |= is_in_list && !is_lora && shape.len() > 1;
+        if let Expert::One(number) = role.expert {
+            self.expert_numbers.insert(number.into());
+        }
+        if role.is_embedding() && shape.len() == 2 && layouts::is_sure_embedding(name) {
+            self.embeddings.push(shape);
+        }
+        self.names_experts = self.names_experts || words::may_be_of_experts(name);
+        self.has_lora |= role.is_lora();
+        self.has_own_layers |= role.layer.is_some() && !role.is_lora() && shape.len() > 1;
     }
 
     pub fn is_adapter(&self) -> bool {
@@ -93,8 +84,8 @@ impl<'a> Shapes<'a> {
 
     /// Either half of such a model may be saved alone, with the config of both.
     pub fn has_encoder_and_decoder(&self) -> bool {
-        let has = |half: &str| self.lists.keys().any(|name| name.contains(half));
-        self.is_partial || has("encoder") && has("decoder")
+        let has = |half: Half| self.lists.keys().any(|list| words::half_of(list) == Some(half));
+        self.is_partial || has(Half::Encoder) && has(Half::Decoder)
     }
 
     /// The name and length of each list whose name says that it holds layers.
@@ -148,7 +139,7 @@ mod tests {
     use super::*;
 
     fn facts(names: &[&str], is_partial: bool) -> Vec<String> {
-        let shapes = Shapes::new(names.iter().map(|name| (*name, &[100, 8][..])), is_partial);
+        let shapes = Shapes::new(names.iter().map(|name| (*name, Role::from_name(name), &[100, 8][..])), is_partial);
         shapes.facts().iter().map(|(label, value)| format!("{label}: {value}")).collect()
     }
 

@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::config::{Config, config_files};
+use super::config::Config;
 use super::group::{Assumptions, Grouped, Rotated, group, may_hold_codes, plain};
 use super::module::Context;
 use super::stored::Stored;
 use super::{Values, Weight, formats, names};
-use crate::checkpoint::{Content, Document, ExpectedFiles, FileLookup, Model, Survey, is_part_of_set};
+use crate::checkpoint::{Document, ExpectedFiles, FileLookup, Model, Survey, is_part_of_set};
 use crate::dtype::DType;
 use crate::header::{self, Format, Header, Tensor};
 use crate::human;
 use crate::manifest::Detail;
+use crate::model::ConfigFiles;
 use crate::name::path;
 use crate::source::{Location, Prefetched, Source, split_name};
 use crate::verdict::{self, Code, Finding};
@@ -53,9 +54,9 @@ pub struct Weights {
     pub findings: Vec<Finding>,
 }
 
-/// The config that loaders read with a model.
+/// What the configs that loaders read with a model say of its quantization.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct ModelConfig {
+pub(crate) struct DeclaredQuantization {
     pub config: Config,
     /// No shard of the model is unread, so what is not seen is not there.
     pub is_complete: bool,
@@ -63,21 +64,18 @@ pub(crate) struct ModelConfig {
 
 /// What is known of one model that [`Weights`] has no room for.
 pub(crate) struct Beside {
-    pub config: Option<ModelConfig>,
+    pub config: Option<DeclaredQuantization>,
     pub rotated: Vec<Rotated>,
 }
 
 impl Weights {
-    /// Reads configs, and the few bytes of shapes and markers that are kept in tensor data.
-    pub async fn read(source: &dyn Source, subject: &ExpectedFiles, survey: &Survey) -> Self {
-        Self::read_beside(source, subject, survey, Vec::new(), false).await.0
-    }
-
-    /// The same, where the caller has made some weights of each model already. Their tensors are passed over.
+    /// Reads the few bytes of shapes and markers that are kept in tensor data. The caller has `made` some weights of
+    /// each model already, whose tensors are passed over.
     pub(crate) async fn read_beside(
         source: &dyn Source,
         subject: &ExpectedFiles,
         survey: &Survey,
+        configs: &ConfigFiles,
         made: Vec<Vec<Weight>>,
         is_listing: bool,
     ) -> (Self, Vec<Beside>) {
@@ -97,7 +95,7 @@ impl Weights {
             };
             let is_main = names::goes_with_config(model, files);
             let (Grouped { weights: mut own, rotated }, config) =
-                weights.of_model(source, subject, files, &made, is_main, assumptions).await;
+                Self::of_model(source, configs.quantization(files[0]), files, &made, assumptions).await;
             beside.push(Beside { config: Some(config).filter(|_| is_main), rotated });
             own.extend(made);
             source.yield_now().await;
@@ -136,14 +134,12 @@ impl Weights {
     }
 
     async fn of_model(
-        &mut self,
         source: &dyn Source,
-        subject: &ExpectedFiles,
+        config: Config,
         files: &[&FileLookup],
         made: &[Weight],
-        is_main: bool,
         assumptions: Assumptions,
-    ) -> (Grouped, ModelConfig) {
+    ) -> (Grouped, DeclaredQuantization) {
         let found = files.iter().filter_map(|file| Some((file, file.sighting.as_ref().ok()?, file.header()?)));
         let files: Vec<(Arc<str>, Arc<Location>, _, _)> = found
             .map(|(file, found, header)| {
@@ -164,20 +160,8 @@ impl Weights {
         let mut stored: Vec<Stored> = stored.filter(|stored| !made.contains(stored.name.as_str())).collect();
         let flags: Vec<Stored> = stored.extract_if(.., |stored| is_flag(stored)).collect();
 
-        let codes = stored.iter().find(|stored| may_hold_codes(stored) && !stored.file.ends_with(".npy"));
-        let has_codes = codes.is_some();
-        // Plain weights need no config, but one that calls them quantized will mislead loaders.
-        let described = codes.or(stored.first().filter(|_| is_main && subject.content == Content::Folder));
-        let read_config = async {
-            let Some(Stored { file, at, .. }) = described else { return Ok(Config::default()) };
-            Config::read(source, &at.parent(), config_files(file), |at| subject.may_have(at)).await
-        };
-        let (config, data) = futures::join!(read_config, markers(source, if has_codes { &stored } else { &[] }));
-        let config = config.unwrap_or_else(|error| {
-            let message = format!("{error}; weights whose format depends on it are not decoded");
-            self.findings.extend(has_codes.then(|| Finding::unusable(message)));
-            Config::unreadable()
-        });
+        let has_codes = stored.iter().any(|stored| may_hold_codes(stored) && !stored.file.ends_with(".npy"));
+        let data = markers(source, if has_codes { &stored } else { &[] }).await;
 
         let is_complete = assumptions.is_complete && stored.iter().all(|stored| stored.damage != Some(MISFIT));
         let assumptions = Assumptions { is_complete, ..assumptions };
@@ -188,7 +172,7 @@ impl Weights {
         if config.is_quantized() || grouped.weights.iter().any(|weight| !weight.stored.is_empty()) {
             grouped.weights.iter_mut().for_each(Weight::count_only_parameters);
         }
-        (grouped, ModelConfig { config, is_complete })
+        (grouped, DeclaredQuantization { config, is_complete })
     }
 
     /// The weight called `name`, that has a stored tensor of that name, or whose module or npy file it names.

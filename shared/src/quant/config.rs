@@ -5,28 +5,16 @@ use std::ops::Index;
 use serde_json::Value;
 
 use super::patterns::{ModuleList, Syntax, entries};
-use crate::source::{Fault, Location, Source, SourceError, read_all, split_name};
-use crate::{limits, text};
 
-/// The files that are read, in order, until one speaks of quantization.
-pub const CONFIG_FILES: [&str; 3] = ["config.json", "quantize_config.json", MODELOPT_FILE];
+/// GPTQ's own file, which is all about quantization.
+pub const GPTQ_CONFIG: &str = "quantize_config.json";
 
 /// ModelOpt's own file adds to what `config.json` says.
-const MODELOPT_FILE: &str = "hf_quant_config.json";
+pub const MODELOPT_CONFIG: &str = "hf_quant_config.json";
 
 /// Where a config file may have its part about quantization.
 const PLACES: [&str; 4] =
     ["/quantization", "/quantization_config", "/text_config/quantization_config", "/compression_config"];
-
-/// The config files that may describe the weights in `file`. Mistral's folders hold one model
-/// twice, and each set of files has its own config.
-pub fn config_files(file: &str) -> &'static [&'static str] {
-    match split_name(file).1 {
-        name if name.ends_with(".gguf") || name.ends_with(".npy") => &[],
-        name if name.starts_with("consolidated") => &["params.json"],
-        _ => &CONFIG_FILES,
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
@@ -34,8 +22,6 @@ pub struct Config {
     settings: Value,
     /// The name of the file that has that part.
     pub file: &'static str,
-    /// The layers that are loaded. Any after them predict further tokens.
-    pub layers: Option<u64>,
     /// A config is there, but what it says is unknown. That is not the same as saying nothing.
     pub is_unreadable: bool,
 }
@@ -50,46 +36,22 @@ impl Index<&str> for Config {
 }
 
 impl Config {
-    /// A folder without any of the files called `names` gives an empty one. Only those that
-    /// `may_exist` are asked for.
-    pub async fn read(
-        source: &dyn Source,
-        folder: &Location,
-        names: &[&'static str],
-        may_exist: impl Fn(&Location) -> bool,
-    ) -> Result<Self, SourceError> {
-        let read = async |&name: &&'static str| match folder.join(name) {
-            at if may_exist(&at) => (name, read_json(source, &at).await),
-            _ => (name, Err(SourceError::missing())),
+    /// Takes in the file called `name`, unless an earlier one has spoken of quantization. `root` is its content, or
+    /// `None` if it cannot be read.
+    pub fn add(&mut self, name: &'static str, root: Option<Value>) {
+        let Some(root) = root.filter(|_| !self.is_unreadable) else {
+            self.is_unreadable = !self.is_quantized();
+            return;
         };
-        let mut config = Self::default();
-        for (name, root) in futures::future::join_all(names.iter().map(read)).await {
-            match root {
-                Ok(root) => config.add(name, &root),
-                Err(error) if error.fault == Fault::Missing || config.is_quantized() => {}
-                Err(error) => return Err(error.about(name)),
-            }
-        }
-        Ok(config)
-    }
-
-    fn add(&mut self, name: &'static str, root: &Value) {
-        let layers = [&root["text_config"], root].into_iter().find_map(|part| part["num_hidden_layers"].as_u64());
-        self.layers = self.layers.or(layers);
-
         let inner = PLACES.iter().find_map(|place| root.pointer(place)?.as_object());
-        let Some(stated) = inner.or(root.as_object().filter(|_| name == "quantize_config.json")) else { return };
+        let Some(stated) = inner.or(root.as_object().filter(|_| name == GPTQ_CONFIG)) else { return };
         match &mut self.settings {
-            Value::Object(settings) if name == MODELOPT_FILE => {
+            Value::Object(settings) if name == MODELOPT_CONFIG => {
                 stated.iter().for_each(|(key, value)| _ = settings.entry(key).or_insert_with(|| value.clone()));
             }
             Value::Object(_) => {}
             _ => (self.settings, self.file) = (stated.clone().into(), name),
         }
-    }
-
-    pub fn unreadable() -> Self {
-        Self { is_unreadable: true, ..Self::default() }
     }
 
     pub fn is_quantized(&self) -> bool {
@@ -172,9 +134,4 @@ impl Schemes<'_> {
     pub fn have_zero_points(&self) -> bool {
         self.all(|group| group["weights"]["symmetric"] == false)
     }
-}
-
-pub(crate) async fn read_json(source: &dyn Source, at: &Location) -> Result<Value, SourceError> {
-    let bytes = read_all(source, at, limits::MANIFEST_BYTES).await?;
-    text::decode(&bytes).and_then(|text| text::parse_json(&text)).map_err(|error| SourceError::other(error.to_string()))
 }

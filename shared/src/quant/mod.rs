@@ -28,12 +28,11 @@ mod zero_points;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-pub(crate) use checkpoint::ModelConfig;
+pub(crate) use checkpoint::DeclaredQuantization;
 pub use checkpoint::{UnreadTensors, Weights};
 pub use codebook::Codebook;
 pub(crate) use codebook::power_of_two;
-pub(crate) use config::read_json;
-pub use config::{CONFIG_FILES, config_files};
+pub(crate) use config::{Config, GPTQ_CONFIG, MODELOPT_CONFIG};
 pub(crate) use fetch::plan_reads;
 pub use fetch::{Fetcher, group_window};
 pub(crate) use formats::has_merged_global_scale;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use shardlens_engine::Confinement;
 use shardlens_engine::system::{io_error, make_absolute};
 use shardlens_shared::checkpoint::{Content, ExpectedFiles, Input, PathMapping};
-use shardlens_shared::quant::config_files;
+use shardlens_shared::model::config_files;
 use shardlens_shared::source::Location;
 
 /// Its paths are absolute.

@@ -6,6 +6,7 @@ use super::sample::Sample;
 use super::tolerance::Tolerance;
 use crate::human;
 use crate::ids::TensorId;
+use crate::name::Module;
 use crate::pairing::Match;
 use crate::quant::Fetcher;
 use crate::report::Cause;
@@ -114,7 +115,7 @@ impl<'m, 'a, 's> Diagnoser<'m, 'a, 's> {
                 "it is transposed: the converter did this once too often, or not at all",
             ));
         }
-        if let Some(diagnosis) = self.permuted_rows(&views, both.base.tensor.name()).await? {
+        if let Some(diagnosis) = self.permuted_rows(&views, both.base.tensor.role.module).await? {
             return Ok(diagnosis);
         }
         if let Some(name) = self.true_owner(&views, both.base.tensor.id).await? {
@@ -153,7 +154,7 @@ impl<'m, 'a, 's> Diagnoser<'m, 'a, 's> {
         Ok(Sample::read(&mut self.fetcher, &transposed, CORNER).await?.error_of(converted) <= views.tolerance)
     }
 
-    async fn permuted_rows(&mut self, views: &Views, name: &str) -> Result<Option<Diagnosis>, SourceError> {
+    async fn permuted_rows(&mut self, views: &Views, module: Module) -> Result<Option<Diagnosis>, SourceError> {
         let is_vector = views.source.shape().len() == 1;
         let size = if is_vector { WHOLE_ROWS } else { ROWS_SEARCHED };
         let source = Sample::read(&mut self.fetcher, &views.source, size).await?;
@@ -167,14 +168,10 @@ impl<'m, 'a, 's> Diagnoser<'m, 'a, 's> {
             let has_moved = places.iter().enumerate().any(|(own, place)| place.is_some_and(|place| place != own));
             has_moved && places.iter().flatten().count() * 2 > places.len()
         };
-        let words = match ["q_proj", "k_proj", "attn_q", "attn_k", "wq", "wk"]
-            .iter()
-            .any(|module| name.contains(module))
-        {
-            true => {
-                "its rows are permuted, as is done for rotary embeddings: the converter did this twice, or not at all"
-            }
-            false => "its rows are in another order; the converter reshaped or split it wrongly",
+        let words = if matches!(module, Module::Query | Module::Key) {
+            "its rows are permuted, as is done for rotary embeddings: the converter did this twice, or not at all"
+        } else {
+            "its rows are in another order; the converter reshaped or split it wrongly"
         };
         Ok(is_permuted.then(|| Diagnosis::new(Cause::RowsPermuted, words)))
     }

@@ -44,7 +44,7 @@ impl Intent {
             count(&|deviation| deviation.is_matrix && matches!(deviation.cause, Cause::Rotated | Cause::Unrelated));
         Self {
             is_smoothed: rescaled >= 2 && (is_quantized || rescaled_matrices > 0),
-            is_rotated: checkpoints.declares_transforms || rotated > 0 && mixed >= 4,
+            is_rotated: checkpoints.declares_transforms() || rotated > 0 && mixed >= 4,
         }
     }
 

@@ -6,6 +6,7 @@ use super::{Planner, Results, Row, Standing, UnitRange};
 use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::model::TensorRef;
+use crate::name::Kind;
 use crate::pairing::Pair;
 use crate::tensor::TensorView;
 use crate::verdict::{self, Code, Finding, Severity};
@@ -65,7 +66,7 @@ impl ActivationScales {
                 // A new format or weight brings its own scales, which needs no further word.
                 let is_explained = row.compared.format_change().is_some() || row.partner.is_none();
                 let is_changed = found.difference.changed > 0 || !is_on_both_sides && !is_explained;
-                if let Some(fault) = super::new_non_finite(&scale.name, &found) {
+                if let Some(fault) = super::new_non_finite(&scale.name, Kind::Scale, &found) {
                     row.standing = Standing::Fault;
                     findings.push(fault);
                 } else if is_changed && !may_change(row, &scale.name) {

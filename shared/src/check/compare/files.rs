@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::CheckpointPair;
 use super::planner::{Planner, Results, UnitRange};
+use super::{CheckpointPair, Purpose};
 use crate::check::headers::CheckedHeaders;
 use crate::check::load;
 use crate::checkpoint::Content;
@@ -54,6 +54,18 @@ pub struct FileOutcomes {
     pub compared_bytes: bool,
 }
 
+/// What `peek` finds in one side.
+struct Health {
+    /// Its errors.
+    faults: Vec<Finding>,
+    /// All else that matters to the comparison, worded for that.
+    remarks: Vec<Finding>,
+}
+
+fn in_side(side: Side, severity: Severity, finding: &Finding) -> Finding {
+    Finding { message: format!("in the {}, {}", side.label(), finding.message), severity, ..finding.clone() }
+}
+
 impl<'a> FileComparisons<'a> {
     pub fn plan(checkpoints: &'a CheckpointPair, pairing: &Pairing, planner: &mut Planner, policy: FilePolicy) -> Self {
         let [bases, others] = checkpoints.sides().map(|checkpoint| checkpoint.unread_files());
@@ -87,7 +99,7 @@ impl<'a> FileComparisons<'a> {
     }
 
     /// Records every file of both sides.
-    pub fn record(&self, inventory: &mut Inventory, results: Results) -> FileOutcomes {
+    pub fn record(&self, inventory: &mut Inventory, results: Results, purpose: Purpose) -> FileOutcomes {
         let mut outcomes = FileOutcomes { findings: Vec::new(), compared_bytes: false };
         for plan in &self.plans {
             let (ids, fault) = match plan {
@@ -122,9 +134,18 @@ impl<'a> FileComparisons<'a> {
             outcomes.findings.push(fault.unwrap_or_else(equal).about(self.name(ids[0])));
         }
         outcomes.findings = verdict::fold_files(outcomes.findings, self.checkpoints.base.survey.files.len());
-        for side in Side::BOTH {
-            outcomes.findings.extend(self.record_damage(inventory, side));
+        let [of_base, of_other] = Side::BOTH.map(|side| self.record_damage(inventory, side));
+        let mut inherited: Vec<&Finding> = of_base.faults.iter().collect();
+        for fault in &of_base.faults {
+            outcomes.findings.push(in_side(Side::Base, Severity::Warning, fault));
         }
+        for fault in &of_other.faults {
+            let twin = inherited.iter().position(|own| (own.code, &own.tensor) == (fault.code, &fault.tensor));
+            let is_new = twin.map(|position| inherited.swap_remove(position)).is_none();
+            let severity = if is_new && purpose == Purpose::Proof { Severity::Error } else { Severity::Warning };
+            outcomes.findings.push(in_side(Side::Other, severity, fault));
+        }
+        outcomes.findings.extend(of_base.remarks.into_iter().chain(of_other.remarks));
         outcomes
     }
 
@@ -140,18 +161,16 @@ impl<'a> FileComparisons<'a> {
         }
     }
 
-    /// Records what the headers of one side show. Damage proves no difference, so here it is a
-    /// warning that leaves the comparison incomplete.
-    fn record_damage(&self, inventory: &mut Inventory, side: Side) -> Vec<Finding> {
+    /// Records what the headers of one side show. Damage proves no difference, so it leaves the comparison incomplete.
+    fn record_damage(&self, inventory: &mut Inventory, side: Side) -> Health {
         let checkpoint = self.checkpoints.sides()[side as usize];
-        let mut checked = CheckedHeaders::new(checkpoint);
+        let checked = CheckedHeaders::new(checkpoint);
         let mut is_excluded = vec![false; checked.files.files.len()];
         for plan in &self.plans {
             if let Plan::Exclude(id, _) = plan
                 && id.side == side
             {
                 is_excluded[id.index] = true;
-                checked.forgive(id.index);
             }
         }
         for (index, file) in checked.files.files.iter().enumerate().filter(|(index, _)| !is_excluded[*index]) {
@@ -164,32 +183,37 @@ impl<'a> FileComparisons<'a> {
             }
         }
 
-        let (own, label) = (checked.findings_beside_rows(), side.label());
-        // A base's values are all that is needed of it, whether or not its config would load them.
-        let is_harmless = |finding: &Finding| side == Side::Base && finding.code == Code::QuantConfigMismatch;
-        let is_damaged = own.iter().any(|finding| finding.severity == Severity::Error && !is_harmless(finding));
-        let soften = |finding: Finding| {
-            let severity = match finding.severity {
-                Severity::Error => Severity::Warning,
-                // A lost rank would show in the comparison, as weights of another shape.
-                _ if checkpoint.archives.doubts_last_rank(&finding) => Severity::Note,
-                severity => severity,
-            };
-            Finding { message: format!("in the {label}, {}", finding.message), severity, ..finding }
+        let is_of_excluded_file = |finding: &Finding| {
+            let mut excluded =
+                checkpoint.survey.files.iter().zip(&is_excluded).filter(|(_, is_excluded)| **is_excluded);
+            excluded.any(|(file, _)| finding.file.as_ref() == Some(&file.entry.name))
         };
-        let mut findings: Vec<Finding> = own.into_iter().map(soften).collect();
-        // That a side would not load is worth a warning, but it hides none of its tensors from the comparison.
-        let of_loading = load::findings(checkpoint).into_iter().filter(|finding| finding.code != Code::NotChecked);
-        findings.extend(of_loading.filter(|finding| finding.severity != Severity::Note).map(soften));
+        // A base's values are all that is needed of it, whether or not its config would load them.
+        let hides_nothing = |finding: &Finding| {
+            side == Side::Base && finding.code == Code::QuantConfigMismatch || is_of_excluded_file(finding)
+        };
+        let mut all = checked.findings_beside_rows();
+        let is_damaged = all.iter().any(|finding| finding.severity == Severity::Error && !hides_nothing(finding));
+        // That a side would not load hides none of its tensors from the comparison.
+        all.extend(load::findings(checkpoint).into_iter().filter(|finding| finding.severity != Severity::Note));
+        let (faults, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.severity == Severity::Error);
+
+        let mut findings = Vec::new();
+        for finding in &others {
+            // A lost rank would show in the comparison, as weights of another shape.
+            let is_covered = checkpoint.archives.doubts_last_rank(finding) || is_of_excluded_file(finding);
+            findings.push(in_side(side, if is_covered { Severity::Note } else { finding.severity }, finding));
+        }
         if is_damaged {
-            findings.push(Finding::not_checked(format!("the {label} is damaged, so not all of it may be compared")));
+            let message = format!("the {} is damaged, so not all of it may be compared", side.label());
+            findings.push(Finding::not_checked(message));
         }
         let found_nothing = checkpoint.survey.files.iter().all(|file| file.sighting.is_err());
         if side == Side::Other && checkpoint.expected.document().is_some() && found_nothing {
             let advice = "--root is the base's alone; name the other side's folder instead of its manifest";
             findings.push(Finding::note(Code::NextStep, advice));
         }
-        findings
+        Health { faults, remarks: findings }
     }
 }
 

@@ -1,26 +1,28 @@
-//! What `diff` and `check-merge` share: two checkpoints, their comparisons, and a row for each weight.
+//! What `diff`, `check-conversion` and `check-merge` share: two checkpoints, their comparisons, and a row for each weight.
 
 mod activation_scales;
+mod configs;
 mod families;
 mod files;
+mod other_files;
 mod planner;
 mod rows;
-pub(super) mod settings;
+mod settings;
 mod sizes;
 
 pub(super) use families::by_family;
-pub(super) use files::FilePolicy;
 pub(super) use planner::{Planner, Results, UnitRange};
 pub(super) use rows::{PairPlan, Row, Standing, new_non_finite};
 
 use self::activation_scales::ActivationScales;
-use self::files::FileComparisons;
+use self::configs::ConfigChanges;
+use self::files::{FileComparisons, FilePolicy};
 use super::headers;
 use crate::checkpoint::{FileLookup, Input, PathMapping};
 use crate::human;
 use crate::ids::Side;
-use crate::model::{Checkpoint, Settings, Ties};
-use crate::pairing::{Pair, Pairing, Rule};
+use crate::model::Checkpoint;
+use crate::pairing::{self, Pair, Pairing, Rule};
 use crate::report::{Change, Counts, DiffDetails};
 use crate::request::{DiffDepth, PairingOptions};
 use crate::source::{Source, SourceError};
@@ -32,11 +34,17 @@ pub struct CheckpointPair {
     pub other: Checkpoint,
     /// What the user asks of the pairing; at first nothing.
     pub options: PairingOptions,
-    pub(crate) ties: Ties,
-    /// About the settings, configs and tokenizers that differ.
-    pub(crate) settings: Vec<Finding>,
-    /// The other side's config says that its weights were rotated or rescaled on purpose.
-    pub(crate) declares_transforms: bool,
+    /// About the files beside the weights.
+    findings: Vec<Finding>,
+}
+
+/// What a comparison is to find out.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// How two checkpoints differ. Neither is the other's fault.
+    Diff,
+    /// Whether the other side was rightly made from the base. What is wrong only there fails it.
+    Proof,
 }
 
 impl CheckpointPair {
@@ -54,16 +62,17 @@ impl CheckpointPair {
             Checkpoint::open(source, other, &without_root, &progress)
         )?;
         let sides = [&base, &other];
-        let ties = Ties::of_sides(sides);
-        let (mut settings, of_base, of_other) = futures::join!(
-            settings::compare_files(source, sides),
-            Settings::read(source, &base),
-            Settings::read(source, &other),
-        );
-        settings.splice(0..0, settings::compare_meanings(&of_base, &of_other));
-        settings.extend(self_comparison(sides));
-        let declares_transforms = of_other.declares_transforms;
-        Ok(Self { base, other, options: PairingOptions::default(), ties, settings, declares_transforms })
+        let mut findings = other_files::compare(source, sides).await;
+        findings.extend(self_comparison(sides));
+        Ok(Self { base, other, options: PairingOptions::default(), findings })
+    }
+
+    pub(super) fn declares_transforms(&self) -> bool {
+        self.other
+            .quantization
+            .iter()
+            .flatten()
+            .any(|it| crate::model::config::is_in_use(&it.config["transform_config"]))
     }
 
     pub(super) fn sides(&self) -> [&Checkpoint; 2] {
@@ -97,15 +106,36 @@ pub(super) struct Comparer<'a> {
     pub planner: Planner,
     pub activation_scales: ActivationScales,
     files: FileComparisons<'a>,
+    configs: ConfigChanges,
+    purpose: Purpose,
 }
 
 impl<'a> Comparer<'a> {
-    pub fn new(checkpoints: &'a CheckpointPair, rules: &[Rule], depth: DiffDepth, policy: FilePolicy) -> Self {
-        let pairing = Pairing::new(checkpoints.sides(), &checkpoints.ties, &checkpoints.options, rules);
+    /// For `diff`. If anything `may_differ`, files whose tensors are not read may too.
+    pub fn for_diff(checkpoints: &'a CheckpointPair, depth: DiffDepth, may_differ: bool) -> Self {
+        let policy = if may_differ { FilePolicy::MayDiffer } else { FilePolicy::MustBeEqual };
+        Self::new(checkpoints, Purpose::Diff, pairing::RULES, depth, policy)
+    }
+
+    /// For a conversion or a merge, which a library has loaded and saved again.
+    pub fn for_proof(checkpoints: &'a CheckpointPair) -> Self {
+        Self::new(checkpoints, Purpose::Proof, &pairing::rules_after_loading(), DiffDepth::Full, FilePolicy::MayDiffer)
+    }
+
+    fn new(
+        checkpoints: &'a CheckpointPair,
+        purpose: Purpose,
+        rules: &[Rule],
+        depth: DiffDepth,
+        policy: FilePolicy,
+    ) -> Self {
+        let mut pairing = Pairing::new(checkpoints.sides(), &checkpoints.options, rules);
         let mut planner = Planner::new(depth);
         let files = FileComparisons::plan(checkpoints, &pairing, &mut planner, policy);
         let activation_scales = ActivationScales::plan(&pairing.pairs, &mut planner);
-        Self { checkpoints, pairing, planner, activation_scales, files }
+        let configs = ConfigChanges::plan(checkpoints, &pairing, &mut planner);
+        pairing.unused_ignores.retain(|pattern| !configs.are_named_by(pattern));
+        Self { checkpoints, pairing, planner, activation_scales, files, configs, purpose }
     }
 
     /// Lists the files and weights of both sides.
@@ -128,11 +158,12 @@ impl<'a> Comparer<'a> {
         summary: impl FnOnce(Status, Counts, CheckDepth) -> String,
     ) -> (Verdict, DiffDetails) {
         record_weights(&mut inventory, &self.pairing, &rows);
-        let of_files = self.files.record(&mut inventory, results);
+        let of_files = self.files.record(&mut inventory, results, self.purpose);
         findings.extend(self.explain_unchecked(&rows, of_files.compared_bytes));
         findings.extend(of_files.findings);
         findings.extend(explain_pairing(&self.pairing, &rows));
-        findings.extend(self.checkpoints.settings.iter().cloned());
+        findings.extend(self.configs.findings(self.purpose, &self.checkpoints.options.ignore, results));
+        findings.extend(self.checkpoints.findings.iter().cloned());
         let sizes = sizes::explain(self.checkpoints, &self.pairing.pairs);
         findings.extend(sizes.as_ref().and_then(sizes::finding));
 
@@ -206,6 +237,10 @@ pub(super) fn explain_doubts(rows: &[Row], common: Option<&str>) -> Vec<Finding>
 /// Notes on the weights that were found under another name.
 pub(super) fn explain_pairing(pairing: &Pairing, rows: &[Row]) -> Vec<Finding> {
     let mut findings = pairing.findings.clone();
+    for pattern in &pairing.unused_ignores {
+        let message = format!("{pattern:?} matches no tensor and no changed setting to ignore");
+        findings.push(Finding::warning(Code::UnusedPattern, message));
+    }
     for rename in &pairing.renames {
         let (old, new, names) = (rename.old, rename.new, human::count(rename.count, "name"));
         let message = format!("the prefix {old:?} became {new:?} in {names}, which are still compared");

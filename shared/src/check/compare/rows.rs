@@ -1,10 +1,10 @@
 //! From a pair of weights to its comparisons, and from their results to rows of the report.
 
 use super::planner::{Planner, Results, UnitRange};
-use crate::check::scan::is_mask;
 use crate::human;
 use crate::ids::Side;
 use crate::model::TensorRef;
+use crate::name::Kind;
 use crate::pairing::{Match, Operand, Pair};
 use crate::report::{Change, Compared, Form, Metrics};
 use crate::tone::Tone;
@@ -102,7 +102,7 @@ impl PairPlan {
                     None => rows,
                 }
             }
-            Pair::Tied { copy, twin, doubt } => vec![Row::tied(*copy, *twin, doubt.as_deref(), found(0), results)],
+            Pair::Tied { copy, twin, doubt } => vec![Row::tied(*copy, *twin, *doubt, found(0), results)],
             Pair::Unsure(tensor, doubt) => vec![Row::lone(*tensor).not_checked(doubt)],
             Pair::Lone(tensor) => vec![Row::lone(*tensor)],
             Pair::Excluded(..) => Vec::new(),
@@ -276,8 +276,8 @@ impl<'a> Row<'a> {
 }
 
 /// The error for a tensor in which values became NaN or infinite. A mask may gain infinities.
-pub fn new_non_finite(name: &str, found: &Comparison) -> Option<Finding> {
-    let count = found.new_nan + if is_mask(name) { 0 } else { found.new_inf };
+pub fn new_non_finite(name: &str, kind: Kind, found: &Comparison) -> Option<Finding> {
+    let count = found.new_nan + if kind == Kind::Mask { 0 } else { found.new_inf };
     (count > 0).then(|| {
         let message = format!(
             "{} newly NaN or infinite, which no change may bring; export it again",

@@ -1,111 +1,156 @@
-//! The settings, configs and tokenizers of two checkpoints. They hold no weights, so a difference is never an error.
+//! The settings of two models, compared by their meaning, in whatever format each side states them.
+//!
+//! Defaults differ from one architecture to the next, so only what a config states is known.
 
-use std::collections::BTreeSet;
+use serde_json::Value;
 
-use futures::StreamExt;
-use serde_json::{Map, Value};
-
-use crate::checkpoint::Content;
-use crate::ids::Side;
-use crate::model::{Checkpoint, Settings};
-use crate::source::{Source, SourceError, read_all, split_name};
+use crate::human;
+use crate::model::ModelConfig;
+use crate::model::config::setting::{
+    ACTIVATION, ATTENTION_CAP, COMPARED, Effect, KEY_VALUE_HEADS, LATENT_RANK, LAYERS, LOGIT_CAP, PREDICTION_LAYERS,
+    ROPE_BASE, ROPE_SCALING, SLIDING_WINDOW, Setting,
+};
+use crate::model::config::{Part, Stated, Tokenizer};
 use crate::verdict::{Code, Finding, Severity};
-use crate::{human, limits, text};
 
-const TOKENIZER_FILES: [&str; 7] =
-    ["tokenizer", "vocab.", "merges.", "special_tokens", "added_tokens", "chat_template", "spiece."];
+const NONE: &str = "none";
 
-/// The files that state the settings which are compared by meaning, even with a GGUF file's.
-const STATING_FILES: [&str; 3] = ["config.json", "tokenizer_config.json", "chat_template.jinja"];
+/// Each special token's label, and whether it changes the output. Padding is never predicted or read.
+const TOKENS: [(&str, bool); 3] =
+    [("the id of the start token", true), ("the id of the end token", true), ("the id of the padding token", false)];
 
-fn is_config(name: &str) -> bool {
-    name.ends_with("config.json")
+/// A setting that the two sides do not agree on.
+pub struct ChangedSetting {
+    pub setting: &'static Setting,
+    pub before: Stated<String>,
+    /// `None` if the other side leaves it to a default.
+    pub after: Option<Stated<String>>,
 }
 
-fn is_setting(name: &str) -> bool {
-    let (_, file) = split_name(name);
-    is_config(file) || TOKENIZER_FILES.iter().any(|start| file.starts_with(start))
+impl ChangedSetting {
+    /// Whether a pattern of `--ignore` names it, by any of its spellings.
+    pub fn is_named(&self, is_match: impl Fn(&str) -> bool) -> bool {
+        let stated = [&self.before].into_iter().chain(&self.after).map(|stated| stated.key.as_str());
+        let keys = stated.chain(self.setting.keys.iter().copied());
+        keys.flat_map(|key| [key, key.rsplit('.').next().unwrap_or(key)]).any(is_match)
+    }
+
+    pub fn describe(&self) -> String {
+        let (label, key) = (self.setting.label, human::clip(&self.before.key, 200));
+        let after = self.after.as_ref().map_or("not stated", |after| &after.value);
+        format!("{label} ({key}) is {} in the base and {after} on the other side", self.before.value)
+    }
 }
 
-/// A finding for each setting that both sides state differently, in whatever format they state it.
-pub fn compare_meanings(base: &Settings, other: &Settings) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for (label, before) in &base.by_label {
-        let Some(after) = other.by_label.get(label).filter(|after| !after.agrees_with(before)) else { continue };
-        let (severity, effect) = match before.changes_output && after.changes_output {
+pub fn changed_settings(base: &ModelConfig, other: &ModelConfig) -> Vec<ChangedSetting> {
+    // A library writes every setting of its own class, so a config of the same class that lacks one has lost it.
+    // It does leave the defaults out of a nested part.
+    let family = |config: &ModelConfig| (config.is_gguf, config.whole().settings["model_type"].clone());
+    let are_of_one_class = family(base) == family(other) && base.architecture == other.architecture;
+
+    let mut changes = Vec::new();
+    for (base_part, other_part) in paired_parts(base, other) {
+        let states_all = are_of_one_class && (other.is_gguf || other_part.path.is_empty());
+        for setting in COMPARED {
+            let Some(before) = meaning(base, base_part, setting) else { continue };
+            let after = meaning(other, other_part, setting);
+            let is_changed = match &after {
+                Some(after) => after.value != before.value,
+                None => states_all && before.value != NONE && setting.effect == Effect::ChangesNumbers,
+            };
+            if is_changed {
+                changes.push(ChangedSetting { setting, before, after });
+            }
+        }
+    }
+    changes
+}
+
+/// The two language models, and the parts that have one path, such as two vision towers.
+fn paired_parts<'a>(base: &'a ModelConfig, other: &'a ModelConfig) -> Vec<(&'a Part, &'a Part)> {
+    let mut pairs = vec![(base.main(), other.main())];
+    for part in base.parts[1..].iter().filter(|part| !base.is_main(part) && part.number(&LAYERS).is_some()) {
+        pairs.extend(other.parts.iter().find(|own| own.path == part.path).map(|own| (part, own)));
+    }
+    pairs
+}
+
+/// The value of `setting` in `part`, written so that equal text means the same model.
+fn meaning(config: &ModelConfig, part: &Part, setting: &Setting) -> Option<Stated<String>> {
+    let is = |other: &Setting| setting.keys == other.keys;
+    let none = || Some(Stated { key: part.full_key(setting.keys[0].split('.').next()?), value: NONE.to_owned() });
+    // Some configs keep the settings of their language model at the top.
+    let of_whole = || config.whole().get(setting).filter(|_| config.is_main(part));
+    let Some(Stated { key, value }) = part.get(setting).or_else(of_whole) else {
+        let is_null = part.values_of(setting).next().is_some();
+        let is_off = is_null && (is(&SLIDING_WINDOW) || is(&ATTENTION_CAP) || is(&LOGIT_CAP));
+        let is_unscaled = is(&ROPE_SCALING) && !config.is_gguf && part.get(&ROPE_BASE).is_some();
+        return if is_off || is_unscaled { none() } else { None };
+    };
+    let value = match value {
+        _ if is(&SLIDING_WINDOW) && part.settings["use_sliding_window"] == false => NONE.to_owned(),
+        // llama.cpp runs latent attention with one key-value head, whatever the config has.
+        _ if is(&KEY_VALUE_HEADS) && config.is_gguf && part.get(&LATENT_RANK).is_some() => return None,
+        // GGUF counts its prediction layers among its blocks.
+        Value::Number(count) if is(&LAYERS) && config.is_gguf => {
+            let extra = part.number(&PREDICTION_LAYERS).map_or(0, |stated| stated.value);
+            count.as_u64()?.saturating_sub(extra).to_string()
+        }
+        // GGUF writes zero for a setting that is not in use.
+        Value::Number(number) => number_text(number.as_f64().filter(|&number| number != 0.0 || !config.is_gguf)?),
+        Value::String(kind) if is(&ROPE_SCALING) && matches!(kind.as_str(), "default" | "mrope") => NONE.to_owned(),
+        Value::String(name) if is(&ACTIVATION) => usual_activation(name).to_owned(),
+        Value::String(text) => human::clip(text, 40).into_owned(),
+        Value::Bool(is_set) => is_set.to_string(),
+        // A list has a value for each layer.
+        _ => return None,
+    };
+    Some(Stated { key, value })
+}
+
+/// GGUF keeps floats in 32 bits, so that is the precision at which they are compared.
+fn number_text(value: f64) -> String {
+    if value.fract() == 0.0 && value.abs() < 1e7 { value.to_string() } else { (value as f32).to_string() }
+}
+
+/// Transformers has several names for some functions.
+fn usual_activation(name: &str) -> &str {
+    match name {
+        "swish" => "silu",
+        "gelu_new" | "gelu_fast" => "gelu_pytorch_tanh",
+        _ => name,
+    }
+}
+
+/// A finding for each special token, and for the chat template, that both sides state differently.
+pub fn changed_tokens(base: &Tokenizer, other: &Tokenizer) -> Vec<Finding> {
+    let finding = |label: &str, [before, after]: [String; 2], changes_output: bool| {
+        let (severity, effect) = match changes_output {
             true => (Severity::Warning, ", which changes the model's output"),
             false => (Severity::Note, ""),
         };
         let message = format!("{label} is {before} in the base and {after} on the other side{effect}");
-        findings.push(Finding::new(Code::SettingChanged, severity, message));
+        Finding::new(Code::SettingChanged, severity, message)
+    };
+    let mut findings = Vec::new();
+    for (position, (label, changes_output)) in TOKENS.into_iter().enumerate() {
+        let [before, after] = [base, other].map(|side| &side.special_ids[position]);
+        if !before.is_empty() && !after.is_empty() && !before.iter().any(|id| after.contains(id)) {
+            let texts = [before, after].map(|ids| ids.iter().map(u64::to_string).collect::<Vec<_>>().join(" or "));
+            let is_certain = base.are_ids_certain[position] && other.are_ids_certain[position];
+            findings.push(finding(label, texts, changes_output && is_certain));
+        }
+    }
+    if let (Some(before), Some(after)) = (&base.template, &other.template)
+        && before != after
+    {
+        let describe = |template: &String| match template.chars().count() {
+            0 => "absent".to_owned(),
+            length => format!("a text of {}", human::count(length, "character")),
+        };
+        let [before, after] = [before, after].map(describe);
+        let after = if after == before { "another of that length".to_owned() } else { after };
+        findings.push(finding("the chat template", [before, after], true));
     }
     findings
-}
-
-/// A finding for each config that cannot be read, and for each such file that differs between two folders.
-pub async fn compare_files(source: &dyn Source, sides: [&Checkpoint; 2]) -> Vec<Finding> {
-    let folders = sides.map(|side| Some(side).filter(|side| side.expected.content == Content::Folder));
-    let are_folders = folders.iter().all(Option::is_some);
-    let is_wanted = |name: &&str| if are_folders { is_setting(name) } else { STATING_FILES.contains(name) };
-    let entries = folders.into_iter().flatten().flat_map(|side| &side.expected.entries);
-    let names: BTreeSet<&str> = entries.map(|entry| entry.name.as_str()).filter(is_wanted).collect();
-    let compare_one = async |name| {
-        let [base, other] = folders.map(|folder| read(source, folder, name));
-        let finding = match futures::join!(base, other) {
-            (Err(error), _) => unreadable(Side::Base, name, &error),
-            (_, Err(error)) => unreadable(Side::Other, name, &error),
-            (Ok(base), Ok(other)) if are_folders => Finding::note(Code::FileChanged, difference(base, other)?),
-            _ => return None,
-        };
-        Some(finding.about(name))
-    };
-    let findings: Vec<Option<Finding>> = futures::stream::iter(names).map(compare_one).buffered(4).collect().await;
-    findings.into_iter().flatten().collect()
-}
-
-#[derive(PartialEq)]
-enum FileContent {
-    Config(Map<String, Value>),
-    Other(Vec<u8>),
-}
-
-/// `None` if there is no folder, or if it lacks the file `name`.
-async fn read(source: &dyn Source, folder: Option<&Checkpoint>, name: &str) -> Result<Option<FileContent>, String> {
-    let mut entries = folder.into_iter().flat_map(|folder| &folder.expected.entries);
-    let Some(entry) = entries.find(|entry| entry.name == name) else { return Ok(None) };
-    let at = entry.places.first().ok_or_else(|| SourceError::missing().message)?;
-    let bytes = read_all(source, at, limits::MANIFEST_BYTES).await.map_err(|error| error.message)?;
-    if !is_config(name) {
-        return Ok(Some(FileContent::Other(bytes)));
-    }
-    let parsed = text::decode(&bytes).and_then(|text| text::parse_json(&text));
-    Ok(Some(match parsed.map_err(|error| error.to_string())? {
-        Value::Object(config) => FileContent::Config(config),
-        _ => FileContent::Other(bytes),
-    }))
-}
-
-/// The weights' meaning depends on what a config says, so one that is cut off is no mere note.
-fn unreadable(side: Side, name: &str, error: &str) -> Finding {
-    let message = format!("in the {}, it cannot be read: {error}", side.label());
-    if is_config(name) || STATING_FILES.contains(&name) {
-        Finding::not_checked(message)
-    } else {
-        Finding::note(Code::FileChanged, message)
-    }
-}
-
-/// How a file differs between the sides, if it does.
-fn difference(base: Option<FileContent>, other: Option<FileContent>) -> Option<String> {
-    Some(match (base, other) {
-        (base, other) if base == other => return None,
-        (_, None) => "only the base has this file".to_owned(),
-        (None, _) => "only the other side has this file".to_owned(),
-        (Some(FileContent::Config(base)), Some(FileContent::Config(other))) => {
-            let keys: BTreeSet<&String> = base.keys().chain(other.keys()).collect();
-            let differing: Vec<&String> = keys.into_iter().filter(|key| base.get(*key) != other.get(*key)).collect();
-            format!("it differs in {}", human::short_list(&differing))
-        }
-        _ => "its content differs".to_owned(),
-    })
 }

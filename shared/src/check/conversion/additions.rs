@@ -26,7 +26,7 @@ impl<'a> Additions<'a> {
     pub fn judge(&self, rows: &mut [Row], inventory: &mut Inventory, results: Results) -> Vec<Finding> {
         let (mut findings, mut standings) = (Vec::new(), foldhash::HashMap::default());
         for (tensor, units) in &self.0 {
-            match results.total(units).map(|found| compare::new_non_finite(tensor.name(), &found)) {
+            match results.total(units).map(|found| compare::new_non_finite(tensor.name(), tensor.role.kind, &found)) {
                 Ok(None) => {}
                 Ok(Some(fault)) => {
                     findings.push(fault);

@@ -7,13 +7,12 @@ use indexmap::IndexMap;
 use self::additions::Additions;
 use super::causes::intent::{self, Deviation, Intent};
 use super::causes::{self, Diagnosis, Matches, Tolerance};
-use super::compare::{self, CheckpointPair, Comparer, FilePolicy, PairPlan, Row, Standing};
+use super::compare::{self, CheckpointPair, Comparer, PairPlan, Row, Standing};
 use crate::human;
 use crate::ids::Side;
 use crate::name::family;
-use crate::pairing::{self, Match, Pair};
+use crate::pairing::{Match, Pair};
 use crate::report::{Cause, Change, ConversionDetails, Details, Report, WrongWeight};
-use crate::request::DiffDepth;
 use crate::source::Source;
 use crate::values::{CompareUnit, Comparison};
 use crate::verdict::{self, Code, Finding, Status};
@@ -27,8 +26,7 @@ pub struct ConversionCheck<'a> {
 impl<'a> ConversionCheck<'a> {
     /// The base of `checkpoints` is the source.
     pub fn new(checkpoints: &'a CheckpointPair) -> Self {
-        let mut comparer =
-            Comparer::new(checkpoints, &pairing::rules_after_loading(), DiffDepth::Full, FilePolicy::MayDiffer);
+        let mut comparer = Comparer::for_proof(checkpoints);
         let Comparer { pairing, planner, .. } = &mut comparer;
         let plan = |pair: &Pair<'a>| {
             let pair = against_source(pair, &pairing.pairs).unwrap_or_else(|| pair.clone());

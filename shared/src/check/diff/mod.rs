@@ -5,10 +5,10 @@ pub(super) mod allowance;
 use foldhash::HashMap;
 
 use self::allowance::Allowance;
-use super::compare::{self, CheckpointPair, Comparer, FilePolicy, PairPlan, Results, Row, Standing, UnitRange};
+use super::compare::{self, CheckpointPair, Comparer, PairPlan, Results, Row, Standing, UnitRange};
 use crate::human;
 use crate::ids::{Side, TensorId};
-use crate::pairing::{self, Pair};
+use crate::pairing::Pair;
 use crate::report::{Change, Details, Report};
 use crate::request::DiffDepth;
 use crate::values::{CompareUnit, Comparison};
@@ -28,8 +28,7 @@ impl<'a> DiffCheck<'a> {
     /// even their format.
     pub fn new(checkpoints: &'a CheckpointPair, depth: DiffDepth, only_changed: &[String]) -> Self {
         let allowance = Allowance::new(only_changed);
-        let policy = if allowance.is_empty() { FilePolicy::MustBeEqual } else { FilePolicy::MayDiffer };
-        let mut comparer = Comparer::new(checkpoints, pairing::RULES, depth, policy);
+        let mut comparer = Comparer::for_diff(checkpoints, depth, !allowance.is_empty());
         let Comparer { pairing, planner, .. } = &mut comparer;
 
         let plans = pairing.pairs.iter().map(|pair| PairPlan::new(pair, planner)).collect();
@@ -108,7 +107,7 @@ impl<'a> DiffCheck<'a> {
                 return None;
             }
         };
-        if let Some(fault) = compare::new_non_finite(&row.compared.name, &found) {
+        if let Some(fault) = compare::new_non_finite(&row.compared.name, row.tensor.role.kind, &found) {
             row.standing = Standing::Fault;
             return Some(fault);
         }

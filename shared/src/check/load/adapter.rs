@@ -3,22 +3,24 @@
 use foldhash::HashSet;
 use serde_json::Value;
 
-use super::config::{is_in_use, pointing_at};
+use super::mismatch::pointing_at;
 use crate::human;
+use crate::model::ModelConfig;
+use crate::model::config::is_in_use;
 use crate::quant::Weight;
 use crate::verdict::{Code, Finding};
 
 /// How PEFT ends the names of the factors A and B of one module.
 const FACTORS: [[&str; 2]; 2] = [[".lora_A.weight", ".lora_B.weight"], [".lora_embedding_A", ".lora_embedding_B"]];
 
-/// `settings` are those of the config called `config`.
-pub fn check(weights: &[Weight], config: &str, settings: &Value) -> Vec<Finding> {
+pub fn check(weights: &[Weight], config: &ModelConfig) -> Vec<Finding> {
+    let settings = &config.whole().settings;
     // PEFT's other methods reuse these names for factors of other shapes.
     if !settings["peft_type"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("lora")) {
         return Vec::new();
     }
     let lone = lone_factors(weights);
-    lone.into_iter().chain(wrong_ranks(weights, config, settings)).collect()
+    lone.into_iter().chain(wrong_ranks(weights, &config.file, settings)).collect()
 }
 
 /// The name of the factor that `name` is multiplied with, if it is a factor.

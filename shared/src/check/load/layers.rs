@@ -6,29 +6,25 @@
 
 use std::cmp::Reverse;
 
-use super::config::{Config, Part, Stated};
-use super::stacks::{Stack, Tensors};
+use super::mismatch::mismatch;
+use super::stacks::{Member, Stack, Tensors};
 use crate::human;
-use crate::model::spelling::{DECODER_LAYERS, ENCODER_LAYERS, LAYERS, PREDICTION_LAYERS, VOCABULARY};
-use crate::name::family;
+use crate::model::ModelConfig;
+use crate::model::config::setting::{
+    DECODER_LAYERS, ENCODER_LAYERS, HIDDEN_SIZE, LAYERS, PREDICTION_LAYERS, TOWER_WIDTH, VOCABULARY,
+};
+use crate::model::config::{Part, Stated};
+use crate::name::layouts::DIFFUSERS_LAYERS;
+use crate::name::words::{self, Half};
+use crate::name::{self, Tower, path};
 use crate::verdict::{Code, Finding};
 
 /// Lists with an entry for each layer, which some configs have in place of a count.
 const LAYER_LISTS: [&str; 2] = ["layers_block_type", "layer_types"];
 
-const TOWER_WIDTHS: [&str; 5] = ["hidden_size", "embed_dim", "hidden_dim", "d_model", "width"];
-
-/// Modules that only a prediction layer has.
-const PREDICTION_MODULES: [&str; 3] = ["eh_proj", "enorm", "nextn"];
-
-/// The words in names that tell the parts of a model apart, by modality and by half.
-const MODALITIES: [&[&str]; 3] = [TEXT, &["vision", "visual", "vit", "image"], &["audio", "speech", "asr", "acoustic"]];
-const TEXT: &[&str] = &["text", "language", "llm"];
-const HALVES: [&str; 2] = ["encoder", "decoder"];
-
 /// A stack of layers, with the part of the config that describes it.
 pub struct Described<'a> {
-    pub part: &'a Part<'a>,
+    pub part: &'a Part,
     pub stack: &'a Stack<'a>,
     /// Those from this number on are prediction layers.
     count: u64,
@@ -42,7 +38,7 @@ impl<'a> Described<'a> {
 
 /// One part's number of layers.
 struct Count<'a> {
-    part: &'a Part<'a>,
+    part: &'a Part,
     stated: Stated,
     is_main: bool,
     /// The layers that must be there, and the prediction layers that may follow them.
@@ -54,12 +50,12 @@ struct Count<'a> {
 /// Where in a model a name says that something is.
 struct Place {
     words: Vec<String>,
-    modality: Option<&'static [&'static str]>,
-    half: Option<&'static str>,
+    tower: Tower,
+    half: Option<Half>,
 }
 
 /// The stacks that `config` describes, and what is wrong with their lengths.
-pub fn pair_with_config<'a>(config: &'a Config, tensors: &'a Tensors) -> (Vec<Described<'a>>, Vec<Finding>) {
+pub fn pair_with_config<'a>(config: &'a ModelConfig, tensors: &'a Tensors) -> (Vec<Described<'a>>, Vec<Finding>) {
     let mut counts = counts(config);
     if counts.is_empty() {
         return (Vec::new(), vec![not_understood(config, "it states no number of layers under a known name")]);
@@ -76,37 +72,38 @@ pub fn pair_with_config<'a>(config: &'a Config, tensors: &'a Tensors) -> (Vec<De
     (pairs.map(|(count, stack)| Described { part: count.part, stack, count: count.required }).collect(), findings)
 }
 
-fn not_understood(config: &Config, why: &str) -> Finding {
+fn not_understood(config: &ModelConfig, why: &str) -> Finding {
     Finding::note(Code::NotChecked, format!("the layers are not compared with {}: {why}", config.name()))
 }
 
-fn counts<'a>(config: &'a Config) -> Vec<Count<'a>> {
+fn counts<'a>(config: &'a ModelConfig) -> Vec<Count<'a>> {
     let mut counts = Vec::new();
     for part in &config.parts {
         // Some configs repeat their language model's settings at the top.
-        let is_copy = part.path.is_empty() && !config.is_main(part) && config.main().stated(LAYERS).is_some();
+        let is_copy = part.path.is_empty() && !config.is_main(part) && config.main().number(&LAYERS).is_some();
         if is_copy {
             continue;
         }
-        let decoder = part.stated(DECODER_LAYERS);
-        let whole = part.stated(LAYERS).filter(|whole| decoder.as_ref().is_none_or(|decoder| decoder.key != whole.key));
-        let first = part.stated(ENCODER_LAYERS).or(whole).or_else(|| listed_layers(part));
+        let decoder = part.number(&DECODER_LAYERS);
+        let whole =
+            part.number(&LAYERS).filter(|whole| decoder.as_ref().is_none_or(|decoder| decoder.key != whole.key));
+        let first = part.number(&ENCODER_LAYERS).or(whole).or_else(|| listed_layers(part));
         // T5 calls the layers of its encoder just `num_layers`.
-        let first_half = decoder.as_ref().map(|_| "encoder");
+        let first_half = decoder.as_ref().map(|_| Half::Encoder);
         counts.extend(first.map(|stated| Count::new(config, part, stated, first_half)));
-        counts.extend(decoder.map(|stated| Count::new(config, part, stated, Some("decoder"))));
+        counts.extend(decoder.map(|stated| Count::new(config, part, stated, Some(Half::Decoder))));
     }
     // Beside a vision or audio tower, the main part is a language model even if no name says so.
-    if counts.iter().any(|count| count.place.modality.is_some_and(|modality| modality != TEXT)) {
-        for count in counts.iter_mut().filter(|count| count.is_main) {
-            count.place.modality.get_or_insert(TEXT);
+    if counts.iter().any(|count| count.place.is_of_other_medium()) {
+        for count in counts.iter_mut().filter(|count| count.is_main && count.place.tower == Tower::Unknown) {
+            count.place.tower = Tower::Text;
         }
     }
     counts
 }
 
 fn listed_layers(part: &Part) -> Option<Stated> {
-    let length = |key: &str| Some((part.settings[key].as_array()?.len() as u64, part.key(key)));
+    let length = |key: &str| Some((part.settings[key].as_array()?.len() as u64, part.full_key(key)));
     let (value, key) = LAYER_LISTS.into_iter().find_map(length).filter(|(length, _)| *length > 1)?;
     Some(Stated { key: format!("the length of {key}"), value })
 }
@@ -123,7 +120,7 @@ fn take_pairs<'a>(
     loop {
         let mut candidates = Vec::new();
         for (s, stack) in stacks.iter().enumerate().take(MOST) {
-            let place = Place::of(stack.name);
+            let place = Place::from_path(stack.name);
             for (c, count) in counts.iter().enumerate().take(MOST) {
                 if let Some(likeness) = count.place.likeness(&place).filter(|_| fit(count, stack)) {
                     candidates.push((c, s, (likeness, count.is_main, stack.bytes())));
@@ -136,37 +133,43 @@ fn take_pairs<'a>(
 }
 
 impl Place {
-    fn of(name: &str) -> Self {
-        let words = name.split(['.', '_']).filter(|word| !matches!(*word, "" | "config" | "model"));
-        let words: Vec<String> = words.map(str::to_ascii_lowercase).collect();
-        let modality_of = |word: &String| MODALITIES.into_iter().find(|modality| modality.contains(&word.as_str()));
-        let half_of = |word: &String| HALVES.into_iter().find(|half| half == word);
-        // The innermost modality counts, but the outermost half: `decoder.bert.encoder` is a decoder.
-        Self { modality: words.iter().rev().find_map(modality_of), half: words.iter().find_map(half_of), words }
+    fn from_path(path: &str) -> Self {
+        let telling = words::words(path).filter(|word| !matches!(*word, "config" | "model"));
+        let words = telling.map(str::to_ascii_lowercase).collect();
+        Self { words, tower: name::tower_of(path), half: words::half_of(path) }
+    }
+
+    fn is_of_other_medium(&self) -> bool {
+        matches!(self.tower, Tower::Vision | Tower::Audio)
     }
 
     /// How much two names have in common, or `None` if they are of different parts.
     fn likeness(&self, other: &Self) -> Option<usize> {
-        let same_modality = self.modality.zip(other.modality).map(|(own, other)| own == other);
+        let are_towers_known = self.tower != Tower::Unknown && other.tower != Tower::Unknown;
+        let same_tower = are_towers_known.then_some(self.tower == other.tower);
         let same_half = self.half.zip(other.half).map(|(own, other)| own == other);
-        if same_modality == Some(false) || same_half == Some(false) {
+        if same_tower == Some(false) || same_half == Some(false) {
             return None;
         }
         let shared_words = self.words.iter().filter(|word| other.words.contains(word)).count();
-        Some(shared_words + usize::from(same_modality.is_some()) + usize::from(same_half.is_some()))
+        Some(shared_words + usize::from(same_tower.is_some()) + usize::from(same_half.is_some()))
     }
 }
 
 fn is_prediction_layer(layer: &Tensors) -> bool {
-    layer.own.iter().any(|member| PREDICTION_MODULES.iter().any(|module| member.name.contains(module)))
+    layer.own.iter().any(predicts_tokens)
+}
+
+fn predicts_tokens(member: &Member) -> bool {
+    member.weight.role.tower == Tower::Prediction
 }
 
 impl<'a> Count<'a> {
-    fn new(config: &Config, part: &'a Part, stated: Stated, half: Option<&'static str>) -> Self {
-        let optional = part.stated(PREDICTION_LAYERS).map_or(0, |stated| stated.value);
+    fn new(config: &ModelConfig, part: &'a Part, stated: Stated, half: Option<Half>) -> Self {
+        let optional = part.number(&PREDICTION_LAYERS).map_or(0, |stated| stated.value);
         // GGUF counts its prediction layers among its blocks.
         let required = if config.is_gguf { stated.value.saturating_sub(optional) } else { stated.value };
-        let place = Place::of(if config.is_gguf { "" } else { &part.path });
+        let place = Place::from_path(if config.is_gguf { "" } else { &part.path });
         let place = Place { half: half.or(place.half), ..place };
         Self { part, stated, is_main: config.is_main(part), required, optional, place }
     }
@@ -184,35 +187,36 @@ impl<'a> Count<'a> {
             stack.len() == self.required && last == Some(self.required) && !stack.items.contains_key(&0);
         // Such a model's layer may be nothing but its residual connection.
         let may_have_gaps = self.part.overrides_layers() && last.is_some_and(|last| last + 1 == self.required);
-        is_whole || counts_from_one || may_have_gaps && family::holds_layers(stack.name)
+        is_whole || counts_from_one || may_have_gaps && words::holds_layers(stack.name)
     }
 
     /// Whether `stack`, though its length differs, can only be the one that this count is of.
-    fn must_describe(&self, config: &Config, model: &Tensors, stack: &Stack) -> bool {
-        if !family::holds_layers(stack.name) || self.explains_length_of(stack) {
+    fn must_describe(&self, config: &ModelConfig, model: &Tensors, stack: &Stack) -> bool {
+        if !words::holds_layers(stack.name) || self.explains_length_of(stack) {
             return false;
         }
-        if self.is_main && self.part.stated(VOCABULARY).is_some() {
+        if self.is_main && self.part.number(&VOCABULARY).is_some() {
             return true;
         }
         // Outside language models, a count is often of stages, or of the layers of a small head.
         let is_short = stack.len() < self.required;
-        let mut widths = TOWER_WIDTHS.iter().filter_map(|key| self.part.stated(&[key]));
-        let has_width = widths.any(|width| stack.any(&|member| member.weight.shape.contains(&width.value)));
-        let has_attention = stack.any(&|member| member.name.contains("attn") || member.name.contains("attention"));
+        let widths = self.part.values_of(&HIDDEN_SIZE).chain(self.part.values_of(&TOWER_WIDTH));
+        let mut widths = widths.filter_map(|(_, width)| width.as_u64());
+        let has_width = widths.any(|width| stack.any(&|member| member.weight.shape.contains(&width)));
+        let has_attention = stack.any(&|member| words::may_be_attention(member.name));
         if self.is_main {
             let is_largest = model.stacks.iter().all(|other| other.bytes() <= stack.bytes());
             let is_only_one = model.stacks.len() == 1 && has_width;
             return has_attention && (is_largest && is_short || is_only_one || self.is_named_after(stack));
         }
-        let is_named_alike = self.place.likeness(&Place::of(stack.name)) > Some(0);
+        let is_named_alike = self.place.likeness(&Place::from_path(stack.name)) > Some(0);
         // A model's own code often builds a tower only as far as the layer whose output it takes.
         is_short && is_named_alike && has_width && has_attention && !config.has_own_code()
     }
 
     /// Diffusers counts `transformer_blocks` in `num_layers`, whatever other stacks a model has.
     fn is_named_after(&self, stack: &Stack) -> bool {
-        self.stated.key == "num_layers" && stack.name == "transformer_blocks"
+        self.stated.key == "num_layers" && path::ends_with(stack.name, DIFFUSERS_LAYERS)
     }
 
     /// Whether the config has another reason for the length of `stack` than this count.
@@ -229,15 +233,17 @@ impl<'a> Count<'a> {
         stack.missing_below(stack.len()).is_none()
     }
 
-    fn mismatch(&self, config: &Config, stack: &Stack) -> Finding {
+    fn mismatch(&self, config: &ModelConfig, stack: &Stack) -> Finding {
         let (name, layers) = (human::clip(stack.name, 200), human::count(stack.len(), "layer"));
         match stack.missing_below(self.required) {
-            Some((_, missing)) => config.mismatch(
+            Some((_, missing)) => mismatch(
+                config,
                 &self.stated,
                 &format!("{name} has {layers} and lacks {missing}"),
                 "the save lost them, or the config is another model's, so save the whole model again",
             ),
-            None => config.mismatch(
+            None => mismatch(
+                config,
                 &self.stated,
                 &format!("{name} has {layers}"),
                 "a loader would leave out the last ones, so correct the config",
@@ -246,32 +252,29 @@ impl<'a> Count<'a> {
     }
 
     /// Transformers does not build prediction layers, so it drops them from every model that it saves.
-    fn lost_prediction_layers(&self, config: &Config, model: &Tensors, stack: &Stack) -> Option<Finding> {
-        let stated = self.part.stated(PREDICTION_LAYERS)?;
-        let is_apart = |name: &str| name.contains("mtp") || name.contains("nextn");
-        let are_kept = stack.items.range(self.required..).next().is_some()
-            || model.stacks.iter().any(|stack| is_apart(stack.name))
-            || model.own.iter().any(|member| is_apart(member.name));
+    fn lost_prediction_layers(&self, config: &ModelConfig, model: &Tensors, stack: &Stack) -> Option<Finding> {
+        let stated = self.part.number(&PREDICTION_LAYERS)?;
+        let are_kept = stack.items.range(self.required..).next().is_some() || model.any(&predicts_tokens);
         let advice = "the model works without them, but speculative decoding does not";
-        let finding = config.mismatch(stated, "no prediction layer is stored", advice);
+        let finding = mismatch(config, stated, "no prediction layer is stored", advice);
         (!are_kept).then(|| Finding::note(finding.code, finding.message))
     }
 
     /// What it means that no stack is the one of this count. `spare` are those that no count describes.
-    fn unpaired(&self, config: &Config, model: &Tensors, spare: &[&Stack]) -> Finding {
+    fn unpaired(&self, config: &ModelConfig, model: &Tensors, spare: &[&Stack]) -> Finding {
         let has_no_number = |name: &str| !name.contains(|letter: char| letter.is_ascii_digit());
         let has_only_ends = model.stacks.is_empty() && model.own.iter().all(|member| has_no_number(member.name));
         if self.is_main && self.required > 1 && has_only_ends && model.own.len() < 5 {
-            return config.mismatch(&self.stated, "no layer is stored", "the save lost them, so save the model again");
+            return mismatch(config, &self.stated, "no layer is stored", "the save lost them, so save the model again");
         }
-        let is_tower = !self.is_main && self.place.modality.is_some_and(|modality| modality != TEXT);
-        let builds_towers = config.architecture().ends_with("ForConditionalGeneration") && !config.has_own_code();
-        let names = model.stacks.iter().map(|stack| stack.name).chain(model.own.iter().map(|member| member.name));
-        let has_modality = |name: &str| Place::of(name).modality == self.place.modality || name.contains("patch");
-        if is_tower && builds_towers && spare.is_empty() && !names.into_iter().any(has_modality) {
+        let is_tower = !self.is_main && self.place.is_of_other_medium();
+        let builds_towers = config.is_class(&["ForConditionalGeneration"]) && !config.has_own_code();
+        let may_be_of_it =
+            |member: &Member| member.weight.role.tower == self.place.tower || words::may_be_of_tower(member.name);
+        if is_tower && builds_towers && spare.is_empty() && !model.any(&may_be_of_it) {
             let advice = "a loader would fill them with random values, so copy them from the base model, or use the \
                           config of the language model alone";
-            let finding = config.mismatch(&self.stated, "none of those layers is stored", advice);
+            let finding = mismatch(config, &self.stated, "none of those layers is stored", advice);
             return Finding::warning(finding.code, finding.message);
         }
         not_understood(config, &format!("no list of tensors is clearly the one of {}", self.stated))
@@ -282,6 +285,6 @@ impl<'a> Count<'a> {
 fn is_other_count(key: &str) -> bool {
     const KINDS: [&str; 8] = ["shared", "dense", "sparse", "nextn", "mtp", "window", "every", "_per_attn"];
     let is_count = key.ends_with("layers") || key.contains("layers_per_");
-    let is_of_a_half = ENCODER_LAYERS.contains(&key) || DECODER_LAYERS.contains(&key);
+    let is_of_a_half = ENCODER_LAYERS.keys.contains(&key) || DECODER_LAYERS.keys.contains(&key);
     is_count && !is_of_a_half && !KINDS.iter().any(|kind| key.contains(kind))
 }

@@ -1,20 +1,13 @@
 //! Faults of a save that show without its config: placeholders, prefixes that wrappers left, and a lost index.
 
-use super::config::pointing_at;
+use super::mismatch::pointing_at;
 use crate::checkpoint::{Content, ExpectedFiles};
 use crate::header::Format;
 use crate::human;
 use crate::model::ModelPart;
-use crate::name::{family, path};
+use crate::name::{Kind, Wrapper};
 use crate::quant::Weight;
 use crate::verdict::{Code, Finding, Severity};
-
-/// The name that each wrapper puts into those of its model's weights, and what the wrapper is.
-const WRAPPERS: [(&str, &str); 3] = [
-    ("_orig_mod.", "torch.compile"),
-    ("_fsdp_wrapped_module.", "FSDP"),
-    ("_checkpoint_wrapped_module.", "activation checkpointing"),
-];
 
 pub fn placeholders(model: &ModelPart, weights: &[Weight]) -> Option<Finding> {
     // A trainer's own files hold placeholders, or no tensors, by design.
@@ -28,8 +21,8 @@ pub fn placeholders(model: &ModelPart, weights: &[Weight]) -> Option<Finding> {
     }
     // Markers and buffers may be empty, and so may a matrix of which a setting makes one side zero.
     let is_placeholder = |weight: &&Weight| match weight.shape[..] {
-        [0] => path::last_segment(&weight.name) == "weight" || family::names_experts(&weight.name),
-        _ => weight.shape.contains(&0) && weight.name.contains("lora_") && model.is_adapter(),
+        [0] => weight.role.kind == Kind::Weight || weight.role.is_routed_expert(),
+        _ => weight.shape.contains(&0) && weight.role.is_lora() && model.is_adapter(),
     };
     let mut placeholders = weights.iter().filter(is_placeholder);
     let first = placeholders.next()?;
@@ -45,19 +38,16 @@ pub fn placeholders(model: &ModelPart, weights: &[Weight]) -> Option<Finding> {
 
 /// `has_config` says that a library is meant to load the model as it is.
 pub fn wrapper_prefix(model: &ModelPart, weights: &[Weight], has_config: bool) -> Option<Finding> {
-    let name = |weight: &'_ Weight| weight.name[model.prefix.len()..].to_owned();
-    // A wrapper is around the whole model or around each layer, so a few weights are enough to find it.
-    let samples = [weights.first()?, weights.get(weights.len() / 2)?, weights.last()?].map(name);
-    let is_in_samples = |prefix: &str| samples.iter().any(|name| name.contains(prefix));
-    let of_parallel_run = samples.iter().all(|name| name.starts_with("module."));
-    let is_unmerged = samples.iter().any(|name| name.starts_with("base_model.model.")) && !model.is_adapter();
-    let (prefix, wrapper) = match WRAPPERS.iter().find(|(prefix, _)| is_in_samples(prefix)) {
-        Some(found) => *found,
-        None if of_parallel_run => ("module.", "DistributedDataParallel"),
-        None if is_unmerged && has_config => ("base_model.model.", "PEFT, whose adapter was not merged"),
-        None => return None,
+    let is_around_all = weights.iter().all(|weight| weight.role.wrapper.is_some());
+    let is_fault = |wrapper: &Wrapper| match wrapper {
+        // A part of a model may well be called `module`.
+        Wrapper::DataParallel => is_around_all,
+        Wrapper::Peft | Wrapper::PeftLayer => has_config && !model.is_adapter(),
+        Wrapper::Compile | Wrapper::Fsdp | Wrapper::Checkpointing => true,
     };
-    let mut wrapped = weights.iter().filter(|weight| weight.name.contains(prefix));
+    let found = weights.iter().filter_map(|weight| weight.role.wrapper).find(is_fault)?;
+    let (prefix, wrapper) = found.describe();
+    let mut wrapped = weights.iter().filter(|weight| weight.role.wrapper == Some(found));
     let first = wrapped.next()?;
     let message = format!(
         "{} of {} have \"{prefix}\" in their names, such as {}; that comes from {wrapper}, and a loader of the plain \

@@ -2,138 +2,141 @@
 
 use foldhash::HashSet;
 
-use super::config::{Config, Part};
 use super::layers::Described;
 use super::stacks::{Member, Tensors};
 use crate::human;
-use crate::name::{family, path};
+use crate::model::ModelConfig;
+use crate::model::config::Part;
+use crate::name::layouts::FEED_FORWARD_NORM;
+use crate::name::{Block, Expert, Kind, Module, path, words};
 use crate::verdict::{Code, Finding};
-
-/// Modules without which no layer of their kind works, in the common code bases.
-#[rustfmt::skip]
-const ESSENTIAL: [&str; 52] = [
-    "q_proj", "k_proj", "v_proj", "o_proj", "out_proj", "qkv_proj", "in_proj", "q_b_proj", "kv_b_proj",
-    "gate_proj", "up_proj", "down_proj", "gate_up_proj", "fc1", "fc2", "experts", "gate", "router",
-    "query", "key", "value", "dense", "query_key_value", "dense_h_to_4h", "dense_4h_to_h", "c_attn", "c_proj", "c_fc",
-    "q", "k", "v", "o", "wi", "wo", "wq", "wk", "wv", "w1", "w2", "w3",
-    "attn_q", "attn_k", "attn_v", "attn_qkv", "attn_output", "ffn_gate", "ffn_up", "ffn_down",
-    "ffn_gate_exps", "ffn_up_exps", "ffn_down_exps", "post_attention_layernorm",
-];
-
-/// Some layers have these and others do not, by design.
-const OCCASIONAL: [&str; 5] = ["cross", "encoder_attn", "indexer", "shared_transformer", "adapter"];
 
 /// Settings under which a layer uses the keys or values of another.
 const SHARES_KEYS: [&str; 5] = ["kv_shared", "shared_kv", "k_eq_v", "use_cla", "kv_reuse"];
 
-/// With more kinds of layer than this, no layer has siblings to speak of.
-const MOST_KINDS: usize = 32;
+/// With more groups than this, no layer has siblings to speak of.
+const MOST_GROUPS: usize = 32;
 
 /// Siblings that have the same tensors.
-pub struct Kind<'a> {
+pub struct Group<'a> {
     pub numbers: Vec<u64>,
-    names: Vec<&'a str>,
+    /// Those of the first sibling. One weight stands for all its experts, under their name.
+    members: Vec<Member<'a>>,
 }
 
-/// The tensors that one kind lacks, though it has nothing that `fuller` does not.
-pub struct Lack<'k, 'a> {
-    pub kind: &'k Kind<'a>,
-    pub fuller: &'k Kind<'a>,
-    pub names: Vec<&'a str>,
+/// The tensors that one group lacks, though it has nothing that `fuller` does not.
+pub struct Lack<'g, 'a> {
+    group: &'g Group<'a>,
+    fuller: &'g Group<'a>,
+    pub members: Vec<Member<'a>>,
 }
 
-pub fn check(config: &Config, described: &Described) -> Vec<Finding> {
+pub fn check(config: &ModelConfig, described: &Described) -> Vec<Finding> {
     if described.part.overrides_layers() {
         return Vec::new();
     }
-    let kinds = kinds(described.layers());
+    let groups = groups(described.layers());
     let last = described.layers().last().map(|(number, _)| number);
     let mut findings = Vec::new();
-    for lack in lacks(&kinds) {
+    for mut lack in lacks(&groups) {
         // The first and the last layer often do without a norm or a projection.
-        let is_lone_inner_layer = matches!(lack.kind.numbers[..], [number] if number != 0 && Some(number) != last);
-        let is_odd_one_out = is_lone_inner_layer && kinds.len() == 2 && !has_kinds_of_layer(described.part);
-        // Several layers that keep their queries and lack both keys and values take those from other layers.
-        let lacks_both = ["k_proj", "v_proj"].iter().all(|module| lack.names.iter().any(|name| name.contains(module)));
-        let lacks_only_those = lacks_both && lack.names.iter().all(|name| is_key_or_value(name) || !is_essential(name));
-        let shares_keys = described.part.uses(&SHARES_KEYS) || lacks_only_those && lack.kind.numbers.len() > 1;
-        let is_fault = |name: &&str| match name {
-            _ if OCCASIONAL.iter().any(|word| name.contains(word)) => false,
-            _ if is_key_or_value(name) && shares_keys => false,
-            _ => is_odd_one_out || is_essential(name),
-        };
-        let names: Vec<&str> = lack.names.iter().copied().filter(is_fault).collect();
-        if !names.is_empty() {
-            findings.push(Lack { names, ..lack }.finding(config, described.stack.name, "layer"));
+        let is_lone_inner_layer = matches!(lack.group.numbers[..], [number] if number != 0 && Some(number) != last);
+        let is_odd_one_out = is_lone_inner_layer && groups.len() == 2 && !has_kinds_of_layer(described.part);
+        let shares_keys = described.part.uses(&SHARES_KEYS) || lack.is_of_shared_keys();
+        lack.members.retain(|member| {
+            let is_by_design = member.weight.role.block == Block::Occasional || shares_keys && is_of_keys(member);
+            !is_by_design && (is_odd_one_out || is_essential(member))
+        });
+        if !lack.members.is_empty() {
+            findings.push(lack.finding(config, described.stack.name, "layer"));
         }
     }
     findings
 }
 
 /// Sorts numbered siblings by the tensors that they have.
-pub fn kinds<'a>(siblings: impl Iterator<Item = (u64, &'a Tensors<'a>)>) -> Vec<Kind<'a>> {
-    let mut kinds: Vec<Kind> = Vec::new();
-    let mut names = Vec::new();
+pub fn groups<'a>(siblings: impl Iterator<Item = (u64, &'a Tensors<'a>)>) -> Vec<Group<'a>> {
+    let mut groups: Vec<Group> = Vec::new();
+    let mut members = Vec::new();
     for (number, sibling) in siblings {
         // Quantizers give the modules that they pack scales, and often a bias of zeros.
         let is_packed = sibling.own.iter().any(|member| !member.weight.stored.is_empty());
-        let is_of_model = |member: &&Member| match path::last_segment(member.name) {
-            "bias" => !is_packed,
-            role => !role.contains("scale"),
+        let is_of_model = |member: &&Member| match member.weight.role.kind {
+            Kind::Bias => !is_packed,
+            kind => kind != Kind::Scale,
         };
-        names.clear();
-        names.extend(sibling.own.iter().filter(is_of_model).map(|member| member.name));
-        names.extend(sibling.stacks.iter().map(|experts| experts.name));
-        if let Some(kind) = kinds.iter_mut().find(|kind| kind.names == names) {
-            kind.numbers.push(number);
-        } else if kinds.len() < MOST_KINDS {
-            kinds.push(Kind { numbers: vec![number], names: names.clone() });
+        members.clear();
+        members.extend(sibling.own.iter().filter(is_of_model));
+        for experts in &sibling.stacks {
+            let first = experts.items.values().flat_map(|expert| &expert.own).next();
+            members.extend(first.map(|first| Member { name: experts.name, ..*first }));
+        }
+        let has_same_names = |group: &&mut Group| names(&group.members).eq(names(&members));
+        if let Some(group) = groups.iter_mut().find(has_same_names) {
+            group.numbers.push(number);
+        } else if groups.len() < MOST_GROUPS {
+            groups.push(Group { numbers: vec![number], members: members.clone() });
         } else {
             return Vec::new();
         }
     }
-    kinds
+    groups
 }
 
-/// For each kind that is a mere part of one that is no rarer, what it lacks.
-pub fn lacks<'k, 'a>(kinds: &'k [Kind<'a>]) -> Vec<Lack<'k, 'a>> {
-    let lack = |kind: &'k Kind<'a>| {
-        let own: HashSet<&str> = kind.names.iter().copied().collect();
-        let has_all_and_more = |other: &&Kind| {
-            other.names.len() > own.len() && other.names.iter().filter(|name| own.contains(*name)).count() == own.len()
+fn names<'a>(members: &[Member<'a>]) -> impl Iterator<Item = &'a str> {
+    members.iter().map(|member| member.name)
+}
+
+/// For each group that is a mere part of one that is no rarer, what it lacks.
+pub fn lacks<'g, 'a>(groups: &'g [Group<'a>]) -> Vec<Lack<'g, 'a>> {
+    let lack = |group: &'g Group<'a>| {
+        let own: HashSet<&str> = names(&group.members).collect();
+        let has_all_and_more = |other: &&Group| {
+            let shared = names(&other.members).filter(|name| own.contains(name)).count();
+            shared == own.len() && other.members.len() > own.len()
         };
-        let fuller = kinds.iter().filter(has_all_and_more).max_by_key(|other| other.numbers.len())?;
-        let names = fuller.names.iter().copied().filter(|name| !own.contains(name)).collect();
-        (fuller.numbers.len() >= kind.numbers.len()).then_some(Lack { kind, fuller, names })
+        let fuller = groups.iter().filter(has_all_and_more).max_by_key(|other| other.numbers.len())?;
+        let members = fuller.members.iter().copied().filter(|member| !own.contains(member.name)).collect();
+        (fuller.numbers.len() >= group.numbers.len()).then_some(Lack { group, fuller, members })
     };
-    kinds.iter().filter_map(lack).collect()
+    groups.iter().filter_map(lack).collect()
 }
 
 impl Lack<'_, '_> {
+    /// Several layers that keep their queries and lack both keys and values take those from other layers.
+    fn is_of_shared_keys(&self) -> bool {
+        let lacks = |module: Module| self.members.iter().any(|member| member.weight.role.module == module);
+        let lacks_only_those = self.members.iter().all(|member| is_of_keys(member) || !is_essential(member));
+        self.group.numbers.len() > 1 && lacks(Module::Key) && lacks(Module::Value) && lacks_only_those
+    }
+
     /// `noun` says what the items of the `stack` are.
-    pub fn finding(&self, config: &Config, stack: &str, noun: &str) -> Finding {
-        let places: Vec<String> = self.kind.numbers.iter().map(|number| format!("{stack}.{number}")).collect();
+    pub fn finding(&self, config: &ModelConfig, stack: &str, noun: &str) -> Finding {
+        let places: Vec<String> = self.group.numbers.iter().map(|number| format!("{stack}.{number}")).collect();
         let message = format!(
             "{} {} {}, which {} of the model in {} {}; the save lost {}, and a loader would refuse the model or \
              use random values, so save it again",
             human::short_list(&places),
             if places.len() == 1 { "lacks" } else { "lack" },
-            human::short_list(&self.names),
+            human::short_list(&Vec::from_iter(names(&self.members))),
             human::count(self.fuller.numbers.len(), &format!("other {noun}")),
             config.name(),
             if self.fuller.numbers.len() == 1 { "has" } else { "have" },
-            if places.len() * self.names.len() == 1 { "it" } else { "them" },
+            if places.len() * self.members.len() == 1 { "it" } else { "them" },
         );
         Finding::error(Code::ConfigMismatch, message)
     }
 }
 
-fn is_essential(name: &str) -> bool {
-    ESSENTIAL.contains(&family::kind(name))
+/// Whether no layer of its kind works without it.
+fn is_essential(member: &Member) -> bool {
+    let role = member.weight.role;
+    let is_projection = role.is_weight_of(role.module) && role.module.is_essential();
+    is_projection || matches!(role.expert, Expert::One(_)) || path::ends_with(member.name, FEED_FORWARD_NORM)
 }
 
-fn is_key_or_value(name: &str) -> bool {
-    ["k_proj", "v_proj", "k_norm", "v_norm", "key_layernorm", "attn_k", "attn_v"].iter().any(|key| name.contains(key))
+fn is_of_keys(member: &Member) -> bool {
+    words::may_be_of_keys(member.name)
 }
 
 /// Whether the config has a list, such as `layer_types`, that tells some layers from others.

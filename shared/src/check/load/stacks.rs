@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use crate::name::family::{self, is_number};
+use crate::name::path::{self, Numbered};
+use crate::name::split_at_expert;
 use crate::quant::Weight;
 
 /// A weight, under the rest of its name within a model, a layer or an expert.
@@ -30,22 +31,10 @@ pub struct Tensors<'a> {
     pub stacks: Vec<Stack<'a>>,
 }
 
-/// A name, split around the number of an item.
-struct Numbered<'a> {
-    stack: &'a str,
-    number: u64,
-    rest: &'a str,
-}
-
 impl<'a> Member<'a> {
     /// `None` where only the shape of its packed codes is known.
     pub fn shape(&self) -> Option<&'a [u64]> {
         self.weight.parameters.map(|_| self.weight.shape.as_slice())
-    }
-
-    /// `q_proj` for `self_attn.q_proj.weight`.
-    pub fn module(&self) -> &'a str {
-        family::kind(self.name)
     }
 }
 
@@ -53,9 +42,9 @@ impl<'a> Tensors<'a> {
     /// The names of all `weights` start with `prefix`.
     pub fn new(weights: &'a [Weight], prefix: &str) -> Self {
         let members = weights.iter().map(|weight| Member { name: &weight.name[prefix.len()..], weight });
-        let mut model = Self::sort(members, at_first_number);
+        let mut model = Self::sort(members, path::split_at_layer);
         for layer in model.stacks.iter_mut().flat_map(|stack| stack.items.values_mut()) {
-            *layer = Self::sort(std::mem::take(&mut layer.own).into_iter(), at_expert_number);
+            *layer = Self::sort(std::mem::take(&mut layer.own).into_iter(), split_at_expert);
         }
         model
     }
@@ -65,11 +54,12 @@ impl<'a> Tensors<'a> {
         let mut stacks: IndexMap<&str, BTreeMap<u64, Self>, RandomState> = IndexMap::default();
         let mut members = members.peekable();
         while let Some(member) = members.next() {
-            let Some(Numbered { stack, number, rest }) = split(member.name) else {
+            let Some(Numbered { list, number, rest }) = split(member.name).filter(|split| !split.rest.is_empty())
+            else {
                 own.push(member);
                 continue;
             };
-            let item = &mut stacks.entry(stack).or_default().entry(number).or_default().own;
+            let item = &mut stacks.entry(list).or_default().entry(number.into()).or_default().own;
             item.push(Member { name: rest, ..member });
             // Weights come in the order of their names, so the item's others follow and need no search.
             let start = &member.name[..member.name.len() - rest.len()];
@@ -105,6 +95,14 @@ impl Stack<'_> {
         self.items.values().any(|item| item.any(test))
     }
 
+    /// Shows `visitor` all its weights, at any depth.
+    pub fn visit(&self, visitor: &mut dyn FnMut(&Member)) {
+        for item in self.items.values() {
+            item.own.iter().for_each(&mut *visitor);
+            item.stacks.iter().for_each(|stack| stack.visit(visitor));
+        }
+    }
+
     pub fn bytes(&self) -> u64 {
         self.items.values().map(Tensors::bytes).fold(0, u64::saturating_add)
     }
@@ -119,21 +117,4 @@ impl Stack<'_> {
         let list = if more > 0 { format!("{} and {more} more", first.join(", ")) } else { first.join(", ") };
         (missing > 0).then_some((missing, list))
     }
-}
-
-fn at_first_number(name: &str) -> Option<Numbered<'_>> {
-    let mut dots = name.match_indices('.');
-    dots.find_map(|(dot, _)| numbered(&name[..dot], &name[dot + 1..]))
-}
-
-/// Experts are called `experts.3`, or `experts.expert_3`.
-fn at_expert_number(name: &str) -> Option<Numbered<'_>> {
-    let dot = name.find("experts.")? + "experts".len();
-    let (stack, after) = (&name[..dot], &name[dot + 1..]);
-    numbered(stack, after.trim_start_matches("expert_")).filter(|_| path::last_segment(stack) == "experts")
-}
-
-fn numbered<'a>(stack: &'a str, after: &'a str) -> Option<Numbered<'a>> {
-    let (number, rest) = after.split_once('.').filter(|(number, _)| is_number(number))?;
-    Some(Numbered { stack, number: number.parse().ok()?, rest })
 }

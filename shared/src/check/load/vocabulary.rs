@@ -1,10 +1,12 @@
 //! The two ends of a language model against its config and its tokenizer: the embedding, the last norm and the head.
 
-use super::config::{Config, GGUF_TOKENS, Stated, pointing_at};
+use super::mismatch::{mismatch, pointing_at};
 use super::stacks::{Member, Tensors};
 use crate::human;
-use crate::model::spelling::VOCABULARY;
-use crate::model::{Token, is_embedding, is_head};
+use crate::model::config::setting::VOCABULARY;
+use crate::model::config::{Stated, Token};
+use crate::model::{ModelConfig, Tie};
+use crate::name::{layouts, words};
 use crate::quant::Weight;
 use crate::verdict::{Code, Finding};
 
@@ -19,10 +21,10 @@ const PLACEHOLDERS: [&str; 5] = ["image", "img", "audio", "video", "vision"];
 
 const LOST: &str = "the save lost it, and a loader would use random values, so save the model again";
 
-pub fn check(config: &Config, model: &Tensors) -> Vec<Finding> {
-    let tokens = config.main().settings[GGUF_TOKENS].as_u64();
-    let tokens = tokens.map(|value| Stated { key: format!("the length of {GGUF_TOKENS}"), value });
-    let Some(vocabulary) = tokens.or(config.main().stated(VOCABULARY)) else { return Vec::new() };
+pub fn check(config: &ModelConfig, model: &Tensors) -> Vec<Finding> {
+    let tokens =
+        config.tokenizer.size.map(|value| Stated { key: "the length of tokenizer.ggml.tokens".to_owned(), value });
+    let Some(vocabulary) = tokens.or(config.main().number(&VOCABULARY)) else { return Vec::new() };
     let embedding = embedding(model, vocabulary.value);
 
     let mut findings = Vec::from_iter(embedding.and_then(|embedding| rows(config, model, &vocabulary, embedding)));
@@ -38,27 +40,25 @@ pub fn check(config: &Config, model: &Tensors) -> Vec<Finding> {
 
 /// The token embedding. Of several, as a model with several parts has, the nearest in size.
 fn embedding<'a>(model: &Tensors<'a>, vocabulary: u64) -> Option<&'a Weight> {
-    // Much else is called just `embed` or `shared` too.
-    let is_sure = |member: &Member| member.name == "shared.weight" || !matches!(member.module(), "embed" | "shared");
-    let is_candidate = |member: &&Member| is_embedding(member.name) && matches!(member.shape(), Some([_, _]));
-    let candidates = model.own.iter().filter(is_candidate).filter(|member| is_sure(member));
+    let is_embedding = |member: &&Member| member.weight.role.is_embedding() && layouts::is_sure_embedding(member.name);
+    let candidates = model.own.iter().filter(is_embedding).filter(|member| matches!(member.shape(), Some([_, _])));
     candidates.map(|member| member.weight).min_by_key(|weight| weight.shape[0].abs_diff(vocabulary))
 }
 
 fn output_head<'a>(model: &Tensors<'a>) -> Option<&'a Weight> {
-    let is_it = |member: &&Member| matches!(member.module(), "lm_head" | "embed_out") || member.name == "output.weight";
+    let is_it = |member: &&Member| layouts::is_sure_head(member.name);
     model.own.iter().filter(is_it).find(|member| matches!(member.shape(), Some([_, _]))).map(|member| member.weight)
 }
 
 /// Whether loaders need all of a language model. A draft for speculative decoding borrows its ends from another.
-fn generates_text(config: &Config, model: &Tensors) -> bool {
-    let is_draft = model.get("fc.weight").is_some() || config.whole().uses(&["draft_vocab_size"]);
-    let is_generator = GENERATORS.iter().any(|ending| config.architecture().ends_with(ending));
-    let is_gguf_model = config.is_gguf && model.stacks.iter().any(|stack| stack.name == "blk");
+pub fn generates_text(config: &ModelConfig, model: &Tensors) -> bool {
+    let is_draft = model.get(layouts::DRAFT_INPUT).is_some() || config.whole().uses(&["draft_vocab_size"]);
+    let is_generator = config.is_class(&GENERATORS);
+    let is_gguf_model = config.is_gguf && model.stacks.iter().any(|stack| stack.name == layouts::GGUF_LAYERS);
     (is_generator || is_gguf_model) && !is_draft
 }
 
-fn rows(config: &Config, model: &Tensors, vocabulary: &Stated, embedding: &Weight) -> Option<Finding> {
+fn rows(config: &ModelConfig, model: &Tensors, vocabulary: &Stated, embedding: &Weight) -> Option<Finding> {
     let (part, rows) = (config.main(), embedding.shape[0]);
     let has_own_setting = config.parts.iter().any(|part| part.has_number(&["vocab", "embedding_size"], rows));
     // Models add rows for tokens that they never predict, and then their heads lack those.
@@ -69,79 +69,75 @@ fn rows(config: &Config, model: &Tensors, vocabulary: &Stated, embedding: &Weigh
                   correct the number";
     let found = format!("{} has {}", embedding.name, human::count(rows, "row"));
     (rows != vocabulary.value && !is_explained)
-        .then(|| pointing_at(embedding, config.mismatch(vocabulary, &found, advice)))
+        .then(|| pointing_at(embedding, mismatch(config, vocabulary, &found, advice)))
 }
 
-fn head(config: &Config, model: &Tensors, embedding: &Weight) -> Option<Finding> {
+fn head(config: &ModelConfig, model: &Tensors, embedding: &Weight) -> Option<Finding> {
     let Some(head) = output_head(model) else { return lost_head(config, model, embedding) };
-    let vocabulary = config.main().stated(VOCABULARY)?;
+    let vocabulary = config.main().number(&VOCABULARY)?;
     let has_own_setting = config.parts.iter().any(|part| part.has_number(&["vocab", "size", "num_"], head.shape[0]));
     let is_short = head.shape[0] < vocabulary.value.min(embedding.shape[0]) && !has_own_setting && !config.is_gguf;
     let found = format!("{} has {}", head.name, human::count(head.shape[0], "row"));
     let advice = "it was not resized with the embedding, or is one rank's slice, so save the model again";
-    is_short.then(|| pointing_at(head, config.mismatch(vocabulary, &found, advice)))
+    is_short.then(|| pointing_at(head, mismatch(config, vocabulary, &found, advice)))
 }
 
-fn lost_head(config: &Config, model: &Tensors, embedding: &Weight) -> Option<Finding> {
-    // Either level of a nested config may tie the head.
-    let ties = [config.whole(), config.main()].map(|part| part.settings["tie_word_embeddings"].as_bool());
-    let is_untied = ties.contains(&Some(false)) && !ties.contains(&Some(true));
+fn lost_head(config: &ModelConfig, model: &Tensors, embedding: &Weight) -> Option<Finding> {
     let may_be_head = |member: &Member| {
         let has_vocabulary = member.weight.shape.len() > 1 && member.weight.shape.contains(&embedding.shape[0]);
-        member.name.contains("head") || is_head(member.name) || has_vocabulary && !is_embedding(member.name)
+        let role = member.weight.role;
+        words::may_be_head(member.name) || role.is_head() || has_vocabulary && !role.is_embedding()
     };
-    let has_heads_in_a_list = model.stacks.iter().any(|stack| stack.name.contains("head"));
-    if !is_untied || has_heads_in_a_list || model.own.iter().any(may_be_head) {
+    let has_heads_in_a_list = model.stacks.iter().any(|stack| words::may_be_head(stack.name));
+    if config.tie() != Tie::Untied || has_heads_in_a_list || model.own.iter().any(may_be_head) {
         return None;
     }
     let stated = "tie_word_embeddings = false";
     // Models for sentence embeddings are saved without the head and its prefix, under the class that had both.
-    if model.own.iter().any(|member| member.name == "embed_tokens.weight") {
+    if model.get(layouts::BASE_MODEL_EMBEDDING).is_some() {
         let finding =
-            config.mismatch(stated, "no head is stored", "this is the base model, which cannot generate text");
+            mismatch(config, stated, "no head is stored", "this is the base model, which cannot generate text");
         return Some(Finding::note(finding.code, finding.message));
     }
     let advice = format!("{LOST}, or set it to true if the model was trained with a tied head");
-    Some(config.mismatch(stated, "no head such as lm_head.weight is stored", &advice))
+    Some(mismatch(config, stated, "no head such as lm_head.weight is stored", &advice))
 }
 
-fn lost_embedding(config: &Config, model: &Tensors, vocabulary: &Stated) -> Option<Finding> {
+fn lost_embedding(config: &ModelConfig, model: &Tensors, vocabulary: &Stated) -> Option<Finding> {
     let may_embed = |member: &Member| match member.shape() {
-        Some(shape) => shape.iter().any(|&length| length >= vocabulary.value) && !is_head(member.name),
+        Some(shape) => shape.iter().any(|&length| length >= vocabulary.value) && !member.weight.role.is_head(),
         None => true,
     };
-    let is_named_so = |name: &str| name.contains("emb") || name.contains("wte") || name.contains("token");
-    let has_embedding = model.own.iter().any(|member| may_embed(member) || is_named_so(member.name))
-        || model.stacks.iter().any(|stack| is_named_so(stack.name));
+    let has_embedding = model.own.iter().any(|member| may_embed(member) || words::may_be_embedding(member.name))
+        || model.stacks.iter().any(|stack| words::may_be_embedding(stack.name));
     // Of two tied weights, a writer may keep either.
-    let is_kept_as_head = output_head(model).is_some() && config.main().settings["tie_word_embeddings"] != false;
+    let is_kept_as_head = output_head(model).is_some() && config.tie() != Tie::Untied;
     let is_lost = !has_embedding && (config.is_gguf || !is_kept_as_head) && has_decoder_layers(model);
-    is_lost.then(|| config.mismatch(vocabulary, "no token embedding is stored", LOST))
+    is_lost.then(|| mismatch(config, vocabulary, "no token embedding is stored", LOST))
 }
 
 fn has_decoder_layers(model: &Tensors) -> bool {
-    let is_normalised_first =
-        |layer: &Tensors| ["input_layernorm.weight", "attn_norm.weight"].iter().any(|name| layer.get(name).is_some());
+    let is_normalised_first = |layer: &Tensors| layouts::INPUT_NORMS.iter().any(|name| layer.get(name).is_some());
     model.stacks.iter().any(|stack| stack.items.values().any(is_normalised_first))
 }
 
 /// A model whose layers normalise their inputs has one more norm after the last.
-fn lost_norm(config: &Config, model: &Tensors) -> Option<Finding> {
-    let has_vector = model.own.iter().any(|member| member.weight.shape.len() == 1 || member.name.contains("norm"));
+fn lost_norm(config: &ModelConfig, model: &Tensors) -> Option<Finding> {
+    let has_vector = model.own.iter().any(|member| member.weight.shape.len() == 1 || words::may_be_norm(member.name));
     let message =
         format!("the model in {} ends in a norm such as model.norm.weight, but none is stored; {LOST}", config.name());
     (has_decoder_layers(model) && !has_vector).then(|| Finding::error(Code::ConfigMismatch, message))
 }
 
 /// Such a model loads, and fails only when the token is used.
-pub fn tokens_past_embedding(config: &Config, model: &Tensors, tokens: &[Token]) -> Option<Finding> {
-    let embedding = embedding(model, config.main().stated(VOCABULARY)?.value)?;
+pub fn tokens_past_embedding(config: &ModelConfig, model: &Tensors) -> Option<Finding> {
+    let embedding = embedding(model, config.main().number(&VOCABULARY)?.value)?;
     // A second embedding may take the ids that follow.
     if config.parts.iter().any(|part| part.uses(&["additional_vocab"])) {
         return None;
     }
     let is_placeholder = |token: &Token| PLACEHOLDERS.iter().any(|word| token.text.to_lowercase().contains(word));
-    let past = tokens.iter().filter(|token| token.id >= embedding.shape[0] && !is_placeholder(token));
+    let past = config.tokenizer.added.iter().filter(|token| token.id >= embedding.shape[0] && !is_placeholder(token));
     let Token { id, text, file } = past.max_by_key(|token| token.id)?;
     let message = format!(
         "{file} gives {:?} the id {}, but {} has only {}; text with that token would crash the model, so resize the \

@@ -2,23 +2,19 @@
 
 use std::fmt::Display;
 
-use super::config::{Config, Part, Stated, is_in_use, pointing_at};
 use super::layers::Described;
+use super::mismatch::{mismatch, pointing_at};
 use super::stacks::{Member, Tensors};
 use crate::human;
-use crate::model::spelling::{
+use crate::model::ModelConfig;
+use crate::model::config::setting::{
     EXPERT_SIZE, FEED_FORWARD_SIZE, HEAD_SIZE, HEADS, HIDDEN_SIZE, KEY_VALUE_HEADS, VOCABULARY,
 };
-use crate::model::{is_embedding, is_head};
+use crate::model::config::{Part, Stated, is_in_use};
+use crate::name::layouts::{DOWN_PROJECTIONS, EXPERT_DOWN_PROJECTIONS, KEY_PROJECTIONS, OUTPUT_PROJECTIONS};
+use crate::name::{Kind, Module, Role};
 use crate::quant::Weight;
 use crate::verdict::{Code, Finding};
-
-/// The projections whose columns are as many as the feed-forward size, in a layer and in an expert.
-const DOWN_PROJECTIONS: [&str; 3] = ["mlp.down_proj.weight", "ffn_down.weight", "output.dense.weight"];
-const EXPERT_DOWN_PROJECTIONS: [&str; 2] = ["down_proj.weight", "w2.weight"];
-
-const OUTPUT_PROJECTIONS: [&str; 3] = ["self_attn.o_proj.weight", "attn_output.weight", "attention.wo.weight"];
-const KEY_PROJECTIONS: [&str; 3] = ["self_attn.k_proj.weight", "attn_k.weight", "attention.wk.weight"];
 
 /// Words in the keys of further feed-forward sizes, such as that of a mixture's dense layers.
 const OTHER_SIZES: [&str; 5] = ["intermediate", "ffn", "feed_forward", "mlp", "expert_"];
@@ -30,14 +26,15 @@ const ADVICE: &str = "the config is another model's, or the save holds one rank'
 type Outcome = Option<Result<(), Finding>>;
 
 /// FSDP keeps each rank's share of a matrix as a vector, and a save without gathering writes that.
-pub fn flat_matrices(config: &Config, model: &Tensors) -> Option<Finding> {
-    let is_matrix_by_name = |name: &str| {
-        is_embedding(name) || is_head(name) || ["q_proj.weight", "up_proj.weight"].iter().any(|end| name.ends_with(end))
+pub fn flat_matrices(config: &ModelConfig, model: &Tensors) -> Option<Finding> {
+    let is_matrix = |role: Role| {
+        role.kind == Kind::Weight
+            && matches!(role.module, Module::Embedding | Module::Head | Module::Query | Module::Up | Module::GateUp)
     };
     let in_layers = model.stacks.iter().flat_map(|stack| stack.items.values()).flat_map(|layer| &layer.own);
     let is_vector = |member: &&Member| matches!(member.shape(), Some(&[length]) if length > 0);
     let vectors = model.own.iter().chain(in_layers).filter(is_vector).map(|member| member.weight);
-    let mut flat = vectors.filter(|weight| is_matrix_by_name(&weight.name));
+    let mut flat = vectors.filter(|weight| is_matrix(weight.role));
     let first = flat.next()?;
     let more = match flat.count() {
         0 => String::new(),
@@ -54,9 +51,9 @@ pub fn flat_matrices(config: &Config, model: &Tensors) -> Option<Finding> {
 }
 
 /// Only for a language model. The configs of other models and parts often keep sizes that they do not use.
-pub fn check(config: &Config, model: &Tensors, described: &Described) -> Vec<Finding> {
+pub fn check(config: &ModelConfig, model: &Tensors, described: &Described) -> Vec<Finding> {
     let is_language_model =
-        config.is_main(described.part) && (config.is_gguf || described.part.stated(VOCABULARY).is_some());
+        config.is_main(described.part) && (config.is_gguf || described.part.number(&VOCABULARY).is_some());
     if !is_language_model || described.part.overrides_layers() {
         return Vec::new();
     }
@@ -64,22 +61,25 @@ pub fn check(config: &Config, model: &Tensors, described: &Described) -> Vec<Fin
     if let Some(finding) = hidden_size(config, model, described) {
         return vec![finding];
     }
-    let rules: [fn(&Config, &Part, &Tensors) -> Outcome; 3] = [attention, feed_forward_size, expert_size];
-    let verdict = |rule: fn(&Config, &Part, &Tensors) -> Outcome| {
+    let rules: [fn(&ModelConfig, &Part, &Tensors) -> Outcome; 3] = [attention, feed_forward_size, expert_size];
+    let verdict = |rule: fn(&ModelConfig, &Part, &Tensors) -> Outcome| {
         let outcomes: Vec<_> =
             described.layers().filter_map(|(_, layer)| rule(config, described.part, layer)).collect();
         let fitting = outcomes.iter().filter(|outcome| outcome.is_ok()).count();
+        let misfits = outcomes.len() - fitting;
+        let none_fits = fitting == 0;
         // Where several layers fit and several do not, the model has two kinds of layer.
-        let is_fault = fitting == 0 || fitting > 1 && fitting + 1 == outcomes.len() && !config.has_own_code();
+        let one_odd_layer = fitting > 1 && misfits == 1;
+        let is_fault = none_fits || (one_odd_layer && !config.has_own_code());
         outcomes.into_iter().find_map(Result::err).filter(|_| is_fault)
     };
     rules.into_iter().filter_map(verdict).collect()
 }
 
-fn hidden_size(config: &Config, model: &Tensors, described: &Described) -> Option<Finding> {
-    let stated = described.part.stated(HIDDEN_SIZE)?;
+fn hidden_size(config: &ModelConfig, model: &Tensors, described: &Described) -> Option<Finding> {
+    let stated = described.part.number(&HIDDEN_SIZE)?;
     let may_have_size = |member: &Member| member.shape().is_none_or(|shape| shape.contains(&stated.value));
-    let mut embeddings = model.own.iter().filter(|member| is_embedding(member.name));
+    let mut embeddings = model.own.iter().filter(|member| member.weight.role.is_embedding());
     if described.stack.any(&may_have_size) || embeddings.any(may_have_size) {
         return None;
     }
@@ -87,9 +87,9 @@ fn hidden_size(config: &Config, model: &Tensors, described: &Described) -> Optio
     Some(misfit(config, &stated, layer.own.first()?.weight, "and no tensor of its layers has that size"))
 }
 
-fn misfit(config: &Config, stated: impl Display, weight: &Weight, detail: &str) -> Finding {
+fn misfit(config: &ModelConfig, stated: impl Display, weight: &Weight, detail: &str) -> Finding {
     let found = format!("{} is {}, {detail}", weight.name, human::shape(&weight.shape));
-    pointing_at(weight, config.mismatch(stated, &found, ADVICE))
+    pointing_at(weight, mismatch(config, stated, &found, ADVICE))
 }
 
 /// The first matrix of `layer` that has one of these `names`, with its rows and columns.
@@ -99,19 +99,19 @@ fn matrix<'a>(layer: &'a Tensors, names: &[&str]) -> Option<(&'a Member<'a>, [u6
 }
 
 /// The output projection has a column for each value of each head, and the keys have a row for each of theirs.
-fn attention(config: &Config, part: &Part, layer: &Tensors) -> Outcome {
-    let heads = part.stated(HEADS).filter(|_| !has_other_heads(part))?;
+fn attention(config: &ModelConfig, part: &Part, layer: &Tensors) -> Outcome {
+    let heads = part.number(&HEADS).filter(|_| !has_other_heads(part))?;
     let (output, [_, columns]) = matrix(layer, &OUTPUT_PROJECTIONS)?;
     let keys = matrix(layer, &KEY_PROJECTIONS);
     // The size of a head is often left to a default, which differs between architectures.
-    let stated_size = part.stated(HEAD_SIZE);
+    let stated_size = part.number(&HEAD_SIZE);
     let size = stated_size.as_ref().map_or(columns / heads.value, |size| size.value);
     let of_size = stated_size.map(|size| format!(" and {size}")).unwrap_or_default();
     if heads.value.checked_mul(size) != Some(columns) {
         let detail = format!("whose {} do not make that many heads", human::count(columns, "column"));
         return Some(Err(misfit(config, format!("{heads}{of_size}"), output.weight, &detail)));
     }
-    let (Some(key_heads), Some((keys, [rows, _]))) = (part.stated(KEY_VALUE_HEADS), keys) else { return Some(Ok(())) };
+    let (Some(key_heads), Some((keys, [rows, _]))) = (part.number(&KEY_VALUE_HEADS), keys) else { return Some(Ok(())) };
     let needed = key_heads.value.saturating_mul(size);
     let detail = format!("where heads of {size} values need {}", human::count(needed, "row"));
     let misfit = || misfit(config, format!("{heads} and {key_heads}"), keys.weight, &detail);
@@ -120,9 +120,9 @@ fn attention(config: &Config, part: &Part, layer: &Tensors) -> Outcome {
 
 /// Whether it sizes some heads otherwise, as for latent attention, or for values unlike keys.
 fn has_other_heads(part: &Part) -> bool {
-    let usual_size = part.stated(HEAD_SIZE).map(|size| size.value);
+    let usual_size = part.number(&HEAD_SIZE).map(|size| size.value);
     let is_other = |(key, value): (&str, &serde_json::Value)| match key {
-        _ if [HEADS, KEY_VALUE_HEADS, HEAD_SIZE].iter().any(|known| known.contains(&key)) => value.is_array(),
+        _ if [HEADS, KEY_VALUE_HEADS, HEAD_SIZE].iter().any(|known| known.keys.contains(&key)) => value.is_array(),
         "attention.value_length" => value.as_u64() != usual_size,
         // Linear attention, state spaces and indexers have tensors of other names.
         _ if ["linear_", "mamba_", "ssm.", "index"].iter().any(|start| key.starts_with(start)) => false,
@@ -131,17 +131,22 @@ fn has_other_heads(part: &Part) -> bool {
     part.entries().filter(|(_, value)| is_in_use(value)).any(is_other)
 }
 
-fn feed_forward_size(config: &Config, part: &Part, layer: &Tensors) -> Outcome {
-    against_size(config, part, part.stated(FEED_FORWARD_SIZE)?, matrix(layer, &DOWN_PROJECTIONS)?)
+fn feed_forward_size(config: &ModelConfig, part: &Part, layer: &Tensors) -> Outcome {
+    against_size(config, part, part.number(&FEED_FORWARD_SIZE)?, matrix(layer, &DOWN_PROJECTIONS)?)
 }
 
-fn expert_size(config: &Config, part: &Part, layer: &Tensors) -> Outcome {
+fn expert_size(config: &ModelConfig, part: &Part, layer: &Tensors) -> Outcome {
     let first_expert = layer.stacks.first()?.items.values().next()?;
-    let stated = part.stated(EXPERT_SIZE).or(part.stated(FEED_FORWARD_SIZE))?;
+    let stated = part.number(&EXPERT_SIZE).or(part.number(&FEED_FORWARD_SIZE))?;
     against_size(config, part, stated, matrix(first_expert, &EXPERT_DOWN_PROJECTIONS)?)
 }
 
-fn against_size(config: &Config, part: &Part, stated: Stated, (down, [_, columns]): (&Member, [u64; 2])) -> Outcome {
+fn against_size(
+    config: &ModelConfig,
+    part: &Part,
+    stated: Stated,
+    (down, [_, columns]): (&Member, [u64; 2]),
+) -> Outcome {
     // GGUF keeps the setting of some models that count their gate and up projections as one.
     let is_half = config.is_gguf && stated.value == columns.saturating_mul(2);
     let is_other_size = part.has_number(&OTHER_SIZES, columns) && !is_usual_setting(part, &stated, columns);
@@ -152,6 +157,6 @@ fn against_size(config: &Config, part: &Part, stated: Stated, (down, [_, columns
 
 /// Whether `size` is only that of the dense layers, while `stated` is the experts' own.
 fn is_usual_setting(part: &Part, stated: &Stated, size: u64) -> bool {
-    let is_of_experts = part.stated(EXPERT_SIZE).is_some_and(|of_experts| of_experts.key == stated.key);
-    is_of_experts && part.stated(FEED_FORWARD_SIZE).is_some_and(|dense| dense.value == size)
+    let is_of_experts = part.number(&EXPERT_SIZE).is_some_and(|of_experts| of_experts.key == stated.key);
+    is_of_experts && part.number(&FEED_FORWARD_SIZE).is_some_and(|dense| dense.value == size)
 }

@@ -9,9 +9,9 @@ use crate::checkpoint::{Input, PathMapping};
 use crate::header::Format;
 use crate::human;
 use crate::ids::{Side, TensorId};
+use crate::model::config::read_config;
 use crate::model::{Checkpoint, TensorRef};
 use crate::name::path;
-use crate::quant::read_json;
 use crate::source::{Fault, Located, Location, Source, SourceError};
 use crate::verdict::{Code, Status};
 
@@ -31,7 +31,7 @@ const MARKERS: [&str; 3] = [".lora_", ".token_adapter.", ".trainable_tokens"];
 
 pub struct LoraAdapter {
     pub checkpoint: Checkpoint,
-    pub(crate) config: Value,
+    config: Value,
     alphas: AlphaPatterns,
 }
 
@@ -63,10 +63,6 @@ pub(super) struct Contents<'a> {
 }
 
 impl LoraAdapter {
-    pub(crate) fn new(checkpoint: Checkpoint, config: Value) -> Self {
-        Self { checkpoint, alphas: AlphaPatterns::of(&config), config }
-    }
-
     /// `at` is its folder, or a file in it.
     pub async fn read(source: &dyn Source, at: &Location) -> Result<Self, SourceError> {
         let is_tensor_file = Format::of_name(&at.file_name()).is_some();
@@ -74,20 +70,24 @@ impl LoraAdapter {
         // Locating the folder pins a moving revision, so that both files are of one commit.
         let (Located::Folder { at: folder, .. } | Located::File { at: folder, .. }) =
             source.locate(&folder).await.map_err(|error| error.about(at))?;
-        let config = folder.join(CONFIG);
-        let config = read_json(source, &config).await.map_err(|error| error.about(&config))?;
-
-        let tensors = if is_tensor_file { at.clone() } else { tensor_file(source, &folder).await };
+        let tensors = if is_tensor_file { folder.join(&at.file_name()) } else { tensor_file(source, &folder).await };
         let checkpoint =
             Checkpoint::open(source, &Input::At(tensors.clone()), &PathMapping::default(), |_, _, _| ()).await?;
         let (verdict, _) = check_headers(&checkpoint);
         // Factors that do not fit the config can still be read, and the check judges each module by its own.
         let mut faults = verdict.findings().iter().filter(|finding| finding.status() != Status::Passed);
-        match faults.find(|fault| fault.code != Code::ConfigMismatch) {
-            Some(fault) => Err(SourceError::other(&fault.message).about(folder)),
-            None if checkpoint.weights.all.is_empty() => Err(SourceError::other("it has no tensors").about(tensors)),
-            None => Ok(Self::new(checkpoint, config)),
+        if let Some(fault) = faults.find(|fault| fault.code != Code::ConfigMismatch) {
+            return Err(SourceError::other(&fault.message).about(folder));
         }
+        if checkpoint.weights.all.is_empty() {
+            return Err(SourceError::other("it has no tensors").about(tensors));
+        }
+        let config = match checkpoint.config(0).filter(|config| config.file == CONFIG) {
+            Some(config) => config.whole().settings.clone(),
+            // The tensors are in a file of another name, which is not known to be an adapter's.
+            None => read_config(source, &folder.join(CONFIG)).await?,
+        };
+        Ok(Self { checkpoint, alphas: AlphaPatterns::of(&config), config })
     }
 
     /// The setting that makes this something other than LoRA or DoRA, if any does.

@@ -8,9 +8,10 @@ use indexmap::IndexMap;
 use super::adapter::{Lora, LoraAdapter};
 use crate::check::CheckpointPair;
 use crate::ids::Side;
-use crate::model::{TensorRef, Tie, is_embedding, is_head};
-use crate::name::path;
-use crate::pairing::{ExpertWeights, FUSED_PARTS};
+use crate::model::{TensorRef, Tie};
+use crate::name::layouts::FUSED_EXPERTS;
+use crate::name::{Role, path};
+use crate::pairing::ExpertWeights;
 
 /// One weight of the base that holds all or part of what a module adapts.
 pub struct Holder {
@@ -93,12 +94,12 @@ pub struct Base<'a> {
 impl<'a> Base<'a> {
     pub fn new(checkpoints: &'a CheckpointPair) -> Self {
         let tensors = || checkpoints.base.tensors(Side::Base);
-        let embedding = tensors().find(|tensor| is_embedding(tensor.name()));
-        let may_be_tied = embedding.is_some_and(|embedding| *checkpoints.ties.of(embedding) != Tie::Untied);
+        let embedding = tensors().find(|tensor| tensor.role.is_embedding());
+        let may_be_tied = embedding.is_some_and(|embedding| embedding.tie() != Tie::Untied);
         Self {
             by_name: tensors().map(|tensor| (tensor.name(), tensor)).collect(),
             embedding,
-            embedding_is_head: may_be_tied && !tensors().any(|tensor| is_head(tensor.name())),
+            embedding_is_head: may_be_tied && !tensors().any(|tensor| tensor.role.is_head()),
         }
     }
 
@@ -129,7 +130,7 @@ impl<'a> Base<'a> {
             return Some(parameter);
         }
         let name = format!("{module}.weight");
-        let tied_head = self.embedding.filter(|_| self.embedding_is_head && is_head(&name));
+        let tied_head = self.embedding.filter(|_| self.embedding_is_head && Role::from_name(&name).is_head());
         let weight = self.by_name.get(name.as_str()).copied().or(tied_head)?;
         // The adapter's own copy may have grown, as an embedding does with new tokens.
         let shape = saved.get(&name).map_or(&weight.shape, |saved| &saved.shape);
@@ -143,7 +144,7 @@ impl<'a> Base<'a> {
         let stored = self.by_name.range(below.as_str()..).take_while(|(name, _)| name.starts_with(&below));
         let mut parameters: Vec<Adapted> =
             stored.map(|(name, weight)| Adapted::whole(name, lora, name, &weight.shape)).collect();
-        for (fused, parts) in FUSED_PARTS {
+        for (fused, parts) in FUSED_EXPERTS {
             if let Some(weights) = ExpertWeights::find(module, parts, |name| self.by_name.get(name).copied()) {
                 let holder = |(weight, expert, rows): (TensorRef, _, _)| Holder {
                     name: weight.name.clone(),

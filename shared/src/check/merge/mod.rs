@@ -20,15 +20,14 @@ use self::plan::{Duty, PlannedPair};
 use self::quantized::Outcome;
 use self::targets::Targets;
 use super::causes::Matches;
-use super::compare::{self, CheckpointPair, Comparer, FilePolicy, Results, Row, Standing};
+use super::compare::{self, CheckpointPair, Comparer, Results, Row, Standing};
 use super::headers::{self, CheckedHeaders};
+use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::report::{Change, Details, DiffDetails, Report};
-use crate::request::DiffDepth;
 use crate::source::Source;
 use crate::values::{CompareUnit, Comparison};
 use crate::verdict::{Code, Finding, Inventory, State, Status};
-use crate::{human, pairing};
 
 const RESCALED: &str = "AWQ rescales weights and norms on purpose; check the merge before it is quantized";
 
@@ -61,9 +60,7 @@ enum Excuse {
 
 impl<'a> MergeCheck<'a> {
     pub fn new(checkpoints: &'a CheckpointPair, adapter: &'a LoraAdapter) -> Self {
-        // A merge is loaded and saved again by a library, which drops what it does not use.
-        let rules = pairing::rules_after_loading();
-        let mut comparer = Comparer::new(checkpoints, &rules, DiffDepth::Full, FilePolicy::MayDiffer);
+        let mut comparer = Comparer::for_proof(checkpoints);
         let contents = adapter.contents();
         let mut targets = Targets::new(adapter, &contents, checkpoints);
         let mut planned = plan::plan_pairs(&comparer.pairing.pairs, &mut targets, &mut comparer.planner);

@@ -6,7 +6,8 @@ use super::targets::{Target, Targets};
 use crate::check::CheckpointPair;
 use crate::check::compare::{PairPlan, Planner, UnitRange};
 use crate::ids::{Side, TensorId};
-use crate::model::{TensorRef, Tie, is_embedding, is_head};
+use crate::model::{TensorRef, Tie};
+use crate::name::Role;
 use crate::pairing::{Operand, Pair};
 use crate::quant::Window;
 use crate::tensor::TensorView;
@@ -72,15 +73,13 @@ pub fn plan_saved<'a>(
     checkpoints: &'a CheckpointPair,
     planner: &mut Planner,
 ) -> PlannedPair<'a> {
-    let is_twin = |twin: &TensorRef| {
-        is_embedding(twin.name()) && twin.shape == copy.shape && *checkpoints.ties.of(*twin) != Tie::Untied
-    };
+    let is_twin = |twin: &TensorRef| twin.role.is_embedding() && twin.shape == copy.shape && twin.tie() != Tie::Untied;
     let pair = if checkpoints.other.weights.hidden.may_hold(name) {
         Pair::Unsure(copy, "it may be in a shard that could not be read".to_owned())
-    } else if is_head(name)
+    } else if Role::from_name(name).is_head()
         && let Some(twin) = checkpoints.other.tensors(Side::Other).find(is_twin)
     {
-        Pair::Tied { copy, twin, doubt: checkpoints.ties.of(twin).doubt() }
+        Pair::Tied { copy, twin, doubt: twin.tie().doubt() }
     } else {
         Pair::Lone(copy)
     };

@@ -3,7 +3,8 @@
 use super::adapter::LoraAdapter;
 use super::locate::{Adapted, Holder, Orientation};
 use crate::human;
-use crate::model::{TensorRef, is_head};
+use crate::model::TensorRef;
+use crate::name::Role;
 use crate::tensor::{Step, TensorView, ViewError};
 
 /// `scale * left · right`, for each matrix of a stack.
@@ -30,8 +31,9 @@ enum Alignment {
 /// they all agree. Embeddings, convolutions and heads have a layout of their own, and do not count.
 pub fn usual_orientation(all: &[Adapted], of_stacks: bool) -> Option<Orientation> {
     let counts = |other: &&Adapted| {
-        let has_own_layout =
-            other.lora.is_embedding || other.is_convolution() || is_head(&format!("{}.weight", other.key));
+        let has_own_layout = other.lora.is_embedding
+            || other.is_convolution()
+            || Role::from_name(&format!("{}.weight", other.key)).is_head();
         other.is_stack() == of_stacks && !has_own_layout
     };
     let mut shown =

@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::pairing::prefix_splits;
+use crate::name::path::prefix_splits;
 
 /// An ending that more of the base's modules share, such as `q_proj`, does not tell which of them is meant.
 const MOST_CANDIDATES: usize = 16;

@@ -11,8 +11,8 @@ use super::renames::{PrefixChange, prefix_changes};
 use crate::check::CheckpointPair;
 use crate::human;
 use crate::ids::{Side, TensorId};
-use crate::model::{TensorRef, Tie, is_embedding, is_head};
-use crate::name::path;
+use crate::model::{TensorRef, Tie};
+use crate::name::{Role, path};
 use crate::verdict::{Code, Finding, State};
 
 #[derive(Clone, Default)]
@@ -137,17 +137,18 @@ impl<'a> Targets<'a> {
     /// two whole, which unties them.
     fn follow_ties(&mut self, adapter: &LoraAdapter, base: &Base<'a>, checkpoints: &'a CheckpointPair) {
         let stored = || checkpoints.base.tensors(Side::Base).chain(checkpoints.other.tensors(Side::Other));
-        let stored_head = stored().map(|tensor| tensor.name()).find(|name| is_head(name));
-        let head =
-            stored_head.or(self.by_name.keys().map(String::as_str).find(|name| is_head(name))).map(str::to_owned);
+        let stored_head = stored().find(|tensor| tensor.role.is_head()).map(|tensor| tensor.name());
+        let head = stored_head
+            .or(self.by_name.keys().map(String::as_str).find(|name| Role::from_name(name).is_head()))
+            .map(str::to_owned);
         let (Some(head), Some(embedding)) = (head, base.embedding) else { return };
-        let is_tied = base.embedding_is_head || *checkpoints.ties.of(embedding) == Tie::Tied;
+        let is_tied = base.embedding_is_head || embedding.tie() == Tie::Tied;
         if !is_tied || adapter.trains_whole(&head) {
             return;
         }
 
-        let merged_embedding = checkpoints.other.tensors(Side::Other).find(|tensor| is_embedding(tensor.name()));
-        let merge_is_untied = merged_embedding.is_some_and(|embedding| *checkpoints.ties.of(embedding) == Tie::Untied);
+        let merged_embedding = checkpoints.other.tensors(Side::Other).find(|tensor| tensor.role.is_embedding());
+        let merge_is_untied = merged_embedding.is_some_and(|embedding| embedding.tie() == Tie::Untied);
         let mut of_head = self.by_name.remove(&head).unwrap_or_default();
         let of_embedding = self.by_name.entry(embedding.name.clone()).or_default();
         if adapter.trains_whole(embedding.name()) && merge_is_untied {

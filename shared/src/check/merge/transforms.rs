@@ -20,7 +20,7 @@ pub async fn excuses<'a>(
 ) -> HashMap<TensorId, &'static str> {
     let is_adapted = |position: usize| duties[position] == Duty::Adapt;
     // These transforms change norms or the embedding too. Faults in adapted weights alone are the merge's.
-    if !checkpoints.declares_transforms && (0..faults.len()).all(is_adapted) {
+    if !checkpoints.declares_transforms() && (0..faults.len()).all(is_adapted) {
         return HashMap::default();
     }
     let diagnoses = causes::diagnose(source, faults, matches).await;

@@ -5,21 +5,24 @@
 
 mod layers;
 
-use self::layers::{Exclusions, Layer};
+use self::layers::Exclusions;
 use crate::human;
 use crate::model::Checkpoint;
-use crate::quant::{ModelConfig, Rules, Syntax, Weight};
+use crate::model::config::setting::LAYERS;
+use crate::name::{Tower, layouts, path, words};
+use crate::quant::{DeclaredQuantization, Rules, Syntax, Weight};
 use crate::source::split_name;
 use crate::verdict::{Code, Finding, Severity};
 
 pub(super) fn findings(checkpoint: &Checkpoint) -> Vec<Finding> {
     let (all, mut findings) = (&checkpoint.weights.all, Vec::new());
-    for ((prefix, range), described) in checkpoint.weights.models.iter().zip(&checkpoint.quantization) {
+    for (part, described) in checkpoint.models().into_iter().zip(&checkpoint.quantization) {
         // A model whose prefix names its file is not the one that loaders take from its folder.
-        let Some(described) = described.as_ref().filter(|_| !prefix.ends_with(':')) else { continue };
+        let Some(described) = described.as_ref().filter(|_| !part.prefix.ends_with(':')) else { continue };
         let Some(rules) = Rules::of(&described.config) else { continue };
-        let weights = &all[range.clone()];
-        let model = Model { weights, prefix, described, rules };
+        let weights = &all[part.weights];
+        let layers = part.config.and_then(|config| Some(config.main().number(&LAYERS)?.value));
+        let model = Model { weights, prefix: part.prefix, described, layers, rules };
         if weights.iter().any(|weight| model.follows_scheme(weight)) {
             findings.extend([
                 model.excluded_but_packed(),
@@ -36,7 +39,9 @@ pub(super) fn findings(checkpoint: &Checkpoint) -> Vec<Finding> {
 struct Model<'a> {
     weights: &'a [Weight],
     prefix: &'a str,
-    described: &'a ModelConfig,
+    described: &'a DeclaredQuantization,
+    /// The layers that are loaded. Any after them predict further tokens.
+    layers: Option<u64>,
     rules: Rules<'a>,
 }
 
@@ -54,8 +59,7 @@ impl<'a> Model<'a> {
 
     /// The name that a config has for the module of `weight`.
     fn module(&self, weight: &'a Weight) -> &'a str {
-        let name = &weight.name[self.prefix.len()..];
-        name.strip_suffix(".weight").unwrap_or(name)
+        path::module(&weight.name[self.prefix.len()..])
     }
 
     /// The weights that follow the scheme, with their modules.
@@ -64,9 +68,9 @@ impl<'a> Model<'a> {
     }
 
     /// Loaders pass over the layers that predict further tokens, unless they are asked for them.
-    fn is_loaded(&self, module: &str) -> bool {
-        let is_past_end = |layer: Layer| self.described.config.layers.is_some_and(|layers| layer.number >= layers);
-        !layers::predicts_tokens(module) && !Layer::of(module).is_some_and(is_past_end)
+    fn is_loaded(&self, weight: &Weight) -> bool {
+        let is_past_end = weight.role.layer.zip(self.layers).is_some_and(|(layer, count)| u64::from(layer) >= count);
+        weight.role.tower != Tower::Prediction && !is_past_end
     }
 
     fn config_file(&self) -> String {
@@ -86,8 +90,8 @@ impl<'a> Model<'a> {
         let exclusions = Exclusions::new(&self.rules.excluded);
         let should_follow = |weight: &&'a Weight| {
             let module = self.module(weight);
-            let is_matrix_of_layer = weight.shape.len() > 1 && Layer::of(module).is_some();
-            is_matrix_of_layer && self.is_loaded(module) && !exclusions.may_take_in(module)
+            let is_matrix_of_layer = weight.shape.len() > 1 && weight.role.layer.is_some();
+            is_matrix_of_layer && self.is_loaded(weight) && !exclusions.may_take_in(module)
         };
         let example = self.weights.iter().filter(|_| self.described.is_complete).find(should_follow)?;
         let example = self.weights.iter().find(|weight| !weight.stored.is_empty()).unwrap_or(example);
@@ -102,10 +106,11 @@ impl<'a> Model<'a> {
 
     fn excluded_but_packed(&self) -> Option<Finding> {
         let Rules { excluded, exclusion_key, .. } = &self.rules;
-        let is_excluded = |(_, module): &(&Weight, &str)| excluded.find(module).is_some() && self.is_loaded(module);
+        let is_excluded =
+            |(weight, module): &(&Weight, &str)| excluded.find(module).is_some() && self.is_loaded(weight);
         let wrong: Vec<&Weight> = self.packed().filter(is_excluded).map(|(weight, _)| weight).collect();
         let entry = human::clip(excluded.find(self.module(wrong.first()?))?, 200);
-        let is_missed = |weight: &&'a Weight| layers::is_moved_on_loading(self.module(weight));
+        let is_missed = |weight: &&'a Weight| layouts::is_moved_on_loading(self.module(weight));
         let may_load = excluded.syntax == Syntax::Transformers && wrong.iter().all(is_missed);
         self.blame(if may_load { Severity::Warning } else { Severity::Error }, &wrong, |list| {
             format!(
@@ -122,16 +127,15 @@ impl<'a> Model<'a> {
         let Rules { scheme, excluded, exclusion_key, expects_codes, if_plain, .. } = &self.rules;
         let exclusions = Exclusions::new(excluded);
         let plain = self.weights.iter().filter(|weight| layers::is_plain_matrix(weight));
-        let is_unexplained = |(_, module): &(&Weight, &str)| {
-            !layers::is_left_plain(module)
-                && self.is_loaded(module)
+        let is_unexplained = |(weight, module): &(&Weight, &str)| {
+            !layers::is_left_plain(weight.role)
+                && self.is_loaded(weight)
                 && expects_codes(module)
                 && !exclusions.may_take_in(module)
         };
         let suspects: Vec<(&Weight, &str)> =
             plain.map(|weight| (weight, self.module(weight))).filter(is_unexplained).collect();
-        let wrong =
-            layers::surely_linear(suspects, self.packed().map(|(_, module)| module), self.rules.may_skip_experts);
+        let wrong = layers::surely_linear(suspects, self.packed(), self.rules.may_skip_experts);
 
         let (file, count) = (self.config_file(), human::count(wrong.len(), "linear layer"));
         if let Some(entry) = excluded.not_understood {
@@ -156,7 +160,7 @@ impl<'a> Model<'a> {
     /// Only a warning, since kernels that quantize just the weights run without them.
     fn lacking_input_scales(&self) -> Option<Finding> {
         let lacks_one = |(weight, module): &(&Weight, &str)| {
-            let takes_activations = || self.is_loaded(module) && !module.contains("embed");
+            let takes_activations = || self.is_loaded(weight) && !words::may_be_embedding(module);
             !weight.has_input_scale() && (self.rules.expects_input_scale)(module) && takes_activations()
         };
         let candidates = self.packed().filter(|_| self.described.is_complete);

@@ -15,7 +15,6 @@ use crate::checkpoint::{FileLookup, Input};
 use crate::header::Format;
 use crate::human;
 use crate::ids::Side;
-use crate::model::Ties;
 use crate::pairing::{self, Pairing};
 use crate::receipt::Receipt;
 use crate::report::{Change, Counts, Details, DiffDetails, Report};
@@ -80,10 +79,11 @@ impl DigestSide {
 
     /// With patterns in `only_changed`, weights that match one may differ.
     pub fn compare(&self, other: &Self, options: &PairingOptions, only_changed: &[String], now: String) -> Report {
-        let (sides, allowance, no_ties) = ([self, other], Allowance::new(only_changed), Ties::default());
+        let sides = [self, other];
+        let allowance = Allowance::new(only_changed);
         let recorded = sides.map(|side| Recorded::new(&side.name, &side.receipt));
         let checkpoints = recorded.each_ref().map(|side| &side.checkpoint);
-        let pairing = Pairing::new(checkpoints, &no_ties, options, pairing::RULES);
+        let pairing = Pairing::new(checkpoints, options, pairing::RULES);
 
         let may_hide = [self.may_hide_weights_from(other), other.may_hide_weights_from(self)];
         let judge = Judge { sides: recorded.each_ref(), may_hide };

@@ -8,14 +8,12 @@ use std::ops::Range;
 use indexmap::IndexMap;
 
 use crate::human;
+use crate::name::layouts::FUSED;
+use crate::name::{Block, path};
 use crate::quant::{Weight, has_merged_global_scale};
 use crate::tensor::TensorView;
 use crate::values::Measurement;
 use crate::verdict::{Code, Finding};
-
-/// The modules that are fused when they have one parent.
-const FUSED: [&[&str]; 4] =
-    [&["q_proj", "k_proj", "v_proj"], &["gate_proj", "up_proj"], &["w1", "w3"], &["q_a_proj", "kv_a_proj_with_mqa"]];
 
 /// Less than this is lost in the rounding of the scales of the blocks.
 const TOLERANCE: f64 = 0.01;
@@ -31,7 +29,7 @@ impl FusedScales {
         for (position, weight) in
             weights.iter().enumerate().filter(|(_, weight)| has_merged_global_scale(&weight.format))
         {
-            if let Some(set) = fused_set(&weight.name)
+            if let Some(set) = fused_set(weight)
                 && let Some(scale) = global_scale(weight)
             {
                 sets.entry(set).or_default().push((position, scale));
@@ -65,12 +63,14 @@ fn global_scale(weight: &Weight) -> Option<TensorView> {
     (global.size == [1, 1]).then(|| TensorView::of_matrix(global.clone()))
 }
 
-/// The parent of the weight called `name`, and which of the sets it is in.
-fn fused_set(name: &str) -> Option<(&str, usize)> {
-    let (parent, own) = name.strip_suffix(".weight")?.rsplit_once('.')?;
+/// The parent of `weight`, and the module of which it becomes a part.
+fn fused_set(weight: &Weight) -> Option<(&str, usize)> {
+    let (parent, own) = path::module(&weight.name).rsplit_once('.')?;
     // Cross-attention gives its queries other inputs than its keys, so they stay apart.
-    let is_cross_attention = parent.ends_with("cross_attn") || parent.ends_with("encoder_attn");
-    Some((parent, FUSED.iter().position(|set| set.contains(&own)).filter(|_| !is_cross_attention)?))
+    if weight.role.block == Block::Occasional {
+        return None;
+    }
+    Some((parent, FUSED.iter().position(|(_, parts)| parts.contains(&own))?))
 }
 
 fn mismatch(weights: &[Weight], scales: &[(usize, f64)]) -> Option<Finding> {

@@ -1,10 +1,9 @@
 //! What the statistics of one weight say about its health.
 
-use super::roles::is_mask;
 use super::{Measured, zeros};
 use crate::dtype::DType;
 use crate::human;
-use crate::name::path::last_segment;
+use crate::name::{Kind, path};
 use crate::quant::{self, Weight};
 use crate::values::Stats;
 use crate::verdict::{Code, Finding, Severity};
@@ -12,7 +11,7 @@ use crate::verdict::{Code, Finding, Severity};
 /// The findings about one weight, which do not name it yet.
 pub(super) fn faults(weight: &Weight, measured: &Measured) -> Vec<Finding> {
     let mut findings = Vec::from_iter(non_finite(weight, measured));
-    if findings.is_empty() && quant::is_activation_scale(role(&weight.name)) {
+    if findings.is_empty() && quant::is_activation_scale(path::last_segment(&weight.name)) {
         findings.extend(failed_calibration("it", &measured.values));
     }
     for ((role, _), stats) in weight.activation_scales.iter().zip(&measured.activation_scales) {
@@ -37,7 +36,7 @@ fn non_finite(weight: &Weight, measured: &Measured) -> Option<Finding> {
         return Some(Finding::error(Code::NonFinite, message));
     }
     let message = among_values?;
-    Some(match is_mask(&weight.name) && values.nan == 0 {
+    Some(match weight.role.kind == Kind::Mask && values.nan == 0 {
         true => Finding::note(Code::NonFinite, format!("{message}, as is usual in a mask")),
         false => Finding::error(Code::NonFinite, message),
     })

@@ -2,7 +2,7 @@
 
 use super::{Sample, roles};
 use crate::human;
-use crate::name::family;
+use crate::name::{Kind, family};
 use crate::values::Stats;
 use crate::verdict::{Code, Finding};
 
@@ -47,7 +47,9 @@ pub(super) fn faults(model: &[Sample]) -> Vec<(usize, Finding)> {
 fn is_projection(sample: &Sample) -> bool {
     let is_large =
         matches!(sample.weight.shape[..], [rows, columns] | [_, rows, columns] if rows.min(columns) >= SHORTEST_SIDE);
-    is_large && !roles::is_vocabulary(sample.weight)
+    // A matrix that is not called a weight may hold activations, which are often far larger.
+    let role = sample.weight.role;
+    is_large && !role.module.is_table() && (role.kind == Kind::Weight || role.module.is_essential())
 }
 
 fn too_large(sample: &Sample, size: f64) -> Option<(usize, Finding)> {

@@ -10,14 +10,12 @@ mod zeros;
 use std::borrow::Cow;
 use std::ops::Range;
 
-pub(super) use roles::is_mask;
-
 use self::fused_scales::FusedScales;
 use super::headers::{self, CheckedHeaders};
 use super::load;
 use crate::header::Format;
 use crate::ids::Side;
-use crate::model::{Checkpoint, TensorRef, Tie};
+use crate::model::{Checkpoint, ModelConfig, TensorRef, Tie};
 use crate::quant::{Values, Weight, Window};
 use crate::report::{Details, Report, ScanDetails, Scanned};
 use crate::tensor::TensorView;
@@ -154,8 +152,8 @@ impl<'a> ScanCheck<'a> {
                 arrays.extend(samples);
                 continue;
             }
-            let config = self.checkpoint.configs.beside(model.files[0]).filter(|_| model.has_usual_name());
-            of_weights.extend(repeats::untied_head(&samples, &config.map_or(Tie::Unstated, Tie::of_config)));
+            of_weights
+                .extend(repeats::untied_head(&samples, model.own_config().map_or(Tie::Unstated, ModelConfig::tie)));
             of_weights.extend(repeats::repeated_experts(&samples));
             of_weights.extend(zeros::untrained_adapter(&samples));
             of_weights.extend(magnitudes::faults(&samples));
@@ -168,7 +166,6 @@ impl<'a> ScanCheck<'a> {
 
     fn check_files(&self, inventory: &mut Inventory) -> Vec<Finding> {
         let mut checked = CheckedHeaders::new(self.checkpoint);
-        checked.forgive_excluded();
         checked.record_files(inventory, Side::Base);
         let mut findings = checked.findings_beside_rows();
         findings.extend(load::check(inventory, self.checkpoint));

@@ -9,8 +9,8 @@ use indexmap::IndexMap;
 
 use super::{Sample, roles};
 use crate::human;
-use crate::model::{Tie, is_embedding, is_head};
-use crate::name::family;
+use crate::model::Tie;
+use crate::name::{layouts, split_at_expert};
 use crate::values::Stats;
 use crate::verdict::{Code, Finding};
 
@@ -39,12 +39,9 @@ pub(super) fn repeated_experts(model: &[Sample]) -> Vec<(usize, Finding)> {
     let mut first_by_values: HashMap<(&str, &str, Signature), &str> = HashMap::default();
     for sample in model {
         let name = &sample.weight.name;
-        let Some((layer, after)) = name.split_once("experts.") else { continue };
-        let Some((_, matrix)) = after.split_once('.').filter(|_| roles::is_learned_matrix(sample.weight)) else {
-            continue;
-        };
+        let Some(expert) = split_at_expert(name).filter(|_| roles::is_learned_matrix(sample.weight)) else { continue };
         let Some(signature) = signature(&sample.measured.values) else { continue };
-        let first = *first_by_values.entry((layer, matrix, signature)).or_insert(name);
+        let first = *first_by_values.entry((expert.list, expert.rest, signature)).or_insert(name);
         if first != name {
             let message = format!("it has the same values as {first}; {REPEATED_RANK}");
             findings.push((sample.position, Finding::warning(Code::DuplicateTensor, message)));
@@ -75,9 +72,9 @@ pub(super) fn repeated_shards<'a>(samples: impl Iterator<Item = &'a Sample<'a>>)
     let mut by_file: IndexMap<&str, Vec<Signature>, RandomState> = IndexMap::default();
     // A tied head repeats its embedding by design, and large ones fill a shard each.
     let is_telling = |sample: &&Sample| {
-        sample.weight.shape.len() > 1 && !is_head(&sample.weight.name) || roles::is_data(sample.weight)
+        sample.weight.shape.len() > 1 && !sample.weight.role.is_head() || roles::is_data(sample.weight)
     };
-    for sample in samples.filter(is_telling).filter(|sample| !is_embedding(&sample.weight.name)) {
+    for sample in samples.filter(is_telling).filter(|sample| !sample.weight.role.is_embedding()) {
         by_file.entry(&sample.weight.file).or_default().extend(signature(&sample.measured.values));
     }
     let mut findings = Vec::new();
@@ -113,10 +110,14 @@ pub(super) fn repeated_arrays(all: &[Sample]) -> Vec<Finding> {
 }
 
 /// A head that is stored though the config ties it. Loaders then keep one of the two, and not all the same one.
-pub(super) fn untied_head(model: &[Sample], tie: &Tie) -> Option<(usize, Finding)> {
-    let head = model.iter().find(|sample| *tie == Tie::Tied && family::kind(&sample.weight.name) == "lm_head")?;
+pub(super) fn untied_head(model: &[Sample], tie: Tie) -> Option<(usize, Finding)> {
+    if tie != Tie::Tied {
+        return None;
+    }
+    let head =
+        model.iter().find(|sample| sample.weight.role.is_head() && layouts::is_sure_head(&sample.weight.name))?;
     let mut embeddings =
-        model.iter().filter(|sample| is_embedding(&sample.weight.name) && sample.weight.shape == head.weight.shape);
+        model.iter().filter(|sample| sample.weight.role.is_embedding() && sample.weight.shape == head.weight.shape);
     let embedding = embeddings.clone().next()?;
     if embeddings.any(|embedding| may_be_equal(head, embedding)) {
         return None;

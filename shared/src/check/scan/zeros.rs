@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Measured, Sample, roles};
 use crate::human;
+use crate::name::Kind;
 use crate::quant::Weight;
 use crate::values::Stats;
 use crate::verdict::{Code, Finding, Severity};
@@ -64,7 +65,7 @@ fn dead_experts(measured: &Measured) -> Option<Finding> {
 }
 
 fn zero_rows(weight: &Weight, measured: &Measured) -> Option<Finding> {
-    let most_padding = if roles::is_vocabulary(weight) { MOST_VOCABULARY_PADDING } else { MOST_PADDING };
+    let most_padding = if weight.role.module.is_table() { MOST_VOCABULARY_PADDING } else { MOST_PADDING };
     let (expert, run, height) = measured.matrices.iter().enumerate().find_map(|(expert, matrix)| {
         let rows = matrix.bands.rows();
         let is_suspect = |run: &Range<u64>| {
@@ -88,7 +89,7 @@ fn zero_rows(weight: &Weight, measured: &Measured) -> Option<Finding> {
 
 /// LoRA starts each B as zeros. One may stay so where training never reached it, but not all.
 pub(super) fn untrained_adapter(model: &[Sample]) -> Option<(usize, Finding)> {
-    let factors: Vec<&Sample> = model.iter().filter(|sample| sample.weight.name.contains("lora_B")).collect();
+    let factors: Vec<&Sample> = model.iter().filter(|sample| sample.weight.role.kind == Kind::LoraB).collect();
     let first = factors.first()?;
     let message = format!(
         "this and all other B factors, {} in all, are zero, so the adapter changes nothing; it was saved before \

@@ -3,7 +3,6 @@ use std::slice::from_ref;
 use safetensors::Dtype;
 
 use super::support::*;
-use crate::check::compare::settings::compare_files;
 use crate::report::Change;
 use crate::verdict::Code;
 use crate::verdict::Severity::{Error, Note, Warning};
@@ -244,21 +243,12 @@ fn a_config_that_cannot_be_read_is_not_checked_whatever_the_opposite_side_has() 
         files.clone().with_model("b", &model()),
         files.with_tensors("b", &model()),
     ] {
-        files.diff(&[]).verdict.is(Incomplete).finds(Warning, Code::NotChecked, "in the base, it cannot be read");
+        files.diff(&[]).verdict.is(Incomplete).finds(
+            Warning,
+            Code::NotChecked,
+            "in the base, config.json: it cannot be read",
+        );
     }
-}
-
-#[test]
-fn a_config_that_cannot_be_fetched_is_not_checked() {
-    let files = Files::default().with_model("a", &model()).with_model("b", &model());
-    let files = files.with("a/config.json", "{}").with("b/config.json", "{}");
-    let (base, other) = (files.open("a"), files.open("b"));
-    let mut source = files.source();
-    source.0.remove("b/config.json");
-    let [finding] = &futures::executor::block_on(compare_files(&source, [&base, &other]))[..] else {
-        panic!("not one finding")
-    };
-    assert_eq!((finding.status(), finding.file.as_deref()), (Incomplete, Some("config.json")));
 }
 
 #[test]

@@ -215,7 +215,8 @@ impl Files {
     }
 
     pub fn check_conversion_with(&self, options: PairingOptions) -> Report {
-        let checkpoints = CheckpointPair { options, ..self.pair("a", "b") };
+        let mut checkpoints = self.pair("a", "b");
+        checkpoints.options = options;
         let check = ConversionCheck::new(&checkpoints);
         block_on(check.report(&self.source(), &self.compare(check.units()), String::new()))
     }

@@ -33,6 +33,7 @@ impl Transformer {
         let mut model = Self::without_feed_forward().set("num_experts", 4);
         for layer in 0..4 {
             model.add(&format!("model.layers.{layer}.mlp.gate.weight"), &[4, 32]);
+            model.add(&format!("model.layers.{layer}.mlp.experts.up_proj"), &[experts, 48, 32]);
             model.add(&format!("model.layers.{layer}.mlp.experts.down_proj"), &[experts, 32, 48]);
         }
         model

@@ -9,9 +9,10 @@ use foldhash::HashMap;
 use self::converter::Converter;
 use self::names::Name;
 use super::{Match, Pair, Pairing};
-use crate::header::Header;
+use crate::header::Format;
 use crate::ids::{Side, TensorId};
-use crate::model::{TensorRef, is_head};
+use crate::model::config::setting::{HEADS, KEY_VALUE_HEADS, LAYERS, Setting};
+use crate::model::{Checkpoint, ModelConfig, TensorRef};
 use crate::verdict::{Code, Finding};
 
 /// Whether the converter computes the tensor of this name from the config.
@@ -19,22 +20,32 @@ pub fn is_computed_by_converter(name: &str) -> bool {
     matches!(name, "rope_freqs.weight" | "rope_factors_long.weight" | "rope_factors_short.weight")
 }
 
+/// Whether it is known what the converter does for the architecture of this GGUF file.
+pub fn is_known_architecture(config: &ModelConfig) -> bool {
+    known_architecture(config).is_some()
+}
+
+fn known_architecture(config: &ModelConfig) -> Option<&'static architectures::Architecture> {
+    let name = config.architecture.as_deref()?;
+    architectures::KNOWN.iter().find(|known| known.names.contains(&name))
+}
+
 pub fn apply(pairing: &mut Pairing) {
-    let [base, other] = Side::BOTH.map(|side| pairing.checkpoint(side).gguf_header());
-    let (gguf_side, header) = match (base, other) {
-        (Some(header), None) => (Side::Base, header),
-        (None, Some(header)) => (Side::Other, header),
+    let [base, other] = Side::BOTH.map(|side| gguf_config(pairing.checkpoint(side)));
+    let (gguf_side, config) = match (base, other) {
+        (Some(config), None) => (Side::Base, config),
+        (None, Some(config)) => (Side::Other, config),
         _ => return,
     };
-    let name = setting(header, "general.architecture").unwrap_or_default();
-    let number = |key: &str| setting(header, &format!("{name}.{key}"))?.parse::<u64>().ok();
-    let known = architectures::KNOWN.iter().find(|known| known.names.contains(&name));
+    let name = config.architecture.as_deref().unwrap_or_default();
+    let number = |setting: &Setting| Some(config.main().number(setting)?.value);
+    let known = known_architecture(config);
 
     let (mut sources, targets) = (pairing.unpaired(gguf_side.opposite()), pairing.unpaired(gguf_side));
     let converter = Converter {
         architecture: known.unwrap_or(&architectures::PLAIN),
-        query_heads: number("attention.head_count"),
-        key_heads: number("attention.head_count_kv"),
+        query_heads: number(&HEADS),
+        key_heads: number(&KEY_VALUE_HEADS),
         sources: sources.iter().map(|&tensor| (tensor.name(), tensor)).collect(),
         targets: targets.iter().map(|&tensor| (tensor.name(), tensor)).collect(),
     };
@@ -55,7 +66,7 @@ pub fn apply(pairing: &mut Pairing) {
     for &target in targets.iter().filter(|target| is_computed_by_converter(target.name())) {
         pairing.add(Pair::Excluded(target, "the converter computes it from the config".to_owned()));
     }
-    let first_dropped = number("block_count").filter(|_| converter.architecture.drops_prediction_layers);
+    let first_dropped = number(&LAYERS).filter(|_| converter.architecture.drops_prediction_layers);
     let is_dropped = |source: &&TensorRef| {
         Name::parse(source.name()).layer.zip(first_dropped).is_some_and(|(layer, first)| layer >= first)
     };
@@ -68,8 +79,12 @@ pub fn apply(pairing: &mut Pairing) {
     }
 }
 
-fn setting<'a>(header: &'a Header, key: &str) -> Option<&'a str> {
-    header.metadata.iter().find(|(own, _)| own == key).map(|(_, value)| value.as_str())
+/// The metadata of `checkpoint`, if all that can be read of it is GGUF.
+fn gguf_config(checkpoint: &Checkpoint) -> Option<&ModelConfig> {
+    let models = checkpoint.models();
+    let mut readable = models.iter().filter(|model| model.is_readable());
+    let is_gguf = readable.clone().all(|model| model.format() == Some(Format::Gguf));
+    readable.next().filter(|_| is_gguf)?.config
 }
 
 /// Gathers the matches of all source weights that share a GGUF tensor, as a layer's experts do.
@@ -105,7 +120,7 @@ fn doubt_the_rest(pairing: &mut Pairing, architecture: &str) {
         format!("the converter for {architecture:?} is not known, so weights are paired by the usual names alone");
     pairing.findings.push(Finding::note(Code::Renamed, message));
     for tensor in Side::BOTH.map(|side| pairing.unpaired(side)).concat() {
-        if !is_head(tensor.name()) {
+        if !tensor.role.is_head() {
             pairing
                 .add(Pair::Unsure(tensor, format!("what the converter for {architecture:?} makes of it is not known")));
         }

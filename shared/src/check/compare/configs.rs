@@ -1,0 +1,152 @@
+//! What a comparison makes of the configs of its two sides.
+
+use indexmap::IndexSet;
+
+use super::planner::{Planner, Results, UnitRange};
+use super::settings::{self, ChangedSetting};
+use super::{CheckpointPair, Purpose};
+use crate::checkpoint::Content;
+use crate::ids::Side;
+use crate::model::config::Stated;
+use crate::model::config::setting::{Effect, TIED_HEAD};
+use crate::model::{Checkpoint, ModelConfig, Tie};
+use crate::name::family;
+use crate::pairing::{self, Pair, Pairing};
+use crate::verdict::{Code, Finding};
+
+struct Change {
+    setting: ChangedSetting,
+    /// The converter that wrote one side is not known, and may state the setting in its own way.
+    may_be_converted: bool,
+    /// A changed tie does nothing if the base's head equals its embedding. These units compare the two.
+    head_against_embedding: Option<UnitRange>,
+}
+
+/// The differences between the configs of the models whose weights are paired.
+#[derive(Default)]
+pub struct ConfigChanges {
+    changes: Vec<Change>,
+    findings: Vec<Finding>,
+}
+
+impl ConfigChanges {
+    pub fn plan(checkpoints: &CheckpointPair, pairing: &Pairing, planner: &mut Planner) -> Self {
+        let matches = pairing.pairs.iter().flat_map(Pair::matches);
+        let mut models: IndexSet<[usize; 2]> =
+            matches.map(|both| [both.base.tensor.model(), both.other.tensor.model()]).collect();
+        let [base_configs, other_configs] = checkpoints.sides().map(configs_in_force);
+        if base_configs.len() == 1 && other_configs.len() == 1 {
+            models.insert([0, 0]);
+        }
+        let mut planned = Self::default();
+        // Several precisions of one model share a config.
+        let mut compared = IndexSet::new();
+        for [base_model, other_model] in models {
+            let Some(base) = base_configs[base_model] else { continue };
+            match other_configs[other_model] {
+                Some(other) if compared.insert((&base.file, &other.file)) => {
+                    planned.add(base, other);
+                    planned.add_tie([base, other], [base_model, other_model], checkpoints, planner);
+                }
+                None if checkpoints.other.tie(other_model) != Tie::Unknown => {
+                    planned.findings.push(lost_config(base, &checkpoints.other));
+                }
+                _ => {}
+            }
+        }
+        planned.findings.dedup();
+        planned
+    }
+
+    fn add(&mut self, base: &ModelConfig, other: &ModelConfig) {
+        let is_unknown = |config: &ModelConfig| config.is_gguf && !pairing::is_known_architecture(config);
+        let may_be_converted = base.is_gguf != other.is_gguf && (is_unknown(base) || is_unknown(other));
+        for setting in settings::changed_settings(base, other) {
+            self.changes.push(Change { setting, may_be_converted, head_against_embedding: None });
+        }
+        self.findings.extend(settings::changed_tokens(&base.tokenizer, &other.tokenizer));
+    }
+
+    /// Where the tied side stores no head, the pairing holds the other's head against the embedding already.
+    fn add_tie(
+        &mut self,
+        configs: [&ModelConfig; 2],
+        models: [usize; 2],
+        checkpoints: &CheckpointPair,
+        planner: &mut Planner,
+    ) {
+        let (tied_side, before, after) = match configs.map(ModelConfig::tie) {
+            [Tie::Tied, Tie::Untied] => (Side::Base, "true", "false"),
+            [Tie::Untied, Tie::Tied] => (Side::Other, "false", "true"),
+            _ => return,
+        };
+        let tensors = |side: Side| {
+            let all = checkpoints.sides()[side as usize].tensors(side);
+            all.filter(move |tensor| tensor.model() == models[side as usize])
+        };
+        if !tensors(tied_side).any(|tensor| tensor.role.is_head()) {
+            return;
+        }
+        let Some(head) = tensors(Side::Base).find(|tensor| tensor.role.is_head()) else { return };
+        let embedding = tensors(Side::Base).find(|tensor| tensor.role.is_embedding() && tensor.shape == head.shape);
+        let stated = |value: &str| Stated { key: TIED_HEAD.keys[0].to_owned(), value: value.to_owned() };
+        self.changes.push(Change {
+            setting: ChangedSetting { setting: &TIED_HEAD, before: stated(before), after: Some(stated(after)) },
+            may_be_converted: false,
+            head_against_embedding: embedding.map(|embedding| planner.compare(&head.into(), &embedding.into())),
+        });
+    }
+
+    /// Whether a pattern of `--ignore` names a setting that changed.
+    pub fn are_named_by(&self, pattern: &str) -> bool {
+        self.changes.iter().any(|change| change.setting.is_named(|key| family::matches_start(pattern, key)))
+    }
+
+    pub fn findings(&self, purpose: Purpose, ignored: &[String], results: Results) -> Vec<Finding> {
+        let of_changes = self.changes.iter().map(|change| change.finding(purpose, ignored, results));
+        of_changes.chain(self.findings.iter().cloned()).collect()
+    }
+}
+
+impl Change {
+    fn finding(&self, purpose: Purpose, ignored: &[String], results: Results) -> Finding {
+        let change = self.setting.describe();
+        let is_ignored = self.setting.is_named(|key| ignored.iter().any(|pattern| family::matches_start(pattern, key)));
+        let head = self.head_against_embedding.as_ref().and_then(|units| results.total(units).ok());
+        let is_head_equal = results.shortfall.is_none() && head.is_some_and(|found| found.difference.changed == 0);
+        let fix = format!("restore it, or pass --ignore {} if that is meant", self.setting.before.key);
+        if is_ignored {
+            Finding::note(Code::SettingChanged, format!("{change}, which is ignored as asked"))
+        } else if is_head_equal {
+            Finding::note(Code::SettingChanged, format!("{change}, and the head equals the embedding"))
+        } else if self.setting.setting.effect != Effect::ChangesNumbers {
+            Finding::warning(Code::SettingChanged, format!("{change}, which changes what the model accepts"))
+        } else if purpose == Purpose::Diff {
+            Finding::warning(Code::SettingChanged, format!("{change}, which changes the model's output"))
+        } else if self.setting.after.is_none() {
+            Finding::not_checked(format!("{change}, so loaders take a default that may differ; {fix}"))
+        } else if self.may_be_converted {
+            Finding::not_checked(format!("{change}, and what the converter for this architecture writes is not known"))
+        } else {
+            Finding::error(Code::SettingChanged, format!("{change}, which changes the model's output; {fix}"))
+        }
+    }
+}
+
+/// For each model, the config with which it would be run. A folder's only model has it under any name.
+fn configs_in_force(checkpoint: &Checkpoint) -> Vec<Option<&ModelConfig>> {
+    let models = checkpoint.models();
+    let is_alone =
+        checkpoint.expected.content == Content::Folder && models.iter().filter(|it| it.is_readable()).count() == 1;
+    models.iter().map(|model| if is_alone { model.config } else { model.own_config() }).collect()
+}
+
+/// A single file is often meant to stand alone, but libraries cannot load a folder without its config.
+fn lost_config(base: &ModelConfig, other: &Checkpoint) -> Finding {
+    let message = format!("the other side has no config, so no setting of {} is compared", base.name());
+    if other.expected.content == Content::Folder && !base.is_gguf {
+        Finding::warning(Code::SettingChanged, format!("{message}; copy it there if a library is to load the model"))
+    } else {
+        Finding::note(Code::SettingChanged, message)
+    }
+}

@@ -1,0 +1,221 @@
+//! Reads the config files of a source, each of them once.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::{ModelConfig, Tokenizer, tokenizer, with_whole_numbers};
+use crate::checkpoint::{Content, ExpectedFiles, FileLookup};
+use crate::header::Format;
+use crate::source::{Fault, Location, Source, SourceError, read_all, split_name};
+use crate::verdict::Finding;
+use crate::{limits, quant, text};
+
+/// Without a listing, each config is asked for on the chance that it exists, so only this many are.
+const MOST_GUESSES: usize = 256;
+
+const AT_ONCE: usize = 16;
+
+/// Where llm-compressor lists the methods that it applied.
+const RECIPE: &str = "recipe.yaml";
+
+/// The files that describe the weights in `file`, the model's own config first.
+pub fn config_files(file: &str) -> &'static [&'static str] {
+    let (_, file) = split_name(file);
+    match Format::of_name(file) {
+        // GGUF describes itself, and npy files hold data.
+        Some(Format::Gguf | Format::Npy) => &[],
+        // Mistral ships its own layout beside that of Transformers, each with a config of its own.
+        Some(Format::Safetensors) if file.starts_with("consolidated") => &["params.json"],
+        _ if is_adapter_file(file) => &["adapter_config.json"],
+        _ => &["config.json", quant::GPTQ_CONFIG, quant::MODELOPT_CONFIG],
+    }
+}
+
+/// Whether PEFT calls the weights of an adapter `file`.
+pub fn is_adapter_file(file: &str) -> bool {
+    file.starts_with("adapter_model")
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConfigFile {
+    /// Its name within the source.
+    pub name: String,
+    /// A JSON object, or why the file cannot be read.
+    pub json: Result<Value, String>,
+    /// `None` unless it is readable, and the config of a model.
+    model: Option<Arc<ModelConfig>>,
+}
+
+/// The configs that are there.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ConfigFiles(IndexMap<Location, ConfigFile>);
+
+impl ConfigFiles {
+    /// Needs no header, so it can run while the headers are read.
+    pub async fn read(source: &dyn Source, expected: &ExpectedFiles) -> Self {
+        let is_listed = expected.content == Content::Folder;
+        let (wanted, of_models) = wanted_files(expected);
+        let read_one = async |(at, name): (Location, String)| {
+            let json = read_object(source, &at, is_listed).await?;
+            Some((at, ConfigFile { name, json, model: None }))
+        };
+        let found = futures::stream::iter(wanted).map(read_one).buffered(AT_ONCE).collect::<Vec<_>>();
+        // To ask a server for each file that a tokenizer may have would cost more than the headers do.
+        let exists = |at: &Location| if is_listed { expected.may_have(at) } else { at.is_local() };
+        let read_beside = async |config: &Location| {
+            let read = async |name| read_start(source, &config.parent().join(name), exists).await;
+            futures::join!(futures::future::join_all(tokenizer::TEXT_FILES.map(read)), read(RECIPE))
+        };
+        let texts = futures::stream::iter(&of_models).map(read_beside).buffered(AT_ONCE).collect::<Vec<_>>();
+        let (found, texts) = futures::join!(found, texts);
+
+        let mut files = Self(found.into_iter().flatten().collect());
+        for (at, (tokenizer_texts, recipe)) in of_models.iter().zip(texts) {
+            let Some(ConfigFile { name, json: Ok(json), .. }) = files.0.get(at) else { continue };
+            let mut model = ModelConfig::from_json(name, json);
+            let tokenizer_config = files.json(&at.parent().join(tokenizer::CONFIG));
+            let were_files_sought = is_listed || at.is_local();
+            model.tokenizer = Tokenizer::from_files(&model, tokenizer_config, &tokenizer_texts, were_files_sought);
+            model.modifiers = modifiers(&recipe.unwrap_or_default());
+            files.0[at].model = Some(model.into());
+        }
+        files
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &ConfigFile> {
+        self.0.values()
+    }
+
+    /// The name and the content of each readable one that describes a model.
+    pub fn of_models(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let of_models = self.all().filter(|file| file.model.is_some());
+        of_models.filter_map(|file| Some((file.name.as_str(), file.json.as_ref().ok()?)))
+    }
+
+    fn json(&self, at: &Location) -> Option<&Value> {
+        self.0.get(at)?.json.as_ref().ok()
+    }
+
+    /// Those of the [`config_files`] of `weights` that are there, under their names.
+    fn beside(&self, weights: &FileLookup) -> impl Iterator<Item = (&'static str, &ConfigFile)> {
+        let place = weights.sighting.as_ref().map(|found| &found.at).ok().or(weights.entry.places.first());
+        let folder = place.map(Location::parent);
+        let names = config_files(&weights.entry.name).iter();
+        names.filter_map(move |&name| Some((name, self.0.get(&folder.as_ref()?.join(name))?)))
+    }
+
+    /// The config of the model that starts with the file `first`, or why that config cannot be read.
+    pub fn model_config(&self, first: &FileLookup) -> Result<Option<Arc<ModelConfig>>, String> {
+        if first.inspection().is_some_and(|found| found.format == Format::Gguf) {
+            return Ok(first
+                .header()
+                .and_then(|header| ModelConfig::from_gguf(&first.entry.name, header))
+                .map(Arc::new));
+        }
+        let own_name = config_files(&first.entry.name).first();
+        match self.beside(first).find(|(name, _)| Some(name) == own_name) {
+            Some((_, ConfigFile { name, json: Err(why), .. })) => Err(format!("{name}: {why}")),
+            Some((_, file)) => Ok(file.model.clone()),
+            None => Ok(None),
+        }
+    }
+
+    /// What the configs beside `weights` say of quantization.
+    pub fn quantization(&self, weights: &FileLookup) -> quant::Config {
+        let mut config = quant::Config::default();
+        for (name, file) in self.beside(weights) {
+            config.add(name, file.json.as_ref().ok().map(with_whole_numbers));
+        }
+        config
+    }
+
+    /// A config that is there and cannot be read may say anything, so each leaves a check incomplete.
+    pub fn findings(&self) -> impl Iterator<Item = Finding> {
+        self.all().filter_map(|file| {
+            let why = file.json.as_ref().err()?;
+            Some(
+                Finding::not_checked(format!("it cannot be read, so nothing is held against it: {why}"))
+                    .about(&file.name),
+            )
+        })
+    }
+}
+
+/// The places and names of all configs to ask for, and the places of those that describe models.
+fn wanted_files(expected: &ExpectedFiles) -> (IndexMap<Location, String>, Vec<Location>) {
+    let mut wanted = IndexMap::new();
+    let mut of_models = Vec::new();
+    for entry in expected.entries.iter().filter(|entry| entry.model.is_some()) {
+        let (folder, _) = split_name(&entry.name);
+        let names = config_files(&entry.name);
+        for at in entry.places.iter().filter(|_| !names.is_empty()) {
+            let own = at.parent().join(names[0]);
+            if wanted.contains_key(&own) || expected.content != Content::Folder && wanted.len() >= MOST_GUESSES {
+                continue;
+            }
+            of_models.push(own);
+            let of_tokenizer = at.is_local().then_some(&tokenizer::CONFIG);
+            for name in names.iter().chain(of_tokenizer) {
+                wanted.insert(at.parent().join(name), format!("{folder}{name}"));
+            }
+        }
+    }
+    if expected.content == Content::Folder {
+        // Libraries also stop at the config of a tokenizer, a processor or a scheduler.
+        let names: foldhash::HashSet<String> = wanted.drain(..).map(|(_, name)| name).collect();
+        let configs = expected.entries.iter().filter(|entry| is_config(&entry.name) || names.contains(&entry.name));
+        wanted.extend(configs.filter_map(|entry| Some((entry.places.first()?.clone(), entry.name.clone()))));
+    }
+    (wanted, of_models)
+}
+
+fn is_config(name: &str) -> bool {
+    let (_, file) = split_name(name);
+    file == "config.json" || file.ends_with("_config.json")
+}
+
+/// The config at `at`, which must be there.
+pub async fn read_config(source: &dyn Source, at: &Location) -> Result<Value, SourceError> {
+    let json = read_object(source, at, true).await.ok_or_else(|| SourceError::missing().about(at))?;
+    json.map(|json| with_whole_numbers(&json)).map_err(|why| SourceError::other(why).about(at))
+}
+
+/// `None` if there is no such file.
+async fn read_object(source: &dyn Source, at: &Location, is_listed: bool) -> Option<Result<Value, String>> {
+    // A server may answer for a file that is not there with a refusal, or with a page.
+    let may_be_absent = !is_listed && !at.is_local();
+    let bytes = match read_all(source, at, limits::MANIFEST_BYTES).await {
+        Ok(bytes) => bytes,
+        Err(error) if error.fault == Fault::Missing => return None,
+        Err(error) if error.fault == Fault::Outside && !is_listed => return None,
+        Err(error) if matches!(error.fault, Fault::Denied | Fault::Blocked) && may_be_absent => return None,
+        Err(error) => return Some(Err(error.message)),
+    };
+    if may_be_absent && bytes.trim_ascii_start().starts_with(b"<") {
+        return None;
+    }
+    Some(match text::decode(&bytes).and_then(|text| text::parse_json(&text)) {
+        Ok(json) if json.is_object() => Ok(json),
+        Ok(_) => Err("it is not a JSON object".to_owned()),
+        Err(error) => Err(error.to_string()),
+    })
+}
+
+/// `None` if the file is absent or cannot be read.
+async fn read_start(source: &dyn Source, at: &Location, exists: impl Fn(&Location) -> bool) -> Option<String> {
+    if !exists(at) {
+        return None;
+    }
+    let mut start = Vec::new();
+    crate::source::Reader::new(source, at).fill(&mut start, tokenizer::START_BYTES).await.ok()?;
+    Some(String::from_utf8_lossy(&start).into_owned())
+}
+
+/// A recipe has each method as a key, such as `AWQModifier:`.
+fn modifiers(recipe: &str) -> Vec<String> {
+    let keys = recipe.lines().filter_map(|line| Some(line.split_once(':')?.0.trim()));
+    keys.filter(|key| key.ends_with("Modifier")).map(str::to_owned).collect()
+}
