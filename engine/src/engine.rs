@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use shardlens_shared::api::Child;
+use shardlens_shared::api::{Child, Request};
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::model::Checkpoint;
 use shardlens_shared::preview::PreviewTarget;
@@ -16,7 +16,7 @@ use shardlens_shared::values::Preview;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::hash::{HashInput, Hashing};
-use crate::jobs::{self, Job, JobRequest, Jobs};
+use crate::jobs::{self, Job, Jobs};
 use crate::reports::SavedReports;
 use crate::source::NativeSource;
 use crate::values::device::GpuInfo;
@@ -106,7 +106,7 @@ impl Engine {
 
     /// Starts a job on a thread of its own. One job at a time works on this machine, and the
     /// others wait their turn; jobs under Slurm do not wait.
-    pub fn start(&self, request: JobRequest) -> Result<Job> {
+    pub fn start(&self, request: Request) -> Result<Job> {
         self.jobs.start(request)
     }
 

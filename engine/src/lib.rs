@@ -5,14 +5,14 @@
 //! checkpoints and reads their values, and runs each long check as a [`Job`].
 //!
 //! ```no_run
-//! use shardlens_engine::{Config, Engine, JobRequest};
-//! use shardlens_shared::api::{ScanRequest, JobTask};
+//! use shardlens_engine::{Config, Engine};
+//! use shardlens_shared::api::{Request, ScanRequest, Task};
 //! use shardlens_shared::checkpoint::Input;
 //!
 //! let engine = Engine::new(Config::from_env()?)?;
 //! let source = Input::At("/scratch/model".parse()?);
-//! let scan = JobTask::Scan(ScanRequest { source, placement: Default::default() });
-//! let report = engine.start(JobRequest::new(scan))?.wait()?;
+//! let scan = Task::Scan(ScanRequest { source, placement: Default::default() });
+//! let report = engine.start(Request::new(scan))?.wait()?;
 //! println!("{}: {}", report.status(), report.summary());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -41,7 +41,7 @@ pub use config::Config;
 pub use engine::Engine;
 pub use error::{Error, Result};
 pub use hash::{HashInput, Hashing, Kernel};
-pub use jobs::{Job, JobRequest};
+pub use jobs::Job;
 pub use reports::SavedReports;
 pub use source::{Access, Confinement};
 pub use values::DeviceChoice;

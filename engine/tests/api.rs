@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use shardlens_engine::{Access, Config, Confinement, Engine, Error, JobRequest};
-use shardlens_shared::api::{JobState, JobTask, ScanRequest};
+use shardlens_engine::{Access, Config, Confinement, Engine, Error};
+use shardlens_shared::api::{JobState, Request, ScanRequest, Task};
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::header::npy_header;
 use shardlens_shared::quant::Window;
@@ -26,8 +26,8 @@ fn setup() -> (tempfile::TempDir, Input, Engine) {
     (folder, input(&path), engine)
 }
 
-fn scan(source: Input) -> JobRequest {
-    JobRequest::new(JobTask::Scan(ScanRequest { source, placement: PathMapping::default() }))
+fn scan(source: Input) -> Request {
+    Request::new(Task::Scan(ScanRequest { source, placement: PathMapping::default() }))
 }
 
 #[test]

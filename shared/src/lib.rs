@@ -31,6 +31,7 @@ pub mod report;
 mod request;
 pub mod share;
 pub mod source;
+mod tab;
 pub mod table;
 pub mod tensor;
 pub mod text;

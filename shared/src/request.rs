@@ -1,5 +1,6 @@
 //! What a job is asked to do.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -8,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{Input, PathMapping};
 use crate::source::Location;
+use crate::tab::SourceTab;
+
+pub(crate) use {Kind as JobKind, Task as JobTask};
 
 /// How far files are checked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -68,6 +72,9 @@ pub struct SlurmChoice {
     pub time: Option<String>,
     /// Tasks in the job array; by default, one for every few gigabytes.
     pub tasks: Option<usize>,
+    /// Further options for `sbatch`. They are left out of the JSON, since a server's clients must not choose them.
+    #[serde(skip)]
+    pub sbatch: Vec<String>,
 }
 
 /// What to verify.
@@ -143,6 +150,8 @@ pub struct DiffRequest {
     /// Patterns for the only weights that may differ.
     #[serde(default)]
     pub only_changed: Vec<String>,
+    #[serde(flatten)]
+    pub pairing: PairingOptions,
 }
 
 /// Which merge to check.
@@ -154,6 +163,8 @@ pub struct MergeRequest {
     /// Its root is the base's; its maps hold for both sides.
     #[serde(flatten)]
     pub placement: PathMapping,
+    #[serde(flatten)]
+    pub pairing: PairingOptions,
 }
 
 /// Which conversion to check.
@@ -164,42 +175,65 @@ pub struct ConversionRequest {
     /// Its root is the source's; its maps hold for both sides.
     #[serde(flatten)]
     pub placement: PathMapping,
-}
-
-impl ConversionRequest {
-    pub fn new(source: Location, converted: Location, placement: PathMapping) -> Self {
-        Self { source, converted, placement }
-    }
-}
-
-/// A request about two checkpoints, with how to pair their weights.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Paired<R> {
-    #[serde(flatten)]
-    pub request: R,
     #[serde(flatten)]
     pub pairing: PairingOptions,
 }
 
-impl<R> From<R> for Paired<R> {
-    fn from(request: R) -> Self {
-        Self { request, pairing: PairingOptions::default() }
-    }
-}
-
-/// A kind of job, named as the command that does it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// A kind of check. Those up to `Fingerprint` are jobs, named as their commands. A verdict lists checks in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum JobKind {
+pub enum Kind {
     Verify,
     Scan,
     Diff,
     CheckMerge,
     CheckConversion,
     Fingerprint,
+    Preview,
+    Headers,
+    Manifest,
 }
 
-impl fmt::Display for JobKind {
+impl Kind {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Verify => "Verification",
+            Self::Scan => "Scan",
+            Self::Diff => "Comparison",
+            Self::CheckMerge => "Merge check",
+            Self::CheckConversion => "Conversion check",
+            Self::Fingerprint => "Fingerprint",
+            Self::Preview => "Preview",
+            Self::Headers => "Headers",
+            Self::Manifest => "Manifest",
+        }
+    }
+
+    /// The page that has its tables.
+    pub fn tab(self) -> SourceTab {
+        match self {
+            Self::Verify | Self::Preview | Self::Manifest => SourceTab::Overview,
+            Self::Scan => SourceTab::Scan,
+            Self::Diff | Self::CheckMerge | Self::CheckConversion => SourceTab::Diff,
+            Self::Fingerprint => SourceTab::Fingerprint,
+            Self::Headers => SourceTab::Tensors,
+        }
+    }
+
+    pub fn is_comparison(self) -> bool {
+        self.tab() == SourceTab::Diff
+    }
+
+    /// Whether its result belongs with the page `tab`. A verification stands in on pages that have no job of their own.
+    pub fn is_shown_on(self, tab: SourceTab) -> bool {
+        match tab {
+            SourceTab::Tensors | SourceTab::Structure | SourceTab::Raw => self == Self::Verify,
+            _ => self.tab() == tab,
+        }
+    }
+}
+
+impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(f)
     }
@@ -208,75 +242,101 @@ impl fmt::Display for JobKind {
 /// What a job is to find out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum JobTask {
+pub enum Task {
     Verify(VerifyRequest),
     Scan(ScanRequest),
-    Diff(Paired<DiffRequest>),
-    CheckMerge(Paired<MergeRequest>),
-    CheckConversion(Paired<ConversionRequest>),
+    Diff(DiffRequest),
+    CheckMerge(MergeRequest),
+    CheckConversion(ConversionRequest),
     Fingerprint(FingerprintRequest),
 }
 
-/// A task, and how to go about it. Job state holds this, so fields may be added but not changed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct JobOrder {
-    #[serde(flatten)]
-    pub task: JobTask,
-    /// Take results from earlier jobs for files that have not changed.
-    #[serde(default)]
-    pub reuse: bool,
-    #[serde(default)]
-    pub slurm: Option<SlurmChoice>,
+/// What any task is about, whatever its fields are called.
+pub struct Sources<'a> {
+    /// The only source, or the base of a comparison.
+    pub first: Cow<'a, Input>,
+    pub placement: &'a PathMapping,
+    pub other: Option<&'a Location>,
+    pub adapter: Option<&'a Location>,
 }
 
-impl JobOrder {
-    pub fn new(task: JobTask, reuse: bool, slurm: Option<SlurmChoice>) -> Self {
-        Self { task, reuse, slurm }
-    }
-}
-
-impl JobTask {
-    pub fn kind(&self) -> JobKind {
+impl Task {
+    pub fn kind(&self) -> Kind {
         match self {
-            Self::Verify(_) => JobKind::Verify,
-            Self::Scan(_) => JobKind::Scan,
-            Self::Diff(_) => JobKind::Diff,
-            Self::CheckMerge(_) => JobKind::CheckMerge,
-            Self::CheckConversion(_) => JobKind::CheckConversion,
-            Self::Fingerprint(_) => JobKind::Fingerprint,
+            Self::Verify(_) => Kind::Verify,
+            Self::Scan(_) => Kind::Scan,
+            Self::Diff(_) => Kind::Diff,
+            Self::CheckMerge(_) => Kind::CheckMerge,
+            Self::CheckConversion(_) => Kind::CheckConversion,
+            Self::Fingerprint(_) => Kind::Fingerprint,
+        }
+    }
+
+    pub fn sources(&self) -> Sources<'_> {
+        let input = |at: &Location| Cow::Owned(Input::At(at.clone()));
+        match self {
+            Self::Verify(VerifyRequest { source, placement, .. })
+            | Self::Scan(ScanRequest { source, placement })
+            | Self::Fingerprint(FingerprintRequest { source, placement, .. }) => {
+                Sources { first: Cow::Borrowed(source), placement, other: None, adapter: None }
+            }
+            Self::Diff(DiffRequest { base, other, placement, .. })
+            | Self::CheckConversion(ConversionRequest { source: base, converted: other, placement, .. }) => {
+                Sources { first: input(base), placement, other: Some(other), adapter: None }
+            }
+            Self::CheckMerge(MergeRequest { base, merged, adapter, placement, .. }) => {
+                Sources { first: input(base), placement, other: Some(merged), adapter: Some(adapter) }
+            }
         }
     }
 
     /// What it is about.
     pub fn name(&self) -> String {
-        match self {
-            Self::Verify(VerifyRequest { source, .. })
-            | Self::Scan(ScanRequest { source, .. })
-            | Self::Fingerprint(FingerprintRequest { source, .. }) => source.name(),
-            Self::Diff(Paired { request, .. }) => format!("{} → {}", request.base, request.other),
-            Self::CheckMerge(Paired { request, .. }) => format!("{} → {}", request.base, request.merged),
-            Self::CheckConversion(Paired { request, .. }) => format!("{} → {}", request.source, request.converted),
+        match self.sources() {
+            Sources { first, other: Some(other), .. } => format!("{} → {other}", first.name()),
+            Sources { first, .. } => first.name(),
         }
     }
 
     /// Every place that it names.
     pub fn places(&mut self) -> Vec<&mut Location> {
-        match self {
+        let (mut named, placement) = match self {
             Self::Verify(VerifyRequest { source, placement, .. })
             | Self::Scan(ScanRequest { source, placement })
             | Self::Fingerprint(FingerprintRequest { source, placement, .. }) => {
-                source.at_mut().into_iter().chain(placement.places()).collect()
+                (Vec::from_iter(source.at_mut()), placement)
             }
-            Self::Diff(Paired { request, .. }) => {
-                [&mut request.base, &mut request.other].into_iter().chain(request.placement.places()).collect()
+            Self::Diff(DiffRequest { base, other, placement, .. })
+            | Self::CheckConversion(ConversionRequest { source: base, converted: other, placement, .. }) => {
+                (vec![base, other], placement)
             }
-            Self::CheckMerge(Paired { request, .. }) => {
-                let named = [&mut request.base, &mut request.merged, &mut request.adapter];
-                named.into_iter().chain(request.placement.places()).collect()
+            Self::CheckMerge(MergeRequest { base, merged, adapter, placement, .. }) => {
+                (vec![base, merged, adapter], placement)
             }
-            Self::CheckConversion(Paired { request, .. }) => {
-                [&mut request.source, &mut request.converted].into_iter().chain(request.placement.places()).collect()
-            }
-        }
+        };
+        named.extend(placement.places());
+        named
+    }
+}
+
+/// A task, and how to go about it. Job state holds this, so fields may be added but not changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Request {
+    #[serde(flatten)]
+    pub task: Task,
+    /// Fail on warnings too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub strict: bool,
+    /// Take results from earlier jobs for files that have not changed.
+    #[serde(default)]
+    pub reuse: bool,
+    /// Do the work in a Slurm job array.
+    #[serde(default)]
+    pub slurm: Option<SlurmChoice>,
+}
+
+impl Request {
+    pub fn new(task: Task) -> Self {
+        Self { task, strict: false, reuse: false, slurm: None }
     }
 }

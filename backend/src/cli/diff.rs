@@ -1,9 +1,7 @@
 //! `shardlens diff`, `shardlens check-merge` and `shardlens check-conversion`.
 
 use anyhow::{Context, Result};
-use shardlens_shared::api::{
-    ConversionRequest, DiffDepth, DiffRequest, JobKind, JobTask, MergeRequest, Paired, PairingOptions,
-};
+use shardlens_shared::api::{ConversionRequest, DiffDepth, DiffRequest, Kind, MergeRequest, PairingOptions, Task};
 use shardlens_shared::source::Location;
 use shardlens_shared::verdict::Status;
 
@@ -60,7 +58,7 @@ impl Diff {
 }
 
 impl Arguments for Comparison {
-    const KIND: JobKind = JobKind::Diff;
+    const KIND: Kind = Kind::Diff;
 
     fn first(&self) -> &Location {
         &self.base
@@ -75,7 +73,7 @@ impl Arguments for Comparison {
             || self.pairing.is_given()
     }
 
-    fn into_task(self) -> Result<JobTask> {
+    fn into_task(self) -> Result<Task> {
         let depth = match self {
             Self { sample: true, .. } => DiffDepth::Sample,
             Self { headers: true, .. } => DiffDepth::Headers,
@@ -83,7 +81,14 @@ impl Arguments for Comparison {
         };
         let Self { base, other, only_changed, places, pairing, .. } = self;
         let other = other.with_context(|| no_job(&base))?;
-        Ok(JobTask::Diff(pairing.of(DiffRequest { base, other, placement: places.into(), depth, only_changed })))
+        Ok(Task::Diff(DiffRequest {
+            base,
+            other,
+            placement: places.into(),
+            depth,
+            only_changed,
+            pairing: pairing.into(),
+        }))
     }
 }
 
@@ -122,7 +127,7 @@ impl CheckMerge {
 }
 
 impl Arguments for Merge {
-    const KIND: JobKind = JobKind::CheckMerge;
+    const KIND: Kind = Kind::CheckMerge;
 
     fn first(&self) -> &Location {
         &self.base
@@ -132,10 +137,10 @@ impl Arguments for Merge {
         self.merged.is_some() || self.adapter.is_some() || self.places.are_given() || self.pairing.is_given()
     }
 
-    fn into_task(self) -> Result<JobTask> {
+    fn into_task(self) -> Result<Task> {
         let Self { base, merged, adapter, places, pairing } = self;
         let (merged, adapter) = merged.zip(adapter).with_context(|| no_job(&base))?;
-        Ok(JobTask::CheckMerge(pairing.of(MergeRequest { base, merged, adapter, placement: places.into() })))
+        Ok(Task::CheckMerge(MergeRequest { base, merged, adapter, placement: places.into(), pairing: pairing.into() }))
     }
 }
 
@@ -174,7 +179,7 @@ impl CheckConversion {
 }
 
 impl Arguments for Conversion {
-    const KIND: JobKind = JobKind::CheckConversion;
+    const KIND: Kind = Kind::CheckConversion;
 
     fn first(&self) -> &Location {
         &self.source
@@ -184,10 +189,15 @@ impl Arguments for Conversion {
         self.converted.is_some() || self.places.are_given() || self.pairing.is_given()
     }
 
-    fn into_task(self) -> Result<JobTask> {
+    fn into_task(self) -> Result<Task> {
         let Self { source, converted, places, pairing } = self;
         let converted = converted.with_context(|| no_job(&source))?;
-        Ok(JobTask::CheckConversion(pairing.of(ConversionRequest::new(source, converted, places.into()))))
+        Ok(Task::CheckConversion(ConversionRequest {
+            source,
+            converted,
+            placement: places.into(),
+            pairing: pairing.into(),
+        }))
     }
 }
 
@@ -208,11 +218,11 @@ impl Pairing {
     fn is_given(&self) -> bool {
         !self.ignore.is_empty() || !self.rename.is_empty() || self.part.is_some()
     }
+}
 
-    fn of<R>(self, request: R) -> Paired<R> {
-        let mut paired = Paired::from(request);
-        (paired.pairing.ignore, paired.pairing.rename, paired.pairing.part) = (self.ignore, self.rename, self.part);
-        paired
+impl From<Pairing> for PairingOptions {
+    fn from(Pairing { ignore, rename, part }: Pairing) -> Self {
+        Self { ignore, rename, part }
     }
 }
 

@@ -1,7 +1,7 @@
 //! `shardlens fingerprint`.
 
 use anyhow::Result;
-use shardlens_shared::api::{FingerprintRequest, JobKind, JobTask};
+use shardlens_shared::api::{FingerprintRequest, Kind, Task};
 use shardlens_shared::source::Location;
 use shardlens_shared::verdict::Status;
 
@@ -39,7 +39,7 @@ impl Fingerprint {
 }
 
 impl Arguments for What {
-    const KIND: JobKind = JobKind::Fingerprint;
+    const KIND: Kind = Kind::Fingerprint;
 
     fn first(&self) -> &Location {
         &self.source
@@ -49,7 +49,7 @@ impl Arguments for What {
         self.places.are_given()
     }
 
-    fn into_task(self) -> Result<JobTask> {
-        Ok(JobTask::Fingerprint(FingerprintRequest::new(input::read(self.source)?, self.places.into())))
+    fn into_task(self) -> Result<Task> {
+        Ok(Task::Fingerprint(FingerprintRequest::new(input::read(self.source)?, self.places.into())))
     }
 }

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use anyhow::{Result, ensure};
-use shardlens_shared::api::JobKind;
+use shardlens_shared::api::Kind;
 use shardlens_shared::report::Report;
 use shardlens_shared::table::{Table, sort_keys};
 
@@ -25,7 +25,7 @@ fn key(typed: &str) -> Result<String, Infallible> {
 
 impl Ranking {
     /// Call this before the job runs, which may take hours.
-    pub fn check(&self, kind: JobKind) -> Result<()> {
+    pub fn check(&self, kind: Kind) -> Result<()> {
         let keys = sort_keys(kind);
         if let Some(key) = &self.sort {
             ensure!(keys.contains(&key.as_str()), "{kind} cannot sort by {key}; --sort takes {}", keys.join(", "));

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use shardlens_engine::{Engine, Error, Job, JobRequest};
-use shardlens_shared::api::{JobKind, JobState, JobTask, SlurmChoice};
+use shardlens_engine::{Engine, Error, Job, system};
+use shardlens_shared::api::{JobState, Kind, Request, SlurmChoice, Task};
 use shardlens_shared::report::Report;
 use shardlens_shared::source::Location;
 
@@ -49,7 +49,7 @@ struct Cluster {
 
 /// A command's own arguments, which say what its job is to do.
 pub trait Arguments {
-    const KIND: JobKind;
+    const KIND: Kind;
 
     /// The first source, which with `--resume` may be a job's id.
     fn first(&self) -> &Location;
@@ -57,7 +57,7 @@ pub trait Arguments {
     /// Whether they say anything beside it.
     fn say_more(&self) -> bool;
 
-    fn into_task(self) -> Result<JobTask>;
+    fn into_task(self) -> Result<Task>;
 
     /// What goes on with the job `id`.
     fn resume_command(id: &str) -> String {
@@ -100,8 +100,9 @@ impl Runner {
             ensure!(!arguments.say_more(), "job {id} has its sources and depth already; give only its id");
             return Ok(Plan::Resume(job));
         }
-        // A request has absolute paths, as recorded jobs do.
-        let task = JobRequest::new(arguments.into_task()?).task;
+        let mut task = arguments.into_task()?;
+        // Recorded jobs have absolute paths.
+        task.places().into_iter().for_each(system::make_absolute);
         if let Some(job) = engine.jobs().into_iter().find(|job| job.request().task == task) {
             return Ok(Plan::Resume(job));
         }
@@ -109,14 +110,10 @@ impl Runner {
         Ok(Plan::Start(task.into()))
     }
 
-    fn request(&self, task: JobTask, is_strict: bool) -> JobRequest {
+    fn request(&self, task: Task, is_strict: bool) -> Request {
         let Cluster { slurm, partition, account, time, tasks, sbatch } = self.cluster.clone();
-        let mut request = JobRequest::new(task);
-        request.strict = is_strict;
-        request.reuse = self.reuse;
-        request.slurm = slurm.then_some(SlurmChoice { partition, account, time, tasks });
-        request.sbatch_options = sbatch;
-        request
+        let slurm = slurm.then_some(SlurmChoice { partition, account, time, tasks, sbatch });
+        Request { task, strict: is_strict, reuse: self.reuse, slurm }
     }
 
     /// A job goes on where it ran before, unless Slurm is asked for anew. A strict job stays strict.
@@ -150,7 +147,7 @@ impl Runner {
 }
 
 enum Plan {
-    Start(Box<JobTask>),
+    Start(Box<Task>),
     Resume(Job),
 }
 

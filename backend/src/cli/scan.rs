@@ -1,7 +1,7 @@
 //! `shardlens scan`.
 
 use anyhow::Result;
-use shardlens_shared::api::{JobKind, JobTask, ScanRequest};
+use shardlens_shared::api::{Kind, ScanRequest, Task};
 use shardlens_shared::source::Location;
 use shardlens_shared::verdict::Status;
 
@@ -42,7 +42,7 @@ impl Scan {
 }
 
 impl Arguments for What {
-    const KIND: JobKind = JobKind::Scan;
+    const KIND: Kind = Kind::Scan;
 
     fn first(&self) -> &Location {
         &self.source
@@ -52,7 +52,7 @@ impl Arguments for What {
         self.places.are_given()
     }
 
-    fn into_task(self) -> Result<JobTask> {
-        Ok(JobTask::Scan(ScanRequest { source: input::read(self.source)?, placement: self.places.into() }))
+    fn into_task(self) -> Result<Task> {
+        Ok(Task::Scan(ScanRequest { source: input::read(self.source)?, placement: self.places.into() }))
     }
 }

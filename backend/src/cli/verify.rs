@@ -1,7 +1,7 @@
 //! `shardlens verify`.
 
 use anyhow::Result;
-use shardlens_shared::api::{Depth, JobKind, JobTask, VerifyRequest};
+use shardlens_shared::api::{Depth, Kind, Task, VerifyRequest};
 use shardlens_shared::source::Location;
 use shardlens_shared::verdict::Status;
 
@@ -43,7 +43,7 @@ impl Verify {
 }
 
 impl Arguments for What {
-    const KIND: JobKind = JobKind::Verify;
+    const KIND: Kind = Kind::Verify;
 
     fn first(&self) -> &Location {
         &self.source
@@ -53,9 +53,9 @@ impl Arguments for What {
         self.places.are_given() || self.depth.is_some()
     }
 
-    fn into_task(self) -> Result<JobTask> {
+    fn into_task(self) -> Result<Task> {
         let Self { source, places, depth } = self;
-        Ok(JobTask::Verify(VerifyRequest {
+        Ok(Task::Verify(VerifyRequest {
             source: input::read(source)?,
             placement: places.into(),
             depth: depth.unwrap_or_default(),

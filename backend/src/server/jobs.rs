@@ -6,8 +6,8 @@ use axum::Json;
 use axum::extract::Path;
 use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
-use shardlens_engine::{Job, JobRequest};
-use shardlens_shared::api::{JobInfo, JobOrder, JobState};
+use shardlens_engine::Job;
+use shardlens_shared::api::{JobInfo, JobState, Request};
 
 use super::large::Encoded;
 use super::{ApiError, Id, Server, ServerState, on_own_thread};
@@ -29,29 +29,18 @@ impl JobSettings {
     }
 }
 
-#[derive(serde::Deserialize, schemars::JsonSchema)]
-pub struct NewJob {
-    #[serde(flatten)]
-    request: JobOrder,
-    /// Fail on warnings too.
-    #[serde(default)]
-    strict: bool,
-}
-
 pub async fn history(server: ServerState) -> Result<Json<Vec<JobInfo>>, ApiError> {
     on_own_thread(async move || Ok(Json(server.engine.jobs().iter().map(Job::info).collect()))).await
 }
 
 pub async fn submit(
     server: ServerState,
-    request: Result<Json<NewJob>, JsonRejection>,
+    request: Result<Json<Request>, JsonRejection>,
 ) -> Result<Json<JobInfo>, ApiError> {
-    let Json(NewJob { request: JobOrder { task, reuse, slurm, .. }, strict }) = request?;
-    let mut request = JobRequest::new(task);
-    request.strict = strict;
-    request.reuse = reuse;
-    request.slurm = slurm;
-    request.sbatch_options = server.jobs.sbatch_options.clone();
+    let Json(mut request) = request?;
+    if let Some(slurm) = &mut request.slurm {
+        slurm.sbatch.clone_from(&server.jobs.sbatch_options);
+    }
     on_own_thread(async move || admit(&server, || server.engine.start(request))).await
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use shardlens_shared::api::{
-    ConversionRequest, DiffDepth, DiffRequest, FingerprintRequest, MergeRequest, Paired, PairingOptions,
+    ConversionRequest, DiffDepth, DiffRequest, FingerprintRequest, MergeRequest, PairingOptions,
 };
 use shardlens_shared::check::{
     CheckpointPair, ConversionCheck, DiffCheck, DigestSide, FingerprintCheck, LoraAdapter, MergeCheck,
@@ -25,7 +25,7 @@ use crate::source::NativeSource;
 use crate::work::ResultReceiver;
 use crate::{system, values};
 
-pub async fn diff(run: &Run, Paired { request, pairing }: &Paired<DiffRequest>) -> Result<Report> {
+pub async fn diff(run: &Run, request: &DiffRequest) -> Result<Report> {
     let [base, other] = [&request.base, &request.other].map(|at| Input::At(at.clone()));
     let receipts =
         futures::try_join!(DigestSide::of_receipt(&run.files, &base), DigestSide::of_receipt(&run.files, &other))?;
@@ -41,9 +41,9 @@ pub async fn diff(run: &Run, Paired { request, pairing }: &Paired<DiffRequest>) 
         }
     };
     if let Some([base, other]) = by_digests {
-        return Ok(base.compare(&other, pairing, &request.only_changed, system::now()));
+        return Ok(base.compare(&other, &request.pairing, &request.only_changed, system::now()));
     }
-    let checkpoints = open(run, &request.base, &request.other, &request.placement, pairing).await?;
+    let checkpoints = open(run, &request.base, &request.other, &request.placement, &request.pairing).await?;
     let check = DiffCheck::new(&checkpoints, request.depth, &request.only_changed);
     let results = run.complete(check.units()).await?.results;
     Ok(check.report(&results, system::now()))
@@ -66,17 +66,17 @@ async fn hash_for(
     Ok(DigestSide::of_checkpoint(&check, &fingerprint::complete(run, &check).await?))
 }
 
-pub async fn check_merge(run: &Run, Paired { request, pairing }: &Paired<MergeRequest>) -> Result<Report> {
+pub async fn check_merge(run: &Run, request: &MergeRequest) -> Result<Report> {
     let adapter = LoraAdapter::read(&run.files, &request.adapter).await?;
-    let checkpoints = open(run, &request.base, &request.merged, &request.placement, pairing).await?;
+    let checkpoints = open(run, &request.base, &request.merged, &request.placement, &request.pairing).await?;
     let mut check = MergeCheck::new(&checkpoints, &adapter);
     let results = run.complete(check.units()).await?.results;
     check.look_for_transforms(&run.files, &results).await;
     Ok(check.report(&results, system::now()))
 }
 
-pub async fn check_conversion(run: &Run, Paired { request, pairing }: &Paired<ConversionRequest>) -> Result<Report> {
-    let checkpoints = open(run, &request.source, &request.converted, &request.placement, pairing).await?;
+pub async fn check_conversion(run: &Run, request: &ConversionRequest) -> Result<Report> {
+    let checkpoints = open(run, &request.source, &request.converted, &request.placement, &request.pairing).await?;
     let check = ConversionCheck::new(&checkpoints);
     let results = run.complete(check.units()).await?.results;
     Ok(check.report(&run.files, &results, system::now()).await)

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
-use shardlens_shared::api::{JobInfo, JobOrder, JobState, JobTask, SlurmChoice};
+use shardlens_shared::api::{JobInfo, JobState, Request};
 use shardlens_shared::report::Report;
 
 use crate::error::{Error, Result};
@@ -23,35 +23,12 @@ const MOST_PLAIN_ROWS: usize = 1000;
 const REPORT: &str = "report.json";
 const LARGE_REPORT: &str = "report.json.gz";
 
-/// What a job is to find out, and how to go about it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct JobRequest {
-    /// The check and its sources.
-    pub task: JobTask,
-    /// Fail on warnings too.
-    pub strict: bool,
-    /// Take results from earlier jobs for files that have not changed.
-    pub reuse: bool,
-    /// Do the work in a Slurm job array, and not on this machine.
-    pub slurm: Option<SlurmChoice>,
-    /// Further options for `sbatch`.
-    pub sbatch_options: Vec<String>,
-}
-
-impl JobRequest {
-    /// Makes the task's paths absolute, so that the job can be resumed from any working folder.
-    pub fn new(mut task: JobTask) -> Self {
-        task.places().into_iter().for_each(system::make_absolute);
-        Self { task, strict: false, reuse: false, slurm: None, sbatch_options: Vec::new() }
-    }
-}
-
 /// What was asked, when, and by whom.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(from = "StoredSpec", into = "StoredSpec")]
 pub struct Spec {
     pub created_at: String,
-    pub request: JobRequest,
+    pub request: Request,
     /// The random id of the engine that last started it.
     pub made_by: String,
 }
@@ -60,7 +37,7 @@ pub struct Spec {
 #[derive(Serialize, Deserialize)]
 struct StoredSpec {
     created_at: String,
-    request: JobOrder,
+    request: Request,
     #[serde(default)]
     strict: bool,
     sbatch: Vec<String>,
@@ -68,16 +45,20 @@ struct StoredSpec {
 }
 
 impl From<StoredSpec> for Spec {
-    fn from(StoredSpec { created_at, request, strict, sbatch, made_by }: StoredSpec) -> Self {
-        let JobOrder { task, reuse, slurm, .. } = request;
-        Self { created_at, request: JobRequest { task, strict, reuse, slurm, sbatch_options: sbatch }, made_by }
+    fn from(StoredSpec { created_at, mut request, strict, sbatch, made_by }: StoredSpec) -> Self {
+        request.strict = strict;
+        if let Some(slurm) = &mut request.slurm {
+            slurm.sbatch = sbatch;
+        }
+        Self { created_at, request, made_by }
     }
 }
 
 impl From<Spec> for StoredSpec {
-    fn from(Spec { created_at, request, made_by }: Spec) -> Self {
-        let JobRequest { task, strict, reuse, slurm, sbatch_options } = request;
-        Self { created_at, request: JobOrder::new(task, reuse, slurm), strict, sbatch: sbatch_options, made_by }
+    fn from(Spec { created_at, mut request, made_by }: Spec) -> Self {
+        let strict = std::mem::take(&mut request.strict);
+        let sbatch = request.slurm.as_ref().map(|slurm| slurm.sbatch.clone()).unwrap_or_default();
+        Self { created_at, request, strict, sbatch, made_by }
     }
 }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use shardlens_shared::api::{JobInfo, JobState};
+use shardlens_shared::api::{JobInfo, JobState, Request};
 use shardlens_shared::report::Report;
 use tokio::sync::Semaphore;
 
-use super::folder::{JobFolder, JobRequest, Spec};
+use super::folder::{JobFolder, Spec};
 use super::run::{Control, Run, final_state};
 use super::slurm;
 use crate::config::Config;
@@ -62,12 +62,14 @@ impl Jobs {
         Job { jobs: self.clone(), record }
     }
 
-    pub fn start(self: &Arc<Self>, request: JobRequest) -> Result<Job> {
+    pub fn start(self: &Arc<Self>, mut request: Request) -> Result<Job> {
+        // The job may be resumed from another working folder.
+        request.task.places().into_iter().for_each(system::make_absolute);
         self.launch(JobFolder::new(&self.config.state_dir), system::now(), request)
     }
 
     /// Runs the job in `folder`, which may hold an earlier run of it.
-    fn launch(self: &Arc<Self>, folder: JobFolder, created_at: String, request: JobRequest) -> Result<Job> {
+    fn launch(self: &Arc<Self>, folder: JobFolder, created_at: String, request: Request) -> Result<Job> {
         // Held to the end, so that two callers cannot resume the same job.
         let mut own = self.own();
         let is_active_here = own.get(&folder.id).is_some_and(|record| record.state().is_active());
@@ -166,7 +168,7 @@ impl Job {
     }
 
     /// What was asked.
-    pub fn request(&self) -> &JobRequest {
+    pub fn request(&self) -> &Request {
         &self.record.spec.request
     }
 
@@ -250,7 +252,7 @@ impl Job {
 
     /// Runs it again, and does only what is left undone. `request` is its own, with any changes to
     /// how it is to run.
-    pub fn resume(&self, request: JobRequest) -> Result<Self> {
+    pub fn resume(&self, request: Request) -> Result<Self> {
         let Record { folder, spec, .. } = &self.record;
         if request.task != spec.request.task {
             return Err(Error::Config(format!("job {} cannot be resumed as another check", folder.id)));

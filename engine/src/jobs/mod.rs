@@ -17,6 +17,5 @@ mod slurm;
 mod unit;
 mod verify;
 
-pub use folder::JobRequest;
 pub use job::{Job, Jobs};
 pub use slurm::run_task as run_slurm_task;

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use shardlens_shared::api::{JobState, JobTask, Progress};
+use shardlens_shared::api::{JobState, Progress, Request, Task};
 use shardlens_shared::check::HashTask;
 use shardlens_shared::checkpoint::FileLookup;
 use shardlens_shared::human;
@@ -15,7 +15,7 @@ use shardlens_shared::source::Location;
 use shardlens_shared::verdict::{Code, Finding};
 use tokio::sync::{Mutex, Semaphore, SetOnce, watch};
 
-use super::folder::{JobFolder, JobRequest, Spec};
+use super::folder::{JobFolder, Spec};
 use super::outcomes::Outcomes;
 use super::results::{self, ResultLog};
 use super::unit::{Unit, key_of};
@@ -138,7 +138,7 @@ impl Run {
         Ok(run)
     }
 
-    pub fn request(&self) -> &JobRequest {
+    pub fn request(&self) -> &Request {
         &self.spec.request
     }
 
@@ -177,12 +177,12 @@ impl Run {
 
     async fn check(&self) -> Result<Report> {
         let mut report = match &self.request().task {
-            JobTask::Verify(request) => verify::run(self, request).await?,
-            JobTask::Scan(request) => scan::run(self, request).await?,
-            JobTask::Diff(request) => compare::diff(self, request).await?,
-            JobTask::CheckMerge(request) => compare::check_merge(self, request).await?,
-            JobTask::CheckConversion(request) => compare::check_conversion(self, request).await?,
-            JobTask::Fingerprint(request) => fingerprint::run(self, request).await?,
+            Task::Verify(request) => verify::run(self, request).await?,
+            Task::Scan(request) => scan::run(self, request).await?,
+            Task::Diff(request) => compare::diff(self, request).await?,
+            Task::CheckMerge(request) => compare::check_merge(self, request).await?,
+            Task::CheckConversion(request) => compare::check_conversion(self, request).await?,
+            Task::Fingerprint(request) => fingerprint::run(self, request).await?,
         };
         report.verdict.add(self.findings.take());
         if self.request().strict {

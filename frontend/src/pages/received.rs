@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use shardlens_shared::api::{JobInfo, JobTask, Paired};
+use shardlens_shared::api::{JobInfo, Sources};
 use shardlens_shared::checkpoint::{Document, Input};
 use shardlens_shared::share::Bundle;
-use shardlens_shared::source::SourceError;
-use shardlens_shared::view::{SourceTab, ViewState};
+use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::view::ViewState;
 use yew::prelude::*;
 
 use super::source::SourcePage;
@@ -73,31 +73,10 @@ async fn view_of_job(backend: Option<Backend>, id: String) -> Result<ViewState, 
         return Err(no_such_job());
     }
     let job: JobInfo = backend.get(&format!("jobs/{id}")).await?;
-    let view = match job.task.ok_or_else(no_such_job)? {
-        JobTask::Verify(request) => view_of_input(&request.source)?.placed(&request.placement),
-        JobTask::Scan(request) => {
-            ViewState { tab: SourceTab::Scan, ..view_of_input(&request.source)?.placed(&request.placement) }
-        }
-        JobTask::Diff(Paired { request, .. }) => ViewState {
-            tab: SourceTab::Diff,
-            other: request.other.address(),
-            ..ViewState::of_source(request.base.address()).placed(&request.placement)
-        },
-        JobTask::CheckMerge(Paired { request, .. }) => ViewState {
-            tab: SourceTab::Diff,
-            other: request.merged.address(),
-            adapter: request.adapter.address(),
-            ..ViewState::of_source(request.base.address()).placed(&request.placement)
-        },
-        JobTask::CheckConversion(Paired { request, .. }) => ViewState {
-            tab: SourceTab::Diff,
-            other: request.converted.address(),
-            ..ViewState::of_source(request.source.address()).placed(&request.placement)
-        },
-        JobTask::Fingerprint(request) => {
-            ViewState { tab: SourceTab::Fingerprint, ..view_of_input(&request.source)?.placed(&request.placement) }
-        }
-    };
+    let task = job.task.ok_or_else(no_such_job)?;
+    let Sources { first, placement, other, adapter } = task.sources();
+    let [other, adapter] = [other, adapter].map(|at| at.map(Location::address).unwrap_or_default());
+    let view = ViewState { tab: task.kind().tab(), other, adapter, ..view_of_input(&first)?.placed(placement) };
     Ok(view.following(id))
 }
 

@@ -1,6 +1,6 @@
 //! The options of a server's job, and how running work is getting on.
 
-use shardlens_shared::api::{JobOrder, JobTask, Progress, SlurmChoice};
+use shardlens_shared::api::{Progress, Request, SlurmChoice, Task};
 use shardlens_shared::source::SourceError;
 use shardlens_shared::view::in_page_words;
 use yew::prelude::*;
@@ -11,15 +11,15 @@ use crate::hooks::PtrRc;
 use crate::store::{Activity, Run};
 
 /// `task`, with the [`JobOptions`] among `fields`.
-pub fn job_request(task: JobTask, fields: &Fields) -> Result<JobOrder, SourceError> {
+pub fn job_request(task: Task, fields: &Fields) -> Result<Request, SourceError> {
     let mut slurm = None;
     if fields.has("slurm") {
         let [partition, account, time, tasks] = ["partition", "account", "time", "tasks"].map(|name| fields.get(name));
         let not_a_count = |text: &str| SourceError::other(format!("Tasks: {text:?} is not a whole number"));
         let tasks = tasks.map(|text| text.parse().map_err(|_| not_a_count(&text))).transpose()?;
-        slurm = Some(SlurmChoice { partition, account, time, tasks });
+        slurm = Some(SlurmChoice { partition, account, time, tasks, sbatch: Vec::new() });
     }
-    Ok(JobOrder::new(task, fields.has("reuse"), slurm))
+    Ok(Request { task, strict: false, reuse: fields.has("reuse"), slurm })
 }
 
 /// The fields that every job has.

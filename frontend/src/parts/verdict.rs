@@ -1,7 +1,8 @@
 //! What comes first on every page of a source: its one verdict, and the findings behind it.
 
+use shardlens_shared::api::Kind;
 use shardlens_shared::human;
-use shardlens_shared::share::{Check, CheckKind, Overall};
+use shardlens_shared::share::{Check, Overall};
 use shardlens_shared::source::{Fault, SourceError};
 use shardlens_shared::table::Tone;
 use shardlens_shared::verdict::{Finding, Severity};
@@ -34,16 +35,6 @@ pub fn badge(tone: Tone, word: &str) -> Html {
     }
 }
 
-/// The tab that has the tables of a check.
-fn tab_of(kind: CheckKind) -> SourceTab {
-    match kind {
-        CheckKind::Scan => SourceTab::Scan,
-        CheckKind::Headers => SourceTab::Tensors,
-        kind if kind.is_comparison() => SourceTab::Diff,
-        _ => SourceTab::Overview,
-    }
-}
-
 /// What findings can lead to, on this source's pages.
 #[derive(Clone, PartialEq)]
 pub struct Targets {
@@ -54,15 +45,15 @@ pub struct Targets {
 }
 
 impl Targets {
-    fn of(&self, kind: CheckKind, finding: &Finding, first_page: &ViewState) -> Vec<(&'static str, ViewState)> {
+    fn of(&self, kind: Kind, finding: &Finding, first_page: &ViewState) -> Vec<(&'static str, ViewState)> {
         let mut targets = Vec::new();
         if let Some(tensor) = finding.tensor.clone() {
-            let listed_on = match tab_of(kind) {
+            let listed_on = match kind.tab() {
                 SourceTab::Overview | SourceTab::Tensors => self.has_tensor_list.then_some(SourceTab::Tensors),
                 tab => Some(tab),
             };
-            if matches!(kind, CheckKind::Scan | CheckKind::Preview) && self.has_pictures {
-                targets.push(("See its picture", ViewState { tab: tab_of(kind), tensor, ..first_page.clone() }));
+            if matches!(kind, Kind::Scan | Kind::Preview) && self.has_pictures {
+                targets.push(("See its picture", ViewState { tab: kind.tab(), tensor, ..first_page.clone() }));
             } else if let Some(tab) = listed_on {
                 targets.push(("Find the tensor", ViewState { tab, filter: tensor, ..first_page.clone() }));
             }
@@ -120,14 +111,14 @@ pub fn Verdict(VerdictProps { overall, targets, has_claims }: &VerdictProps) -> 
     let (view, first_page) = (&router.view, router.first_page());
     let mut findings = overall.findings();
     // Among findings of one severity, those that concern the open page come first.
-    let is_here = |kind, finding: &Finding| match view.shard.as_str() {
-        "" => tab_of(kind) == view.tab,
+    let is_here = |kind: Kind, finding: &Finding| match view.shard.as_str() {
+        "" => kind.tab() == view.tab,
         shard => finding.file.as_deref() == Some(shard),
     };
     findings.sort_by_key(|(kind, finding)| (finding.severity, !is_here(*kind, finding)));
     findings.truncate(MOST_FINDINGS);
     let (first, more) = findings.split_at(findings.len().min(SHOWN_AT_FIRST));
-    let list = |findings: &[(CheckKind, &Finding)]| {
+    let list = |findings: &[(Kind, &Finding)]| {
         let items =
             findings.iter().map(|(kind, finding)| finding_item(finding, targets.of(*kind, finding, &first_page)));
         html! { <ul class="findings">{ for items }</ul> }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use shardlens_shared::api::{Depth, JobKind};
+use shardlens_shared::api::{Depth, Kind};
 use shardlens_shared::catalog::Contents;
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::manifest::{Family, Manifest};
@@ -90,7 +90,7 @@ impl Results {
     }
 
     pub fn report_on(&self, tab: SourceTab) -> Option<PtrRc<Report>> {
-        self.bundle.reports().find(|report| tab.shows(report.kind())).cloned().map(PtrRc::from)
+        self.bundle.reports().find(|report| report.kind.is_shown_on(tab)).cloned().map(PtrRc::from)
     }
 
     pub fn is_receipt(&self) -> bool {
@@ -128,7 +128,7 @@ pub fn use_results(input: &Rc<Input>, placement: &PathMapping, sent: Option<&Sen
         reports.iter().filter(is_current).cloned().collect::<Vec<_>>()
     });
     // The reader's own verification is of their copy, so what the sender found in theirs gives way.
-    let is_verified_here = current_reports.iter().any(|report| report.kind() == JobKind::Verify);
+    let is_verified_here = current_reports.iter().any(|report| report.kind == Kind::Verify);
     let sent = sent.filter(|_| !is_verified_here);
     let has_claims = sent.as_ref().is_some_and(|sent| sent.has_results());
     let can_read = !has_claims && open.as_ref().is_some_and(|open| open.is_reachable(&env));
@@ -169,7 +169,7 @@ fn gather(
 
 fn is_about(report: &Report, open: &Open) -> bool {
     // A merge report's comparison is of the checkpoints that it names.
-    let compares_others = open.merge_places().is_some() && SourceTab::Diff.shows(report.kind());
+    let compares_others = open.merge_places().is_some() && report.kind.is_comparison();
     compares_others || report.is_about(&open.files)
 }
 

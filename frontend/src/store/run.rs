@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use shardlens_shared::api::{JobInfo, JobOrder, JobState, Progress};
+use shardlens_shared::api::{JobInfo, JobState, Progress, Request};
 use shardlens_shared::report::Report;
 use shardlens_shared::source::{Fault, SourceError};
 use shardlens_shared::verdict::Status;
@@ -118,7 +118,7 @@ impl Run {
         self.task.start("reading headers", async |reporter| work(reporter).await.map(PtrRc::new));
     }
 
-    pub fn start_on_server(&self, backend: Backend, request: JobOrder) {
+    pub fn start_on_server(&self, backend: Backend, request: Request) {
         let (job, task) = (self.job.clone(), Rc::downgrade(&self.task));
         self.is_in_browser.set(false);
         self.task.start("starting", async move |reporter| {

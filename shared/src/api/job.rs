@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{JobKind, JobTask};
+use super::{Kind, Task};
 use crate::human;
 use crate::report::Report;
 use crate::table::{Cell, Table, Tone};
@@ -95,7 +95,7 @@ impl JobState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct JobInfo {
     pub id: String,
-    pub kind: JobKind,
+    pub kind: Kind,
     pub source: String,
     pub created_at: String,
     #[serde(flatten)]
@@ -108,12 +108,12 @@ pub struct JobInfo {
     pub report: Option<Report>,
     /// Left out of the history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub task: Option<JobTask>,
+    pub task: Option<Task>,
 }
 
 impl JobInfo {
     /// A job as the history lists it, without its report and task.
-    pub fn new(id: String, task: &JobTask, created_at: String, state: JobState) -> Self {
+    pub fn new(id: String, task: &Task, created_at: String, state: JobState) -> Self {
         Self { id, kind: task.kind(), source: task.name(), created_at, state, strict: false, report: None, task: None }
     }
 

@@ -8,7 +8,6 @@ mod reader;
 mod tree;
 
 use serde::de::{DeserializeOwned, Error as _};
-use serde::{Deserialize, Deserializer};
 use serde_json::Error;
 
 pub(crate) use self::tree::Tree;
@@ -22,16 +21,11 @@ fn parse(json: &[u8]) -> Result<Tree<'_>, Error> {
     serde_json::from_str(str::from_utf8(json).map_err(Error::custom)?)
 }
 
-/// For `deserialize_with` on a large field that is flattened.
-pub(crate) fn through_tree<'de, T: DeserializeOwned, D: Deserializer<'de>>(fields: D) -> Result<T, D::Error> {
-    T::deserialize(&Tree::deserialize(fields)?).map_err(D::Error::custom)
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
 
-    use serde::Serialize;
+    use serde::{Deserialize, Serialize};
 
     use super::*;
 

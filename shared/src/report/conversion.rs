@@ -5,13 +5,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::DiffDetails;
-
+/// What a conversion check adds to a comparison, whose base is the source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ConversionDetails {
-    /// The source is its base.
-    #[serde(flatten, deserialize_with = "crate::json::through_tree")]
-    pub comparison: DiffDetails,
     pub wrong: Vec<WrongWeight>,
     /// Of the weights that were compared, in the source and then in the conversion.
     pub bits_per_weight: Option<[f64; 2]>,

@@ -1,10 +1,11 @@
-//! What `diff` and `check-merge` found, weight by weight.
+//! What a comparison found, weight by weight.
 
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::ConversionDetails;
 use crate::human;
 use crate::request::DiffDepth;
 use crate::tone::Tone;
@@ -24,6 +25,8 @@ pub struct DiffDetails {
     /// `None` if a file's size is unknown, or a shard is absent or damaged.
     pub sizes: Option<Sizes>,
     pub tensors: Vec<Compared>,
+    #[serde(flatten)]
+    pub conversion: Option<ConversionDetails>,
 }
 
 impl DiffDetails {

@@ -3,12 +3,12 @@
 mod conversion;
 mod diff;
 mod fingerprint;
-mod reading;
 mod scan;
 mod verify;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub use conversion::{Cause, ConversionDetails, WrongWeight};
 pub use diff::{Change, Compared, Counts, DiffDetails, Form, Metrics, Sizes};
@@ -17,7 +17,8 @@ pub use scan::{ScanDetails, Scanned};
 pub use verify::{Aspect, FileResult, Outcome, SizeMeaning, VerifyDetails};
 
 use crate::checkpoint::{Document, ExpectedFiles};
-use crate::request::JobKind;
+use crate::json::Tree;
+use crate::request::{Depth, DiffDepth, Kind};
 use crate::verdict::{CheckDepth, Code, Finding, Status, Verdict};
 
 /// Links, saved reports and job state hold this as JSON, so fields may be added but not changed.
@@ -29,61 +30,65 @@ pub struct Report {
     pub checked_at: String,
     /// The release that made it.
     pub version: String,
+    pub kind: Kind,
     #[serde(flatten)]
     pub details: Details,
 }
 
-/// What only one kind of report has.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
+/// The rows of a report, with what belongs to them.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(untagged)]
 pub enum Details {
     Verify(VerifyDetails),
     Scan(ScanDetails),
-    Diff(DiffDetails),
-    CheckMerge(DiffDetails),
-    CheckConversion(ConversionDetails),
+    Comparison(DiffDetails),
     Fingerprint(FingerprintDetails),
 }
 
-/// The kinds of row that reports have.
-pub(crate) enum Rows<'a> {
-    Verified(&'a VerifyDetails),
-    Scanned(&'a ScanDetails),
-    Compared(&'a DiffDetails),
-    Digested(&'a FingerprintDetails),
+impl Details {
+    pub fn comparison(&self) -> Option<&DiffDetails> {
+        if let Self::Comparison(details) = self { Some(details) } else { None }
+    }
 }
 
-impl Details {
-    pub(crate) fn rows(&self) -> Rows<'_> {
-        match self {
-            Self::Verify(details) => Rows::Verified(details),
-            Self::Scan(details) => Rows::Scanned(details),
-            Self::Diff(details) | Self::CheckMerge(details) => Rows::Compared(details),
-            Self::CheckConversion(details) => Rows::Compared(&details.comparison),
-            Self::Fingerprint(details) => Rows::Digested(details),
-        }
-    }
-
-    /// What every check of two checkpoints has.
-    pub fn comparison(&self) -> Option<&DiffDetails> {
-        if let Rows::Compared(details) = self.rows() { Some(details) } else { None }
+/// Written by hand, since the kind says which details to read.
+impl<'de> Deserialize<'de> for Report {
+    fn deserialize<D: Deserializer<'de>>(report: D) -> Result<Self, D::Error> {
+        Self::from_json(&Tree::deserialize(report)?).map_err(D::Error::custom)
     }
 }
 
 impl Report {
+    /// A comparison other than `diff` sets its own kind afterwards.
     pub(crate) fn new(verdict: Verdict, details: Details, checked_at: String) -> Self {
-        Self { verdict, checked_at, version: crate::VERSION.to_owned(), details }
+        let kind = match &details {
+            Details::Verify(_) => Kind::Verify,
+            Details::Scan(_) => Kind::Scan,
+            Details::Comparison(_) => Kind::Diff,
+            Details::Fingerprint(_) => Kind::Fingerprint,
+        };
+        Self { verdict, checked_at, version: crate::VERSION.to_owned(), kind, details }
     }
 
-    pub fn kind(&self) -> JobKind {
-        match self.details {
-            Details::Verify(_) => JobKind::Verify,
-            Details::Scan(_) => JobKind::Scan,
-            Details::Diff(_) => JobKind::Diff,
-            Details::CheckMerge(_) => JobKind::CheckMerge,
-            Details::CheckConversion(_) => JobKind::CheckConversion,
-            Details::Fingerprint(_) => JobKind::Fingerprint,
+    fn from_json(fields: &Tree) -> Result<Self, serde_json::Error> {
+        #[derive(Deserialize)]
+        struct Stamp {
+            kind: Kind,
+            checked_at: String,
+            version: String,
         }
+        let Stamp { kind, checked_at, version } = Stamp::deserialize(fields)?;
+        let details = match kind {
+            Kind::Verify => Details::Verify(Deserialize::deserialize(fields)?),
+            Kind::Scan => Details::Scan(Deserialize::deserialize(fields)?),
+            Kind::Fingerprint => Details::Fingerprint(Deserialize::deserialize(fields)?),
+            _ => Details::Comparison(Deserialize::deserialize(fields)?),
+        };
+        Ok(Self { verdict: Deserialize::deserialize(fields)?, checked_at, version, kind, details })
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
     }
 
     pub fn status(&self) -> Status {
@@ -96,28 +101,28 @@ impl Report {
 
     /// The files or weights that it has a row for.
     pub fn row_count(&self) -> usize {
-        match self.details.rows() {
-            Rows::Verified(details) => details.files.len(),
-            Rows::Scanned(details) => details.tensors.len(),
-            Rows::Compared(details) => details.tensors.len(),
-            Rows::Digested(details) => details.receipt.tensors().count(),
+        match &self.details {
+            Details::Verify(details) => details.files.len(),
+            Details::Scan(details) => details.tensors.len(),
+            Details::Comparison(details) => details.tensors.len(),
+            Details::Fingerprint(details) => details.receipt.tensors().count(),
         }
     }
 
     /// The source that was checked; in a comparison, its base.
     fn source(&self) -> &str {
-        match self.details.rows() {
-            Rows::Verified(VerifyDetails { source, .. }) | Rows::Scanned(ScanDetails { source, .. }) => source,
-            Rows::Compared(details) => &details.base,
-            Rows::Digested(details) => &details.source,
+        match &self.details {
+            Details::Verify(VerifyDetails { source, .. }) | Details::Scan(ScanDetails { source, .. }) => source,
+            Details::Comparison(details) => &details.base,
+            Details::Fingerprint(details) => &details.source,
         }
     }
 
     /// What it is about.
     pub fn name(&self) -> String {
-        match self.details.rows() {
-            Rows::Compared(details) => format!("{} → {}", details.base, details.other),
-            Rows::Verified(_) | Rows::Scanned(_) | Rows::Digested(_) => self.source().to_owned(),
+        match &self.details {
+            Details::Comparison(details) => format!("{} → {}", details.base, details.other),
+            Details::Verify(_) | Details::Scan(_) | Details::Fingerprint(_) => self.source().to_owned(),
         }
     }
 
@@ -140,24 +145,25 @@ impl Report {
 
     /// The verdict in a sentence.
     pub fn summary(&self) -> String {
-        match self.details.rows() {
-            Rows::Verified(details) => details.summary(),
-            Rows::Scanned(details) => details.summary(),
-            Rows::Compared(details) => details.summary.clone(),
-            Rows::Digested(details) => details.summary(),
+        match &self.details {
+            Details::Verify(details) => details.summary(),
+            Details::Scan(details) => details.summary(),
+            Details::Comparison(details) => details.summary.clone(),
+            Details::Fingerprint(details) => details.summary(),
         }
     }
 
-    /// When, by which release and to what depth it was checked.
-    pub fn provenance(&self) -> String {
-        let depth = match (self.verdict.coverage(), self.details.rows()) {
-            (Some(coverage), _) => coverage.depth.to_string(),
-            // Version 1 reports have only the depth that was asked for.
-            (None, Rows::Verified(details)) => format!("depth: {}", details.depth),
-            (None, Rows::Scanned(_)) => CheckDepth::Values.to_string(),
-            (None, Rows::Compared(details)) => details.depth.to_string(),
-            (None, Rows::Digested(_)) => CheckDepth::Digests.to_string(),
-        };
-        format!("Checked {} by Shardlens {} ({depth}).", self.checked_at, self.version)
+    /// The depth that it reached. A report of version 1 says only which depth was asked for.
+    pub fn depth(&self) -> CheckDepth {
+        if let Some(coverage) = self.verdict.coverage() {
+            return coverage.depth;
+        }
+        match &self.details {
+            Details::Verify(VerifyDetails { depth: Depth::Headers, .. })
+            | Details::Comparison(DiffDetails { depth: DiffDepth::Headers, .. }) => CheckDepth::Headers,
+            Details::Comparison(DiffDetails { depth: DiffDepth::Sample, .. }) => CheckDepth::SampledValues,
+            Details::Verify(_) | Details::Fingerprint(_) => CheckDepth::Digests,
+            Details::Scan(_) | Details::Comparison(_) => CheckDepth::Values,
+        }
     }
 }

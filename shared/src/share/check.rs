@@ -7,64 +7,17 @@ use crate::check::ShowCheck;
 use crate::checkpoint::Document;
 use crate::human;
 use crate::ids::{Side, TensorId};
-use crate::report::{DiffDetails, Report, Rows};
-use crate::request::{Depth, DiffDepth, JobKind};
+use crate::report::{DiffDetails, Report};
+use crate::request::Kind;
+pub use crate::request::Kind as CheckKind;
 use crate::tone::Tone;
 use crate::values::Preview;
 use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, State, Status, Verdict};
 
-/// In the order in which checks are listed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum CheckKind {
-    Verify,
-    Scan,
-    Diff,
-    CheckMerge,
-    CheckConversion,
-    Fingerprint,
-    Preview,
-    Headers,
-    Manifest,
-}
-
-impl CheckKind {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Verify => "Verification",
-            Self::Scan => "Scan",
-            Self::Diff => "Comparison",
-            Self::CheckMerge => "Merge check",
-            Self::CheckConversion => "Conversion check",
-            Self::Fingerprint => "Fingerprint",
-            Self::Preview => "Preview",
-            Self::Headers => "Headers",
-            Self::Manifest => "Manifest",
-        }
-    }
-
-    pub fn is_comparison(self) -> bool {
-        matches!(self, Self::Diff | Self::CheckMerge | Self::CheckConversion)
-    }
-}
-
-impl From<JobKind> for CheckKind {
-    fn from(kind: JobKind) -> Self {
-        match kind {
-            JobKind::Verify => Self::Verify,
-            JobKind::Scan => Self::Scan,
-            JobKind::Diff => Self::Diff,
-            JobKind::CheckMerge => Self::CheckMerge,
-            JobKind::CheckConversion => Self::CheckConversion,
-            JobKind::Fingerprint => Self::Fingerprint,
-        }
-    }
-}
-
 /// Links and saved reports hold this as JSON, so fields may be added but not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
-    pub kind: CheckKind,
+    pub kind: Kind,
     pub verdict: Verdict,
     /// The verdict in a sentence.
     pub summary: String,
@@ -76,7 +29,7 @@ pub struct Check {
 }
 
 impl Check {
-    fn new(kind: CheckKind, depth: CheckDepth, verdict: Verdict, summary: String, checked_at: String) -> Self {
+    fn new(kind: Kind, depth: CheckDepth, verdict: Verdict, summary: String, checked_at: String) -> Self {
         Self { kind, verdict, summary, depth, checked_at, version: crate::VERSION.to_owned() }
     }
 
@@ -84,17 +37,17 @@ impl Check {
     pub(super) fn of_manifest(document: &Document, now: String) -> Self {
         let shown = ShowCheck::new("", document);
         let summary = shown.summary();
-        Self::new(CheckKind::Manifest, CheckDepth::Manifest, shown.verdict, summary, now)
+        Self::new(Kind::Manifest, CheckDepth::Manifest, shown.verdict, summary, now)
     }
 
     pub fn of_headers(peek: &crate::check::PeekCheck, now: String) -> Self {
-        Self::new(CheckKind::Headers, CheckDepth::Headers, peek.verdict.clone(), peek.summary(), now)
+        Self::new(Kind::Headers, CheckDepth::Headers, peek.verdict.clone(), peek.summary(), now)
     }
 
     pub(super) fn of_preview(preview: &Preview, now: String) -> Self {
         let verdict = preview.verdict();
         let depth = verdict.coverage().map_or(CheckDepth::SampledValues, |coverage| coverage.depth);
-        Self::new(CheckKind::Preview, depth, verdict, format!("{}: {}.", preview.tensor, preview.caption()), now)
+        Self::new(Kind::Preview, depth, verdict, format!("{}: {}.", preview.tensor, preview.caption()), now)
     }
 
     /// The `doubts` that pictures have raised, each about another weight.
@@ -105,7 +58,7 @@ impl Check {
         let verdict = inventory.finish(CheckDepth::SampledValues, doubts.to_vec());
         let weights = human::count(doubts.len(), "weight");
         let summary = format!("A preview showed NaN or infinities in {weights}; a scan tells whether they belong.");
-        Self::new(CheckKind::Preview, CheckDepth::SampledValues, verdict, summary, now)
+        Self::new(Kind::Preview, CheckDepth::SampledValues, verdict, summary, now)
     }
 
     /// The preview of a weight that `fault` keeps from being decoded.
@@ -114,28 +67,16 @@ impl Check {
         inventory.list_tensors(Side::Base, [tensor].into_iter());
         inventory.record(TensorId { side: Side::Base, index: 0 }, State::after(&findings));
         let verdict = inventory.finish(CheckDepth::Headers, findings);
-        Self::new(CheckKind::Preview, CheckDepth::Headers, verdict, format!("{tensor} cannot be decoded."), now)
+        Self::new(Kind::Preview, CheckDepth::Headers, verdict, format!("{tensor} cannot be decoded."), now)
     }
 
     pub(super) fn of_report(report: &Report) -> Self {
-        // A version 1 report has no coverage, but says which depth was asked for.
-        let asked_for = match report.details.rows() {
-            Rows::Verified(details) if details.depth == Depth::Hash => CheckDepth::Digests,
-            Rows::Verified(_) => CheckDepth::Headers,
-            Rows::Digested(_) => CheckDepth::Digests,
-            Rows::Scanned(_) => CheckDepth::Values,
-            Rows::Compared(details) => match details.depth {
-                DiffDepth::Headers => CheckDepth::Headers,
-                DiffDepth::Sample => CheckDepth::SampledValues,
-                DiffDepth::Full => CheckDepth::Values,
-            },
-        };
         let other_side = report.details.comparison().map(|details| format!(" Compared with {}.", details.other));
         Self {
-            kind: report.kind().into(),
+            kind: report.kind,
             verdict: report.verdict.clone(),
             summary: report.summary() + &other_side.unwrap_or_default(),
-            depth: report.verdict.coverage().map_or(asked_for, |coverage| coverage.depth),
+            depth: report.depth(),
             checked_at: report.checked_at.clone(),
             version: report.version.clone(),
         }
@@ -147,7 +88,7 @@ impl Check {
 
     /// Whether it read all the bytes in its scope, as only a job does.
     pub(super) fn is_thorough(&self) -> bool {
-        self.kind != CheckKind::Preview && self.depth >= CheckDepth::Bytes
+        self.kind != Kind::Preview && self.depth >= CheckDepth::Bytes
     }
 
     pub(super) fn has_warnings(&self) -> bool {

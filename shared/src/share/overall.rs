@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Check, CheckKind};
+use super::Check;
+use crate::request::Kind;
 use crate::tone::Tone;
 use crate::verdict::{Finding, Status};
 
@@ -14,18 +15,18 @@ pub struct Overall {
 
 impl Overall {
     pub(super) fn of(mut checks: Vec<Check>) -> Self {
-        if checks.iter().any(|check| check.kind == CheckKind::Verify) {
+        if checks.iter().any(|check| check.kind == Kind::Verify) {
             // A verification judges the manifest too, and also the files whose headers could not
             // be listed. Faults that only the headers show, such as a missing scale, still count.
             checks.retain(|check| match check.kind {
-                CheckKind::Manifest => false,
-                CheckKind::Headers => check.status() != Status::Incomplete,
+                Kind::Manifest => false,
+                Kind::Headers => check.status() != Status::Incomplete,
                 _ => true,
             });
         }
         // A preview can only doubt values, and a scan has judged them.
-        if checks.iter().any(|check| check.kind == CheckKind::Scan && check.status() != Status::Incomplete) {
-            checks.retain(|check| check.kind != CheckKind::Preview || check.status() == Status::Failed);
+        if checks.iter().any(|check| check.kind == Kind::Scan && check.status() != Status::Incomplete) {
+            checks.retain(|check| check.kind != Kind::Preview || check.status() == Status::Failed);
         }
         checks.sort_by_key(|check| check.kind);
         Self { checks }
@@ -53,7 +54,7 @@ impl Overall {
     }
 
     fn is_verified(&self) -> bool {
-        self.checks.iter().any(|check| check.kind == CheckKind::Verify && check.is_thorough())
+        self.checks.iter().any(|check| check.kind == Kind::Verify && check.is_thorough())
     }
 
     /// The verdict in a word or two. It is good only once the files were hashed and found right.
@@ -83,7 +84,7 @@ impl Overall {
     }
 
     /// The gravest first, each with the check that raised it. What several checks found is listed once.
-    pub fn findings(&self) -> Vec<(CheckKind, &Finding)> {
+    pub fn findings(&self) -> Vec<(Kind, &Finding)> {
         let mut seen = HashSet::new();
         let mut findings = Vec::new();
         for check in &self.checks {
@@ -97,11 +98,11 @@ impl Overall {
 
 #[cfg(test)]
 mod tests {
-    use super::CheckKind::{Diff, Headers, Manifest, Scan, Verify};
+    use super::Kind::{Diff, Headers, Manifest, Scan, Verify};
     use super::*;
     use crate::verdict::{CheckDepth, Code, Verdict};
 
-    fn check(kind: CheckKind, depth: CheckDepth, findings: &[Finding]) -> Check {
+    fn check(kind: Kind, depth: CheckDepth, findings: &[Finding]) -> Check {
         let verdict = Verdict::of_version_1(findings.to_vec());
         Check { kind, verdict, depth, summary: String::new(), checked_at: String::new(), version: String::new() }
     }

@@ -2,8 +2,8 @@
 
 use super::{Table, Tone};
 use crate::human::natural_order;
-use crate::report::{Change, Compared, Report, Rows, Scanned};
-use crate::request::JobKind;
+use crate::report::{Change, Compared, Details, Report, Scanned};
+use crate::request::Kind;
 
 /// A name that `--sort` takes, and the measure that it puts first where it is largest.
 type Measure<T> = (&'static str, fn(&T) -> Option<f64>);
@@ -25,11 +25,11 @@ const DIFF_MEASURES: [Measure<Compared>; 4] = [
 ];
 
 /// The orders that a report of this `kind` can be put in. The first is the usual one.
-pub fn sort_keys(kind: JobKind) -> Vec<&'static str> {
+pub fn sort_keys(kind: Kind) -> Vec<&'static str> {
     let measures = match kind {
-        JobKind::Verify | JobKind::Fingerprint => return Vec::new(),
-        JobKind::Scan => SCAN_MEASURES.map(|(name, _)| name).to_vec(),
-        JobKind::Diff | JobKind::CheckMerge | JobKind::CheckConversion => DIFF_MEASURES.map(|(name, _)| name).to_vec(),
+        Kind::Scan => SCAN_MEASURES.map(|(name, _)| name).to_vec(),
+        _ if kind.is_comparison() => DIFF_MEASURES.map(|(name, _)| name).to_vec(),
+        _ => return Vec::new(),
     };
     ["worst", "name"].into_iter().chain(measures).collect()
 }
@@ -88,19 +88,19 @@ fn ranked<T: Ranked>(tensors: &[T], measures: &[Measure<T>], key: &str) -> Vec<u
 impl Report {
     /// The rows of its [`Report::table`], in the order that one of its [`sort_keys`] names.
     pub fn ranked_rows(&self, key: &str) -> Vec<usize> {
-        match self.details.rows() {
-            Rows::Verified(_) | Rows::Digested(_) => (0..self.row_count()).collect(),
-            Rows::Scanned(details) => ranked(&details.tensors, &SCAN_MEASURES, key),
-            Rows::Compared(details) => ranked(&details.tensors, &DIFF_MEASURES, key),
+        match &self.details {
+            Details::Verify(_) | Details::Fingerprint(_) => (0..self.row_count()).collect(),
+            Details::Scan(details) => ranked(&details.tensors, &SCAN_MEASURES, key),
+            Details::Comparison(details) => ranked(&details.tensors, &DIFF_MEASURES, key),
         }
     }
 
     /// At most `count` rows, the worst first. A tensor that is as it was is never among the worst.
     pub fn worst_rows(&self, count: usize) -> Vec<usize> {
-        let is_telling = |&row: &usize| match self.details.rows() {
-            Rows::Verified(_) | Rows::Digested(_) => false,
-            Rows::Scanned(_) => true,
-            Rows::Compared(details) => details.tensors[row].badness() > (Tone::Neutral, 0.0),
+        let is_telling = |&row: &usize| match &self.details {
+            Details::Verify(_) | Details::Fingerprint(_) => false,
+            Details::Scan(_) => true,
+            Details::Comparison(details) => details.tensors[row].badness() > (Tone::Neutral, 0.0),
         };
         self.ranked_rows("worst").into_iter().filter(is_telling).take(count).collect()
     }

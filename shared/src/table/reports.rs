@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::{Cell, Table, Tone};
 use crate::human;
 use crate::name::family::{self, Map};
-use crate::report::{Change, Compared, Counts, FileResult, Metrics, Outcome, Report, Rows, Scanned};
+use crate::report::{Change, Compared, Counts, Details, FileResult, Metrics, Outcome, Report, Scanned};
 
 /// Up to this many changed tensors are always marked on a map.
 const FEW_FAULTS: usize = 8;
@@ -16,30 +16,30 @@ const MOST_PASSED_FILES: usize = 200;
 impl Report {
     /// A row for each file or tensor.
     pub fn table(&self) -> Table {
-        match self.details.rows() {
-            Rows::Verified(details) => verified_files(&details.files),
-            Rows::Scanned(details) => scanned_tensors(&details.tensors),
-            Rows::Compared(details) => compared_tensors(&details.tensors),
-            Rows::Digested(details) => details.receipt.tensor_table(),
+        match &self.details {
+            Details::Verify(details) => verified_files(&details.files),
+            Details::Scan(details) => scanned_tensors(&details.tensors),
+            Details::Comparison(details) => compared_tensors(&details.tensors),
+            Details::Fingerprint(details) => details.receipt.tensor_table(),
         }
     }
 
     /// A table that stays short: a row for each family of tensors, and one for many files that ended alike.
     pub fn folded_table(&self) -> Table {
-        match self.details.rows() {
-            Rows::Verified(details) => folded_files(&details.files),
-            Rows::Scanned(details) => scanned_families(&details.tensors),
-            Rows::Compared(details) => compared_families(&details.tensors),
-            Rows::Digested(details) => details.receipt.model_table(),
+        match &self.details {
+            Details::Verify(details) => folded_files(&details.files),
+            Details::Scan(details) => scanned_families(&details.tensors),
+            Details::Comparison(details) => compared_families(&details.tensors),
+            Details::Fingerprint(details) => details.receipt.model_table(),
         }
     }
 
     /// For reports on tensors, a row for each family, and their map by layer.
     pub fn families(&self) -> Option<(Table, Map)> {
-        match self.details.rows() {
-            Rows::Verified(_) | Rows::Digested(_) => None,
-            Rows::Scanned(details) => Some((scanned_families(&details.tensors), scan_map(&details.tensors))),
-            Rows::Compared(details) => Some((compared_families(&details.tensors), error_map(&details.tensors))),
+        match &self.details {
+            Details::Verify(_) | Details::Fingerprint(_) => None,
+            Details::Scan(details) => Some((scanned_families(&details.tensors), scan_map(&details.tensors))),
+            Details::Comparison(details) => Some((compared_families(&details.tensors), error_map(&details.tensors))),
         }
     }
 }

@@ -2,52 +2,12 @@
 
 use std::ops::Range;
 
-use crate::request::JobKind;
+pub use crate::tab::SourceTab;
 
 /// Its default is spelled as nothing, and is what any text that is not understood gives.
 pub(super) trait Field {
     fn text(&self) -> String;
     fn set(&mut self, text: &str);
-}
-
-/// Which of a source's pages is shown.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum SourceTab {
-    #[default]
-    Overview,
-    Tensors,
-    Structure,
-    Scan,
-    Diff,
-    Fingerprint,
-    Raw,
-}
-
-impl SourceTab {
-    pub const ALL: &[Self] =
-        &[Self::Overview, Self::Tensors, Self::Structure, Self::Scan, Self::Diff, Self::Fingerprint, Self::Raw];
-
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Overview => "Overview",
-            Self::Tensors => "Tensors",
-            Self::Structure => "Structure",
-            Self::Scan => "Scan",
-            Self::Diff => "Compare",
-            Self::Fingerprint => "Fingerprint",
-            Self::Raw => "Raw",
-        }
-    }
-
-    /// Whether a result of this `kind` belongs with the page.
-    pub fn shows(self, kind: JobKind) -> bool {
-        match kind {
-            JobKind::Scan => self == Self::Scan,
-            JobKind::Diff | JobKind::CheckMerge | JobKind::CheckConversion => self == Self::Diff,
-            JobKind::Fingerprint => self == Self::Fingerprint,
-            JobKind::Verify => !matches!(self, Self::Scan | Self::Diff | Self::Fingerprint),
-        }
-    }
 }
 
 impl Field for SourceTab {

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use shardlens_engine::Engine;
-use shardlens_shared::api::{FingerprintRequest, JobKind, JobTask};
+use shardlens_shared::api::{FingerprintRequest, Kind, Task};
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::report::{Details, FingerprintDetails};
 use shardlens_shared::source::{Listed, Location};
@@ -16,7 +16,7 @@ struct Folder<'a> {
 }
 
 impl Arguments for Folder<'_> {
-    const KIND: JobKind = JobKind::Fingerprint;
+    const KIND: Kind = Kind::Fingerprint;
 
     fn first(&self) -> &Location {
         self.at
@@ -26,14 +26,14 @@ impl Arguments for Folder<'_> {
         true
     }
 
-    fn into_task(self) -> Result<JobTask> {
+    fn into_task(self) -> Result<Task> {
         let size = |file: &Listed| match self.at.join(&file.name) {
             Location::Path(path) => std::fs::metadata(path).map_or(0, |metadata| metadata.len()),
             _ => file.size.unwrap_or(0),
         };
         let mut request = FingerprintRequest::new(Input::At(self.at.clone()), PathMapping::default());
         request.files = self.files.iter().map(|file| (file.name.clone(), size(file))).collect();
-        Ok(JobTask::Fingerprint(request))
+        Ok(Task::Fingerprint(request))
     }
 
     fn resume_command(_: &str) -> String {

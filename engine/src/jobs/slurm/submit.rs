@@ -41,9 +41,9 @@ pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes: &
     let arguments = [binary.as_ref(), folder.as_ref(), grace_seconds.as_ref()];
     let places = shares.iter().flatten().flat_map(|unit| unit.places());
     let needed: Vec<&str> = places.flat_map(secrets_for).copied().collect();
-    let asked = &run.request().sbatch_options;
-    let resources = Resources::new(&run.config, U::MAY_USE_GPU, asked).within(commands::most_node_memory().await);
-    let sbatch = commands::sbatch(&options(resources, choice, asked, shares.len()), &script, &arguments, &needed);
+    let resources =
+        Resources::new(&run.config, U::MAY_USE_GPU, &choice.sbatch).within(commands::most_node_memory().await);
+    let sbatch = commands::sbatch(&options(resources, choice, shares.len()), &script, &arguments, &needed);
 
     let tasks = shares.iter().map(|units| units.iter().map(|unit| unit.key()).collect()).collect();
     let (record, submitting) = (Attempt::record(&run.folder), run.control.submitting.clone().lock_owned().await);
@@ -69,12 +69,12 @@ fn split_by_bytes<'a, U: Unit>(choice: &SlurmChoice, outcomes: &Outcomes<'a, U>)
 }
 
 /// Later options override earlier ones.
-fn options(resources: Resources, choice: &SlurmChoice, asked: &[String], tasks: usize) -> Vec<String> {
+fn options(resources: Resources, choice: &SlurmChoice, tasks: usize) -> Vec<String> {
     // A site may export nothing by default, and the environment of sbatch is just what the tasks need.
     let mut options =
         ["--job-name=shardlens", "--output=/dev/null", "--chdir=/", "--export=ALL"].map(str::to_owned).to_vec();
     options.extend(resources.options());
-    options.extend_from_slice(asked);
+    options.extend_from_slice(&choice.sbatch);
     for (name, value) in [("partition", &choice.partition), ("account", &choice.account), ("time", &choice.time)] {
         options.extend(value.as_ref().map(|value| format!("--{name}={value}")));
     }

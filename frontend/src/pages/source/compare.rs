@@ -1,7 +1,7 @@
 //! The form of a diff, or of a merge or conversion check. The page compares headers by itself, and the server values.
 
 use shardlens_shared::api::{
-    ConversionRequest, DiffDepth, DiffRequest, JobKind, JobTask, MergeRequest, Paired, PairingOptions,
+    ConversionRequest, DiffDepth, DiffRequest, Kind, MergeRequest, PairingOptions, Sources, Task,
 };
 use shardlens_shared::checkpoint::{ExpectedFiles, Input, PathMapping};
 use shardlens_shared::source::{Location, SourceError};
@@ -41,24 +41,18 @@ async fn task(
     [base, other]: [Location; 2],
     placement: PathMapping,
     env: &Env,
-) -> Result<JobTask, SourceError> {
+) -> Result<Task, SourceError> {
     let pairing = pairing_options(fields)?;
     if let Some(adapter) = fields.get("adapter") {
         let adapter = env.existing(&adapter).await.map_err(|error| error.about(label::ADAPTER))?;
-        return Ok(JobTask::CheckMerge(Paired {
-            request: MergeRequest { base, merged: other, adapter, placement },
-            pairing,
-        }));
+        return Ok(Task::CheckMerge(MergeRequest { base, merged: other, adapter, placement, pairing }));
     }
     if fields.has("conversion") {
-        return Ok(JobTask::CheckConversion(Paired {
-            request: ConversionRequest::new(base, other, placement),
-            pairing,
-        }));
+        return Ok(Task::CheckConversion(ConversionRequest { source: base, converted: other, placement, pairing }));
     }
     let only_changed = fields.text("only").split_whitespace().map(str::to_owned).collect();
     let depth = if fields.has("sample") { DiffDepth::Sample } else { DiffDepth::Full };
-    Ok(JobTask::Diff(Paired { request: DiffRequest { base, other, placement, depth, only_changed }, pairing }))
+    Ok(Task::Diff(DiffRequest { base, other, placement, depth, only_changed, pairing }))
 }
 
 fn pairing_options(fields: &Fields) -> Result<PairingOptions, SourceError> {
@@ -72,13 +66,9 @@ fn pairing_options(fields: &Fields) -> Result<PairingOptions, SourceError> {
 }
 
 /// Without a server, going to the comparison's view is enough: the store then compares headers.
-fn start(mut task: JobTask, fields: &Fields, entry: &Entry, env: &Env, router: &Router) -> Result<(), SourceError> {
-    let (other, adapter) = match &task {
-        JobTask::CheckMerge(Paired { request, .. }) => (request.merged.address(), request.adapter.address()),
-        JobTask::CheckConversion(Paired { request, .. }) => (request.converted.address(), String::new()),
-        JobTask::Diff(Paired { request, .. }) => (request.other.address(), String::new()),
-        _ => Default::default(),
-    };
+fn start(mut task: Task, fields: &Fields, entry: &Entry, env: &Env, router: &Router) -> Result<(), SourceError> {
+    let Sources { other, adapter, .. } = task.sources();
+    let [other, adapter] = [other, adapter].map(|at| at.map(Location::address).unwrap_or_default());
     let view = ViewState { tab: SourceTab::Diff, other, adapter, ..router.first_page().without_comparison() };
     if let Some(backend) = env.backend_for(task.places()) {
         entry.comparison(&view).start_on_server(backend, job_request(task, fields)?);
@@ -105,8 +95,7 @@ pub fn Compare(CompareProps { results }: &CompareProps) -> Html {
     };
     let filled = with_merge_output((*router.view).clone(), results);
     let has_server = env.session().is_some() && matches!(&base.0, Input::At(at) if !matches!(at, Location::Dropped(_)));
-    let is_conversion =
-        results.report_on(SourceTab::Diff).is_some_and(|report| report.kind() == JobKind::CheckConversion);
+    let is_conversion = results.report_on(SourceTab::Diff).is_some_and(|report| report.kind == Kind::CheckConversion);
     let above = html! {
         <>
             <p class="soft">{ "The base is " }<span class="name">{ text(&base.0.name()) }</span></p>

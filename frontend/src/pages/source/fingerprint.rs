@@ -1,6 +1,6 @@
 //! The fingerprints and tensor digests of a receipt, or of a job that computes them.
 
-use shardlens_shared::api::{FingerprintRequest, JobTask};
+use shardlens_shared::api::{FingerprintRequest, Task};
 use yew::prelude::*;
 
 use crate::env::use_env;
@@ -51,7 +51,7 @@ pub fn FingerprintForm(FingerprintProps { results, .. }: &FingerprintProps) -> H
     let open = results.open.as_ref().filter(|open| results.can_read && !open.is_receipt);
     let Some(open) = open else { return Html::default() };
     let request = FingerprintRequest::new(open.pinned(), open.placement.clone());
-    let mut task = JobTask::Fingerprint(request.clone());
+    let mut task = Task::Fingerprint(request.clone());
     let (backend, entry) = (env.backend_for(task.places()), results.entry.clone());
     let (has_server, is_running) = (backend.is_some(), entry.fingerprint.is_running());
     let action = action(async move |fields| {

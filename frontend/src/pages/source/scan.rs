@@ -1,6 +1,6 @@
 //! The Scan form.
 
-use shardlens_shared::api::{JobTask, ScanRequest};
+use shardlens_shared::api::{ScanRequest, Task};
 use yew::prelude::*;
 
 use crate::env::use_env;
@@ -16,7 +16,7 @@ pub struct ScanProps {
 pub fn Scan(ScanProps { results }: &ScanProps) -> Html {
     let (env, _) = (use_env(), use_store());
     let Some(open) = results.open.as_ref().filter(|_| results.can_read) else { return Html::default() };
-    let mut task = JobTask::Scan(ScanRequest { source: open.pinned(), placement: open.placement.clone() });
+    let mut task = Task::Scan(ScanRequest { source: open.pinned(), placement: open.placement.clone() });
     let Some(backend) = env.backend_for(task.places()) else {
         return html! {
             <p class="card empty">

@@ -1,6 +1,6 @@
 //! The Verify form. The server does the work if it can reach the files, and else the browser.
 
-use shardlens_shared::api::{Depth, JobTask};
+use shardlens_shared::api::{Depth, Task};
 use shardlens_shared::checkpoint::PathMapping;
 use shardlens_shared::human;
 use shardlens_shared::source::{Location, SourceError};
@@ -40,7 +40,7 @@ async fn start(fields: Fields, earlier: &Open, env: &Env, router: &Router, store
         return Err(SourceError::other(format!("this page has no way to the listed files; {advice}")));
     }
     let request = open.verify_request(if fields.has("headers") { Depth::Headers } else { Depth::Hash });
-    let mut job = job_request(JobTask::Verify(request.clone()), &fields)?;
+    let mut job = job_request(Task::Verify(request.clone()), &fields)?;
 
     let entry = store.entry(&earlier.input, &placement, &router.link());
     entry.refresh(open, &env.browser);

@@ -180,6 +180,7 @@ impl<'a> Comparer<'a> {
             counts,
             sizes,
             tensors,
+            conversion: None,
         };
         (verdict, details)
     }

@@ -12,7 +12,8 @@ use crate::human;
 use crate::ids::Side;
 use crate::name::family;
 use crate::pairing::{Match, Pair};
-use crate::report::{Cause, Change, ConversionDetails, Details, Report, WrongWeight};
+use crate::report::{Cause, Change, ConversionDetails, Details, DiffDetails, Report, WrongWeight};
+use crate::request::Kind;
 use crate::source::Source;
 use crate::values::{CompareUnit, Comparison};
 use crate::verdict::{self, Code, Finding, Status};
@@ -82,11 +83,8 @@ impl<'a> ConversionCheck<'a> {
             };
             format!("{conclusion}.{figures}")
         });
-        Report::new(
-            verdict,
-            Details::CheckConversion(ConversionDetails { comparison, wrong, bits_per_weight }),
-            checked_at,
-        )
+        let details = DiffDetails { conversion: Some(ConversionDetails { wrong, bits_per_weight }), ..comparison };
+        Report { kind: Kind::CheckConversion, ..Report::new(verdict, Details::Comparison(details), checked_at) }
     }
 
     /// Leaves the rows whose change may be meant not checked, and returns the diagnoses of the others.

@@ -89,7 +89,7 @@ impl<'a> DiffCheck<'a> {
                     _ => format!("{conclusion}. Of {}: {counts}{converted} ({depth}).", human::count(total, "tensor")),
                 }
             });
-        Report::new(verdict, Details::Diff(details), checked_at)
+        Report::new(verdict, Details::Comparison(details), checked_at)
     }
 
     /// Judges a weight that may differ. Even so, it may not gain a NaN or an infinity.

@@ -25,6 +25,7 @@ use super::headers::{self, CheckedHeaders};
 use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::report::{Change, Details, DiffDetails, Report};
+use crate::request::Kind;
 use crate::source::Source;
 use crate::values::{CompareUnit, Comparison};
 use crate::verdict::{Code, Finding, Inventory, State, Status};
@@ -163,7 +164,7 @@ impl<'a> MergeCheck<'a> {
             format!("{conclusion}. {fitting} of {targets} as expected. Of {tensors}: {counts}.")
         });
         let details = DiffDetails { adapter: Some(self.adapter.checkpoint.name().to_owned()), ..details };
-        Report::new(verdict, Details::CheckMerge(details), checked_at)
+        Report { kind: Kind::CheckMerge, ..Report::new(verdict, Details::Comparison(details), checked_at) }
     }
 
     /// Lists both checkpoints and the adapter, whose every tensor has to be accounted for too.

@@ -128,8 +128,9 @@ impl DigestSide {
             counts,
             sizes: None,
             tensors,
+            conversion: None,
         };
-        Report::new(verdict, Details::Diff(details), now)
+        Report::new(verdict, Details::Comparison(details), now)
     }
 }
 

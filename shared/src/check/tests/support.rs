@@ -14,7 +14,7 @@ use crate::checkpoint::{Input, PathMapping};
 use crate::digest::Hasher;
 use crate::model::Checkpoint;
 use crate::quant::Fetcher;
-use crate::report::{Cause, Compared, Details, Report};
+use crate::report::{Cause, Compared, Report};
 use crate::request::{Depth, DiffDepth, PairingOptions, VerifyRequest};
 use crate::source::memory::Memory;
 use crate::source::{Hashed, Location};
@@ -51,7 +51,7 @@ pub fn noise(count: usize, seed: u64) -> Vec<f32> {
 
 /// The names and causes of the wrong weights in the report of a conversion.
 pub fn wrong(report: &Report) -> Vec<(&str, Cause)> {
-    let Details::CheckConversion(details) = &report.details else { panic!("no conversion") };
+    let details = report.details.comparison().unwrap().conversion.as_ref().unwrap();
     details.wrong.iter().map(|weight| (weight.name.as_str(), weight.cause)).collect()
 }
 
@@ -249,8 +249,7 @@ pub fn plus_one(tensor: &Tensor) -> Tensor {
 }
 
 pub fn rows(report: &Report) -> &[Compared] {
-    let (Details::Diff(details) | Details::CheckMerge(details)) = &report.details else { panic!("no comparison") };
-    &details.tensors
+    &report.details.comparison().unwrap().tensors
 }
 
 impl Verdict {
