@@ -7,8 +7,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::{fs, io};
 
-/// All of each crate, so that a decoder in a new folder cannot be left out.
-const SOURCE_FOLDERS: [&str; 3] = ["../shared/src", "../shared/kernels/src", "src"];
+/// All of `shared`, so that a decoder in a new folder or crate cannot be left out.
+const SOURCE_FOLDERS: [&str; 2] = ["../shared", "src"];
 
 /// It fixes the libraries that convert and hash. A build from a package may lack it.
 const LOCK_FILE: &str = "../Cargo.lock";

@@ -39,6 +39,7 @@ mod tone;
 pub mod values;
 pub mod verdict;
 pub mod view;
+pub mod work;
 
 use container::archive;
 pub use container::header;

@@ -140,7 +140,7 @@ impl PairingOptions {
 /// What to compare.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DiffRequest {
-    pub base: Location,
+    pub base: Input,
     pub other: Location,
     /// Its root is the base's; its maps hold for both sides.
     #[serde(flatten)]
@@ -280,8 +280,10 @@ impl Task {
             | Self::Fingerprint(FingerprintRequest { source, placement, .. }) => {
                 Sources { first: Cow::Borrowed(source), placement, other: None, adapter: None }
             }
-            Self::Diff(DiffRequest { base, other, placement, .. })
-            | Self::CheckConversion(ConversionRequest { source: base, converted: other, placement, .. }) => {
+            Self::Diff(DiffRequest { base, other, placement, .. }) => {
+                Sources { first: Cow::Borrowed(base), placement, other: Some(other), adapter: None }
+            }
+            Self::CheckConversion(ConversionRequest { source: base, converted: other, placement, .. }) => {
                 Sources { first: input(base), placement, other: Some(other), adapter: None }
             }
             Self::CheckMerge(MergeRequest { base, merged, adapter, placement, .. }) => {
@@ -306,8 +308,10 @@ impl Task {
             | Self::Fingerprint(FingerprintRequest { source, placement, .. }) => {
                 (Vec::from_iter(source.at_mut()), placement)
             }
-            Self::Diff(DiffRequest { base, other, placement, .. })
-            | Self::CheckConversion(ConversionRequest { source: base, converted: other, placement, .. }) => {
+            Self::Diff(DiffRequest { base, other, placement, .. }) => {
+                (base.at_mut().into_iter().chain([other]).collect(), placement)
+            }
+            Self::CheckConversion(ConversionRequest { source: base, converted: other, placement, .. }) => {
                 (vec![base, other], placement)
             }
             Self::CheckMerge(MergeRequest { base, merged, adapter, placement, .. }) => {

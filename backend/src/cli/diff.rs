@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use shardlens_shared::api::{ConversionRequest, DiffDepth, DiffRequest, Kind, MergeRequest, PairingOptions, Task};
+use shardlens_shared::checkpoint::Input;
 use shardlens_shared::source::Location;
 use shardlens_shared::verdict::Status;
 
@@ -81,6 +82,7 @@ impl Arguments for Comparison {
         };
         let Self { base, other, only_changed, places, pairing, .. } = self;
         let other = other.with_context(|| no_job(&base))?;
+        let base = Input::At(base);
         Ok(Task::Diff(DiffRequest {
             base,
             other,

@@ -3,9 +3,10 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use shardlens_shared::source::{Prefetched, Source};
+use shardlens_shared::work::Unit;
 
-use super::unit::Unit;
 use crate::error::Result;
 use crate::source::{NativeSource, WorkerSource, joint_version};
 use crate::values::OnProgress;
@@ -28,12 +29,12 @@ type Batch<U> = Vec<(usize, U)>;
 /// Starts `units`, whose results come back under their positions.
 pub fn start_reading<U: Unit>(
     source: &Arc<NativeSource>,
-    units: &[U],
+    units: Vec<U>,
     cores: usize,
     work: impl AsyncFn(&U, &dyn Source, OnProgress) -> Result<U::Output> + Clone + Send + 'static,
 ) -> ResultReceiver<U::Output> {
     let (sender, receiver) = work::channel();
-    read_in_batches(&sender, source, units.iter().enumerate().collect(), cores, work);
+    read_in_batches(&sender, source, units.into_iter().enumerate().collect(), cores, work);
     receiver
 }
 
@@ -41,11 +42,11 @@ pub fn start_reading<U: Unit>(
 pub fn read_in_batches<U: Unit>(
     sender: &Arc<ResultSender<U::Output>>,
     source: &Arc<NativeSource>,
-    units: Vec<(usize, &U)>,
+    units: Vec<(usize, U)>,
     cores: usize,
     work: impl AsyncFn(&U, &dyn Source, OnProgress) -> Result<U::Output> + Clone + Send + 'static,
 ) {
-    let is_remote = units.iter().flat_map(|(_, unit)| unit.places()).any(|at| !at.is_local());
+    let is_remote = units.iter().flat_map(|(_, unit)| unit.files()).any(|at| !at.is_local());
     let threads = if is_remote { (cores * THREADS_FOR_EACH_CORE).min(MOST_WAITING_THREADS).max(cores) } else { cores };
     let source = source.clone();
     sender.work_through(batches(units, threads, is_remote), threads, async move |batch: Batch<U>, sender| {
@@ -59,7 +60,7 @@ pub fn read_in_batches<U: Unit>(
         };
         for (number, unit) in batch.iter().take_while(|_| !sender.is_abandoned()) {
             let outcome = work(unit, &fetched, &on_progress).await.and_then(|output| {
-                let places = unit.places();
+                let places = unit.files();
                 places.iter().try_for_each(|at| files.ensure_is_unchanged(at))?;
                 Ok(Done { output, version: joint_version(places.iter().map(|at| files.version(at)).collect()) })
             });
@@ -69,30 +70,33 @@ pub fn read_in_batches<U: Unit>(
 }
 
 /// The largest come last, and so start first.
-fn batches<U: Unit>(units: Vec<(usize, &U)>, threads: usize, is_remote: bool) -> Vec<Batch<U>> {
-    let cost = |unit: &U| if is_remote { unit.size().max(REQUEST_BYTES) } else { unit.size() };
+fn batches<U: Unit>(units: Vec<(usize, U)>, threads: usize, is_remote: bool) -> Vec<Batch<U>> {
+    let cost = |unit: &U| if is_remote { unit.bytes().max(REQUEST_BYTES) } else { unit.bytes() };
     // With little work, smaller batches give every thread some.
     let total = units.iter().map(|(_, unit)| cost(unit)).fold(0, u64::saturating_add);
     let most_bytes = (total / (2 * threads as u64)).min(BATCH_BYTES);
 
-    let mut files = indexmap::IndexMap::new();
-    for (number, unit) in units {
-        let start = unit.reads().first().map_or(0, |(_, range)| range.start);
-        files.entry(unit.places()).or_insert_with(Vec::new).push((start, number, unit));
+    // Units that read the same files form a group, in the order of their first reads.
+    let mut groups = IndexSet::new();
+    let mut places = Vec::new();
+    for (_, unit) in &units {
+        let (group, _) = groups.insert_full(unit.files());
+        places.push((group, unit.reads().first().map_or(0, |(_, range)| range.start)));
     }
+    let mut placed: Vec<_> = places.into_iter().zip(units).collect();
+    placed.sort_unstable_by_key(|(place, (number, _))| (*place, *number));
+
     let mut batches: Vec<(u64, Batch<U>)> = Vec::new();
-    for mut in_files in files.into_values() {
-        in_files.sort_unstable_by_key(|&(start, number, _)| (start, number));
-        let first_batch = batches.len();
-        for (_, number, unit) in in_files {
-            let (unit, bytes) = (unit.clone(), cost(unit));
-            match batches[first_batch..].last_mut() {
-                Some((so_far, batch)) if so_far.saturating_add(bytes) <= most_bytes && batch.len() < BATCH_UNITS => {
-                    *so_far += bytes;
-                    batch.push((number, unit));
-                }
-                _ => batches.push((bytes, vec![(number, unit)])),
+    let mut last_group = None;
+    for ((group, _), (number, unit)) in placed {
+        let bytes = cost(&unit);
+        let is_same_group = last_group.replace(group) == Some(group);
+        match batches.last_mut().filter(|_| is_same_group) {
+            Some((so_far, batch)) if so_far.saturating_add(bytes) <= most_bytes && batch.len() < BATCH_UNITS => {
+                *so_far += bytes;
+                batch.push((number, unit));
             }
+            _ => batches.push((bytes, vec![(number, unit)])),
         }
     }
     // Batches of one size are taken from the front of their files, which suits a disk's read-ahead.

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use shardlens_shared::api::Progress;
+use shardlens_shared::work::Unit;
 
-use super::results::{Record, ResultLog};
-use super::unit::Unit;
+use super::results::{Record, ResultLog, key_of};
+use super::start::start;
 use crate::config::Config;
 use crate::error::Result;
 use crate::source::NativeSource;
@@ -38,7 +39,7 @@ impl<'a, U: Unit> Outcomes<'a, U> {
     /// Progress at the start of work on the pending units.
     pub fn progress(&self) -> Progress {
         let pending = self.pending();
-        let bytes = pending.iter().map(|&n| self.units[n].size()).fold(0, u64::saturating_add);
+        let bytes = pending.iter().map(|&n| self.units[n].bytes()).fold(0, u64::saturating_add);
         Progress { done: self.units.len() - pending.len(), bytes, ..Progress::new(U::STAGE, U::NOUN, self.units.len()) }
     }
 
@@ -53,14 +54,14 @@ impl<'a, U: Unit> Outcomes<'a, U> {
     ) {
         let (pending, mut progress, started) = (self.pending(), self.progress(), Instant::now());
         let units: Vec<U> = pending.iter().map(|&n| self.units[n].clone()).collect();
-        let mut results = U::start(source, &units, config);
+        let mut results = start(source, units, config);
         let mut known_versions = HashSet::new();
         let mut ticks = tokio::time::interval(TICK);
         loop {
             tokio::select! {
                 ended = results.next() => {
                     let Some((n, outcome)) = ended else { return on_write(log.flush()) };
-                    let record = Record::new(units[n].key(), outcome);
+                    let record = Record::new(key_of(&self.units[pending[n]]), outcome);
                     on_write(log.add(&record));
                     self.by_unit[pending[n]] = Some(record.outcome);
                     self.versions[pending[n]] = record.version.map(|version| share(&mut known_versions, &version));

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
+use sha2::{Digest, Sha256};
 use shardlens_shared::source::Location;
+use shardlens_shared::work::Unit;
 
-use super::unit::Unit;
 use crate::error::Result;
 use crate::source::{NativeSource, joint_version};
 use crate::state;
@@ -21,9 +22,16 @@ const BATCH: Duration = Duration::from_millis(250);
 /// A file with more records than this is compressed.
 const MOST_PLAIN_RECORDS: usize = 16;
 
+/// A short name for `content`. It changes with the source code, so that no result from before a fix is reused.
+pub fn key_of(content: &impl Serialize) -> String {
+    let json = serde_json::to_vec(content).expect("plain data serialises");
+    let digest = Sha256::new().chain_update(env!("RESULTS_VERSION")).chain_update(json).finalize();
+    hex::encode(&digest[..16])
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Record<T> {
-    /// The [`Unit::key`] of what was done.
+    /// The [`key_of`] the unit that was done.
     pub key: String,
     /// The version that its files had when they were read.
     pub version: Option<String>,
@@ -102,7 +110,7 @@ pub async fn reusable<U: Unit>(
     // A new job has no results to look through, and then needs no keys.
     let mut wanted = LazyCell::new(|| {
         let mut by_key: HashMap<String, Vec<usize>> = HashMap::new();
-        units.iter().enumerate().for_each(|(position, unit)| by_key.entry(unit.key()).or_default().push(position));
+        units.iter().enumerate().for_each(|(position, unit)| by_key.entry(key_of(unit)).or_default().push(position));
         by_key
     });
     let mut versions = CurrentVersions { source, known: HashMap::new() };
@@ -113,7 +121,7 @@ pub async fn reusable<U: Unit>(
         for record in read::<U>(&folder, prefix, &mut HashSet::new()) {
             if let Record { key, version: version @ Some(_), outcome: Ok(output) } = record
                 && let Some(positions) = wanted.get(&key)
-                && versions.of(units[positions[0]].places()).await == version
+                && versions.of(units[positions[0]].files()).await == version
             {
                 wanted.remove(&key).into_iter().flatten().for_each(|position| outputs[position] = Some(output.clone()));
             }

@@ -1,29 +1,29 @@
 //! One run of a job, from its request to its report.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use shardlens_shared::api::{JobState, Progress, Request, Task};
-use shardlens_shared::check::HashTask;
-use shardlens_shared::checkpoint::FileLookup;
+use shardlens_shared::api::{JobState, Progress, Request};
+use shardlens_shared::check::{self, HashUnit};
 use shardlens_shared::human;
 use shardlens_shared::report::Report;
-use shardlens_shared::source::Location;
+use shardlens_shared::source::{Location, Source, SourceError};
 use shardlens_shared::verdict::{Code, Finding};
+use shardlens_shared::work::{ChangedFiles, Results, Runner, Unit};
 use tokio::sync::{Mutex, Semaphore, SetOnce, watch};
 
 use super::folder::{JobFolder, Spec};
 use super::outcomes::Outcomes;
-use super::results::{self, ResultLog};
-use super::unit::{Unit, key_of};
-use super::{compare, fingerprint, scan, slurm, verify};
+use super::results::{self, ResultLog, key_of};
+use super::{slurm, start};
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::runtime;
-use crate::source::{CHANGED, ChangedFiles, NativeSource, WatchedSource};
+use crate::source::{CHANGED, NativeSource, WatchedSource};
+use crate::values::device;
+use crate::{runtime, system};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
@@ -94,12 +94,6 @@ pub fn final_state(ending: &Result<Report>) -> JobState {
         Ok(report) => JobState::Finished { status: report.status() },
         Err(error) => JobState::Stopped { reason: error.to_string() },
     }
-}
-
-pub struct Completed<U: Unit> {
-    /// For each unit, its result or why it has none.
-    pub results: Vec<Result<U::Output, String>>,
-    pub changed_files: ChangedFiles,
 }
 
 pub struct Run {
@@ -176,14 +170,8 @@ impl Run {
     }
 
     async fn check(&self) -> Result<Report> {
-        let mut report = match &self.request().task {
-            Task::Verify(request) => verify::run(self, request).await?,
-            Task::Scan(request) => scan::run(self, request).await?,
-            Task::Diff(request) => compare::diff(self, request).await?,
-            Task::CheckMerge(request) => compare::check_merge(self, request).await?,
-            Task::CheckConversion(request) => compare::check_conversion(self, request).await?,
-            Task::Fingerprint(request) => fingerprint::run(self, request).await?,
-        };
+        let mut report = check::run(&self.request().task, self).await?;
+        slurm::forget_arrays(&self.folder);
         report.verdict.add(self.findings.take());
         if self.request().strict {
             report.verdict.strict();
@@ -208,31 +196,17 @@ impl Run {
         }
     }
 
-    pub fn set_progress(&self, progress: Progress) {
-        self.control.state.send_replace(JobState::Running { progress });
-    }
-
-    /// What a survey tells its progress to.
-    pub fn on_header(&self) -> impl Fn(&FileLookup, usize, usize) {
-        |_, done, total| self.set_progress(Progress::of_headers(done, total))
-    }
-
-    /// Does `units`, and then looks again at every file that the job has read. So a check must call
-    /// this after its last read, even if it has no units.
-    pub async fn complete<U: Unit>(&self, units: &[U]) -> Result<Completed<U>> {
-        let outcomes = self.compute(units).await?;
-        let changed_files = self.files.changed_files().await;
-        self.report_changes(&changed_files);
-        Ok(Completed { results: self.confirm(outcomes, &changed_files), changed_files })
-    }
-
     /// Does `units`, here or under Slurm.
     async fn compute<'a, U: Unit>(&self, units: &'a [U]) -> Result<Outcomes<'a, U>> {
-        self.files.watch(units.iter().flat_map(U::places)).await;
+        self.files.watch(units.iter().flat_map(U::files)).await;
         let mut outcomes = Outcomes::new(units, self.reusable(units).await);
         match &self.request().slurm {
             Some(choice) => slurm::complete(self, choice, &mut outcomes).await?,
             None => {
+                // One clear refusal is better than the same one for every tensor.
+                if start::needs_gpu::<U>(&self.config) {
+                    device::ensure_gpu()?;
+                }
                 let log = ResultLog::new(self.folder.results(), "");
                 let on_progress = |progress| self.set_progress(progress);
                 let on_write = |written| self.warn_if_unrecorded(written);
@@ -242,27 +216,11 @@ impl Run {
         Ok(outcomes)
     }
 
-    /// Leaves the report incomplete for each of these files, be it weights, a config or the manifest.
-    fn report_changes(&self, changed: &ChangedFiles) {
-        let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for (at, reason) in changed {
-            by_reason.entry(reason).or_default().push(at.to_string());
-        }
-        for (reason, mut files) in by_reason {
-            files.sort();
-            let finding = Finding::not_checked(format!("{}: {reason}", human::short_list(&files)));
-            // A check with two kinds of unit looks at its files twice.
-            if !self.findings.borrow().contains(&finding) {
-                self.findings.borrow_mut().push(finding);
-            }
-        }
-    }
-
     /// The result of each unit, less those that are not about the files as they are now.
-    fn confirm<U: Unit>(&self, outcomes: Outcomes<U>, changed: &ChangedFiles) -> Vec<Result<U::Output, String>> {
+    fn confirm<U: Unit>(&self, outcomes: Outcomes<U>, changed: &ChangedFiles) -> Results<U> {
         let mut results = Vec::with_capacity(outcomes.units.len());
         for (unit, result, version) in outcomes.into_results() {
-            let files = unit.places();
+            let files = unit.files();
             results.push(match files.iter().find_map(|&at| changed.get_key_value(at)) {
                 Some((at, reason)) if result.is_ok() => Err(format!("{}: {reason}", at.file_name())),
                 // A link or folder was swapped for another while the unit read through it, and then put back.
@@ -281,19 +239,17 @@ impl Run {
 
     /// The results that this job, or on request any other, has recorded and that still hold.
     async fn reusable<U: Unit>(&self, units: &[U]) -> Vec<Option<U::Output>> {
-        let files: HashSet<&Location> = units.iter().flat_map(U::places).collect();
+        let files: HashSet<&Location> = units.iter().flat_map(U::files).collect();
         let sources: HashSet<String> = files.iter().map(key_of).collect();
         let others = self.request().reuse.then(|| JobFolder::history(&self.config.state_dir)).into_iter().flatten();
         let others = others.filter(|job| job.id != self.folder.id && job.has_any_source(U::KIND, &sources));
         let folders = [self.folder.results()].into_iter().chain(others.map(|job| job.results()));
         let mut earlier = results::reusable(&self.source, units, folders, "").await;
-        if !units.is_empty() {
-            self.warn_if_unrecorded(self.folder.set_sources(U::KIND, &sources));
-        }
+        self.warn_if_unrecorded(self.folder.set_sources(U::KIND, &sources));
         earlier.iter_mut().flatten().for_each(U::mark_reused);
         let reused = earlier.iter().flatten().count();
         // A verification tells of its digests file by file.
-        if reused > 0 && U::KIND != HashTask::KIND {
+        if reused > 0 && U::KIND != HashUnit::KIND {
             let reused = human::count(reused, U::NOUN);
             self.note(
                 Code::Reused,
@@ -305,5 +261,31 @@ impl Run {
 
     fn note(&self, code: Code, message: String) {
         self.findings.borrow_mut().push(Finding::note(code, message));
+    }
+}
+
+impl Runner for Run {
+    fn source(&self) -> &dyn Source {
+        &self.files
+    }
+
+    fn now(&self) -> String {
+        system::now()
+    }
+
+    fn set_progress(&self, progress: Progress) {
+        self.control.state.send_replace(JobState::Running { progress });
+    }
+
+    async fn complete<U: Unit>(&self, units: &[U]) -> Result<Results<U>, SourceError> {
+        if units.is_empty() {
+            return Ok(Vec::new());
+        }
+        let outcomes = self.compute(units).await?;
+        Ok(self.confirm(outcomes, &self.changed_files().await))
+    }
+
+    async fn changed_files(&self) -> ChangedFiles {
+        self.files.changed_files().await
     }
 }

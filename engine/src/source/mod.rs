@@ -24,7 +24,7 @@ use shardlens_shared::source::{Located, Location, Reading, Remote, Source, Sourc
 pub use access::{Access, Confinement};
 pub use hub::HubSettings;
 pub use local::{FileIdentity, open_regular};
-pub use watched::{CHANGED, ChangedFiles, WatchedSource};
+pub use watched::{CHANGED, WatchedSource};
 pub use worker::WorkerSource;
 
 /// Files whose versions are asked for at once. Latency, not bandwidth, bounds that.

@@ -12,6 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use shardlens_shared::source::{Fault, Located, Location, Reader, Reading, Source, SourceError, Span};
+use shardlens_shared::work::ChangedFiles;
 
 use super::{AT_ONCE, NativeSource, joint_version, pinned_commit};
 
@@ -37,20 +38,20 @@ pub struct WatchedSource {
     /// A folder that the job itself writes to, which may lie inside the one that is checked.
     own_folder: PathBuf,
     first_seen: RefCell<HashMap<Location, Marks>>,
+    /// What the last look found, unless anything was read after it.
+    last_look: RefCell<Option<ChangedFiles>>,
 }
-
-/// The files that are not known to be still as they were read, each with the reason.
-pub type ChangedFiles = HashMap<Location, String>;
 
 pub const CHANGED: &str = "it changed during the job; run the check again once it is at rest";
 
 impl WatchedSource {
     pub fn new(source: Arc<NativeSource>, own_folder: PathBuf) -> Self {
-        Self { source, own_folder, first_seen: RefCell::default() }
+        Self { source, own_folder, first_seen: RefCell::default(), last_look: RefCell::default() }
     }
 
     /// Also watches these files, which other threads or machines are about to read.
     pub async fn watch(&self, files: impl Iterator<Item = &Location>) {
+        self.last_look.take();
         let is_new = |at: &&Location| pinned_commit(at).is_none() && !self.first_seen.borrow().contains_key(at);
         let new_files: HashSet<&Location> = files.filter(is_new).collect();
         // Whoever reads a file that cannot be opened will report that.
@@ -67,6 +68,9 @@ impl WatchedSource {
 
     /// Looks at every file again.
     pub async fn changed_files(&self) -> ChangedFiles {
+        if let Some(changed) = self.last_look.borrow().clone() {
+            return changed;
+        }
         let first_seen = self.first_seen.borrow().clone();
         let look_again = async |(at, before): (Location, Marks)| {
             let reason = match self.marks_now(&at).await {
@@ -78,7 +82,9 @@ impl WatchedSource {
             Some((at, reason))
         };
         let looks = stream::iter(first_seen).map(look_again).buffer_unordered(AT_ONCE);
-        looks.filter_map(std::future::ready).collect().await
+        let changed: ChangedFiles = looks.filter_map(std::future::ready).collect().await;
+        self.last_look.replace(Some(changed.clone()));
+        changed
     }
 
     async fn marks_now(&self, at: &Location) -> Result<Marks, SourceError> {
@@ -105,6 +111,7 @@ impl Source for WatchedSource {
     }
 
     async fn open(&self, at: &Location, span: Span) -> Result<Reading, SourceError> {
+        self.last_look.take();
         let reading = self.source.open(at, span).await?;
         if self.needs_watching(at) {
             let marks = Marks { version: reading.version.clone(), size: reading.size };

@@ -3,8 +3,8 @@
 pub mod backend;
 pub mod dropped;
 mod fetch;
-pub mod local_checks;
 pub mod page;
+pub mod runner;
 pub mod worker;
 
 use std::cell::{Cell, RefCell};

@@ -4,10 +4,12 @@ use futures::StreamExt;
 use futures::channel::mpsc;
 use gloo::events::EventListener;
 use js_sys::Array;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use shardlens_shared::check::HashTask;
+use shardlens_shared::check::HashUnit;
 use shardlens_shared::json;
-use shardlens_shared::source::{Hashed, Location, hash_source};
+use shardlens_shared::source::{Hashed, Location};
+use shardlens_shared::work::{Advance, Unit};
 use wasm_bindgen::{JsCast, JsValue};
 use web_sys::{DedicatedWorkerGlobalScope, EventTarget, File, MessageEvent, WorkerOptions, WorkerType};
 
@@ -24,7 +26,7 @@ fn data(event: &web_sys::Event) -> JsValue {
     event.unchecked_ref::<MessageEvent>().data()
 }
 
-fn parse<T: serde::de::DeserializeOwned>(json: &JsValue) -> Option<T> {
+fn parse<T: DeserializeOwned>(json: &JsValue) -> Option<T> {
     json::read(json.as_string()?.as_bytes()).ok()
 }
 
@@ -38,13 +40,17 @@ pub fn serve() {
         |reply: Reply| _ = js_sys::global().unchecked_into::<DedicatedWorkerGlobalScope>().post_message(&json(&reply));
     let listener = EventListener::new(js_sys::global().unchecked_ref::<EventTarget>(), "message", move |event| {
         let message = Array::from(&data(event));
-        let Some(HashTask { at, algorithms, .. }) = parse(&message.get(0)) else { return };
-        if let (Location::Dropped(path), Ok(file)) = (&at, message.get(1).dyn_into::<File>()) {
+        let Some(unit) = parse::<HashUnit>(&message.get(0)) else { return };
+        if let (Location::Dropped(path), Ok(file)) = (&unit.at, message.get(1).dyn_into::<File>()) {
             dropped::add([(path.clone(), file)]);
         }
         wasm_bindgen_futures::spawn_local(async move {
             let browser = Browser::new(None, message.get(2).as_string().as_deref());
-            let hashed = hash_source(&browser, &at, &algorithms, |bytes| reply(Reply::Read(bytes))).await;
+            let advance = |bytes| {
+                reply(Reply::Read(bytes));
+                true
+            };
+            let hashed = unit.run(&browser, &advance).await;
             reply(Reply::Done(hashed.map_err(|error| error.message)));
         });
     });
@@ -77,19 +83,14 @@ impl Worker {
         self.replies.next().await.flatten().ok_or_else(|| "the browser's worker failed".to_owned())
     }
 
-    /// Tells `advance` the bytes as they are read.
-    pub async fn hash(&mut self, browser: &Browser, task: &HashTask, advance: impl Fn(u64)) -> Result<Hashed, String> {
-        // A worker has no token, so the page itself reads what only the server can reach.
-        if matches!(task.at, Location::Path(_) | Location::S3 { .. }) {
-            return hash_source(browser, &task.at, &task.algorithms, advance).await.map_err(|error| error.message);
-        }
-        let file = if let Location::Dropped(path) = &task.at { dropped::get(path) } else { None };
-        let message = Array::of3(&json(task), &file.into(), &browser.web.endpoint.as_str().into());
+    pub async fn hash(&mut self, browser: &Browser, unit: &HashUnit, advance: Advance<'_>) -> Result<Hashed, String> {
+        let file = if let Location::Dropped(path) = &unit.at { dropped::get(path) } else { None };
+        let message = Array::of3(&json(unit), &file.into(), &browser.web.endpoint.as_str().into());
         self.worker.post_message(&message).map_err(|thrown| describe(&thrown))?;
         loop {
             match self.reply().await? {
                 Reply::Ready => {}
-                Reply::Read(bytes) => advance(bytes),
+                Reply::Read(bytes) => _ = advance(bytes),
                 Reply::Done(result) => return result,
             }
         }

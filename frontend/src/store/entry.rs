@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use futures::future::{pending, select};
 use shardlens_shared::api::{Depth, FingerprintRequest, Progress, VerifyRequest};
+use shardlens_shared::check;
 use shardlens_shared::checkpoint::{Document, ExpectedFiles, Input, MergePlaces, PathMapping};
 use shardlens_shared::manifest::Detail;
 use shardlens_shared::share::{Bundle, Check};
@@ -21,7 +22,7 @@ use super::run::Run;
 use super::task::Task;
 use crate::env::Env;
 use crate::hooks::PtrRc;
-use crate::io::{Browser, local_checks, page};
+use crate::io::{Browser, page};
 
 /// A source, opened.
 #[derive(Clone, PartialEq)]
@@ -206,14 +207,10 @@ impl Entry {
     }
 
     pub fn fingerprint_in_browser(&self, browser: PtrRc<Browser>, request: FingerprintRequest) {
-        self.fingerprint.start_in_browser(async move |reporter| {
-            local_checks::fingerprint(&browser, &request, &|progress| reporter.report(progress)).await
-        });
+        self.fingerprint.start_in_browser(browser, async move |runner| check::fingerprint(&request, runner).await);
     }
 
     pub fn verify_in_browser(&self, browser: PtrRc<Browser>, request: VerifyRequest) {
-        self.verify.start_in_browser(async move |reporter| {
-            local_checks::verify(&browser, &request, |progress| reporter.report(progress)).await
-        });
+        self.verify.start_in_browser(browser, async move |runner| check::verify(&request, runner).await);
     }
 }

@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use shardlens_shared::api::{Depth, Kind};
+use shardlens_shared::api::{Depth, DiffDepth, DiffRequest, Kind};
 use shardlens_shared::catalog::Contents;
+use shardlens_shared::check;
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::manifest::{Family, Manifest};
 use shardlens_shared::report::Report;
@@ -16,7 +17,6 @@ use super::headers::Headers;
 use super::{Activity, Entry, Open, Run, use_store};
 use crate::env::{Env, use_env};
 use crate::hooks::{PtrRc, use_ptr_memo};
-use crate::io::local_checks;
 use crate::router::{Router, use_router};
 
 /// What came in a link or a saved report.
@@ -217,9 +217,9 @@ fn use_needed_work(
                 && !view.other.is_empty()
                 && let Some(base) = open.base()
             {
-                let (browser, other) = (browser.clone(), view.other.clone());
-                comparison.start_in_browser(async move |reporter| {
-                    local_checks::compare(&browser, base, other.parse()?, &|progress| reporter.report(progress)).await
+                let request = diff_request(base, &view.other, open.is_receipt);
+                comparison.start_in_browser(browser.clone(), async move |runner| {
+                    check::diff_without_values(&request?, runner).await
                 });
             }
             if !can_read {
@@ -235,6 +235,22 @@ fn use_needed_work(
             }
         },
     );
+}
+
+/// The side opposite a receipt is hashed, unless that would mean downloading it unasked.
+fn diff_request(
+    (base, placement): (Input, PathMapping),
+    other: &str,
+    base_is_receipt: bool,
+) -> Result<DiffRequest, SourceError> {
+    let other: Location = other.parse()?;
+    let is_dropped = if base_is_receipt {
+        matches!(other, Location::Dropped(_))
+    } else {
+        matches!(base, Input::At(Location::Dropped(_)))
+    };
+    let depth = if is_dropped { DiffDepth::Full } else { DiffDepth::Headers };
+    Ok(DiffRequest { base, other, placement, depth, only_changed: Vec::new(), pairing: Default::default() })
 }
 
 /// Dropped files are checked at once, if anything says what they should be.

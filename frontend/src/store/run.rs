@@ -13,7 +13,9 @@ use yew::Callback;
 
 use super::task::{Activity, Reporter, Task};
 use crate::hooks::PtrRc;
+use crate::io::Browser;
 use crate::io::backend::Backend;
+use crate::io::runner::PageRunner;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -110,12 +112,19 @@ impl Run {
         self.job.can_resume.get() && !self.is_running()
     }
 
-    pub fn start_in_browser(&self, work: impl AsyncFnOnce(Reporter) -> Result<Report, SourceError> + 'static) {
+    pub fn start_in_browser(
+        &self,
+        browser: PtrRc<Browser>,
+        check: impl AsyncFnOnce(&PageRunner) -> Result<Report, SourceError> + 'static,
+    ) {
         self.is_in_browser.set(true);
         self.job.id.take();
         self.job.can_resume.set(false);
         withdraw_pass(&self.task);
-        self.task.start("reading headers", async |reporter| work(reporter).await.map(PtrRc::new));
+        self.task.start("reading headers", async move |reporter| {
+            let runner = PageRunner { browser: &browser, on_progress: &|progress| reporter.report(progress) };
+            check(&runner).await.map(PtrRc::new)
+        });
     }
 
     pub fn start_on_server(&self, backend: Backend, request: Request) {

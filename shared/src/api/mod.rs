@@ -5,7 +5,7 @@ mod job;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use job::{JobInfo, JobState, Progress};
+pub use job::{JobInfo, JobState};
 
 use crate::checkpoint::PathMapping;
 pub use crate::request::{
@@ -14,6 +14,7 @@ pub use crate::request::{
 };
 use crate::table::{Cell, Table};
 use crate::verdict::Status;
+pub use crate::work::Progress;
 
 /// The request header that carries the access token. `Authorization: Bearer` does too.
 pub const TOKEN_HEADER: &str = "x-shardlens-token";

@@ -1,7 +1,7 @@
 //! The checks. Each lists what is in its scope, judges it, and gives a verdict.
 //!
-//! A check that reads values or whole files comes in three steps: it plans units of work, someone
-//! else does those units wherever suits them, and the check turns their results into a report.
+//! A check that reads values or whole files is one async function, named `run` in its module. It plans units of
+//! work, has a [`Runner`] complete them, and turns their results into a report.
 
 mod causes;
 mod compare;
@@ -20,21 +20,74 @@ mod scan;
 mod show;
 #[cfg(test)]
 mod tests;
+mod units;
 mod unlisted;
 mod unused;
 mod verify;
 
-pub use compare::CheckpointPair;
-pub use conversion::ConversionCheck;
-pub use damage::DamageSearch;
-pub use diff::DiffCheck;
-pub use files::crcs::CrcTask;
-pub use fingerprint::{DigestResults, FileDigests, FileTask, FingerprintCheck, TensorTask};
+use std::collections::BTreeMap;
+
+pub(crate) use compare::CheckpointPair;
+pub use diff::run::run_without_values as diff_without_values;
+pub use files::crcs::CrcUnit;
+pub use fingerprint::{FileDigests, FileUnit, TensorUnit, run as fingerprint};
 pub(crate) use headers::explain_absence;
-pub use merge::{LoraAdapter, MergeCheck};
 pub(crate) use peek::check_headers;
 pub use peek::{FileSummary, ModelSummary, PeekCheck};
-pub use receipts::DigestSide;
-pub use scan::ScanCheck;
 pub use show::ShowCheck;
-pub use verify::{HashTask, VerifyCheck};
+pub use units::{HashUnit, Measured};
+pub use verify::run as verify;
+
+use crate::checkpoint::{FileLookup, Input, PathMapping};
+use crate::human;
+use crate::report::Report;
+use crate::request::{PairingOptions, Task};
+use crate::source::{Location, SourceError};
+use crate::verdict::Finding;
+use crate::work::{ChangedFiles, Progress, Runner};
+
+/// Runs the check that `task` asks for. A check may take hours, and its verdict is about the files as they are at its end.
+pub async fn run(task: &Task, runner: &impl Runner) -> Result<Report, SourceError> {
+    let mut report = match task {
+        Task::Verify(request) => verify::run(request, runner).await?,
+        Task::Scan(request) => scan::run::run(request, runner).await?,
+        Task::Diff(request) => diff::run::run(request, runner).await?,
+        Task::CheckMerge(request) => merge::run::run(request, runner).await?,
+        Task::CheckConversion(request) => conversion::run::run(request, runner).await?,
+        Task::Fingerprint(request) => fingerprint::run(request, runner).await?,
+    };
+    report.verdict.add(explain_changes(&runner.changed_files().await));
+    Ok(report)
+}
+
+/// Leaves a report incomplete for each of these files, be it weights, a config or the manifest.
+fn explain_changes(changed: &ChangedFiles) -> Vec<Finding> {
+    let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for (at, reason) in changed {
+        by_reason.entry(reason).or_default().push(at.to_string());
+    }
+    let explain = |(reason, mut files): (&str, Vec<String>)| {
+        files.sort();
+        Finding::not_checked(format!("{}: {reason}", human::short_list(&files)))
+    };
+    by_reason.into_iter().map(explain).collect()
+}
+
+/// What a survey of headers tells its progress to.
+fn header_progress(runner: &impl Runner) -> impl Fn(&FileLookup, usize, usize) {
+    |_, done, total| runner.set_progress(Progress::of_headers(done, total))
+}
+
+/// Opens both sides of a comparison. The root of `placement` is the base's.
+async fn open_pair(
+    runner: &impl Runner,
+    base: &Input,
+    other: &Location,
+    placement: &PathMapping,
+    pairing: &PairingOptions,
+) -> Result<CheckpointPair, SourceError> {
+    let other = Input::At(other.clone());
+    let mut pair = CheckpointPair::open(runner.source(), base, &other, placement, header_progress(runner)).await?;
+    pair.options = pairing.clone();
+    Ok(pair)
+}

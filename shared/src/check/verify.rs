@@ -1,152 +1,100 @@
 //! `verify`: every file against every claim, to a stated depth.
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 
-use super::damage::{Damage, DamageSearch};
-use super::files::crcs::{self, CrcTask, Crcs};
+use super::damage::{self, Damage};
+use super::files::crcs::{self, Crcs};
 use super::files::{CheckedFile, CheckedFiles, Hashes, Hashing, windows};
-use super::fingerprint::DigestResults;
-use super::{show, unlisted, unused};
-use crate::checkpoint::{Document, Entry, ExpectedFiles, FileLookup, PathMapping, Scope, Survey};
-use crate::digest::{Algorithm, Digest};
+use super::{HashUnit, header_progress, show, unlisted, unused};
+use crate::checkpoint::{Document, Entry, ExpectedFiles, FileLookup, Scope, Survey};
+use crate::digest::Digest;
 use crate::human;
 use crate::ids::{FileId, Side};
 use crate::manifest::UnusedClaim;
 use crate::model::Archives;
 use crate::report::{Aspect, Details, Report, VerifyDetails};
 use crate::request::{Depth, VerifyRequest};
-use crate::source::{Hashed, Location, Source, SourceError};
+use crate::source::{Hashed, Location, SourceError};
 use crate::verdict::{CheckDepth, Code, Finding, Inventory, State, Status};
+use crate::work::{ChangedFiles, Runner};
 
-/// A file to read whole.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HashTask {
-    pub at: Location,
-    /// Zero if unknown. It serves for scheduling and progress only.
-    pub size: u64,
-    pub algorithms: Vec<Algorithm>,
+pub async fn run(request: &VerifyRequest, runner: &impl Runner) -> Result<Report, SourceError> {
+    let VerifyRequest { placement, depth, .. } = request;
+    let source = runner.source();
+    let (expected, unused) = ExpectedFiles::open_audited(source, &request.source, placement).await?;
+    let mut survey = Survey::run(source, &expected, Scope::All, header_progress(runner)).await;
+    let archives = Archives::read_for_damage(source, &expected, &mut survey).await;
+    let unlisted = unlisted::find(source, &expected, placement, &survey).await.unwrap_or_default();
+
+    let mut findings = archives.findings.clone();
+    let mut crcs = Crcs::default();
+    let mut hashes = Hashes::new();
+    if *depth == Depth::Hash {
+        findings.extend(windows::recompute(source, &expected, &survey).await);
+        findings.extend(advise_other_manifests(&expected));
+        crcs = crcs::check(runner, &survey, &archives).await?;
+        hashes = hash_files(runner, &survey).await?;
+    }
+    forget_changed_files(&mut survey, &runner.changed_files().await, &hashes);
+
+    let hashing = if *depth == Depth::Hash { Hashing::Asked(&hashes, &crcs) } else { Hashing::NotAsked };
+    let checked = CheckedFiles::new(&expected, &survey, hashing, findings);
+    let damage = match depth {
+        Depth::Hash => damage::search(runner, &expected, placement, &checked.files).await?,
+        Depth::Headers => Damage::default(),
+    };
+    let evidence = Evidence { expected, survey, unused, unlisted, depth: *depth, crcs, hashes, damage };
+    Ok(evidence.report(checked, runner.now()))
 }
 
-/// A verification that lacks only its digests.
-pub struct VerifyCheck {
+/// Hashes the files that were found and have digests to check, each place once.
+async fn hash_files(runner: &impl Runner, survey: &Survey) -> Result<Hashes, SourceError> {
+    let mut by_place: IndexMap<&Location, HashUnit> = IndexMap::new();
+    for file in &survey.files {
+        let (Ok(found), digests @ [_, ..]) = (&file.sighting, &file.entry.claim.digests[..]) else { continue };
+        let size = found.inspection.size.unwrap_or(0);
+        let unit = by_place.entry(&found.at).or_insert_with(|| HashUnit {
+            at: found.at.clone(),
+            size,
+            algorithms: Vec::new(),
+        });
+        unit.algorithms.extend(digests.iter().flat_map(Digest::needs));
+        unit.algorithms.sort();
+        unit.algorithms.dedup();
+    }
+    let units: Vec<HashUnit> = by_place.into_values().collect();
+    let results = runner.complete(&units).await?;
+    Ok(units.into_iter().map(|unit| unit.at).zip(results).collect())
+}
+
+/// Leaves the `changed` files not checked, since what was seen of them no longer holds.
+fn forget_changed_files(survey: &mut Survey, changed: &ChangedFiles, hashes: &Hashes) {
+    for file in &mut survey.files {
+        let Some((at, reason)) = file.sighting.as_ref().ok().and_then(|found| changed.get_key_value(&found.at)) else {
+            continue;
+        };
+        // The error of a failed hash, such as a disk's, may tell more than the change does.
+        let failure = hashes.get(at).and_then(|outcome| outcome.as_ref().err());
+        file.sighting =
+            Err(Finding::not_checked(failure.filter(|failure| !failure.ends_with(reason)).unwrap_or(reason)));
+    }
+}
+
+/// All that a verification has read.
+struct Evidence {
     expected: ExpectedFiles,
-    mapping: PathMapping,
     survey: Survey,
     unused: Vec<UnusedClaim>,
     /// The files of the folder that a manifest of it lacks.
     unlisted: Vec<String>,
     depth: Depth,
-    /// Each with the name of its file.
-    crc_tasks: Vec<(String, CrcTask)>,
     crcs: Crcs,
-    /// What was found beyond the files' headers and digests.
-    findings: Vec<Finding>,
+    hashes: Hashes,
     damage: Damage,
 }
 
-impl VerifyCheck {
-    /// [`VerifyCheck::plan`], and then all of its CRC tasks on this thread.
-    pub async fn prepare(
-        source: &dyn Source,
-        request: &VerifyRequest,
-        progress: impl FnMut(&FileLookup, usize, usize),
-    ) -> Result<Self, SourceError> {
-        let (mut check, mut outcomes) = (Self::plan(source, request, progress).await?, Vec::new());
-        for task in check.crc_tasks() {
-            outcomes.push(task.run(source, &|_| true).await.map_err(|error| error.message));
-        }
-        check.record_crcs(outcomes);
-        Ok(check)
-    }
-
-    /// Reads no file whole. `progress` is that of [`Survey::run`].
-    pub async fn plan(
-        source: &dyn Source,
-        request: &VerifyRequest,
-        progress: impl FnMut(&FileLookup, usize, usize),
-    ) -> Result<Self, SourceError> {
-        let (expected, unused) = ExpectedFiles::open_audited(source, &request.source, &request.placement).await?;
-        let mut survey = Survey::run(source, &expected, Scope::All, progress).await;
-        let archives = Archives::read_for_damage(source, &expected, &mut survey).await;
-        let (mut findings, mut crc_tasks) = (archives.findings.clone(), Vec::new());
-        if request.depth == Depth::Hash {
-            crc_tasks = crcs::plan(source, &survey, &archives).await;
-            findings.extend(windows::recompute(source, &expected, &survey).await);
-            findings.extend(advise_other_manifests(&expected));
-        }
-        let (mapping, (crcs, damage)) = (request.placement.clone(), Default::default());
-        let unlisted = unlisted::find(source, &expected, &mapping, &survey).await.unwrap_or_default();
-        Ok(Self {
-            expected,
-            mapping,
-            survey,
-            unused,
-            unlisted,
-            depth: request.depth,
-            crc_tasks,
-            crcs,
-            findings,
-            damage,
-        })
-    }
-
-    /// The zip archives that have no digest listed, and so are checked by their own CRCs.
-    pub fn crc_tasks(&self) -> Vec<CrcTask> {
-        self.crc_tasks.iter().map(|(_, task)| task.clone()).collect()
-    }
-
-    /// `outcomes` has one for each of its CRC tasks.
-    pub fn record_crcs(&mut self, outcomes: Vec<Result<Option<Finding>, String>>) {
-        let faults = outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(|why| Some(Finding::not_checked(why))));
-        self.crcs = self.crc_tasks.iter().map(|(name, _)| name.clone()).zip(faults).collect();
-    }
-
-    /// The files that were found and have digests to check, each place once.
-    pub fn tasks(&self) -> Vec<HashTask> {
-        let mut tasks: IndexMap<&Location, HashTask> = IndexMap::new();
-        for file in self.survey.files.iter().filter(|_| self.depth == Depth::Hash) {
-            let (Ok(found), digests @ [_, ..]) = (&file.sighting, &file.entry.claim.digests[..]) else { continue };
-            let size = found.inspection.size.unwrap_or(0);
-            let task = tasks.entry(&found.at).or_insert_with(|| HashTask {
-                at: found.at.clone(),
-                size,
-                algorithms: Vec::new(),
-            });
-            task.algorithms.extend(digests.iter().flat_map(Digest::needs));
-            task.algorithms.sort_by(Ord::cmp);
-            task.algorithms.dedup();
-        }
-        tasks.into_values().collect()
-    }
-
-    /// Leaves the file at `at` not checked, since what was seen of it no longer holds.
-    pub fn mark_changed(&mut self, at: &Location, why: &str) {
-        let is_there = |file: &&mut FileLookup| file.sighting.as_ref().is_ok_and(|found| found.at == *at);
-        for file in self.survey.files.iter_mut().filter(is_there) {
-            file.sighting = Err(Finding::not_checked(why));
-        }
-    }
-
-    /// If files fail against a receipt, its tensors tell more. `hashes` has the outcome of each of its tasks.
-    pub async fn search_damage(&self, source: &dyn Source, hashes: &Hashes) -> Option<DamageSearch> {
-        let checked = (self.depth == Depth::Hash).then(|| self.check_files(hashes))?;
-        DamageSearch::plan(source, &self.expected, &self.mapping, &checked.files).await
-    }
-
-    /// `results` are those of the tasks of `search`.
-    pub fn record_damage(&mut self, search: &DamageSearch, results: &DigestResults) {
-        self.damage = search.finish(results);
-    }
-
-    fn check_files(&self, hashes: &Hashes) -> CheckedFiles {
-        let hashing = if self.depth == Depth::Hash { Hashing::Asked(hashes, &self.crcs) } else { Hashing::NotAsked };
-        CheckedFiles::new(&self.expected, &self.survey, hashing, self.findings.clone())
-    }
-
-    /// `hashes` has the outcome of each of its tasks.
-    pub fn report(&self, hashes: &Hashes, checked_at: String) -> Report {
-        let mut checked = self.check_files(hashes);
+impl Evidence {
+    fn report(&self, mut checked: CheckedFiles, checked_at: String) -> Report {
         checked.files.iter_mut().for_each(|file| self.damage.excuse(file));
         let mut findings = checked.findings();
         // The search for damage opens a folder once more, and so may find the same faults in it.
@@ -170,7 +118,8 @@ impl VerifyCheck {
             findings.push(Finding::not_checked(format!("{} has no files to check", self.expected.name)));
         }
 
-        let (reused, fresh): (Vec<&Hashed>, Vec<&Hashed>) = hashes.values().flatten().partition(|hashed| hashed.reused);
+        let (reused, fresh): (Vec<&Hashed>, Vec<&Hashed>) =
+            self.hashes.values().flatten().partition(|hashed| hashed.reused);
         if !reused.is_empty() {
             let files = human::count(reused.len(), "file");
             let message = format!(

@@ -157,6 +157,10 @@ impl SourceError {
         Self::other("the file changed while it was being read; try again once it is at rest")
     }
 
+    pub fn cancelled() -> Self {
+        Self::other("it was cancelled")
+    }
+
     pub fn too_many_files() -> Self {
         Self::other(format!("it holds more than the limit of {}", crate::human::count(crate::limits::FILES, "file")))
     }

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use shardlens_shared::api::Progress;
+use shardlens_shared::work::{Runner, Unit};
 
 use super::Attempt;
 use super::queue::Queue;
 use crate::error::Result;
 use crate::jobs::outcomes::Outcomes;
-use crate::jobs::results::{self, Record};
+use crate::jobs::results::{self, Record, key_of};
 use crate::jobs::run::Run;
-use crate::jobs::unit::Unit;
 use crate::state;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -35,7 +35,7 @@ impl<'a, 't, U: Unit> Follower<'a, 't, U> {
     pub fn new(run: &'a Run, attempt: &'a Attempt, outcomes: &'a mut Outcomes<'t, U>) -> Self {
         let mut awaited: HashMap<String, Vec<usize>> = HashMap::new();
         for position in outcomes.pending() {
-            awaited.entry(outcomes.units[position].key()).or_default().push(position);
+            awaited.entry(key_of(&outcomes.units[position])).or_default().push(position);
         }
         Self { run, attempt, outcomes, awaited, seen: HashSet::new(), is_inherited: false }
     }
@@ -100,7 +100,7 @@ impl<'a, 't, U: Unit> Follower<'a, 't, U> {
     fn is_stale(&self, record: &Record<U::Output>) -> bool {
         let Some(&[position, ..]) = self.awaited.get(&record.key).map(Vec::as_slice) else { return false };
         self.is_inherited
-            && self.run.files.contradicts(&self.outcomes.units[position].places(), record.version.as_deref())
+            && self.run.files.contradicts(&self.outcomes.units[position].files(), record.version.as_deref())
     }
 
     fn settle(&mut self, key: &str, outcome: &Result<U::Output, String>) {

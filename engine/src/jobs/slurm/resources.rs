@@ -4,7 +4,6 @@ use std::num::NonZeroUsize;
 
 use crate::config::Config;
 use crate::system::variable;
-use crate::values::DeviceChoice;
 
 /// In megabytes. Without `--mem`, a task may reserve all of its node's memory.
 const BASE_MEMORY: usize = 512;
@@ -20,10 +19,9 @@ pub struct Resources {
 
 impl Resources {
     /// `asked` has the user's own options for `sbatch`.
-    pub fn new(config: &Config, may_use_gpu: bool, asked: &[String]) -> Self {
+    pub fn new(config: &Config, uses_gpu: bool, asked: &[String]) -> Self {
         let has_option = |start: &str| asked.iter().any(|option| option.starts_with(start));
         let has_variable = |names: &[&str]| names.iter().any(|name| variable(name).is_some());
-        let uses_gpu = may_use_gpu && config.device == DeviceChoice::Gpu;
         let asks_for_gpu = has_option("--gpus")
             || has_option("-G")
             || asked.iter().any(|option| option.contains("gpu") && option.starts_with("--gres"))
@@ -69,16 +67,16 @@ fn cpus_asked_for(asked: &[String]) -> Option<usize> {
 mod tests {
     use super::*;
 
-    fn options(device: DeviceChoice, asked: &[&str]) -> String {
+    fn options(uses_gpu: bool, asked: &[&str]) -> String {
         let asked: Vec<String> = asked.iter().map(|&option| option.to_owned()).collect();
-        Resources::new(&Config { device, ..Config::new("state") }, true, &asked).options().join(" ")
+        Resources::new(&Config::new("state"), uses_gpu, &asked).options().join(" ")
     }
 
     #[test]
     fn the_user_has_the_last_word() {
-        assert_eq!(options(DeviceChoice::Auto, &[]), "--mem=768M");
-        assert_eq!(options(DeviceChoice::Auto, &["-c", "8"]), "--mem=2560M");
-        assert_eq!(options(DeviceChoice::Gpu, &["--cpus-per-task=2"]), "--mem=3072M --gpus=1");
-        assert_eq!(options(DeviceChoice::Gpu, &["--mem-per-cpu=1G", "--gres=gpu:h100:1"]), "");
+        assert_eq!(options(false, &[]), "--mem=768M");
+        assert_eq!(options(false, &["-c", "8"]), "--mem=2560M");
+        assert_eq!(options(true, &["--cpus-per-task=2"]), "--mem=3072M --gpus=1");
+        assert_eq!(options(true, &["--mem-per-cpu=1G", "--gres=gpu:h100:1"]), "");
     }
 }

@@ -2,14 +2,16 @@
 
 use shardlens_shared::api::SlurmChoice;
 use shardlens_shared::source::Location;
+use shardlens_shared::work::Unit;
 
 use super::resources::Resources;
 use super::task::{Plan, TaskOptions};
 use super::{Attempt, commands};
 use crate::error::{Error, Result};
 use crate::jobs::outcomes::Outcomes;
+use crate::jobs::results::key_of;
 use crate::jobs::run::Run;
-use crate::jobs::unit::Unit;
+use crate::jobs::start::needs_gpu;
 use crate::{hash, state, system};
 
 /// Without `--tasks`, there is one task for this many bytes, up to `USUAL_TASKS`.
@@ -39,14 +41,15 @@ pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes: &
     let binary = binary.map_err(|error| Error::Slurm(format!("the path of this binary is unknown: {error}")))?;
     let grace_seconds = run.config.slurm_grace.as_secs().to_string();
     let arguments = [binary.as_ref(), folder.as_ref(), grace_seconds.as_ref()];
-    let places = shares.iter().flatten().flat_map(|unit| unit.places());
+    let places = shares.iter().flatten().flat_map(|unit| unit.files());
     let needed: Vec<&str> = places.flat_map(secrets_for).copied().collect();
-    let resources =
-        Resources::new(&run.config, U::MAY_USE_GPU, &choice.sbatch).within(commands::most_node_memory().await);
+    let resources = Resources::new(&run.config, needs_gpu::<U>(&run.config), &choice.sbatch)
+        .within(commands::most_node_memory().await);
     let sbatch = commands::sbatch(&options(resources, choice, shares.len()), &script, &arguments, &needed);
 
-    let tasks = shares.iter().map(|units| units.iter().map(|unit| unit.key()).collect()).collect();
-    let (record, submitting) = (Attempt::record(&run.folder), run.control.submitting.clone().lock_owned().await);
+    let tasks = shares.iter().map(|units| units.iter().map(|unit| key_of(unit)).collect()).collect();
+    let record = Attempt::record(&run.folder, &id);
+    let submitting = run.control.submitting.clone().lock_owned().await;
     // A task of its own, since this future is dropped when the job is stopped.
     let submitted = tokio::spawn(async move {
         let _submitting = submitting;
@@ -63,7 +66,7 @@ fn split_by_bytes<'a, U: Unit>(choice: &SlurmChoice, outcomes: &Outcomes<'a, U>)
     }
     let usual = outcomes.progress().bytes.div_ceil(BYTES_PER_TASK).clamp(1, USUAL_TASKS) as usize;
     let units: Vec<&U> = outcomes.pending().into_iter().map(|n| &outcomes.units[n]).collect();
-    let sizes: Vec<u64> = units.iter().map(|unit| unit.size()).collect();
+    let sizes: Vec<u64> = units.iter().map(|unit| unit.bytes()).collect();
     let bins = hash::balance(&sizes, choice.tasks.unwrap_or(usual));
     Ok(bins.iter().map(|bin| bin.iter().map(|&n| units[n]).collect()).collect())
 }

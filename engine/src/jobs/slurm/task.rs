@@ -9,16 +9,16 @@ use std::time::{Duration, Instant};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use shardlens_shared::api::Progress;
-use shardlens_shared::check::{CrcTask, FileTask, HashTask, TensorTask};
+use shardlens_shared::check::{CrcUnit, FileUnit, HashUnit, TensorUnit};
 use shardlens_shared::source::Fault;
 use shardlens_shared::values::{CompareUnit, ScanUnit};
+use shardlens_shared::work::Unit;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::hash::Kernel;
 use crate::jobs::outcomes::Outcomes;
-use crate::jobs::results::{self, Record, ResultLog};
-use crate::jobs::unit::Unit;
+use crate::jobs::results::{self, Record, ResultLog, key_of};
 use crate::source::{Access, NativeSource};
 use crate::values::DeviceChoice;
 use crate::{state, system};
@@ -49,10 +49,10 @@ pub struct TaskOptions {
 /// `config` is that of the compute node.
 pub async fn run_task(config: &Config, plan: &Path) -> Result<()> {
     match state::read::<Plan<IgnoredAny>>(plan)?.kind.as_str() {
-        HashTask::KIND => perform::<HashTask>(config, state::read(plan)?).await,
-        CrcTask::KIND => perform::<CrcTask>(config, state::read(plan)?).await,
-        TensorTask::KIND => perform::<TensorTask>(config, state::read(plan)?).await,
-        FileTask::KIND => perform::<FileTask>(config, state::read(plan)?).await,
+        HashUnit::KIND => perform::<HashUnit>(config, state::read(plan)?).await,
+        CrcUnit::KIND => perform::<CrcUnit>(config, state::read(plan)?).await,
+        TensorUnit::KIND => perform::<TensorUnit>(config, state::read(plan)?).await,
+        FileUnit::KIND => perform::<FileUnit>(config, state::read(plan)?).await,
         ScanUnit::KIND => perform::<ScanUnit>(config, state::read(plan)?).await,
         CompareUnit::KIND => perform::<CompareUnit>(config, state::read(plan)?).await,
         other => Err(Error::Slurm(format!("the plan is for {other:?}, which needs another release of Shardlens"))),
@@ -75,7 +75,7 @@ async fn perform<U: Unit>(config: &Config, plan: Plan<U>) -> Result<()> {
     let mut log = ResultLog::new(results, &prefix);
     fail_unseen(&source, &mut outcomes, &mut log).await?;
 
-    let bytes_before = units.iter().map(U::size).sum::<u64>() - outcomes.progress().bytes;
+    let bytes_before = units.iter().map(U::bytes).sum::<u64>() - outcomes.progress().bytes;
     let mut reported_at = Instant::now();
     let on_progress = |progress: Progress| {
         if reported_at.elapsed() > PROGRESS_EVERY {
@@ -97,7 +97,7 @@ async fn fail_unseen<U: Unit>(
 ) -> Result<()> {
     let (units, mut is_absent) = (outcomes.units, HashMap::new());
     for n in outcomes.pending() {
-        for at in units[n].places() {
+        for at in units[n].files() {
             if !is_absent.contains_key(at) {
                 is_absent.insert(at, source.version(at).await.is_err_and(|error| error.fault == Fault::Missing));
             }
@@ -105,7 +105,7 @@ async fn fail_unseen<U: Unit>(
                 let node = system::host_name();
                 let outcome =
                     Err(format!("node {node} cannot see {at}; it must be on a file system that the nodes share"));
-                log.add(&Record { key: units[n].key(), version: None, outcome: outcome.clone() })?;
+                log.add(&Record { key: key_of(&units[n]), version: None, outcome: outcome.clone() })?;
                 outcomes.by_unit[n] = Some(outcome);
             }
         }

@@ -52,7 +52,7 @@ async fn task(
     }
     let only_changed = fields.text("only").split_whitespace().map(str::to_owned).collect();
     let depth = if fields.has("sample") { DiffDepth::Sample } else { DiffDepth::Full };
-    Ok(Task::Diff(DiffRequest { base, other, placement, depth, only_changed, pairing }))
+    Ok(Task::Diff(DiffRequest { base: Input::At(base), other, placement, depth, only_changed, pairing }))
 }
 
 fn pairing_options(fields: &Fields) -> Result<PairingOptions, SourceError> {

@@ -1,6 +1,7 @@
 //! `check-conversion`: whether every weight is there, and differs only as its new format explains.
 
 mod additions;
+pub(super) mod run;
 
 use indexmap::IndexMap;
 

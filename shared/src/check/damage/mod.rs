@@ -7,24 +7,18 @@ use indexmap::IndexMap;
 
 use self::files::{Fate, Fates};
 use super::files::CheckedFile;
-use super::fingerprint::{DigestResults, FingerprintCheck, TensorTask};
+use super::fingerprint::{self, FingerprintCheck};
 use crate::checkpoint::{Content, Document, ExpectedFiles, Input, PathMapping, is_part_of_set, unsharded};
 use crate::human;
 use crate::manifest::native;
+use crate::model::Checkpoint;
 use crate::receipt::{ModelDigests, Receipt, TensorDigest};
 use crate::report::Outcome;
-use crate::request::FingerprintRequest;
-use crate::source::{Location, Source};
+use crate::source::{Location, Source, SourceError};
 use crate::verdict::{self, Code, Finding, Severity};
+use crate::work::Runner;
 
 const RESHARDED: &str = "it is not as the receipt lists it, but the model's tensors are";
-
-/// The tensors that are in a folder now, to be hashed and held against its receipt.
-pub struct DamageSearch {
-    receipt: Receipt,
-    fingerprint: FingerprintCheck,
-    fates: Fates,
-}
 
 /// What the tensors say of the files that failed.
 #[derive(Default)]
@@ -37,57 +31,59 @@ pub(super) struct Damage {
     resharded: HashSet<String>,
 }
 
-impl DamageSearch {
-    /// `None` unless `expected` comes with a receipt, and some of the files with its tensors are not intact.
-    pub(super) async fn plan(
-        source: &dyn Source,
-        expected: &ExpectedFiles,
-        mapping: &PathMapping,
-        files: &[CheckedFile],
-    ) -> Option<Self> {
-        files.iter().find(|file| file.result.status == Outcome::Failed)?;
-        let (receipt, home) = receipt_of(source, expected).await?;
-        let fates = Fates::new(files);
-        receipt.models.iter().find(|model| !fates.are_intact(model.files()))?;
-
-        // The tensors of intact files need not be read again.
-        let intact = receipt.tensors().map(|(_, tensor)| tensor).filter(|tensor| fates.are_intact(&tensor.files));
-        let digests: HashMap<_, _> = intact.map(|tensor| ((&tensor.files, &tensor.name), &tensor.digest)).collect();
-        let known = |tensor: &TensorDigest| (*digests.get(&(&tensor.files, &tensor.name))?).clone();
-
-        let whole_folder = FingerprintRequest::new(Input::At(mapping.root.clone().or(home)?), PathMapping::default());
-        let mut planned = FingerprintCheck::plan_knowing(source, &whole_folder, &known).await;
-        if planned.is_err() {
-            // A web server lists no folder, so there only the receipt's own files can be searched.
-            let listed_files = FingerprintRequest::new(Input::At(expected.at.clone()?), mapping.clone());
-            planned = FingerprintCheck::plan_knowing(source, &listed_files, &known).await;
-        }
-        Some(Self { fingerprint: planned.ok()?, receipt, fates })
+/// Hashes the tensors that are there now, if `expected` comes with a receipt and some of the files with its
+/// tensors are not intact.
+pub(super) async fn search(
+    runner: &impl Runner,
+    expected: &ExpectedFiles,
+    mapping: &PathMapping,
+    files: &[CheckedFile],
+) -> Result<Damage, SourceError> {
+    if !files.iter().any(|file| file.result.status == Outcome::Failed) {
+        return Ok(Damage::default());
     }
-
-    /// Its tasks are those of the search.
-    pub fn fingerprint(&self) -> &FingerprintCheck {
-        &self.fingerprint
+    let Some((receipt, home)) = receipt_of(runner.source(), expected).await else { return Ok(Damage::default()) };
+    let fates = Fates::new(files);
+    let affected: Vec<&ModelDigests> = receipt.models.iter().filter(|model| !fates.are_intact(model.files())).collect();
+    if affected.is_empty() {
+        return Ok(Damage::default());
     }
+    let Some(checkpoint) = open_folder(runner, expected, mapping, home).await else { return Ok(Damage::default()) };
 
-    pub(super) fn finish(&self, results: &DigestResults) -> Damage {
-        let (verdict, details) = self.fingerprint.finish(results);
-        let bytes_hashed = self.fingerprint.tensor_tasks().iter().map(TensorTask::bytes).sum();
-        let mut damage = Damage { bytes_hashed, ..Damage::default() };
-        for listed in self.receipt.models.iter().filter(|model| !self.fates.are_intact(model.files())) {
-            let successor = self.fates.successor(listed, &details.receipt.models);
-            match successor {
-                Some(same) if same.fingerprint == listed.fingerprint => {
-                    damage.add_same_model(listed, same, &self.fates)
-                }
-                _ => damage.add_tensors(listed, successor.map_or(&[], |model| &model.tensors), &self.fates),
-            }
-            if let Some(successor) = successor {
-                damage.add_faults_of_new_files(listed, successor, verdict.findings());
-            }
+    // The tensors of intact files need not be read again.
+    let intact = receipt.tensors().map(|(_, tensor)| tensor).filter(|tensor| fates.are_intact(&tensor.files));
+    let digests: HashMap<_, _> = intact.map(|tensor| ((&tensor.files, &tensor.name), &tensor.digest)).collect();
+    let known = |tensor: &TensorDigest| (*digests.get(&(&tensor.files, &tensor.name))?).clone();
+    let check = FingerprintCheck::new(&checkpoint, &[], &known)?;
+    let (verdict, details) = check.hash(runner).await?;
+
+    let mut damage = Damage { bytes_hashed: check.tensor_bytes(), ..Damage::default() };
+    for listed in affected {
+        let successor = fates.successor(listed, &details.receipt.models);
+        match successor {
+            Some(same) if same.fingerprint == listed.fingerprint => damage.add_same_model(listed, same, &fates),
+            _ => damage.add_tensors(listed, successor.map_or(&[], |model| &model.tensors), &fates),
         }
-        damage.findings = verdict::fold_tensors(damage.findings);
-        damage
+        if let Some(successor) = successor {
+            damage.add_faults_of_new_files(listed, successor, verdict.findings());
+        }
+    }
+    damage.findings = verdict::fold_tensors(damage.findings);
+    Ok(damage)
+}
+
+/// The folder of a receipt's files, as it is now.
+async fn open_folder(
+    runner: &impl Runner,
+    expected: &ExpectedFiles,
+    mapping: &PathMapping,
+    home: Option<Location>,
+) -> Option<Checkpoint> {
+    let folder = Input::At(mapping.root.clone().or(home)?);
+    match fingerprint::open(runner, &folder, &PathMapping::default()).await {
+        Ok(checkpoint) => Some(checkpoint),
+        // A web server lists no folder, so there only the receipt's own files can be searched.
+        Err(_) => fingerprint::open(runner, &Input::At(expected.at.clone()?), mapping).await.ok(),
     }
 }
 

@@ -1,6 +1,7 @@
 //! `diff`: two checkpoints, weight by weight, whatever their sharding and formats.
 
 pub(super) mod allowance;
+pub(super) mod run;
 
 use foldhash::HashMap;
 

@@ -13,6 +13,7 @@ use crate::human;
 use crate::model::Archives;
 use crate::source::{Location, Source, SourceError};
 use crate::verdict::{Code, Finding, Status};
+use crate::work::{Advance, Runner, Unit};
 
 const AT_ONCE: usize = 16;
 
@@ -21,25 +22,29 @@ pub type Crcs = HashMap<String, Option<Finding>>;
 
 /// A file whose zip archives are to be read whole.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CrcTask {
-    pub at: Location,
+pub struct CrcUnit {
+    at: Location,
     /// A file of a distributed checkpoint holds many.
     archives: Vec<Range<u64>>,
 }
 
-impl CrcTask {
-    /// About how many bytes it reads.
-    pub fn bytes(&self) -> u64 {
+impl Unit for CrcUnit {
+    /// The first fault, if there is one.
+    type Output = Option<Finding>;
+
+    const KIND: &str = "crc";
+    const STAGE: &str = "checking CRCs";
+    const NOUN: &str = "archive";
+
+    fn files(&self) -> Vec<&Location> {
+        vec![&self.at]
+    }
+
+    fn bytes(&self) -> u64 {
         self.archives.iter().map(|archive| archive.end - archive.start).sum()
     }
 
-    /// The first fault, if there is one. `advance` is told the bytes read, and stops the work by
-    /// returning `false`. An error says nothing of the file, so the task may be tried again.
-    pub async fn run(
-        &self,
-        source: &dyn Source,
-        advance: &dyn Fn(u64) -> bool,
-    ) -> Result<Option<Finding>, SourceError> {
+    async fn run(&self, source: &dyn Source, advance: Advance<'_>) -> Result<Option<Finding>, SourceError> {
         for archive in &self.archives {
             match crc::check(&Ranges::new(source, &self.at, archive.clone()), advance).await {
                 Some(fault) if fault.code == Code::UnusableInput => return Err(SourceError::other(fault.message)),
@@ -51,17 +56,20 @@ impl CrcTask {
     }
 }
 
-/// The name and task of each archive that has no digest listed. A digest covers more, so the
-/// others are not read twice.
-pub async fn plan(source: &dyn Source, survey: &Survey, archives: &Archives) -> Vec<(String, CrcTask)> {
+/// Checks each archive that has no digest listed. A digest covers more, so the others are not read twice.
+pub async fn check(runner: &impl Runner, survey: &Survey, archives: &Archives) -> Result<Crcs, SourceError> {
     let without_digest = survey.files.iter().filter(|file| file.entry.claim.digests.is_empty());
-    let plan = async |file: &FileLookup| Some((file.entry.name.clone(), plan_file(source, file, archives).await?));
-    let tasks: Vec<_> = futures::stream::iter(without_digest).map(plan).buffered(AT_ONCE).collect().await;
-    tasks.into_iter().flatten().collect()
+    let plan =
+        async |file: &FileLookup| Some((file.entry.name.clone(), plan_file(runner.source(), file, archives).await?));
+    let planned: Vec<_> = futures::stream::iter(without_digest).map(plan).buffered(AT_ONCE).collect().await;
+    let (names, units): (Vec<String>, Vec<CrcUnit>) = planned.into_iter().flatten().unzip();
+    let results = runner.complete(&units).await?;
+    let faults = results.into_iter().map(|result| result.unwrap_or_else(|why| Some(Finding::not_checked(why))));
+    Ok(names.into_iter().zip(faults).collect())
 }
 
 /// `None` if the file is no archive, or has a fault already.
-async fn plan_file(source: &dyn Source, file: &FileLookup, archives: &Archives) -> Option<CrcTask> {
+async fn plan_file(source: &dyn Source, file: &FileLookup, archives: &Archives) -> Option<CrcUnit> {
     let found = file.sighting.as_ref().ok()?;
     let inspection = &found.inspection;
     if !matches!(inspection.format, Format::Pytorch | Format::Zip)
@@ -77,7 +85,7 @@ async fn plan_file(source: &dyn Source, file: &FileLookup, archives: &Archives) 
         }
         None => return None,
     };
-    (!archives.is_empty()).then(|| CrcTask { at: found.at.clone(), archives })
+    (!archives.is_empty()).then(|| CrcUnit { at: found.at.clone(), archives })
 }
 
 /// Says what a pass by CRCs does not prove.

@@ -1,14 +1,14 @@
 //! `fingerprint`: a digest of each stored tensor, and one of each model, whatever its sharding and container.
 
 mod plan;
-mod tasks;
+mod units;
 
-pub use self::plan::DigestResults;
-pub use self::tasks::{FileDigests, FileTask, TensorTask};
+pub use self::units::{FileDigests, FileUnit, TensorUnit};
 
-use self::plan::{Origin, Plan};
+use self::plan::{DigestResults, Origin, Plan};
+use super::header_progress;
 use super::headers::CheckedHeaders;
-use crate::checkpoint::{ExpectedFiles, FileLookup};
+use crate::checkpoint::{ExpectedFiles, Input, PathMapping};
 use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::manifest::native;
@@ -16,8 +16,15 @@ use crate::model::{Checkpoint, ModelPart};
 use crate::receipt::{ComposedWeight, ModelDigests, Receipt, TensorDigest};
 use crate::report::{Details, FingerprintDetails, Outcome, Report};
 use crate::request::FingerprintRequest;
-use crate::source::{Source, SourceError};
+use crate::source::SourceError;
 use crate::verdict::{self, CheckDepth, Finding, Inventory, State, Status, Verdict};
+use crate::work::{Runner, Unit};
+
+pub async fn run(request: &FingerprintRequest, runner: &impl Runner) -> Result<Report, SourceError> {
+    let checkpoint = open(runner, &request.source, &request.placement).await?;
+    let (verdict, details) = FingerprintCheck::new(&checkpoint, &request.files, &|_| None)?.hash(runner).await?;
+    Ok(Report::new(verdict, Details::Fingerprint(details), runner.now()))
+}
 
 /// Gives the digest of a tensor that need not be read.
 type Known<'a> = &'a dyn Fn(&TensorDigest) -> Option<String>;
@@ -29,79 +36,49 @@ struct PlannedModel {
     origins: Vec<Origin>,
 }
 
-pub struct FingerprintCheck {
-    checkpoint: Checkpoint,
+pub(super) struct FingerprintCheck<'a> {
+    checkpoint: &'a Checkpoint,
     /// Those of the checkpoint's models that have tensors, each with its position there.
     models: Vec<(usize, PlannedModel)>,
     plan: Plan,
-    /// What each file task's file is called.
+    /// What each file unit's file is called.
     file_names: Vec<String>,
 }
 
-impl FingerprintCheck {
-    /// Reads headers only. `progress` is that of [`crate::checkpoint::Survey::run`].
-    pub async fn plan(
-        source: &dyn Source,
-        request: &FingerprintRequest,
-        progress: impl FnMut(&FileLookup, usize, usize),
-    ) -> Result<Self, SourceError> {
-        let checkpoint = open(source, request, progress).await?;
-        Self::new(checkpoint, &request.files, &|_| None)
-    }
-
-    /// The same, where `known` may give the digest of a tensor, so that it is not read.
-    pub(super) async fn plan_knowing(
-        source: &dyn Source,
-        request: &FingerprintRequest,
-        known: Known<'_>,
-    ) -> Result<Self, SourceError> {
-        Self::new(open(source, request, |_, _, _| ()).await?, &[], known)
-    }
-
+impl<'a> FingerprintCheck<'a> {
     /// `files` are hashed whole too. Each has its name in the folder, and its size if that is known.
-    pub(super) fn new(checkpoint: Checkpoint, files: &[(String, u64)], known: Known) -> Result<Self, SourceError> {
+    pub fn new(checkpoint: &'a Checkpoint, files: &[(String, u64)], known: Known) -> Result<Self, SourceError> {
         let mut plan = Plan::default();
         for (name, size) in files {
             let folder =
                 checkpoint.expected.at.as_ref().ok_or(SourceError::other("only a folder has files to list"))?;
             plan.add_file(folder.join(name), *size);
         }
-        let planned = checkpoint.models().into_iter().map(|model| plan_model(&checkpoint, &model, &mut plan, known));
+        let planned = checkpoint.models().into_iter().map(|model| plan_model(checkpoint, &model, &mut plan, known));
         let models = planned.enumerate().filter(|(_, model)| !model.origins.is_empty()).collect();
         plan.finish();
         let file_names = files.iter().map(|(name, _)| name.clone()).collect();
         Ok(Self { checkpoint, models, plan, file_names })
     }
 
-    pub fn tensor_tasks(&self) -> &[TensorTask] {
-        &self.plan.tensor_tasks
+    /// The bytes of the tensors that lie in no file which is hashed whole.
+    pub fn tensor_bytes(&self) -> u64 {
+        self.plan.tensor_units.iter().map(Unit::bytes).sum()
     }
 
-    /// There are none unless the request lists files.
-    pub fn file_tasks(&self) -> &[FileTask] {
-        &self.plan.file_tasks
+    pub async fn hash(&self, runner: &impl Runner) -> Result<(Verdict, FingerprintDetails), SourceError> {
+        let tensors = runner.complete(&self.plan.tensor_units).await?;
+        let files = runner.complete(&self.plan.file_units).await?;
+        Ok(self.finish(&DigestResults { tensors, files }))
     }
 
-    /// Does all tasks on this thread. `advance` is told the bytes read, and stops the work by returning `false`.
-    pub async fn run_tasks(&self, source: &dyn Source, advance: &dyn Fn(u64) -> bool) -> DigestResults {
-        let (mut tensors, mut files) = (Vec::new(), Vec::new());
-        for task in self.tensor_tasks() {
-            tensors.push(task.run(source, advance).await.map_err(|error| error.message));
-            source.yield_now().await;
-        }
-        for task in self.file_tasks() {
-            files.push(task.run(source, advance).await.map_err(|error| error.message));
-        }
-        DigestResults::new(tensors, files)
+    /// Gives the names, dtypes and shapes of the tensors, and no digests.
+    pub fn list(&self) -> (Verdict, FingerprintDetails) {
+        self.finish(&DigestResults::default())
     }
 
-    pub fn report(&self, results: &DigestResults, checked_at: String) -> Report {
-        let (verdict, details) = self.finish(results);
-        Report::new(verdict, Details::Fingerprint(details), checked_at)
-    }
-
-    pub(super) fn finish(&self, results: &DigestResults) -> (Verdict, FingerprintDetails) {
-        let checkpoint = &self.checkpoint;
+    fn finish(&self, results: &DigestResults) -> (Verdict, FingerprintDetails) {
+        let checkpoint = self.checkpoint;
         let mut inventory = Inventory::default();
         inventory.list_files(Side::Base, checkpoint.survey.files.iter().map(|file| file.entry.name.as_str()));
         let tensors = self.models.iter().flat_map(|(_, model)| &model.digests.tensors);
@@ -175,12 +152,12 @@ impl FingerprintCheck {
 
 /// Opens a source as it is now, whatever the lists of digests in it remember.
 pub(super) async fn open(
-    source: &dyn Source,
-    request: &FingerprintRequest,
-    progress: impl FnMut(&FileLookup, usize, usize),
+    runner: &impl Runner,
+    input: &Input,
+    placement: &PathMapping,
 ) -> Result<Checkpoint, SourceError> {
-    let expected = ExpectedFiles::open_without_lists(source, &request.source, &request.placement).await?;
-    Ok(Checkpoint::of(source, expected, progress).await)
+    let expected = ExpectedFiles::open_without_lists(runner.source(), input, placement).await?;
+    Ok(Checkpoint::of(runner.source(), expected, header_progress(runner)).await)
 }
 
 fn plan_model(checkpoint: &Checkpoint, model: &ModelPart, plan: &mut Plan, known: Known) -> PlannedModel {

@@ -8,6 +8,7 @@ mod plan;
 mod product;
 mod quantized;
 mod renames;
+pub(super) mod run;
 mod targets;
 mod transforms;
 

@@ -12,7 +12,11 @@ use crate::receipt::ModelDigests;
 use crate::verdict::{Code, Finding, Inventory, State};
 
 /// Lists and records the weights files whose tensors are not read. Only their own digests can tell of them.
-pub fn compare_unread<'a>(sides: [&'a DigestSide; 2], inventory: &mut Inventory<'a>, may_differ: bool) -> Vec<Finding> {
+pub(super) fn compare_unread<'a>(
+    sides: [&'a DigestSide; 2],
+    inventory: &mut Inventory<'a>,
+    may_differ: bool,
+) -> Vec<Finding> {
     let names: IndexSet<&str> = sides.iter().flat_map(|side| &side.receipt.unread).map(String::as_str).collect();
     inventory.list_files(Side::Base, names.iter().copied());
     let mut findings = Vec::new();
@@ -30,7 +34,7 @@ pub fn compare_unread<'a>(sides: [&'a DigestSide; 2], inventory: &mut Inventory<
 }
 
 /// Configs and tokenizers decide what weights mean, but a digest does not tell whether a change to one matters.
-pub fn compare_others(sides: [&DigestSide; 2]) -> Option<Finding> {
+pub(super) fn compare_others(sides: [&DigestSide; 2]) -> Option<Finding> {
     if sides.iter().any(|side| side.file_digests.is_empty()) {
         return Some(Finding::note(Code::NotChecked, "only tensors are compared with a receipt, and no configs"));
     }
@@ -49,7 +53,7 @@ pub fn compare_others(sides: [&DigestSide; 2]) -> Option<Finding> {
 }
 
 /// The files of the folder `opposite` that [`compare_unread`] and [`compare_others`] need the digests of.
-pub fn to_hash(receipt: &DigestSide, opposite: &Checkpoint) -> Vec<(String, u64)> {
+pub(super) fn to_hash(receipt: &DigestSide, opposite: &Checkpoint) -> Vec<(String, u64)> {
     if opposite.expected.content != Content::Folder {
         return Vec::new();
     }

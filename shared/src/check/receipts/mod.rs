@@ -10,20 +10,40 @@ use self::rows::Judge;
 use self::side::Recorded;
 use super::compare::{self, Row, Standing};
 use super::diff::allowance::{self, Allowance};
-use super::fingerprint::{self, DigestResults, FingerprintCheck};
-use crate::checkpoint::{FileLookup, Input};
+use super::fingerprint::{self, FingerprintCheck};
+use crate::checkpoint::{Input, PathMapping};
 use crate::header::Format;
 use crate::human;
 use crate::ids::Side;
 use crate::pairing::{self, Pairing};
 use crate::receipt::Receipt;
 use crate::report::{Change, Counts, Details, DiffDetails, Report};
-use crate::request::{DiffDepth, FingerprintRequest, PairingOptions};
+use crate::request::{DiffDepth, DiffRequest};
 use crate::source::{Source, SourceError};
 use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, Status};
+use crate::work::Runner;
+
+/// `None` unless a side of `request` is a receipt.
+pub async fn run(request: &DiffRequest, runner: &impl Runner) -> Result<Option<Report>, SourceError> {
+    let DiffRequest { base, placement, depth, .. } = request;
+    let other = &Input::At(request.other.clone());
+    let source = runner.source();
+    let sides =
+        match futures::try_join!(DigestSide::from_receipt(source, base), DigestSide::from_receipt(source, other))? {
+            (None, None) => return Ok(None),
+            (Some(base), Some(other)) => [base, other],
+            (Some(receipt), None) => {
+                let opposite = receipt.hash_opposite(runner, other, &placement.without_root(), *depth).await?;
+                [receipt, opposite]
+            }
+            (None, Some(receipt)) => [receipt.hash_opposite(runner, base, placement, *depth).await?, receipt],
+        };
+    let [base, other] = sides;
+    Ok(Some(base.compare(&other, request, runner.now())))
+}
 
 /// One side of such a comparison: a receipt, or a checkpoint whose tensors were hashed for it.
-pub struct DigestSide {
+struct DigestSide {
     name: String,
     receipt: Receipt,
     /// The SHA-256 of each file of a receipt, and of those that were hashed for one.
@@ -34,7 +54,7 @@ pub struct DigestSide {
 
 impl DigestSide {
     /// `None` unless `input` is a receipt.
-    pub async fn of_receipt(source: &dyn Source, input: &Input) -> Result<Option<Self>, SourceError> {
+    async fn from_receipt(source: &dyn Source, input: &Input) -> Result<Option<Self>, SourceError> {
         if matches!(input, Input::At(at) if Format::of_name(&at.file_name()).is_some()) {
             return Ok(None);
         }
@@ -46,22 +66,21 @@ impl DigestSide {
         Ok(Some(Self { name: input.name(), receipt, file_digests, findings: Vec::new() }))
     }
 
-    /// What to hash of the checkpoint opposite this receipt: its tensors, and whichever of the receipt's files
-    /// are more than their tensors.
-    pub async fn plan_opposite(
+    /// Hashes the checkpoint opposite this receipt: its tensors, and whichever of the receipt's files are more than
+    /// their tensors. Digests cannot be sampled, so at less than the full `depth` nothing is hashed.
+    async fn hash_opposite(
         &self,
-        source: &dyn Source,
-        request: &FingerprintRequest,
-        progress: impl FnMut(&FileLookup, usize, usize),
-    ) -> Result<FingerprintCheck, SourceError> {
-        let checkpoint = fingerprint::open(source, request, progress).await?;
-        let files = files::to_hash(self, &checkpoint);
-        FingerprintCheck::new(checkpoint, &files, &|_| None)
-    }
-
-    /// With empty `results`, only names, shapes and formats are compared.
-    pub fn of_checkpoint(check: &FingerprintCheck, results: &DigestResults) -> Self {
-        let (verdict, details) = check.finish(results);
+        runner: &impl Runner,
+        input: &Input,
+        placement: &PathMapping,
+        depth: DiffDepth,
+    ) -> Result<Self, SourceError> {
+        let checkpoint = fingerprint::open(runner, input, placement).await?;
+        let (verdict, details) = if depth == DiffDepth::Full {
+            FingerprintCheck::new(&checkpoint, &files::to_hash(self, &checkpoint), &|_| None)?.hash(runner).await?
+        } else {
+            FingerprintCheck::new(&checkpoint, &[], &|_| None)?.list()
+        };
         // The comparison has a row for each tensor without a digest, and a finding for each unread file.
         let is_told_again = |finding: &Finding| {
             finding.tensor.is_some() || finding.file.as_ref().is_some_and(|it| details.receipt.unread.contains(it))
@@ -69,7 +88,7 @@ impl DigestSide {
         let faults = verdict.findings().iter().filter(|it| it.severity != Severity::Note && !is_told_again(it));
         let findings = faults.cloned().collect();
         let file_digests = details.files.into_iter().map(|file| (file.path, file.sha256)).collect();
-        Self { name: details.source, receipt: details.receipt, file_digests, findings }
+        Ok(Self { name: details.source, receipt: details.receipt, file_digests, findings })
     }
 
     fn may_hide_weights_from(&self, opposite: &Self) -> bool {
@@ -77,13 +96,12 @@ impl DigestSide {
         has_own_unread || Status::allowed_by(&self.findings) != Status::Passed
     }
 
-    /// With patterns in `only_changed`, weights that match one may differ.
-    pub fn compare(&self, other: &Self, options: &PairingOptions, only_changed: &[String], now: String) -> Report {
+    fn compare(&self, other: &Self, request: &DiffRequest, now: String) -> Report {
         let sides = [self, other];
-        let allowance = Allowance::new(only_changed);
+        let allowance = Allowance::new(&request.only_changed);
         let recorded = sides.map(|side| Recorded::new(&side.name, &side.receipt));
         let checkpoints = recorded.each_ref().map(|side| &side.checkpoint);
-        let pairing = Pairing::new(checkpoints, options, pairing::RULES);
+        let pairing = Pairing::new(checkpoints, &request.pairing, pairing::RULES);
 
         let may_hide = [self.may_hide_weights_from(other), other.may_hide_weights_from(self)];
         let judge = Judge { sides: recorded.each_ref(), may_hide };

@@ -5,6 +5,7 @@ mod health;
 mod magnitudes;
 mod repeats;
 mod roles;
+pub(super) mod run;
 mod zeros;
 
 use std::borrow::Cow;

@@ -7,19 +7,17 @@ use safetensors::Dtype;
 use serde_json::{Value, json};
 use sha2::Digest as _;
 
-use crate::check::{
-    CheckpointPair, ConversionCheck, DiffCheck, LoraAdapter, MergeCheck, PeekCheck, ScanCheck, VerifyCheck,
-};
+use crate::check::{self, PeekCheck};
 use crate::checkpoint::{Input, PathMapping};
-use crate::digest::Hasher;
 use crate::model::Checkpoint;
-use crate::quant::Fetcher;
 use crate::report::{Cause, Compared, Report};
-use crate::request::{Depth, DiffDepth, PairingOptions, VerifyRequest};
+use crate::request::{
+    ConversionRequest, Depth, DiffDepth, DiffRequest, MergeRequest, PairingOptions, ScanRequest, Task, VerifyRequest,
+};
+use crate::source::Location;
 use crate::source::memory::Memory;
-use crate::source::{Hashed, Location};
-use crate::values::{CompareUnit, Comparison};
 use crate::verdict::{Code, Severity, Status, Verdict};
+use crate::work::InTurn;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tensor {
@@ -171,42 +169,28 @@ impl Files {
         PeekCheck::new(&self.open(path)).verdict
     }
 
+    pub fn run(&self, task: Task) -> Report {
+        block_on(check::run(&task, &InTurn(&self.source()))).unwrap()
+    }
+
     pub fn scan(&self, path: &str) -> Report {
-        let (checkpoint, source) = (self.open(path), self.source());
-        let check = ScanCheck::new(&checkpoint);
-        let results = check.units().iter().map(|unit| block_on(unit.run(&mut Fetcher::new(&source), |_| true)));
-        let results: Vec<_> = results.map(|result| result.map(Option::unwrap).map_err(|error| error.message)).collect();
-        check.report(&results, "cpu".to_owned(), String::new())
+        self.run(Task::Scan(ScanRequest { source: Input::At(at(path)), placement: PathMapping::default() }))
     }
 
     pub fn verify(&self, path: &str, depth: Depth) -> Report {
-        let request = VerifyRequest { source: Input::At(at(path)), placement: PathMapping::default(), depth };
-        let check = block_on(VerifyCheck::prepare(&self.source(), &request, |_, _, _| ())).unwrap();
-        let hash = |task: crate::check::HashTask| {
-            let Location::Dropped(path) = &task.at else { unreachable!() };
-            let mut hasher = Hasher::new(&task.algorithms, task.size);
-            hasher.update(&self.0[path]);
-            (task.at, Ok(Hashed { size: task.size, digests: hasher.finish(), reused: false }))
-        };
-        check.report(&check.tasks().into_iter().map(hash).collect(), String::new())
-    }
-
-    pub fn pair(&self, base: &str, other: &str) -> CheckpointPair {
-        let [base, other] = [base, other].map(|path| Input::At(at(path)));
-        block_on(CheckpointPair::open(&self.source(), &base, &other, &PathMapping::default(), |_, _, _| ())).unwrap()
-    }
-
-    fn compare(&self, units: &[CompareUnit]) -> Vec<Result<Comparison, String>> {
-        let source = self.source();
-        let results = units.iter().map(|unit| block_on(unit.run(&mut Fetcher::new(&source), |_| true)));
-        results.map(|result| result.map(Option::unwrap).map_err(|error| error.message)).collect()
+        self.run(Task::Verify(VerifyRequest { source: Input::At(at(path)), placement: PathMapping::default(), depth }))
     }
 
     /// Of the folders `a` and `b`.
     pub fn diff(&self, only_changed: &[&str]) -> Report {
-        let (checkpoints, patterns) = (self.pair("a", "b"), only_changed.iter().map(|&pattern| pattern.to_owned()));
-        let check = DiffCheck::new(&checkpoints, DiffDepth::Full, &patterns.collect::<Vec<_>>());
-        check.report(&self.compare(check.units()), String::new())
+        self.run(Task::Diff(DiffRequest {
+            base: Input::At(at("a")),
+            other: at("b"),
+            placement: PathMapping::default(),
+            depth: DiffDepth::Full,
+            only_changed: only_changed.iter().map(|&pattern| pattern.to_owned()).collect(),
+            pairing: PairingOptions::default(),
+        }))
     }
 
     /// Of the source in `a` and the conversion in `b`.
@@ -214,21 +198,21 @@ impl Files {
         self.check_conversion_with(PairingOptions::default())
     }
 
-    pub fn check_conversion_with(&self, options: PairingOptions) -> Report {
-        let mut checkpoints = self.pair("a", "b");
-        checkpoints.options = options;
-        let check = ConversionCheck::new(&checkpoints);
-        block_on(check.report(&self.source(), &self.compare(check.units()), String::new()))
+    pub fn check_conversion_with(&self, pairing: PairingOptions) -> Report {
+        let placement = PathMapping::default();
+        self.run(Task::CheckConversion(ConversionRequest { source: at("a"), converted: at("b"), placement, pairing }))
     }
 
     /// Of the base in `a`, the merge in `b` and the adapter in `lora`.
     pub fn check_merge(&self) -> Report {
-        let (checkpoints, adapter) =
-            (self.pair("a", "b"), block_on(LoraAdapter::read(&self.source(), &at("lora"))).unwrap());
-        let mut check = MergeCheck::new(&checkpoints, &adapter);
-        let results = self.compare(check.units());
-        block_on(check.look_for_transforms(&self.source(), &results));
-        check.report(&results, String::new())
+        let (placement, pairing) = Default::default();
+        self.run(Task::CheckMerge(MergeRequest {
+            base: at("a"),
+            merged: at("b"),
+            adapter: at("lora"),
+            placement,
+            pairing,
+        }))
     }
 
     /// An adapter of rank one that adds one to every value of each of `modules`, whose weights are of `size`.

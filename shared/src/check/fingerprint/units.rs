@@ -9,53 +9,58 @@ use crate::digest::Algorithm;
 use crate::model::Elements;
 use crate::quant::{ByteRange, Fetcher};
 use crate::source::{Hashed, Location, Reader, Source, SourceError};
+use crate::work::{Advance, Unit};
 
 /// Of a tensor, this much is in memory at a time.
 const PIECE_BYTES: u64 = 8 << 20;
-
-/// Is told the bytes read, and stops the work by returning `false`.
-type Advance<'a> = &'a dyn Fn(u64) -> bool;
 
 /// Does two pieces of work, in turn or side by side, and returns when both are done.
 type Join = fn(&mut dyn FnMut(), &mut (dyn FnMut() + Send));
 
 fn go_on(advance: Advance, bytes: usize) -> Result<(), SourceError> {
-    if advance(bytes as u64) { Ok(()) } else { Err(SourceError::other("it was cancelled")) }
+    if advance(bytes as u64) { Ok(()) } else { Err(SourceError::cancelled()) }
 }
 
 /// A tensor to hash.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TensorTask(pub(super) Elements);
+pub struct TensorUnit(pub(super) Elements);
 
-impl TensorTask {
+impl TensorUnit {
     /// If its digest is simply that of these bytes, any hasher can compute it.
     pub fn in_place(&self) -> Option<&ByteRange> {
         if let Elements::InPlace(bytes) = &self.0 { Some(bytes) } else { None }
     }
+}
 
-    pub fn files(&self) -> Vec<&Location> {
+impl Unit for TensorUnit {
+    type Output = Hashed;
+
+    const KIND: &str = "tensor-digest";
+    const STAGE: &str = "hashing";
+    const NOUN: &str = "tensor";
+
+    fn files(&self) -> Vec<&Location> {
         match &self.0 {
             Elements::InPlace(bytes) => vec![&bytes.at],
             Elements::Gathered { view, .. } => view.files(),
         }
     }
 
-    pub fn bytes(&self) -> u64 {
+    fn bytes(&self) -> u64 {
         match &self.0 {
             Elements::InPlace(bytes) => bytes.bytes,
             Elements::Gathered { view, width, .. } => view.whole().elements().saturating_mul(*width),
         }
     }
 
-    /// The ranges that it will read, as far as they are known beforehand.
-    pub fn reads(&self) -> Vec<(&Location, Range<u64>)> {
+    fn reads(&self) -> Vec<(&Location, Range<u64>)> {
         match &self.0 {
             Elements::InPlace(bytes) => vec![(&bytes.at, bytes.range())],
             Elements::Gathered { view, .. } => view.reads(&view.whole()),
         }
     }
 
-    pub async fn run(&self, source: &dyn Source, advance: Advance<'_>) -> Result<Hashed, SourceError> {
+    async fn run(&self, source: &dyn Source, advance: Advance<'_>) -> Result<Hashed, SourceError> {
         let mut hasher = Sha256::new();
         match &self.0 {
             Elements::InPlace(bytes) => {
@@ -84,7 +89,7 @@ impl TensorTask {
 
 /// A file to hash whole, and in the same pass the tensors that lie in it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FileTask {
+pub struct FileUnit {
     pub(super) at: Location,
     /// Zero if unknown. It serves for scheduling and progress only.
     pub(super) size: u64,
@@ -92,7 +97,7 @@ pub struct FileTask {
     pub(super) tensors: Vec<Range<u64>>,
 }
 
-/// The result of a [`FileTask`].
+/// The result of a [`FileUnit`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileDigests {
     pub(super) size: u64,
@@ -100,23 +105,31 @@ pub struct FileDigests {
     pub(super) tensors: Vec<String>,
 }
 
-impl FileTask {
-    pub fn at(&self) -> &Location {
-        &self.at
+impl Unit for FileUnit {
+    type Output = FileDigests;
+
+    const KIND: &str = "file-digests";
+    const STAGE: &str = "hashing";
+    const NOUN: &str = "file";
+
+    fn files(&self) -> Vec<&Location> {
+        vec![&self.at]
     }
 
-    pub fn bytes(&self) -> u64 {
+    fn bytes(&self) -> u64 {
         self.size
     }
 
-    pub async fn run(&self, source: &dyn Source, advance: Advance<'_>) -> Result<FileDigests, SourceError> {
+    async fn run(&self, source: &dyn Source, advance: Advance<'_>) -> Result<FileDigests, SourceError> {
         let in_turn: Join = |first, second| {
             first();
             second();
         };
         self.run_with(source, advance, in_turn).await
     }
+}
 
+impl FileUnit {
     /// Each byte goes into two digests, that of the file and that of its tensor. `join` may compute them on two cores.
     pub async fn run_with(
         &self,

@@ -1,0 +1,128 @@
+//! Starts units on this machine's threads. Some kinds have a faster way here than their own `run`: vector lanes
+//! for digests, and a GPU for values.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use shardlens_shared::check::{FileDigests, FileUnit, HashUnit, Measured, TensorUnit};
+use shardlens_shared::digest::Algorithm;
+use shardlens_shared::quant::Fetcher;
+use shardlens_shared::source::{Hashed, Location};
+use shardlens_shared::values::{CPU, CompareUnit, Comparison, ScanUnit};
+use shardlens_shared::work::Unit;
+use tokio::sync::OnceCell;
+
+use super::batches::{read_in_batches, start_reading};
+use crate::config::Config;
+use crate::hash::{self, HashInput, LocalFile};
+use crate::source::NativeSource;
+use crate::values::device::{self, Operation, Trial, Workload};
+use crate::values::{self, DeviceChoice, Matrix, TileWorkers};
+use crate::work::{self, ResultReceiver};
+
+/// Starts `units`, whose results come back under their positions.
+pub fn start<U: Unit>(source: &Arc<NativeSource>, mut units: Vec<U>, config: &Config) -> ResultReceiver<U::Output> {
+    start_if_of_type(&mut units, |units| hash_files(source, units, config))
+        .or_else(|| start_if_of_type(&mut units, |units| hash_tensors(source, units, config)))
+        .or_else(|| start_if_of_type(&mut units, |units| hash_files_with_tensors(source, units, config)))
+        .or_else(|| start_if_of_type(&mut units, |units| measure(source, units, config)))
+        .or_else(|| start_if_of_type(&mut units, |units| compare(source, units, config)))
+        .unwrap_or_else(|| {
+            start_reading(source, units, config.thread_count(), async |unit: &U, source, advance| {
+                Ok(unit.run(source, advance).await?)
+            })
+        })
+}
+
+/// Hands `units` to `start` if `U` and `V` are one type.
+fn start_if_of_type<U: Unit, V: Unit>(
+    units: &mut Vec<U>,
+    start: impl FnOnce(Vec<V>) -> ResultReceiver<V::Output>,
+) -> Option<ResultReceiver<U::Output>> {
+    let units = (units as &mut dyn Any).downcast_mut::<Vec<V>>()?;
+    let receiver: Box<dyn Any> = Box::new(start(std::mem::take(units)));
+    Some(*receiver.downcast().expect("units of one type have one type of output"))
+}
+
+/// Whether units of this type must have a GPU.
+pub fn needs_gpu<U: Unit>(config: &Config) -> bool {
+    U::KIND == ScanUnit::KIND && config.device == DeviceChoice::Gpu
+}
+
+fn hash_files(source: &Arc<NativeSource>, units: Vec<HashUnit>, config: &Config) -> ResultReceiver<Hashed> {
+    let input = |unit: HashUnit| HashInput::at(unit.at, Some(unit.size)).with_algorithms(unit.algorithms);
+    hash::start(source, units.into_iter().map(input).collect(), config.thread_count(), config.kernel)
+}
+
+/// A tensor that lies plainly in a local file is hashed as a file is, in the lanes of each core.
+fn hash_tensors(source: &Arc<NativeSource>, units: Vec<TensorUnit>, config: &Config) -> ResultReceiver<Hashed> {
+    let mut in_lanes = Vec::new();
+    let mut others = Vec::new();
+    for (number, unit) in units.into_iter().enumerate() {
+        match unit.in_place().map(|bytes| (&*bytes.at, bytes)) {
+            Some((Location::Path(path), bytes)) => in_lanes.push(LocalFile {
+                number,
+                path: path.into(),
+                part: Some(bytes.offset..bytes.offset + bytes.bytes),
+                size: bytes.bytes,
+                algorithms: vec![Algorithm::Sha256],
+            }),
+            _ => others.push((number, unit)),
+        }
+    }
+    let (sender, receiver) = work::channel();
+    let threads = config.thread_count();
+    hash::start_local(source.access().clone(), in_lanes, threads, config.kernel, sender.clone());
+    read_in_batches(&sender, source, others, threads, async |unit: &TensorUnit, source, advance| {
+        Ok(unit.run(source, advance).await?)
+    });
+    receiver
+}
+
+fn hash_files_with_tensors(
+    source: &Arc<NativeSource>,
+    units: Vec<FileUnit>,
+    config: &Config,
+) -> ResultReceiver<FileDigests> {
+    let threads = config.thread_count();
+    // The pieces of a remote file are too small to be worth a thread.
+    let has_spare_cores = 2 * units.len() <= threads && units.iter().flat_map(Unit::files).all(Location::is_local);
+    start_reading(source, units, threads, async move |unit: &FileUnit, source, advance| {
+        if has_spare_cores {
+            Ok(unit.run_with(source, advance, side_by_side).await?)
+        } else {
+            Ok(unit.run(source, advance).await?)
+        }
+    })
+}
+
+fn side_by_side(here: &mut dyn FnMut(), beside: &mut (dyn FnMut() + Send)) {
+    std::thread::scope(|scope| {
+        scope.spawn(beside);
+        here();
+    });
+}
+
+fn measure(source: &Arc<NativeSource>, units: Vec<ScanUnit>, config: &Config) -> ResultReceiver<Measured> {
+    let elements = units.iter().map(|unit| unit.window.elements()).sum();
+    let chosen = Arc::new(OnceCell::new());
+    let choice = config.device;
+    let threads = config.thread_count();
+    let for_trial = source.clone();
+    start_reading(source, units, threads, async move |unit: &ScanUnit, source, advance| {
+        let workers = TileWorkers { source: &for_trial, threads };
+        // The device is chosen once. Units start largest first, so its trial runs on one that matters.
+        let trial = Some(Trial { elements, workers, matrix: Matrix::of(&unit.view), window: &unit.window });
+        let work = Workload { operation: Operation::Measure { is_wide: false }, trial };
+        let device = chosen.get_or_init(|| device::choose(choice, work)).await.clone()?;
+        let (measurement, device) = values::measure(&*device, unit, &mut Fetcher::new(source), advance).await?;
+        Ok(Measured { measurement, gpu: (device != CPU).then(|| device.into()) })
+    })
+}
+
+fn compare(source: &Arc<NativeSource>, units: Vec<CompareUnit>, config: &Config) -> ResultReceiver<Comparison> {
+    let choice = config.device;
+    start_reading(source, units, config.thread_count(), async move |unit: &CompareUnit, source, advance| {
+        values::compare(choice, unit, &mut Fetcher::new(source), advance).await
+    })
+}
