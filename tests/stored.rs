@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 
 use crate::sharing::{holds, unpack};
+use crate::support::server::Server;
 use crate::support::{Sandbox, fixture, read_json};
 
-/// The examples of `shardlens demo`, with the jobs that ran on them under this format `version`.
-fn with_state(version: &str) -> Sandbox {
+/// The examples of `shardlens demo`, with the jobs that ran on them in the sample `state`.
+fn with_state(state: &str) -> Sandbox {
     let sandbox = Sandbox::with_demo();
-    sandbox.shell(&format!("cp -r {} state", fixture(&format!("stored/{version}/state")))).exits(0);
+    sandbox.shell(&format!("cp -r {} state", fixture(&format!("stored/{state}")))).exits(0);
     sandbox.shell("sed -i \"s|/srv/models|$PWD|g\" state/jobs/*/job.json").exits(0);
     sandbox
 }
@@ -17,19 +18,36 @@ fn stored(sandbox: &Sandbox, path: &str) -> Value {
     read_json(sandbox.path(&format!("state/{path}.json")))["content"].take()
 }
 
+fn assert_jobs_open_whole(sandbox: &Sandbox, server: &Server) {
+    for id in sandbox.json("jobs").list("jobs").iter().map(|job| job["id"].as_str().unwrap()) {
+        let report = stored(sandbox, &format!("jobs/{id}/report"));
+        assert!(report["coverage"].is_object());
+        let served = server.json("GET", &format!("jobs/{id}"), Value::Null);
+        assert!(holds(&served["report"], &report), "{id}");
+        let mut task = stored(sandbox, &format!("jobs/{id}/job"))["request"].take();
+        task.as_object_mut().unwrap().retain(|field, _| field != "reuse" && field != "slurm");
+        assert_eq!(served["task"], task);
+        assert!(holds(&json!(unpack(&sandbox.json(&format!("share {id}")).0["link"]))["report"], &report), "{id}");
+    }
+}
+
+#[test]
+fn conversions_fingerprints_and_pairing_options_of_format_version_2_open_whole() {
+    let sandbox = with_state("v2/more-state");
+    let jobs = sandbox.json("jobs");
+    assert_eq!(jobs.column("jobs", "kind"), json!(["diff", "fingerprint", "check-conversion"]));
+    assert_eq!(jobs.column("jobs", "strict"), json!([true, false, false]));
+    assert_jobs_open_whole(&sandbox, &sandbox.serve("."));
+}
+
 #[test]
 fn what_format_version_2_stored_opens_whole() {
-    let sandbox = with_state("v2");
+    let sandbox = with_state("v2/state");
     let server = sandbox.serve(".");
     let jobs = sandbox.json("jobs");
     assert_eq!(jobs.column("jobs", "kind"), json!(["verify", "check-merge", "diff", "scan", "verify"]));
     assert_eq!(jobs.column("jobs", "strict"), json!([true, false, false, false, false]));
-    for id in jobs.list("jobs").iter().map(|job| job["id"].as_str().unwrap()) {
-        let report = stored(&sandbox, &format!("jobs/{id}/report"));
-        assert!(report["coverage"].is_object());
-        assert!(holds(&server.json("GET", &format!("jobs/{id}"), Value::Null)["report"], &report), "{id}");
-        assert!(holds(&json!(unpack(&sandbox.json(&format!("share {id}")).0["link"]))["report"], &report), "{id}");
-    }
+    assert_jobs_open_whole(&sandbox, &server);
 
     let reports = sandbox.json("reports");
     assert_eq!(reports.list("reports").len(), 8);
@@ -41,8 +59,8 @@ fn what_format_version_2_stored_opens_whole() {
 
 #[test]
 fn jobs_of_every_format_version_resume_to_their_verdict() {
-    for version in ["v1", "v2"] {
-        let sandbox = with_state(version);
+    for state in ["v1/state", "v2/state", "v2/more-state"] {
+        let sandbox = with_state(state);
         for job in sandbox.json("jobs").list("jobs") {
             let [kind, id, status] = ["kind", "id", "status"].map(|field| job[field].as_str().unwrap());
             let answer = sandbox.json(&format!("{kind} --resume {id}")).is(status).lacks("reused");
@@ -53,7 +71,7 @@ fn jobs_of_every_format_version_resume_to_their_verdict() {
 
 #[test]
 fn state_of_a_later_format_version_is_refused() {
-    let sandbox = with_state("v2");
+    let sandbox = with_state("v2/state");
     let id = sandbox.latest_job();
     sandbox.shell(&format!("sed -i 's/^{{\"format\":2/{{\"format\":3/' state/jobs/{id}/report.json")).exits(0);
     sandbox.run(&format!("share {id}")).exits(2).says("format version 3, which needs a newer Shardlens");
