@@ -44,7 +44,7 @@ fn stacked_rows<'a>(whole: TensorRef<'a>, parts: &[TensorRef<'a>]) -> Option<Vec
         if of_whole.shape() != part.shape {
             return None;
         }
-        matches.push(Match { layout: Some("one side fuses the projections"), ..Match::new(of_whole, part) });
+        matches.push(Match::new(of_whole, part).laid_out("one side fuses the projections"));
     }
     Some(matches)
 }

@@ -16,6 +16,7 @@ mod same_name;
 mod spare_copies;
 mod tied;
 mod training_state;
+mod unknown_layout;
 mod unreadable;
 mod unused_buffers;
 
@@ -31,7 +32,7 @@ use crate::verdict::Finding;
 
 pub type Rule = fn(&mut Pairing);
 
-/// The rules of `diff`, in order. To add one, write its `apply` and list it here.
+/// The rules of every comparison, in order. To add one, write its `apply` and list it here.
 pub const RULES: &[Rule] = &[
     ignored::apply,
     training_state::apply,
@@ -48,9 +49,13 @@ pub const RULES: &[Rule] = &[
     tied::apply,
 ];
 
-/// The rules for a checkpoint that a library has loaded and saved again, which drops what it ignores.
-pub fn rules_after_loading() -> Vec<Rule> {
-    [RULES, &[unused_buffers::apply]].concat()
+pub fn rules_of_diff() -> Vec<Rule> {
+    [RULES, &[unknown_layout::apply_to_diff]].concat()
+}
+
+/// For a conversion or a merge. A library has loaded and saved that again, which drops what it ignores.
+pub fn rules_of_proof() -> Vec<Rule> {
+    [RULES, &[unused_buffers::apply, unknown_layout::apply_to_proof]].concat()
 }
 
 /// A weight, or a part of it, in the layout in which it is compared.
@@ -95,8 +100,27 @@ pub struct Match<'a> {
     pub other: Operand<'a>,
     /// How their layouts differ, if they do.
     pub layout: Option<&'static str>,
+    /// Why a difference between the two would prove no fault.
+    pub doubt: Option<Doubt>,
+    /// Their names agree only after a prefix that was guessed.
+    is_renamed_by_guess: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
     /// A converter that is not known may have changed the weight on purpose.
-    pub may_be_transformed: bool,
+    UnknownConverter,
+    /// The two may not be the same weight at all.
+    GuessedName,
+}
+
+impl Doubt {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::UnknownConverter => "it differs, but the converter for this architecture may intend that",
+            Self::GuessedName => "it differs from the weight whose name ends alike, which may be another one",
+        }
+    }
 }
 
 impl<'a> Match<'a> {
@@ -104,7 +128,12 @@ impl<'a> Match<'a> {
     pub fn new(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) -> Self {
         let (a, b) = (a.into(), b.into());
         let (base, other) = if a.tensor.id.side == Side::Base { (a, b) } else { (b, a) };
-        Self { base, other, layout: None, may_be_transformed: false }
+        Self { base, other, layout: None, doubt: None, is_renamed_by_guess: false }
+    }
+
+    /// The same match, with words for how the layouts differ.
+    pub fn laid_out(self, layout: &'static str) -> Self {
+        Self { layout: Some(layout), ..self }
     }
 
     /// The stored shape of a weight whose packing is unknown says nothing beside that of another format.

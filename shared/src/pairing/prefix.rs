@@ -54,7 +54,7 @@ pub fn apply(pairing: &mut Pairing) {
         let mut count = 0;
         for &base in &bases {
             let partner = base.name().strip_prefix(old).and_then(|rest| by_name.get(format!("{new}{rest}").as_str()));
-            if partner.is_some_and(|&other| pairing.add(Pair::Matched(Match::new(base, other)))) {
+            if partner.is_some_and(|&other| pairing.add(Pair::Matched(guessed(base, other)))) {
                 count += 1;
             }
         }
@@ -62,6 +62,10 @@ pub fn apply(pairing: &mut Pairing) {
             pairing.renames.push(Rename { old, new, count });
         }
     }
+}
+
+fn guessed<'a>(base: TensorRef<'a>, other: TensorRef<'a>) -> Match<'a> {
+    Match { is_renamed_by_guess: true, ..Match::new(base, other) }
 }
 
 /// The old and new prefixes that would pair some of `bases` with `others`, the most popular first.

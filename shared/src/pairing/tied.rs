@@ -20,6 +20,11 @@ pub fn apply(pairing: &mut Pairing) {
 /// Guesses that each unpaired weight of `side` that `may_be_tied` repeats a paired one that may be.
 fn tie(pairing: &mut Pairing, side: Side, may_be_tied: fn(TensorRef) -> bool) {
     for copy in pairing.unpaired(side).into_iter().filter(|&tensor| may_be_tied(tensor)) {
+        // What the opposite side has left over of this size may be the weight itself, under a name that is not known.
+        let may_be_it = |other: &TensorRef| other.parameters == copy.parameters && !may_be_tied(*other);
+        if copy.shape.len() > 1 && pairing.unpaired(side.opposite()).iter().any(may_be_it) {
+            continue;
+        }
         let is_twin = |both: &&Match| {
             let twin = both.operand(side).tensor;
             twin.shape == copy.shape && twin.model() == copy.model() && may_be_tied(twin)

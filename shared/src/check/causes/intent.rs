@@ -6,6 +6,7 @@
 
 use super::Diagnosis;
 use crate::check::compare::{CheckpointPair, Row};
+use crate::pairing::Doubt;
 use crate::report::Cause;
 
 const SMOOTHED: &str = "it was rescaled channel by channel, as AWQ and SmoothQuant do on purpose, which is not undone";
@@ -63,7 +64,13 @@ impl Intent {
     }
 }
 
-/// Whether the converter of an architecture that is not known could give `cause` on purpose.
-pub fn converter_may_intend(cause: Cause) -> bool {
-    !matches!(cause, Cause::Zeroed | Cause::NonFinite | Cause::Damaged | Cause::Unrelated)
+/// Why a weight that was paired with `doubt` is not known to be wrong, if its `diagnosis` leaves room for that.
+pub fn excuse_by_doubt(doubt: Doubt, diagnosis: &Diagnosis) -> Option<String> {
+    match (doubt, diagnosis.cause) {
+        (_, Cause::Zeroed | Cause::NonFinite | Cause::Damaged) | (Doubt::UnknownConverter, Cause::Unrelated) => None,
+        (Doubt::UnknownConverter, _) => {
+            Some(format!("the converter for this architecture may intend this: {}", diagnosis.words))
+        }
+        (Doubt::GuessedName, _) => Some(doubt.reason().to_owned()),
+    }
 }

@@ -57,6 +57,6 @@ fn severity(standing: &Standing) -> Severity {
     match standing {
         Standing::Fault => Severity::Error,
         Standing::Suspect => Severity::Warning,
-        Standing::Same | Standing::Allowed | Standing::MayBeIntended | Standing::NotChecked(_) => Severity::Note,
+        Standing::Same | Standing::Allowed | Standing::Doubted(_) | Standing::NotChecked(_) => Severity::Note,
     }
 }

@@ -12,7 +12,6 @@ use crate::ids::{FileId, Side};
 use crate::model::UnreadFile;
 use crate::pairing::{Pair, Pairing};
 use crate::quant::ByteRange;
-use crate::source::split_name;
 use crate::tensor::TensorView;
 use crate::verdict::{self, Code, Finding, Inventory, Severity, State};
 
@@ -83,12 +82,12 @@ impl<'a> FileComparisons<'a> {
         }
         lone.extend(others.into_values().map(|file| (Side::Other, file)));
 
-        let unexplained = folders_with_unpaired_content(pairing, &lone);
+        let unexplained = sides_with_unpaired_content(pairing, &lone);
         for (side, file) in &lone {
             let id = FileId { side: *side, index: file.index };
             plans.push(match file.exclusion {
                 Some(reason) => Plan::Exclude(id, reason),
-                None if unexplained.contains(&(side.opposite(), file.folder())) => {
+                None if unexplained.contains(&side.opposite()) => {
                     Plan::Unsure(id, "its tensors are not read, and the opposite side may hold them in other files")
                 }
                 None if file.file.sighting.is_err() => Plan::Unsure(id, "it could not be read"),
@@ -249,15 +248,11 @@ fn whole_file(file: &UnreadFile) -> Option<ByteRange> {
     Some(ByteRange { at: Arc::new(found.at.clone()), offset: 0, bytes: found.inspection.size? })
 }
 
-/// The folders, by side, that have weights or unread files for which no partner was found.
-fn folders_with_unpaired_content<'a>(
-    pairing: &Pairing<'a>,
-    lone_files: &[(Side, UnreadFile<'a>)],
-) -> foldhash::HashSet<(Side, &'a str)> {
-    let in_scope = lone_files.iter().filter(|(_, file)| file.exclusion.is_none());
-    let of_files = in_scope.map(|(side, file)| (*side, file.folder()));
+/// The sides that have weights or unread files for which no partner was found.
+fn sides_with_unpaired_content(pairing: &Pairing, lone_files: &[(Side, UnreadFile)]) -> foldhash::HashSet<Side> {
+    let of_files = lone_files.iter().filter(|(_, file)| file.exclusion.is_none()).map(|(side, _)| *side);
     let of_weights = pairing.pairs.iter().filter_map(|pair| match pair {
-        Pair::Unsure(tensor, _) => Some((tensor.id.side, split_name(&tensor.weight().file).0)),
+        Pair::Unsure(tensor, _) => Some(tensor.id.side),
         _ => None,
     });
     of_files.chain(of_weights).collect()

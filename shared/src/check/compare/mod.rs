@@ -114,12 +114,12 @@ impl<'a> Comparer<'a> {
     /// For `diff`. If anything `may_differ`, files whose tensors are not read may too.
     pub fn for_diff(checkpoints: &'a CheckpointPair, depth: DiffDepth, may_differ: bool) -> Self {
         let policy = if may_differ { FilePolicy::MayDiffer } else { FilePolicy::MustBeEqual };
-        Self::new(checkpoints, Purpose::Diff, pairing::RULES, depth, policy)
+        Self::new(checkpoints, Purpose::Diff, &pairing::rules_of_diff(), depth, policy)
     }
 
     /// For a conversion or a merge, which a library has loaded and saved again.
     pub fn for_proof(checkpoints: &'a CheckpointPair) -> Self {
-        Self::new(checkpoints, Purpose::Proof, &pairing::rules_after_loading(), DiffDepth::Full, FilePolicy::MayDiffer)
+        Self::new(checkpoints, Purpose::Proof, &pairing::rules_of_proof(), DiffDepth::Full, FilePolicy::MayDiffer)
     }
 
     fn new(

@@ -5,13 +5,11 @@ use crate::human;
 use crate::ids::Side;
 use crate::model::TensorRef;
 use crate::name::Kind;
-use crate::pairing::{Match, Operand, Pair};
+use crate::pairing::{Doubt, Match, Operand, Pair};
 use crate::report::{Change, Compared, Form, Metrics};
 use crate::tone::Tone;
 use crate::values::Comparison;
 use crate::verdict::{Code, Finding, Inventory, State};
-
-const UNKNOWN_CONVERTER: &str = "it differs, but the converter for this architecture may intend that";
 
 /// What a check makes of a row, from best to worst.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,8 +19,8 @@ pub enum Standing {
     Allowed,
     /// It differs as it may, but in a way that is seldom meant.
     Suspect,
-    /// It differs, as a converter that is not known may intend. That leaves it not checked.
-    MayBeIntended,
+    /// It differs, but that proves no fault. So it is not checked.
+    Doubted(Doubt),
     NotChecked(String),
     Fault,
 }
@@ -31,7 +29,7 @@ impl Standing {
     /// Why it is not checked, if it is not.
     pub fn doubt(&self) -> Option<&str> {
         match self {
-            Self::MayBeIntended => Some(UNKNOWN_CONVERTER),
+            Self::Doubted(doubt) => Some(doubt.reason()),
             Self::NotChecked(why) => Some(why),
             Self::Same | Self::Allowed | Self::Suspect | Self::Fault => None,
         }
@@ -227,12 +225,12 @@ impl<'a> Row<'a> {
         self
     }
 
-    /// A change that a converter may intend proves nothing.
     fn doubted(self, both: &Match) -> Self {
-        if both.may_be_transformed && self.compared.change == Change::Changed {
-            Self { standing: Standing::MayBeIntended, ..self.not_checked(UNKNOWN_CONVERTER) }
-        } else {
-            self
+        match both.doubt {
+            Some(doubt) if self.compared.change == Change::Changed => {
+                Self { standing: Standing::Doubted(doubt), ..self.not_checked(doubt.reason()) }
+            }
+            _ => self,
         }
     }
 
@@ -268,7 +266,7 @@ impl<'a> Row<'a> {
         let tone = match self.standing {
             Standing::Same => Tone::Good,
             Standing::Allowed => Tone::Neutral,
-            Standing::Suspect | Standing::MayBeIntended | Standing::NotChecked(_) => Tone::Doubtful,
+            Standing::Suspect | Standing::Doubted(_) | Standing::NotChecked(_) => Tone::Doubtful,
             Standing::Fault => Tone::Bad,
         };
         Compared { tone, ..self.compared }

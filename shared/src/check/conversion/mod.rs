@@ -102,9 +102,8 @@ impl<'a> ConversionCheck<'a> {
         let mut wrong = Vec::new();
         for ((position, diagnosis), deviation) in diagnoses.into_iter().zip(deviations) {
             let row = &mut rows[position];
-            let is_unknown = matches.behind(row).is_some_and(|both| both.may_be_transformed);
-            let of_converter = (is_unknown && intent::converter_may_intend(deviation.cause))
-                .then(|| format!("the converter for this architecture may intend this: {}", diagnosis.words));
+            let doubt = matches.behind(row).and_then(|both| both.doubt);
+            let of_converter = doubt.and_then(|doubt| intent::excuse_by_doubt(doubt, &diagnosis));
             match intent.excuse(deviation).map(str::to_owned).or(of_converter) {
                 Some(excuse) => {
                     (row.compared.change, row.compared.remark) = (Change::NotChecked, Some(excuse.clone()));
@@ -125,13 +124,13 @@ impl<'a> ConversionCheck<'a> {
 fn against_source<'a>(pair: &Pair<'a>, all: &[Pair<'a>]) -> Option<Pair<'a>> {
     let Pair::Tied { copy, twin, doubt: None } = pair else { return None };
     let of_twin = all.iter().flat_map(Pair::matches).find(|both| both.other.tensor.id == twin.id)?;
-    Some(Pair::Matched(Match { layout: Some("the head repeats it"), ..Match::new(of_twin.base.clone(), *copy) }))
+    Some(Pair::Matched(Match::new(of_twin.base.clone(), *copy).laid_out("the head repeats it")))
 }
 
 /// Gives `row` its standing before any diagnosis: every weight that is a fault here gets one.
 fn judge(is_right: bool, mut row: Row) -> Row {
-    // A doubt about the converter is weighed again once the cause is known.
-    if row.standing == Standing::MayBeIntended {
+    // A doubt about the pair is weighed again once the cause is known.
+    if matches!(row.standing, Standing::Doubted(_)) {
         (row.compared.change, row.compared.remark, row.standing) = (Change::Changed, None, Standing::Fault);
     }
     match row.compared.change {

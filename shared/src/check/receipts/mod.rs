@@ -101,7 +101,7 @@ impl DigestSide {
         let allowance = Allowance::new(&request.only_changed);
         let recorded = sides.map(|side| Recorded::new(&side.name, &side.receipt));
         let checkpoints = recorded.each_ref().map(|side| &side.checkpoint);
-        let pairing = Pairing::new(checkpoints, &request.pairing, pairing::RULES);
+        let pairing = Pairing::new(checkpoints, &request.pairing, &pairing::rules_of_diff());
 
         let may_hide = [self.may_hide_weights_from(other), other.may_hide_weights_from(self)];
         let judge = Judge { sides: recorded.each_ref(), may_hide };

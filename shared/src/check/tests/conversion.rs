@@ -206,10 +206,7 @@ fn what_the_user_ignores_and_renames_is_listed() {
     let files =
         Files::default().with_model("a", &[plain("l.0.ffn.w1", &matrix(1)), plain("mtp.fc", &matrix(2))].concat());
     let files = files.with_model("b", &plain("l.0.mlp.gate", &matrix(1)));
-    assert_eq!(
-        wrong(&files.check_conversion()),
-        [("l.0.ffn.w1.weight", Cause::Missing), ("mtp.fc.weight", Cause::Missing)]
-    );
+    files.check_conversion().verdict.is(Incomplete).finds(Warning, Code::NotChecked, "--rename OLD=NEW can pair");
 
     let rename = ["ffn=mlp", "w1 = gate", "absent=x"].map(|text| PairingOptions::parse_rename(text).unwrap()).into();
     let verdict =

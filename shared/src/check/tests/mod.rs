@@ -7,6 +7,7 @@ mod formats;
 mod gguf;
 mod health;
 mod large_zip;
+mod layouts;
 mod load;
 mod merge;
 mod merge_rounding;

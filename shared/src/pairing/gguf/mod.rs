@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use self::converter::Converter;
 use self::names::Name;
-use super::{Match, Pair, Pairing};
+use super::{Doubt, Match, Pair, Pairing};
 use crate::header::Format;
 use crate::ids::{Side, TensorId};
 use crate::model::config::setting::{HEADS, KEY_VALUE_HEADS, LAYERS, Setting};
@@ -56,7 +56,7 @@ pub fn apply(pairing: &mut Pairing) {
         return;
     }
     for both in groups.iter_mut().flatten() {
-        both.may_be_transformed = known.is_none();
+        both.doubt = known.is_none().then_some(Doubt::UnknownConverter);
     }
     groups.into_iter().for_each(|matches| add_group(pairing, matches, gguf_side));
 
