@@ -46,6 +46,11 @@ pub fn may_be_of_keys(name: &str) -> bool {
     has_word(name, &["k", "v", "key", "value"])
 }
 
+/// The norm of queries or keys, which works within each head of attention.
+pub fn may_be_of_one_head(norm: &str) -> bool {
+    has_word(norm, &["q", "k", "query", "key"])
+}
+
 /// Vision and audio towers start by cutting their input into patches.
 pub fn may_be_of_tower(name: &str) -> bool {
     has_word(name, &["patch"])

@@ -35,8 +35,11 @@ pub enum Cause {
     Scaled,
     /// Its rows or columns each have a factor of their own.
     ChannelsScaled,
-    /// Its columns are mixed or reordered, in a way that keeps the angles between its rows.
+    /// Its columns are mixed, in a way that keeps the angles between its rows.
     Rotated,
+    ColumnsPermuted,
+    /// Its values are its source's, some places earlier or later.
+    Shifted,
     /// It holds another weight's values.
     Swapped,
     /// Most of it is right, and some values or rows are not.

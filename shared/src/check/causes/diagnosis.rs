@@ -16,14 +16,17 @@ use crate::values::Comparison;
 
 /// The rows and columns of the samples that tell how values relate, that are searched for a moved
 /// row, and that tell whether a weight is another one.
-const CORNER: [u64; 2] = [64, 256];
+pub(super) const CORNER: [u64; 2] = [64, 256];
 const ROWS_SEARCHED: [u64; 2] = [1024, 256];
 const FINGERPRINT: [u64; 2] = [4, 256];
-const WHOLE_ROWS: [u64; 2] = [16, 1 << 16];
+pub(super) const WHOLE_ROWS: [u64; 2] = [16, 1 << 16];
 
 /// How many rows are looked for, and how many other weights are tried.
 const ROWS_SOUGHT: usize = 16;
 const MOST_CANDIDATES: usize = 256;
+
+/// Values count as moved only within this error, since a few of them may be near others by chance.
+const LARGEST_ERROR_OF_MOVED: f64 = 0.25;
 
 /// An explanation must leave no more than this, even for the coarsest format.
 const LARGEST_RESIDUAL: f64 = 0.7;
@@ -133,8 +136,8 @@ impl<'m, 'a, 's> Diagnoser<'m, 'a, 's> {
                     "its relative error is {error}, where its format explains {allowed}; it may have been quantized twice, or from other weights"
                 ),
             )
-        } else if self.is_rotated(&views).await? {
-            Diagnosis::new(Cause::Rotated, "its columns are reordered or rotated")
+        } else if let Some(diagnosis) = self.moved_or_rotated(&views).await? {
+            diagnosis
         } else {
             Diagnosis::new(
                 Cause::Unrelated,
@@ -194,12 +197,29 @@ impl<'m, 'a, 's> Diagnoser<'m, 'a, 's> {
         Ok(None)
     }
 
-    async fn is_rotated(&mut self, views: &Views) -> Result<bool, SourceError> {
-        if views.source.whole().height() < WHOLE_ROWS[0] {
-            return Ok(false);
-        }
+    /// Moving values keeps the angles between rows nearly as a rotation does, so that is looked for first.
+    async fn moved_or_rotated(&mut self, views: &Views) -> Result<Option<Diagnosis>, SourceError> {
         let source = Sample::read(&mut self.fetcher, &views.source, WHOLE_ROWS).await?;
-        Ok(source.error_of_angles(&Sample::read(&mut self.fetcher, &views.converted, WHOLE_ROWS).await?) < 0.5)
+        let converted = Sample::read(&mut self.fetcher, &views.converted, WHOLE_ROWS).await?;
+        let tolerance = views.tolerance.min(LARGEST_ERROR_OF_MOVED);
+        if let Some(shift) = source.shift_to(&converted, tolerance) {
+            let places = human::count(shift.unsigned_abs(), "place");
+            let direction = if shift > 0 { "late" } else { "early" };
+            let words =
+                format!("it holds its own values {places} too {direction}; a buffer was cut at the wrong offset");
+            return Ok(Some(Diagnosis::new(Cause::Shifted, words)));
+        }
+        if views.source.whole().height() < WHOLE_ROWS[0] {
+            return Ok(None);
+        }
+        let places = source.transposed().find_rows(&converted.transposed(), ROWS_SOUGHT, tolerance);
+        if places.iter().flatten().count() * 2 > places.len() {
+            let words = "its columns are in another order; the converter reshaped or joined it wrongly";
+            return Ok(Some(Diagnosis::new(Cause::ColumnsPermuted, words)));
+        }
+        let is_rotated = source.error_of_angles(&converted) < 0.5;
+        Ok(is_rotated
+            .then(|| Diagnosis::new(Cause::Rotated, "its columns are rotated, and nothing shows that this cancels")))
     }
 }
 

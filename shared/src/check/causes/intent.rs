@@ -1,67 +1,204 @@
-//! Some exports change weights on purpose, and stay the same model. Those changes are never faults.
+//! Some exports change weights on purpose, and stay the same model. Such a change is excused only with evidence.
 //!
-//! AWQ and SmoothQuant move a factor for each channel between a norm or projection and the next
-//! matrix. Rotated exports mix the hidden dimension, and fold the norms into the matrices. Neither
-//! is undone here, so the weights concerned are not checked.
+//! AWQ and SmoothQuant move a factor for each channel from a norm or projection into the next matrix. Rotated
+//! exports fold the norms into the matrices, and mix the hidden dimension. Neither is undone here, so the weights
+//! concerned are not checked.
 
-use super::Diagnosis;
-use crate::check::compare::{CheckpointPair, Row};
-use crate::pairing::Doubt;
+use foldhash::{HashMap, HashSet};
+
+use super::diagnosis::{CORNER, WHOLE_ROWS};
+use super::sample::Sample;
+use super::{Diagnosis, Matches, Tolerance};
+use crate::ids::TensorId;
+use crate::model::config::is_in_use;
+use crate::model::{Checkpoint, TensorRef};
+use crate::name::{Module, Tower, words};
+use crate::pairing::{Doubt, Match, Operand};
+use crate::quant::Fetcher;
 use crate::report::Cause;
+use crate::source::Source;
 
 const SMOOTHED: &str = "it was rescaled channel by channel, as AWQ and SmoothQuant do on purpose, which is not undone";
 const ROTATED: &str =
     "it was rotated, or had a norm folded into it, as some quantizers do on purpose, which is not undone";
 
+/// So many of a layer's matrices are tried as the readers of a norm. A mixture has hundreds.
+const MOST_READERS: usize = 12;
+
 /// A weight that differs by more than its format explains.
 #[derive(Clone, Copy)]
-pub struct Deviation {
+pub struct Deviation<'a> {
+    /// As the base has it, if it does.
+    pub tensor: TensorRef<'a>,
     pub cause: Cause,
-    pub is_matrix: bool,
 }
 
-impl Deviation {
-    pub fn of(row: &Row, diagnosis: &Diagnosis) -> Self {
-        Self { cause: diagnosis.cause, is_matrix: row.tensor.shape.len() > 1 }
+/// The position of a model, a tower of it, and a layer of that.
+type Layer = (usize, Tower, Option<u32>);
+
+fn layer_of(tensor: TensorRef) -> Layer {
+    (tensor.model(), tensor.role.tower, tensor.role.layer)
+}
+
+/// What the files of a checkpoint say was done to its weights.
+#[derive(Clone, Copy, Default)]
+pub struct Declared {
+    pub smoothing: bool,
+    pub rotation: bool,
+}
+
+impl Declared {
+    pub fn from_checkpoint(checkpoint: &Checkpoint) -> Self {
+        let models = checkpoint.models();
+        let applied = |methods: &[&str]| {
+            let mut modifiers = models.iter().filter_map(|model| model.config).flat_map(|config| &config.modifiers);
+            modifiers.any(|modifier| methods.contains(&modifier.as_str()))
+        };
+        let mut declared = Self {
+            smoothing: applied(&["AWQModifier", "SmoothQuantModifier"]),
+            rotation: applied(&["SpinQuantModifier", "QuIPModifier"]),
+        };
+        for config in checkpoint.quantization.iter().flatten().map(|declared| &declared.config) {
+            // ModelOpt names its methods as in `W4A16_AWQ` and `W8A8_SQ_PER_CHANNEL`.
+            let algorithm = config.text("quant_algo").unwrap_or_default();
+            declared.smoothing |=
+                config.has_method(&["awq"]) || algorithm.split('_').any(|word| matches!(word, "awq" | "sq"));
+            declared.rotation |= is_in_use(&config["transform_config"]);
+        }
+        declared.smoothing |= checkpoint.weights.all.iter().any(|weight| weight.format == "AWQ");
+        declared
+    }
+
+    /// What only the other side declares, and so was done on the way from the base.
+    pub fn between([base, other]: [&Checkpoint; 2]) -> Self {
+        let (before, after) = (Self::from_checkpoint(base), Self::from_checkpoint(other));
+        Self { smoothing: after.smoothing && !before.smoothing, rotation: after.rotation && !before.rotation }
     }
 }
 
-/// What the wrong weights of a conversion show together.
+/// The evidence that changes were meant.
 pub struct Intent {
-    is_smoothed: bool,
-    is_rotated: bool,
+    declared: Declared,
+    /// The norms whose change is undone by a matrix of their layer, and those layers.
+    cancelled_norms: HashSet<TensorId>,
+    smoothed_layers: HashSet<Layer>,
+    /// A matrix is rotated, and every norm that the rotation passes through is all ones.
+    has_folded_norms: bool,
 }
 
 impl Intent {
-    pub fn of(deviations: &[Deviation], checkpoints: &CheckpointPair) -> Self {
-        let is_quantized = checkpoints.other.weights.all.iter().any(|weight| weight.is_quantized());
-        let count = |is_so: &dyn Fn(&Deviation) -> bool| deviations.iter().filter(|deviation| is_so(deviation)).count();
-        // Smoothing always touches two weights, since one takes the factor that the other gives up.
-        let rescaled = count(&|deviation| deviation.cause == Cause::ChannelsScaled);
-        let rescaled_matrices = count(&|deviation| deviation.cause == Cause::ChannelsScaled && deviation.is_matrix);
-        // A rotation shows as such in the embedding. In matrices with a norm folded in, it looks unrelated.
-        let rotated = count(&|deviation| deviation.cause == Cause::Rotated);
-        let mixed =
-            count(&|deviation| deviation.is_matrix && matches!(deviation.cause, Cause::Rotated | Cause::Unrelated));
-        Self {
-            is_smoothed: rescaled >= 2 && (is_quantized || rescaled_matrices > 0),
-            is_rotated: checkpoints.declares_transforms() || rotated > 0 && mixed >= 4,
+    /// Reads samples of the norms, and of the matrices beside those that changed.
+    pub async fn gather(
+        source: &dyn Source,
+        declared: Declared,
+        matches: &Matches<'_, '_>,
+        deviations: &[Deviation<'_>],
+    ) -> Self {
+        let mut intent = Self {
+            declared,
+            cancelled_norms: HashSet::default(),
+            smoothed_layers: HashSet::default(),
+            has_folded_norms: false,
+        };
+        let fetcher = &mut Fetcher::new(source);
+        if let Some(rotated) = deviations.iter().find(|deviation| deviation.cause == Cause::Rotated) {
+            intent.has_folded_norms = are_norms_folded(fetcher, matches, rotated.tensor).await;
         }
+        let changed: HashSet<TensorId> = deviations.iter().map(|deviation| deviation.tensor.id).collect();
+        if changed.is_empty() {
+            return intent;
+        }
+        let mut by_layer: HashMap<Layer, Vec<&Match>> = HashMap::default();
+        for &both in &matches.all {
+            by_layer.entry(layer_of(both.base.tensor)).or_default().push(both);
+        }
+        for (layer, members) in by_layer {
+            let is_changed_vector =
+                |both: &&&Match| both.base.tensor.shape.len() == 1 && changed.contains(&both.base.tensor.id);
+            for norm in members.iter().filter(is_changed_vector) {
+                if is_cancelled(fetcher, norm, &members).await == Some(true) {
+                    intent.cancelled_norms.insert(norm.base.tensor.id);
+                    intent.smoothed_layers.insert(layer);
+                }
+            }
+        }
+        intent
     }
 
-    /// Why `deviation` may be meant, if it may.
-    pub fn excuse(&self, deviation: Deviation) -> Option<&'static str> {
-        let may_be_factors = match deviation.cause {
+    /// Why `deviation` is not known to be a fault, if there is evidence that it was meant.
+    pub fn excuse(&self, Deviation { tensor, cause }: Deviation) -> Option<&'static str> {
+        let may_be_factors = match cause {
             Cause::ChannelsScaled | Cause::Scaled | Cause::Noisy | Cause::Unexplained => true,
             // Gemma's norms are stored less one, so factors change even their signs.
-            Cause::Unrelated | Cause::Offset => !deviation.is_matrix,
+            Cause::Unrelated | Cause::Offset => tensor.shape.len() < 2,
             _ => false,
         };
-        if self.is_rotated && (may_be_factors || matches!(deviation.cause, Cause::Rotated | Cause::Unrelated)) {
+        let is_rotated = self.declared.rotation || self.has_folded_norms;
+        if is_rotated && (may_be_factors || matches!(cause, Cause::Rotated | Cause::Unrelated)) {
             return Some(ROTATED);
         }
-        (self.is_smoothed && may_be_factors).then_some(SMOOTHED)
+        // A norm has to show for itself that it cancels. Smoothing never touches an embedding.
+        let has_evidence = match tensor.role.module {
+            Module::Embedding => false,
+            _ if self.declared.smoothing => true,
+            Module::Norm if tensor.role.is_weight_of(Module::Norm) => self.cancelled_norms.contains(&tensor.id),
+            _ => self.smoothed_layers.contains(&layer_of(tensor)),
+        };
+        (has_evidence && may_be_factors).then_some(SMOOTHED)
     }
+}
+
+async fn sample(fetcher: &mut Fetcher<'_>, operand: &Operand<'_>, size: [u64; 2]) -> Option<Sample> {
+    Sample::read(fetcher, &operand.view().ok()?, size).await.ok()
+}
+
+/// Whether a matrix of its `layer` has taken the factors that `norm` has given up. `None` if that cannot be read.
+async fn is_cancelled(fetcher: &mut Fetcher<'_>, norm: &Match<'_>, layer: &[&Match<'_>]) -> Option<bool> {
+    let before = sample(fetcher, &norm.base, CORNER).await?;
+    let after = sample(fetcher, &norm.other, CORNER).await?;
+    let factors = [0.0, 1.0].map(|offset| before.factors_given_up(&after, offset));
+    let width = norm.base.shape().first().copied();
+    let may_read_it = |both: &&&Match| {
+        let shape = both.base.shape();
+        shape.len() > 1 && shape.last().copied() == width && !both.is_reshaped()
+    };
+    let mut readers: Vec<&&Match> = layer.iter().filter(may_read_it).collect();
+    readers.sort_by_key(|both| both.base.tensor.role.is_routed_expert());
+    for reader in readers.into_iter().take(MOST_READERS) {
+        let source = sample(fetcher, &reader.base, CORNER).await?;
+        let converted = sample(fetcher, &reader.other, CORNER).await?;
+        let tolerance = Tolerance::of(reader).relative_error().max(0.02);
+        if factors.iter().any(|factors| source.has_taken_factors(&converted, factors, tolerance)) {
+            return Some(true);
+        }
+    }
+    Some(false)
+}
+
+/// A rotation passes through a norm only if that treats all channels alike, so quantizers first fold each norm
+/// into its readers and leave ones. The norms of other towers, and of single heads, are not in its way.
+async fn are_norms_folded(fetcher: &mut Fetcher<'_>, matches: &Matches<'_, '_>, rotated: TensorRef<'_>) -> bool {
+    let is_in_its_way = |both: &&&Match| {
+        let norm = both.base.tensor;
+        let is_of_other_medium =
+            matches!(norm.role.tower, Tower::Vision | Tower::Audio) && norm.role.tower != rotated.role.tower;
+        let has_its_width = matches!(norm.shape[..], [width] if rotated.shape.last() == Some(&width));
+        norm.role.is_weight_of(Module::Norm)
+            && has_its_width
+            && !is_of_other_medium
+            && !words::may_be_of_one_head(norm.name())
+    };
+    let mut norms = matches.all.iter().filter(is_in_its_way).peekable();
+    let mut are_folded = norms.peek().is_some();
+    for norm in norms {
+        let values = sample(fetcher, &norm.other, WHOLE_ROWS).await;
+        // Gemma's norms are stored less one.
+        are_folded &= values.is_some_and(|values| values.is_all(1.0) || values.is_all(0.0));
+        if !are_folded {
+            break;
+        }
+    }
+    are_folded
 }
 
 /// Why a weight that was paired with `doubt` is not known to be wrong, if its `diagnosis` leaves room for that.

@@ -41,6 +41,12 @@ impl<'m, 'a> Matches<'m, 'a> {
     }
 }
 
+impl<'a> Row<'a> {
+    pub fn deviation(&self, cause: Cause) -> intent::Deviation<'a> {
+        intent::Deviation { tensor: self.tensor_of(Side::Base).unwrap_or(self.tensor), cause }
+    }
+}
+
 /// The diagnosis of each row that is a fault, with its position.
 pub async fn diagnose<'a>(source: &dyn Source, rows: &[Row<'a>], matches: &Matches<'_, 'a>) -> Vec<(usize, Diagnosis)> {
     let faults = || rows.iter().enumerate().filter(|(_, row)| row.standing == Standing::Fault);

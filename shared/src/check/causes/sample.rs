@@ -78,6 +78,54 @@ impl Sample {
         actual.rows().take(count).enumerate().map(find).collect()
     }
 
+    pub fn transposed(&self) -> Self {
+        let column = |column: usize| self.values.iter().skip(column).step_by(self.width).copied();
+        Self { values: (0..self.width).flat_map(column).collect(), width: (self.values.len() / self.width).max(1) }
+    }
+
+    /// By how many places `actual` holds these values later, if it holds them all so within `tolerance`.
+    pub fn shift_to(&self, actual: &Self, tolerance: f64) -> Option<isize> {
+        /// Enough values that no others match them by chance.
+        const PROBE: usize = 32;
+        let middle = actual.values.len() / 2;
+        let probe = actual.values.get(middle..middle + PROBE)?;
+        let is_near = |(_, own): &(usize, &[f32])| distance(own, probe) <= tolerance;
+        let mut shifts =
+            self.values.windows(PROBE).enumerate().filter(is_near).map(|(at, _)| middle as isize - at as isize);
+        shifts.find(|&shift| {
+            let (skipped_own, skipped_actual) = ((-shift).max(0) as usize, shift.max(0) as usize);
+            let (own, actual) = (&self.values[skipped_own..], &actual.values[skipped_actual..]);
+            // Where the shift runs on into the next tensor, the two have only part of their values in common.
+            shift != 0 && distance(own, actual) <= tolerance
+        })
+    }
+
+    /// The factors that `actual`, a norm, has given up to the weights that read its output. A norm that is stored
+    /// less one has an `offset` of one.
+    pub fn factors_given_up(&self, actual: &Self, offset: f32) -> Vec<f32> {
+        self.values.iter().zip(&actual.values).map(|(own, actual)| (own + offset) / (actual + offset)).collect()
+    }
+
+    /// Whether `actual` is this with each column multiplied by its one of `factors`, and then perhaps quantized with
+    /// an error of up to `tolerance`.
+    pub fn has_taken_factors(&self, actual: &Self, factors: &[f32], tolerance: f64) -> bool {
+        // A channel that the norm switches off has no factor.
+        let factor = |n: usize| factors.get(n % self.width).copied().filter(|factor| factor.is_finite()).unwrap_or(1.0);
+        let expected: Vec<f32> = self.values.iter().enumerate().map(|(n, own)| own * factor(n)).collect();
+        let change =
+            |values: &[f32]| -> Vec<f32> { values.iter().zip(&self.values).map(|(new, own)| new - own).collect() };
+        let (expected_change, actual_change) = (change(&expected), change(&actual.values));
+        // Mild factors hide within the tolerance, so it also counts how much of the expected change is there.
+        let strength = dot(&expected_change, &actual_change) / dot(&expected_change, &expected_change);
+        // AWQ also clips its weights, and a merge adds its delta.
+        let allowed = tolerance.max(0.5 * self.error_of(actual));
+        (0.7..1.3).contains(&strength) && distance(&expected, &actual.values) <= allowed
+    }
+
+    pub fn is_all(&self, value: f32) -> bool {
+        self.values.iter().all(|&own| own == value)
+    }
+
     /// Whether both hold the same values, in whatever order.
     pub fn is_shuffle_of(&self, actual: &Self, tolerance: f64) -> bool {
         let [own, actual] = [self, actual].map(|sample| {

@@ -67,14 +67,6 @@ impl CheckpointPair {
         Ok(Self { base, other, options: PairingOptions::default(), findings })
     }
 
-    pub(super) fn declares_transforms(&self) -> bool {
-        self.other
-            .quantization
-            .iter()
-            .flatten()
-            .any(|it| crate::model::config::is_in_use(&it.config["transform_config"]))
-    }
-
     pub(super) fn sides(&self) -> [&Checkpoint; 2] {
         [&self.base, &self.other]
     }

@@ -6,7 +6,7 @@ pub(super) mod run;
 use indexmap::IndexMap;
 
 use self::additions::Additions;
-use super::causes::intent::{self, Deviation, Intent};
+use super::causes::intent::{self, Declared, Deviation, Intent};
 use super::causes::{self, Diagnosis, Matches, Tolerance};
 use super::compare::{self, CheckpointPair, Comparer, PairPlan, Row, Standing};
 use crate::human;
@@ -62,7 +62,7 @@ impl<'a> ConversionCheck<'a> {
             rows.extend(plan.rows_proved_by(pair, results, is_right).into_iter().map(|row| judge(is_right(&row), row)));
         }
         let diagnoses = causes::diagnose(source, &rows, &matches).await;
-        let wrong = self.excuse_intended(&mut rows, &matches, diagnoses);
+        let wrong = self.excuse_intended(source, &mut rows, &matches, diagnoses).await;
 
         let mut findings = explain(&rows, &wrong);
         findings.extend(compare::by_family(&rows, |row| row.compared.change == Change::Added));
@@ -89,15 +89,17 @@ impl<'a> ConversionCheck<'a> {
     }
 
     /// Leaves the rows whose change may be meant not checked, and returns the diagnoses of the others.
-    fn excuse_intended(
+    async fn excuse_intended(
         &self,
+        source: &dyn Source,
         rows: &mut [Row<'a>],
-        matches: &Matches,
+        matches: &Matches<'_, 'a>,
         diagnoses: Vec<(usize, Diagnosis)>,
     ) -> Vec<(usize, Diagnosis)> {
         let deviations: Vec<Deviation> =
-            diagnoses.iter().map(|(row, diagnosis)| Deviation::of(&rows[*row], diagnosis)).collect();
-        let intent = Intent::of(&deviations, self.comparer.checkpoints);
+            diagnoses.iter().map(|(row, diagnosis)| rows[*row].deviation(diagnosis.cause)).collect();
+        let declared = Declared::between(self.comparer.checkpoints.sides());
+        let intent = Intent::gather(source, declared, matches, &deviations).await;
 
         let mut wrong = Vec::new();
         for ((position, diagnosis), deviation) in diagnoses.into_iter().zip(deviations) {

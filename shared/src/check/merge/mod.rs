@@ -31,8 +31,6 @@ use crate::source::Source;
 use crate::values::{CompareUnit, Comparison};
 use crate::verdict::{Code, Finding, Inventory, State, Status};
 
-const RESCALED: &str = "AWQ rescales weights and norms on purpose; check the merge before it is quantized";
-
 pub struct MergeCheck<'a> {
     comparer: Comparer<'a>,
     adapter: &'a LoraAdapter,
@@ -44,8 +42,6 @@ pub struct MergeCheck<'a> {
     /// Those of [`Targets::renamed`].
     renamed: Vec<String>,
     excuse: Excuse,
-    /// The merge was quantized by a method that changes weights on purpose.
-    is_rescaled: bool,
     /// The weights whose change a smoothing or rotation may explain, with the reason.
     transformed: foldhash::HashMap<TensorId, &'static str>,
 }
@@ -86,18 +82,7 @@ impl<'a> MergeCheck<'a> {
         let Targets { unplaced, mut findings, renamed, .. } = targets;
         let not_computed = |variant| format!("the adapter uses {variant}, so what it should give is not computed");
         findings.extend(variant.map(not_computed).map(Finding::not_checked));
-        let is_rescaled = quantized::is_rescaled(checkpoints);
-        Self {
-            comparer,
-            adapter,
-            planned,
-            unplaced,
-            findings,
-            renamed,
-            excuse,
-            is_rescaled,
-            transformed: Default::default(),
-        }
+        Self { comparer, adapter, planned, unplaced, findings, renamed, excuse, transformed: Default::default() }
     }
 
     pub fn units(&self) -> &[CompareUnit] {
@@ -205,14 +190,9 @@ impl<'a> MergeCheck<'a> {
             (None, Duty::Replace) => (Standing::Allowed, "the adapter's own copy".to_owned()),
             (None, Duty::Adapt) => (Standing::Allowed, "as the adapter should give".to_owned()),
             (Some(_), Duty::Stay) => return (self.judge_against_base(row, Duty::Stay), None),
-            (Some(_), _) if self.may_be_rescaled(&row) => return (row.not_checked(RESCALED), None),
             (Some(fault), _) => (Standing::Fault, fault.to_string()),
         };
         (Row { standing, ..row.with_remark(remark) }, Some(judgement))
-    }
-
-    fn may_be_rescaled(&self, row: &Row) -> bool {
-        self.is_rescaled && row.found.is_some_and(|found| found.difference.non_finite == 0)
     }
 
     /// For a weight of which only the difference from the base is known.
@@ -224,7 +204,6 @@ impl<'a> MergeCheck<'a> {
                 row.not_checked("the adapter changes it, but the merge has no weight in which to look for that")
             }
             Change::Changed if has_other_cause => row,
-            Change::Changed if self.may_be_rescaled(&row) => row.not_checked(RESCALED),
             Change::Changed if is_excused => {
                 row.not_checked("it changed, perhaps by a part of the adapter that could not be placed")
             }

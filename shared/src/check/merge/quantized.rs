@@ -2,10 +2,8 @@
 
 use super::judgement::Fault;
 use super::plan::Duty;
-use crate::check::CheckpointPair;
 use crate::check::compare::Row;
 use crate::ids::Side;
-use crate::model::Checkpoint;
 use crate::report::Change;
 use crate::values::{Comparison, ErrorBound};
 
@@ -55,10 +53,4 @@ fn judge_strength(row: &Row, found: &Comparison) -> Outcome {
     } else {
         Outcome::Fault(Fault::Strength(strength))
     }
-}
-
-/// AWQ moves scales between weights and the norms before them, so that none keeps its values.
-pub fn is_rescaled(checkpoints: &CheckpointPair) -> bool {
-    let is_awq = |checkpoint: &Checkpoint| checkpoint.weights.all.iter().any(|weight| weight.format == "AWQ");
-    is_awq(&checkpoints.other) && !is_awq(&checkpoints.base)
 }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::plan::Duty;
-use crate::check::causes::intent::{Deviation, Intent};
+use crate::check::causes::intent::{Declared, Deviation, Intent};
 use crate::check::causes::{self, Matches};
 use crate::check::compare::{CheckpointPair, Row};
 use crate::ids::TensorId;
@@ -19,16 +19,17 @@ pub async fn excuses<'a>(
     duties: &[Duty],
 ) -> HashMap<TensorId, &'static str> {
     let is_adapted = |position: usize| duties[position] == Duty::Adapt;
+    let declared = Declared::between(checkpoints.sides());
     // These transforms change norms or the embedding too. Faults in adapted weights alone are the merge's.
-    if !checkpoints.declares_transforms() && (0..faults.len()).all(is_adapted) {
+    if !declared.rotation && !declared.smoothing && (0..faults.len()).all(is_adapted) {
         return HashMap::default();
     }
     let diagnoses = causes::diagnose(source, faults, matches).await;
     let deviations: Vec<Deviation> =
-        diagnoses.iter().map(|(position, diagnosis)| Deviation::of(&faults[*position], diagnosis)).collect();
-    let intent = Intent::of(&deviations, checkpoints);
+        diagnoses.iter().map(|(position, diagnosis)| faults[*position].deviation(diagnosis.cause)).collect();
+    let intent = Intent::gather(source, declared, matches, &deviations).await;
 
-    let excuse = |((position, _), deviation): (&(usize, _), Deviation)| {
+    let excuse = |((position, _), deviation): (&(usize, _), Deviation<'a>)| {
         let row = &faults[*position];
         let cause = match (row.compared.change, deviation.cause) {
             (Change::Identical, _) => return None,

@@ -60,7 +60,9 @@ fn each_way_to_spoil_a_quantized_weight_gets_its_cause() {
         (Cause::Offset, each(&own, |row, column| at(row, column) + 1.0)),
         (Cause::Transposed, each(&own, |row, column| at(column, row))),
         (Cause::RowsPermuted, each(&own, |row, column| at(SIDE - 1 - row, column))),
-        (Cause::Rotated, each(&own, |row, column| at(row, SIDE - 1 - column))),
+        (Cause::ColumnsPermuted, each(&own, |row, column| at(row, SIDE - 1 - column))),
+        (Cause::Shifted, each(&own, |row, column| own[(row * SIDE + column + 2) % own.len()])),
+        (Cause::Rotated, hadamard(&own)),
         (Cause::Swapped, other.clone()),
         (Cause::Noisy, each(&own, |row, column| at(row, column).round())),
         (Cause::Unrelated, matrix(3)),
@@ -131,17 +133,55 @@ fn a_smoothed_export_is_never_failed_but_a_weight_that_it_lost_is() {
 }
 
 #[test]
-fn a_rotated_export_is_never_failed_but_fresh_weights_are() {
-    let names = ["embed_tokens", "q", "k", "v"];
-    let model = |form: &dyn Fn(u64) -> Vec<f32>| {
-        names.iter().zip(1..).map(|(name, seed)| plain(name, &form(seed))).collect::<Vec<_>>()
+fn factors_that_do_not_cancel_are_faults() {
+    let factors = |seed| noise(SIDE, seed).iter().map(|value| (value * 0.4).exp()).collect::<Vec<f32>>();
+    let layer = |number: u64, of_norm: &[f32], of_matrix: &[f32]| {
+        let q = matrix(number + 1);
+        let norm = plain(&format!("layers.{number}.norm"), &each(of_norm, |_, column| 1.5 / of_norm[column]));
+        let q =
+            int8(&format!("layers.{number}.q"), &each(&q, |row, column| q[row * SIDE + column] * of_matrix[column]));
+        [norm, q].concat()
     };
-    check(&model(&matrix), &model(&|seed| hadamard(&matrix(seed)))).verdict.is(Incomplete).finds(
-        Warning,
-        Code::NotChecked,
-        "rotated",
-    );
-    check(&model(&matrix), &model(&|seed| matrix(seed + 10))).verdict.is(Failed);
+    let ones = [1.0; SIDE];
+    let source = [layer(0, &ones, &ones), layer(1, &ones, &ones)];
+    let export = |of_norm: &[f32], of_matrix: &[f32]| {
+        check(&source, &[layer(0, &factors(9), &factors(9)), layer(1, of_norm, of_matrix)])
+    };
+    export(&factors(8), &factors(8)).verdict.is(Incomplete);
+    let [norm, q] = ["layers.1.norm.weight", "layers.1.q.weight"].map(|name| (name, Cause::ChannelsScaled));
+    assert_eq!(wrong(&export(&factors(7), &factors(8))), [norm, q]);
+    assert_eq!(wrong(&export(&ones, &factors(8))), [q]);
+    assert_eq!(wrong(&export(&factors(8), &ones)), [norm]);
+}
+
+#[test]
+fn a_rotation_is_excused_only_by_folded_norms_or_a_declaration() {
+    let model = |norm: f32, form: &dyn Fn(u64) -> Vec<f32>| {
+        let matrices = ["embed_tokens", "q", "k", "v"].iter().zip(1..).map(|(name, seed)| plain(name, &form(seed)));
+        matrices.chain([plain("norm", &[norm; SIDE])]).collect::<Vec<_>>().concat()
+    };
+    let files =
+        |converted: &[Tensor]| Files::default().with_model("a", &model(1.5, &matrix)).with_model("b", converted);
+    let declared = |converted: &[Tensor]| {
+        files(converted)
+            .with("b/config.json", "{}")
+            .with("b/recipe.yaml", "stage:\n  QuIPModifier:\n    targets: [Linear]")
+    };
+    let rotated = |seed| hadamard(&matrix(seed));
+    files(&model(1.0, &rotated)).check_conversion().verdict.is(Incomplete).finds(Warning, Code::NotChecked, "rotated");
+    files(&model(1.5, &rotated)).check_conversion().verdict.is(Failed);
+    declared(&model(1.5, &rotated)).check_conversion().verdict.is(Incomplete);
+    files(&model(1.0, &|seed| matrix(seed + 10))).check_conversion().verdict.is(Failed);
+
+    // A source's own values in other places are a fault, whatever else speaks for a rotation.
+    for places in [1, 2, SIDE - 1, SIDE + 3] {
+        let shifted = |seed| {
+            let mut values = matrix(seed);
+            values.rotate_right(places);
+            values
+        };
+        assert_eq!(wrong(&declared(&model(1.0, &shifted)).check_conversion())[0].1, Cause::Shifted, "{places}");
+    }
 }
 
 /// The check of a merge whose adapter adds one to `q`. The weights are large, so that this is a small change.
