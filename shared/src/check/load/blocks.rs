@@ -59,6 +59,8 @@ pub fn check(config: &ModelConfig, model: &Tensors, described: &Described) -> Ve
         let lacking: Vec<&str> = needs.iter().filter(|need| !is_met(need)).map(|(name, _)| *name).collect();
         let what = match lacking[..] {
             [] => continue,
+            // The rule for experts tells of a router that has none.
+            [_, _] if matrices.contains(&(*block, Module::Router)) => continue,
             _ if lacking.len() == needs.len() => block_name,
             [first, ..] => first,
         };

@@ -21,7 +21,7 @@ pub fn placeholders(model: &ModelPart, weights: &[Weight]) -> Option<Finding> {
     }
     // Markers and buffers may be empty, and so may a matrix of which a setting makes one side zero.
     let is_placeholder = |weight: &&Weight| match weight.shape[..] {
-        [0] => weight.role.kind == Kind::Weight || weight.role.is_routed_expert(),
+        [0] => weight.role.kind == Kind::Weight || weight.role.is_lora() || weight.role.is_routed_expert(),
         _ => weight.shape.contains(&0) && weight.role.is_lora() && model.is_adapter(),
     };
     let mut placeholders = weights.iter().filter(is_placeholder);

@@ -3,7 +3,7 @@
 use super::support::*;
 use crate::report::Cause;
 use crate::verdict::Code;
-use crate::verdict::Severity::{Error, Note, Warning};
+use crate::verdict::Severity::{Note, Warning};
 use crate::verdict::Status::{Failed, Incomplete, Passed};
 
 /// A GGUF file of float32 tensors. Metadata that reads as a number is stored as a float.
@@ -150,12 +150,12 @@ fn settings_are_compared_by_meaning_with_both_values() {
             .iter()
             .all(|finding| finding.code != Code::SettingChanged)
     );
-    with(("qwen2.rope.freq_base", "10000")).is(Failed).finds(
-        Error,
+    with(("qwen2.rope.freq_base", "10000")).is(Passed).finds(
+        Warning,
         Code::SettingChanged,
         "is 500000 in the base and 10000",
     );
-    with(("qwen2.rope.scaling.type", "yarn")).finds(Error, Code::SettingChanged, "none in the base and yarn");
+    with(("qwen2.rope.scaling.type", "yarn")).finds(Warning, Code::SettingChanged, "none in the base and yarn");
     with(("tokenizer.ggml.eos_token_id", "7")).finds(Warning, Code::SettingChanged, "1 or 2 in the base and 7");
     with(("tokenizer.ggml.padding_token_id", "7")).finds(Note, Code::SettingChanged, "padding");
     with(("tokenizer.chat_template", "other")).finds(Warning, Code::SettingChanged, "chat template");

@@ -99,6 +99,25 @@ fn experts_are_counted_in_either_layout() {
 }
 
 #[test]
+fn what_no_layer_has_is_missed() {
+    let model = Transformer::dense;
+    fails(model().without(".mlp."), "intermediate_size = 48, but no layer of model.layers has any feed-forward block");
+    fails(model().without("self_attn"), "num_attention_heads = 4, but no layer of model.layers has any attention");
+    fails(model().without("up_proj"), "has any up projection");
+    fails(model().without("v_proj"), "has any value projection");
+    // A matrix of an unknown name may be the one that seems lost.
+    let mut renamed = model();
+    renamed.tensors.iter_mut().for_each(|tensor| tensor.name = tensor.name.replace("v_proj", "values_in"));
+    is_sound(renamed);
+}
+
+#[test]
+fn a_count_may_be_written_with_a_point() {
+    fails(Transformer::dense().without("layers.3.").set("num_hidden_layers", 4.0), "lacks 3");
+    is_sound(Transformer::dense().set("num_hidden_layers", 4.0).set("hidden_size", 32.0));
+}
+
+#[test]
 fn widths_and_heads_must_be_those_of_the_config() {
     let model = Transformer::dense;
     fails(model().set("hidden_size", 64), "hidden_size = 64");
@@ -194,7 +213,7 @@ fn an_adapter_has_both_factors_in_the_rank_of_its_config() {
     peek(&factors[..3], right).is(Failed).finds(Error, ConfigMismatch, "1 module, such as embed.lora_embedding_B");
     peek(&factors[1..], right).is(Failed).finds(Error, ConfigMismatch, "1 module, such as q.lora_A.weight");
     peek(&factors, r#"{"peft_type": "LORA", "r": 4}"#).is(Failed).finds(Error, ConfigMismatch, "1 of 2 modules");
-    peek(&factors, &right[..20]).is(Incomplete).finds(Warning, NotChecked, "adapter_config.json, which cannot be read");
+    peek(&factors, &right[..20]).is(Incomplete).finds(Warning, NotChecked, "adapter_config.json: it cannot be read");
 
     let block_diagonal = [weight("q.lora_A.weight", &[4, 8], 0), weight("q.lora_B.weight", &[8, 2], 1)];
     peek(&block_diagonal, r#"{"peft_type": "LORA", "r": 4}"#).is(Passed).is_quiet();

@@ -18,6 +18,7 @@ mod pytorch_files;
 mod quantization;
 mod scale_layouts;
 mod scan;
+mod settings;
 mod support;
 mod transformer;
 mod verify;

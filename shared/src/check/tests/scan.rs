@@ -22,10 +22,10 @@ fn conventional_copies_are_excluded_and_named() {
 }
 
 #[test]
-fn a_copy_that_was_never_pulled_does_not_fail_a_scan() {
+fn a_copy_that_was_never_pulled_fails_a_scan_as_it_fails_peek() {
     let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 9\n", "a".repeat(64));
     let files = repository().with("m/pytorch_model.bin", pointer);
-    files.scan("m").verdict.is(Passed);
+    files.scan("m").verdict.is(Failed);
     files.peek("m").is(Failed);
 }
 
@@ -66,7 +66,7 @@ fn a_format_that_needs_a_config_that_is_cut_off_is_not_decoded() {
     let files = Files::default().with_model("m", &gptq);
     files.clone().with("m/config.json", config).scan("m").verdict.is(Passed);
     let cut = files.with("m/config.json", &config[..60]);
-    cut.scan("m").verdict.is(Incomplete).finds(Warning, Code::UnusableInput, "config.json");
+    cut.scan("m").verdict.is(Incomplete).finds(Warning, Code::NotChecked, "config.json");
     assert!(cut.open("m").weights.all.iter().all(|weight| weight.recipe().is_err()));
 }
 
