@@ -50,7 +50,7 @@ use crate::work::{ChangedFiles, Progress, Runner};
 pub async fn run(task: &Task, runner: &impl Runner) -> Result<Report, SourceError> {
     let mut report = match task {
         Task::Verify(request) => verify::run(request, runner).await?,
-        Task::Scan(request) => scan::run::run(request, runner).await?,
+        Task::Scan(request) => scan::run(request, runner).await?,
         Task::Diff(request) => diff::run::run(request, runner).await?,
         Task::CheckMerge(request) => merge::run::run(request, runner).await?,
         Task::CheckConversion(request) => conversion::run::run(request, runner).await?,

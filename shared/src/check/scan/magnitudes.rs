@@ -36,7 +36,7 @@ pub(super) fn faults(model: &[Sample]) -> Vec<(usize, Finding)> {
     let sized: Vec<(&Sample, f64)> =
         model.iter().filter_map(|sample| Some((sample, root_mean_square(&sample.measured.values)?))).collect();
     let learned: Vec<(&Sample, f64)> =
-        sized.iter().copied().filter(|(sample, _)| roles::is_learned_matrix(sample.weight)).collect();
+        sized.iter().copied().filter(|(sample, _)| roles::is_learned_matrix(&sample.tensor)).collect();
 
     let mut findings: Vec<_> = learned.iter().filter_map(|&(sample, size)| too_large(sample, size)).collect();
     findings.extend(too_small(&learned));
@@ -46,9 +46,9 @@ pub(super) fn faults(model: &[Sample]) -> Vec<(usize, Finding)> {
 
 fn is_projection(sample: &Sample) -> bool {
     let is_large =
-        matches!(sample.weight.shape[..], [rows, columns] | [_, rows, columns] if rows.min(columns) >= SHORTEST_SIDE);
+        matches!(sample.tensor.shape[..], [rows, columns] | [_, rows, columns] if rows.min(columns) >= SHORTEST_SIDE);
     // A matrix that is not called a weight may hold activations, which are often far larger.
-    let role = sample.weight.role;
+    let role = sample.tensor.role;
     is_large && !role.module.is_table() && (role.kind == Kind::Weight || role.module.is_essential())
 }
 
@@ -56,7 +56,7 @@ fn too_large(sample: &Sample, size: f64) -> Option<(usize, Finding)> {
     let Stats { min, max, .. } = sample.measured.values;
     let holds_codes = is_projection(sample) && size > 1.0 && LARGEST_CODES.contains(&max.max(-min));
     let limit = if is_projection(sample) { LARGEST_PROJECTION } else { LARGEST_OTHER };
-    let cause = match sample.weight.is_quantized() {
+    let cause = match sample.tensor.is_quantized() {
         _ if holds_codes => "these are the codes of a quantized weight whose scale was dropped",
         true => "its scale was probably stored inverted, or dropped",
         false => "it was probably dequantized with an inverted scale or none, or its bytes are of another dtype",
@@ -67,7 +67,7 @@ fn too_large(sample: &Sample, size: f64) -> Option<(usize, Finding)> {
         human::real(max.max(-min)),
         human::real(limit),
     );
-    (holds_codes || size > limit).then(|| (sample.position, Finding::error(Code::ImplausibleValues, message)))
+    (holds_codes || size > limit).then(|| (sample.tensor.id.index, Finding::error(Code::ImplausibleValues, message)))
 }
 
 fn too_small(learned: &[(&Sample, f64)]) -> Vec<(usize, Finding)> {
@@ -83,25 +83,25 @@ fn too_small(learned: &[(&Sample, f64)]) -> Vec<(usize, Finding)> {
             human::real(size),
             human::real(SMALLEST_TYPICAL),
         );
-        (sample.position, Finding::error(Code::ImplausibleValues, message))
+        (sample.tensor.id.index, Finding::error(Code::ImplausibleValues, message))
     };
     tiny.into_iter().map(finding).collect()
 }
 
 fn outliers(sized: Vec<(&Sample, f64)>) -> Vec<(usize, Finding)> {
     let mut outliers = Vec::new();
-    for (family, mut members) in family::by_family(sized, |(sample, _)| &sample.weight.name) {
+    for (family, mut members) in family::by_family(sized, |(sample, _)| sample.tensor.name()) {
         if members.len() < FEWEST_SIBLINGS {
             continue;
         }
         members.sort_by(|(_, a), (_, b)| a.total_cmp(b));
         let (_, median) = members[members.len() / 2];
         for (sample, size) in members {
-            let (ratio, far) = (size / median, if sample.weight.shape.len() < 2 { FAR_FOR_VECTORS } else { FAR });
+            let (ratio, far) = (size / median, if sample.tensor.shape.len() < 2 { FAR_FOR_VECTORS } else { FAR });
             if ratio > far || ratio < 1.0 / far {
                 let (size, ratio) = (human::real(size), human::real(ratio));
                 let message = format!("its root mean square, {size}, is {ratio} times the median of {family}");
-                outliers.push((sample.position, Finding::warning(Code::Outlier, message)));
+                outliers.push((sample.tensor.id.index, Finding::warning(Code::Outlier, message)));
             }
         }
     }

@@ -5,23 +5,27 @@ mod health;
 mod magnitudes;
 mod repeats;
 mod roles;
-pub(super) mod run;
 mod zeros;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use self::fused_scales::FusedScales;
+use self::repeats::Repeats;
 use super::headers::{self, CheckedHeaders};
-use super::load;
+use super::{header_progress, load};
 use crate::header::Format;
 use crate::ids::Side;
-use crate::model::{Checkpoint, ModelConfig, TensorRef, Tie};
+use crate::model::{Checkpoint, TensorRef, Tie};
 use crate::quant::{Values, Weight, Window};
 use crate::report::{Details, Report, ScanDetails, Scanned};
+use crate::request::ScanRequest;
+use crate::source::SourceError;
 use crate::tensor::TensorView;
-use crate::values::{Measurement, RowBands, ScanUnit, Stats, unit_windows};
+use crate::values::{CPU, Measurement, RowBands, ScanUnit, Stats, unit_windows};
 use crate::verdict::{self, CheckDepth, Code, Finding, Inventory, Severity, State, Status};
+use crate::work::Runner;
 
 /// A stack of more experts than this is measured as one matrix.
 const MOST_EXPERTS: u64 = 4096;
@@ -43,10 +47,9 @@ struct Measured<'a> {
 }
 
 /// A weight that was measured, for the rules that look at several.
+#[derive(Clone, Copy)]
 struct Sample<'a> {
-    /// Among the weights of the checkpoint.
-    position: usize,
-    weight: &'a Weight,
+    tensor: TensorRef<'a>,
     measured: &'a Measured<'a>,
 }
 
@@ -56,7 +59,28 @@ impl Measured<'_> {
     }
 }
 
-pub struct ScanCheck<'a> {
+pub async fn run(request: &ScanRequest, runner: &impl Runner) -> Result<Report, SourceError> {
+    let checkpoint =
+        Checkpoint::open(runner.source(), &request.source, &request.placement, header_progress(runner)).await?;
+    let check = ScanCheck::new(&checkpoint);
+    let results = runner.complete(&check.units).await?;
+
+    let devices: BTreeSet<&str> =
+        results.iter().flatten().map(|measured| measured.gpu.as_deref().unwrap_or(CPU)).collect();
+    let device = if devices.is_empty() { CPU.to_owned() } else { Vec::from_iter(devices).join(" and ") };
+    let mut results: Vec<_> = results.into_iter().map(|result| result.map(|measured| measured.measurement)).collect();
+    results.shrink_to_fit();
+
+    let measured: Vec<Result<Measured, String>> = check.plans.iter().map(|plan| gather(plan, &results)).collect();
+    let (mut among_weights, repeats) = check.look_among_weights(&measured);
+    let comparisons = if repeats.units().is_empty() { Vec::new() } else { runner.complete(repeats.units()).await? };
+    let repeated = repeats.findings(&comparisons);
+    among_weights.extend(repeated.of_weights);
+    among_weights.extend(check.fused_scales.findings(&checkpoint.weights.all, &results));
+    Ok(check.report(&measured, among_weights, repeated.of_shards, device, runner.now()))
+}
+
+struct ScanCheck<'a> {
     checkpoint: &'a Checkpoint,
     units: Vec<ScanUnit>,
     /// For each weight, or why it cannot be measured.
@@ -65,7 +89,7 @@ pub struct ScanCheck<'a> {
 }
 
 impl<'a> ScanCheck<'a> {
-    pub fn new(checkpoint: &'a Checkpoint) -> Self {
+    fn new(checkpoint: &'a Checkpoint) -> Self {
         let mut check = Self { checkpoint, units: Vec::new(), plans: Vec::new(), fused_scales: FusedScales::default() };
         check.plans = checkpoint.tensors(Side::Base).map(|tensor| check.plan(tensor)).collect();
         check.fused_scales = FusedScales::plan(&checkpoint.weights.all, |view| check.add_whole(view));
@@ -93,30 +117,28 @@ impl<'a> ScanCheck<'a> {
         first..self.units.len()
     }
 
-    pub fn units(&self) -> &[ScanUnit] {
-        &self.units
-    }
-
-    /// `results` has the outcome of each unit, and `device` names what computed them.
-    pub fn report(&self, results: &[Result<Measurement, String>], device: String, checked_at: String) -> Report {
+    /// `among_weights` has findings with the positions of their weights. `device` names what measured the values.
+    fn report(
+        &self,
+        measured: &[Result<Measured, String>],
+        among_weights: Vec<(usize, Finding)>,
+        of_shards: Vec<Finding>,
+        device: String,
+        checked_at: String,
+    ) -> Report {
         let mut inventory = Inventory::default();
         headers::list(&mut inventory, Side::Base, self.checkpoint);
         let mut findings = self.check_files(&mut inventory);
 
         let weights = &self.checkpoint.weights.all;
-        let measured: Vec<Result<Measured, String>> = self.plans.iter().map(|plan| gather(plan, results)).collect();
-        let mut faults: Vec<Vec<Finding>> = weights.iter().zip(&measured).map(faults_of).collect();
-        let (of_weights, of_shards) = self.faults_among_weights(&measured);
+        let mut faults: Vec<Vec<Finding>> = weights.iter().zip(measured).map(faults_of).collect();
         findings.extend(verdict::fold_files(of_shards, self.checkpoint.survey.files.len()));
-        for (position, finding) in of_weights {
-            faults[position].push(finding);
-        }
-        for (position, finding) in self.fused_scales.findings(weights, results) {
+        for (position, finding) in among_weights {
             faults[position].push(finding);
         }
 
         let (mut rows, mut of_weights) = (Vec::with_capacity(weights.len()), Vec::new());
-        for ((tensor, measured), faults) in self.checkpoint.tensors(Side::Base).zip(&measured).zip(faults) {
+        for ((tensor, measured), faults) in self.checkpoint.tensors(Side::Base).zip(measured).zip(faults) {
             inventory.record(tensor.id, State::after(&faults));
             rows.push(row(&tensor, measured.as_ref().ok().map(|measured| &measured.values), &faults));
             // What is wrong with a weight's scales is among the findings of its headers already.
@@ -137,32 +159,35 @@ impl<'a> ScanCheck<'a> {
         Report::new(inventory.finish(depth, findings), Details::Scan(details), checked_at)
     }
 
-    /// What shows only among several weights: findings about weights, with their positions, and about shards.
-    fn faults_among_weights(&self, measured: &[Result<Measured, String>]) -> (Vec<(usize, Finding)>, Vec<Finding>) {
+    /// What shows only among several weights: findings with the positions of their weights, and possible repeats.
+    fn look_among_weights<'m>(
+        &'m self,
+        measured: &'m [Result<Measured, String>],
+    ) -> (Vec<(usize, Finding)>, Repeats<'m>) {
         let sample = |position: usize| {
-            Some(Sample {
-                position,
-                weight: &self.checkpoint.weights.all[position],
-                measured: measured[position].as_ref().ok()?,
-            })
+            let measured = measured[position].as_ref().ok()?;
+            Some(Sample { tensor: self.checkpoint.tensor(Side::Base, position), measured })
         };
-        let (mut of_weights, mut of_shards, mut arrays) = (Vec::new(), Vec::new(), Vec::new());
+        let mut findings = Vec::new();
+        let mut repeats = Repeats::new();
+        let mut arrays = Vec::new();
         for model in self.checkpoint.models() {
             let samples: Vec<Sample> = model.weights.clone().filter_map(sample).collect();
             if model.format() == Some(Format::Npy) {
                 arrays.extend(samples);
                 continue;
             }
-            of_weights
-                .extend(repeats::untied_head(&samples, model.own_config().map_or(Tie::Unstated, ModelConfig::tie)));
-            of_weights.extend(repeats::repeated_experts(&samples));
-            of_weights.extend(zeros::untrained_adapter(&samples));
-            of_weights.extend(magnitudes::faults(&samples));
-            of_shards.extend(repeats::repeated_shards(samples.iter()));
+            findings.extend(zeros::untrained_adapter(&samples));
+            findings.extend(magnitudes::faults(&samples));
+            if model.own_config().is_some_and(|config| config.tie() == Tie::Tied) {
+                repeats.add_tied_head(&samples);
+            }
+            repeats.add_experts(&samples);
+            repeats.add_shards(samples.iter());
         }
-        of_weights.extend(magnitudes::faults(&arrays));
-        of_shards.extend(repeats::repeated_arrays(&arrays));
-        (of_weights, of_shards)
+        findings.extend(magnitudes::faults(&arrays));
+        repeats.add_arrays(&arrays);
+        (findings, repeats)
     }
 
     fn check_files(&self, inventory: &mut Inventory) -> Vec<Finding> {

@@ -1,28 +1,36 @@
 //! Values that should differ and do not, as when one rank's were saved for all, and the reverse in a tied head.
 //!
-//! Equal tensors have the same statistics to the last bit, and unequal ones as good as never do, so
-//! this needs no second reading.
+//! Equal tensors have the same statistics to the last bit, and so do tensors that hold the same values in another
+//! order. So statistics only pick the suspects, and those are then compared value by value.
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::{Sample, roles};
+use crate::check::compare::{Planner, Results, UnitRange};
 use crate::human;
-use crate::model::Tie;
+use crate::model::TensorRef;
 use crate::name::{layouts, split_at_expert};
-use crate::values::Stats;
+use crate::pairing::Operand;
+use crate::request::DiffDepth;
+use crate::tensor::Step;
+use crate::values::{CompareUnit, Comparison, Difference, Stats};
 use crate::verdict::{Code, Finding};
 
-/// Fewer values than this could agree by chance.
+/// Fewer values than this could be equal by chance.
 const FEWEST_VALUES: u64 = 64;
 
-/// A cast to BF16 or to eight bits moves a large matrix's statistics by less than this share.
-const CAST_TOLERANCE: f64 = 0.02;
+/// The relative error by which a head may differ from its embedding if either is cast, and if either is quantized.
+const CAST_ERROR: f64 = 0.01;
+const QUANTIZATION_ERROR: f64 = 0.85;
+
+const REPEATED_RANK: &str = "unless they were copied on purpose and not yet trained, one rank's were saved for all, so \
+                             save the model again";
 
 type Signature = [u64; 5];
 
-/// `None` for values that are too few or too alike to be told apart by their statistics.
+/// `None` for values that are too few or too alike to say anything by being equal.
 fn signature(stats: &Stats) -> Option<Signature> {
     let is_telling = stats.finite >= FEWEST_VALUES && stats.squares > 0.0;
     is_telling.then(|| {
@@ -30,121 +38,215 @@ fn signature(stats: &Stats) -> Option<Signature> {
     })
 }
 
-const REPEATED_RANK: &str = "unless they were copied on purpose and not yet trained, one rank's were saved for all, so \
-                             save the model again";
+/// What may be wrong, with the comparisons that decide it.
+enum Suspect<'a> {
+    Expert {
+        tensor: TensorRef<'a>,
+        first: TensorRef<'a>,
+        units: UnitRange,
+    },
+    /// Each repeat is an expert, the earlier one that it may equal, and their comparison.
+    Stack {
+        tensor: TensorRef<'a>,
+        repeats: Vec<(u64, u64, UnitRange)>,
+    },
+    Shard {
+        file: &'a str,
+        earlier: &'a str,
+        arrays: Vec<UnitRange>,
+    },
+    TiedHead {
+        head: TensorRef<'a>,
+        embeddings: Vec<(TensorRef<'a>, UnitRange)>,
+    },
+}
 
-/// Experts of one layer that have the same values, whether they are stacked or stored apart.
-pub(super) fn repeated_experts(model: &[Sample]) -> Vec<(usize, Finding)> {
-    let mut findings: Vec<_> = model.iter().filter_map(repeats_in_stack).collect();
-    let mut first_by_values: HashMap<(&str, &str, Signature), &str> = HashMap::default();
-    for sample in model {
-        let name = &sample.weight.name;
-        let Some(expert) = split_at_expert(name).filter(|_| roles::is_learned_matrix(sample.weight)) else { continue };
-        let Some(signature) = signature(&sample.measured.values) else { continue };
-        let first = *first_by_values.entry((expert.list, expert.rest, signature)).or_insert(name);
-        if first != name {
-            let message = format!("it has the same values as {first}; {REPEATED_RANK}");
-            findings.push((sample.position, Finding::warning(Code::DuplicateTensor, message)));
+pub(super) struct Repeats<'a> {
+    planner: Planner,
+    suspects: Vec<Suspect<'a>>,
+}
+
+/// Findings about weights, each with the position of its weight, and about shards.
+#[derive(Default)]
+pub(super) struct Found {
+    pub of_weights: Vec<(usize, Finding)>,
+    pub of_shards: Vec<Finding>,
+}
+
+impl<'a> Repeats<'a> {
+    pub fn new() -> Self {
+        Self { planner: Planner::new(DiffDepth::Full), suspects: Vec::new() }
+    }
+
+    pub fn units(&self) -> &[CompareUnit] {
+        &self.planner.units
+    }
+
+    fn compare(&mut self, first: TensorRef, second: TensorRef) -> UnitRange {
+        self.planner.compare_unless_equal(&first.into(), &second.into())
+    }
+
+    /// Experts of one layer that may have the same values, whether they are stacked or stored apart.
+    pub fn add_experts(&mut self, model: &[Sample<'a>]) {
+        let mut first_by_values: HashMap<(&str, &str, Signature), TensorRef> = HashMap::default();
+        for &Sample { tensor, measured } in model.iter().filter(|sample| roles::is_learned_matrix(&sample.tensor)) {
+            if measured.matrices.len() > 1 {
+                self.add_stack(tensor, measured.matrices.iter().map(|expert| signature(&expert.stats)));
+            } else if tensor.role.is_routed_expert()
+                && let Some((expert, signature)) = split_at_expert(tensor.name()).zip(signature(&measured.values))
+            {
+                let first = *first_by_values.entry((expert.list, expert.rest, signature)).or_insert(tensor);
+                if first.id != tensor.id {
+                    let units = self.compare(first, tensor);
+                    self.suspects.push(Suspect::Expert { tensor, first, units });
+                }
+            }
         }
     }
-    findings
-}
 
-fn repeats_in_stack(sample: &Sample) -> Option<(usize, Finding)> {
-    let experts = Some(&sample.measured.matrices).filter(|experts| experts.len() > 1)?;
-    let mut first_by_values: HashMap<Signature, usize> = HashMap::default();
-    let repeats = experts.iter().enumerate().filter_map(|(expert, measured)| {
-        let first = *first_by_values.entry(signature(&measured.stats)?).or_insert(expert);
-        (first != expert).then(|| format!("{expert} as {first}"))
-    });
-    let repeats: Vec<String> = repeats.collect();
-    let message = format!(
-        "{} of its {} have the same values as an earlier one ({}); {REPEATED_RANK}",
-        repeats.len(),
-        human::count(experts.len(), "expert"),
-        human::short_list(&repeats),
-    );
-    (!repeats.is_empty()).then(|| (sample.position, Finding::warning(Code::DuplicateTensor, message)))
-}
-
-/// Those of the shards that hold `samples` whose values are all in one earlier shard, under other names.
-pub(super) fn repeated_shards<'a>(samples: impl Iterator<Item = &'a Sample<'a>>) -> Vec<Finding> {
-    let mut by_file: IndexMap<&str, Vec<Signature>, RandomState> = IndexMap::default();
-    // A tied head repeats its embedding by design, and large ones fill a shard each.
-    let is_telling = |sample: &&Sample| {
-        sample.weight.shape.len() > 1 && !sample.weight.role.is_head() || roles::is_data(sample.weight)
-    };
-    for sample in samples.filter(is_telling).filter(|sample| !sample.weight.role.is_embedding()) {
-        by_file.entry(&sample.weight.file).or_default().extend(signature(&sample.measured.values));
-    }
-    let mut findings = Vec::new();
-    let mut homes: HashMap<Signature, &str> = HashMap::default();
-    for (file, signatures) in by_file {
-        let mut earlier_homes = signatures.iter().map(|signature| homes.get(signature));
-        if let Some(Some(&home)) = earlier_homes.next()
-            && earlier_homes.all(|other| other == Some(&home))
-        {
-            let message = format!(
-                "the values of its {} are those in {home}; one shard was written or copied in place of another, so \
-                 write it again",
-                human::count(signatures.len(), "array"),
-            );
-            findings.push(Finding::warning(Code::DuplicateTensor, message).about(file));
+    fn add_stack(&mut self, tensor: TensorRef<'a>, signatures: impl Iterator<Item = Option<Signature>>) {
+        let one_expert = |index: u64| Operand { tensor, steps: vec![Step::Select { axis: 0, index }] };
+        let mut first_by_values: HashMap<Signature, u64> = HashMap::default();
+        let mut repeats = Vec::new();
+        for (expert, signature) in (0..).zip(signatures) {
+            let first = signature.map_or(expert, |signature| *first_by_values.entry(signature).or_insert(expert));
+            if first != expert {
+                repeats.push((expert, first, self.planner.compare(&one_expert(first), &one_expert(expert))));
+            }
         }
-        signatures.into_iter().for_each(|signature| _ = homes.entry(signature).or_insert(file));
+        if !repeats.is_empty() {
+            self.suspects.push(Suspect::Stack { tensor, repeats });
+        }
     }
-    findings
-}
 
-/// The shards of a cache are separate files, alike in their names but for a number.
-pub(super) fn repeated_arrays(all: &[Sample]) -> Vec<Finding> {
-    let mut by_series: IndexMap<String, Vec<&Sample>> = IndexMap::new();
-    for sample in all.iter().filter(|sample| sample.weight.file.ends_with(".npy")) {
+    /// Those of the shards that hold `samples` whose values may all be in one earlier shard, under other names.
+    pub fn add_shards<'s>(&mut self, samples: impl Iterator<Item = &'s Sample<'a>>)
+    where
+        'a: 's,
+    {
+        let mut by_file: IndexMap<&'a str, Vec<(Signature, TensorRef)>, RandomState> = IndexMap::default();
+        for &Sample { tensor, measured } in samples {
+            // A tied head repeats its embedding by design, and large ones fill a shard each.
+            let may_be_tied = tensor.role.is_head() || tensor.role.is_embedding();
+            if roles::is_data(&tensor) || tensor.shape.len() > 1 && !may_be_tied {
+                let arrays = by_file.entry(&tensor.weight().file).or_default();
+                arrays.extend(signature(&measured.values).map(|signature| (signature, tensor)));
+            }
+        }
+        let mut first_by_values: HashMap<Signature, TensorRef> = HashMap::default();
+        for (file, arrays) in by_file {
+            let twins: Option<Vec<TensorRef>> =
+                arrays.iter().map(|(signature, _)| first_by_values.get(signature).copied()).collect();
+            if let Some(twins @ [first, ..]) = twins.as_deref()
+                && twins.iter().all(|twin| twin.file == first.file)
+            {
+                let compared = twins.iter().zip(&arrays).map(|(&twin, &(_, own))| self.compare(twin, own)).collect();
+                self.suspects.push(Suspect::Shard { file, earlier: &first.weight().file, arrays: compared });
+            }
+            for (signature, tensor) in arrays {
+                first_by_values.entry(signature).or_insert(tensor);
+            }
+        }
+    }
+
+    /// The shards of a cache are separate files, alike in their names but for a number.
+    pub fn add_arrays(&mut self, arrays: &[Sample<'a>]) {
+        let mut by_series: IndexMap<String, Vec<&Sample>> = IndexMap::new();
         // Masks and lengths are often the same in every shard.
-        if !roles::is_integer(sample.weight) {
-            let series = sample.weight.file.replace(|letter: char| letter.is_ascii_digit(), "");
+        for sample in arrays.iter().filter(|sample| !roles::is_integer(&sample.tensor)) {
+            let series = sample.tensor.file.replace(|letter: char| letter.is_ascii_digit(), "");
             by_series.entry(series).or_default().push(sample);
         }
+        for series in by_series.into_values() {
+            self.add_shards(series.into_iter());
+        }
     }
-    by_series.into_values().flat_map(|series| repeated_shards(series.into_iter())).collect()
+
+    /// For a model whose config ties the head. If it stores one all the same, loaders keep one of the two, and not
+    /// all the same one.
+    pub fn add_tied_head(&mut self, model: &[Sample<'a>]) {
+        let tensors = || model.iter().map(|sample| sample.tensor);
+        let Some(head) = tensors().find(|tensor| tensor.role.is_head() && layouts::is_sure_head(tensor.name())) else {
+            return;
+        };
+        let embeddings = tensors().filter(|tensor| tensor.role.is_embedding() && tensor.shape == head.shape);
+        let embeddings = embeddings.map(|embedding| (embedding, self.compare(embedding, head))).collect();
+        self.suspects.push(Suspect::TiedHead { head, embeddings });
+    }
+
+    /// `outcomes` has one for each unit.
+    pub fn findings(&self, outcomes: &[Result<Comparison, String>]) -> Found {
+        let results = self.planner.results(outcomes);
+        let mut found = Found::default();
+        for suspect in &self.suspects {
+            let Some(finding) = suspect.finding(results) else { continue };
+            match suspect {
+                Suspect::Shard { file, .. } => found.of_shards.push(finding.about(file)),
+                Suspect::Expert { tensor, .. }
+                | Suspect::Stack { tensor, .. }
+                | Suspect::TiedHead { head: tensor, .. } => {
+                    found.of_weights.push((tensor.id.index, finding));
+                }
+            }
+        }
+        if let Some(why) = outcomes.iter().find_map(|outcome| outcome.as_ref().err()) {
+            found.of_shards.push(Finding::not_checked(format!("weights that may be equal were not compared: {why}")));
+        }
+        found
+    }
 }
 
-/// A head that is stored though the config ties it. Loaders then keep one of the two, and not all the same one.
-pub(super) fn untied_head(model: &[Sample], tie: Tie) -> Option<(usize, Finding)> {
-    if tie != Tie::Tied {
-        return None;
+impl Suspect<'_> {
+    fn finding(&self, results: Results) -> Option<Finding> {
+        let are_equal = |units: &UnitRange| results.total(units).is_ok_and(|found| found.difference.changed == 0);
+        let repeated = |message: String| Finding::warning(Code::DuplicateTensor, message);
+        match self {
+            Self::Expert { first, units, .. } => {
+                are_equal(units).then(|| repeated(format!("it has the same values as {}; {REPEATED_RANK}", first.name)))
+            }
+            Self::Stack { tensor, repeats } => {
+                let equal = repeats.iter().filter(|(.., units)| are_equal(units));
+                let equal: Vec<String> = equal.map(|(expert, first, _)| format!("{expert} as {first}")).collect();
+                let message = format!(
+                    "{} of its {} have the same values as an earlier one ({}); {REPEATED_RANK}",
+                    equal.len(),
+                    human::count(tensor.shape[0], "expert"),
+                    human::short_list(&equal),
+                );
+                (!equal.is_empty()).then(|| repeated(message))
+            }
+            Self::Shard { earlier, arrays, .. } => {
+                let message = format!(
+                    "the values of its {} are those in {earlier}; one shard was written or copied in place of another, \
+                     so write it again",
+                    human::count(arrays.len(), "array"),
+                );
+                arrays.iter().all(are_equal).then(|| repeated(message))
+            }
+            Self::TiedHead { head, embeddings } => {
+                let differs = |(embedding, units): &(TensorRef, UnitRange)| {
+                    results.total(units).is_ok_and(|found| !is_copy(*head, *embedding, &found.difference))
+                };
+                let (embedding, _) = embeddings.first().filter(|_| embeddings.iter().all(differs))?;
+                let message = format!(
+                    "the config has tie_word_embeddings = true, but this differs from {}; a loader that ties them \
+                     drops this head, so set it to false if the head was trained apart",
+                    embedding.name,
+                );
+                Some(Finding::warning(Code::ConfigMismatch, message))
+            }
+        }
     }
-    let head =
-        model.iter().find(|sample| sample.weight.role.is_head() && layouts::is_sure_head(&sample.weight.name))?;
-    let mut embeddings =
-        model.iter().filter(|sample| sample.weight.role.is_embedding() && sample.weight.shape == head.weight.shape);
-    let embedding = embeddings.clone().next()?;
-    if embeddings.any(|embedding| may_be_equal(head, embedding)) {
-        return None;
-    }
-    let describe = |sample: &Sample| {
-        let [min, max, mean, _] = sample.measured.values.summary().unwrap_or_default().map(human::real);
-        format!("{min} to {max}, mean {mean}")
-    };
-    let message = format!(
-        "the config has tie_word_embeddings = true, but this ({}) differs from {} ({}); a loader that ties them drops \
-         this head, so set it to false if the head was trained apart",
-        describe(head),
-        embedding.weight.name,
-        describe(embedding),
-    );
-    Some((head.position, Finding::warning(Code::ConfigMismatch, message)))
 }
 
-fn may_be_equal(head: &Sample, embedding: &Sample) -> bool {
-    let summaries = head.measured.values.summary().zip(embedding.measured.values.summary());
-    let Some((of_head, of_embedding)) =
-        summaries.filter(|_| !head.weight.is_quantized() && !embedding.weight.is_quantized())
-    else {
-        return true;
+/// Whether `head` differs from `embedding` by no more than their formats explain.
+fn is_copy(head: TensorRef, embedding: TensorRef, difference: &Difference) -> bool {
+    let allowed = if head.is_quantized() || embedding.is_quantized() {
+        QUANTIZATION_ERROR
+    } else if head.format != embedding.format {
+        CAST_ERROR
+    } else {
+        0.0
     };
-    // Sums in another order differ in their last digits.
-    let tolerance = if head.weight.format == embedding.weight.format { 1e-6 } else { CAST_TOLERANCE };
-    let [.., deviation] = of_embedding;
-    of_head.iter().zip(of_embedding).all(|(own, other)| (own - other).abs() <= tolerance * other.abs().max(deviation))
+    difference.changed == 0 || difference.relative_error().is_some_and(|error| error < allowed)
 }

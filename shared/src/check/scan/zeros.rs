@@ -89,7 +89,7 @@ fn zero_rows(weight: &Weight, measured: &Measured) -> Option<Finding> {
 
 /// LoRA starts each B as zeros. One may stay so where training never reached it, but not all.
 pub(super) fn untrained_adapter(model: &[Sample]) -> Option<(usize, Finding)> {
-    let factors: Vec<&Sample> = model.iter().filter(|sample| sample.weight.role.kind == Kind::LoraB).collect();
+    let factors: Vec<&Sample> = model.iter().filter(|sample| sample.tensor.role.kind == Kind::LoraB).collect();
     let first = factors.first()?;
     let message = format!(
         "this and all other B factors, {} in all, are zero, so the adapter changes nothing; it was saved before \
@@ -97,5 +97,5 @@ pub(super) fn untrained_adapter(model: &[Sample]) -> Option<(usize, Finding)> {
         human::number(factors.len() as u64)
     );
     let are_zero = factors.iter().all(|factor| factor.measured.values.zeros == factor.measured.values.count());
-    are_zero.then(|| (first.position, Finding::error(Code::AllZero, message)))
+    are_zero.then(|| (first.tensor.id.index, Finding::error(Code::AllZero, message)))
 }

@@ -93,7 +93,23 @@ fn a_tied_head_must_be_its_embedding() {
     let tied = Transformer::dense().set("tie_word_embeddings", true);
     scan(tied.clone()).finds(Warning, ConfigMismatch, "differs from model.embed_tokens.weight");
     let embedding = tied.values("model.embed_tokens.weight");
-    scan(tied.change("lm_head", |head| head.clone_from(&embedding))).is_quiet();
+    let equal = tied.change("lm_head", |head| head.clone_from(&embedding));
+    scan(equal.clone()).is_quiet();
+    scan(equal.change("lm_head", |head| head.rotate_left(32))).finds(Warning, ConfigMismatch, "differs from");
+}
+
+#[test]
+fn equal_statistics_do_not_make_equal_experts() {
+    // These values are summed without rounding, so in any order they have the same statistics.
+    let exact = values(32 * 48, 1).iter().map(|value| value / 64.0).collect::<Vec<_>>();
+    let reversed: Vec<f32> = exact.iter().rev().copied().collect();
+    let with_experts = |second: &[f32]| {
+        scan(
+            Transformer::stacked(4).change(STACK, |all| all[..2 * 32 * 48].copy_from_slice(&[&exact, second].concat())),
+        )
+    };
+    with_experts(&exact).finds(Warning, DuplicateTensor, "(1 as 0)");
+    with_experts(&reversed).is_quiet();
 }
 
 #[test]
