@@ -8,6 +8,7 @@ use crate::ids::{Side, TensorId};
 use crate::model::TensorRef;
 use crate::name::Kind;
 use crate::pairing::Pair;
+use crate::report::Change;
 use crate::tensor::TensorView;
 use crate::verdict::{self, Code, Finding, Severity};
 
@@ -22,6 +23,12 @@ enum Plan {
     New(UnitRange),
     /// The other side lacks it, though it keeps the format.
     Lost,
+}
+
+/// A scale that differs between the sides, though its weight keeps its format.
+pub struct ChangedScale<'a> {
+    pub name: &'a str,
+    pub is_lost: bool,
 }
 
 /// By the id of their weight on the other side.
@@ -43,8 +50,12 @@ impl ActivationScales {
     }
 
     /// Lowers the standing of each row whose scales are at fault, and gives the findings.
-    /// `may_change` is told a row and the name of one of its scales.
-    pub fn judge(&self, rows: &mut [Row], results: Results, may_change: impl Fn(&Row, &str) -> bool) -> Vec<Finding> {
+    pub fn judge(
+        &self,
+        rows: &mut [Row],
+        results: Results,
+        may_change: impl Fn(&Row, ChangedScale) -> bool,
+    ) -> Vec<Finding> {
         let (mut findings, mut changed, mut forbidden) = (Vec::new(), Vec::new(), Vec::new());
         let mut judged = foldhash::HashSet::default();
         for row in rows {
@@ -66,13 +77,19 @@ impl ActivationScales {
                 // A new format or weight brings its own scales, which needs no further word.
                 let is_explained = row.compared.format_change().is_some() || row.partner.is_none();
                 let is_changed = found.difference.changed > 0 || !is_on_both_sides && !is_explained;
+                let change = ChangedScale { name: &scale.name, is_lost: matches!(scale.plan, Plan::Lost) };
+                if is_changed && row.compared.change == Change::Identical {
+                    row.compared.change = Change::Changed;
+                    row.compared.remark = Some("only its activation scales differ".to_owned());
+                }
                 if let Some(fault) = super::new_non_finite(&scale.name, Kind::Scale, &found) {
                     row.standing = Standing::Fault;
                     findings.push(fault);
-                } else if is_changed && !may_change(row, &scale.name) {
+                } else if is_changed && !may_change(row, change) {
                     row.standing = Standing::Fault;
                     forbidden.push(scale.name.as_str());
                 } else if is_changed {
+                    row.standing = row.standing.clone().max(Standing::Allowed);
                     changed.push(scale.name.as_str());
                 }
             }
@@ -80,8 +97,11 @@ impl ActivationScales {
         let mut findings = verdict::fold_tensors(findings);
         for (names, severity) in [(forbidden, Severity::Error), (changed, Severity::Note)] {
             if !names.is_empty() {
-                let message =
-                    format!("{} changed: {}", human::count(names.len(), "activation scale"), human::short_list(&names));
+                let message = format!(
+                    "{} changed, new or lost: {}",
+                    human::count(names.len(), "activation scale"),
+                    human::short_list(&names)
+                );
                 findings.push(Finding::new(Code::ActivationScale, severity, message));
             }
         }

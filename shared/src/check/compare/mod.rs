@@ -10,6 +10,7 @@ mod rows;
 mod settings;
 mod sizes;
 
+pub(super) use activation_scales::ChangedScale;
 pub(super) use families::by_family;
 pub(super) use planner::{Planner, Results, UnitRange};
 pub(super) use rows::{PairPlan, Row, Standing, new_non_finite};

@@ -68,7 +68,8 @@ impl<'a> ConversionCheck<'a> {
         findings.extend(compare::by_family(&rows, |row| row.compared.change == Change::Added));
         let mut inventory = self.comparer.inventory();
         findings.extend(self.additions.judge(&mut rows, &mut inventory, results));
-        findings.extend(self.comparer.activation_scales.judge(&mut rows, results, |_, _| true));
+        // A conversion may calibrate again, but a loader of the same format needs every scale.
+        findings.extend(self.comparer.activation_scales.judge(&mut rows, results, |_, scale| !scale.is_lost));
 
         let by_name: IndexMap<&str, Cause> =
             wrong.iter().map(|(row, diagnosis)| (source_name(&rows[*row]), diagnosis.cause)).collect();

@@ -6,7 +6,7 @@ pub(super) mod run;
 use foldhash::HashMap;
 
 use self::allowance::Allowance;
-use super::compare::{self, CheckpointPair, Comparer, PairPlan, Results, Row, Standing, UnitRange};
+use super::compare::{self, ChangedScale, CheckpointPair, Comparer, PairPlan, Results, Row, Standing, UnitRange};
 use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::pairing::Pair;
@@ -69,10 +69,8 @@ impl<'a> DiffCheck<'a> {
         let mut findings =
             compare::by_family(&rows, |row| row.standing != Standing::Fault || !self.allowance.covers_row(row));
         findings.extend(verdict::fold_tensors(spoiled));
-        // Activation scales are no part of a weight's values, so a plain diff only notes their change.
-        let may_change = |row: &Row, scale: &str| {
-            self.allowance.is_empty() || self.allowance.covers_row(row) || self.allowance.covers(scale)
-        };
+        let may_change =
+            |row: &Row, scale: ChangedScale| self.allowance.covers_row(row) || self.allowance.covers(scale.name);
         findings.extend(self.comparer.activation_scales.judge(&mut rows, results, may_change));
         findings.extend(self.allowance.unused_patterns(&rows));
 

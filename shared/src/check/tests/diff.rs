@@ -185,6 +185,18 @@ fn an_activation_scale_outside_the_patterns_must_keep_its_value() {
 }
 
 #[test]
+fn checkpoints_with_other_activation_scales_are_not_identical() {
+    let (changed, lost) = (fp8_module("m", 2.0), fp8_module("m", 1.0)[..2].to_vec());
+    for other in [&changed, &lost] {
+        let report = sides(&fp8_module("m", 1.0), other).diff(&[]);
+        report.verdict.is(Failed).finds(Error, Code::ActivationScale, "m.input_scale");
+        assert_eq!(rows(&report)[0].change, Change::Changed);
+    }
+    sides(&fp8_module("m", 1.0), &changed).check_conversion().verdict.is(Passed);
+    sides(&fp8_module("m", 1.0), &lost).check_conversion().verdict.is(Failed);
+}
+
+#[test]
 fn a_loss_or_a_huge_error_inside_the_patterns_is_a_warning() {
     let mut verdict = sides(&model(), &model()[1..]).diff(&["layers"]).verdict;
     verdict.is(Passed).finds(Warning, Code::TensorRemoved, "1 of 3 removed");
