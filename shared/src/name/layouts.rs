@@ -89,7 +89,7 @@ pub fn is_sure_embedding(name: &str) -> bool {
 
 /// Whether the head called `name` surely predicts tokens. Much else is called `head` or `output` too.
 pub fn is_sure_head(name: &str) -> bool {
-    name == "output.weight" || matches!(last_segment(path::module(name)), "lm_head" | "embed_out")
+    name == "output.weight" || ["lm_head.weight", "embed_out.weight"].iter().any(|head| path::ends_with(name, head))
 }
 
 /// Whether `name` is that of the head of BERT, RoBERTa, DistilBERT or Whisper, which may be tied too.

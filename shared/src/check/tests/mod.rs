@@ -11,6 +11,7 @@ mod layouts;
 mod load;
 mod merge;
 mod merge_rounding;
+mod moved;
 mod mutations;
 mod producers;
 mod pytorch;
