@@ -67,6 +67,11 @@ impl Listing {
         builder.finish(false)
     }
 
+    /// For respelling the names of its files.
+    pub fn files_mut(&mut self) -> &mut [String] {
+        &mut self.0.files
+    }
+
     pub fn logical(weights: &[Weight]) -> Self {
         let mut builder = Builder::default();
         for weight in weights {

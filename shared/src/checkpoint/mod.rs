@@ -22,7 +22,7 @@ pub(crate) use sets::{has_usual_name, is_part_of_set, set_size, split_rank, unsh
 pub use survey::{FileLookup, Found, Scope, Sighting, Survey};
 
 use crate::header::Format;
-use crate::manifest::{self, Claim, Manifest, UnusedClaim};
+use crate::manifest::{self, Claim, Manifest, Understood, UnusedClaim};
 use crate::receipt::Receipt;
 use crate::source::{Listed, Located, Location, Reader, Source, SourceError, split_name};
 use crate::verdict::Finding;
@@ -90,8 +90,21 @@ impl Document {
         self.manifest.receipt(&self.text)
     }
 
-    /// The start of the SHA-256 of its text.
+    /// All that was understood of it.
+    pub fn into_understood(self) -> Understood {
+        Understood {
+            id: self.id(),
+            unused: self.unused_claims(),
+            receipt: self.receipt().and_then(Result::ok),
+            manifest: Manifest { facts: self.manifest.other_fields(&self.text), ..self.manifest },
+        }
+    }
+
+    /// The start of the SHA-256 of its text, as that was before it was shared.
     pub fn id(&self) -> String {
+        if let Some(Ok(understood)) = Understood::from_text(&self.text) {
+            return understood.id;
+        }
         hex::encode(&<sha2::Sha256 as sha2::Digest>::digest(&self.text)[..8])
     }
 

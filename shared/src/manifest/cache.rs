@@ -1,6 +1,6 @@
 //! Manifests of a sharded cache, whose shards are numbered and named by a pattern.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::generic::{names, spelling};
@@ -8,7 +8,7 @@ use super::{Claim, Column, Count, CountKind, Detail, Family, Layout, Manifest, R
 use crate::verdict::{Code, Finding};
 use crate::{human, limits};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cache {
     /// Each name pattern, by its field.
     pub patterns: Vec<(String, String)>,

@@ -1,11 +1,11 @@
 //! Reports of a format conversion: a list of the shards written, and where they came from.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Detail, Family, Manifest, generic};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Conversion {
     /// Each field that names a revision, with its value.
     pub revisions: Vec<(String, String)>,

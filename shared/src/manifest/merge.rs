@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Claim, Detail, Family, Manifest, whole_number};
@@ -10,7 +10,7 @@ use crate::human;
 use crate::verdict::{Code, Finding};
 
 /// Whether each 1 MiB window was equal in the two files; `None` where the report is silent.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Windows {
     pub head: Option<bool>,
     pub mid: Option<bool>,
@@ -36,7 +36,7 @@ impl Windows {
 }
 
 /// A shard of the base, and the output's shard of the same name.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MergeShard {
     pub name: String,
     pub size_base: Option<u64>,
@@ -45,7 +45,7 @@ pub struct MergeShard {
     pub equal: Windows,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Merge {
     pub base: Option<String>,
     pub adapter: Option<String>,

@@ -18,16 +18,18 @@ mod parts;
 mod sigstore;
 pub mod sums;
 mod tfjs;
+mod understood;
 
 use serde_json::Value;
 
-pub(crate) use audit::UnusedClaim;
+pub use audit::UnusedClaim;
 pub use cache::Cache;
 pub use conversion::Conversion;
 pub(crate) use generic::names::looks_like_file;
 pub use index::Index;
 pub use merge::{Merge, MergeShard, Windows};
 pub use model::{Claim, Column, Count, CountKind, Detail, Family, Layout, Manifest, Role, Total};
+pub use understood::Understood;
 
 use crate::header::Format;
 use crate::receipt::Receipt;
@@ -43,6 +45,9 @@ enum Syntax {
 
 /// Reads a manifest, as saved or pasted, and checks it against itself.
 pub fn read(text: &str) -> Result<Manifest, TextError> {
+    if let Some(understood) = Understood::from_text(text) {
+        return Ok(understood?.manifest);
+    }
     let syntax = match index::read_strict(text) {
         Some(index) => Syntax::Lines(index.into()),
         None => parse(text)?,
@@ -63,12 +68,15 @@ pub fn read(text: &str) -> Result<Manifest, TextError> {
 impl Manifest {
     /// The tensors in the `text` that it was read from, if that is a receipt, or why they cannot be relied on.
     pub(crate) fn receipt(&self, text: &str) -> Option<Result<Receipt, String>> {
+        if let Some(understood) = Understood::from_text(text) {
+            return understood.ok()?.receipt.map(Ok);
+        }
         native::receipt(&(self.family == Family::Shardlens).then(|| tree_of(text))??)
     }
 
     /// The content of the `text` that it was read from, if no list of files was found there.
     pub fn tree(&self, text: &str) -> Option<Value> {
-        match self.files.is_empty().then(|| parse(text))? {
+        match (self.files.is_empty() && !Understood::is_text_of_one(text)).then(|| parse(text))? {
             Ok(Syntax::Tree(root)) => Some(root),
             _ => None,
         }

@@ -107,7 +107,8 @@ pub struct Layout {
 }
 
 /// What a manifest says about one file.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Claim {
     /// As written. An LFS pointer has none, nor has a digest that is alone in its file.
     pub name: Option<String>,
@@ -175,7 +176,7 @@ impl Claim {
 }
 
 /// How a field of the document was understood.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Column {
     pub field: String,
     pub meaning: String,
@@ -188,7 +189,7 @@ impl Column {
 }
 
 /// A total that the document declares, beside what its own list gives.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Total {
     pub field: String,
     pub declared: u64,

@@ -74,6 +74,15 @@ impl Verdict {
         self.coverage.as_ref()
     }
 
+    /// For rewording. The status stays as it is.
+    pub fn findings_mut(&mut self) -> &mut [Finding] {
+        &mut self.findings
+    }
+
+    pub fn skipped_mut(&mut self) -> impl Iterator<Item = &mut Skipped> {
+        self.coverage.iter_mut().flat_map(|coverage| coverage.not_checked.iter_mut().chain(&mut coverage.excluded))
+    }
+
     /// Adds what was learnt outside the check itself. That can only make the status worse.
     pub fn add(&mut self, more: impl IntoIterator<Item = Finding>) {
         self.findings.extend(more);

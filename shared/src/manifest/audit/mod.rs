@@ -10,25 +10,27 @@ mod used;
 mod walk;
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::purpose::Purpose;
 use self::used::Used;
-use super::{Detail, Family, Manifest, Syntax, index, native, sigstore};
+use super::{Detail, Family, Manifest, Syntax, Understood, index, native, sigstore};
 use crate::human;
 
 /// Fields that are named one by one, for each purpose. Any more are counted together.
 const FIELDS_NAMED: usize = 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 enum Kind {
     Digest,
     Size,
 }
 
 /// The values in one field of a document that are checked against no file.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct UnusedClaim {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnusedClaim {
     /// Where they are, such as `captures[].sha256`.
     pub field: String,
     pub count: usize,
@@ -97,6 +99,9 @@ impl Tally {
 impl Manifest {
     /// The digests and sizes in `text`, which this was read from, that none of its claims holds.
     pub(crate) fn unused_claims(&self, text: &str) -> Vec<UnusedClaim> {
+        if let Some(Ok(understood)) = Understood::from_text(text) {
+            return understood.unused;
+        }
         let (used, mut tally) = (Used::of(self), Tally::default());
         match self.content(text) {
             Some(root) => walk::tree(&root, &used, &mut tally),

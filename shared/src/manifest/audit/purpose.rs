@@ -1,6 +1,7 @@
 //! What an unused digest or size is about, as far as the keys around it tell. Whatever is not
 //! plainly about something else is taken to be about a file, so that a guess never leads to a pass.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::used::Used;
@@ -10,7 +11,8 @@ use crate::manifest::generic::names::{self, looks_like_file};
 use crate::manifest::generic::spelling::{self, Meaning};
 
 /// Where the words of a key suggest several, the earliest here holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(super) enum Purpose {
     File,
     Identifier,
