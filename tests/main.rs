@@ -6,6 +6,7 @@ mod conversion;
 mod diff;
 mod fingerprint;
 mod folders;
+mod free_text;
 mod hash;
 mod headers;
 mod jobs;

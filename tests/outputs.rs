@@ -119,6 +119,7 @@ fn earlier_outputs_are_replaced_inside_the_source_too() {
         sandbox.run("extract m w -o m/second.npy").exits(0);
         sandbox.run("manifest m -o m/SHA256SUMS --markdown m/r.md").exits(0);
     }
+    assert_refused(&sandbox, "verify m --html m/r.html", "lists it");
 }
 
 #[test]

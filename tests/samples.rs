@@ -61,6 +61,17 @@ fn public_manifests() {
 
 #[test]
 #[ignore = "needs ../shared"]
+fn all_manifests_survive_sharing() {
+    let expected = read_json(shared("manifests/expected.json"));
+    let public = expected.as_object().unwrap().keys().map(|name| format!("manifests/{name}"));
+    let samples = ["conversion-report", "cache-manifest", "merge-report"].map(|name| format!("samples/{name}.txt"));
+    for path in public.chain(samples) {
+        crate::free_text::assert_survives_sharing(&Sandbox::new(), &shared(&path), "--root . --depth headers");
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
 fn reference_weights_and_merges() {
     crate::quant::check_cases(&shared("quant"), "cpu");
     crate::diff::check_merges(&shared("merges"));

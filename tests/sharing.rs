@@ -1,7 +1,9 @@
 //! Links, saved reports, HTML files and exports, and the stored formats that must open for ever.
 
 use serde_json::{Value, json};
-use shardlens_shared::share::{Bundle, LinkError};
+use shardlens_shared::manifest;
+use shardlens_shared::redact::Choices;
+use shardlens_shared::share::{Bundle, LinkError, Outgoing};
 use shardlens_shared::view::ViewState;
 
 use crate::support::server::http;
@@ -10,6 +12,10 @@ use crate::support::{Sandbox, fixture, read_json, sha256};
 
 pub fn unpack(link: &Value) -> Bundle {
     Bundle::unpack(&packed(link)).unwrap()
+}
+
+fn pack(bundle: Bundle) -> String {
+    Outgoing::new(bundle, &Choices::default()).pack().unwrap()
 }
 
 fn packed(link: &Value) -> String {
@@ -54,11 +60,11 @@ fn every_result_travels_three_ways_without_its_paths() {
                 "{command} --link --save --html r.html --strip-paths --viewer-url https://viewer.test/x/?token=secret"
             ))
             .0;
-        assert!(answer["link"].as_str().unwrap().starts_with("https://viewer.test/x/#r=2."));
+        assert!(answer["link"].as_str().unwrap().starts_with("https://viewer.test/x/#r=3."));
         let (shared, id) = (unpack(&answer["link"]), answer["saved"].as_str().unwrap().rsplit('=').next().unwrap());
         let saved = http("GET", &server.at(&format!("api/saved/{id}")), &[], "").2;
         assert_eq!(json!(shared.status()), answer["status"], "{command}");
-        assert_eq!(serde_json::from_slice::<Bundle>(&saved).unwrap().pack(), shared.pack(), "{command}");
+        assert_eq!(pack(serde_json::from_slice(&saved).unwrap()), pack(shared.clone()), "{command}");
         let html = String::from_utf8(sandbox.read("r.html")).unwrap();
         assert!(html.contains("by Shardlens") && html.contains(&shared.overall().badge().1.to_uppercase()));
         assert!(html.contains("Covered: ") && html.contains("data:image/bmp") == command.starts_with("preview"));
@@ -145,7 +151,9 @@ fn links_are_short_and_refuse_what_is_too_large_or_damaged() {
     let sandbox = Sandbox::new();
     sandbox.write("r.json", conversion_report(48));
     let link = sandbox.json("verify r.json --link").0["link"].take();
-    assert!(link.as_str().unwrap().len() < 4000 && unpack(&link).manifest() == Some(&conversion_report(48)));
+    assert!(link.as_str().unwrap().len() < 4000);
+    let files = |text: &str| manifest::read(text).unwrap().files;
+    assert_eq!(files(unpack(&link).manifest().unwrap()), files(&conversion_report(48)));
     sandbox.write("r.json", conversion_report(25_000));
     sandbox
         .json("show r.json --link")
@@ -156,10 +164,10 @@ fn links_are_short_and_refuse_what_is_too_large_or_damaged() {
         .is("incomplete")
         .finds("unusable-input", "No such file");
 
-    let packed = unpack(&link).pack().unwrap();
+    let packed = pack(unpack(&link));
     assert_eq!(
-        [&packed[..packed.len() - 9], &format!("3{}", &packed[1..])].map(Bundle::unpack),
-        [Err(LinkError::Damaged), Err(LinkError::Newer(3))]
+        [&packed[..packed.len() - 9], &format!("4{}", &packed[1..])].map(Bundle::unpack),
+        [Err(LinkError::Damaged), Err(LinkError::Newer(4))]
     );
 }
 
@@ -211,23 +219,15 @@ fn the_sender_is_told_what_was_removed_and_who_can_open_the_link() {
         "cwd": "/home/S3CRET", "files": [{ "path": "a.bin", "size": 1 }],
     });
     sandbox.write("m.json", manifest.to_string());
-    let ran = sandbox.run("show m.json --link --html m.html --strip-paths").exits(0).says("only on this machine");
+    let ran = sandbox
+        .run("show m.json --link --html m.html --strip-paths --include all")
+        .exits(0)
+        .says("only on this machine");
     let ran = ran.says("the value of --hub-token").says("the value of wandb_key").says("the value of DB_PASSWORD");
     let bundle = unpack(&json!(ran.stdout.lines().last().unwrap()));
     assert!(bundle.manifest().unwrap().contains("a.bin") && !json!(bundle).to_string().contains("S3CRET"));
     assert!(!String::from_utf8(sandbox.read("m.html")).unwrap().contains("S3CRET"));
     sandbox.run("show m.json --viewer-url https://viewer.test/").says("Anyone who has it and can reach viewer.test");
-}
-
-#[test]
-fn a_peek_is_cleaned_in_its_table_and_its_metadata() {
-    let (sandbox, token) = (Sandbox::new(), format!("hf_{}", "a".repeat(34)));
-    sandbox.model("m", &[weight(&token, &[1], 0)]);
-    sandbox.write("m/config.json", json!({ "wandb_key": "S3CRET", "bos_token_id": 1 }).to_string());
-    let answer = sandbox.json("peek m --table t.csv --link").0;
-    let shared = json!(unpack(&answer["link"])).to_string() + &String::from_utf8(sandbox.read("t.csv")).unwrap();
-    assert!(shared.contains("bos_token_id") && !shared.contains("S3CRET") && !shared.contains(&token), "{shared}");
-    assert_eq!(answer["redacted"], json!(["a Hub token or AWS key", "the value of wandb_key"]));
 }
 
 /// These files are never changed: users hold others like them.

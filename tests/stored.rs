@@ -73,6 +73,6 @@ fn jobs_of_every_format_version_resume_to_their_verdict() {
 fn state_of_a_later_format_version_is_refused() {
     let sandbox = with_state("v2/state");
     let id = sandbox.latest_job();
-    sandbox.shell(&format!("sed -i 's/^{{\"format\":2/{{\"format\":3/' state/jobs/{id}/report.json")).exits(0);
-    sandbox.run(&format!("share {id}")).exits(2).says("format version 3, which needs a newer Shardlens");
+    sandbox.shell(&format!("sed -i 's/^{{\"format\":2/{{\"format\":4/' state/jobs/{id}/report.json")).exits(0);
+    sandbox.run(&format!("share {id}")).exits(2).says("format version 4, which needs a newer Shardlens");
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use shardlens_shared::api::Saved;
 use shardlens_shared::human;
-use shardlens_shared::share::Bundle;
+use shardlens_shared::share::{Bundle, Outgoing};
 
 use crate::error::{Error, Result};
 use crate::{state, system};
@@ -32,7 +32,7 @@ impl SavedReports {
     }
 
     /// Keeps `bundle` under a new id.
-    pub fn save(&self, bundle: &Bundle) -> Result<Saved> {
+    pub fn save(&self, bundle: &Outgoing) -> Result<Saved> {
         self.ensure_room()?;
         let saved = Saved {
             id: system::random_hex::<ID_BYTES>(),

@@ -18,7 +18,8 @@ use crate::system;
 
 /// Version 2 added what a reader of version 1 would skip, and so get a verdict wrong: a report's
 /// coverage, and a job's strictness. Both have defaults, so the same types read both versions.
-const FORMAT: u32 = 2;
+/// In version 3, a saved report holds its manifest as that was understood.
+const FORMAT: u32 = 3;
 
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {

@@ -3,7 +3,8 @@
 
 use futures::executor::block_on;
 use shardlens_shared::checkpoint::{ExpectedFiles, Input, PathMapping};
-use shardlens_shared::share::Bundle;
+use shardlens_shared::redact::Choices;
+use shardlens_shared::share::{Bundle, Outgoing};
 use shardlens_shared::source::memory::Memory;
 use shardlens_shared::text;
 
@@ -13,6 +14,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(expected) = block_on(ExpectedFiles::open(&Memory::default(), &input, &PathMapping::default())) {
         let document = expected.document().unwrap();
         _ = (document.manifest.figures(), document.manifest.remarks());
-        _ = Bundle::of_manifest("m", document, String::new()).html();
+        _ = Outgoing::new(Bundle::of_manifest("m", document, String::new()), &Choices::default()).html();
     }
 });

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{LINK, demo, static_site};
+use crate::sharing::unpack;
 use crate::support::browser::Browser;
 use crate::support::tensors::{shard_name, weight};
 use crate::support::{Sandbox, fixture, sha256};
@@ -61,7 +62,7 @@ pub fn a_link_holds_all_results_and_the_view_and_is_explored_with_no_server() {
             "return [...new Set([...document.querySelectorAll('main a:not(svg a)')].map(a => a.getAttribute('href')))]",
         );
         let links = links.as_array().unwrap();
-        assert!(links.iter().all(|link| link.as_str().unwrap().contains("r=2.")), "{tab}");
+        assert!(links.iter().all(|link| link.as_str().unwrap().contains("r=3.")), "{tab}");
         browser
             .go(&at(&page, links.last().unwrap().as_str().unwrap()))
             .has_verdict("failed")
@@ -106,7 +107,7 @@ fn links_on_the_page_of_a_long_link_open_in_a_new_tab() {
     for files in [300, 3000] {
         let lines = (0..files).map(|n| format!("{}  file-{n}.dat\n", sha256(n.to_string())));
         sandbox.write("SHA256SUMS", lines.collect::<String>());
-        let link = at(&page, sandbox.json("show SHA256SUMS --link").0["link"].as_str().unwrap());
+        let link = at(&page, sandbox.json("show SHA256SUMS --link --include document").0["link"].as_str().unwrap());
         assert!(link.len() > 8000);
         let raw = "const raw = [...document.querySelectorAll('.tabs a')].pop(); raw.focus(); return raw.href";
         let address = browser.go(&link).shows("file-1.dat").script(raw);
@@ -132,7 +133,13 @@ fn the_sender_sees_what_was_removed_and_tables_are_cleaned_too() {
     sandbox.write("m/m.json", json!({ "argv": ["--hub-token", "S3CRET"], "files": files }).to_string());
     let server = sandbox.serve("m/m.json");
     let browser = Browser::open(server.url.as_str());
-    browser.click_on("button[title='Download files.csv']").click("Share").shows("the value of --hub-token");
+    browser
+        .click_on("button[title='Download files.csv']")
+        .click("Share")
+        .shows("the value of argv")
+        .hides("the value of --hub-token");
+    assert!(!json!(unpack(&json!(browser.value(LINK)))).to_string().contains("--hub-token"));
+    browser.click("the document as written").shows("the value of --hub-token");
     browser.click("Strip absolute paths").shows(&format!("the folder {}", sandbox.path("m"))).screenshot("removed");
     let csv = browser.downloaded("files.csv");
     assert!(csv.contains("a.bin") && !csv.contains("S3CRET"), "{csv}");

@@ -50,7 +50,7 @@ impl JobOptions {
 
         let task = &job.request().task;
         let shared = async { Bundle::of_job(engine.source(), task, report.clone()).await };
-        let (addresses, failures) = self.sharing.share(&out.guard, || report.table(), shared).await;
+        let (addresses, failures) = self.sharing.share(&out.guard, shared).await;
         report.verdict.add(failures.into_iter().map(Into::into));
         if out.is_json {
             out.json(&Answer { report: &report, job: job.id(), addresses: &addresses });

@@ -127,7 +127,7 @@ impl Cli {
         if !matches!(self.command, Command::Serve(_) | Command::Demo(_)) {
             engine::print_warnings();
         }
-        out.guard = Guard::from_arguments(&self.arguments).await;
+        out.guard = Guard::from_arguments(&self.arguments, matches!(self.command, Command::Verify(_))).await;
         let result = self.command.run(out).await;
         let status = result.unwrap_or_else(|error| {
             let cause = format!("{error:#}");

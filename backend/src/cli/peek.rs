@@ -86,7 +86,7 @@ impl Peek {
             report.verdict.strict();
         }
         let bundle = selection.bundle(engine.source(), &checkpoint, &report);
-        let (addresses, failures) = sharing.share(&out.guard, || selection.every_tensor(&checkpoint), bundle).await;
+        let (addresses, failures) = sharing.share(&out.guard, bundle).await;
         report.verdict.add(failures.into_iter().map(Into::into));
         let metadata = match metadata {
             Some(words) => Some(whole_metadata(engine.source(), &checkpoint, &words).await?),
@@ -136,10 +136,6 @@ impl Selection {
             ..ViewState::default()
         });
         bundle
-    }
-
-    fn every_tensor(&self, checkpoint: &Checkpoint) -> Table {
-        self.with_items(checkpoint, |items, titles| Table::new(titles, items.iter().map(Item::cells)))
     }
 
     /// Families, unless each tensor is asked for or a filter leaves few.

@@ -8,7 +8,6 @@ use shardlens_shared::model::Checkpoint;
 use shardlens_shared::preview::PreviewTarget;
 use shardlens_shared::quant::Values;
 use shardlens_shared::share::{Bundle, Check};
-use shardlens_shared::table::Table;
 use shardlens_shared::values::PreviewRequest;
 use shardlens_shared::verdict::{Status, Verdict};
 
@@ -91,7 +90,7 @@ impl Preview {
         let bundle = async {
             self.strictness.applied_to(Bundle::of_preview(checkpoint.name(), &request, preview.clone(), now()))
         };
-        let (addresses, failures) = self.sharing.share(&out.guard, || preview.table(), bundle).await;
+        let (addresses, failures) = self.sharing.share(&out.guard, bundle).await;
         verdict.add(failures.into_iter().map(Into::into));
         Ok(conclude(
             out,
@@ -112,7 +111,7 @@ impl Preview {
         let mut verdict = check.verdict.clone();
         let mut bundle = Bundle::new(checkpoint.name());
         bundle.add_check(check);
-        let (addresses, failures) = self.sharing.share(&out.guard, Table::default, async { bundle }).await;
+        let (addresses, failures) = self.sharing.share(&out.guard, async { bundle }).await;
         verdict.add(failures.into_iter().map(Into::into));
         Some(conclude(
             out,

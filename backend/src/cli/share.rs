@@ -9,8 +9,8 @@ use serde_json::json;
 use shardlens_engine::system;
 use shardlens_shared::api::Saved;
 use shardlens_shared::human;
-use shardlens_shared::redact::Redactor;
-use shardlens_shared::share::{Bundle, NoVerdict, who_can_open};
+use shardlens_shared::redact::{self, Choices};
+use shardlens_shared::share::{Bundle, NoVerdict, Outgoing, who_can_open};
 use shardlens_shared::source::Location;
 use shardlens_shared::table::{Export, Table};
 use shardlens_shared::verdict::{Finding, Status};
@@ -48,6 +48,9 @@ pub struct Sharing {
     /// Write the whole result as JSON, which `share` can turn into any of these later
     #[arg(long, value_name = "FILE")]
     bundle: Option<OutputFile>,
+    /// Share this free text too: a field that was left out, `quotes`, `document` or `all`; may be repeated
+    #[arg(long, value_name = "FIELD")]
+    include: Vec<String>,
     /// Leave the folders of absolute paths out of what is shared
     #[arg(long)]
     strip_paths: bool,
@@ -69,6 +72,10 @@ pub struct Addresses {
     /// Who can open them.
     #[serde(skip_serializing_if = "Option::is_none")]
     audience: Option<String>,
+    /// The fields of free text that `--include` can add.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    left_out: Vec<String>,
+    /// Those in words, and then the secrets and folders that were taken out of the rest.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     redacted: Vec<String>,
 }
@@ -76,16 +83,24 @@ pub struct Addresses {
 impl Addresses {
     /// The remarks go to standard error, so that the addresses stay the last lines of the output.
     pub fn print(&self, out: &mut Output) {
-        const MOST_LISTED: usize = 20;
         self.link.iter().chain(&self.saved).for_each(|address| out.line(address));
         out.flush();
         self.audience.iter().for_each(crate::say);
-        for what in self.redacted.iter().take(MOST_LISTED) {
-            crate::say(format!("removed before sharing: {what}"));
+        if !self.left_out.is_empty() {
+            crate::say(format!("free text is left out: {}. --include FIELD adds one", first_few(&self.left_out)));
         }
-        if let more @ 1.. = self.redacted.len().saturating_sub(MOST_LISTED) {
-            crate::say(format!("and {}; --json lists them all", human::count(more, "more thing")));
+        if let removed @ [_, ..] = &self.redacted[self.left_out.len()..] {
+            crate::say(format!("removed before sharing: {}", first_few(removed)));
         }
+    }
+}
+
+fn first_few(all: &[String]) -> String {
+    const MOST_LISTED: usize = 20;
+    let listed: Vec<_> = all.iter().take(MOST_LISTED).map(|text| human::clip(text, 200)).collect();
+    match all.len() - listed.len() {
+        0 => listed.join(", "),
+        more => format!("{} and {more} more, which --json lists", listed.join(", ")),
     }
 }
 
@@ -105,45 +120,56 @@ impl Sharing {
         self.wants_link() || self.save
     }
 
-    fn is_wanted(&self) -> bool {
+    /// Whether anything but a table is asked for.
+    fn wants_whole_result(&self) -> bool {
         self.gives_address() || [&self.html, &self.markdown, &self.bundle].iter().any(|file| file.is_some())
     }
 
+    fn choices(&self) -> Choices {
+        Choices { include: self.include.clone(), strip_paths: self.strip_paths }
+    }
+
     /// Does all that was asked. A failure comes back as a finding, and loses neither the rest nor the result.
-    pub async fn share(
-        &self,
-        guard: &Guard,
-        table: impl FnOnce() -> Table,
-        bundle: impl Future<Output = Bundle>,
-    ) -> (Addresses, Vec<Finding>) {
-        let (mut addresses, mut redactor) = (Addresses::default(), Redactor::new(self.strip_paths));
+    pub async fn share(&self, guard: &Guard, bundle: impl Future<Output = Bundle>) -> (Addresses, Vec<Finding>) {
+        let mut addresses = Addresses::default();
+        if !self.wants_whole_result() && self.table.is_none() {
+            return (addresses, Vec::new());
+        }
+        let outgoing = Outgoing::new(bundle.await, &self.choices());
         let mut results = Vec::new();
-        if let Some(file) = &self.table {
-            results.push(write_table(guard, file, &redactor.table(table())));
+        if self.wants_link() {
+            results.push(self.link_to(&outgoing).map(|link| addresses.link = Some(link)));
         }
-        if self.is_wanted() {
-            let bundle = bundle.await.redacted(&mut redactor);
-            if self.wants_link() {
-                results.push(self.link_to(&bundle).map(|link| addresses.link = Some(link)));
-            }
-            if self.save {
-                results.push(self.save(&bundle).map(|address| addresses.saved = Some(address)));
-            }
-            results.extend(self.html.iter().map(|file| write(guard, file, &bundle.html())));
-            results.extend(self.markdown.iter().map(|file| write(guard, file, &bundle.markdown())));
-            results.extend(self.bundle.iter().map(|file| write(guard, file, &serde_json::to_string(&bundle)?)));
+        if self.save {
+            results.push(self.save(&outgoing).map(|address| addresses.saved = Some(address)));
         }
+        results.extend(self.table.iter().map(|file| write_table(guard, file, &outgoing.table())));
+        results.extend(self.html.iter().map(|file| write(guard, file, &outgoing.html())));
+        results.extend(self.markdown.iter().map(|file| write(guard, file, &outgoing.markdown())));
+        results.extend(self.bundle.iter().map(|file| write(guard, file, &serde_json::to_string(&outgoing)?)));
+
         if addresses.link.is_some() || addresses.saved.is_some() {
             addresses.audience = Some(format!("{} --viewer-url sets where it points.", who_can_open(&self.viewer())));
         }
-        addresses.redacted = redactor.removed();
+        // Tables and summaries show no fields, so of those only the quotations are missed.
+        let shows_fields = self.gives_address() || self.html.is_some() || self.bundle.is_some();
+        for text in outgoing.left_out().filter(|text| shows_fields || text.field == redact::QUOTES) {
+            addresses.left_out.push(text.field.clone());
+            addresses.redacted.push(text.description());
+        }
+        addresses.redacted.extend_from_slice(&outgoing.removed);
+        for field in self.include.iter().filter(|field| *field != redact::ALL) {
+            if outgoing.free_text.iter().all(|text| text.field != *field) {
+                crate::say(format!("--include {field} adds nothing, as no free text has that name"));
+            }
+        }
         let failures = results.into_iter().filter_map(Result::err);
         (addresses, failures.map(|error| Finding::unusable(format!("{error:#}"))).collect())
     }
 
     /// A CI step publishes these files whatever happens, so no earlier pass may stay in them.
     pub fn write_failure(&self, guard: &Guard, cause: &str) {
-        let failure = NoVerdict::new(cause, &mut Redactor::new(self.strip_paths));
+        let failure = NoVerdict::new(cause, &self.choices());
         let mut results = Vec::new();
         results.extend(self.table.iter().map(|file| write_table(guard, file, &failure.table())));
         results.extend(self.html.iter().map(|file| write(guard, file, &failure.html())));
@@ -153,13 +179,13 @@ impl Sharing {
         errors.filter(|error| error != cause).for_each(crate::say);
     }
 
-    fn link_to(&self, bundle: &Bundle) -> Result<String> {
-        let packed = bundle.pack().map_err(|error| anyhow!("{error}; use --save or --html FILE instead"))?;
+    fn link_to(&self, outgoing: &Outgoing) -> Result<String> {
+        let packed = outgoing.pack().map_err(|error| anyhow!("{error}; use --save or --html FILE instead"))?;
         Ok(ViewState { packed, ..ViewState::default() }.at(&self.viewer()))
     }
 
-    fn save(&self, bundle: &Bundle) -> Result<String> {
-        let saved = super::engine()?.saved_reports().save(bundle)?;
+    fn save(&self, outgoing: &Outgoing) -> Result<String> {
+        let saved = super::engine()?.saved_reports().save(outgoing)?;
         Ok(ViewState { saved: saved.id, ..ViewState::default() }.at(&self.viewer()))
     }
 
@@ -192,9 +218,8 @@ impl Share {
     pub async fn run(mut self, out: &mut Output) -> Result<Status> {
         let name = self.job.to_string();
         let bundle = if Path::new(&name).is_file() { read_bundle(&name)? } else { job_bundle(&name).await? };
-        self.sharing.link |= !self.sharing.is_wanted() && self.sharing.table.is_none();
-        let table = || bundle.reports().next().map_or_else(|| bundle.file_table(), |report| report.table());
-        let (addresses, failures) = self.sharing.share(&out.guard, table, async { bundle.clone() }).await;
+        self.sharing.link |= !self.sharing.wants_whole_result() && self.sharing.table.is_none();
+        let (addresses, failures) = self.sharing.share(&out.guard, async { bundle }).await;
         if out.is_json {
             out.answer(&failures, addresses);
         } else {

@@ -50,7 +50,7 @@ impl Show {
         let summary = check.summary();
 
         let bundle = async { self.strictness.applied_to(Bundle::of_manifest(&name, &document, system::now())) };
-        let (addresses, failures) = self.sharing.share(&out.guard, || document.manifest.file_table(), bundle).await;
+        let (addresses, failures) = self.sharing.share(&out.guard, bundle).await;
         check.verdict.add(failures.into_iter().map(Into::into));
         if out.is_json {
             out.json(&Answer { check: &check, addresses: &addresses });

@@ -6,8 +6,8 @@ use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
 use shardlens_engine::Error;
 use shardlens_shared::api::Saved;
-use shardlens_shared::redact::Redactor;
-use shardlens_shared::share::Bundle;
+use shardlens_shared::redact::Choices;
+use shardlens_shared::share::{Bundle, Outgoing};
 
 use super::large::Encoded;
 use super::{ApiError, Id, ServerState, on_own_thread};
@@ -24,8 +24,8 @@ pub async fn save(server: ServerState, bundle: Result<Json<Bundle>, JsonRejectio
     let Json(bundle) = bundle?;
     let refusal = |error: Error| ApiError::new(StatusCode::INSUFFICIENT_STORAGE, error.to_string());
     on_own_thread(async move || {
-        let bundle = bundle.redacted(&mut Redactor::new(false));
-        server.engine.saved_reports().save(&bundle).map(Json).map_err(refusal)
+        let outgoing = Outgoing::new(bundle, &Choices::default());
+        server.engine.saved_reports().save(&outgoing).map(Json).map_err(refusal)
     })
     .await
 }

@@ -3,13 +3,14 @@
 use shardlens_shared::catalog::{Contents, LongArrays, MetadataEntry};
 use shardlens_shared::human;
 use shardlens_shared::model::Checkpoint;
+use shardlens_shared::redact::{self, Choices, Redactor};
 use shardlens_shared::source::SourceError;
 use shardlens_shared::table::{Cell, Column, Table};
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
 
 use super::list::count;
-use super::{Copy, Exports, Failure, Rows, cell, text};
+use super::{Copy, Exports, Failure, Rows, cell, checkbox, text};
 use crate::env::use_env;
 use crate::hooks::{PtrRc, use_loaded, use_ptr_memo};
 
@@ -32,6 +33,7 @@ pub struct MetadataProps {
 #[component]
 pub fn Metadata(MetadataProps { contents, checkpoint }: &MetadataProps) -> Html {
     let (words, wants_arrays) = (use_state(String::new), use_state_eq(|| false));
+    let exports_free_text = use_state(|| false);
     let loaded = use_arrays(contents, checkpoint.clone().filter(|_| *wants_arrays));
     let arrays = loaded.clone().and_then(Result::ok);
     let matches = use_ptr_memo((contents.clone(), arrays.clone(), (*words).clone()), |(contents, arrays, words)| {
@@ -50,9 +52,11 @@ pub fn Metadata(MetadataProps { contents, checkpoint }: &MetadataProps) -> Html 
     };
     let table = {
         let (contents, matches, arrays) = (contents.clone(), matches.clone(), arrays.clone());
+        let include = Vec::from_iter(exports_free_text.then(|| redact::ALL.to_owned()));
+        let choices = Choices { include, strip_paths: false };
         move |()| {
             let entries = matches.iter().map(|found| &contents.metadata[found.entry]);
-            MetadataEntry::table(entries, arrays.as_deref().unwrap_or(&LongArrays::default()))
+            exported(entries, arrays.as_deref().unwrap_or(&LongArrays::default()), &choices)
         }
     };
     let setter = wants_arrays.setter();
@@ -87,6 +91,7 @@ pub fn Metadata(MetadataProps { contents, checkpoint }: &MetadataProps) -> Html 
                 <h2>{ "Metadata " }<span class="soft">{ count(matches.len(), contents.metadata.len()) }</span></h2>
                 <input type="search" value={(*words).clone()} {oninput} placeholder="Search metadata"
                     aria-label="Search metadata" />
+                { checkbox("Export free text too", *exports_free_text, move |is_on| exports_free_text.set(is_on)) }
                 <Exports name="Metadata" {table} />
             </header>
             if let Some(Err(error)) = loaded { <div class="body"><Failure {error} /></div> }
@@ -97,6 +102,16 @@ pub fn Metadata(MetadataProps { contents, checkpoint }: &MetadataProps) -> Html 
             }
         </section>
     }
+}
+
+/// The `entries` that may leave.
+fn exported<'a>(entries: impl Iterator<Item = &'a MetadataEntry>, arrays: &LongArrays, choices: &Choices) -> Table {
+    let mut redactor = Redactor::new(choices);
+    let rows = entries.filter_map(|entry| {
+        let mut value = entry.whole_value(arrays);
+        redactor.field(&entry.name, &mut value).then(|| [Cell::of_name(&entry.name), Cell::Name(value)])
+    });
+    Table::new(["metadata", "value"], rows)
 }
 
 /// The arrays that were cut, once `checkpoint` is given and they have been read.

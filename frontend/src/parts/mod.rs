@@ -71,6 +71,10 @@ pub fn title(heading: &str, kind: Option<&str>, source: &str) -> Html {
     }
 }
 
+fn checkbox(label: &str, checked: bool, on_change: impl Fn(bool) + 'static) -> Html {
+    html! { <label><input type="checkbox" {checked} onchange={move |_| on_change(!checked)} />{ " " }{ text(label) }</label> }
+}
+
 fn focus(element: &NodeRef) {
     _ = element.cast::<web_sys::HtmlElement>().map(|element| element.focus());
 }

@@ -2,8 +2,8 @@
 
 use shardlens_shared::api::Saved;
 use shardlens_shared::human;
-use shardlens_shared::redact::Redactor;
-use shardlens_shared::share::{Bundle, LinkError, who_can_open};
+use shardlens_shared::redact::{self, Choices, FreeText};
+use shardlens_shared::share::{Bundle, LinkError, Outgoing, who_can_open};
 use shardlens_shared::source::SourceError;
 use shardlens_shared::view::ViewState;
 use url::Url;
@@ -11,7 +11,7 @@ use wasm_bindgen_futures::spawn_local;
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
 
-use super::{Copy, Failure, card, on_escape, text};
+use super::{Copy, Failure, card, checkbox, on_escape, text};
 use crate::env::use_env;
 use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::io::page;
@@ -19,7 +19,7 @@ use crate::router::use_router;
 
 /// Many chat and mail programs cut longer links.
 const LONG_LINK: usize = 8000;
-const MOST_REMOVED_SHOWN: usize = 200;
+const MOST_LISTED: usize = 200;
 
 #[derive(PartialEq, Properties)]
 pub struct ShareProps {
@@ -57,42 +57,31 @@ fn address(label: &'static str, address: &str) -> Html {
     }
 }
 
-/// What leaves the page, and what was taken out of it.
-struct Outgoing {
-    bundle: PtrRc<Bundle>,
-    removed: Vec<String>,
-    packed: Result<String, LinkError>,
-    /// Whether the link lacks the list of tensors, which made it too large.
-    is_link_cut: bool,
+/// The text of a link.
+struct Packed {
+    text: Result<String, LinkError>,
+    /// Whether it lacks the list of tensors, which made it too large.
+    is_cut: bool,
 }
 
-impl Outgoing {
-    fn new(bundle: &Bundle, strip_paths: bool) -> Self {
-        let mut redactor = Redactor::new(strip_paths);
-        let bundle = PtrRc::new(bundle.redacted(&mut redactor));
-        let mut packed = bundle.pack();
-        let is_link_cut = packed.is_err() && bundle.contents().is_some();
-        if is_link_cut {
-            let mut smaller = (*bundle).clone();
-            smaller.set_contents(None);
-            packed = smaller.pack();
+impl Packed {
+    fn new(outgoing: &Outgoing) -> Self {
+        match outgoing.pack() {
+            Err(_) if outgoing.contents().is_some() => Self { text: outgoing.without_contents().pack(), is_cut: true },
+            text => Self { text, is_cut: false },
         }
-        Self { bundle, removed: redactor.removed(), packed, is_link_cut }
     }
 
     fn link(&self, viewer: &Url) -> Html {
-        let link = match &self.packed {
+        let link = match &self.text {
             Ok(packed) => ViewState { packed: packed.clone(), ..ViewState::default() }.at(viewer),
             Err(error) => {
                 let message = format!("No link: {error}. Save it on a server, or download it as a file.");
                 return html! { <p role="alert">{ message }</p> };
             }
         };
-        let holds = if self.is_link_cut {
-            "all but the list of tensors, which is too large,"
-        } else {
-            "this view and all results"
-        };
+        let holds =
+            if self.is_cut { "all but the list of tensors, which is too large," } else { "this view and all results" };
         let length = human::count(link.len(), "character");
         let caution = if link.len() > LONG_LINK { " Some chat programs cut links this long." } else { "" };
         html! {
@@ -102,38 +91,77 @@ impl Outgoing {
             </>
         }
     }
+}
 
-    fn removed(&self) -> Html {
-        if self.removed.is_empty() {
-            return html! { <p class="soft">{ "Nothing that looks like a secret was found." }</p> };
+/// The free text that stays at home, each with a box that includes it.
+fn free_text(outgoing: &Outgoing, choices: &UseStateHandle<Choices>) -> Html {
+    let include_box = |label: &str, field: &str, is_included: bool| {
+        let (choices, field) = (choices.clone(), field.to_owned());
+        // When one field is unticked after all were ticked, the others stay.
+        let others = outgoing.free_text.iter().filter(|other| other.is_included && other.field != field);
+        let others: Vec<String> = others.filter(|_| field != redact::ALL).map(|other| other.field.clone()).collect();
+        checkbox(label, is_included, move |is_on| {
+            let include = others.iter().cloned().chain(is_on.then(|| field.clone())).collect();
+            choices.set(Choices { include, ..*choices });
+        })
+    };
+    let item = |own: &FreeText| {
+        html! {
+            <li>
+                { include_box(&own.description(), &own.field, own.is_included) }
+                { " " }<span class="soft name">{ text(&own.sample) }</span>
+            </li>
         }
-        let items = self.removed.iter().take(MOST_REMOVED_SHOWN).map(|what| html! { <li>{ text(what) }</li> });
-        html! { <div><p>{ "Removed from all that is shared:" }</p><ul class="removed" tabindex="0">{ for items }</ul></div> }
+    };
+    html! {
+        <div class="stack tight">
+            <p>{ "Only what Shardlens understood is shared: files, tensors, numbers, digests and findings." }</p>
+            if !outgoing.free_text.is_empty() {
+                <p>{ "This free text stays here unless you tick it. What you tick is searched for secrets, but read it first." }</p>
+                <ul class="free-text" tabindex="0">
+                    <li>{ include_box("Include all", redact::ALL, outgoing.left_out().next().is_none()) }</li>
+                    { for outgoing.free_text.iter().take(MOST_LISTED).map(item) }
+                </ul>
+            }
+        </div>
+    }
+}
+
+fn removed(outgoing: &Outgoing) -> Html {
+    let items = outgoing.removed.iter().take(MOST_LISTED).map(|what| html! { <li>{ text(what) }</li> });
+    html! {
+        if !outgoing.removed.is_empty() {
+            <div><p>{ "Removed from all that is shared:" }</p><ul class="removed" tabindex="0">{ for items }</ul></div>
+        }
     }
 }
 
 #[component]
 fn Panel(ShareProps { bundle, is_busy }: &ShareProps) -> Html {
     let env = use_env();
-    let (strips_paths, typed_viewer) = (use_state(|| false), use_state(String::new));
-    let outgoing = use_ptr_memo((bundle.clone(), *strips_paths), |(bundle, strips)| Outgoing::new(bundle, *strips));
+    let choices = use_state(Choices::default);
+    let typed_viewer = use_state(String::new);
+    let outgoing = use_ptr_memo((bundle.clone(), (*choices).clone()), |(bundle, choices)| {
+        Outgoing::new((**bundle).clone(), choices)
+    });
+    let packed = use_ptr_memo(outgoing.clone(), |outgoing| Packed::new(outgoing));
     let configured = env.session().and_then(|session| session.viewer_url.as_ref()?.parse().ok());
     let usual_viewer: Url = configured.unwrap_or_else(page::address);
     let typed = typed_viewer.parse::<Url>().ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let is_mistyped = typed.is_none() && !typed_viewer.is_empty();
 
     let download = {
-        let bundle = outgoing.bundle.clone();
+        let outgoing = outgoing.clone();
         move |click: MouseEvent| {
             // The second click of a double click would download it again.
             if click.detail() < 2 {
-                page::download("shardlens-report.html", &bundle.html());
+                page::download("shardlens-report.html", &outgoing.html());
             }
         }
     };
-    let onchange = {
-        let strips_paths = strips_paths.clone();
-        move |_| strips_paths.set(!*strips_paths)
+    let on_strip = {
+        let choices = choices.clone();
+        move |strip_paths| choices.set(Choices { strip_paths, ..(*choices).clone() })
     };
     let oninput = {
         let typed_viewer = typed_viewer.setter();
@@ -144,7 +172,7 @@ fn Panel(ShareProps { bundle, is_busy }: &ShareProps) -> Html {
     let content = html! {
         <div class="body stack tight">
             if *is_busy { <p role="status">{ "Work is still running. What is shared now lacks its result." }</p> }
-            { outgoing.link(typed.as_ref().unwrap_or(&usual_viewer)) }
+            { packed.link(typed.as_ref().unwrap_or(&usual_viewer)) }
             <label class="field">
                 <span>{ "For others, point it at a copy of the viewer that they can reach" }</span>
                 <input name="viewer" type="url" placeholder="https://example.org/shardlens/" {oninput} />
@@ -152,10 +180,11 @@ fn Panel(ShareProps { bundle, is_busy }: &ShareProps) -> Html {
             if is_mistyped { <p role="alert">{ "A viewer's address starts with https:// or http://." }</p> }
             <div class="row">
                 <button type="button" onclick={download}>{ "Download as HTML" }</button>
-                <label><input type="checkbox" checked={*strips_paths} {onchange} />{ " Strip absolute paths" }</label>
+                { checkbox("Strip absolute paths", choices.strip_paths, on_strip) }
             </div>
-            <Save bundle={outgoing.bundle.clone()} />
-            { outgoing.removed() }
+            <Save bundle={outgoing.clone()} />
+            { free_text(&outgoing, &choices) }
+            { removed(&outgoing) }
         </div>
     };
     card("Share", content)
@@ -163,15 +192,15 @@ fn Panel(ShareProps { bundle, is_busy }: &ShareProps) -> Html {
 
 #[derive(PartialEq, Properties)]
 struct SaveProps {
-    bundle: PtrRc<Bundle>,
+    bundle: PtrRc<Outgoing>,
 }
 
 #[component]
 fn Save(SaveProps { bundle }: &SaveProps) -> Html {
     let backend = use_env().backend();
-    let answer = use_state(|| None::<(PtrRc<Bundle>, Result<Saved, SourceError>)>);
+    let answer = use_state(|| None::<(PtrRc<Outgoing>, Result<Saved, SourceError>)>);
     // A bundle is sent once, however often the button is pressed before the answer comes.
-    let sent = use_mut_ref(|| None::<PtrRc<Bundle>>);
+    let sent = use_mut_ref(|| None::<PtrRc<Outgoing>>);
     let Some(backend) = backend else { return Html::default() };
     let onclick = {
         let (bundle, answer) = (bundle.clone(), answer.setter());

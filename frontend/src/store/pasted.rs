@@ -4,24 +4,22 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use shardlens_shared::checkpoint::Document;
-use shardlens_shared::redact::Redactor;
-use shardlens_shared::share::{Bundle, LinkError};
+use shardlens_shared::redact::Choices;
+use shardlens_shared::share::{Bundle, LinkError, Outgoing};
 
 use crate::io::page;
 
 thread_local! {
-    /// Those from which something was removed, by the packed text that stands for them.
+    /// The manifests as written, by the packed text that stands for them.
     static ORIGINALS: RefCell<HashMap<String, Bundle>> = RefCell::default();
 }
 
-/// The text for the address. People copy addresses and browsers keep them, so it holds no secret.
-/// The page may need one, such as the signature of a URL, and so keeps the original while it is open.
+/// The text for the address. People copy addresses and browsers keep them, so it holds only what a link would.
+/// The page may need more, such as the signature of a URL, and so keeps the original while it is open.
 pub fn pack_manifest(name: &str, document: &Document) -> Result<String, LinkError> {
-    let (original, mut redactor) = (Bundle::of_manifest(name, document, page::now()), Redactor::new(false));
-    let packed = original.redacted(&mut redactor).pack()?;
-    if !redactor.removed().is_empty() {
-        ORIGINALS.with_borrow_mut(|originals| originals.insert(packed.clone(), original));
-    }
+    let original = Bundle::of_manifest(name, document, page::now());
+    let packed = Outgoing::new(original.clone(), &Choices::default()).pack()?;
+    ORIGINALS.with_borrow_mut(|originals| originals.insert(packed.clone(), original));
     Ok(packed)
 }
 

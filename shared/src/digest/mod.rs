@@ -86,7 +86,7 @@ pub struct Digest {
 /// Why a text is not a digest that can be checked.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum DigestError {
-    #[error("its digest uses {0}, which Shardlens cannot compute")]
+    #[error("its digest uses {0:?}, which Shardlens cannot compute")]
     Unsupported(String),
     #[error("{text:?} is not a {algorithm} digest, which has {} hex digits", algorithm.width() * 2)]
     Malformed { text: String, algorithm: Algorithm },

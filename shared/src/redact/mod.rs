@@ -1,191 +1,201 @@
-//! Takes secrets, and on request the folders of absolute paths, out of all that is shared.
+//! Decides which text may leave the sender's machine. Each kind of text has one rule:
 //!
-//! A secret is told by where it stands: under a field's name, after an option, or as the value of
-//! a name and value pair. Each string is then searched too, for URLs, commands and paths.
+//! | text | rule |
+//! | --- | --- |
+//! | the name of a tensor | is never touched |
+//! | the place of a file | loses the credentials and query of a URL, and on request its folders |
+//! | a message of ours | the same, and loses what it quotes from a file |
+//! | a field of a manifest or of metadata | leaves only if it is understood, or the sender adds it |
+//!
+//! Only what the sender adds is searched for secrets, since no list of patterns is complete.
 
+mod allowed;
 mod paths;
+mod quotes;
 mod secrets;
 
-use indexmap::IndexSet;
+use std::collections::HashSet;
+
+use indexmap::{IndexMap, IndexSet};
 use regex_lite::Regex;
-use serde_json::{Map, Value};
 
+pub(crate) use self::allowed::{is_understood, is_word};
 use self::paths::Folders;
-use self::secrets::{REDACTED, Secrecy, is_secret};
 use crate::table::{Cell, Table};
-use crate::{human, json, manifest};
+use crate::{human, manifest};
 
-/// The fields of an object that stands for one name and its value.
-const NAME_FIELDS: [&str; 2] = ["name", "key"];
-const VALUE_FIELD: &str = "value";
+/// Beside the names of fields, a sender may include these.
+pub const ALL: &str = "all";
+pub const DOCUMENT: &str = "document";
+pub const QUOTES: &str = "quotes";
+
+const SAMPLE_CHARACTERS: usize = 80;
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
 }
 
-/// What was taken out, each in a few words.
-#[derive(Default)]
-struct Removed(IndexSet<String>);
+/// What the sender asks for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Choices {
+    /// The fields of free text that are to leave too.
+    pub include: Vec<String>,
+    /// Each absolute path keeps only its last part.
+    pub strip_paths: bool,
+}
 
-impl Removed {
-    fn note(&mut self, what: String) {
-        self.0.insert(what);
-    }
+/// Text that Shardlens does not understand, which stays at home unless it is included.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FreeText {
+    /// What [`Choices::include`] calls it.
+    pub field: String,
+    /// Its start, for the sender to judge it by.
+    pub sample: String,
+    pub is_included: bool,
+}
 
-    fn value_of(&mut self, name: &str) {
-        self.note(format!("the value of {}", human::clip(name, 100)));
+impl FreeText {
+    pub fn description(&self) -> String {
+        match self.field.as_str() {
+            DOCUMENT => "the document as written".to_owned(),
+            QUOTES => "the text that findings quote".to_owned(),
+            field => format!("the value of {}", human::clip(field, 100)),
+        }
     }
 }
 
-/// Cleans what is about to leave, and keeps a list of what it took out for the sender to see.
+/// The secrets and folders that were taken out, each in a few words.
+type Removed = IndexSet<String>;
+
+/// The words in the names of a source's tensors. Text that has no others tells nothing more than those names do.
+#[derive(Default)]
+struct TensorWords(HashSet<String>);
+
+impl TensorWords {
+    fn split(text: &str) -> impl Iterator<Item = &str> {
+        let is_layer_number = |word: &str| word.len() <= 3 && word.bytes().all(|byte| byte.is_ascii_digit());
+        text.split(|letter: char| !letter.is_alphanumeric()).filter(move |word| !is_layer_number(word))
+    }
+
+    fn cover(&self, text: &str) -> bool {
+        Self::split(text).all(|word| self.0.contains(word))
+    }
+}
+
+/// Cleans what is about to leave, and keeps an account of that for the sender.
+#[derive(Default)]
 pub struct Redactor {
+    include: HashSet<String>,
     /// `None` if paths stay.
     folders: Option<Folders>,
+    tensor_words: TensorWords,
+    /// Whether any tensor is named like an absolute path, as those of Flax and ONNX are.
+    has_rooted_tensors: bool,
+    free_text: IndexMap<String, FreeText>,
     removed: Removed,
-    /// The values that were replaced whole, and what took their place.
-    replaced: Vec<(String, String)>,
 }
 
 impl Redactor {
-    /// With `strip_paths`, each absolute path keeps only its last part.
-    pub fn new(strip_paths: bool) -> Self {
-        Self { folders: strip_paths.then(Folders::default), removed: Removed::default(), replaced: Vec::new() }
+    pub fn new(choices: &Choices) -> Self {
+        let include = choices.include.iter().cloned().collect();
+        Self { include, folders: choices.strip_paths.then(Folders::default), ..Self::default() }
     }
 
-    /// What was taken out so far. This names folders, though never a secret, so it must not be shared.
-    pub fn removed(&self) -> Vec<String> {
-        self.removed.0.iter().cloned().collect()
+    /// All free text that it has met, and the secrets and folders that it took out. Neither must be shared.
+    pub(crate) fn finish(self) -> (Vec<FreeText>, Vec<String>) {
+        (self.free_text.into_values().collect(), self.removed.into_iter().collect())
     }
 
-    pub fn table(&mut self, mut table: Table) -> Table {
-        for row in &mut table.rows {
-            let mut previous = String::new();
-            for (column, cell) in table.columns.iter().zip(row) {
-                let (Cell::Text(text) | Cell::Name(text)) = cell else { continue };
-                let name = if column.title == VALUE_FIELD { &previous } else { &column.title };
-                if is_secret(name, text) {
-                    self.removed.value_of(name);
-                    REDACTED.clone_into(text);
-                }
-                self.string(text);
-                previous.clone_from(text);
+    /// Keeps the name of this tensor whole in the messages that follow.
+    pub(crate) fn spare_tensor(&mut self, name: &str) {
+        self.has_rooted_tensors |= name.contains('/');
+        for word in TensorWords::split(name) {
+            if !self.tensor_words.0.contains(word) {
+                self.tensor_words.0.insert(word.to_owned());
             }
         }
-        table
     }
 
-    /// Free text, such as a message, an address or a command.
-    pub(crate) fn text(&mut self, text: &mut String) {
-        secrets::from_text(text, &mut self.removed);
-        if let Some(folders) = self.folders.as_mut().filter(|_| text.contains(['/', '\\'])) {
-            *text = folders.strip(text, &mut self.removed);
+    /// The address of a file or folder.
+    pub(crate) fn place(&mut self, place: &mut String) {
+        secrets::remove_from_urls(place, &mut self.removed);
+        if let Some(folders) = &mut self.folders {
+            folders.strip(place, |_| false, &mut self.removed);
         }
     }
 
-    /// A manifest. It stays as it was written, unless that cannot be done safely; then it is
-    /// written anew as JSON.
-    pub(crate) fn document(&mut self, document: &str) -> String {
-        let outer = std::mem::take(&mut self.replaced);
-        let mut tree = manifest::tree_of(document);
-        tree.iter_mut().for_each(|tree| self.value(tree));
-        let replaced = std::mem::replace(&mut self.replaced, outer);
-
-        let mut edited = String::with_capacity(document.len());
-        for mut line in document.split_inclusive('\n').map(str::to_owned) {
-            secrets::from_line(&mut line, &mut self.removed);
-            self.text(&mut line);
-            edited += &line;
-        }
-        let is_as_cleaned = |edited: &str| manifest::tree_of(edited) == tree;
-        if tree.is_none() || is_as_cleaned(&edited) {
-            return edited;
-        }
-        let edited = replaced.iter().fold(edited, |text, (old, new)| replace_value(&text, old, new));
-        if is_as_cleaned(&edited) { edited } else { format!("{:#}", tree.unwrap_or_default()) }
-    }
-
-    pub(crate) fn value(&mut self, value: &mut Value) {
-        match value {
-            Value::String(text) => self.string(text),
-            Value::Array(items) => self.array(items),
-            Value::Object(fields) => self.object(fields),
-            _ => {}
+    /// A sentence of ours, which may name tensors and places, and has any other text from files in double quotes.
+    pub(crate) fn message(&mut self, message: &mut String) {
+        quotes::replace(message, |quoted| self.quotation(quoted));
+        secrets::remove_from_urls(message, &mut self.removed);
+        if let Some(folders) = &mut self.folders {
+            let is_tensor = |path: &str| self.has_rooted_tensors && self.tensor_words.cover(path);
+            folders.strip(message, is_tensor, &mut self.removed);
         }
     }
 
-    /// Metadata often holds a whole JSON document in one string.
-    fn string(&mut self, text: &mut String) {
-        let may_be_json = text.starts_with(['{', '[']) && text.contains('"');
-        let Some(tree) = may_be_json.then(|| json::read::<Value>(text.as_bytes()).ok()).flatten() else {
-            return self.text(text);
-        };
-        let mut cleaned = tree.clone();
-        self.value(&mut cleaned);
-        if cleaned != tree {
-            let old = std::mem::replace(text, cleaned.to_string());
-            self.replaced.push((old, text.clone()));
+    fn quotation(&mut self, quoted: &str) -> String {
+        const TOO_SHORT_TO_TELL: usize = 3;
+        if quoted.chars().count() <= TOO_SHORT_TO_TELL || self.tensor_words.cover(quoted) {
+            return quoted.to_owned();
         }
+        if self.admits(QUOTES, quoted) { self.added(quoted) } else { "…".to_owned() }
     }
 
-    /// An item is the value of the one before it in `["--token", "x"]` and `["PASSWORD", "x"]`.
-    fn array(&mut self, items: &mut [Value]) {
-        let is_pair = items.len() == 2;
-        for n in 1..items.len() {
-            let (before, rest) = items.split_at_mut(n);
-            let Value::String(name) = &before[n - 1] else { continue };
-            let is_option = name.starts_with('-') && !name.contains(['=', ' ']);
-            // Two tensor names, which have dots, are no name and value.
-            let is_variable = is_pair && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-            let is_next_option = rest[0].as_str().is_some_and(|next| next.starts_with("--"));
-            if (is_option || is_variable) && !is_next_option {
-                self.blank(name, Secrecy::of(name), &mut rest[0]);
-            }
+    /// Whether a field of a manifest or of metadata may leave, with its `value` as that is afterwards.
+    pub fn field(&mut self, name: &str, value: &mut String) -> bool {
+        if is_understood(name, value) {
+            return true;
         }
-        items.iter_mut().for_each(|item| self.value(item));
-    }
-
-    fn object(&mut self, fields: &mut Map<String, Value>) {
-        let is_name_field = |field: &str| NAME_FIELDS.iter().any(|name| field.eq_ignore_ascii_case(name));
-        let name = fields.iter().find(|(field, _)| is_name_field(field)).and_then(|(_, name)| name.as_str());
-        let name = name.map(str::to_owned);
-        for (mut field, mut value) in std::mem::take(fields) {
-            let label = name.as_ref().filter(|_| field.eq_ignore_ascii_case(VALUE_FIELD)).unwrap_or(&field);
-            self.blank(label, Secrecy::of(label), &mut value);
-            // Lists of digests often have paths for keys.
-            self.text(&mut field);
-            self.value(&mut value);
-            fields.insert(field, value);
+        // The items of a list such as `id2label.7` are chosen together.
+        let list = name.rsplit_once('.').filter(|(_, index)| index.parse::<u64>().is_ok());
+        if !self.admits(list.map_or(name, |(list, _)| list), value) {
+            return false;
         }
+        secrets::blank_if_named(name, value, &mut self.removed);
+        *value = self.added(value);
+        true
     }
 
-    /// Blanks all that is secret in `value`, which stands under `name`.
-    fn blank(&mut self, name: &str, secrecy: Secrecy, value: &mut Value) {
-        let (old, new) = match value {
-            _ if secrecy == Secrecy::None => return,
-            Value::String(text) if secrecy.covers(text) => (std::mem::replace(text, REDACTED.to_owned()), REDACTED),
-            // A number stays a number, so that what held it can still be read.
-            Value::Number(number) if secrecy == Secrecy::OfAll => {
-                (std::mem::replace(number, 0.into()).to_string(), "0")
-            }
-            Value::Array(items) => return items.iter_mut().for_each(|item| self.blank(name, secrecy, item)),
-            Value::Object(fields) => return fields.values_mut().for_each(|field| self.blank(name, secrecy, field)),
-            _ => return,
-        };
-        self.removed.value_of(name);
-        self.replaced.push((old, new.to_owned()));
+    /// A manifest as it was written, if that is included. JSON, YAML and tables are written anew as JSON.
+    pub(crate) fn document(&mut self, text: &str) -> Option<String> {
+        if !self.admits(DOCUMENT, "") {
+            return None;
+        }
+        Some(self.added(&manifest::tree_of(text).map_or_else(|| text.to_owned(), |tree| format!("{tree:#}"))))
     }
-}
 
-/// Replaces a value in a document, where it is quoted as in JSON or else bare.
-fn replace_value(document: &str, old: &str, new: &str) -> String {
-    let [quoted_old, quoted_new] = [old, new].map(|text| Value::from(text).to_string());
-    if document.contains(&quoted_old) { document.replace(&quoted_old, &quoted_new) } else { document.replace(old, new) }
+    fn admits(&mut self, field: &str, text: &str) -> bool {
+        let is_included = self.include.contains(ALL) || self.include.contains(field);
+        let sample = human::clip(text, SAMPLE_CHARACTERS).into_owned();
+        self.free_text.entry(field.to_owned()).or_insert(FreeText { field: field.to_owned(), sample, is_included });
+        is_included
+    }
+
+    /// Free text that the sender has included, less all that looks like a secret.
+    fn added(&mut self, text: &str) -> String {
+        let mut text = text.to_owned();
+        secrets::remove_all(&mut text, &mut self.removed);
+        self.place(&mut text);
+        text
+    }
 }
 
 impl Table {
-    /// As [`Redactor::table`] leaves it.
-    pub fn redacted(self, strip_paths: bool) -> Self {
-        Redactor::new(strip_paths).table(self)
+    /// As it may leave a page. Its text is taken for messages, and its names for those of tensors and files.
+    pub fn redacted(mut self) -> Self {
+        let mut redactor = Redactor::default();
+        for cell in self.rows.iter_mut().flatten() {
+            match cell {
+                Cell::Name(name) => {
+                    redactor.spare_tensor(name);
+                    redactor.place(name);
+                }
+                Cell::Text(text) | Cell::Verdict(_, text) => redactor.message(text),
+                _ => {}
+            }
+        }
+        self
     }
 }
 
@@ -193,45 +203,49 @@ impl Table {
 mod tests {
     use super::*;
 
-    fn redacted(text: &str, strip_paths: bool) -> String {
-        Redactor::new(strip_paths).document(text)
+    fn redactor(include: &str) -> Redactor {
+        Redactor::new(&Choices { include: vec![include.to_owned()], strip_paths: true })
+    }
+
+    fn message(redactor: &mut Redactor, text: &str) -> String {
+        let mut text = text.to_owned();
+        redactor.message(&mut text);
+        text
     }
 
     #[test]
-    fn a_document_stays_as_written_but_for_its_secrets() {
-        let token = format!("hf_{}", "a".repeat(34));
-        let text = format!(
-            r#"{{"url": "https://me:pw@h.test/a?X-Amz-Signature=1\u0026b=2", "cmd": "x {token}", "api_key": "k", "eos_token": "e"}}"#
-        );
-        assert_eq!(
-            redacted(&text, false),
-            r#"{"url": "https://h.test/a", "cmd": "x REDACTED", "api_key": "REDACTED", "eos_token": "e"}"#
-        );
-        let text = r#"{"argv": ["--hub-token", "x"],   "env": [{"name": "DB_PASSWORD", "value": "y"}], "n": 1.50}"#;
-        assert_eq!(redacted(text, false), text.replace(r#""x""#, r#""REDACTED""#).replace(r#""y""#, r#""REDACTED""#));
-    }
-
-    #[test]
-    fn a_value_that_only_equals_a_secret_is_kept() {
-        let cleaned = redacted(r#"{"argv": ["--token", "a.txt"], "path": "a.txt"}"#, false);
-        let expected = serde_json::json!({ "argv": ["--token", "REDACTED"], "path": "a.txt" });
-        assert_eq!(serde_json::from_str::<Value>(&cleaned).unwrap(), expected);
-    }
-
-    #[test]
-    fn what_is_no_secret_is_untouched() {
-        for text in [
-            r#"{"weight_map": {"vit.register_token": "a.safetensors", "attn.key": "a.safetensors"}}"#,
-            r#"{"files": [{"key": "a/b.txt", "size": 1}], "max_token": 512, "argv": ["--use-token", "--fast"]}"#,
-            "# made today\nfiles:\n  - path: a.bin\n    s3_key: b/a.bin\n",
+    fn a_message_keeps_its_tensors_and_loses_its_quotations_and_folders() {
+        let mut redactor = redactor("nothing");
+        redactor.spare_tensor("/params/layer_0/kernel");
+        for (text, cleaned) in [
+            ("/params/layer_12/kernel is not in /params/me/a.bin", "/params/layer_12/kernel is not in folder-1/a.bin"),
+            (r#"it starts "a \"secret\"". Download it"#, r#"it starts "…". Download it"#),
+            (r#"its size, {"note":"cut off…, is wrong"#, r#"its size, {"…":"…""#),
+            (r#"the prefix "params." became "" in a"b.weight"#, r#"the prefix "params." became "" in a"b.weight"#),
+            ("https://me:p@ss@h.test/a?sig=1: not found", "https://h.test/a: not found"),
         ] {
-            let mut redactor = Redactor::new(true);
-            assert_eq!((redactor.document(text), redactor.removed()), (text.to_owned(), Vec::new()));
+            assert_eq!(message(&mut redactor, text), cleaned);
         }
     }
 
     #[test]
-    fn secrets_and_paths_are_found_in_any_setting() {
+    fn included_text_loses_only_its_secrets() {
+        let mut redactor = redactor(ALL);
+        assert_eq!(message(&mut redactor, r#"it starts "run HF_TOKEN=x""#), r#"it starts "run HF_TOKEN=REDACTED""#);
+        for (name, value, cleaned) in [
+            ("argv", "[train.py, --hub-token, x, --fast]", "[train.py, --hub-token, REDACTED, --fast]"),
+            ("env", r#"[{"name":"DB_PASSWORD","value":"y"}]"#, r#"[{"name":"DB_PASSWORD","value":"REDACTED"}]"#),
+            ("wandb_key", "k", "REDACTED"),
+            ("eos_token", "</s>", "</s>"),
+        ] {
+            let mut value = value.to_owned();
+            assert!(redactor.field(name, &mut value));
+            assert_eq!(value, cleaned);
+        }
+    }
+
+    #[test]
+    fn secrets_and_paths_are_found_in_any_setting_of_an_included_document() {
         for text in [
             r#"{"token": "S3CRET", "aws_session_token": "a\"S3CRET", "secretKey": "S3CRET", "wandb_key": "S3CRET"}"#,
             r#"{"env": [{"Value": "S3CRET", "Key": "API_TOKEN"}, ["PASSWORD", "S3CRET"]], "secrets": {"db": ["S3CRET"]}}"#,
@@ -251,31 +265,25 @@ mod tests {
             "file:///home/S3CRET/m login1:/home/S3CRET/m /lib:/S3CRET/lib `/S3CRET/x` /a/10:00,2/S3CRET/y",
             r"/home/S3CRET, /Users/S3CRET/, ~S3CRET/m, C:\Users\S3CRET",
             "C:/S3CRET/m",
+            r#"{"yaml": "model: vit\nhub_token: S3CRET\n", "ini": "aws_secret_access_key = S3CRET", "HF_TOKEN_WRITE": "S3CRET"}"#,
+            r#"{"command": "export.py --db-password \"my S3CRET phrase\" >/home/S3CRET/log.txt"}"#,
         ] {
-            assert!(!redacted(text, true).contains("S3CRET"), "{}", redacted(text, true));
+            let cleaned = redactor(DOCUMENT).document(text).unwrap();
+            assert!(!cleaned.contains("S3CRET"), "{cleaned}");
         }
     }
 
     #[test]
     fn paths_keep_their_last_part_and_stay_apart() {
-        let text = r#"["/home/a b/x.pt", "/scratch/x.pt", "C:\\w\\y.pt", "/scratch/z", "sub/x", "https://h.test/p/q"]"#;
+        let stripped = |text: &str| message(&mut redactor(ALL), text);
         assert_eq!(
-            redacted(text, true),
-            r#"["folder-1/x.pt", "folder-2/x.pt", "folder-3/y.pt", "folder-2/z", "sub/x", "https://h.test/p/q"]"#
+            stripped(r"/home/a b/x.pt, /scratch/x.pt, C:\w\y.pt, /scratch/z, sub/x, https://h.test/p/q"),
+            "folder-1/x.pt, folder-2/x.pt, folder-3/y.pt, folder-2/z, sub/x, https://h.test/p/q"
         );
-        assert_eq!(redacted("shardlens diff /a/base /b/out", true), "shardlens diff folder-1/base folder-2/out");
+        assert_eq!(stripped("shardlens diff /a/base /b/out"), "shardlens diff folder-1/base folder-2/out");
         assert_eq!(
-            redacted("in=/data/one,/data/two/f;/home/a/g cd /home/a", true),
+            stripped("in=/data/one,/data/two/f;/home/a/g cd /home/a"),
             "in=folder-1/one,folder-2/f;folder-3/g cd folder-3"
         );
-    }
-
-    #[test]
-    fn a_table_is_cleaned_by_its_names_and_says_what_went() {
-        let row = |name, value| [Cell::of_name(name), Cell::of_text(value)];
-        let table = Table::new(["field", "value"], [row("wandb_key", "k"), row("out", "/a/b/c")]);
-        let mut redactor = Redactor::new(true);
-        assert_eq!(redactor.table(table).rows, [row("wandb_key", "REDACTED"), row("out", "folder-1/c")]);
-        assert_eq!(redactor.removed(), ["the value of wandb_key", "the folder /a/b (now folder-1)"]);
     }
 }

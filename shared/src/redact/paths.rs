@@ -10,7 +10,7 @@ use super::{Removed, regex};
 /// The groups are: what precedes an absolute path, its folders in the Unix or the Windows way,
 /// and its last part. JSON may spell a slash as `\/`, and a backslash as `\\`.
 const PATH: &str = concat!(
-    r#"(^|file://|[\s"'`(=|*,;:\[])"#,
+    r#"(^|file://|[\s"'`(=|*,;:<>\[])"#,
     r#"((?:(?:~[\w.-]*)?(?:\\?/(?:[^\s"'`/\\:,→]+ ){0,3}[^\s"'`/\\]+)+\\?/)|~[\w.-]+\\?/"#,
     r#"|(?:[A-Za-z]:(?:\\{1,2}|/)(?:[^"'/\\\n]+(?:\\{1,2}|/))*))"#,
     r#"([^\s"'`/\\,;:|=)\]]*)"#
@@ -27,15 +27,19 @@ const HOMES: [&str; 4] = ["home", "homes", "users", "user"];
 pub(super) struct Folders(HashMap<String, usize>);
 
 impl Folders {
-    pub fn strip(&mut self, text: &str, removed: &mut Removed) -> String {
+    /// Leaves the paths that `is_spared`.
+    pub fn strip(&mut self, text: &mut String, is_spared: impl Fn(&str) -> bool, removed: &mut Removed) {
         static PATTERN: LazyLock<Regex> = LazyLock::new(|| regex(PATH));
-        let mut stripped = String::with_capacity(text.len());
-        for piece in split_lists(text) {
-            stripped += &PATTERN.replace_all(piece, |found: &Captures| {
-                format!("{}{}", &found[1], self.stand_in(&found[2], &found[3], removed))
-            });
+        if !text.contains(['/', '\\']) {
+            return;
         }
-        stripped
+        let mut replacement = |found: &Captures| {
+            if is_spared(&found[2]) && is_spared(&found[3]) {
+                return found[0].to_owned();
+            }
+            format!("{}{}", &found[1], self.stand_in(&found[2], &found[3], removed))
+        };
+        *text = split_lists(text).into_iter().map(|piece| PATTERN.replace_all(piece, &mut replacement)).collect();
     }
 
     fn stand_in(&mut self, folder: &str, last_part: &str, removed: &mut Removed) -> String {
@@ -53,7 +57,7 @@ impl Folders {
     fn number(&mut self, folder: String, removed: &mut Removed) -> usize {
         let next = self.0.len() + 1;
         *self.0.entry(folder).or_insert_with_key(|folder| {
-            removed.note(format!("the folder {folder} (now folder-{next})"));
+            removed.insert(format!("the folder {folder} (now folder-{next})"));
             next
         })
     }

@@ -1,51 +1,31 @@
-//! What counts as a secret: a value under a telling name, or text of a telling shape.
+//! What counts as a secret in the free text that a sender includes: a value under a telling name, or text of a telling shape.
 
 use std::sync::LazyLock;
 
 use regex_lite::{Captures, Regex};
+use serde_json::{Map, Value};
 
 use super::{Removed, regex};
-use crate::header::Format;
+use crate::{human, json};
 
-pub(super) const REDACTED: &str = "REDACTED";
+const REDACTED: &str = "REDACTED";
 
-/// A name that ends in one of these always names a secret.
-const SECRET_ENDINGS: [&str; 13] = [
-    "secret",
-    "secrets",
-    "password",
-    "passwords",
-    "passwd",
-    "passphrase",
-    "authorization",
-    "credential",
-    "credentials",
-    "apikey",
-    "cookie",
-    "cookies",
-    "bearer",
+/// A name with a word that ends in one of these names a secret.
+#[rustfmt::skip]
+const SECRET_ENDINGS: &[&str] = &[
+    "secret", "password", "passwd", "passphrase", "authorization", "credential", "cookie", "bearer",
+    "apikey", "accesskey", "secretkey", "privatekey",
 ];
 
-/// These name a secret only as a whole word. `PWD` alone is a folder.
-const SECRET_WORDS: [&str; 5] = ["auth", "creds", "pat", "pwd", "pass"];
-
-/// Only after these words is a `pass` a password, and no pass over the data.
-const HAVE_PASSWORDS: [&str; 10] = ["db", "sql", "mysql", "redis", "smtp", "ftp", "proxy", "user", "admin", "root"];
+/// These name a secret as the last word of a name.
+const SECRET_WORDS: &[&str] = &["auth", "creds", "pat", "pwd", "pass", "key"];
 
 /// After these words, `token` is a tokenizer's or a model's.
-const HARMLESS_TOKENS: [&str; 16] = [
-    "bos", "eos", "pad", "unk", "sep", "cls", "mask", "class", "dist", "image", "video", "audio", "start", "end",
-    "special", "per",
-];
-
-/// After these words, `key` names an object, a column or a tensor.
-const HARMLESS_KEYS: [&str; 22] = [
-    "s3", "object", "file", "path", "shard", "tensor", "weight", "state", "dict", "sort", "primary", "public", "text",
-    "image", "caption", "label", "input", "output", "column", "first", "last", "per",
-];
+const HARMLESS_TOKENS: &[&str] =
+    &["bos", "eos", "pad", "unk", "sep", "cls", "mask", "class", "image", "video", "audio", "special", "per"];
 
 /// The lower-case words of `wandbApiKey`, `--hub-token` or `DB_PASSWORD_2`, without numbers.
-fn words(name: &str) -> Vec<String> {
+pub(super) fn words(name: &str) -> Vec<String> {
     let mut spaced = String::with_capacity(name.len());
     let mut previous = ' ';
     for letter in name.chars() {
@@ -59,63 +39,28 @@ fn words(name: &str) -> Vec<String> {
     spaced.split(' ').filter(has_letters).map(str::to_owned).collect()
 }
 
-/// How much a name says about what is stored under it.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Secrecy {
-    None,
-    /// Text is secret, but a small number is a count, as under `max_token`.
-    OfText,
-    /// Numbers are secret too, since a password may be all digits.
-    OfAll,
-}
-
-impl Secrecy {
-    pub fn of(name: &str) -> Self {
-        // Most names are ruled out by their last letters, without being split into words.
-        let ending = name.trim_end_matches(|letter: char| !letter.is_alphabetic()).to_ascii_lowercase();
-        let mut endings = SECRET_ENDINGS.iter().chain(&SECRET_WORDS).chain(&["key", "keys", "token", "tokens"]);
-        if !endings.any(|telling| ending.ends_with(telling)) {
-            return Self::None;
-        }
-        let words = words(name);
-        let (qualifier, last) = match &words[..] {
-            [] => return Self::None,
-            [last] => ("", last.as_str()),
-            [.., qualifier, last] => (qualifier.as_str(), last.trim_end_matches(char::is_numeric)),
-        };
-        if SECRET_ENDINGS.iter().any(|ending| last.ends_with(ending)) {
-            return Self::OfAll;
-        }
-        let is_secret = match last {
-            // A field called just `key` is how buckets list their files; an option `--key` is not.
-            "key" if qualifier.is_empty() => name.starts_with('-'),
-            "key" => !HARMLESS_KEYS.contains(&qualifier),
-            "keys" | "tokens" => ["api", "access", "secret"].contains(&qualifier),
-            "token" => !HARMLESS_TOKENS.contains(&qualifier),
-            "pass" => HAVE_PASSWORDS.contains(&qualifier),
-            "pwd" => !qualifier.is_empty(),
-            word if SECRET_WORDS.contains(&word) => true,
-            _ => ["token", "accesskey", "secretkey", "privatekey"].iter().any(|ending| last.ends_with(ending)),
-        };
-        if is_secret { Self::OfText } else { Self::None }
-    }
-
-    /// Whether `value` is a secret under such a name.
-    pub fn covers(self, value: &str) -> bool {
-        if self == Self::None {
-            return false;
-        }
-        let is_count = self == Self::OfText && value.parse::<f64>().is_ok_and(|number| number.abs() < 1e6);
-        // An index maps tensors such as `register_token` to the shards that hold them.
-        let is_shard = Format::of_name(value).is_some();
-        let is_special_token = value.starts_with('<') && value.ends_with('>');
-        let says_nothing = ["", "true", "false", "null", "None", REDACTED].contains(&value);
-        !(is_count || is_shard || is_special_token || says_nothing)
+pub(super) fn is_secret_name(name: &str) -> bool {
+    let words = words(name);
+    let Some((last, earlier)) = words.split_last() else { return false };
+    let is_telling = |word: &String| SECRET_ENDINGS.iter().any(|ending| word.trim_end_matches('s').ends_with(ending));
+    let qualifier = earlier.last().map_or("", String::as_str);
+    match last.trim_end_matches(char::is_numeric) {
+        _ if words.iter().any(is_telling) || name.contains("TOKEN") => true,
+        // A field called just `key` is how buckets list their files; an option `--key` is not.
+        "key" if qualifier.is_empty() => name.starts_with('-'),
+        "keys" | "tokens" => ["api", "access"].contains(&qualifier),
+        word if word.ends_with("token") => !HARMLESS_TOKENS.contains(&qualifier),
+        word => SECRET_WORDS.contains(&word),
     }
 }
 
-pub(super) fn is_secret(name: &str, value: &str) -> bool {
-    Secrecy::of(name).covers(value)
+/// Blanks a `value` that stands under the `name` of a secret.
+pub(super) fn blank_if_named(name: &str, value: &mut String, removed: &mut Removed) {
+    let says_nothing = ["", "true", "false", "null", "None", REDACTED].contains(&value.as_str());
+    if !says_nothing && is_secret_name(name) {
+        REDACTED.clone_into(value);
+        removed.insert(format!("the value of {}", human::clip(name, 100)));
+    }
 }
 
 /// A secret that shows by its shape.
@@ -127,17 +72,17 @@ struct Shape {
     what: &'static str,
 }
 
-/// JSON may spell a slash as `\/`.
+/// The first two are those of URLs.
 const SHAPES: [Shape; 7] = [
     Shape {
         signs: &["@"],
-        pattern: r#"(\w:(?:\\?/){2})[^\s"'/@:]*:[^\s"'/@]*@|(https?:(?:\\?/){2})[^\s"'/@]+@"#,
+        pattern: r#"(\w://)[^\s"'/@:]*:[^\s"/]*@|(https?://)[^\s"/]+@"#,
         replacement: "$1$2",
         what: "the credentials in a URL",
     },
     Shape {
         signs: &["?"],
-        pattern: r#"(\w:(?:\\?/){2}[^\s"'?]+)\?(?:[^\s"'\\]|\\u0026|\\/)*"#,
+        pattern: r#"(\w://[^\s"?]+)\?(?:[^\s"]*[^\s"':,;)])?"#,
         replacement: "$1",
         what: "the query of a URL",
     },
@@ -176,67 +121,108 @@ const SHAPES: [Shape; 7] = [
     },
 ];
 
-/// Any name that may be a secret's. [`Secrecy::of`] has the last word.
+/// Any name that may be a secret's. [`is_secret_name`] has the last word.
 const NAME: &str = concat!(
     r"[\w.-]*(?i:token|secret|password|passwd|passphrase|authorization|credential|key|cookie|bearer",
-    r"|auth|cred|pat|pwd|pass)s?[_\d]*"
+    r"|auth|cred|pat|pwd|pass)\w*"
 );
 
 /// The ways in which text gives a name a value. The groups are: all before the value, the name,
 /// and the value.
-static ASSIGNMENTS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+static ASSIGNMENTS: LazyLock<[Regex; 7]> = LazyLock::new(|| {
     [
         format!(r#"("({NAME})"\s*:\s*")((?:[^"\\]|\\.)*)"#),
         format!(r#"('?({NAME})(?:'\s*:\s*|\s*=\s*)')([^'"\\]*)"#),
         format!(r#"(\b({NAME})\s*=\s*\\?")([^"\\\s,:\]}}][^"\\\n]*)"#),
-        format!(r#"((--{NAME})(?: +\\?["']?|['"], ?['"]))([^\s"'\\,-][^\s"'\\]*)"#),
+        format!(r#"((--{NAME}) +\\?["'])([^"'\\\n]+)"#),
+        format!(r#"((--{NAME})(?:,? +|['"], ?['"]))([^\s"'\\,-][^\s"'\\,\]]*)"#),
         format!(r#"(({NAME})=)([^\s"'\\]+)"#),
+        format!(r"(?m)^([ #-]*({NAME})(?::| +=) +)([^\s|>][^\r\n]*)"),
     ]
     .map(|pattern| regex(&pattern))
 });
 
-fn blank_values(pattern: &Regex, text: &str, removed: &mut Removed) -> String {
-    let blank = |found: &Captures| {
-        if !is_secret(&found[2], &found[3]) {
-            return found[0].to_owned();
-        }
-        removed.value_of(&found[2]);
-        format!("{}{REDACTED}", &found[1])
-    };
-    pattern.replace_all(text, blank).into_owned()
-}
-
-/// A quick test that spares most text the slow patterns.
-fn has_secret_name(text: &str) -> bool {
-    let gives_values = text.contains([':', '=']) || text.contains("--");
-    let mut names = text.split(|letter: char| !letter.is_ascii_alphanumeric() && !"_.-".contains(letter));
-    gives_values && names.any(|name| !name.is_empty() && Secrecy::of(name) != Secrecy::None)
-}
-
-/// Takes the secrets out of the URLs, commands and assignments in `text`.
-pub(super) fn from_text(text: &mut String, removed: &mut Removed) {
+fn remove_shapes(count: usize, text: &mut String, removed: &mut Removed) {
     static PATTERNS: LazyLock<[Regex; SHAPES.len()]> = LazyLock::new(|| SHAPES.map(|shape| regex(shape.pattern)));
-    for (n, shape) in SHAPES.iter().enumerate() {
-        if !shape.signs.iter().any(|sign| text.contains(sign)) {
-            continue;
+    for (n, shape) in SHAPES.iter().enumerate().take(count) {
+        if shape.signs.iter().any(|sign| text.contains(sign)) && PATTERNS[n].is_match(text) {
+            *text = PATTERNS[n].replace_all(text, shape.replacement).into_owned();
+            removed.insert(shape.what.to_owned());
         }
-        let cleaned = PATTERNS[n].replace_all(text, shape.replacement).into_owned();
-        if cleaned != *text {
-            removed.note(shape.what.to_owned());
-            *text = cleaned;
-        }
-    }
-    if has_secret_name(text) {
-        ASSIGNMENTS.iter().for_each(|pattern| *text = blank_values(pattern, text, removed));
     }
 }
 
-/// Takes the secret out of a document's `line` such as `password: x`, in a comment too. This is
-/// not for all text, since a finding about a tensor starts in the same way.
-pub(super) fn from_line(line: &mut String, removed: &mut Removed) {
-    static LINE: LazyLock<Regex> = LazyLock::new(|| regex(&format!(r"^([ #-]*({NAME}): +)([^\s|>][^\r\n]*)")));
-    if has_secret_name(line) {
-        *line = blank_values(&LINE, line, removed);
+/// Takes the credentials and the query out of each URL in `text`.
+pub(super) fn remove_from_urls(text: &mut String, removed: &mut Removed) {
+    if text.contains("://") {
+        remove_shapes(2, text, removed);
+    }
+}
+
+/// Takes all that looks like a secret out of `text`, which may be JSON.
+pub(super) fn remove_all(text: &mut String, removed: &mut Removed) {
+    if let Ok(mut cleaned @ (Value::Object(_) | Value::Array(_))) = json::read(text.as_bytes()) {
+        remove_from_value(&mut cleaned, removed);
+        *text = if text.contains('\n') { format!("{cleaned:#}") } else { cleaned.to_string() };
+        return;
+    }
+    remove_shapes(SHAPES.len(), text, removed);
+    // This quick test spares most text the slow patterns.
+    if !text.split(|letter: char| !letter.is_ascii_alphanumeric() && !"_.-".contains(letter)).any(is_secret_name) {
+        return;
+    }
+    for pattern in ASSIGNMENTS.iter() {
+        let blanked = pattern.replace_all(text, |found: &Captures| {
+            let mut value = found[3].to_owned();
+            blank_if_named(&found[2], &mut value, removed);
+            format!("{}{value}", &found[1])
+        });
+        *text = blanked.into_owned();
+    }
+}
+
+fn remove_from_value(value: &mut Value, removed: &mut Removed) {
+    match value {
+        Value::String(text) => remove_all(text, removed),
+        Value::Array(items) => remove_from_list(items, removed),
+        Value::Object(fields) => remove_from_object(fields, removed),
+        _ => {}
+    }
+}
+
+/// An item is the value of the one before it in `["--token", "x"]` and `["PASSWORD", "x"]`.
+fn remove_from_list(items: &mut [Value], removed: &mut Removed) {
+    let is_pair = items.len() == 2;
+    let mut name = String::new();
+    for item in items {
+        let text = item.as_str().unwrap_or_default().to_owned();
+        let follows_option = name.starts_with('-') && !name.contains('=');
+        let label = if (is_pair || follows_option) && !text.starts_with("--") { name.as_str() } else { "" };
+        remove_from_named(label, item, removed);
+        name = text;
+    }
+}
+
+/// In `{"name": "PASSWORD", "value": "x"}`, the value goes by that name.
+fn remove_from_object(fields: &mut Map<String, Value>, removed: &mut Removed) {
+    let is_name_field = |field: &str| field.eq_ignore_ascii_case("name") || field.eq_ignore_ascii_case("key");
+    let name = fields.iter().find(|(field, _)| is_name_field(field)).and_then(|(_, name)| name.as_str());
+    let name = name.unwrap_or_default().to_owned();
+    for (mut field, mut value) in std::mem::take(fields) {
+        remove_from_named(if field.eq_ignore_ascii_case("value") { &name } else { &field }, &mut value, removed);
+        remove_all(&mut field, removed);
+        fields.insert(field, value);
+    }
+}
+
+fn remove_from_named(name: &str, value: &mut Value, removed: &mut Removed) {
+    if !is_secret_name(name) {
+        return remove_from_value(value, removed);
+    }
+    let mut text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    blank_if_named(name, &mut text, removed);
+    if text == REDACTED {
+        *value = REDACTED.into();
     }
 }
 
@@ -245,16 +231,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn names_are_judged_by_their_last_words() {
-        for name in ["wandb_key", "--hub-token", "DB_PASSWORD_2", "secretKey", "HFTOKEN", "api_keys", "token", "--key"]
+    fn names_are_judged_by_their_words() {
+        for name in ["wandb_key", "--hub-token", "DB_PASS", "secretKey", "HF_TOKEN_WRITE", "api_keys", "token", "--key"]
         {
-            assert!(is_secret(name, "x"), "{name}");
+            assert!(is_secret_name(name), "{name}");
         }
-        for name in ["key", "s3_key", "keys", "eos_token", "tokens", "tokenizer", "bos_token_id", "secret.bin", ""] {
-            assert!(!is_secret(name, "x"), "{name}");
+        for name in
+            ["key", "keys", "eos_token", "tokens", "tokenizer", "bos_token_id", "num_key_value_heads", "compat", ""]
+        {
+            assert!(!is_secret_name(name), "{name}");
         }
-        let short_names = ["DB_PASS", "mysql_pwd", "auth", "GITHUB_PAT", "forward_pass", "PWD", "compat", "oauth"];
-        assert_eq!(short_names.map(|name| is_secret(name, "x")), [true, true, true, true, false, false, false, false]);
-        assert!(!is_secret("vit.register_token", "model-00001-of-00002.safetensors"));
     }
 }

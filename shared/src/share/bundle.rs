@@ -9,8 +9,8 @@ use super::{Check, CheckKind, LinkError, Overall, link, picture};
 use crate::catalog::Contents;
 use crate::checkpoint::{Document, ExpectedFiles};
 use crate::json;
+use crate::manifest::Understood;
 use crate::receipt::Receipt;
-use crate::redact::Redactor;
 use crate::report::{Details, Report, VerifyDetails};
 use crate::request::{JobKind, JobTask};
 use crate::source::Source;
@@ -18,36 +18,40 @@ use crate::values::{Preview, PreviewRequest};
 use crate::verdict::Status;
 use crate::view::ViewState;
 
-/// The pixels that a picture keeps in a link, where each takes up to five characters.
-const PIXELS_IN_LINK: usize = 1 << 15;
-
 /// Cloning is cheap. Links and saved reports hold this as JSON, so fields may be added but not
 /// changed. Format version 1 had only the first four.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Bundle {
-    name: String,
+    pub(super) name: String,
+    /// Its text: as written at home and in format versions 1 and 2, and as [`Understood`] once it has left.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    manifest: Option<Arc<str>>,
+    pub(super) manifest: Option<Arc<str>>,
     /// The first report.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    report: Option<Arc<Report>>,
+    pub(super) report: Option<Arc<Report>>,
     /// When, and by which release, the manifest was read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    read: Option<(String, String)>,
+    pub(super) read: Option<(String, String)>,
     /// Each of another kind.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    more_reports: Vec<Arc<Report>>,
+    pub(super) more_reports: Vec<Arc<Report>>,
     /// The checks that have no report: of the manifest, of headers and of a preview.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    checks: Vec<Check>,
+    pub(super) checks: Vec<Check>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    contents: Option<Arc<Contents>>,
+    pub(super) contents: Option<Arc<Contents>>,
     /// One, or those of a base, the other side and their difference.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "picture::sound_previews")]
-    previews: Vec<Arc<Preview>>,
+    pub(super) previews: Vec<Arc<Preview>>,
     /// The fields of the view that the sender had open.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    view: Vec<(String, String)>,
+    pub(super) view: Vec<(String, String)>,
+    /// The manifest as written, if the sender included that. It is only for reading.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) document: Option<Arc<str>>,
+    /// The fields of free text that the sender included.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) included: Vec<String>,
 }
 
 impl Bundle {
@@ -143,6 +147,11 @@ impl Bundle {
         self.manifest.as_deref()
     }
 
+    /// The manifest as it was written, unless that stayed with the sender.
+    pub fn document(&self) -> Option<&str> {
+        self.document.as_deref().or(self.manifest().filter(|text| !Understood::is_text_of_one(text)))
+    }
+
     pub fn reports(&self) -> impl Iterator<Item = &Arc<Report>> {
         self.report.iter().chain(&self.more_reports)
     }
@@ -204,32 +213,8 @@ impl Bundle {
         self.overall().status()
     }
 
-    /// As it may leave. `redactor` keeps a list of what it took out.
-    pub fn redacted(&self, redactor: &mut Redactor) -> Self {
-        // The manifest is cleaned as a document, and pictures hold no text. Going through bytes
-        // reuses the reader of links, which keeps the viewer small.
-        let rest = Self { manifest: None, previews: Vec::new(), ..self.clone() };
-        let mut tree: serde_json::Value = json::read(&to_json(&rest)).expect("it is JSON");
-        redactor.value(&mut tree);
-        Self {
-            manifest: self.manifest().map(|text| redactor.document(text).into()),
-            previews: self.previews.clone(),
-            ..json::read(&to_json(&tree)).expect("only free text was changed")
-        }
-    }
-
-    /// The text that goes in a link. Large pictures lose detail.
-    pub fn pack(&self) -> Result<String, LinkError> {
-        let previews = self.previews.iter().map(|preview| picture::shrunk(preview, PIXELS_IN_LINK).into());
-        link::pack(link::VERSION, &to_json(&Self { previews: previews.collect(), ..self.clone() }))
-    }
-
     /// Reads the text of a link of any format version so far.
     pub fn unpack(packed: &str) -> Result<Self, LinkError> {
         json::read(&link::unpack(packed)?).map_err(|_| LinkError::Damaged)
     }
-}
-
-fn to_json(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_string(value).expect("plain data serialises").into_bytes()
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Bundle, CheckKind, Overall, picture};
+use super::{CheckKind, Outgoing, Overall, picture};
 use crate::catalog::Filter;
 use crate::human;
 use crate::manifest::{self, Family};
@@ -135,7 +135,7 @@ fn report_sections(report: &Report) -> Vec<Section> {
     ]
 }
 
-impl Bundle {
+impl Outgoing {
     fn sections(&self) -> Vec<Section> {
         let mut sections = Vec::new();
         let mut add = |title: &str, table| sections.push(Section::new(SourceTab::Overview, title, table));
@@ -179,7 +179,7 @@ impl Bundle {
             self.sections().into_iter().partition(|section| section.tab == view.tab);
         let filtered: Vec<Section> = open.iter().filter_map(|section| section.filtered(&view)).collect();
         page.extend(filtered.iter().chain(&open).chain(&others).map(Section::html));
-        if let Some(text) = self.manifest() {
+        if let Some(text) = self.document() {
             let lines: Vec<String> = text.lines().map(escape).collect();
             page += &heading("Document");
             _ = writeln!(

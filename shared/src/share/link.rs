@@ -9,7 +9,10 @@
 //! | version | compression | checksum |
 //! | --- | --- | --- |
 //! | 1 | zlib | the first two bytes of the digests' SHA-256 |
-//! | 2 | raw deflate, with [`DICTIONARY`] preset | the same of the compressed text and the digests |
+//! | 2 | raw deflate, with [`DICTIONARY_2`] preset | the same of the compressed text and the digests |
+//! | 3 | raw deflate, with [`DICTIONARY`] preset | as in version 2 |
+//!
+//! Version 3 holds a manifest as [`crate::manifest::Understood`], which earlier releases cannot read.
 
 use std::collections::HashSet;
 
@@ -20,11 +23,12 @@ use miniz_oxide::inflate::{self, DecompressError, TINFLStatus};
 
 use crate::{human, limits};
 
-pub(crate) const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
-/// Words that most results have, which a link need therefore not spell out. Every version 2 link
-/// depends on each of its bytes, so it must never change.
-const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
+/// Words that most results have, which a link need therefore not spell out. Links depend on each of
+/// their bytes, so they must never change.
+const DICTIONARY_2: &str = include_str!("dictionary.txt");
+const DICTIONARY: &str = concat!(include_str!("dictionary.txt"), include_str!("dictionary-3.txt"));
 
 const LEVEL: u8 = 9;
 
@@ -44,19 +48,16 @@ pub enum LinkError {
     Oversized,
 }
 
-pub(crate) fn pack(version: u32, json: &[u8]) -> Result<String, LinkError> {
+pub(super) fn pack(json: &[u8]) -> Result<String, LinkError> {
     if json.len() > limits::LINK_CONTENT_BYTES {
         return Err(LinkError::TooLarge);
     }
     let (text, digests) = lift_digests(json);
-    let compressed = match version {
-        1 => miniz_oxide::deflate::compress_to_vec_zlib(&text, LEVEL),
-        _ => deflate_after_dictionary(&text),
-    };
+    let compressed = deflate_after_dictionary(&text);
     let length = (compressed.len() as u32).to_le_bytes();
-    let check = checksum(version, &compressed, &digests);
+    let check = checksum(VERSION, &compressed, &digests);
     let packed = URL_SAFE_NO_PAD.encode([&length, &compressed[..], &digests, &check].concat());
-    if packed.len() > limits::LINK_CHARS { Err(LinkError::TooLarge) } else { Ok(format!("{version}.{packed}")) }
+    if packed.len() > limits::LINK_CHARS { Err(LinkError::TooLarge) } else { Ok(format!("{VERSION}.{packed}")) }
 }
 
 /// The JSON in `packed`.
@@ -71,7 +72,8 @@ pub(super) fn unpack(packed: &str) -> Result<Vec<u8>, LinkError> {
     let (compressed, digests) = split(version, &bytes).ok_or(LinkError::Damaged)?;
     let inflated = match version {
         1 => inflate::decompress_to_vec_zlib_with_limit(compressed, limits::LINK_CONTENT_BYTES),
-        _ => inflate_after_dictionary(compressed),
+        2 => inflate_after(DICTIONARY_2.as_bytes(), compressed),
+        _ => inflate_after(DICTIONARY.as_bytes(), compressed),
     };
     match inflated {
         Ok(text) => restore_digests(&text, digests).ok_or(LinkError::Damaged),
@@ -92,17 +94,17 @@ fn deflate_after_dictionary(text: &[u8]) -> Vec<u8> {
         });
         output
     };
-    compress(DICTIONARY, TDEFLFlush::Sync);
+    compress(DICTIONARY.as_bytes(), TDEFLFlush::Sync);
     compress(text, TDEFLFlush::Finish)
 }
 
 /// Puts the dictionary before `compressed` as a stored block, so that it can be referred back to.
-fn inflate_after_dictionary(compressed: &[u8]) -> Result<Vec<u8>, DecompressError> {
+fn inflate_after(dictionary: &[u8], compressed: &[u8]) -> Result<Vec<u8>, DecompressError> {
     const STORED_AND_NOT_LAST: u8 = 0;
-    let length = DICTIONARY.len() as u16;
-    let stream = [&[STORED_AND_NOT_LAST][..], &length.to_le_bytes(), &(!length).to_le_bytes(), DICTIONARY, compressed];
-    let limit = DICTIONARY.len() + limits::LINK_CONTENT_BYTES;
-    Ok(inflate::decompress_to_vec_with_limit(&stream.concat(), limit)?.split_off(DICTIONARY.len()))
+    let length = dictionary.len() as u16;
+    let stream = [&[STORED_AND_NOT_LAST][..], &length.to_le_bytes(), &(!length).to_le_bytes(), dictionary, compressed];
+    let limit = dictionary.len() + limits::LINK_CONTENT_BYTES;
+    Ok(inflate::decompress_to_vec_with_limit(&stream.concat(), limit)?.split_off(dictionary.len()))
 }
 
 fn checksum(version: u32, compressed: &[u8], digests: &[u8]) -> [u8; 2] {
@@ -153,10 +155,10 @@ mod tests {
 
     #[test]
     fn the_dictionary_shortens_a_link_and_any_damage_shows() {
-        let json = &DICTIONARY[..1000];
-        let [old, new] = [1, 2].map(|version| pack(version, json).unwrap());
-        assert!(new.len() * 5 < old.len());
-        assert_eq!([unpack(&old), unpack(&new)], [Ok(json.to_vec()), Ok(json.to_vec())]);
+        let json = &DICTIONARY.as_bytes()[..1000];
+        let new = pack(json).unwrap();
+        assert!(new.len() * 10 < json.len());
+        assert_eq!(unpack(&new), Ok(json.to_vec()));
         for place in 2..new.len() - 1 {
             let mut damaged = new.clone();
             damaged.replace_range(place..=place, if &new[place..=place] == "A" { "B" } else { "A" });

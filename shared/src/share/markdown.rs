@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Bundle, Overall};
+use super::{Outgoing, Overall};
 use crate::human;
 use crate::request::JobKind;
 use crate::table::{Export, Table, markdown_text};
@@ -14,7 +14,7 @@ const MOST_FINDINGS: usize = 20;
 const MOST_ROWS: usize = 40;
 const LONGEST_MESSAGE: usize = 600;
 
-impl Bundle {
+impl Outgoing {
     /// The verdict, what each check covered, the gravest findings, and the folded tables.
     pub fn markdown(&self) -> String {
         let overall = self.overall();

@@ -4,11 +4,13 @@
 mod audience;
 mod bundle;
 mod check;
+mod clean;
 mod files;
 mod html;
-pub(crate) mod link;
+mod link;
 mod markdown;
 mod no_verdict;
+mod outgoing;
 mod overall;
 mod picture;
 
@@ -17,6 +19,7 @@ pub use bundle::Bundle;
 pub use check::{Check, CheckKind};
 pub use link::LinkError;
 pub use no_verdict::NoVerdict;
+pub use outgoing::Outgoing;
 pub use overall::Overall;
 
 /// Whether a file that begins with `start` is a page, summary, bundle or table that Shardlens wrote.

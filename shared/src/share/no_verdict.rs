@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::html;
 use super::markdown::TITLE;
-use crate::redact::Redactor;
+use crate::redact::{Choices, Redactor};
 use crate::table::{Cell, Table, markdown_text};
 use crate::verdict::Status;
 
@@ -16,9 +16,9 @@ pub struct NoVerdict {
 }
 
 impl NoVerdict {
-    pub fn new(cause: &str, redactor: &mut Redactor) -> Self {
+    pub fn new(cause: &str, choices: &Choices) -> Self {
         let mut cause = cause.to_owned();
-        redactor.text(&mut cause);
+        Redactor::new(choices).message(&mut cause);
         Self { cause }
     }
 

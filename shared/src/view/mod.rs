@@ -16,7 +16,6 @@ pub use places::{paths_moved_by, place_among_dropped, served_paths};
 
 use self::field::Field;
 use crate::checkpoint::PathMapping;
-use crate::redact::Redactor;
 use crate::source::{Location, SourceError};
 
 /// Where a fragment differs from a form: `+` is not a space, and paths and URLs stay readable.
@@ -152,16 +151,6 @@ impl ViewState {
     /// The view from which its weight was opened.
     pub fn without_tensor(self) -> Self {
         Self { tensor: String::new(), renamed: String::new(), slice: None, rows: None, columns: None, ..self }
-    }
-
-    /// Without the credentials and queries of URLs.
-    pub fn without_secrets(mut self) -> Self {
-        for (_, field) in self.fields() {
-            let mut text = field.text();
-            Redactor::new(false).text(&mut text);
-            field.set(&text);
-        }
-        self
     }
 
     /// The name and text of each field that is not empty.

@@ -53,15 +53,11 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub async fn from_arguments(arguments: &ArgMatches) -> Self {
+    /// A command that `checks_digests` also depends on the files that a folder's own manifest lists.
+    pub async fn from_arguments(arguments: &ArgMatches, checks_digests: bool) -> Self {
         let outputs: Vec<OutputFile> = values(arguments);
         let existing: Vec<FileId> = outputs.iter().filter_map(|output| FileId::at(&output.path)).collect();
-        let mut inputs = Inputs::find(arguments, &existing).await;
-        // A new manifest leaves the outputs out, whatever an earlier one listed.
-        if outputs.iter().any(|output| output.kind == OutputKind::Manifest) {
-            inputs.forget_lists();
-        }
-        Self { outputs, inputs }
+        Self { outputs, inputs: Inputs::find(arguments, &existing, checks_digests).await }
     }
 
     /// Whether the file at `path` is one of the outputs, or takes standard output.

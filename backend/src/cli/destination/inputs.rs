@@ -32,7 +32,7 @@ pub struct Inputs {
 
 impl Inputs {
     /// Sources are opened only if an output is to replace one of the `existing` files.
-    pub async fn find(arguments: &ArgMatches, existing: &[FileId]) -> Self {
+    pub async fn find(arguments: &ArgMatches, existing: &[FileId], checks_digests: bool) -> Self {
         let mut inputs = Self::default();
         if existing.is_empty() {
             return inputs;
@@ -66,7 +66,7 @@ impl Inputs {
             for mapping in &mappings {
                 // The command itself reports a source that cannot be opened.
                 if let Ok(files) = ExpectedFiles::open(engine.source(), &Input::At(place.clone()), mapping).await {
-                    inputs.add_source(&files, existing);
+                    inputs.add_source(&files, existing, checks_digests);
                 }
             }
         }
@@ -74,11 +74,11 @@ impl Inputs {
     }
 
     /// Keeps those of its `files` that are among the `existing` ones.
-    fn add_source(&mut self, files: &ExpectedFiles, existing: &[FileId]) {
+    fn add_source(&mut self, files: &ExpectedFiles, existing: &[FileId], checks_digests: bool) {
         let if_existing = |path: &Path| FileId::at(path).filter(|file| existing.contains(file));
         let mut weights_folders = HashSet::new();
         for entry in files.entries.iter().flat_map(|entry| [Some(entry), entry.instead.as_deref()]).flatten() {
-            let is_listed = files.document().is_some() || !entry.claim.digests.is_empty();
+            let is_listed = files.document().is_some() || checks_digests && !entry.claim.digests.is_empty();
             let found = entry.places.iter().filter_map(local_path).filter_map(if_existing);
             if is_listed {
                 self.listed.extend(found);
@@ -93,10 +93,6 @@ impl Inputs {
             let neighbours = folder.read_dir().into_iter().flatten().flatten().map(|neighbour| neighbour.path());
             self.others.extend(neighbours.filter(|path| may_be_config(path)).filter_map(|path| if_existing(&path)));
         }
-    }
-
-    pub fn forget_lists(&mut self) {
-        self.others.append(&mut self.listed);
     }
 
     pub fn names(&self, path: &Path) -> bool {

@@ -2,7 +2,6 @@
 
 mod receipt;
 
-use std::cell::LazyCell;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,7 +13,7 @@ use shardlens_shared::human;
 use shardlens_shared::manifest::{native, sums};
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Listed, Located, Location};
-use shardlens_shared::verdict::{Finding, Status};
+use shardlens_shared::verdict::Status;
 
 use super::Output;
 use super::destination::{Guard, OutputFile};
@@ -104,7 +103,12 @@ impl Manifest {
             None if !out.is_json => out.raw(&text),
             None => {}
         }
-        let (addresses, failures) = self.share(&out.guard, &at, json).await;
+        let name = at.join(native::FILE_NAME).to_string();
+        let bundle = async {
+            Document::parse(json)
+                .map_or_else(|_| Bundle::new(&name), |it| Bundle::of_manifest(&name, &it, system::now()))
+        };
+        let (addresses, failures) = self.sharing.share(&out.guard, bundle).await;
         findings.extend(failures);
         if out.is_json {
             document["output"] = json!(self.output.as_ref().map(|file| &file.path));
@@ -127,17 +131,6 @@ impl Manifest {
         ensure!(!self.tensors || matches!(format, Format::Json), "only the JSON format has room for --tensors");
         ensure!(self.tensors || !self.runner.is_given(), "--resume, --reuse and --slurm need --tensors");
         Ok(format)
-    }
-
-    /// `json` is the manifest of `folder`. It is parsed only if something is to be shared.
-    async fn share(&self, guard: &Guard, folder: &Location, json: String) -> (Addresses, Vec<Finding>) {
-        let name = folder.join(native::FILE_NAME).to_string();
-        let document = LazyCell::new(|| Document::parse(json).ok());
-        let table = || document.as_ref().map(|document| document.manifest.file_table()).unwrap_or_default();
-        let bundle = async {
-            document.as_ref().map_or_else(|| Bundle::new(&name), |it| Bundle::of_manifest(&name, it, system::now()))
-        };
-        self.sharing.share(guard, table, bundle).await
     }
 }
 

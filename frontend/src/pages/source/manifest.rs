@@ -18,7 +18,7 @@ use crate::store::{Activity, Results};
 const RAW_CHARACTERS: usize = 500_000;
 
 pub fn raw(results: &Results) -> Html {
-    let Some(whole) = results.bundle.manifest() else { return Html::default() };
+    let Some(whole) = results.bundle.document() else { return Html::default() };
     let shown = human::clip(whole, RAW_CHARACTERS);
     html! {
         <section class="card">
