@@ -230,6 +230,23 @@ fn the_sender_is_told_what_was_removed_and_who_can_open_the_link() {
     sandbox.run("show m.json --viewer-url https://viewer.test/").says("Anyone who has it and can reach viewer.test");
 }
 
+#[test]
+fn a_verification_covers_unlisted_weights_but_not_a_cut_config() {
+    let sandbox = Sandbox::new();
+    sandbox.model("cut", &[weight("w", &[2], 0)]);
+    sandbox.write("cut/config.json", r#"{"hidden_size": "#);
+    sandbox.model("unlisted", &[weight("w", &[2], 0)]);
+    sandbox.write("unlisted/other/model.onnx", [8, 7, 0, 0, 0, 0, 0, 0, 0]);
+    sandbox.write("data/a.csv", "a");
+    for (folder, expected) in [("cut", "incomplete"), ("unlisted", "passed"), ("data", "passed")] {
+        sandbox.run(&format!("manifest {folder} -o {folder}/SHA256SUMS")).exits(0);
+        let mut page = unpack(&sandbox.json(&format!("peek {folder} --link")).is("incomplete").0["link"]);
+        let verified = unpack(&sandbox.json(&format!("verify {folder}/SHA256SUMS --link")).is("passed").0["link"]);
+        page.add_report(verified.reports().next().unwrap().clone());
+        assert_eq!(page.overall().badge().1, expected, "{folder}");
+    }
+}
+
 /// These files are never changed: users hold others like them.
 #[test]
 fn what_format_version_1_stored_still_opens_whole() {

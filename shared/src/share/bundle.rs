@@ -5,14 +5,14 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, CheckKind, LinkError, Overall, link, picture};
+use super::{Check, LinkError, Overall, link, picture};
 use crate::catalog::Contents;
 use crate::checkpoint::{Document, ExpectedFiles};
 use crate::json;
 use crate::manifest::Understood;
 use crate::receipt::Receipt;
 use crate::report::{Details, Report, VerifyDetails};
-use crate::request::{JobKind, JobTask};
+use crate::request::{JobTask, Kind};
 use crate::source::Source;
 use crate::values::{Preview, PreviewRequest};
 use crate::verdict::Status;
@@ -106,7 +106,7 @@ impl Bundle {
 
     /// It takes the place of an earlier report of its kind. A source has one comparison at a time.
     pub fn add_report(&mut self, report: Arc<Report>) {
-        let slot = |report: &Report| if report.details.comparison().is_some() { JobKind::Diff } else { report.kind() };
+        let slot = |report: &Report| if report.details.comparison().is_some() { Kind::Diff } else { report.kind() };
         let others = self.reports().filter(|other| slot(other) != slot(&report));
         let mut reports: Vec<Arc<Report>> = others.cloned().chain([report.clone()]).collect();
         self.report = Some(reports.remove(0));
@@ -187,7 +187,7 @@ impl Bundle {
 
     /// Whether it says anything about files, beyond what its manifest says.
     pub fn has_results(&self) -> bool {
-        let has_other_checks = self.checks.iter().any(|check| check.kind != CheckKind::Manifest);
+        let has_other_checks = self.checks.iter().any(|check| check.kind != Kind::Manifest);
         self.report.is_some() || self.contents.is_some() || has_other_checks
     }
 
@@ -195,7 +195,7 @@ impl Bundle {
     pub fn overall(&self) -> Overall {
         let mut checks: Vec<Check> = self.reports().map(|report| Check::of_report(report)).collect();
         checks.extend(self.checks.iter().cloned());
-        let judges_manifest = |check: &Check| matches!(check.kind, CheckKind::Manifest | CheckKind::Verify);
+        let judges_manifest = |check: &Check| matches!(check.kind, Kind::Manifest | Kind::Verify);
         if !checks.iter().any(judges_manifest) {
             checks.extend(self.judge_manifest());
         }

@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::ShowCheck;
 use crate::checkpoint::Document;
+use crate::format::Format;
 use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::report::{DiffDetails, Report};
 use crate::request::Kind;
-pub use crate::request::Kind as CheckKind;
 use crate::tone::Tone;
 use crate::values::Preview;
 use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, State, Status, Verdict};
@@ -93,6 +93,19 @@ impl Check {
 
     pub(super) fn has_warnings(&self) -> bool {
         self.verdict.findings().iter().any(|finding| finding.severity == Severity::Warning)
+    }
+
+    /// Whether it is incomplete only because the tensors of some weights files, or of all, could not be listed.
+    pub(super) fn doubts_only_weights_files(&self) -> bool {
+        let coverage = self.verdict.coverage();
+        let doubts_other_items = coverage.is_some_and(|own| own.tensors.not_checked > 0 || own.claims.not_checked > 0);
+        let has_read_nothing = coverage.is_some_and(|own| own.depth == CheckDepth::Nothing);
+        let is_about_weights_files = |doubt: &Finding| match &doubt.file {
+            Some(first) => doubt.files.iter().chain([first]).all(|file| Format::of_name(file).is_some()),
+            None => has_read_nothing,
+        };
+        let mut doubts = self.verdict.findings().iter().filter(|finding| finding.status() == Status::Incomplete);
+        self.status() == Status::Incomplete && !doubts_other_items && doubts.all(is_about_weights_files)
     }
 
     /// Whether it fails for no more than that two checkpoints differ, as a model and its fine-tune do.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{CheckKind, Outgoing, Overall, picture};
+use super::{Outgoing, Overall, picture};
 use crate::catalog::Filter;
 use crate::human;
 use crate::manifest::{self, Family};
@@ -127,7 +127,7 @@ fn preview(title: &str, preview: &Preview) -> String {
 /// A verification has none, since its rows are in the table of files.
 fn report_sections(report: &Report) -> Vec<Section> {
     let Some((families, _)) = report.families() else { return Vec::new() };
-    let kind = CheckKind::from(report.kind());
+    let kind = report.kind;
     let (tab, label) = (if kind.is_comparison() { SourceTab::Diff } else { SourceTab::Scan }, kind.label());
     vec![
         Section::new(tab, format!("{label}: families"), families),

@@ -16,7 +16,7 @@ mod picture;
 
 pub use audience::who_can_open;
 pub use bundle::Bundle;
-pub use check::{Check, CheckKind};
+pub use check::Check;
 pub use link::LinkError;
 pub use no_verdict::NoVerdict;
 pub use outgoing::Outgoing;

@@ -16,11 +16,11 @@ pub struct Overall {
 impl Overall {
     pub(super) fn of(mut checks: Vec<Check>) -> Self {
         if checks.iter().any(|check| check.kind == Kind::Verify) {
-            // A verification judges the manifest too, and also the files whose headers could not
-            // be listed. Faults that only the headers show, such as a missing scale, still count.
+            // A verification judges the manifest too, and also the files whose tensors could not be listed.
+            // Whatever else the headers show or leave in doubt, such as a cut-off config, still counts.
             checks.retain(|check| match check.kind {
                 Kind::Manifest => false,
-                Kind::Headers => check.status() != Status::Incomplete,
+                Kind::Headers => !check.doubts_only_weights_files(),
                 _ => true,
             });
         }
@@ -139,7 +139,7 @@ mod tests {
 
     #[test]
     fn a_verification_covers_files_that_have_no_header_to_list() {
-        let headers = check(Headers, CheckDepth::Headers, &[Finding::not_checked("a.bin is never loaded")]);
+        let headers = check(Headers, CheckDepth::Headers, &[Finding::not_checked("it is never loaded").about("a.bin")]);
         assert_eq!(badge(&[&headers]), (Tone::Doubtful, "incomplete"));
         assert_eq!(badge(&[&headers, &check(Verify, CheckDepth::Digests, &[])]), (Tone::Good, "passed"));
     }

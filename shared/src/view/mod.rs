@@ -108,16 +108,6 @@ impl ViewState {
         Self { root: placement.root.as_ref().map(Location::address).unwrap_or_default(), map, ..self }
     }
 
-    /// The id of the job whose result may belong on its page.
-    pub fn followed(&self) -> &str {
-        match self.tab {
-            SourceTab::Scan if !self.scan_job.is_empty() => &self.scan_job,
-            SourceTab::Diff if !self.diff_job.is_empty() => &self.diff_job,
-            SourceTab::Fingerprint if !self.fingerprint_job.is_empty() => &self.fingerprint_job,
-            _ => &self.job,
-        }
-    }
-
     /// The same, with its page following the job `id`.
     pub fn following(self, id: String) -> Self {
         match self.tab {
