@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use shardlens_shared::human;
-use shardlens_shared::name::family::{Map, Spot};
-use shardlens_shared::table::{RankScale, Tone};
+use shardlens_shared::table::{Map, RankScale, Spot, Tone};
 use shardlens_shared::view::ViewState;
 use yew::prelude::*;
 

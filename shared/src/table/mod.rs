@@ -2,6 +2,7 @@
 
 mod export;
 mod manifest;
+mod map;
 mod preview;
 mod ranking;
 mod receipt;
@@ -12,6 +13,7 @@ use std::borrow::Cow;
 
 pub use export::Export;
 pub(crate) use export::{is_export, markdown_text};
+pub use map::{Map, Spot};
 pub use ranking::sort_keys;
 pub(crate) use reports::spell_counts;
 pub use scale::RankScale;

@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 
-use super::{Cell, Table, Tone};
+use super::{Cell, Map, Table, Tone};
 use crate::human;
-use crate::name::family::{self, Map};
+use crate::name::family;
 use crate::report::{Change, Compared, Counts, Details, FileResult, Metrics, Outcome, Report, Scanned};
 
 /// Up to this many changed tensors are always marked on a map.
