@@ -72,7 +72,7 @@ fn the_fields_of_slurm_show_once_it_is_chosen() {
 #[test]
 fn the_compare_tab_of_a_merge_report_compares_its_base_and_output() {
     let (sandbox, _server, browser) = demo();
-    browser.click("merge-report.json").hides("--adapter").screenshot("merge").click("Compare");
+    browser.click("merge-report.json").screenshot("merge").click("Compare");
     browser.shows(&format!("The base is {}", sandbox.path("merge/base"))).shows("tensor-removed");
     assert_eq!(browser.value("input[name=other]"), sandbox.path("merge/merged"));
     browser

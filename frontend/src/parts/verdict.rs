@@ -5,7 +5,7 @@ use shardlens_shared::human;
 use shardlens_shared::share::{Check, Overall};
 use shardlens_shared::source::{Fault, SourceError};
 use shardlens_shared::table::Tone;
-use shardlens_shared::verdict::{Finding, Severity};
+use shardlens_shared::verdict::{Code, Finding, Severity};
 use shardlens_shared::view::{SourceTab, ViewState, in_page_words};
 use yew::prelude::*;
 
@@ -73,6 +73,9 @@ fn finding_item(finding: &Finding, targets: Vec<(&'static str, ViewState)>) -> H
         Severity::Warning => Tone::Doubtful,
         Severity::Note => Tone::Neutral,
     };
+    // A next step is a command to copy, so it keeps its options.
+    let message =
+        if finding.code == Code::NextStep { finding.message.clone() } else { in_page_words(&finding.message) };
     let link = |(label, to): (&'static str, ViewState)| html! { <>{ " · " }<Link {to} class="finding-link">{ label }</Link></> };
     html! {
         <li>
@@ -80,7 +83,7 @@ fn finding_item(finding: &Finding, targets: Vec<(&'static str, ViewState)>) -> H
                 <span class="hidden">{ format!("{}: ", finding.severity) }</span>
                 { badge(tone, &finding.code.to_string()) }
             </span>
-            <span>{ text(&in_page_words(&finding.message)) }{ for targets.into_iter().map(link) }</span>
+            <span>{ text(&message) }{ for targets.into_iter().map(link) }</span>
         </li>
     }
 }
