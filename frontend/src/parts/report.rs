@@ -1,12 +1,14 @@
-//! A report's tables, whose rows lead to their tensors' pictures.
+//! A report's tables: the worst tensors, the map, the families and all rows. Rows lead to their tensors' pictures.
 
 use shardlens_shared::report::{Compared, Details, DiffDetails, Report};
 use shardlens_shared::view::{SourceTab, ViewState};
 use yew::prelude::*;
 
-use super::ReportTables;
-use crate::hooks::PtrRc;
+use super::{DataTable, map};
+use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::router::use_router;
+
+const WORST_SHOWN: usize = 8;
 
 /// The view of the pictures of `row`. It keeps the filter and order of `here`, for the way back.
 fn pictures_of(report: &Report, row: usize, here: &ViewState) -> Option<ViewState> {
@@ -47,9 +49,35 @@ pub struct ReportProps {
 
 #[component]
 pub fn ReportView(ReportProps { report }: &ReportProps) -> Html {
+    let router = use_router();
     let link = {
-        let (report, here) = (report.clone(), use_router().view);
+        let (report, here) = (report.clone(), router.view.clone());
         Callback::from(move |row| pictures_of(&report, row, &here))
     };
-    html! { <ReportTables report={report.clone()} {link} is_brief=false /> }
+    let table = use_ptr_memo(report.clone(), |report| report.table());
+    let families =
+        use_ptr_memo(report.clone(), |report| report.families().map(|(table, map)| (PtrRc::new(table), map)));
+    let worst_rows = use_ptr_memo(report.clone(), |report| report.worst_rows(WORST_SHOWN));
+    let worst = use_ptr_memo((table.clone(), worst_rows.clone()), |(table, rows)| table.select(rows));
+    let Some((families, by_layer)) = &*families else {
+        return html! { <DataTable title="Results" {table} link={link.clone()} is_filtered=true /> };
+    };
+
+    let (amount, order) = match report.details {
+        Details::Scan(_) => ("standard deviation", "faults first, then the largest values"),
+        _ => ("relative error", "faults first, then the largest relative error"),
+    };
+    let worst_link = link.reform(move |n: usize| worst_rows[n]);
+    let family_link = {
+        let families = families.clone();
+        Callback::from(move |n: usize| Some(router.with(|view| view.filter = families.rows[n][0].text().into_owned())))
+    };
+    html! {
+        <>
+            <DataTable title="Worst tensors" note={order} table={worst} link={worst_link} />
+            { map::map(by_layer, amount, |row| (table.rows[row][0].text().into_owned(), link.emit(row))) }
+            <DataTable title="Families" table={families.clone()} link={family_link} />
+            <DataTable title="Tensors" table={table.clone()} link={link.clone()} is_filtered=true />
+        </>
+    }
 }
