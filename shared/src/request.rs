@@ -11,8 +11,6 @@ use crate::checkpoint::{Input, PathMapping};
 use crate::source::Location;
 use crate::tab::SourceTab;
 
-pub(crate) use {Kind as JobKind, Task as JobTask};
-
 /// How far files are checked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

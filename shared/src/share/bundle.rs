@@ -12,7 +12,7 @@ use crate::json;
 use crate::manifest::Understood;
 use crate::receipt::Receipt;
 use crate::report::{Details, Report, VerifyDetails};
-use crate::request::{JobTask, Kind};
+use crate::request::{Kind, Task};
 use crate::source::Source;
 use crate::values::{Preview, PreviewRequest};
 use crate::verdict::Status;
@@ -96,9 +96,9 @@ impl Bundle {
         bundle
     }
 
-    pub async fn of_job(source: &dyn Source, task: &JobTask, report: Report) -> Self {
+    pub async fn of_job(source: &dyn Source, task: &Task, report: Report) -> Self {
         let document = match task {
-            JobTask::Verify(request) => request.source.document(source).await,
+            Task::Verify(request) => request.source.document(source).await,
             _ => None,
         };
         Self::of_report(report, document.as_ref())
