@@ -161,7 +161,7 @@ fn a_lossy_quantization_gives_its_error_and_notes_on_what_lies_beside_it() {
     assert!((error - expected).abs() < 1e-12, "{error} {expected}");
     sandbox
         .json("diff a b")
-        .is("passed")
+        .is("failed")
         .finds("activation-scale", "input_scale")
         .finds("file-changed", "tokenizer.json");
 }

@@ -60,13 +60,13 @@ fn infinities_are_errors_except_in_masks() {
 }
 
 #[test]
-fn zero_weights_and_outliers_are_warned_of() {
+fn a_zero_matrix_of_an_unknown_name_fails_and_an_outlier_is_warned_of() {
     let mut tensors: Vec<Tensor> = (0..5).map(|n| weight(&format!("layers.{n}.w"), &[8, 8], n)).collect();
     tensors.push(floats("layers.5.w", &[8, 8], &values(64, 5).iter().map(|value| value * 1000.0).collect::<Vec<_>>()));
     tensors.push(floats("layers.6.w", &[8, 8], &[0.0; 64]));
     assert_eq!(
         scan(&tensors)
-            .is("passed")
+            .is("failed")
             .finds("outlier", "layers.5.w")
             .finds("all-zero", "layers.6.w")
             .list("findings")
