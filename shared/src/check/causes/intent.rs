@@ -12,7 +12,7 @@ use super::{Diagnosis, Matches, Tolerance};
 use crate::ids::TensorId;
 use crate::model::config::is_in_use;
 use crate::model::{Checkpoint, TensorRef};
-use crate::name::{Module, Tower, words};
+use crate::name::{Block, Kind, Module, Tower, words};
 use crate::pairing::{Doubt, Match, Operand};
 use crate::quant::Fetcher;
 use crate::report::Cause;
@@ -77,12 +77,13 @@ impl Declared {
 }
 
 /// The evidence that changes were meant.
+#[derive(Default)]
 pub struct Intent {
     declared: Declared,
-    /// The norms whose change is undone by a matrix of their layer, and those layers.
-    cancelled_norms: HashSet<TensorId>,
+    /// The norms and matrices between which factors have moved, and the layers that have such.
+    cancelling: HashSet<TensorId>,
     smoothed_layers: HashSet<Layer>,
-    /// A matrix is rotated, and every norm that the rotation passes through is all ones.
+    /// Most matrices have changed, one is rotated, and every norm that the rotation passes through is all ones.
     has_folded_norms: bool,
 }
 
@@ -94,32 +95,36 @@ impl Intent {
         matches: &Matches<'_, '_>,
         deviations: &[Deviation<'_>],
     ) -> Self {
-        let mut intent = Self {
-            declared,
-            cancelled_norms: HashSet::default(),
-            smoothed_layers: HashSet::default(),
-            has_folded_norms: false,
-        };
+        let mut intent = Self { declared, ..Self::default() };
         let fetcher = &mut Fetcher::new(source);
-        if let Some(rotated) = deviations.iter().find(|deviation| deviation.cause == Cause::Rotated) {
-            intent.has_folded_norms = are_norms_folded(fetcher, matches, rotated.tensor).await;
-        }
         let changed: HashSet<TensorId> = deviations.iter().map(|deviation| deviation.tensor.id).collect();
-        if changed.is_empty() {
-            return intent;
+        if let Some(rotated) = deviations.iter().find(|deviation| deviation.cause == Cause::Rotated) {
+            let matrices = matches
+                .all
+                .iter()
+                .map(|both| both.base.tensor)
+                .filter(|tensor| tensor.shape.len() > 1 && tensor.role.tower == rotated.tensor.role.tower);
+            let (touched, untouched): (Vec<_>, Vec<_>) = matrices.partition(|tensor| changed.contains(&tensor.id));
+            intent.has_folded_norms =
+                touched.len() > untouched.len() && are_norms_folded(fetcher, matches, rotated.tensor).await;
         }
+        let changed_layers: HashSet<Layer> = deviations.iter().map(|deviation| layer_of(deviation.tensor)).collect();
         let mut by_layer: HashMap<Layer, Vec<&Match>> = HashMap::default();
-        for &both in &matches.all {
+        for &both in matches.all.iter().filter(|both| changed_layers.contains(&layer_of(both.base.tensor))) {
             by_layer.entry(layer_of(both.base.tensor)).or_default().push(both);
         }
         for (layer, members) in by_layer {
             let is_changed_vector =
                 |both: &&&Match| both.base.tensor.shape.len() == 1 && changed.contains(&both.base.tensor.id);
             for norm in members.iter().filter(is_changed_vector) {
-                if is_cancelled(fetcher, norm, &members).await == Some(true) {
-                    intent.cancelled_norms.insert(norm.base.tensor.id);
+                let readers = readers_that_cancel(fetcher, norm, &members).await.unwrap_or_default();
+                if !readers.is_empty() {
+                    intent.cancelling.extend(readers.into_iter().chain([norm.base.tensor.id]));
                     intent.smoothed_layers.insert(layer);
                 }
+            }
+            if intent.smoothed_layers.contains(&layer) {
+                intent.cancelling.extend(rescaled_projections(&members, &changed));
             }
         }
         intent
@@ -137,12 +142,13 @@ impl Intent {
         if is_rotated && (may_be_factors || matches!(cause, Cause::Rotated | Cause::Unrelated)) {
             return Some(ROTATED);
         }
-        // A norm has to show for itself that it cancels. Smoothing never touches an embedding.
-        let has_evidence = match tensor.role.module {
-            Module::Embedding => false,
-            _ if self.declared.smoothing => true,
-            Module::Norm if tensor.role.is_weight_of(Module::Norm) => self.cancelled_norms.contains(&tensor.id),
-            _ => self.smoothed_layers.contains(&layer_of(tensor)),
+        let is_understood = tensor.role.module == Module::Norm || tensor.role.module.is_known_part();
+        let has_evidence = if self.declared.smoothing {
+            !tensor.role.is_embedding()
+        } else if is_understood && tensor.role.kind == Kind::Weight && !tensor.role.is_routed_expert() {
+            self.cancelling.contains(&tensor.id)
+        } else {
+            self.smoothed_layers.contains(&layer_of(tensor)) && !tensor.role.is_embedding()
         };
         (has_evidence && may_be_factors).then_some(SMOOTHED)
     }
@@ -152,8 +158,12 @@ async fn sample(fetcher: &mut Fetcher<'_>, operand: &Operand<'_>, size: [u64; 2]
     Sample::read(fetcher, &operand.view().ok()?, size).await.ok()
 }
 
-/// Whether a matrix of its `layer` has taken the factors that `norm` has given up. `None` if that cannot be read.
-async fn is_cancelled(fetcher: &mut Fetcher<'_>, norm: &Match<'_>, layer: &[&Match<'_>]) -> Option<bool> {
+/// The matrices of its `layer` that have taken the factors which `norm` has given up. `None` if that cannot be read.
+async fn readers_that_cancel(
+    fetcher: &mut Fetcher<'_>,
+    norm: &Match<'_>,
+    layer: &[&Match<'_>],
+) -> Option<Vec<TensorId>> {
     let before = sample(fetcher, &norm.base, CORNER).await?;
     let after = sample(fetcher, &norm.other, CORNER).await?;
     let factors = [0.0, 1.0].map(|offset| before.factors_given_up(&after, offset));
@@ -164,15 +174,43 @@ async fn is_cancelled(fetcher: &mut Fetcher<'_>, norm: &Match<'_>, layer: &[&Mat
     };
     let mut readers: Vec<&&Match> = layer.iter().filter(may_read_it).collect();
     readers.sort_by_key(|both| both.base.tensor.role.is_routed_expert());
+    let (mut takers, mut others) = (Vec::new(), Vec::new());
     for reader in readers.into_iter().take(MOST_READERS) {
         let source = sample(fetcher, &reader.base, CORNER).await?;
         let converted = sample(fetcher, &reader.other, CORNER).await?;
         let tolerance = Tolerance::of(reader).relative_error().max(0.02);
         if factors.iter().any(|factors| source.has_taken_factors(&converted, factors, tolerance)) {
-            return Some(true);
+            takers.push(reader.base.tensor);
+        } else {
+            others.push(reader.base.tensor);
         }
     }
-    Some(false)
+    // Queries and keys read one norm, so its factors cancel only if both have taken them.
+    let has_query_or_key = |tensors: &[TensorRef]| {
+        tensors
+            .iter()
+            .any(|it| it.role.block == Block::Attention && matches!(it.role.module, Module::Query | Module::Key))
+    };
+    if has_query_or_key(&takers) && has_query_or_key(&others) {
+        return Some(Vec::new());
+    }
+    Some(takers.iter().map(|tensor| tensor.id).collect())
+}
+
+/// AWQ also moves factors from the rows of one projection to the columns of the next. These are the pairs of a
+/// `layer` in which both have `changed`, or may hide a change in their quantization.
+fn rescaled_projections(layer: &[&Match], changed: &HashSet<TensorId>) -> Vec<TensorId> {
+    const PAIRS: [[&[Module]; 2]; 2] = [
+        [&[Module::Value, Module::QueryKeyValue], &[Module::Output]],
+        [&[Module::Up, Module::GateUp], &[Module::Down]],
+    ];
+    let maybe_changed = |modules: &[Module]| -> Vec<TensorId> {
+        let members = layer.iter().filter(|both| modules.contains(&both.base.tensor.role.module));
+        let members = members.filter(|both| changed.contains(&both.base.tensor.id) || both.other.tensor.is_quantized());
+        members.map(|both| both.base.tensor.id).collect()
+    };
+    let pairs = PAIRS.into_iter().map(|pair| pair.map(maybe_changed));
+    pairs.filter(|pair| pair.iter().all(|side| !side.is_empty())).flatten().flatten().collect()
 }
 
 /// A rotation passes through a norm only if that treats all channels alike, so quantizers first fold each norm

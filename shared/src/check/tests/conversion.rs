@@ -155,6 +155,30 @@ fn factors_that_do_not_cancel_are_faults() {
 }
 
 #[test]
+fn each_matrix_of_a_smoothed_layer_needs_evidence_of_its_own() {
+    let factors: Vec<f32> = noise(SIDE, 9).iter().map(|value| (value * 0.4).exp()).collect();
+    let layer = |smoothed: &[&str]| {
+        let factor = |module: &str, column: usize| if smoothed.contains(&module) { factors[column] } else { 1.0 };
+        let mut tensors = vec![plain("layers.0.norm", &each(&factors, |_, column| 1.5 / factor("norm", column)))];
+        for (module, seed) in ["q_proj", "k_proj", "gate_proj", "down_proj"].into_iter().zip(1..) {
+            let own = matrix(seed);
+            tensors.push(plain(
+                &format!("layers.0.{module}"),
+                &each(&own, |row, column| own[row * SIDE + column] * factor(module, column)),
+            ));
+        }
+        tensors
+    };
+    let status = |smoothed: &[&str]| check(&layer(&[]), &layer(smoothed)).status();
+    assert_eq!(status(&["norm", "q_proj", "k_proj"]), Incomplete);
+    assert_eq!(status(&["norm", "q_proj"]), Failed);
+
+    let mut doubled = layer(&["norm", "q_proj", "k_proj"]);
+    doubled[4] = plain("layers.0.down_proj", &matrix(4).iter().map(|value| value * 2.0).collect::<Vec<_>>());
+    assert_eq!(wrong(&check(&layer(&[]), &doubled)), [("layers.0.down_proj.weight", Cause::Scaled)]);
+}
+
+#[test]
 fn a_rotation_is_excused_only_by_folded_norms_or_a_declaration() {
     let model = |norm: f32, form: &dyn Fn(u64) -> Vec<f32>| {
         let matrices = ["embed_tokens", "q", "k", "v"].iter().zip(1..).map(|(name, seed)| plain(name, &form(seed)));
