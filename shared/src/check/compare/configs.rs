@@ -7,10 +7,8 @@ use super::settings::{self, ChangedSetting};
 use super::{CheckpointPair, Purpose};
 use crate::checkpoint::Content;
 use crate::ids::Side;
-use crate::model::config::Stated;
 use crate::model::config::setting::{Effect, TIED_HEAD};
 use crate::model::{Checkpoint, ModelConfig, Tie};
-use crate::name::family;
 use crate::pairing::{self, Pair, Pairing};
 use crate::verdict::{Code, Finding};
 
@@ -89,9 +87,12 @@ impl ConfigChanges {
         }
         let Some(head) = tensors(Side::Base).find(|tensor| tensor.role.is_head()) else { return };
         let embedding = tensors(Side::Base).find(|tensor| tensor.role.is_embedding() && tensor.shape == head.shape);
-        let stated = |value: &str| Stated { key: TIED_HEAD.keys[0].to_owned(), value: value.to_owned() };
         self.changes.push(Change {
-            setting: ChangedSetting { setting: &TIED_HEAD, before: stated(before), after: Some(stated(after)) },
+            setting: ChangedSetting {
+                setting: &TIED_HEAD,
+                key: TIED_HEAD.keys[0].to_owned(),
+                values: [before, after].map(|value| Some(value.to_owned())),
+            },
             may_be_converted: false,
             head_against_embedding: embedding.map(|embedding| planner.compare(&head.into(), &embedding.into())),
         });
@@ -99,7 +100,7 @@ impl ConfigChanges {
 
     /// Whether a pattern of `--ignore` names a setting that changed.
     pub fn are_named_by(&self, pattern: &str) -> bool {
-        self.changes.iter().any(|change| change.setting.is_named(|key| family::matches_start(pattern, key)))
+        self.changes.iter().any(|change| change.setting.is_named_by(pattern))
     }
 
     pub fn findings(&self, purpose: Purpose, ignored: &[String], results: Results) -> Vec<Finding> {
@@ -111,10 +112,10 @@ impl ConfigChanges {
 impl Change {
     fn finding(&self, purpose: Purpose, ignored: &[String], results: Results) -> Finding {
         let change = self.setting.describe();
-        let is_ignored = self.setting.is_named(|key| ignored.iter().any(|pattern| family::matches_start(pattern, key)));
+        let is_ignored = ignored.iter().any(|pattern| self.setting.is_named_by(pattern));
         let head = self.head_against_embedding.as_ref().and_then(|units| results.total(units).ok());
         let is_head_equal = results.shortfall.is_none() && head.is_some_and(|found| found.difference.changed == 0);
-        let fix = format!("restore it, or pass --ignore {} if that is meant", self.setting.before.key);
+        let fix = format!("restore it, or pass --ignore {} if that is meant", self.setting.key);
         if is_ignored {
             Finding::note(Code::SettingChanged, format!("{change}, which is ignored as asked"))
         } else if is_head_equal {
@@ -123,7 +124,7 @@ impl Change {
             Finding::warning(Code::SettingChanged, format!("{change}, which changes what the model accepts"))
         } else if purpose == Purpose::Diff {
             Finding::warning(Code::SettingChanged, format!("{change}, which changes the model's output"))
-        } else if self.setting.after.is_none() {
+        } else if self.setting.values.contains(&None) {
             Finding::not_checked(format!("{change}, so loaders take a default that may differ; {fix}"))
         } else if self.may_be_converted {
             Finding::not_checked(format!("{change}, and what the converter for this architecture writes is not known"))

@@ -11,6 +11,7 @@ use crate::model::config::setting::{
     ROPE_BASE, ROPE_SCALING, SLIDING_WINDOW, Setting,
 };
 use crate::model::config::{Part, Stated, Tokenizer};
+use crate::name::{family, path};
 use crate::verdict::{Code, Finding, Severity};
 
 const NONE: &str = "none";
@@ -19,47 +20,57 @@ const NONE: &str = "none";
 const TOKENS: [(&str, bool); 3] =
     [("the id of the start token", true), ("the id of the end token", true), ("the id of the padding token", false)];
 
+/// Nearly every class that lets a config leave out its RoPE base takes this one.
+const USUAL_ROPE_BASE: &str = "10000";
+
 /// A setting that the two sides do not agree on.
 pub struct ChangedSetting {
     pub setting: &'static Setting,
-    pub before: Stated<String>,
-    /// `None` if the other side leaves it to a default.
-    pub after: Option<Stated<String>>,
+    /// As the base spells it, if it states it.
+    pub key: String,
+    /// Each is `None` if its side leaves it to a default.
+    pub values: [Option<String>; 2],
 }
 
 impl ChangedSetting {
-    /// Whether a pattern of `--ignore` names it, by any of its spellings.
-    pub fn is_named(&self, is_match: impl Fn(&str) -> bool) -> bool {
-        let stated = [&self.before].into_iter().chain(&self.after).map(|stated| stated.key.as_str());
-        let keys = stated.chain(self.setting.keys.iter().copied());
-        keys.flat_map(|key| [key, key.rsplit('.').next().unwrap_or(key)]).any(is_match)
+    /// Whether `pattern` names it, by any of its spellings or by the last key of one.
+    pub fn is_named_by(&self, pattern: &str) -> bool {
+        let keys = self.setting.keys.iter().copied().chain([self.key.as_str()]);
+        keys.flat_map(|key| [key, path::last_segment(key)]).any(|key| family::matches_start(pattern, key))
     }
 
     pub fn describe(&self) -> String {
-        let (label, key) = (self.setting.label, human::clip(&self.before.key, 200));
-        let after = self.after.as_ref().map_or("not stated", |after| &after.value);
-        format!("{label} ({key}) is {} in the base and {after} on the other side", self.before.value)
+        let (label, key) = (self.setting.label, human::clip(&self.key, 200));
+        let [before, after] = self.values.each_ref().map(|value| value.as_deref().unwrap_or("not stated"));
+        format!("{label} ({key}) is {before} in the base and {after} on the other side")
     }
 }
 
 pub fn changed_settings(base: &ModelConfig, other: &ModelConfig) -> Vec<ChangedSetting> {
-    // A library writes every setting of its own class, so a config of the same class that lacks one has lost it.
-    // It does leave the defaults out of a nested part.
-    let family = |config: &ModelConfig| (config.is_gguf, config.whole().settings["model_type"].clone());
-    let are_of_one_class = family(base) == family(other) && base.architecture == other.architecture;
+    let class = |config: &ModelConfig| (config.architecture.clone(), config.whole().settings["model_type"].clone());
+    let are_of_one_class = base.is_gguf == other.is_gguf && class(base) == class(other);
 
     let mut changes = Vec::new();
     for (base_part, other_part) in paired_parts(base, other) {
-        let states_all = are_of_one_class && (other.is_gguf || other_part.path.is_empty());
+        // A library writes every setting of its own class, but leaves the defaults out of a nested part.
+        let is_written_whole = |part: &Part| are_of_one_class && (base.is_gguf || part.path.is_empty());
         for setting in COMPARED {
-            let Some(before) = meaning(base, base_part, setting) else { continue };
-            let after = meaning(other, other_part, setting);
-            let is_changed = match &after {
-                Some(after) => after.value != before.value,
-                None => states_all && before.value != NONE && setting.effect == Effect::ChangesNumbers,
+            let stated = [meaning(base, base_part, setting), meaning(other, other_part, setting)];
+            let Some(key) = stated.iter().flatten().next().map(|stated| stated.key.clone()) else { continue };
+            let values = stated.map(|stated| stated.map(|stated| stated.value));
+            let is_rope_base = setting.keys == ROPE_BASE.keys;
+            let is_usual = |value: &String| value == NONE || is_rope_base && value == USUAL_ROPE_BASE;
+            let is_changed = match &values {
+                [Some(before), Some(after)] => before != after,
+                [Some(lost), None] => {
+                    is_written_whole(other_part) && !is_usual(lost) && setting.effect == Effect::ChangesNumbers
+                }
+                // A later release of the library adds settings, with the values that were their defaults.
+                [None, Some(new)] => is_written_whole(base_part) && !is_usual(new) && is_rope_base,
+                [None, None] => false,
             };
             if is_changed {
-                changes.push(ChangedSetting { setting, before, after });
+                changes.push(ChangedSetting { setting, key, values });
             }
         }
     }
@@ -84,7 +95,9 @@ fn meaning(config: &ModelConfig, part: &Part, setting: &Setting) -> Option<State
     let Some(Stated { key, value }) = part.get(setting).or_else(of_whole) else {
         let is_null = part.values_of(setting).next().is_some();
         let is_off = is_null && (is(&SLIDING_WINDOW) || is(&ATTENTION_CAP) || is(&LOGIT_CAP));
-        let is_unscaled = is(&ROPE_SCALING) && !config.is_gguf && part.get(&ROPE_BASE).is_some();
+        let is_unscaled = is(&ROPE_SCALING)
+            && config.file.ends_with("config.json")
+            && part.number(&LAYERS).or(part.number(&ROPE_BASE)).is_some();
         return if is_off || is_unscaled { none() } else { None };
     };
     let value = match value {

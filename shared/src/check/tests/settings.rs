@@ -50,7 +50,10 @@ fn a_setting_is_compared_however_it_is_spelled() {
     let old = json!({ "rope_theta": 10000.0, "rope_scaling": null, "hidden_act": "swish" });
     let new = json!({ "rope_parameters": { "rope_theta": 10000, "rope_type": "default" }, "hidden_act": "silu" });
     check(old.clone(), json!({ "text_config": new })).is(Passed).is_quiet();
-    check(old, json!({ "hidden_act": "silu" })).is(Incomplete).finds(Warning, NotChecked, "loaders take a default");
+    check(json!({}), old.clone()).is(Passed).is_quiet();
+    check(json!({}), json!({ "rope_theta": 5e5 })).is(Incomplete);
+    check(json!({ "n_layer": 4 }), json!({ "n_layer": 4, "rope_scaling": { "type": "linear" } })).is(Failed);
+    check(old, json!({ "rope_theta": 1e4 })).is(Incomplete).finds(Warning, NotChecked, "loaders take a default");
 }
 
 #[test]
