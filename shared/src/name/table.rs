@@ -3,6 +3,8 @@
 use super::words::{self, has_word, is_among};
 use super::{Block, Expert, Kind, Module, Role, Tower, Wrapper};
 
+const POSITION: [&str; 5] = ["pos", "position", "positions", "positional", "wpe"];
+
 pub fn tower(segment: &str) -> Option<Tower> {
     if predicts_tokens(segment) {
         return Some(Tower::Prediction);
@@ -157,15 +159,16 @@ fn linear_module(own: &str, parent: &str, block: Block) -> Option<Module> {
 }
 
 fn by_words(own: &str, parent: &str) -> Module {
-    let is_of_positions = |segment: &str| {
-        has_word(segment, &["pos", "position", "positions", "positional", "wpe"])
-            || has_word(segment, &["token"]) && has_word(segment, &["type", "types"])
-    };
+    let is_table = has_word(own, &words::EMBEDDING) && !has_word(own, &["proj", "projection"]);
+    let has_position = |segment: &str| has_word(segment, &POSITION) || segment.starts_with("token_type");
+    // `rel_pos_h` is a table of positions, but `pos_ffn` is not.
+    let ends_in_position = words::words(own).next_back().is_some_and(|word| is_among(word, &POSITION));
+    let is_of_positions = ends_in_position || has_position(own) && has_word(own, &["rel", "encoding"]);
     if has_word(own, &words::NORM) {
         Module::Norm
-    } else if is_of_positions(own) || is_of_positions(parent) {
+    } else if is_of_positions || is_table && (has_position(own) || has_position(parent)) {
         Module::PositionEmbedding
-    } else if has_word(own, &words::EMBEDDING) || has_word(parent, &words::EMBEDDING) {
+    } else if is_table {
         Module::OtherEmbedding
     } else {
         Module::Unknown

@@ -38,6 +38,8 @@ fn letters_within_a_word_and_words_far_from_the_end_excuse_nothing() {
         "composition.weight",
         "position_head.mlp.fc1.weight",
         "pooler_stack.layers.0.dense.weight",
+        "position_net.linear.weight",
+        "layers.0.pos_ffn.w_1.weight",
         "W_enc",
         "dense.kernel",
         "anything",

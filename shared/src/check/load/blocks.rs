@@ -8,8 +8,8 @@ use super::stacks::{Member, Tensors};
 use super::vocabulary::generates_text;
 use crate::human;
 use crate::model::ModelConfig;
-use crate::model::config::setting::{FEED_FORWARD_SIZE, HEADS, Setting};
-use crate::name::{Block, Module, Role};
+use crate::model::config::setting::{FEED_FORWARD_SIZE, HEADS, LAYERS, Setting};
+use crate::name::{Block, Kind, Module, Role};
 use crate::verdict::Finding;
 
 const ADVICE: &str = "the save lost it, and a loader would use random values, so save the whole model again";
@@ -39,12 +39,14 @@ pub fn check(config: &ModelConfig, model: &Tensors, described: &Described) -> Ve
         return Vec::new();
     }
     let mut matrices: HashSet<(Block, Module)> = HashSet::default();
+    let mut has_vectors = false;
     stack.visit(&mut |member: &Member| {
         let Role { block, module, .. } = member.weight.role;
         // The stored shape of an unknown packing does not tell a matrix from a vector.
         if member.shape().is_none_or(|shape| shape.len() > 1) && !member.weight.role.may_be_zero() {
             matrices.insert((block, module));
         }
+        has_vectors |= member.weight.shape.len() == 1 && member.weight.role.kind != Kind::Bias;
     });
     // A matrix whose name is not known may be the one that is sought.
     let has_unknown = |block: Block| matrices.iter().any(|&(own, module)| own == block && !module.is_known_part());
@@ -65,6 +67,12 @@ pub fn check(config: &ModelConfig, model: &Tensors, described: &Described) -> Ve
             [first, ..] => first,
         };
         let found = format!("no layer of {} has any {what}", human::clip(stack.name, 200));
+        findings.push(mismatch(config, stated, &found, ADVICE));
+    }
+    // A model whose norms have no weights has none at its end either.
+    let ends_in_norm = model.own.iter().any(|member| member.weight.role.is_weight_of(Module::Norm));
+    if let Some(stated) = part.number(&LAYERS).filter(|_| ends_in_norm && !has_vectors && findings.is_empty()) {
+        let found = format!("no layer of {} has any norm", human::clip(stack.name, 200));
         findings.push(mismatch(config, stated, &found, ADVICE));
     }
     findings

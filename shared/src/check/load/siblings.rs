@@ -42,7 +42,10 @@ pub fn check(config: &ModelConfig, described: &Described) -> Vec<Finding> {
         // The first and the last layer often do without a norm or a projection.
         let is_lone_inner_layer = matches!(lack.group.numbers[..], [number] if number != 0 && Some(number) != last);
         let is_odd_one_out = is_lone_inner_layer && groups.len() == 2 && !has_kinds_of_layer(described.part);
-        let shares_keys = described.part.uses(&SHARES_KEYS) || lack.is_of_shared_keys();
+        // GGUF does not record that one kind of layer uses its keys as its values.
+        let lacks_only_values = lack.members.iter().all(|member| member.weight.role.module == Module::Value);
+        let may_reuse_keys = config.is_gguf && lacks_only_values && has_kinds_of_layer(described.part);
+        let shares_keys = described.part.uses(&SHARES_KEYS) || lack.is_of_shared_keys() || may_reuse_keys;
         lack.members.retain(|member| {
             let is_by_design = member.weight.role.block == Block::Occasional || shares_keys && is_of_keys(member);
             !is_by_design && (is_odd_one_out || is_essential(member))

@@ -103,6 +103,7 @@ fn what_no_layer_has_is_missed() {
     let model = Transformer::dense;
     fails(model().without(".mlp."), "intermediate_size = 48, but no layer of model.layers has any feed-forward block");
     fails(model().without("self_attn"), "num_attention_heads = 4, but no layer of model.layers has any attention");
+    fails(model().without("layernorm"), "has any norm");
     fails(model().without("up_proj"), "has any up projection");
     fails(model().without("v_proj"), "has any value projection");
     // A matrix of an unknown name may be the one that seems lost.
