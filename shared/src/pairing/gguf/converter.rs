@@ -53,6 +53,11 @@ impl<'a> Converter<'a> {
         }
     }
 
+    pub fn has_place_in_layer(&self, source: &str) -> bool {
+        let name = Name::parse(source);
+        name.layer.is_some() && self.module_name(&name).is_some()
+    }
+
     /// What GGUF calls the module of a weight that is no expert.
     fn module_name(&self, name: &Name) -> Option<&'static str> {
         match name.layer {

@@ -13,6 +13,7 @@ use crate::header::Format;
 use crate::ids::{Side, TensorId};
 use crate::model::config::setting::{HEADS, KEY_VALUE_HEADS, LAYERS, Setting};
 use crate::model::{Checkpoint, ModelConfig, TensorRef};
+use crate::name::Tower;
 use crate::verdict::{Code, Finding};
 
 /// Whether the converter computes the tensor of this name from the config.
@@ -51,7 +52,9 @@ pub fn apply(pairing: &mut Pairing) {
     };
     let is_in_tower = |source: &mut TensorRef| names::is_in_tower(source.name());
     let towers: Vec<TensorRef> = sources.extract_if(.., is_in_tower).collect();
-    let mut groups = group(sources.iter().filter_map(|&source| converter.convert(source)), gguf_side);
+    // A list of prediction layers counts from zero again, so its numbers are not those of the blocks.
+    let of_main_model = sources.iter().filter(|source| source.role.tower != Tower::Prediction);
+    let mut groups = group(of_main_model.filter_map(|&source| converter.convert(source)), gguf_side);
     if groups.is_empty() {
         return;
     }
@@ -75,7 +78,12 @@ pub fn apply(pairing: &mut Pairing) {
     }
     super::unused_buffers::apply(pairing);
     if known.is_none() {
-        doubt_the_rest(pairing, name);
+        return doubt_the_rest(pairing, name);
+    }
+    // Both layouts are understood here, so a weight of a layer that has a name in GGUF and no partner is lost.
+    super::unreadable::apply(pairing);
+    for &source in sources.iter().filter(|source| converter.has_place_in_layer(source.name())) {
+        pairing.add(Pair::Lone(source));
     }
 }
 
