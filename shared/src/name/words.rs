@@ -1,7 +1,9 @@
 //! The words of a name, and the questions that are loose on purpose.
 //!
 //! A rule that would call a tensor lost first asks whether anything else may be it. Such a question must err
-//! towards yes, so it goes by any word of the name and not by the table of roles.
+//! towards yes, so it goes by single words and not by the table of roles.
+
+use super::path::{is_number, segments};
 
 /// `LayerNorm_1` has the words `Layer` and `Norm`. Digits end a word, and are dropped.
 pub fn words(name: &str) -> impl DoubleEndedIterator<Item = &str> {
@@ -25,16 +27,21 @@ pub(super) const NORM: [&str; 9] =
 pub(super) const EMBEDDING: [&str; 9] =
     ["emb", "embd", "embed", "embeds", "embedding", "embeddings", "embedder", "unembed", "wte"];
 
+/// The last two segments that are no numbers. What a model is called around them says nothing of one weight.
+fn has_word_near_end(name: &str, known: &[&str]) -> bool {
+    segments(name).rev().filter(|segment| !is_number(segment)).take(2).any(|segment| has_word(segment, known))
+}
+
 pub fn may_be_head(name: &str) -> bool {
-    has_word(name, &["head", "heads", "unembed", "logits"])
+    has_word_near_end(name, &["head", "heads", "unembed", "logits"])
 }
 
 pub fn may_be_embedding(name: &str) -> bool {
-    has_word(name, &EMBEDDING) || has_word(name, &["token", "tokens"])
+    has_word_near_end(name, &EMBEDDING) || has_word_near_end(name, &["token", "tokens"])
 }
 
 pub fn may_be_norm(name: &str) -> bool {
-    has_word(name, &NORM)
+    has_word_near_end(name, &NORM)
 }
 
 pub fn may_be_attention(name: &str) -> bool {

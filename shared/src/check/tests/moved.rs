@@ -67,7 +67,7 @@ fn outcome(verdict: &Verdict) -> (Status, Vec<(Severity, Code)>) {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 6, rng_seed: RngSeed::Fixed(19), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 10, rng_seed: RngSeed::Fixed(19), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn every_fault_keeps_its_verdict_in_another_folder_and_under_another_prefix(
