@@ -38,6 +38,27 @@ fn the_three_samples_in_the_viewer() {
 
 #[test]
 #[ignore = "needs ../shared"]
+fn the_three_samples_read_well_when_shared() {
+    for (name, facts, free_text) in [
+        ("conversion-report", ["9e165c30e270", "all exact in E4M3"], "architecture_note"),
+        ("cache-manifest", ["step_035000.pt", "8 shards × 60,003 rows"], "query_rope_mode"),
+        ("merge-report", ["/scratch/r496_merged", "893,179,248"], "device_map"),
+    ] {
+        let sandbox = Sandbox::new();
+        let server = sandbox.serve(&shared(&format!("samples/{name}.txt")));
+        let browser = Browser::open(server.url.as_str());
+        browser.click("Share").shows(&format!("the value of {free_text}")).screenshot(&format!("{name}-panel"));
+        let link = browser.click("Download as HTML").value("input[aria-label=Link]");
+        browser.downloaded("shardlens-report.html");
+        browser.go("about:blank").go(&link).shows(facts[0]).shows(facts[1]).hides(free_text);
+        browser.screenshot(&format!("{name}-link"));
+        let file = format!("file://{}", browser.downloads.path().join("shardlens-report.html").display());
+        browser.go(&file).shows(facts[0]).hides(free_text).screenshot(&format!("{name}-html"));
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
 fn public_manifests() {
     for (name, expected) in read_json(shared("manifests/expected.json")).as_object().unwrap() {
         let answer = Sandbox::new().json(&format!("show {}", shared(&format!("manifests/{name}"))));
