@@ -176,8 +176,8 @@ pub fn assert_survives_sharing(sandbox: &Sandbox, path: &str, options: &str) {
     let shown = sandbox.json(&format!("show {path} --link")).0;
     let bundle: Bundle = unpack(&shown["link"]);
     assert_eq!(json!(bundle.status()), shown["status"], "{path}");
-    sandbox.write("received.json", bundle.manifest().unwrap());
-    let received = sandbox.json("show received.json").0;
+    let copy = sandbox.write(&format!("received/{}", path.rsplit('/').next().unwrap()), bundle.manifest().unwrap());
+    let received = sandbox.json(&format!("show {copy}")).0;
     for field in ["status", "kind", "totals", "columns", "fingerprint"] {
         assert_eq!(received[field], shown[field], "{field} of {path}");
     }
@@ -191,7 +191,7 @@ pub fn assert_survives_sharing(sandbox: &Sandbox, path: &str, options: &str) {
         let verified = sandbox.json(&format!("verify {source} {options}"));
         (verified.column("files", "status"), verified.column("findings", "code"), verified.0["manifest_id"].clone())
     };
-    assert_eq!(outcome("received.json"), outcome(path), "{path}");
+    assert_eq!(outcome(&copy), outcome(path), "{path}");
 }
 
 #[test]
@@ -244,8 +244,8 @@ fn what_format_version_3_stored_opens_whole() {
     let expected = [
         "Conversion report: 8 files, failed",
         "Cache manifest: 5 files, no faults so far",
-        "Merge report: 3 files, warnings so far",
-        "Weight index: 3 files, no faults so far",
+        "Merge report: 4 files, warnings so far",
+        "Weight index: 4 files, no faults so far",
         "Shardlens manifest: 2 files, no faults so far",
     ];
     assert_eq!(seen, expected);

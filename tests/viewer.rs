@@ -54,7 +54,7 @@ fn the_main_job() {
         .shows("2 failed, 6 passed")
         .shows("sender's claim")
         .click("Raw")
-        .shows("shard_reports");
+        .shows("As understood");
     assert!(host.asked().iter().all(|asked| asked.path.starts_with("/files/site/") && !asked.path.contains("api")));
     browser.go(&format!("{page}#r=1.AAAA")).shows("damaged");
 

@@ -76,7 +76,7 @@ class Result(Fields):
         return self
 
     def link(self, *, viewer_url: str | None = None, strip_paths: bool = False) -> str:
-        """An address that holds the whole result, without its secrets."""
+        """An address that holds the whole result, with only the free text that the check was told to `include`."""
         with tempfile.TemporaryDirectory() as folder:
             answer = self._share(Path(folder), {"link": True, "viewer_url": viewer_url, "strip_paths": strip_paths})
         return str(answer["link"])

@@ -70,7 +70,7 @@ def test_a_result_is_shared_without_a_second_run():
     result = shardlens.scan("merge/base")
     shutil.rmtree("merge/base")
     shutil.rmtree("state")
-    assert result.link(viewer_url="https://example.org/viewer/").startswith("https://example.org/viewer/#r=2.")
+    assert result.link(viewer_url="https://example.org/viewer/").startswith("https://example.org/viewer/#r=3.")
     assert result.markdown().startswith("### Shardlens: passed")
     assert os.getcwd() in result.html() and os.getcwd() not in result.html(strip_paths=True)
     assert result._repr_html_().startswith("<iframe sandbox") and "<h1>" not in result._repr_html_()

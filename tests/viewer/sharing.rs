@@ -154,7 +154,7 @@ fn the_address_of_a_pasted_manifest_holds_none_of_its_secrets() {
     let browser = Browser::open(&page);
     browser.shows("no server").paste(&manifest.to_string()).click("Raw").shows("S3CRET");
     let address = browser.click("Share").shows("the value of wandb_key").address();
-    browser.go("about:blank").go(&address).shows("wandb_key").hides("S3CRET");
+    browser.go("about:blank").go(&address).shows("As understood").shows("a.bin").hides("S3CRET");
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn stored_links_of_every_format_version_open() {
     let sandbox = Sandbox::new();
     let (_host, page) = static_site(&sandbox);
     let browser = Browser::open("about:blank");
-    for version in ["v1", "v2"] {
+    for version in ["v1", "v2", "v3"] {
         for line in std::fs::read_to_string(fixture(&format!("stored/{version}/links.txt"))).unwrap().lines() {
             let link = line.split_once(' ').unwrap().0;
             let bundle = crate::sharing::unpack(&json!(link));

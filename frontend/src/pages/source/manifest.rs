@@ -18,15 +18,25 @@ use crate::store::{Activity, Results};
 const RAW_CHARACTERS: usize = 500_000;
 
 pub fn raw(results: &Results) -> Html {
-    let Some(whole) = results.bundle.document() else { return Html::default() };
+    let written = results.bundle.document();
+    let Some(whole) = written.or(results.bundle.manifest()) else { return Html::default() };
     let shown = human::clip(whole, RAW_CHARACTERS);
     html! {
         <section class="card">
             <header>
-                <h2>{ if shown.len() == whole.len() { "As written" } else { "As written, cut short" } }</h2>
+                <h2>
+                    { if written.is_some() { "As written" } else { "As understood" } }
+                    if shown.len() != whole.len() { { ", cut short" } }
+                </h2>
                 <Copy value={whole.to_owned()} shown={"Copy all".to_owned()} class="small" />
             </header>
-            <pre tabindex="0">{ shown.into_owned() }</pre>
+            if written.is_none() {
+                <p class="body soft">
+                    { "The document itself was not shared. Saved as a file, this works with " }
+                    <code>{ "shardlens verify" }</code>{ "." }
+                </p>
+            }
+            <pre tabindex="0" class={classes!(written.is_none().then_some("wrapped"))}>{ shown.into_owned() }</pre>
         </section>
     }
 }

@@ -196,7 +196,7 @@ fn available_tabs(results: &Results) -> Vec<SourceTab> {
         SourceTab::Fingerprint => {
             can_read_weights || results.is_receipt() || results.report_on(SourceTab::Fingerprint).is_some()
         }
-        SourceTab::Raw => results.bundle.document().is_some(),
+        SourceTab::Raw => has_manifest,
     };
     SourceTab::ALL.iter().copied().filter(is_available).collect()
 }
