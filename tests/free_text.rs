@@ -35,6 +35,8 @@ fn manifests(key: &str, text: &str) -> Vec<String> {
         json!({ "metadata": { key: text }, "weight_map": { "w": "a.safetensors" } }),
         json!({ "layers": [blob] }),
         json!({ "files": [record, { "path": "b.bin", "size": text, "sha256": text }, { "path": "c.bin", "md5": format!("{text}:x") }] }),
+        json!({ "a_pattern": "a{shard}", "shards": [{ "shard": 0 }], "b_template": format!("say {text} {{x}}"), "run": { key: format!("go {text} a.npz") } }),
+        json!({ format!("{text} too"): digest, format!("{text} as well"): "a.bin", "files": [record, { "url": format!("https://h.test/b.bin#{}", text.replace(' ', "+")), "size": 1 }] }),
         json!({ key: { "no": ["list", text] } }),
     ];
     let quoted = json!(text);

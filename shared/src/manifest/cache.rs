@@ -50,7 +50,7 @@ pub(super) fn read(root: &Value) -> Option<Manifest> {
     let (fields, shards) = (root.as_object()?, root["shards"].as_array()?);
     let is_pattern = |key: &str, text: &str| {
         let stem = key.strip_suffix("pattern").or(key.strip_suffix("template"));
-        stem.is_some_and(|stem| text.contains('{') && !names::is_log(stem, text))
+        stem.is_some_and(|stem| text.contains('{') && !is_sentence(text) && !names::is_log(stem, text))
     };
     let patterns: Vec<(String, String)> = (fields.iter())
         .filter_map(|(key, value)| Some((key.clone(), value.as_str().filter(|text| is_pattern(key, text))?.to_owned())))
@@ -108,6 +108,11 @@ fn add_shards(manifest: &mut Manifest, root: &Value, shards: &[Value], field: &s
     }
 }
 
+/// A prompt's template has braces too, and a command may end in a file's name.
+fn is_sentence(text: &str) -> bool {
+    text.split_whitespace().count() > 2
+}
+
 fn has_own_name(shard: &Value) -> bool {
     shard.as_object().is_some_and(names::has_own_name)
 }
@@ -122,7 +127,7 @@ fn add_inputs(manifest: &mut Manifest, key: &str, object: &Map<String, Value>) {
         return;
     }
     for (field, name) in object.iter().filter_map(|(field, value)| Some((field, value.as_str()?))) {
-        if names::looks_like_file(name) && !names::is_log(field, name) {
+        if names::looks_like_file(name) && !is_sentence(name) && !names::is_log(field, name) {
             manifest.files.push(Claim { role: Role::Companion, ..Claim::named(name) });
             manifest.columns.push(Column::new(format!("{key}.{field}"), "file beside the manifest"));
         }

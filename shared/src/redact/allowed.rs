@@ -36,7 +36,7 @@ pub(crate) fn is_understood(name: &str, value: &str) -> bool {
 
 /// Whether `name` looks chosen by a program, as `hidden_size` and `totalBytes` do. A name can be free text too,
 /// and those in capitals are mostly variables of the environment.
-fn is_plain_name(name: &str) -> bool {
+pub(crate) fn is_plain_name(name: &str) -> bool {
     const LONGEST_WORD: usize = 24;
     let has_capitals_in_a_row = name.as_bytes().windows(2).any(|pair| pair.iter().all(u8::is_ascii_uppercase));
     let has_short_words = name.split(['_', '.', '-']).all(|word| word.len() <= LONGEST_WORD);

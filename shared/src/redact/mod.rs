@@ -19,7 +19,7 @@ use std::collections::HashSet;
 use indexmap::{IndexMap, IndexSet};
 use regex_lite::Regex;
 
-pub(crate) use self::allowed::{is_understood, is_word};
+pub(crate) use self::allowed::{is_plain_name, is_understood, is_word};
 use self::paths::Folders;
 use crate::table::{Cell, Table};
 use crate::{human, manifest};

@@ -81,9 +81,9 @@ const SHAPES: [Shape; 7] = [
         what: "the credentials in a URL",
     },
     Shape {
-        signs: &["?"],
-        pattern: r#"(\w://[^\s"?]+)\?(?:[^\s"]*[^\s"':,;)])?"#,
-        replacement: "$1",
+        signs: &["?", "#"],
+        pattern: r#"(?:(https?://[^\s"?#]+)#|(\w://[^\s"?]+)\?)(?:[^\s"]*[^\s"':,;)])?"#,
+        replacement: "$1$2",
         what: "the query of a URL",
     },
     Shape {

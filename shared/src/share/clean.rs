@@ -8,7 +8,7 @@ use crate::catalog::Contents;
 use crate::checkpoint::Document;
 use crate::manifest::{Claim, Detail, Manifest, Understood};
 use crate::receipt::Receipt;
-use crate::redact::{Redactor, is_understood, is_word};
+use crate::redact::{Redactor, is_plain_name, is_understood, is_word};
 use crate::report::{Details, DiffDetails, FileResult, Report};
 use crate::verdict::{Finding, Verdict};
 use crate::view::{ViewState, short_name};
@@ -103,7 +103,7 @@ fn understood_manifest(text: &str, redactor: &mut Redactor) -> Option<String> {
         }
     }
     facts.retain_mut(|(name, value)| {
-        if !places.contains(value) {
+        if !places.contains(value) || !is_plain_name(name) {
             return redactor.field(name, value);
         }
         redactor.place(value);

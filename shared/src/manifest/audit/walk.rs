@@ -57,7 +57,8 @@ impl<'a> Place<'a> {
     fn path(&self) -> String {
         let outer = self.outer.map(Place::path).unwrap_or_default();
         let Some(key) = self.key else { return format!("{outer}[]") };
-        let is_name = key.contains(['.', '/']) || key.starts_with(|c: char| c.is_ascii_digit()) || is_bare_digest(key);
+        let is_name =
+            key.contains(['.', '/', ' ']) || key.starts_with(|c: char| c.is_ascii_digit()) || is_bare_digest(key);
         let is_in_map =
             self.holder.as_object().is_some_and(|map| map.len() > 8 && map.values().take(9).all(Value::is_object));
         let step = if is_name || is_in_map { "*".into() } else { human::clip(key, 60) };
