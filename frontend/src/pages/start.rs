@@ -4,6 +4,7 @@ use shardlens_shared::api::{Child, JobInfo, Saved};
 use shardlens_shared::human;
 use shardlens_shared::source::{Location, SourceError};
 use shardlens_shared::table::{Cell, Table, Tone};
+use shardlens_shared::verdict::Status;
 use shardlens_shared::view::ViewState;
 use web_sys::HtmlTextAreaElement;
 use yew::prelude::*;
@@ -134,23 +135,23 @@ fn Recent(RecentProps { backend }: &RecentProps) -> Html {
         None => return html! { <Loading what="Reading the history" /> },
     };
     let (jobs, saved) = (&lists.0[..lists.0.len().min(RECENT)], &lists.1);
-    let saved_row = |(saved, cells): (&Saved, &Vec<Cell>)| {
+    let saved_row = |saved: &Saved| {
         let (backend, id, revoked, refusal) = (backend.clone(), saved.id.clone(), revoked.setter(), refusal.setter());
         let onclick = act(async move || {
             refusal.set(backend.delete(&format!("reports/{id}")).await.err());
             revoked.set(id);
         });
-        let mut link = Some(ViewState { saved: saved.id.clone(), ..ViewState::default() });
-        // A saved report may rest on a manifest alone, and green is only for what was verified.
-        let plain = |own: &Cell| match own {
-            Cell::Verdict(Tone::Good, _) => Cell::Verdict(Tone::Neutral, "no faults".to_owned()),
-            Cell::Text(text) if *text == saved.saved_at => Cell::Text(human::moment(text)),
-            other => other.clone(),
+        let link = ViewState { saved: saved.id.clone(), ..ViewState::default() };
+        let status = match saved.status {
+            // A saved report may rest on a manifest alone, and green is only for what was verified.
+            Status::Passed => Cell::Verdict(Tone::Neutral, "no faults".to_owned()),
+            other => Cell::Verdict(other.into(), other.to_string()),
         };
-        // The link stands for the last cell, which is the id.
         html! {
             <tr>
-                { for cells[..cells.len() - 1].iter().map(|own| cell(&plain(own), link.take(), None)) }
+                { cell(&Cell::of_name(&saved.name), Some(link), None) }
+                { cell(&status, None, None) }
+                <td>{ human::moment(&saved.saved_at) }</td>
                 <td><button class="small" {onclick}>{ "Revoke" }</button></td>
             </tr>
         }
@@ -165,7 +166,7 @@ fn Recent(RecentProps { backend }: &RecentProps) -> Html {
             if !saved.is_empty() {
                 { card("Saved reports", html! {
                     <div class="scroll"><table class="rows"><tbody>
-                        { for saved.iter().zip(&Saved::table(saved).rows).map(saved_row) }
+                        { for saved.iter().map(saved_row) }
                     </tbody></table></div>
                 }) }
             } else if jobs.is_empty() {

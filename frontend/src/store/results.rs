@@ -30,15 +30,17 @@ impl Sent {
         let name = bundle.name().to_owned();
         match bundle.manifest() {
             Some(text) => Input::Text { name, text: text.to_owned() },
-            None => Input::At(place_of(&name)),
+            None => Input::At(place_of(bundle)),
         }
     }
 }
 
-/// The place that a link's `name` stands for; in a comparison, its base. The sender's dropped files
+/// The place that a link's `bundle` is about; in a comparison, its base. The sender's dropped files
 /// are never the reader's, so their name counts as a path that only a server could have.
-pub fn place_of(name: &str) -> Location {
-    let base = name.split(" → ").next().unwrap_or(name);
+pub fn place_of(bundle: &Bundle) -> Location {
+    let named_after = bundle.reports().find(|report| report.name() == bundle.name());
+    let comparison = named_after.and_then(|report| report.details.comparison());
+    let base = comparison.map_or(bundle.name(), |details| &details.base);
     let at = base.parse().ok().filter(|at| !matches!(at, Location::Dropped(_)));
     at.unwrap_or_else(|| Location::Path(base.to_owned()))
 }

@@ -156,7 +156,7 @@ fn heading(results: &Results) -> Html {
         Some(_) => "Weights file",
         None => results.overall.checks().first().map_or("Results", |check| check.kind.label()),
     };
-    let place = place_of(source).address();
+    let place = place_of(&results.bundle).address();
     let name = match results.contents.as_deref().map(|contents| &contents.models[..]) {
         Some([only]) if only.name != short_name(&place) => only.name.clone(),
         _ => telling_name(&place, &[]),
@@ -248,7 +248,7 @@ fn tensor_page(results: &Results, view: &ViewState, env: &Env, on_shown: Callbac
         (Some((base, placement)), _) => (Rc::new(base), placement),
         (None, Some(open)) => (Rc::new(open.pinned()), open.placement.clone()),
         // Asked for as a whole, the source says that it is out of reach, and not that each shard is missing.
-        (None, None) => (Rc::new(Input::At(place_of(results.bundle.name()))), PathMapping::default()),
+        (None, None) => (Rc::new(Input::At(place_of(&results.bundle))), PathMapping::default()),
     };
     let received: Vec<PtrRc<Preview>> = results.bundle.previews().iter().cloned().map(PtrRc::from).collect();
     html! { <TensorPage {source} {placement} contents={results.contents.clone()} {received} {on_shown} /> }
