@@ -39,7 +39,7 @@ proptest! {
         prop_assert_eq!((inspection.findings, header.data_start, header.tensors.len()), (vec![], length as u64 + 8, all.len()));
         for tensor in &header.tensors {
             let info = theirs.info(&tensor.name).unwrap();
-            prop_assert_eq!(json!([tensor.dtype, tensor.shape, [tensor.start, tensor.end]]), json!([info.dtype, info.shape, info.data_offsets]));
+            prop_assert_eq!(json!([tensor.dtype_name, tensor.shape, [tensor.start, tensor.end]]), json!([info.dtype, info.shape, info.data_offsets]));
         }
     }
 

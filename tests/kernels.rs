@@ -34,9 +34,9 @@ fn plainly_decoded(sandbox: &Sandbox, path: &str) -> Vec<f32> {
     let engine = Engine::new(Config::new(sandbox.path("state"))).unwrap();
     let checkpoint = engine.open(&Input::At(sandbox.path(path).parse().unwrap()), &Default::default()).unwrap();
     let weight = checkpoint.find(NAME).unwrap();
-    let recipe = weight.recipe().unwrap();
-    let tile = engine.block_on(Fetcher::new(engine.source()).tile(recipe, recipe.whole())).unwrap();
-    let [rows, columns] = recipe.size;
+    let stored = weight.values().unwrap().stored_matrix().unwrap();
+    let tile = engine.block_on(stored.tile(&mut Fetcher::new(engine.source()), stored.recipe.whole())).unwrap();
+    let [rows, columns] = stored.recipe.size;
     (0..rows * columns).map(|n| tile.cell(n / columns, (n % columns) as usize).value).collect()
 }
 

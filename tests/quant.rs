@@ -121,7 +121,7 @@ proptest! {
             let (source, opened) = in_memory(&case);
             for Tensor { name, data, .. } in tensors::load(&format!("{case}/expected.safetensors")) {
                 let weight = opened.weights.all.iter().find(|weight| weight.name == name).unwrap();
-                let (view, whole) = (opened.view(weight).unwrap(), as_floats(&data));
+                let (view, whole) = (weight.values().unwrap(), as_floats(&data));
                 let size = [view.whole().height(), view.whole().width()];
                 let [rows, columns] = [0, 1].map(|axis| {
                     let [a, b] = corners[axis].map(|index| index.index(size[axis] as usize) as u64);

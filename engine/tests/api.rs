@@ -34,7 +34,7 @@ fn scan(source: Input) -> Request {
 fn values_are_read_by_window() {
     let (_folder, source, engine) = setup();
     let checkpoint = engine.open(&source, &PathMapping::default()).unwrap();
-    let view = checkpoint.view(&checkpoint.weights.all[0]).unwrap();
+    let view = checkpoint.weights.all[0].values().unwrap();
     let read = |window: Window| {
         let mut values = Vec::new();
         let take = |piece: &[f32]| {

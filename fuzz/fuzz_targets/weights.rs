@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let opened = block_on(Checkpoint::open(&source, &input, &PathMapping::default(), |_, _, _| ()));
     let Ok(checkpoint) = opened else { return };
     _ = PeekCheck::new(&checkpoint).summary();
-    for view in checkpoint.weights.all.iter().filter_map(|weight| checkpoint.view(weight).ok()) {
+    for view in checkpoint.weights.all.iter().filter_map(|weight| weight.values().ok()) {
         let corner = view.whole().cut(3, 300).last();
         _ = corner.map(|window| block_on(view.read(&mut Fetcher::new(&source), &window)));
     }

@@ -4,8 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::verdict::{Code, Finding};
-use crate::{human, lfs};
+use crate::lfs;
+
+/// How a zip archive with any member starts.
+pub const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 
 /// Extensions of weights that Shardlens can only hash, or that several formats share.
 #[rustfmt::skip]
@@ -85,7 +87,7 @@ impl Format {
         // Any pickle counts as PyTorch's under a weights name, but here it needs `torch.save`'s magic number.
         const TORCH_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
         let is_torch_pickle = bytes.windows(TORCH_MAGIC.len()).take(16).any(|window| window == TORCH_MAGIC);
-        Self::of_content(bytes, None).has_header() || bytes.starts_with(crate::header::zip::MAGIC) || is_torch_pickle
+        Self::of_content(bytes, None).has_header() || bytes.starts_with(ZIP_MAGIC) || is_torch_pickle
     }
 
     /// Whether a file of this format starts with a table of its tensors.
@@ -118,54 +120,4 @@ pub(crate) fn is_first_piece(name: &str) -> bool {
     matches!(ending.as_str(), "aa" | "00" | "000" | "001" | "z01")
         || ending.starts_with("part")
         || ending.starts_with("split")
-}
-
-/// What is wrong with a file of `actual` format under a name that promises `named`.
-pub(crate) fn diagnose(bytes: &[u8], actual: Format, named: Option<Format>) -> Option<Finding> {
-    let named = named?;
-    let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
-    let text = || String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]);
-    let (code, message) = match actual {
-        Format::LfsPointer => {
-            let size = lfs::Pointer::parse(&text()).map(|pointer| pointer.size);
-            let target = size.map_or("the file".to_owned(), |size| human::count(size, "byte"));
-            (Code::LfsPointer, format!("this is a Git LFS pointer to {target}, not the content; run `git lfs pull`"))
-        }
-        Format::WebPage => (
-            Code::WrongFormat,
-            format!(
-                "this is a web page{}, not weights; download from the file's own address \
-                 (on the Hub, /resolve/ instead of /blob/), logged in if need be",
-                title(&text()).map(|title| format!(" titled {title:?}")).unwrap_or_default()
-            ),
-        ),
-        // Raw `.bin` data may hold anything, and `torch.save` has written several containers.
-        _ if actual == named || named == Format::Binary => return None,
-        Format::Zip if named == Format::Pytorch => return None,
-        Format::Pytorch if named == Format::Zip => return None,
-        _ if bytes.is_empty() => (Code::Truncated, "the file is empty; download or copy it again".to_owned()),
-        _ if zeros >= 8 => (
-            Code::InvalidHeader,
-            format!(
-                "at least its first {} are zero: the file was allocated but its start never written; \
-                 download or copy it again",
-                human::count(zeros, "byte")
-            ),
-        ),
-        Format::Unknown | Format::Text if !named.has_header() && named != Format::Zip => return None,
-        Format::Text => (
-            Code::WrongFormat,
-            format!("this is text, not {named}; it starts {:?}. Download it again", human::clip(text().trim(), 60)),
-        ),
-        Format::Unknown => (
-            Code::WrongFormat,
-            format!("this is not {named}: it starts with the bytes {}", hex::encode(&bytes[..bytes.len().min(8)])),
-        ),
-        _ => (Code::WrongFormat, format!("this is a {actual} file, not {named}; rename or convert it")),
-    };
-    Some(Finding::error(code, message))
-}
-
-fn title(page: &str) -> Option<&str> {
-    Some(page.split_once("<title>")?.1.split_once('<')?.0.trim())
 }

@@ -11,7 +11,7 @@ pub mod check;
 pub mod checkpoint;
 pub mod container;
 pub mod digest;
-mod dtype;
+pub mod dtype;
 pub mod format;
 pub mod human;
 mod ids;
@@ -22,6 +22,7 @@ pub mod manifest;
 pub mod model;
 pub mod name;
 mod pairing;
+mod pool;
 pub mod preview;
 pub mod profile;
 pub mod quant;
@@ -41,8 +42,13 @@ pub mod verdict;
 pub mod view;
 pub mod work;
 
-use container::archive;
-pub use container::header;
+/// The paths that other modules still use.
+pub mod header {
+    pub use crate::container::{Inspection, Listing as Header, StoredTensor as Tensor, inspect, npy_header};
+    pub(crate) use crate::container::{SNIFF_BYTES, cut_array_length};
+    pub use crate::format::Format;
+    pub(crate) use crate::format::is_first_piece;
+}
 
 /// The release that produced a report.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -43,7 +43,7 @@ impl PreviewTarget {
                     aligned((base, &find(base, &minus.tensor)?), (checkpoint, &weight)).map_err(refuse)?;
                 (view.values, Some(minus.values), [view.is_transposed, minus.is_transposed])
             }
-            None => (checkpoint.view(&weight).map_err(refuse)?, None, [false; 2]),
+            None => (values_of(&weight).map_err(refuse)?, None, [false; 2]),
         };
         let window = request.window(view.shape()).map_err(refuse)?;
         Ok(Self { weight, view, minus, transposed, window, pixels: request.most_pixels() })
@@ -103,7 +103,7 @@ impl PreviewTarget {
         let recipe = self.view.recipe().filter(|_| self.minus.is_none())?;
         Some(Self {
             weight: self.weight.clone(),
-            view: TensorView::of_matrix(recipe.scaling.as_ref()?.scale.clone()),
+            view: self.view.scales()?,
             minus: None,
             transposed: [false; 2],
             window: quant::group_window(recipe, &self.window),
@@ -129,7 +129,7 @@ impl PreviewTarget {
         let codes = code_use(&plot);
         let scaled = stored.filter(|recipe| recipe.scaling.is_some());
         Ok(Preview {
-            tensor: self.weight.name.clone(),
+            tensor: self.weight.name.to_string(),
             format: self.weight.format.to_string(),
             shape: self.view.shape().to_vec(),
             bits_per_weight: self.weight.bits_per_weight(),
@@ -166,6 +166,10 @@ fn find(checkpoint: &Checkpoint, name: &str) -> Result<Weight, SourceError> {
     checkpoint.find(name).map_err(|why| check::explain_absence(checkpoint, why))
 }
 
+fn values_of(weight: &Weight) -> Result<TensorView, String> {
+    weight.values().cloned().map_err(ToString::to_string)
+}
+
 /// One side of a difference.
 struct Aligned {
     values: TensorView,
@@ -193,7 +197,7 @@ fn aligned(base: (&Checkpoint, &Weight), other: (&Checkpoint, &Weight)) -> Resul
     if base.1.shape != other.1.shape {
         return Err("the two tensors differ in shape, so they have no difference".to_owned());
     }
-    Ok([base.0.view(base.1)?, other.0.view(other.1)?].map(|values| Aligned { values, is_transposed: false }))
+    Ok([values_of(base.1)?, values_of(other.1)?].map(|values| Aligned { values, is_transposed: false }))
 }
 
 impl Preview {

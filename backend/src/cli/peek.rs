@@ -80,7 +80,7 @@ impl Peek {
         let Self { source, places, selection, metadata, strictness, sharing } = self;
         let (engine, mut meter) = (super::engine()?, Meter::new());
         let progress = move |_: &FileLookup, done, total| meter.show(&Progress::of_headers(done, total));
-        let checkpoint = Checkpoint::list(engine.source(), &input::read(source)?, &places.into(), progress).await?;
+        let checkpoint = Checkpoint::open(engine.source(), &input::read(source)?, &places.into(), progress).await?;
         let mut report = PeekCheck::new(&checkpoint);
         if strictness.strict {
             report.verdict.strict();

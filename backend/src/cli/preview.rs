@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use shardlens_engine::system::now;
 use shardlens_shared::model::Checkpoint;
 use shardlens_shared::preview::PreviewTarget;
-use shardlens_shared::quant::Values;
 use shardlens_shared::share::{Bundle, Check};
 use shardlens_shared::values::PreviewRequest;
 use shardlens_shared::verdict::{Status, Verdict};
@@ -103,10 +102,7 @@ impl Preview {
     /// is no verdict on it, and this gives `None`.
     async fn fail_if_damaged(&self, out: &mut Output, checkpoint: &Checkpoint) -> Option<Status> {
         let weight = checkpoint.find(&self.selection.tensor).ok()?;
-        let fault = match &weight.values {
-            Values::Broken(fault) if fault.status() == Status::Failed => weight.blame((**fault).clone()),
-            _ => return None,
-        };
+        let fault = weight.blame(weight.fault()?.clone());
         let check = Check::of_undecodable(&weight.name, fault.into(), now());
         let mut verdict = check.verdict.clone();
         let mut bundle = Bundle::new(checkpoint.name());

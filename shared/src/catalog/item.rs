@@ -1,6 +1,6 @@
 //! One row of the list of tensors.
 
-use crate::header::{Header, Tensor};
+use crate::container::{Listing, StoredTensor};
 use crate::human;
 use crate::profile::bits_per_weight;
 use crate::quant::Weight;
@@ -24,14 +24,14 @@ impl<'a> Item<'a> {
     /// The positions of the columns that hold numbers.
     pub const NUMERIC: [usize; 3] = [3, 4, 5];
 
-    pub fn stored(file: &'a str, header: &Header, tensor: &'a Tensor) -> Self {
+    pub fn stored(file: &'a str, listing: &Listing, tensor: &'a StoredTensor) -> Self {
         Self {
             name: &tensor.name,
-            format: &tensor.dtype,
+            format: &tensor.dtype_name,
             shape: &tensor.shape,
             bytes: tensor.bytes(),
             count: tensor.elements(),
-            offset: Some(header.data_start.saturating_add(tensor.start)),
+            offset: Some(listing.offset_of(tensor)),
             file,
         }
     }

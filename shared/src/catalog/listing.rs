@@ -75,7 +75,7 @@ impl Listing {
     pub fn logical(weights: &[Weight]) -> Self {
         let mut builder = Builder::default();
         for weight in weights {
-            builder.push(weight.name.clone(), Item::logical(weight));
+            builder.push(weight.name.to_string(), Item::logical(weight));
         }
         builder.finish(true)
     }

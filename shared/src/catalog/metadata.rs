@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::checkpoint::Survey;
-use crate::header::{self, Format};
+use crate::container;
+use crate::format::Format;
 use crate::model::Checkpoint;
 use crate::source::{Source, SourceError};
 use crate::table::{Cell, Table};
@@ -39,7 +40,7 @@ impl MetadataEntry {
             let is_gguf = file.inspection().is_some_and(|inspection| inspection.format == Format::Gguf);
             for pair @ (name, value) in file.header().iter().flat_map(|header| &header.metadata) {
                 of_headers.entry(pair).or_insert_with(|| Self {
-                    cut_from: header::cut_array_length(value).filter(|_| is_gguf),
+                    cut_from: container::cut_array_length(value).filter(|_| is_gguf),
                     ..Self::new(&file.entry.name, name, value.clone())
                 });
             }
@@ -81,7 +82,7 @@ impl LongArrays {
             let is_needed = entries.iter().any(|entry| entry.origin == *origin && entry.cut_from.is_some());
             if let (true, Ok(found), Some(header)) = (is_needed, &file.sighting, file.header()) {
                 let arrays =
-                    header::read_cut_arrays(source, &found.at, header).await.map_err(|error| error.about(origin))?;
+                    container::read_cut_arrays(source, &found.at, header).await.map_err(|error| error.about(origin))?;
                 all.extend(arrays.into_iter().map(|(name, items)| (origin.clone(), name, items)));
             }
         }

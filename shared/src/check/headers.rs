@@ -1,7 +1,7 @@
 //! What a checkpoint's headers and configs show, which every check of weights starts from.
 
 use super::files::{CheckedFiles, Hashing};
-use crate::checkpoint::{Content, FileLookup};
+use crate::checkpoint::{Content, Exclusion, FileLookup};
 use crate::human;
 use crate::ids::{FileId, Side};
 use crate::model::{Checkpoint, UnreadFile};
@@ -23,7 +23,7 @@ pub(super) struct CheckedHeaders<'a> {
 
 impl<'a> CheckedHeaders<'a> {
     pub fn new(checkpoint: &'a Checkpoint) -> Self {
-        let of_archives = checkpoint.archives.findings.clone();
+        let of_archives = checkpoint.survey.findings.clone();
         let files = CheckedFiles::new(&checkpoint.expected, &checkpoint.survey, Hashing::NotAsked, of_archives);
         Self { checkpoint, files, unread: checkpoint.unread_files() }
     }
@@ -47,7 +47,7 @@ impl<'a> CheckedHeaders<'a> {
         let mut states: Vec<State> = self.files.files.iter().map(|file| file.state()).collect();
         for unread in &self.unread {
             let (file, state) = (&mut self.files.files[unread.index], &mut states[unread.index]);
-            match unread.exclusion {
+            match unread.exclusion.map(Exclusion::reason) {
                 _ if Status::allowed_by(&file.findings) != Status::Passed => {}
                 Some(reason) => {
                     file.leave_unread(reason);

@@ -1,18 +1,21 @@
 //! `peek`: the tensors that headers list, with the checks that headers allow.
 
+use arcstr::ArcStr;
 use serde::{Serialize, Serializer};
 
 use super::headers::{self, CheckedHeaders};
 use super::load;
 use crate::checkpoint::FileLookup;
-use crate::header::{Format, Header, Tensor};
+use crate::container::{Listing, StoredTensor};
+use crate::format::Format;
 use crate::human;
 use crate::ids::Side;
 use crate::model::Checkpoint;
-use crate::quant::{Values, Weight};
+use crate::quant::Weight;
 use crate::report::FileResult;
 use crate::source::Cost;
-use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, State, Verdict};
+use crate::tensor::Unread;
+use crate::verdict::{CheckDepth, Code, Inventory, Severity, State, Verdict};
 
 #[derive(Clone, Serialize)]
 pub struct ModelSummary<'a> {
@@ -44,7 +47,7 @@ struct TensorRow<'a> {
     bytes: u64,
 }
 
-fn stored(files: &[FileLookup]) -> impl Iterator<Item = (&str, &Header, &Tensor)> {
+fn stored(files: &[FileLookup]) -> impl Iterator<Item = (&str, &Listing, &StoredTensor)> {
     let headers = files.iter().filter_map(|file| Some((file.entry.name.as_str(), file.header()?)));
     headers.flat_map(|(file, header)| header.tensors.iter().map(move |tensor| (file, header, tensor)))
 }
@@ -76,7 +79,7 @@ struct Quantized<'a> {
     shape: &'a [u64],
     parameters: Option<u64>,
     bits_per_weight: Option<f64>,
-    stored: &'a [String],
+    stored: &'a [ArcStr],
 }
 
 fn as_quantized<S: Serializer>(weights: &[Weight], serializer: S) -> Result<S::Ok, S::Error> {
@@ -92,8 +95,8 @@ fn as_map<S: Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S:
 
 fn as_tensors<S: Serializer>(files: &[FileLookup], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(stored(files).map(|(file, header, tensor)| {
-        let (Tensor { name, dtype, shape, start, .. }, bytes) = (tensor, tensor.bytes());
-        TensorRow { name, dtype, shape, file, offset: header.data_start.saturating_add(*start), bytes }
+        let StoredTensor { name, dtype_name: dtype, shape, .. } = tensor;
+        TensorRow { name, dtype, shape, file, offset: header.offset_of(tensor), bytes: tensor.bytes() }
     }))
 }
 
@@ -121,13 +124,12 @@ pub fn check_headers(checkpoint: &Checkpoint) -> (Verdict, Vec<FileResult>) {
 
 /// Headers can show that a weight's stored tensors fit one another. They need not say how it decodes.
 fn state_of(weight: &Weight) -> State {
-    let Values::Broken(fault) = &weight.values else { return State::Passed };
-    let fault = Finding::from((**fault).clone());
-    match (fault.severity, fault.code) {
-        (Severity::Error, _) => State::Failed,
-        // Its scales are in another shard. If that shard was asked for, it has a fault of its own.
-        (_, Code::NotChecked) => State::Excluded(fault.message),
-        _ => State::NotChecked(fault.message),
+    match weight.values().err().filter(|why| !why.is_only_undecoded()) {
+        None => State::Passed,
+        Some(Unread::Broken(_)) => State::Failed,
+        // If that shard was asked for, it has a fault of its own.
+        Some(why @ Unread::ScalesElsewhere) => State::Excluded(why.to_string()),
+        Some(why) => State::NotChecked(why.to_string()),
     }
 }
 
@@ -139,7 +141,7 @@ impl<'a> PeekCheck<'a> {
         cost += checkpoint.cost_beside_headers;
         let mut models = Vec::new();
         for ((model, files), (_, own)) in survey.by_model(expected).into_iter().zip(&weights.models) {
-            let headers: Vec<&Header> = files.iter().filter_map(|file| file.header()).collect();
+            let headers: Vec<&Listing> = files.iter().filter_map(|file| file.header()).collect();
             if !headers.is_empty() {
                 models.push(ModelSummary {
                     name: &model.name,
@@ -156,7 +158,7 @@ impl<'a> PeekCheck<'a> {
             tensor_count: file.header().map(|header| header.tensors.len()),
             metadata: file.header().map_or(&[], |header| &header.metadata),
         };
-        let payloads = survey.files.iter().filter_map(FileLookup::header).map(Header::payload);
+        let payloads = survey.files.iter().filter_map(FileLookup::header).map(Listing::payload);
         Self {
             verdict,
             source: &expected.name,

@@ -11,7 +11,6 @@ use crate::digest::Digest;
 use crate::human;
 use crate::ids::{FileId, Side};
 use crate::manifest::UnusedClaim;
-use crate::model::Archives;
 use crate::report::{Aspect, Details, Report, VerifyDetails};
 use crate::request::{Depth, VerifyRequest};
 use crate::source::{Hashed, Location, SourceError};
@@ -23,16 +22,15 @@ pub async fn run(request: &VerifyRequest, runner: &impl Runner) -> Result<Report
     let source = runner.source();
     let (expected, unused) = ExpectedFiles::open_audited(source, &request.source, placement).await?;
     let mut survey = Survey::run(source, &expected, Scope::All, header_progress(runner)).await;
-    let archives = Archives::read_for_damage(source, &expected, &mut survey).await;
     let unlisted = unlisted::find(source, &expected, placement, &survey).await.unwrap_or_default();
 
-    let mut findings = archives.findings.clone();
+    let mut findings = survey.findings.clone();
     let mut crcs = Crcs::default();
     let mut hashes = Hashes::new();
     if *depth == Depth::Hash {
         findings.extend(windows::recompute(source, &expected, &survey).await);
         findings.extend(advise_other_manifests(&expected));
-        crcs = crcs::check(runner, &survey, &archives).await?;
+        crcs = crcs::check(runner, &survey).await?;
         hashes = hash_files(runner, &survey).await?;
     }
     forget_changed_files(&mut survey, &runner.changed_files().await, &hashes);

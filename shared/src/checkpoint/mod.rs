@@ -19,7 +19,7 @@ pub use hub_cache::is_bookkeeping;
 pub use listed::MergePlaces;
 pub use place::{Mapping, PathMapping};
 pub(crate) use sets::{has_usual_name, is_part_of_set, set_size, split_rank, unsharded};
-pub use survey::{FileLookup, Found, Scope, Sighting, Survey};
+pub use survey::{Exclusion, FileLookup, Found, ReadModels, Scope, Sighting, Survey};
 
 use crate::header::Format;
 use crate::manifest::{self, Claim, Manifest, Understood, UnusedClaim};

@@ -9,15 +9,16 @@ use foldhash::{HashMap, HashSet};
 use futures::StreamExt;
 use indexmap::{IndexMap, IndexSet};
 
-use super::torch;
-use crate::archive::placement::Described;
-use crate::archive::zip::{self, Archive};
-use crate::archive::{ChunkPosition, Listing, Placement, Ranges, Stop};
-use crate::container::pickle::{Node, Pickle};
-use crate::header::Header;
+use super::archive::placement::Described;
+use super::archive::zip::{self, Archive};
+use super::pickle::{Node, Pickle};
+use super::{ChunkPosition, Container, Draft, Holds, Lister, Listing, Placement, Ranges, Stop, torch};
 use crate::source::{Cost, Location, Source};
 use crate::verdict::Code;
 use crate::{human, limits};
+
+pub const CONTAINER: Container =
+    Container { takes: |name, _| is_data(name), holds: Holds::Model, lister: Lister::Plan };
 
 /// The key in a safetensors header under which the Hugging Face writer places each chunk.
 const SHARDING_INFO: &str = "DCP_SHARDING_INFO";
@@ -95,40 +96,40 @@ fn read_entry<'a>(
 }
 
 /// Lists the `items` of the file at `at`, which has `size` bytes. Only the first fault is kept.
-pub async fn read_items(source: &dyn Source, at: &Location, size: u64, items: &[Item]) -> (Listing, Cost) {
+pub async fn read_items(source: &dyn Source, at: &Location, size: u64, items: &[Item]) -> (Draft, Cost) {
     let read = async |item: &Item| {
-        let (file, mut listing) = (Ranges::new(source, at, item.bytes.clone()), Listing::default());
-        let outcome = read_item(&file, size, item, &mut listing).await;
+        let (file, mut draft) = (Ranges::new(source, at, item.bytes.clone()), Draft::default());
+        let outcome = read_item(&file, size, item, &mut draft).await;
         if let Some(chunk) = &item.chunk {
-            mark_as_chunk(&mut listing, &item.name, chunk);
+            mark_as_chunk(&mut draft, &item.name, chunk);
         }
         let about_item = |Stop(fault)| {
             let message = format!("in the item {}, {}", human::clip(&item.name, 200), fault.message);
             crate::verdict::Finding { message, ..*fault }
         };
-        listing.findings.extend(outcome.map_err(about_item).err());
-        (listing, file.cost())
+        draft.findings.extend(outcome.map_err(about_item).err());
+        (draft, file.cost())
     };
-    let (mut all, mut total, mut footprint) = (Listing::default(), Cost::default(), 0);
-    let mut listings = futures::stream::iter(items).map(read).buffered(AT_ONCE);
-    while let Some((listing, cost)) = listings.next().await {
+    let (mut all, mut total, mut footprint) = (Draft::default(), Cost::default(), 0);
+    let mut drafts = futures::stream::iter(items).map(read).buffered(AT_ONCE);
+    while let Some((draft, cost)) = drafts.next().await {
         total += cost;
-        footprint += listing.footprint();
+        footprint += draft.footprint();
         if footprint > limits::PICKLE_EXPANSION {
             all.findings.push(*Stop::expands_too_far().0);
             break;
         }
-        all.tensors.extend(listing.tensors);
-        all.metadata.extend(listing.metadata);
-        all.unusual_imports.extend(listing.unusual_imports);
-        all.findings.extend(listing.findings);
+        all.tensors.extend(draft.tensors);
+        all.metadata.extend(draft.metadata);
+        all.unusual_imports.extend(draft.unusual_imports);
+        all.findings.extend(draft.findings);
     }
     all.findings.sort_by_key(|finding| finding.severity);
     all.findings.truncate(1);
     (all, total)
 }
 
-async fn read_item(file: &Ranges<'_>, file_size: u64, item: &Item, listing: &mut Listing) -> Result<(), Stop> {
+async fn read_item(file: &Ranges<'_>, file_size: u64, item: &Item, draft: &mut Draft) -> Result<(), Stop> {
     if item.bytes.end > file_size {
         return Err(Stop::error(Code::Truncated, format!("the file ends after {}", human::count(file_size, "byte"))));
     }
@@ -139,32 +140,38 @@ async fn read_item(file: &Ranges<'_>, file_size: u64, item: &Item, listing: &mut
             false => Stop::not_read("the data is compressed, or in a form that is not read"),
         });
     }
-    torch::read_zip(&Archive::open(file, ITEM_END).await?, &item.name, listing).await
+    torch::read_zip(&Archive::open(file, ITEM_END).await?, &item.name, draft).await
 }
 
-/// Leaves in the `listing` of an item exactly one tensor, which is the chunk at `position`.
-fn mark_as_chunk(listing: &mut Listing, name: &str, position: &ChunkPosition) {
-    if !matches!(&listing.tensors[..], [(tensor, _)] if tensor.name == name) {
+/// Leaves in the `draft` of an item exactly one tensor, which is the chunk at `position`.
+fn mark_as_chunk(draft: &mut Draft, name: &str, position: &ChunkPosition) {
+    if !matches!(&draft.tensors[..], [tensor] if tensor.name == name) {
         let unknown = Described::unknown(name.to_owned(), Vec::new());
-        listing.tensors = vec![unknown.refused("one of its chunks cannot be read")];
+        draft.tensors = vec![unknown.refused("one of its chunks cannot be read")];
     }
-    listing.tensors[0].1.chunk = Some(position.clone());
+    let tensor = &mut draft.tensors[0];
+    tensor.set_placement(Placement { chunk: Some(position.clone()), ..tensor.placement().clone() });
+}
+
+/// Whether the file called `name` is one that `.metadata` describes.
+pub fn is_data(name: &str) -> bool {
+    name.ends_with(".distcp")
 }
 
 /// Whether the tensors of this file are chunks, whose names other files repeat.
-pub fn holds_chunks(file_name: &str, header: &Header) -> bool {
-    file_name.ends_with(".distcp") || header.metadata.iter().any(|(key, _)| key == SHARDING_INFO)
+pub fn holds_chunks(file_name: &str, listing: &Listing) -> bool {
+    is_data(file_name) || listing.metadata.iter().any(|(key, _)| key == SHARDING_INFO)
 }
 
-/// The placement of each tensor in a safetensors file, if the Hugging Face writer saved it.
-pub fn placements_in_safetensors(header: &Header) -> Option<Vec<Placement>> {
-    let (_, text) = header.metadata.iter().find(|(key, _)| key == SHARDING_INFO)?;
+/// Marks the tensors of a safetensors file as chunks, if the Hugging Face writer saved it.
+pub fn place_chunks(listing: &mut Listing) {
+    let Some((_, text)) = listing.metadata.iter().find(|(key, _)| key == SHARDING_INFO) else { return };
     let info: serde_json::Value = crate::json::read(text.as_bytes()).unwrap_or_default();
-    let offsets_of =
-        |name: &str| info[name]["saved_offsets"].as_array()?.iter().map(|offset| offset.as_u64()).collect();
-    let placement = |name: &str| match offsets_of(name) {
-        Some(offsets) => Placement { chunk: Some(ChunkPosition { offsets, whole: None }), ..Placement::default() },
-        None => Placement { refusal: Some(format!("{SHARDING_INFO} does not place it")), ..Placement::default() },
-    };
-    Some(header.tensors.iter().map(|tensor| placement(&tensor.name)).collect())
+    for tensor in &mut listing.tensors {
+        let saved = info[tensor.name.as_str()]["saved_offsets"].as_array();
+        let offsets: Option<Vec<u64>> = saved.and_then(|saved| saved.iter().map(|offset| offset.as_u64()).collect());
+        let refusal = offsets.is_none().then(|| format!("{SHARDING_INFO} does not place it").into());
+        let chunk = ChunkPosition { offsets: offsets.unwrap_or_default(), whole: None };
+        tensor.set_placement(Placement { chunk: Some(chunk), refusal, ..Placement::default() });
+    }
 }

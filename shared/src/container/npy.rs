@@ -1,10 +1,30 @@
 //! The npy header, versions 1 to 3: a length, then a Python dictionary literal.
 
 use super::header::layout::Faults;
-use super::header::{Header, Parsed, Stop, Tensor, little_endian, over_limit, slice};
+use super::header::{HeaderParser, Parsed, Stop, little_endian, over_limit, slice};
+use super::{Container, Holds, Lister, Listing, Placement, SNIFF_BYTES, StoredTensor, column_major_strides};
+use crate::format::Format;
 use crate::{human, limits};
 
-pub(super) fn parse(bytes: &[u8], file_name: &str) -> Result<Parsed, Stop> {
+pub const CONTAINER: Container = Container {
+    takes: |_, format| format == Format::Npy,
+    holds: Holds::Data,
+    lister: Lister::Header(HeaderParser { first_read: SNIFF_BYTES, states_its_length: true, parse }),
+};
+
+/// The listing of an npy file within an archive, or why there is none. `bytes` are its start.
+pub fn parse_member(bytes: &[u8]) -> Result<Listing, String> {
+    if Format::of_content(bytes, None) != Format::Npy {
+        return Err("the start is not that of an npy file".to_owned());
+    }
+    match parse(bytes, "") {
+        Ok(parsed) => Ok(parsed.listing),
+        Err(Stop::Invalid(cause)) => Err(cause),
+        Err(Stop::Needs(_) | Stop::TooLong(_)) => Err("the npy header is cut short".to_owned()),
+    }
+}
+
+fn parse(bytes: &[u8], file_name: &str) -> Result<Parsed, Stop> {
     let text_start = match slice(bytes, 6..8)? {
         [1, _] => 10,
         [2 | 3, _] => 12,
@@ -27,8 +47,13 @@ pub(super) fn parse(bytes: &[u8], file_name: &str) -> Result<Parsed, Stop> {
     let shape = dimensions(field("shape")?).ok_or_else(|| invalid("shape"))?;
 
     let base_name = crate::source::split_name(file_name).1;
-    let name = base_name.strip_suffix(".npy").unwrap_or(base_name).to_owned();
-    let mut tensor = Tensor { name, dtype: dtype_name(descr).into(), shape, start: 0, end: 0 };
+    let name = base_name.strip_suffix(".npy").unwrap_or(base_name);
+    let is_column_major = order == "True" && shape.len() > 1 && !shape.contains(&0);
+    let strides = is_column_major.then(|| column_major_strides(&shape));
+    let is_big_endian = unquote(descr).is_some_and(|descr| descr.starts_with('>'));
+    let mut tensor = StoredTensor::new(name, &dtype_name(descr), shape.into(), 0..0);
+    tensor.set_placement(Placement { strides, is_big_endian, ..Placement::default() });
+
     let mut unknown = Faults::default();
     let width = item_bytes(descr, 0);
     match width {
@@ -39,10 +64,8 @@ pub(super) fn parse(bytes: &[u8], file_name: &str) -> Result<Parsed, Stop> {
     }
     let metadata = [("descr", unquote(descr).unwrap_or(descr)), ("fortran_order", order)];
     let metadata = metadata.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
-    let (is_big_endian, is_column_major) =
-        (unquote(descr).is_some_and(|descr| descr.starts_with('>')), order == "True");
     Ok(Parsed {
-        header: Header { tensors: vec![tensor], metadata, data_start, is_big_endian, is_column_major },
+        listing: Listing { tensors: vec![tensor], metadata, data_start, ..Listing::default() },
         findings: unknown.unknown_dtype().into_iter().collect(),
         padding: width.map(|_| 0),
     })

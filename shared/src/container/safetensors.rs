@@ -1,28 +1,31 @@
 //! The safetensors header: an 8-byte length, then JSON.
 //!
 //! The `safetensors` crate wants the whole file, keeps offsets in `usize` and stops at the first
-//! fault, so it supplies the dtypes here and serves as the oracle in tests.
+//! fault, so it serves only as the oracle in tests.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use safetensors::Dtype;
 use serde::Deserialize;
-use serde::de::{self, Deserializer as _, MapAccess, Visitor, value::StrDeserializer};
+use serde::de::{self, Deserializer as _, MapAccess, Visitor};
 
 use super::header::layout::{self, Faults};
-use super::header::{Header, Parsed, Stop, Tensor, little_endian, slice};
+use super::header::{HeaderParser, Parsed, Stop, little_endian, slice};
+use super::{Container, Holds, Lister, Listing, StoredTensor};
+use crate::format::Format;
+use crate::pool::Pool;
 use crate::{human, limits};
 
-/// Bits in an element of a safetensors dtype.
-pub fn dtype_bits(name: &str) -> Option<u64> {
-    let dtype = Dtype::deserialize(StrDeserializer::<de::value::Error>::new(name)).ok()?;
-    Some(dtype.bitsize() as u64)
-}
+pub const CONTAINER: Container = Container {
+    takes: |_, format| format == Format::Safetensors,
+    holds: Holds::Model,
+    lister: Lister::Header(HeaderParser { first_read: 64_000, states_its_length: true, parse }),
+};
 
-/// Most tensors have one of these, and so need no allocation for it.
-const COMMON_DTYPES: [&str; 8] = ["BF16", "F16", "F32", "U8", "I8", "I32", "F8_E4M3", "F8_E8M0"];
+/// Borrowed from the header, unless it has escapes.
+#[derive(Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[derive(Deserialize)]
 struct Entry<'a> {
@@ -36,26 +39,23 @@ struct Entry<'a> {
 struct Entries;
 
 impl<'de> Visitor<'de> for Entries {
-    type Value = Header;
+    type Value = Listing;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("an object of tensors")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Header, A::Error> {
-        let mut header = Header::default();
-        while let Some(name) = entries.next_key::<String>()? {
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Listing, A::Error> {
+        let mut header = Listing::default();
+        let mut shapes = Pool::default();
+        while let Some(Name(name)) = entries.next_key()? {
             let within = |error| de::Error::custom(format_args!("{}: {error}", human::clip(&name, 200)));
             if name == "__metadata__" {
                 let metadata: Option<BTreeMap<String, String>> = entries.next_value().map_err(within)?;
                 header.metadata.extend(metadata.into_iter().flatten());
             } else {
                 let Entry { dtype, shape, data_offsets: (start, end) } = entries.next_value().map_err(within)?;
-                let dtype = COMMON_DTYPES
-                    .into_iter()
-                    .find(|common| *common == dtype)
-                    .map_or_else(|| dtype.into_owned().into(), Cow::Borrowed);
-                header.tensors.push(Tensor { name, dtype, shape, start, end });
+                header.tensors.push(StoredTensor::new(&name, &dtype, shapes.share(&shape[..]), start..end));
             }
         }
         header.tensors.shrink_to_fit();
@@ -63,7 +63,7 @@ impl<'de> Visitor<'de> for Entries {
     }
 }
 
-pub(super) fn parse(bytes: &[u8]) -> Result<Parsed, Stop> {
+fn parse(bytes: &[u8], _: &str) -> Result<Parsed, Stop> {
     let length = little_endian(slice(bytes, 0..8)?);
     if length > limits::HEADER_BYTES {
         return Err(Stop::TooLong(length));
@@ -78,11 +78,12 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Parsed, Stop> {
     header.data_start = 8 + length;
 
     let mut findings = layout::arrange(&mut header.tensors, Some(0));
-    let (mut unknown, mut misfits) = (Faults::default(), Faults::default());
+    let mut unknown = Faults::default();
+    let mut misfits = Faults::default();
     for tensor in &header.tensors {
-        match dtype_bits(&tensor.dtype) {
+        match tensor.dtype.bits() {
             _ if tensor.end < tensor.start => misfits.add(tensor, || "ends before it begins".to_owned()),
-            None => unknown.add(tensor, || format!("has the unknown dtype {}", human::clip(&tensor.dtype, 40))),
+            None => unknown.add(tensor, || format!("has the unknown dtype {}", human::clip(&tensor.dtype_name, 40))),
             Some(bits) => {
                 let needed = tensor.elements().and_then(|elements| elements.checked_mul(bits));
                 if needed != tensor.bytes().checked_mul(8) || needed.is_none() {
@@ -92,10 +93,10 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Parsed, Stop> {
         }
     }
     findings.extend(misfits.invalid().into_iter().chain(unknown.unknown_dtype()));
-    Ok(Parsed { header, findings, padding: Some(0) })
+    Ok(Parsed { listing: header, findings, padding: Some(0) })
 }
 
-fn misfit(tensor: &Tensor, needed_bits: Option<u64>) -> String {
+fn misfit(tensor: &StoredTensor, needed_bits: Option<u64>) -> String {
     let needs = match needed_bits {
         None => "more bytes than can be counted".to_owned(),
         Some(bits) if bits.is_multiple_of(8) => human::count(bits / 8, "byte"),
@@ -105,7 +106,7 @@ fn misfit(tensor: &Tensor, needed_bits: Option<u64>) -> String {
     format!(
         "spans {}, but {} {} needs {needs}",
         human::count(tensor.bytes(), "byte"),
-        tensor.dtype,
+        tensor.dtype_name,
         human::clip(&shape, 80)
     )
 }

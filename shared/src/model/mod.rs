@@ -1,47 +1,38 @@
 //! A checkpoint that is open as far as its weights, which is where every check of values starts.
 
-mod archives;
 pub(crate) mod config;
-mod distributed;
-mod last_rank;
-mod placed;
-mod ranks;
-mod stand_ins;
+mod prefixes;
 mod stored;
 mod tensor;
 mod unread;
+mod weights;
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
-pub(crate) use archives::Archives;
 pub use config::config_files;
 pub(crate) use config::{ConfigFiles, ModelConfig, Tie};
 pub(crate) use stored::Elements;
 pub(crate) use tensor::TensorRef;
 pub(crate) use unread::UnreadFile;
+pub(crate) use weights::DeclaredQuantization;
+pub use weights::{UnreadTensors, Weights};
 
-use self::stand_ins::StandIns;
 use crate::checkpoint::{
-    Content, ExpectedFiles, FileLookup, Input, Model, PathMapping, Scope, Survey, has_usual_name, set_size, unsharded,
+    ExpectedFiles, FileLookup, Input, Model, PathMapping, Scope, Survey, has_usual_name, set_size, unsharded,
 };
-use crate::header::Format;
+use crate::format::Format;
 use crate::ids::{Side, TensorId};
-use crate::quant::{DeclaredQuantization, Weight, Weights};
+use crate::quant::{Builder, Weight};
 use crate::source::{Cost, Metered, Source, SourceError, split_name};
-use crate::tensor::TensorView;
+use crate::tensor::Stored;
 
 /// The files that a source should have, the headers of those that hold weights, and those weights.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkpoint {
     pub expected: ExpectedFiles,
     pub survey: Survey,
-    /// Shared with the views of them.
-    pub weights: Arc<Weights>,
-    pub(crate) archives: Archives,
+    pub weights: Weights,
     pub(crate) config_files: ConfigFiles,
     /// For each model: its config if it has one, or why that cannot be read.
     configs: Vec<Result<Option<Arc<ModelConfig>>, String>>,
@@ -49,8 +40,6 @@ pub struct Checkpoint {
     pub(crate) quantization: Vec<Option<DeclaredQuantization>>,
     /// What it took to read all that is no header: indexes, configs and markers.
     pub(crate) cost_beside_headers: Cost,
-    /// By name, the values of the weights that are strided, deflated, rotated or saved in chunks.
-    views: HashMap<String, TensorView>,
 }
 
 /// One of the models in a checkpoint.
@@ -111,29 +100,9 @@ impl Checkpoint {
         mapping: &PathMapping,
         progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Result<Self, SourceError> {
-        Self::open_for(false, source, input, mapping, progress).await
-    }
-
-    /// The same in much less memory, for a caller that reads no values. Its quantized weights have no views.
-    pub async fn list(
-        source: &dyn Source,
-        input: &Input,
-        mapping: &PathMapping,
-        progress: impl FnMut(&FileLookup, usize, usize),
-    ) -> Result<Self, SourceError> {
-        Self::open_for(true, source, input, mapping, progress).await
-    }
-
-    async fn open_for(
-        is_listing: bool,
-        source: &dyn Source,
-        input: &Input,
-        mapping: &PathMapping,
-        progress: impl FnMut(&FileLookup, usize, usize),
-    ) -> Result<Self, SourceError> {
         let metered = Metered::new(source);
         let expected = ExpectedFiles::open(&metered, input, mapping).await?;
-        let mut checkpoint = Self::read(is_listing, source, expected, progress).await;
+        let mut checkpoint = Self::of(source, expected, progress).await;
         checkpoint.cost_beside_headers += metered.cost();
         Ok(checkpoint)
     }
@@ -144,82 +113,32 @@ impl Checkpoint {
         expected: ExpectedFiles,
         progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Self {
-        Self::read(false, source, expected, progress).await
-    }
-
-    async fn read(
-        is_listing: bool,
-        source: &dyn Source,
-        expected: ExpectedFiles,
-        progress: impl FnMut(&FileLookup, usize, usize),
-    ) -> Self {
         let metered = Metered::new(source);
-        let (mut survey, config_files) = futures::join!(
+        let (survey, config_files) = futures::join!(
             Survey::run(source, &expected, Scope::Weights, progress),
             ConfigFiles::read(&metered, &expected)
         );
-        let archives = Archives::read(source, &expected, &mut survey).await;
-
-        let (mut made, mut views_by_model, mut stand_ins) = (Vec::new(), Vec::new(), Vec::new());
-        for (_, files) in survey.by_model(&expected) {
-            let is_whole = expected.content != Content::Weights && files.iter().all(|file| file.header().is_some());
-            let mut placed = placed::weights(&files, &archives, is_whole);
-            stand_ins.push(StandIns::take(&files, &mut placed));
-            made.push(placed.weights);
-            views_by_model.push(placed.views);
-        }
-        let disguised = stand_ins::disguise(&survey, &stand_ins);
-        // Weights that draw on stand-ins are told by their recipes.
-        let is_listing = is_listing && matches!(disguised, Cow::Borrowed(_));
-        let (weights, beside) =
-            Weights::read_beside(&metered, &expected, &disguised, &config_files, made, is_listing).await;
-        let (mut views, mut quantization) = (HashMap::default(), Vec::new());
-        for (((prefix, _), mut own), beside) in weights.models.iter().zip(views_by_model).zip(beside) {
-            own.extend(beside.rotated.into_iter().map(|it| (it.name, TensorView::of_rotated(it.recipe, it.length))));
-            quantization.push(beside.config);
-            views.extend(own.into_iter().map(|(name, view)| (format!("{prefix}{name}"), view)));
-        }
-        let (weights, cost_beside_headers) = (Arc::new(weights), metered.cost());
+        let (weights, quantization) = Weights::read(&metered, &expected, &survey, &config_files).await;
         let configs = survey.by_model(&expected).iter().map(|(_, files)| config_files.model_config(files[0])).collect();
-        let mut checkpoint = Self {
-            expected,
-            survey,
-            weights,
-            archives,
-            config_files,
-            configs,
-            quantization,
-            cost_beside_headers,
-            views,
-        };
-        stand_ins::resolve(&mut checkpoint, &stand_ins);
-        checkpoint
+        Self { expected, survey, weights, config_files, configs, quantization, cost_beside_headers: metered.cost() }
     }
 
-    /// One whose weights have values only where they have recipes.
-    pub(crate) fn of_parts(expected: ExpectedFiles, survey: Survey, weights: Weights) -> Self {
-        let (archives, config_files, configs, quantization, cost_beside_headers, views) = Default::default();
+    /// One whose files are gone, and whose `weights` a receipt tells of.
+    pub(crate) fn without_files(name: &str, weights: Weights) -> Self {
         Self {
-            expected,
-            survey,
-            weights: weights.into(),
-            archives,
-            config_files,
-            configs,
-            quantization,
-            cost_beside_headers,
-            views,
+            expected: ExpectedFiles::none(name),
+            survey: Survey::default(),
+            weights,
+            config_files: ConfigFiles::default(),
+            configs: Vec::new(),
+            quantization: Vec::new(),
+            cost_beside_headers: Cost::default(),
         }
     }
 
     /// Its address, or the name of the pasted manifest.
     pub fn name(&self) -> &str {
         &self.expected.name
-    }
-
-    /// The values of one of its weights, or why they cannot be had.
-    pub fn view(&self, weight: &Weight) -> Result<TensorView, String> {
-        tensor::view(self, weight)
     }
 
     /// Whether its weights differ from its stored tensors: some are quantized, or saved in chunks.
@@ -280,8 +199,11 @@ impl Checkpoint {
             weight.name[model.prefix.len()..] == *name || weight.stored.first().is_some_and(|codes| codes == name)
         };
         let stored_in = |file: &&FileLookup| {
-            let tensor = file.header()?.tensors.iter().find(|tensor| tensor.name == name)?;
-            Some(Weight { name: format!("{}{name}", model.prefix), ..Weight::of_stored(file, tensor)? })
+            let file = stored::listed_file(file)?;
+            let tensor = file.listing.tensors.iter().find(|tensor| tensor.name == name)?;
+            let mut weight = Builder::default().plain(&Stored::new(&file, tensor));
+            weight.name = format!("{}{name}", model.prefix).into();
+            Some(weight)
         };
         weights.iter().find(is_it).cloned().or_else(|| model.files.iter().find_map(stored_in))
     }

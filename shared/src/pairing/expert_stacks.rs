@@ -27,7 +27,7 @@ pub fn apply(pairing: &mut Pairing) {
 
 fn may_be_transposed(both: &Match) -> bool {
     let has_swapped_axes = match both.base.tensor.shape[..] {
-        [experts, rows, columns] => both.other.tensor.shape == [experts, columns, rows],
+        [experts, rows, columns] => *both.other.tensor.shape == [experts, columns, rows],
         _ => false,
     };
     has_swapped_axes && both.base.tensor.role.expert == Expert::Stacked

@@ -31,7 +31,7 @@ impl<'a> ExpertWeights<'a> {
         let [rows, columns] = weight(0, parts[0])?.shape[..] else { return None };
         let mut experts = Vec::new();
         while weight(experts.len(), parts[0]).is_some() {
-            let part = |part: &&str| weight(experts.len(), part).filter(|weight| weight.shape == [rows, columns]);
+            let part = |part: &&str| weight(experts.len(), part).filter(|weight| *weight.shape == [rows, columns]);
             let own = parts.iter().map(part).collect::<Option<Vec<_>>>()?;
             experts.push(own);
         }
@@ -79,9 +79,9 @@ fn split<'a>(whole: TensorRef<'a>, name: &str, opposite: &HashMap<&str, TensorRe
     let weights = known.find_map(|(_, parts)| find(parts)).or_else(|| find(&[parameter]))?;
 
     let [experts, rows, columns] = weights.fused_shape();
-    let orientation = if whole.shape == [experts, rows, columns] {
+    let orientation = if *whole.shape == [experts, rows, columns] {
         None
-    } else if whole.shape == [experts, columns, rows] {
+    } else if *whole.shape == [experts, columns, rows] {
         Some(Step::Transpose(0, 1))
     } else {
         return None;

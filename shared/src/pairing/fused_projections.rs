@@ -41,7 +41,7 @@ fn stacked_rows<'a>(whole: TensorRef<'a>, parts: &[TensorRef<'a>]) -> Option<Vec
         let rows = first_row..first_row + part.shape.first()?;
         first_row = rows.end;
         let of_whole = Operand { tensor: whole, steps: vec![Step::slice(0, rows)] };
-        if of_whole.shape() != part.shape {
+        if of_whole.shape() != *part.shape {
             return None;
         }
         matches.push(Match::new(of_whole, part).laid_out("one side fuses the projections"));

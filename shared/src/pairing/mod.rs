@@ -75,15 +75,15 @@ impl Operand<'_> {
     /// Its values, or why they cannot be had.
     pub fn view(&self) -> Result<TensorView, String> {
         let whole = match self.tensor.unsmoothed() {
-            Some(recipe) => TensorView::stored(&self.tensor.shape, recipe),
-            None => Ok(self.tensor.view()?),
+            Some(unsmoothed) => unsmoothed,
+            None => self.tensor.view()?,
         };
-        whole.and_then(|whole| whole.apply_all(&self.steps)).map_err(|error| error.to_string())
+        whole.apply_all(&self.steps).map_err(|error| error.to_string())
     }
 
     pub fn shape(&self) -> Vec<u64> {
         let reshape = |shape: Vec<u64>, step: &Step| step.reshape(&shape);
-        self.steps.iter().try_fold(self.tensor.shape.clone(), reshape).unwrap_or_default()
+        self.steps.iter().try_fold(self.tensor.shape.to_vec(), reshape).unwrap_or_default()
     }
 
     /// The share of its weight's values that it holds.

@@ -6,7 +6,6 @@ use super::{Pair, Pairing};
 use crate::ids::Side;
 use crate::model::{Checkpoint, TensorRef};
 use crate::name::path;
-use crate::quant::UNKNOWN;
 use crate::source::split_name;
 
 pub fn apply(pairing: &mut Pairing) {
@@ -40,7 +39,7 @@ pub fn apply(pairing: &mut Pairing) {
 fn modules_of_unknown_packing<'a>(unpaired: &[Vec<TensorRef<'a>>; 2]) -> HashSet<&'a str> {
     let module = |tensor: &TensorRef<'a>| path::parent(tensor.name());
     let modules: [HashSet<&str>; 2] = unpaired.each_ref().map(|tensors| tensors.iter().map(module).collect());
-    let unknown = unpaired.iter().flatten().filter(|tensor| tensor.format == UNKNOWN).map(module);
+    let unknown = unpaired.iter().flatten().filter(|tensor| tensor.has_unknown_packing()).map(module);
     unknown.filter(|module| modules.iter().all(|of_side| of_side.contains(module))).collect()
 }
 

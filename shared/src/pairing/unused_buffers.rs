@@ -21,7 +21,7 @@ pub fn apply(pairing: &mut Pairing) {
 }
 
 fn is_unused(tensor: TensorRef) -> bool {
-    let is_integer = matches!(DType::named(&tensor.format), DType::I32 | DType::I64);
+    let is_integer = matches!(tensor.dtype, DType::I32 | DType::I64);
     layouts::is_unused_buffer(tensor.name(), &tensor.shape, is_integer)
 }
 

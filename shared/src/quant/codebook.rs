@@ -31,33 +31,24 @@ pub enum Codebook {
 }
 
 impl Codebook {
-    /// The levels and bits of a safetensors dtype.
-    pub fn of_dtype(dtype: &str) -> Option<(Self, u8)> {
-        Self::of(&DType::named(dtype))
-    }
-
-    pub(crate) fn of(dtype: &DType) -> Option<(Self, u8)> {
-        Some(match dtype {
-            DType::Bool | DType::U8 => (Self::Unsigned(0), 8),
-            DType::U16 => (Self::Unsigned(0), 16),
-            DType::U32 => (Self::Unsigned(0), 32),
-            DType::U64 => (Self::Unsigned(0), 64),
-            DType::I8 => (Self::Signed, 8),
-            DType::I16 => (Self::Signed, 16),
-            DType::I32 => (Self::Signed, 32),
-            DType::I64 => (Self::Signed, 64),
-            DType::F4 => (Self::E2M1, 4),
-            DType::F8E4M3 => (Self::E4M3, 8),
-            DType::F8E4M3Fnuz => (Self::E4M3Fnuz, 8),
-            DType::F8E5M2 => (Self::E5M2, 8),
-            DType::F8E5M2Fnuz => (Self::E5M2Fnuz, 8),
-            DType::F8E8M0 => (Self::E8M0, 8),
-            DType::F16 => (Self::F16, 16),
-            DType::BF16 => (Self::BF16, 16),
-            DType::F32 => (Self::F32, 32),
-            DType::F64 => (Self::F64, 64),
-            DType::Other(_) => return None,
-        })
+    /// The levels and bits of a plain `dtype` that is decoded.
+    pub fn from_dtype(dtype: DType) -> Option<(Self, u8)> {
+        let levels = match dtype {
+            DType::Bool | DType::U8 | DType::U16 | DType::U32 | DType::U64 => Self::Unsigned(0),
+            DType::I8 | DType::I16 | DType::I32 | DType::I64 => Self::Signed,
+            DType::F4 => Self::E2M1,
+            DType::F8E4M3 => Self::E4M3,
+            DType::F8E4M3Fnuz => Self::E4M3Fnuz,
+            DType::F8E5M2 => Self::E5M2,
+            DType::F8E5M2Fnuz => Self::E5M2Fnuz,
+            DType::F8E8M0 => Self::E8M0,
+            DType::F16 => Self::F16,
+            DType::BF16 => Self::BF16,
+            DType::F32 => Self::F32,
+            DType::F64 => Self::F64,
+            _ => return None,
+        };
+        Some((levels, dtype.bits()? as u8))
     }
 
     /// The value of each code, if codes have at most eight `bits`.

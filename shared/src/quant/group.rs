@@ -1,21 +1,31 @@
 //! Groups the stored tensors of one model into weights, module by module.
 
-use std::collections::HashSet;
+use arcstr::ArcStr;
+use foldhash::{HashMap, HashSet};
 
-use foldhash::HashMap;
-
-use super::module::{Context, Module, Recognised};
-use super::stored::{Decodable, Refusal, Stored, missing, unknown};
-use super::{Axis, ByteRange, Codebook, Recipe, UNKNOWN, Values, Weight, formats, matrix};
+use super::builder::{Builder, of_unknown_packing};
+use super::config::Config;
+use super::module::{Context, MarkerData, Module, Recognised};
+use super::stored::{Decodable, Refusal, Stored, missing};
+use super::{Fetcher, Weight, formats, matrix};
+use crate::container::Holds;
 use crate::dtype::DType;
+use crate::human;
 use crate::name::Role;
-use crate::source::Source;
-use crate::verdict::{Code, Finding};
+use crate::source::{Prefetched, Source};
+use crate::tensor::{TensorView, Unread};
+use crate::verdict::Code;
 
 /// Tensors grouped between two pauses for the page.
 const BETWEEN_PAUSES: usize = 8192;
 
-const LISTED: &str = "it was only listed";
+/// Markers are smaller than this.
+const MARKER_BYTES: u64 = 4096;
+
+/// The markers that are read together, and the requests that are in flight for them. Neighbours share a
+/// request, so the first bounds the memory for the bytes between them.
+const MARKERS_AT_ONCE: usize = 512;
+const REQUESTS_AT_ONCE: usize = 64;
 
 /// Whether a tensor could be the codes of a quantized weight.
 pub fn may_hold_codes(stored: &Stored) -> bool {
@@ -23,77 +33,69 @@ pub fn may_hold_codes(stored: &Stored) -> bool {
     let is_narrow_matrix = stored.dtype.may_hold_codes() && is_matrix && !stored.role().contains("scale");
     // bitsandbytes may store its bytes under any dtype, as one column.
     let is_one_column = matches!(stored.shape[..], [(2..), 1]) && stored.role() == "weight";
-    is_narrow_matrix || is_one_column || formats::gguf::may_have_global_scale(stored)
+    let is_codes = is_narrow_matrix || is_one_column || formats::gguf::may_have_global_scale(stored);
+    is_codes && stored.file.listing.holds != Holds::Data
 }
 
-/// What is taken for granted about a model.
-#[derive(Clone, Copy)]
-pub struct Assumptions {
-    /// No shard is unread, so a scale that is not seen is missing.
-    pub is_complete: bool,
-    /// The manifest says that its `U16` arrays hold bfloat16.
-    pub u16_is_bf16: bool,
-    /// No value will be read, so the recipes of quantized weights need not be kept. They are most of the memory.
-    pub is_listing: bool,
+/// Whether a tensor's entry can be believed. That of one whose file is cut short still can.
+pub fn is_described(stored: &Stored) -> bool {
+    matches!(stored.elements, Ok(_) | Err(Unread::CutShort))
 }
 
-/// The values of a weight whose inputs were rotated before it was quantized.
-pub struct Rotated {
-    pub name: String,
-    /// Gives the rotated weight.
-    pub recipe: Recipe,
-    /// The inputs that were rotated together.
-    pub length: u64,
-}
-
-#[derive(Default)]
-pub struct Grouped {
-    pub weights: Vec<Weight>,
-    pub rotated: Vec<Rotated>,
-}
-
-/// Codes, with the tensors that belong to them.
-struct Claim<'a> {
-    module: Module<'a>,
-    recognised: Recognised,
-    activation_scales: Vec<(String, Recipe)>,
-}
-
-struct Claims<'a> {
-    context: &'a Context<'a>,
-    /// Boxed, so that the memory of each is free for the weights as soon as it has become one.
-    #[allow(clippy::vec_box)]
-    all: Vec<Box<Claim<'a>>>,
-    is_listing: bool,
-    /// For each stored tensor, whether it is part of one of them.
-    taken: Vec<bool>,
-}
-
-pub async fn group(source: &dyn Source, context: &Context<'_>, assumptions: Assumptions) -> Grouped {
-    let mut claims = Claims {
-        context,
-        all: Vec::new(),
-        is_listing: assumptions.is_listing,
-        taken: vec![false; context.stored.len()],
-    };
-    claims.add(source, formats::by_marker).await;
-    // A file with markers says which of its weights are scaled, so they tell nothing about the others.
-    let marked = claims.all.len();
-    claims.add(source, formats::without_marker).await;
-    let scaled_dtypes: HashSet<&DType> = claims.all[marked..].iter().map(|claim| &claim.module.codes.dtype).collect();
-    claims.add(source, |module| unrecognised(module, scaled_dtypes.contains(&module.codes.dtype))).await;
-    claims.add_strangers();
-
-    let mut grouped = Grouped::default();
-    for (n, claim) in claims.all.into_iter().enumerate() {
-        pause_now_and_then(source, n).await;
-        grouped.add(*claim, assumptions);
+/// The weights that the `stored` tensors of one model stand for, in no order. `is_complete` says that no
+/// tensor is hidden, so that a scale that is not seen is missing.
+pub async fn group<'a>(
+    source: &dyn Source,
+    mut stored: Vec<Stored<'a>>,
+    config: &'a Config,
+    is_complete: bool,
+) -> Vec<Weight> {
+    let is_flag = |stored: &mut Stored| matches!(stored.shape[..], [0 | 2]) && formats::is_flag(stored.role());
+    let flags = stored.extract_if(.., is_flag).map(|flag| flag.name.as_str()).collect();
+    let mut builder = Builder::default();
+    let mut weights = Vec::new();
+    if stored.iter().any(may_hold_codes) {
+        // Formats compute with sizes, so absurd ones are kept from them.
+        let absurd: Vec<Stored> = stored.extract_if(.., |stored| !is_described(stored) || stored.bytes == 0).collect();
+        let data = read_markers(source, &stored).await;
+        source.yield_now().await;
+        let context = Context::new(stored, flags, config, data);
+        let taken;
+        (weights, taken) = Claims::new(&context, &mut builder, is_complete).into_weights(source).await;
+        stored = context.stored;
+        stored.retain(|stored| !taken[stored.part]);
+        stored.extend(absurd);
     }
-    for (n, stored) in context.stored.iter().enumerate().filter(|(n, _)| !claims.taken[*n]) {
+    let is_quantized = config.is_quantized() || weights.iter().any(|weight| !weight.stored.is_empty());
+    weights.reserve_exact(stored.len());
+    for (n, stored) in stored.iter().enumerate() {
         pause_now_and_then(source, n).await;
-        grouped.weights.push(plain(stored, assumptions));
+        let mut weight = builder.plain(stored);
+        // In a quantized model, markers and the scales of activations and caches are no parameters.
+        if is_quantized && formats::is_no_parameter(stored.role()) {
+            weight.parameters = weight.parameters.and(Some(0));
+        }
+        weights.push(weight);
     }
-    grouped
+    weights
+}
+
+async fn read_markers<'a>(source: &dyn Source, stored: &[Stored<'a>]) -> MarkerData<'a> {
+    let is_marker = |stored: &&Stored| stored.bytes < MARKER_BYTES && formats::is_marker(stored.role());
+    let markers = stored.iter().filter(is_marker);
+    let markers: Vec<_> = markers.filter_map(|stored| Some((stored.name, stored.elements.as_ref().ok()?))).collect();
+    let mut data = MarkerData::default();
+    for some in markers.chunks(MARKERS_AT_ONCE) {
+        let ranges = some.iter().flat_map(|(_, part)| part.byte_ranges()).filter(|range| range.bytes < MARKER_BYTES);
+        let fetched = Prefetched::new(source, ranges.map(|it| (&*it.at, it.range())).collect(), REQUESTS_AT_ONCE).await;
+        for &(name, part) in some {
+            if let Ok(bytes) = Fetcher::new(&fetched).read(part, 0..part.bytes()).await {
+                // A copy, so that the rest of the answer is freed.
+                data.insert(name.as_str(), bytes::Bytes::copy_from_slice(&bytes));
+            }
+        }
+    }
+    data
 }
 
 async fn pause_now_and_then(source: &dyn Source, n: usize) {
@@ -102,7 +104,50 @@ async fn pause_now_and_then(source: &dyn Source, n: usize) {
     }
 }
 
-impl<'a> Claims<'a> {
+/// Codes, with the tensors that belong to them.
+struct Claim<'a> {
+    module: Module<'a>,
+    /// Or why the packing is unknown.
+    weight: Result<Weight, ArcStr>,
+    /// What the names of the tensors beside it start with: `M.` for the weight of the module `M`, and
+    /// `M.X` for its parameter `X`.
+    owner: String,
+}
+
+struct Claims<'a, 'b> {
+    context: &'a Context<'a>,
+    builder: &'b mut Builder,
+    is_complete: bool,
+    all: Vec<Claim<'a>>,
+    /// For each stored tensor, whether it is part of one of them.
+    taken: Vec<bool>,
+}
+
+impl<'a, 'b> Claims<'a, 'b> {
+    fn new(context: &'a Context<'a>, builder: &'b mut Builder, is_complete: bool) -> Self {
+        Self { context, builder, is_complete, all: Vec::new(), taken: vec![false; context.stored.len()] }
+    }
+
+    /// The weights of all that formats claim, and for each stored tensor whether it is part of those.
+    async fn into_weights(mut self, source: &dyn Source) -> (Vec<Weight>, Vec<bool>) {
+        self.add(source, formats::by_marker).await;
+        // A file with markers says which of its weights are scaled, so they tell nothing about the others.
+        let marked = self.all.len();
+        self.add(source, formats::without_marker).await;
+        let scaled_dtypes: HashSet<DType> = self.all[marked..].iter().map(|claim| claim.module.codes.dtype).collect();
+        self.add(source, |module| unrecognised(module, scaled_dtypes.contains(&module.codes.dtype))).await;
+        self.add_strangers();
+
+        let mut weights = Vec::with_capacity(self.all.len());
+        for Claim { module, weight, .. } in self.all {
+            match weight {
+                Ok(weight) => weights.push(weight),
+                Err(why) => weights.extend(module.parts().iter().map(|stored| of_unknown_packing(stored, &why))),
+            }
+        }
+        (weights, self.taken)
+    }
+
     /// Adds all that `recognise` claims among the tensors that are left.
     async fn add(&mut self, source: &dyn Source, recognise: impl Fn(&Module) -> Option<Recognised>) {
         for (n, codes) in self.context.stored.iter().enumerate() {
@@ -116,46 +161,76 @@ impl<'a> Claims<'a> {
         }
     }
 
-    fn push(&mut self, mut module: Module<'a>, mut recognised: Recognised) {
-        let scale = |role: &str| {
+    fn push(&mut self, mut module: Module<'a>, recognised: Recognised) {
+        let scale = |role: &'static str| {
             let stored = module.take(role)?;
-            Some((role.to_owned(), stored.values(matrix(&stored.shape)).ok()?))
+            let scale = self.builder.matrix(stored.values(matrix(&stored.shape)).ok()?, |_| stored).ok()?;
+            Some((role, TensorView::stored(self.builder.shapes.share(&scale.recipe.size[..]), scale).ok()?))
         };
-        let mut activation_scales: Vec<_> = formats::activation_scales().filter_map(scale).collect();
-        activation_scales.shrink_to_fit();
-        if let (Ok(Decodable { recipe, .. }), true) = (&mut recognised.reading, self.is_listing) {
-            recipe.scaling = None;
-        }
+        let activation_scales = formats::activation_scales().filter_map(scale).collect();
         module.claimed.get_mut().retain(|&n| !std::mem::replace(&mut self.taken[n], true));
-        self.all.push(Box::new(Claim { module, recognised, activation_scales }));
+        let owner = if module.is_parameter { recognised.name.clone() } else { module.stem().to_owned() };
+        let weight = self.weight(&module, recognised).map(|weight| Weight { activation_scales, ..weight });
+        self.all.push(Claim { module, weight, owner });
+    }
+
+    /// The error is why the packing is unknown.
+    fn weight(&mut self, module: &Module, recognised: Recognised) -> Result<Weight, ArcStr> {
+        let Recognised { format, name, reading, rotation } = recognised;
+        let (shape, parameters, values) = match reading {
+            Ok(Decodable { shape, recipe }) => {
+                let shape = self.builder.shapes.share(&shape[..]);
+                let parameters = recipe.size[0] * recipe.size[1];
+                let stored = self.builder.matrix(recipe, |part| &self.context.stored[part]);
+                let values = stored.and_then(|stored| match rotation {
+                    Some(length) => Ok(TensorView::from_rotated(stored, length)),
+                    None => Ok(TensorView::stored(shape.clone(), stored)?),
+                });
+                (shape, Some(parameters), values)
+            }
+            Err(Refusal::Unknown(why)) => return Err(why.into()),
+            Err(Refusal::Broken(fault)) if fault.code == Code::ScaleMissing && !self.is_complete => {
+                (module.codes.shape.clone(), None, Err(Unread::ScalesElsewhere))
+            }
+            Err(Refusal::Broken(fault)) => (module.codes.shape.clone(), None, Err(Unread::Broken(fault.into()))),
+        };
+        let parts = module.parts();
+        let damage = parts.iter().find_map(|stored| stored.elements.as_ref().err());
+        let values = damage.cloned().map_or(values, Err);
+        Ok(Weight {
+            role: Role::from_name(&name),
+            name: if *module.codes.name == name { module.codes.name.clone() } else { name.into() },
+            format: self.builder.formats.share(format),
+            dtype: DType::Other,
+            shape,
+            parameters,
+            bytes: parts.iter().map(|stored| stored.bytes).fold(0, u64::saturating_add),
+            stored: parts.iter().map(|stored| stored.name.clone()).collect(),
+            file: module.codes.file.name.clone(),
+            holds: module.codes.file.listing.holds,
+            activation_scales: Box::default(),
+            values: values.map_err(Into::into),
+        })
     }
 
     /// A tensor that lies beside codes and is no part of their format may change what they mean.
     /// So their packing is unknown, however well the rest fits.
     fn add_strangers(&mut self) {
-        let owners: HashMap<&str, usize> = self.all.iter().map(|claim| claim.owner()).zip(0..).collect();
-        let is_left = |&(n, stored): &(usize, &Stored)| !self.taken[n] && !formats::is_bystander(stored.role());
-        let with_owner = |(n, stored): (usize, &Stored)| {
-            Some((n, *possible_owners(&stored.name).find_map(|owner| owners.get(owner))?))
-        };
-        let strangers: Vec<(usize, usize)> =
-            self.context.stored.iter().enumerate().filter(is_left).filter_map(with_owner).collect();
-        for (n, owner) in strangers {
-            let Claim { module, recognised, .. } = &mut *self.all[owner];
-            self.taken[n] = true;
-            module.claimed.get_mut().push(n);
-            if !matches!(recognised.reading, Err(Refusal::Unknown(_))) {
-                let role = crate::human::clip(self.context.stored[n].role(), 60);
-                recognised.reading = Err(unknown(format!("no known format stores {role} beside such codes")));
+        let owners: HashMap<&str, usize> = self.all.iter().map(|claim| claim.owner.as_str()).zip(0..).collect();
+        let is_left = |stored: &&Stored| !self.taken[stored.part] && !formats::is_bystander(stored.role());
+        let with_owner =
+            |stored: &'a Stored| Some((stored, *possible_owners(stored.name).find_map(|owner| owners.get(owner))?));
+        let strangers: Vec<(&Stored, usize)> =
+            self.context.stored.iter().filter(is_left).filter_map(with_owner).collect();
+        for (stranger, owner) in strangers {
+            let Claim { module, weight, .. } = &mut self.all[owner];
+            self.taken[stranger.part] = true;
+            module.claimed.get_mut().push(stranger.part);
+            if weight.is_ok() {
+                let role = human::clip(stranger.role(), 60);
+                *weight = Err(format!("no known format stores {role} beside such codes").into());
             }
         }
-    }
-}
-
-impl Claim<'_> {
-    /// `M.` for the weight of the module `M`, and `M.X` for its parameter `X`.
-    fn owner(&self) -> &str {
-        if self.module.is_parameter { &self.recognised.name } else { self.module.stem() }
     }
 }
 
@@ -188,104 +263,4 @@ fn unrecognised(module: &Module, others_are_scaled: bool) -> Option<Recognised> 
     } else {
         None
     }
-}
-
-impl Grouped {
-    fn add(&mut self, Claim { module, recognised, activation_scales }: Claim, assumptions: Assumptions) {
-        let Recognised { format, name, reading, rotation } = recognised;
-        let parts: Vec<&Stored> = module.claimed.take().into_iter().map(|n| &module.context.stored[n]).collect();
-        let damaged = parts.iter().find_map(|stored| damage(stored));
-        let (shape, parameters, values) = match reading {
-            Ok(Decodable { shape, recipe }) => {
-                let parameters = recipe.size[0] * recipe.size[1];
-                let values = match rotation.filter(|_| damaged.is_none()) {
-                    _ if assumptions.is_listing => {
-                        Values::Opaque(ByteRange { bytes: 0, ..recipe.part }, LISTED.to_owned())
-                    }
-                    Some(length) => self.add_rotated(Rotated { name: name.clone(), recipe, length }),
-                    None => Values::Decodable(recipe),
-                };
-                (shape, Some(parameters), values)
-            }
-            Err(Refusal::Unknown(why)) => {
-                return self.weights.extend(parts.into_iter().map(|stored| of_unknown_packing(stored, &why)));
-            }
-            Err(Refusal::Broken(finding)) if finding.code == Code::ScaleMissing && !assumptions.is_complete => {
-                let elsewhere =
-                    Finding::note(Code::NotChecked, "its scales are not here, and may be in a shard that was not read");
-                (module.codes.shape.clone(), None, Values::Broken(elsewhere.into()))
-            }
-            Err(Refusal::Broken(finding)) => (module.codes.shape.clone(), None, Values::Broken(finding.into())),
-        };
-        self.weights.push(Weight {
-            role: Role::from_name(&name),
-            name,
-            format: format.into(),
-            shape,
-            parameters,
-            bytes: parts.iter().map(|stored| stored.bytes()).fold(0, u64::saturating_add),
-            file: module.codes.file.clone(),
-            stored: parts.iter().map(|stored| stored.name.clone()).collect(),
-            activation_scales,
-            values: damaged.unwrap_or(values),
-        });
-    }
-
-    /// Its weight gets no bytes, since equal codes would not mean equal values.
-    fn add_rotated(&mut self, rotated: Rotated) -> Values {
-        let no_bytes = ByteRange { bytes: 0, ..rotated.recipe.part.clone() };
-        self.rotated.push(rotated);
-        Values::Opaque(no_bytes, "its inputs were rotated, so it has no recipe".to_owned())
-    }
-}
-
-fn of_unknown_packing(stored: &Stored, why: &str) -> Weight {
-    let values = Values::Opaque(stored.part(), format!("its packing is unknown: {why}"));
-    Weight { format: UNKNOWN.into(), parameters: None, ..single(stored, values) }
-}
-
-/// The file's own findings tell of the damage, so here it is only a reason.
-fn damage(stored: &Stored) -> Option<Values> {
-    Some(Values::Broken(Finding::note(Code::UnusableInput, stored.damage?).into()))
-}
-
-fn single(stored: &Stored, values: Values) -> Weight {
-    Weight {
-        name: stored.name.clone(),
-        role: Role::from_name(&stored.name),
-        format: stored.tensor.dtype.clone(),
-        shape: stored.shape.clone(),
-        parameters: stored.elements(),
-        bytes: stored.bytes(),
-        file: stored.file.clone(),
-        stored: Vec::new(),
-        activation_scales: Vec::new(),
-        values: damage(stored).unwrap_or(values),
-    }
-}
-
-pub fn plain(stored: &Stored, assumptions: Assumptions) -> Weight {
-    let opaque = |why: String| Values::Opaque(stored.part(), why);
-    let holds_bf16 = assumptions.u16_is_bf16 && stored.is(DType::U16);
-    let size = matrix(&stored.shape);
-    let recipe = match stored.damage {
-        Some(_) => None,
-        None => stored.values(size).ok().or_else(|| formats::gguf::recipe(stored)),
-    };
-    let values = match recipe {
-        None => opaque(format!("the dtype {} is not decoded", stored.tensor.dtype)),
-        Some(_) if stored.header.is_big_endian => opaque("big-endian data is not decoded".to_owned()),
-        Some(_) if stored.header.is_column_major && stored.shape.len() > 2 => {
-            opaque("Fortran order is decoded only for matrices".to_owned())
-        }
-        Some(mut recipe) => {
-            if stored.header.is_column_major {
-                let bits = u64::from(recipe.layout.bits);
-                (recipe.layout.rows, recipe.layout.columns) = (Axis::every(bits), Axis::every(size[0] * bits));
-            }
-            Values::Decodable(if holds_bf16 { Recipe { levels: Codebook::BF16, ..recipe } } else { recipe })
-        }
-    };
-    let weight = single(stored, values);
-    if holds_bf16 { Weight { format: "BF16".into(), ..weight } } else { weight }
 }

@@ -29,7 +29,7 @@ struct Cursor {
 }
 
 pub struct Inflater {
-    pub member: ByteRange,
+    pub stream: ByteRange,
     cursor: Cursor,
     /// In the order of the stream, and never empty: the first is its start.
     bookmarks: Vec<Cursor>,
@@ -38,9 +38,9 @@ pub struct Inflater {
 }
 
 impl Inflater {
-    pub fn new(member: ByteRange) -> Self {
+    pub fn new(stream: ByteRange) -> Self {
         let start = Cursor { state: InflateState::new_boxed(DataFormat::Raw), consumed: 0, inflated: 0 };
-        Self { member, cursor: start.clone(), bookmarks: vec![start], spacing: FIRST_SPACING }
+        Self { stream, cursor: start.clone(), bookmarks: vec![start], spacing: FIRST_SPACING }
     }
 
     /// The inflated bytes in `range`.
@@ -66,8 +66,9 @@ impl Inflater {
         while !output.is_empty() {
             // Reads end at fixed places, so that the fetcher's last read serves many steps.
             let start = self.cursor.consumed;
-            let end = (start + 1).next_multiple_of(INPUT_BYTES).min(self.member.bytes);
-            let input = if start < end { fetcher.read(&self.member, start..end).await? } else { Bytes::new() };
+            let end = (start + 1).next_multiple_of(INPUT_BYTES).min(self.stream.bytes);
+            let input =
+                if start < end { fetcher.read(&self.stream.clone().into(), start..end).await? } else { Bytes::new() };
 
             let step = inflate(&mut self.cursor.state, &input, output, MZFlush::None);
             self.cursor.consumed += step.bytes_consumed as u64;
@@ -95,6 +96,6 @@ impl Inflater {
     }
 
     fn damage(&self, message: &str) -> SourceError {
-        SourceError::other(message).about(self.member.at.file_name())
+        SourceError::other(message).about(self.stream.at.file_name())
     }
 }

@@ -10,6 +10,9 @@ use super::config::{Config, ConfigGroups, Schemes};
 use super::formats::{self, Format};
 use super::stored::{Decodable, Reading, Stored, missing, unknown};
 
+/// The data of the small tensors that say how others are packed, by name.
+pub type MarkerData<'a> = HashMap<&'a str, Bytes>;
+
 /// All that is known of one model.
 pub struct Context<'a> {
     pub stored: Vec<Stored<'a>>,
@@ -18,8 +21,7 @@ pub struct Context<'a> {
     /// The format that the config names, if it is a known one.
     pub producer: Option<&'static Format>,
     groups: ConfigGroups<'a>,
-    /// The data of the small tensors that say how others are packed, by name.
-    data: HashMap<String, Bytes>,
+    data: MarkerData<'a>,
     /// The metadata in headers by file and key, with its JSON once that was asked for.
     metadata: HashMap<&'a str, HashMap<&'a str, (&'a str, OnceCell<Value>)>>,
     /// The names of the tensors that only mark the model, or the part of it under their prefix.
@@ -29,15 +31,18 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(stored: Vec<Stored<'a>>, flags: Vec<&'a str>, config: &'a Config, data: HashMap<String, Bytes>) -> Self {
+    pub fn new(mut stored: Vec<Stored<'a>>, flags: Vec<&'a str>, config: &'a Config, data: MarkerData<'a>) -> Self {
+        for (position, stored) in stored.iter_mut().enumerate() {
+            stored.part = position;
+        }
         let mut metadata = HashMap::default();
-        for of_file in stored.chunk_by(|a, b| std::ptr::eq(a.header, b.header)) {
-            let Stored { file, header, .. } = of_file[0];
-            let entries = header.metadata.iter().map(|(key, text)| (key.as_str(), (text.as_str(), OnceCell::new())));
-            metadata.insert(&**file, entries.collect());
+        for Stored { file, .. } in &stored {
+            let entries =
+                file.listing.metadata.iter().map(|(key, text)| (key.as_str(), (text.as_str(), OnceCell::new())));
+            metadata.entry(file.name.as_str()).or_insert_with(|| entries.collect());
         }
         Self {
-            by_name: stored.iter().enumerate().map(|(n, stored)| (stored.tensor.name.as_str(), n)).collect(),
+            by_name: stored.iter().enumerate().map(|(n, stored)| (stored.name.as_str(), n)).collect(),
             stored,
             config,
             producer: formats::named_by(config),
@@ -103,18 +108,18 @@ impl<'a> Module<'a> {
 
     /// The JSON under `key` in the metadata of its file; null if that is no JSON.
     pub fn metadata(&self, key: &str) -> Option<&'a Value> {
-        let (text, json) = self.context.metadata.get(&**self.codes.file)?.get(key)?;
+        let (text, json) = self.context.metadata.get(self.codes.file.name.as_str())?.get(key)?;
         Some(json.get_or_init(|| serde_json::from_str(text).unwrap_or_default()))
     }
 
     /// The name up to its last dot.
     pub fn name(&self) -> &'a str {
-        crate::name::path::parent(&self.codes.tensor.name)
+        crate::name::path::parent(self.codes.name)
     }
 
     /// What the names of its neighbours start with.
     pub fn stem(&self) -> &'a str {
-        let name = &self.codes.tensor.name;
+        let name = self.codes.name;
         &name[..name.len() - self.role.len()]
     }
 
@@ -123,7 +128,7 @@ impl<'a> Module<'a> {
         if !self.is_parameter {
             return self.context.position(self.stem(), "", role);
         }
-        let joined = |role| self.context.position(&self.codes.name, "_", role);
+        let joined = |role| self.context.position(self.codes.name, "_", role);
         joined(role).or_else(|| joined(role.strip_prefix("weight_")?))
     }
 
@@ -158,15 +163,20 @@ impl<'a> Module<'a> {
         found.into_iter().flatten().collect::<Vec<_>>().try_into().map_err(|_| missing(&absent.join(" and ")))
     }
 
+    /// The codes, and the neighbours that were claimed with them.
+    pub fn parts(&self) -> Vec<&'a Stored<'a>> {
+        self.claimed.borrow().iter().map(|&n| &self.context.stored[n]).collect()
+    }
+
     /// The data of a neighbour that a format lists among its markers.
     pub fn data(&self, stored: &Stored) -> Reading<&'a [u8]> {
-        let data = self.context.data.get(&stored.name);
+        let data = self.context.data.get(stored.name.as_str());
         data.map(|bytes| &bytes[..]).ok_or_else(|| unknown(format!("its {} cannot be read", stored.role())))
     }
 
     /// Claims the module for `format`, under the name that its weight has when it is not packed.
     pub fn is(&self, format: &'static str, reading: Reading<Decodable>) -> Option<Recognised> {
-        let name = if self.is_parameter { self.codes.name.clone() } else { [self.stem(), "weight"].concat() };
+        let name = if self.is_parameter { self.codes.name.to_string() } else { [self.stem(), "weight"].concat() };
         Some(Recognised::new(format, name, reading))
     }
 

@@ -1,7 +1,7 @@
 //! A tile whose scales are still as they are stored, for a device that decodes those too.
 
 use super::fetch::group_window;
-use super::{Bias, Codebook, Fetcher, Order, Recipe, Tile, Window};
+use super::{Bias, Codebook, Fetcher, Order, Part, Recipe, Tile, Window};
 use crate::source::SourceError;
 
 /// Its [`Tile::operands`] hold no values, so the tile cannot decode itself.
@@ -43,24 +43,25 @@ impl Fetcher<'_> {
     /// Operands that the device `can_unpack` stay packed, and the others are decoded here.
     pub(crate) async fn packed_tile<'r>(
         &mut self,
+        parts: &[Part],
         recipe: &'r Recipe,
         window: Window,
         can_unpack: fn(&Recipe) -> bool,
     ) -> Result<PackedTile<'r>, SourceError> {
         let (order, groups) = (recipe.layout.order(), group_window(recipe, &window));
-        let mut packed = PackedTile::of_decoded(self.codes(recipe, window).await?);
+        let mut packed = PackedTile::of_decoded(self.codes(parts, recipe, window).await?);
         let Some(scaling) = &recipe.scaling else { return Ok(packed) };
-        packed.scales = Some(self.operand(order, &scaling.scale, &groups, can_unpack).await?);
+        packed.scales = Some(self.operand(order, parts, &scaling.scale, &groups, can_unpack).await?);
         packed.zeros = match &scaling.zero {
             // An offset may carry from one zero point to the next.
             Some(zero @ Recipe { levels: Codebook::Unsigned(1..), .. }) => {
-                Some(Operand::Decoded(self.zero_points(order, zero, groups.clone()).await?))
+                Some(Operand::Decoded(self.zero_points(order, parts, zero, groups.clone()).await?))
             }
-            Some(zero) => Some(self.operand(order, zero, &groups, can_unpack).await?),
+            Some(zero) => Some(self.operand(order, parts, zero, &groups, can_unpack).await?),
             None => None,
         };
         packed.biases = match &scaling.bias {
-            Some(Bias::Matrix(bias)) => Some(self.operand(order, bias, &groups, can_unpack).await?),
+            Some(Bias::Matrix(bias)) => Some(self.operand(order, parts, bias, &groups, can_unpack).await?),
             Some(Bias::Constant(bias)) => Some(Operand::Decoded(vec![*bias; groups.elements() as usize])),
             None => None,
         };
@@ -70,21 +71,22 @@ impl Fetcher<'_> {
     async fn operand<'r>(
         &mut self,
         order: Order,
+        parts: &[Part],
         recipe: &'r Recipe,
         window: &Window,
         can_unpack: fn(&Recipe) -> bool,
     ) -> Result<Operand<'r>, SourceError> {
         // Short codes with one scale among them all, as NVFP4's scales are, need only another table.
         if recipe.layout.bits <= 8 && group_window(recipe, window).elements() == 1 {
-            let mut tile = self.tile(recipe, window.clone()).await?;
+            let mut tile = self.tile(parts, recipe, window.clone()).await?;
             tile.table = tile.table.map(|level| tile.apply(level, 0));
             let unscaled = PackedTile { scales: None, zeros: None, biases: None, ..PackedTile::of_decoded(tile) };
             return Ok(Operand::Packed(unscaled.into()));
         }
         Ok(if can_unpack(recipe) {
-            Operand::Packed(Box::pin(self.packed_tile(recipe, window.clone(), can_unpack)).await?.into())
+            Operand::Packed(Box::pin(self.packed_tile(parts, recipe, window.clone(), can_unpack)).await?.into())
         } else {
-            Operand::Decoded(self.values_in(order, recipe, window.clone()).await?)
+            Operand::Decoded(self.values_in(order, parts, recipe, window.clone()).await?)
         })
     }
 }

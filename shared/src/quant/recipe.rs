@@ -5,30 +5,13 @@
 //! their own, which is all that scales of scales take.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Codebook, Order, Window};
-use crate::source::Location;
 
 /// The most bytes that one read may cover.
 pub(crate) const LONGEST_READ: u64 = 32 << 20;
-
-/// The bytes of a stored tensor.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ByteRange {
-    pub at: Arc<Location>,
-    pub offset: u64,
-    pub bytes: u64,
-}
-
-impl ByteRange {
-    /// In its file.
-    pub fn range(&self) -> Range<u64> {
-        self.offset..self.offset.saturating_add(self.bytes)
-    }
-}
 
 /// Where a code's bits are: its low ones, and any high ones that are kept apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -186,12 +169,13 @@ impl Scaling {
     }
 }
 
-/// How to get the values of a matrix.
+/// How to get the values of a matrix, wherever it is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
     /// Rows and columns.
     pub size: [u64; 2],
-    pub part: ByteRange,
+    /// Which stored tensor holds its codes, as a position in [`super::StoredMatrix::parts`].
+    pub part: usize,
     pub layout: Layout,
     pub levels: Codebook,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -199,13 +183,8 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    pub fn new(size: [u64; 2], part: ByteRange, layout: Layout, levels: Codebook) -> Self {
+    pub fn new(size: [u64; 2], part: usize, layout: Layout, levels: Codebook) -> Self {
         Self { size, part, layout, levels, scaling: None }
-    }
-
-    /// The bytes of `part`, as one row of numbers.
-    pub fn of_bytes(part: ByteRange) -> Self {
-        Self::new([1, part.bytes], part, Layout::in_rows(8, 0), Codebook::Unsigned(0))
     }
 
     pub fn scaled(self, scaling: Scaling) -> Self {
@@ -233,54 +212,26 @@ impl Recipe {
         cover.end - cover.start <= LONGEST_READ
     }
 
-    /// This recipe, and those of the scales and tables that it draws on.
-    pub fn with_dependencies(&self) -> Vec<&Self> {
-        let mut inner: Vec<&Self> = Vec::new();
-        if let Codebook::Stored(table) = &self.levels {
-            inner.push(table);
-        }
-        if let Some(scaling) = &self.scaling {
-            inner.extend([&scaling.scale].into_iter().chain(&scaling.zero));
-            if let Some(Bias::Matrix(bias)) = &scaling.bias {
-                inner.push(bias);
-            }
-            if let Groups::Indexed(index) = &scaling.groups {
-                inner.push(index);
-            }
-        }
-        [self].into_iter().chain(inner.into_iter().flat_map(Self::with_dependencies)).collect()
-    }
-
-    /// The bytes of its codes, and of the scales and tables that it draws on.
-    pub(crate) fn byte_ranges(&self) -> Vec<&ByteRange> {
-        self.with_dependencies().into_iter().map(|recipe| &recipe.part).collect()
-    }
-
-    /// Whether `other` differs in nothing but where its bytes are, so that equal bytes give equal values.
-    pub(crate) fn decodes_like(&self, other: &Self) -> bool {
-        self.without_places() == other.without_places()
-    }
-
-    fn without_places(&self) -> Self {
-        let part = ByteRange { at: Arc::new(Location::Path(String::new())), offset: 0, bytes: self.part.bytes };
-        let levels = match &self.levels {
-            Codebook::Stored(table) => Codebook::Stored(table.without_places().into()),
-            levels => levels.clone(),
-        };
-        let scaling = self.scaling.as_ref().map(|scaling| Scaling {
-            groups: match &scaling.groups {
-                Groups::Indexed(index) => Groups::Indexed(index.without_places().into()),
-                groups => groups.clone(),
-            },
-            scale: scaling.scale.without_places(),
-            is_inverse: scaling.is_inverse,
-            zero: scaling.zero.as_ref().map(Self::without_places),
-            bias: scaling.bias.as_ref().map(|bias| match bias {
-                Bias::Matrix(bias) => Bias::Matrix(bias.without_places()),
-                constant => constant.clone(),
-            }),
+    /// Makes its parts, and those of its scales and tables, count in `numbers`, which gains their old numbers.
+    pub(super) fn renumber_parts(&mut self, numbers: &mut Vec<usize>) {
+        self.part = numbers.iter().position(|&number| number == self.part).unwrap_or_else(|| {
+            numbers.push(self.part);
+            numbers.len() - 1
         });
-        Self { size: self.size, part, layout: self.layout.clone(), levels, scaling: scaling.map(Box::new) }
+        if let Codebook::Stored(table) = &mut self.levels {
+            table.renumber_parts(numbers);
+        }
+        let Some(scaling) = &mut self.scaling else { return };
+        scaling.scale.renumber_parts(numbers);
+        if let Some(zero) = &mut scaling.zero {
+            zero.renumber_parts(numbers);
+        }
+        if let Some(Bias::Matrix(bias)) = &mut scaling.bias {
+            bias.renumber_parts(numbers);
+        }
+        if let Groups::Indexed(index) = &mut scaling.groups {
+            index.renumber_parts(numbers);
+        }
     }
 
     /// About how many bytes `window` takes to read.

@@ -1,32 +1,10 @@
-//! A stored tensor, and the ways in which formats read one.
+//! The ways in which formats read a stored tensor.
 
-use std::sync::Arc;
-
-use super::{Axis, ByteRange, Codebook, Field, Groups, Layout, Recipe, Scaling, matrix};
-use crate::dtype::DType;
-use crate::header::{Header, Tensor};
+use super::{Axis, Codebook, Field, Groups, Layout, Recipe, Scaling, matrix};
+use crate::dtype::{DType, element_count};
 use crate::human;
-use crate::source::Location;
+pub use crate::tensor::Stored;
 use crate::verdict::{Code, Finding};
-
-/// A tensor in its file.
-pub struct Stored<'a> {
-    pub tensor: &'a Tensor,
-    pub dtype: DType,
-    pub file: &'a Arc<str>,
-    pub header: &'a Header,
-    pub at: &'a Arc<Location>,
-    /// Why its bytes cannot be trusted.
-    pub damage: Option<&'static str>,
-}
-
-impl std::ops::Deref for Stored<'_> {
-    type Target = Tensor;
-
-    fn deref(&self) -> &Tensor {
-        self.tensor
-    }
-}
 
 /// Why a module has no recipe.
 pub enum Refusal {
@@ -67,14 +45,6 @@ pub fn unknown(why: impl Into<String>) -> Refusal {
 }
 
 impl Stored<'_> {
-    pub fn part(&self) -> ByteRange {
-        ByteRange {
-            at: self.at.clone(),
-            offset: self.header.data_start.saturating_add(self.start),
-            bytes: self.bytes(),
-        }
-    }
-
     pub fn is(&self, dtype: DType) -> bool {
         self.dtype == dtype
     }
@@ -85,15 +55,15 @@ impl Stored<'_> {
     }
 
     pub fn count(&self) -> u64 {
-        self.elements().unwrap_or(u64::MAX)
+        element_count(&self.shape).unwrap_or(u64::MAX)
     }
 
     /// Its own values, as a matrix of `size`, which has as many.
     pub fn values(&self, size: [u64; 2]) -> Reading<Recipe> {
         let unknown =
-            || Refusal::Unknown(format!("{} has the dtype {}, which is not decoded", self.role(), self.tensor.dtype));
-        let (levels, bits) = Codebook::of(&self.dtype).ok_or_else(unknown)?;
-        Ok(Recipe::new(size, self.part(), Layout::in_rows(bits, size[1] * u64::from(bits)), levels))
+            || Refusal::Unknown(format!("{} has the dtype {}, which is not decoded", self.role(), self.dtype_name()));
+        let (levels, bits) = Codebook::from_dtype(self.dtype).ok_or_else(unknown)?;
+        Ok(Recipe::new(size, self.part, Layout::in_rows(bits, size[1] * u64::from(bits)), levels))
     }
 
     /// The same, where bytes that are labelled as plain ones have these `levels`.
@@ -105,24 +75,24 @@ impl Stored<'_> {
     /// Codes of `bits` each, packed along its rows, for a weight of this `shape`.
     pub fn codes(&self, shape: &[u64], bits: u8, levels: Codebook) -> Recipe {
         let size = matrix(shape);
-        Recipe::new(size, self.part(), Layout::in_rows(bits, self.bytes() * 8 / size[0].max(1)), levels)
+        Recipe::new(size, self.part, Layout::in_rows(bits, self.bytes * 8 / size[0].max(1)), levels)
     }
 
     /// Its bytes as two codes each, one above the other, and the shape that this gives.
     pub fn nibbles_down(&self, levels: Codebook) -> Reading<Decodable> {
-        let mut shape = self.shape.clone();
+        let mut shape = self.shape.to_vec();
         let ([rows, _] | [_, rows, _]) = &mut shape[..] else {
             return Err(self.wrong_shape("a matrix, or a stack of them"));
         };
         *rows *= 2;
         let size = matrix(&shape);
         let down = Axis::repeating(size[1] * 8, 2, |row| Field::new(row * 4, 4));
-        Ok(Decodable { recipe: Recipe::new(size, self.part(), Layout::new(4, down, Axis::every(8)), levels), shape })
+        Ok(Decodable { recipe: Recipe::new(size, self.part, Layout::new(4, down, Axis::every(8)), levels), shape })
     }
 
     /// Its shape, with the last dimension counted in codes of `bits`.
     pub fn unpacked(&self, bits: u8) -> Reading<Vec<u64>> {
-        let width = crate::header::dtype_bits(&self.tensor.dtype).unwrap_or(8);
+        let width = self.dtype.bits().unwrap_or(8);
         match self.shape.split_last() {
             Some((last, leading @ ([_] | [_, _]))) if (last * width).is_multiple_of(bits.into()) => {
                 Ok([leading, &[last * width / u64::from(bits)]].concat())
@@ -136,7 +106,7 @@ impl Stored<'_> {
     }
 
     pub fn expect_shape(&self, needed: &[u64]) -> Reading<()> {
-        if self.shape == needed { Ok(()) } else { Err(self.wrong_shape(&human::shape(needed))) }
+        if *self.shape == *needed { Ok(()) } else { Err(self.wrong_shape(&human::shape(needed))) }
     }
 
     pub fn wrong_shape(&self, needed: &str) -> Refusal {

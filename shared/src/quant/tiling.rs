@@ -8,13 +8,8 @@ use crate::source::Location;
 const LOCAL_BYTES: u64 = 256 << 10;
 const REMOTE_BYTES: u64 = 4 << 20;
 
-/// Elements in a tile of these `recipes`.
-pub fn tile_elements(recipes: &[&Recipe]) -> u64 {
-    tile_elements_in(recipes.iter().map(|recipe| &*recipe.part.at), recipes)
-}
-
-/// The same for values that are in `files`, of which some may have no recipe.
-pub(crate) fn tile_elements_in<'a>(files: impl IntoIterator<Item = &'a Location>, recipes: &[&Recipe]) -> u64 {
+/// Elements in a tile of values that are in `files`. Those that are stored as they are seen have `recipes`.
+pub(crate) fn tile_elements<'a>(files: impl IntoIterator<Item = &'a Location>, recipes: &[&Recipe]) -> u64 {
     let is_local = files.into_iter().all(Location::is_local);
     let bits = recipes.iter().map(|recipe| recipe.layout.bits).min().unwrap_or(8).clamp(4, 16);
     // Columns are decoded one at a time, so a tile must be tall for that to pay.

@@ -4,7 +4,7 @@
 //! the next one in its word. Adding the offset back has to carry in the same way.
 
 use super::lines::transposed;
-use super::{Codebook, Fetcher, Order, Recipe, Window};
+use super::{Codebook, Fetcher, Order, Part, Recipe, Window};
 use crate::source::SourceError;
 
 impl Fetcher<'_> {
@@ -12,17 +12,18 @@ impl Fetcher<'_> {
     pub(super) async fn zero_points(
         &mut self,
         order: Order,
+        parts: &[Part],
         recipe: &Recipe,
         window: Window,
     ) -> Result<Vec<f32>, SourceError> {
         let bits = recipe.layout.bits;
         if !matches!((&recipe.levels, bits), (Codebook::Unsigned(1..), 2 | 4 | 8)) {
-            return self.values_in(order, recipe, window).await;
+            return self.values_in(order, parts, recipe, window).await;
         }
         let (per_word, limit) = (32 / usize::from(bits), f32::from(1u16 << bits));
         let (skipped, height) = (window.rows.start as usize % per_word, window.height() as usize);
         let of_whole_words = Window { rows: window.rows.start - skipped as u64..window.rows.end, ..window };
-        let mut zeros = self.values_in(Order::ByColumns, recipe, of_whole_words).await?;
+        let mut zeros = self.values_in(Order::ByColumns, parts, recipe, of_whole_words).await?;
         if zeros.iter().fold(false, |carries, &zero| carries | (zero >= limit)) {
             let words = zeros.chunks_mut(skipped + height).flat_map(|column| column.chunks_mut(per_word));
             words.for_each(|word| carry(word, limit));

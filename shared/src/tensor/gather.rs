@@ -83,22 +83,13 @@ pub fn pieces_of<'a>(chunks: &'a [Chunk], shape: &[u64], window: &Window) -> Vec
     chunks.iter().flat_map(|chunk| pieces(chunk, shape, window)).collect()
 }
 
-/// The elements of `window` as they are stored, for `pieces` of plain matrices.
+/// The elements of `window` as they are stored, for `pieces` of plain matrices in rows.
 pub async fn stored_bytes(
     fetcher: &mut Fetcher<'_>,
     pieces: &[Piece<'_>],
     window: &Window,
     element_bytes: u64,
 ) -> Result<Vec<u8>, SourceError> {
-    let bits = 8 * element_bytes;
-    let layouts = || pieces.iter().filter_map(|piece| piece.chunk.encoding.recipe()).map(|recipe| &recipe.layout);
-    if layouts().any(|layout| u64::from(layout.bits) != bits) {
-        return Err(SourceError::other("its chunks differ in dtype"));
-    }
-    // In Fortran order the elements of a row lie apart, and cannot be copied together.
-    if layouts().any(|layout| layout.columns != Axis::every(bits)) {
-        return codes(fetcher, pieces, window, bits as u8).await;
-    }
     match element_bytes {
         1 => bytes::<1>(fetcher, pieces, window).await,
         2 => bytes::<2>(fetcher, pieces, window).await,

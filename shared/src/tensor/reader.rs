@@ -60,7 +60,7 @@ impl TensorView {
 /// Cuts `window` into tiles that suit the CPU for all of `views`, which have one size.
 pub fn common_tiles(views: &[&TensorView], window: &Window) -> impl Iterator<Item = Window> + Send + use<> {
     let stored: Vec<&Recipe> = views.iter().filter_map(|view| view.recipe()).collect();
-    let usual = quant::tile_elements_in(files_of(views.iter().copied()), &stored);
+    let usual = quant::tile_elements(files_of(views.iter().copied()), &stored);
     let is_transposed = views.iter().any(|view| view.is_transposed());
     cut(views, window, if is_transposed { SQUARE_SIDE * SQUARE_SIDE } else { usual })
 }
@@ -85,8 +85,8 @@ impl<'a> ViewReader<'a> {
         window: Window,
         can_unpack: fn(&Recipe) -> bool,
     ) -> Result<Option<PackedTile<'a>>, SourceError> {
-        match self.view.recipe().filter(|recipe| can_unpack(recipe)) {
-            Some(recipe) => fetcher.packed_tile(recipe, window, can_unpack).await.map(Some),
+        match self.view.stored_matrix().filter(|stored| can_unpack(&stored.recipe)) {
+            Some(stored) => fetcher.packed_tile(&stored.parts, &stored.recipe, window, can_unpack).await.map(Some),
             None => Ok(None),
         }
     }
@@ -95,18 +95,17 @@ impl<'a> ViewReader<'a> {
     /// gathered values otherwise.
     pub async fn tile(&mut self, fetcher: &mut Fetcher<'_>, window: Window) -> Result<Tile<'_>, SourceError> {
         let chunks = match &self.view.0.content {
-            Content::Stored(recipe) => return fetcher.tile(recipe, window).await,
+            Content::Stored(stored) => return stored.tile(fetcher, window).await,
             Content::Gathered(chunks) => chunks,
         };
         let whole = self.view.whole();
         let is_inside = window.rows.end <= whole.rows.end && window.columns.end <= whole.columns.end;
-        let Some(first) = chunks.first().filter(|_| is_inside && window.elements() > 0) else {
+        if chunks.is_empty() || !is_inside || window.elements() == 0 {
             return Err(SourceError::other("the window lies outside the tensor"));
-        };
+        }
         let gathering = self.gathering.get_or_insert_with(|| Gathering::of(self.view, chunks));
         let Gathered { bytes, layout, levels } = gathering.gather(fetcher, chunks, self.view.shape(), &window).await?;
-        let in_file = first.encoding.byte_ranges()[0].clone();
-        let recipe = Recipe::new([whole.height(), whole.width()], in_file, layout, levels);
+        let recipe = Recipe::new([whole.height(), whole.width()], 0, layout, levels);
         Ok(Tile::of_gathered(self.gathered.insert(recipe), window, bytes))
     }
 }

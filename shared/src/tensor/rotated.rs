@@ -8,22 +8,22 @@ use serde::{Deserialize, Serialize};
 use super::chunk::Chunk;
 use super::encoding::Encoding;
 use super::{Content, TensorView};
-use crate::quant::{Fetcher, Recipe, Window};
+use crate::quant::{Fetcher, StoredMatrix, Window};
 use crate::source::SourceError;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RotatedMatrix {
-    pub recipe: Recipe,
+    pub matrix: StoredMatrix,
     /// A power of four that divides the length of the rows.
     length: u64,
 }
 
 impl TensorView {
-    /// The matrix that was rotated, in runs of `length`, into the one that `recipe` decodes.
-    pub(crate) fn of_rotated(recipe: Recipe, length: u64) -> Self {
-        let shape = recipe.size;
-        let chunk = Chunk::of_whole(Encoding::Rotated(RotatedMatrix { recipe, length }), &shape);
-        Self::new(shape.to_vec(), Content::Gathered(vec![chunk]))
+    /// The matrix that was rotated, in runs of `length`, into the stored one.
+    pub(crate) fn from_rotated(matrix: StoredMatrix, length: u64) -> Self {
+        let shape = matrix.recipe.size;
+        let chunk = Chunk::of_whole(Encoding::Rotated(RotatedMatrix { matrix, length }), &shape);
+        Self::new(shape, Content::Gathered(vec![chunk]))
     }
 }
 
@@ -42,7 +42,7 @@ impl RotatedMatrix {
         let (mut values, mut row) = (Vec::with_capacity(window.elements() as usize), Vec::new());
         // A narrow window of many rows is far smaller than its cover, so that is read in pieces.
         for piece in cover.cut(window.elements() / cover.width(), cover.width()) {
-            for stored in fetcher.values(&self.recipe, piece).await?.chunks(cover.width() as usize) {
+            for stored in self.matrix.values(fetcher, piece).await?.chunks(cover.width() as usize) {
                 row.clear();
                 row.extend(stored.iter().copied().map(f64::from));
                 rotate(&mut row, self.length as usize);

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::quant::{Codebook, Fetcher, Groups, Layout, Scaling};
+use crate::quant::{Groups, Inflated, Scaling};
 use crate::source::memory::Memory;
 
 #[derive(Clone, Debug)]
@@ -48,19 +48,23 @@ impl Dense {
 }
 
 /// Puts `bytes` in a new file of `files`, as a matrix of `size`.
-fn store(files: &mut Memory, bytes: Vec<u8>, size: [u64; 2], levels: Codebook, bits: u8) -> Recipe {
-    let name = format!("file-{}", files.0.len());
-    let part = ByteRange { at: Arc::new(Location::Dropped(name.clone())), offset: 0, bytes: bytes.len() as u64 };
-    files.0.insert(name, bytes.into());
-    Recipe::new(size, part, Layout::in_rows(bits, size[1] * u64::from(bits)), levels)
+fn store(files: &mut Memory, bytes: Vec<u8>, size: [u64; 2], levels: Codebook, bits: u8) -> StoredMatrix {
+    StoredMatrix::plain(size, add_file(files, bytes).into(), levels, bits)
 }
 
-fn store_floats(files: &mut Memory, values: &[f32], size: [u64; 2]) -> Recipe {
+fn add_file(files: &mut Memory, bytes: Vec<u8>) -> ByteRange {
+    let name = format!("file-{}", files.0.len());
+    let range = ByteRange { at: Arc::new(Location::Dropped(name.clone())), offset: 0, bytes: bytes.len() as u64 };
+    files.0.insert(name, bytes.into());
+    range
+}
+
+fn store_floats(files: &mut Memory, values: &[f32], size: [u64; 2]) -> StoredMatrix {
     store(files, values.iter().flat_map(|value| value.to_le_bytes()).collect(), size, Codebook::F32, 32)
 }
 
 fn in_c_order(files: &mut Memory, dense: &Dense) -> TensorView {
-    TensorView::stored(&dense.shape, store_floats(files, &dense.values, matrix(&dense.shape))).unwrap()
+    TensorView::stored(dense.shape[..].into(), store_floats(files, &dense.values, matrix(&dense.shape))).unwrap()
 }
 
 /// Stored with its first axis fastest, after three other values.
@@ -133,9 +137,12 @@ proptest! {
 #[test]
 fn a_transposed_quantized_matrix_keeps_each_value_with_its_scale() {
     let mut files = Memory::default();
-    let scale_for_each_row = Scaling::new(Groups::in_rows(3), store_floats(&mut files, &[1.0, 10.0], [2, 1]));
-    let codes = store(&mut files, vec![1, 2, 3, 4, 5, 6], [2, 3], Codebook::Signed, 8).scaled(scale_for_each_row);
-    let view = TensorView::of_matrix(codes).apply(&Step::Transpose(0, 1)).unwrap();
+    let scales = store_floats(&mut files, &[1.0, 10.0], [2, 1]);
+    let codes = store(&mut files, vec![1, 2, 3, 4, 5, 6], [2, 3], Codebook::Signed, 8);
+    let scale_for_each_row = Scaling::new(Groups::in_rows(3), Recipe { part: 1, ..Recipe::clone(&scales.recipe) });
+    let recipe = Recipe::clone(&codes.recipe).scaled(scale_for_each_row).into();
+    let codes = StoredMatrix { recipe, parts: [codes.parts, scales.parts].concat().into() };
+    let view = TensorView::from_matrix(codes).apply(&Step::Transpose(0, 1)).unwrap();
     assert_eq!(read(&files, &view, &view.whole()), [1.0, 40.0, 2.0, 50.0, 3.0, 60.0]);
     assert_eq!(view.files().len(), 2);
 }
@@ -145,7 +152,7 @@ fn wide_integers_are_gathered_without_rounding() {
     let (mut files, codes) = (Memory::default(), [1, 2, 3, 4].map(|n| (1u64 << 60) + n));
     let recipe =
         store(&mut files, codes.iter().flat_map(|code| code.to_le_bytes()).collect(), [2, 2], Codebook::Signed, 64);
-    let view = TensorView::of_matrix(recipe).apply(&Step::Transpose(0, 1)).unwrap();
+    let view = TensorView::from_matrix(recipe).apply(&Step::Transpose(0, 1)).unwrap();
     let mut reader = view.reader();
     let tile = block_on(reader.tile(&mut Fetcher::new(&files), view.whole())).unwrap();
     assert_eq!(tile.codes(1).collect::<Vec<_>>(), [codes[1], codes[3]]);
@@ -156,7 +163,7 @@ fn wide_integers_are_gathered_without_rounding() {
 fn a_window_of_a_huge_transposed_tensor_is_read_in_bounded_pieces() {
     let size = [100_000, 50_000];
     let recipe = store(&mut Memory::default(), Vec::new(), size, Codebook::BF16, 16);
-    let view = TensorView::of_matrix(recipe).apply(&Step::Transpose(0, 1)).unwrap();
+    let view = TensorView::from_matrix(recipe).apply(&Step::Transpose(0, 1)).unwrap();
     let tile = view.tiles(&view.whole()).nth(3).unwrap();
     let chunks = view.chunks();
     let pieces = pieces::pieces(&chunks[0], view.shape(), &tile);
@@ -185,19 +192,20 @@ fn what_is_no_tensor_is_refused_with_its_cause() {
     }
 }
 
-/// The view of what `files` holds in its one file, after that file is deflated and then spoiled by `spoil`.
-fn deflated(files: &mut Memory, view: &TensorView, spoil: impl Fn(&mut Vec<u8>)) -> TensorView {
-    let mut stream = miniz_oxide::deflate::compress_to_vec(files.0.values().next().unwrap(), 1);
+/// `dense` in a deflate stream, which is then spoiled by `spoil`.
+fn deflated(files: &mut Memory, dense: &Dense, spoil: impl Fn(&mut Vec<u8>)) -> TensorView {
+    let content: Vec<u8> = dense.values.iter().flat_map(|value| value.to_le_bytes()).collect();
+    let mut stream = miniz_oxide::deflate::compress_to_vec(&content, 1);
     spoil(&mut stream);
-    let size = [1, stream.len() as u64];
-    view.inflated_from(store(files, stream, size, Codebook::Unsigned(0), 8).part).unwrap()
+    let part = Part::Inflated(Inflated { stream: add_file(files, stream), content: 0..content.len() as u64 }.into());
+    TensorView::from_matrix(StoredMatrix::plain(matrix(&dense.shape), part, Codebook::F32, 32))
 }
 
 #[test]
 fn a_deflated_matrix_is_read_in_any_order_and_is_one_unit() {
     let (mut files, dense) = (Memory::default(), Dense::counting(&[600, 1000]));
     let plain = in_c_order(&mut files, &dense);
-    let view = deflated(&mut files, &plain, |_| ());
+    let view = deflated(&mut files, &dense, |_| ());
     assert_eq!(view.files(), [&Location::Dropped("file-1".to_owned())]);
 
     // The first read leaves bookmarks, from which those that go back start.
@@ -217,8 +225,7 @@ fn a_deflated_matrix_is_read_in_any_order_and_is_one_unit() {
 fn a_spoiled_deflate_stream_is_refused_with_its_cause() {
     let error = |spoil: fn(&mut Vec<u8>)| {
         let mut files = Memory::default();
-        let plain = in_fortran_order(&mut files, &Dense::counting(&[20, 30]));
-        let view = deflated(&mut files, &plain, spoil);
+        let view = deflated(&mut files, &Dense::counting(&[20, 30]), spoil);
         block_on(view.read(&mut Fetcher::new(&files), &view.whole())).unwrap_err().message
     };
     assert!(error(|stream| stream.truncate(100)).ends_with("its deflated data ends before its values do"));

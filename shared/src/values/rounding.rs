@@ -1,8 +1,7 @@
 //! How far a quantized weight may be from its source. `docs/comparing.md` has the rule and its calibration.
 
 use super::{Comparison, Difference};
-use crate::model::TensorRef;
-use crate::quant::{Codebook, Groups, Recipe};
+use crate::quant::{Codebook, Groups, Recipe, Weight};
 
 /// A format may be this many times worse than on Gaussian weights. Real weights have heavier tails,
 /// and GPTQ or an importance matrix trade error in the weights for less in the outputs.
@@ -24,9 +23,8 @@ pub struct ErrorBound(pub f64);
 
 impl ErrorBound {
     /// `None` for a plain float of 16 bits or more, or a plain integer: those must match value by value.
-    pub fn of(weight: &TensorRef) -> Option<Self> {
-        let view = weight.view().ok();
-        let usual = match view.as_ref().and_then(|view| view.recipes().first().copied()) {
+    pub fn of(weight: &Weight) -> Option<Self> {
+        let usual = match weight.values().ok().and_then(|view| view.recipes().first().copied()) {
             Some(recipe) => usual_error(recipe)?,
             // A rotated weight has no recipe, and one scale for a whole row or more.
             None if !weight.stored.is_empty() => gaussian_error(weight.bits_per_weight()? as u8) * COARSE_MARGIN,

@@ -157,7 +157,8 @@ impl CompareUnit {
                 ..Comparison::default()
             }));
         };
-        if let (true, Some(before), Some(after)) = (self.may_compare_bytes, base.recipe(), self.other.recipe())
+        if let (true, Some(before), Some(after)) =
+            (self.may_compare_bytes, base.stored_matrix(), self.other.stored_matrix())
             && have_same_bytes(fetcher, [before, after], &mut advance).await?
         {
             let difference = Difference { elements: self.window.elements(), ..Difference::default() };

@@ -61,7 +61,7 @@ impl Device for GpuWithFallback {
 
 #[cfg(test)]
 mod tests {
-    use shardlens_shared::quant::{ByteRange, Fetcher, Recipe};
+    use shardlens_shared::quant::{ByteRange, Fetcher};
     use shardlens_shared::source::memory::Memory;
     use shardlens_shared::tensor::TensorView;
     use shardlens_shared::values::{CPU, Reduction};
@@ -77,9 +77,8 @@ mod tests {
     /// Plots `BYTES` with a tile for each. `before_tile` gets the tile's number, and answers whether to go on.
     async fn plot(device: &dyn Device, before_tile: impl Fn(usize) -> bool) -> Result<Reduced> {
         let source = Memory::from_iter([("bytes", BYTES.to_vec())]);
-        let recipe =
-            Recipe::of_bytes(ByteRange { at: Arc::new("dropped://bytes".parse().unwrap()), offset: 0, bytes: 4 });
-        let view = TensorView::stored(&[4], recipe).unwrap();
+        let at = Arc::new("dropped://bytes".parse().unwrap());
+        let view = TensorView::from_bytes(ByteRange { at, offset: 0, bytes: 4 });
         let (matrix, window) = (Matrix::of(&view), view.whole());
         let count = std::cell::Cell::new(0);
         let on_progress = |_| before_tile(count.replace(count.get() + 1));

@@ -25,13 +25,13 @@ impl Tolerance {
             return Self::Quantized(bound);
         }
         let is_widened = matches!(
-            (DType::named(&source.format), DType::named(&converted.format)),
+            (source.dtype, converted.dtype),
             (DType::BF16 | DType::F16, DType::F32 | DType::F64) | (DType::F32, DType::F64)
         );
         let holds_every_value = (source.format == converted.format || is_widened) && !is_computed(both);
         match both.other.view().ok().as_ref().and_then(Precision::of_view) {
             // A converter may add to a half-precision weight before it widens it.
-            Some(_) if is_computed(both) && DType::named(&source.format) == DType::F16 => {
+            Some(_) if is_computed(both) && source.dtype == DType::F16 => {
                 both.base.view().ok().as_ref().and_then(Precision::of_view).map_or(Self::Exact, Self::Rounded)
             }
             Some(precision) if !holds_every_value => Self::Rounded(precision),

@@ -9,7 +9,6 @@ use crate::model::TensorRef;
 use crate::name::Kind;
 use crate::pairing::Pair;
 use crate::report::Change;
-use crate::tensor::TensorView;
 use crate::verdict::{self, Code, Finding, Severity};
 
 struct Scale {
@@ -114,15 +113,14 @@ fn plan_weight(base: Option<TensorRef>, other: TensorRef, planner: &mut Planner)
     let of_base = base.map_or(&[][..], |base| &base.weight().activation_scales);
     let mut scales = Vec::new();
     for (role, after) in &other.activation_scales {
-        let before = of_base.iter().find(|(own, before)| own == role && before.size == after.size);
-        let after = TensorView::of_matrix(after.clone());
+        let before = of_base.iter().find(|(own, before)| own == role && before.shape() == after.shape());
         let plan = match before {
-            Some((_, before)) => Plan::Compared(planner.compare_views(&TensorView::of_matrix(before.clone()), &after)),
-            None => Plan::New(Ok(planner.inspect(&after))),
+            Some((_, before)) => Plan::Compared(planner.compare_views(before, after)),
+            None => Plan::New(Ok(planner.inspect(after))),
         };
         scales.push(Scale { name: name(role), plan });
     }
-    let is_lost = |role: &&String| other.activation_scales.iter().all(|(own, _)| own != *role);
+    let is_lost = |role: &&&str| other.activation_scales.iter().all(|(own, _)| own != *role);
     let lost = of_base.iter().map(|(role, _)| role).filter(is_lost);
     scales.extend(lost.map(|role| Scale { name: name(role), plan: Plan::Lost }));
     scales

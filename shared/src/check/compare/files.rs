@@ -86,7 +86,7 @@ impl<'a> FileComparisons<'a> {
         for (side, file) in &lone {
             let id = FileId { side: *side, index: file.index };
             plans.push(match file.exclusion {
-                Some(reason) => Plan::Exclude(id, reason),
+                Some(exclusion) => Plan::Exclude(id, exclusion.reason()),
                 None if unexplained.contains(&side.opposite()) => {
                     Plan::Unsure(id, "its tensors are not read, and the opposite side may hold them in other files")
                 }
@@ -200,7 +200,7 @@ impl<'a> FileComparisons<'a> {
         let mut findings = Vec::new();
         for finding in &others {
             // A lost rank would show in the comparison, as weights of another shape.
-            let is_covered = checkpoint.archives.doubts_last_rank(finding) || is_of_excluded_file(finding);
+            let is_covered = checkpoint.survey.doubts_last_rank(finding) || is_of_excluded_file(finding);
             findings.push(in_side(side, if is_covered { Severity::Note } else { finding.severity }, finding));
         }
         if is_damaged {
@@ -224,7 +224,7 @@ fn plan_both(base: &UnreadFile, other: &UnreadFile, planner: &mut Planner, polic
         // Where weights may change, their copies do too. Where nothing may, a copy that differs matters.
         let can_compare = base.is_whole() && other.is_whole();
         if policy == FilePolicy::MayDiffer || base.is_trainer_state() || !can_compare {
-            return vec![Plan::Exclude(base_id, base_reason), Plan::Exclude(other_id, other_reason)];
+            return vec![Plan::Exclude(base_id, base_reason.reason()), Plan::Exclude(other_id, other_reason.reason())];
         }
     }
     vec![match (whole_file(base), whole_file(other)) {
@@ -232,7 +232,7 @@ fn plan_both(base: &UnreadFile, other: &UnreadFile, planner: &mut Planner, polic
             Plan::Differ { base: base_id, other: other_id, sizes: [a.bytes, b.bytes] }
         }
         (Some(a), Some(b)) => {
-            let units = planner.compare_views(&TensorView::of_bytes(a), &TensorView::of_bytes(b));
+            let units = planner.compare_views(&TensorView::from_bytes(a), &TensorView::from_bytes(b));
             Plan::Compare { base: base_id, other: other_id, units }
         }
         _ => Plan::Compare {

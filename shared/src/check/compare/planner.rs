@@ -63,7 +63,7 @@ impl Planner {
         let first = self.units.len();
         let units = self.compare(base, other)?;
         let Some(CompareUnit { base: Some(base), other, .. }) = self.units.get(first) else { return Ok(units) };
-        let are_alike = base.recipe().zip(other.recipe()).is_some_and(|(base, other)| base.decodes_like(other));
+        let are_alike = base.decodes_like(other);
         let whole = other.whole();
         if self.depth != DiffDepth::Full || !are_alike || whole.elements() > MOST_UNDIVIDED {
             return Ok(units);

@@ -132,9 +132,9 @@ fn form(operand: &Operand) -> Form {
     let weight = operand.tensor.weight();
     let is_part = operand.share() < 1.0;
     Form {
-        name: weight.name.clone(),
+        name: weight.name.to_string(),
         format: weight.format.to_string(),
-        shape: if is_part { operand.shape() } else { weight.shape.clone() },
+        shape: if is_part { operand.shape() } else { weight.shape.to_vec() },
         bytes: if is_part { (weight.bytes as f64 * operand.share()).round() as u64 } else { weight.bytes },
     }
 }
@@ -145,8 +145,15 @@ impl<'a> Row<'a> {
         let own = Some(form(&tensor.into()));
         let (change, base, other) =
             if tensor.id.side == Side::Other { (Change::Added, None, own) } else { (Change::Removed, own, None) };
-        let compared =
-            Compared { name: tensor.name.clone(), change, tone: Tone::Bad, base, other, metrics: None, remark: None };
+        let compared = Compared {
+            name: tensor.name.to_string(),
+            change,
+            tone: Tone::Bad,
+            base,
+            other,
+            metrics: None,
+            remark: None,
+        };
         Self { compared, tensor, partner: None, found: None, is_of_bytes: false, standing: Standing::Fault }
     }
 
@@ -220,7 +227,7 @@ impl<'a> Row<'a> {
     fn named_after(mut self, side: Side) -> Self {
         if let Some(partner) = self.partner.filter(|partner| partner.id.side == side) {
             (self.tensor, self.partner) = (partner, Some(self.tensor));
-            self.compared.name = partner.name.clone();
+            self.compared.name = partner.name.to_string();
         }
         self
     }

@@ -197,7 +197,7 @@ fn count_fault(claimed: Count, actual: u64) -> Option<Finding> {
 /// Only a warning, since the layout is inferred.
 fn layout_fault(layout: &Layout, header: &Header) -> Option<Finding> {
     let [tensor] = &header.tensors[..] else { return None };
-    let (dtype, row) = (&*tensor.dtype, tensor.shape.get(1..).unwrap_or_default());
+    let (dtype, row) = (&*tensor.dtype_name, tensor.shape.get(1..).unwrap_or_default());
     let expected_dtype = layout.dtype.as_deref().unwrap_or(dtype);
     let expected_row = layout.row_shape.as_deref().unwrap_or(row);
     ((dtype, row) != (expected_dtype, expected_row)).then(|| {

@@ -6,11 +6,10 @@ use foldhash::HashMap;
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
-use crate::archive::{Ranges, crc};
 use crate::checkpoint::{FileLookup, Survey};
+use crate::container::{Ranges, crc};
 use crate::header::Format;
 use crate::human;
-use crate::model::Archives;
 use crate::source::{Location, Source, SourceError};
 use crate::verdict::{Code, Finding, Status};
 use crate::work::{Advance, Runner, Unit};
@@ -57,10 +56,9 @@ impl Unit for CrcUnit {
 }
 
 /// Checks each archive that has no digest listed. A digest covers more, so the others are not read twice.
-pub async fn check(runner: &impl Runner, survey: &Survey, archives: &Archives) -> Result<Crcs, SourceError> {
+pub async fn check(runner: &impl Runner, survey: &Survey) -> Result<Crcs, SourceError> {
     let without_digest = survey.files.iter().filter(|file| file.entry.claim.digests.is_empty());
-    let plan =
-        async |file: &FileLookup| Some((file.entry.name.clone(), plan_file(runner.source(), file, archives).await?));
+    let plan = async |file: &FileLookup| Some((file.entry.name.clone(), plan_file(runner.source(), file).await?));
     let planned: Vec<_> = futures::stream::iter(without_digest).map(plan).buffered(AT_ONCE).collect().await;
     let (names, units): (Vec<String>, Vec<CrcUnit>) = planned.into_iter().flatten().unzip();
     let results = runner.complete(&units).await?;
@@ -69,7 +67,7 @@ pub async fn check(runner: &impl Runner, survey: &Survey, archives: &Archives) -
 }
 
 /// `None` if the file is no archive, or has a fault already.
-async fn plan_file(source: &dyn Source, file: &FileLookup, archives: &Archives) -> Option<CrcUnit> {
+async fn plan_file(source: &dyn Source, file: &FileLookup) -> Option<CrcUnit> {
     let found = file.sighting.as_ref().ok()?;
     let inspection = &found.inspection;
     if !matches!(inspection.format, Format::Pytorch | Format::Zip)
@@ -78,7 +76,7 @@ async fn plan_file(source: &dyn Source, file: &FileLookup, archives: &Archives) 
         return None;
     }
     let whole = 0..inspection.size?;
-    let archives = match archives.parts.get(&file.entry.name) {
+    let archives = match file.header().and_then(|listing| listing.archives.as_ref()) {
         Some(parts) => parts.clone(),
         None if crc::is_one_archive(&file.entry.name, &Ranges::new(source, &found.at, whole.clone())).await => {
             vec![whole]

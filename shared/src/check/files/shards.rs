@@ -2,8 +2,8 @@
 
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
-use crate::archive::distributed::holds_chunks;
 use crate::checkpoint::{FileLookup, Model};
+use crate::container::distributed::holds_chunks;
 use crate::header::{Header, Tensor};
 use crate::human;
 use crate::manifest::Index;

@@ -162,16 +162,9 @@ pub(super) async fn open(
 
 fn plan_model(checkpoint: &Checkpoint, model: &ModelPart, plan: &mut Plan, known: Known) -> PlannedModel {
     let mut planned = Vec::new();
-    for stored in checkpoint.stored_tensors(model) {
-        let tensor = TensorDigest {
-            name: stored.name.to_owned(),
-            dtype: stored.dtype.to_owned(),
-            shape: stored.shape,
-            digest: None,
-            files: stored.files.into_iter().map(str::to_owned).collect(),
-        };
+    for (tensor, elements) in checkpoint.stored_tensors(model) {
         let digest = known(&tensor);
-        planned.push((tensor, digest.map_or_else(|| plan.add_tensor(stored.elements), Origin::Known)));
+        planned.push((tensor, digest.map_or_else(|| plan.add_tensor(elements), Origin::Known)));
     }
     planned.sort_by(|(a, _), (b, _)| human::natural_order(&a.name, &b.name));
     let (tensors, origins) = planned.into_iter().unzip();
@@ -180,8 +173,8 @@ fn plan_model(checkpoint: &Checkpoint, model: &ModelPart, plan: &mut Plan, known
     let weights = composed.map(|weight| ComposedWeight {
         name: weight.name[model.prefix.len()..].to_owned(),
         format: weight.format.to_string(),
-        shape: weight.shape.clone(),
-        stored: weight.stored.clone(),
+        shape: weight.shape.to_vec(),
+        stored: weight.stored.iter().map(ToString::to_string).collect(),
     });
     let (name, prefix) = (model.model.name.clone(), model.prefix.to_owned());
     PlannedModel {

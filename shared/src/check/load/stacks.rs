@@ -34,7 +34,7 @@ pub struct Tensors<'a> {
 impl<'a> Member<'a> {
     /// `None` where only the shape of its packed codes is known.
     pub fn shape(&self) -> Option<&'a [u64]> {
-        self.weight.parameters.map(|_| self.weight.shape.as_slice())
+        self.weight.parameters.map(|_| &self.weight.shape[..])
     }
 }
 

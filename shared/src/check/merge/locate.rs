@@ -147,7 +147,7 @@ impl<'a> Base<'a> {
         for (fused, parts) in FUSED_EXPERTS {
             if let Some(weights) = ExpertWeights::find(module, parts, |name| self.by_name.get(name).copied()) {
                 let holder = |(weight, expert, rows): (TensorRef, _, _)| Holder {
-                    name: weight.name.clone(),
+                    name: weight.name.to_string(),
                     part: Some((expert, rows)),
                 };
                 let holders = weights.parts().into_iter().map(holder).collect();

@@ -150,7 +150,7 @@ impl<'a> Targets<'a> {
         let merged_embedding = checkpoints.other.tensors(Side::Other).find(|tensor| tensor.role.is_embedding());
         let merge_is_untied = merged_embedding.is_some_and(|embedding| embedding.tie() == Tie::Untied);
         let mut of_head = self.by_name.remove(&head).unwrap_or_default();
-        let of_embedding = self.by_name.entry(embedding.name.clone()).or_default();
+        let of_embedding = self.by_name.entry(embedding.name.to_string()).or_default();
         if adapter.trains_whole(embedding.name()) && merge_is_untied {
             // The head keeps the values that the embedding had before it was trained.
             of_head.saved = of_head.saved.or(Some(embedding).filter(|_| base.embedding_is_head));

@@ -7,10 +7,10 @@ mod layers;
 
 use self::layers::Exclusions;
 use crate::human;
-use crate::model::Checkpoint;
 use crate::model::config::setting::LAYERS;
+use crate::model::{Checkpoint, DeclaredQuantization};
 use crate::name::{Tower, layouts, path, words};
-use crate::quant::{DeclaredQuantization, Rules, Syntax, Weight};
+use crate::quant::{Rules, Syntax, Weight};
 use crate::source::split_name;
 use crate::verdict::{Code, Finding, Severity};
 

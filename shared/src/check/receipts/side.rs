@@ -1,16 +1,12 @@
 //! One side of a comparison by digests, as a checkpoint whose weights can be paired but not read.
 
-use std::sync::Arc;
-
 use foldhash::HashMap;
 
-use crate::checkpoint::{ExpectedFiles, Survey};
-use crate::model::{Checkpoint, TensorRef};
-use crate::name::Role;
-use crate::quant::{ByteRange, UNKNOWN, Values, Weight, Weights};
+use crate::dtype::{DType, element_count};
+use crate::human;
+use crate::model::{Checkpoint, TensorRef, Weights};
+use crate::quant::Weight;
 use crate::receipt::{ModelDigests, Receipt, TensorDigest};
-use crate::source::Location;
-use crate::{header, human};
 
 pub struct Recorded<'a> {
     pub checkpoint: Checkpoint,
@@ -28,7 +24,7 @@ impl<'a> Recorded<'a> {
             weights.all.extend(own);
             parts.extend(own_parts);
         }
-        let checkpoint = Checkpoint::of_parts(ExpectedFiles::none(name), Survey { files: Vec::new() }, weights);
+        let checkpoint = Checkpoint::without_files(name, weights);
         Self { checkpoint, is_gguf: receipt.models.iter().any(ModelDigests::is_gguf), parts }
     }
 
@@ -44,8 +40,9 @@ fn weights_of(model: &ModelDigests) -> Vec<(Weight, Vec<&TensorDigest>)> {
     for composed in &model.weights {
         let parts: Vec<&TensorDigest> = composed.stored.iter().filter_map(|name| ungrouped.remove(&**name)).collect();
         if !parts.is_empty() {
-            let weight = weight(model, &composed.name, &composed.format, &composed.shape, &parts);
-            weights.push((Weight { stored: composed.stored.clone(), ..weight }, parts));
+            let mut weight = weight(model, &composed.name, &composed.format, &composed.shape, &parts);
+            weight.stored = composed.stored.iter().map(Into::into).collect();
+            weights.push((weight, parts));
         }
     }
     for tensor in model.tensors.iter().filter(|tensor| ungrouped.contains_key(&*tensor.name)) {
@@ -57,26 +54,12 @@ fn weights_of(model: &ModelDigests) -> Vec<(Weight, Vec<&TensorDigest>)> {
 
 fn weight(model: &ModelDigests, name: &str, format: &str, shape: &[u64], parts: &[&TensorDigest]) -> Weight {
     let file = parts[0].files.first().map_or("", String::as_str);
-    let nowhere = ByteRange { at: Arc::new(Location::Path(String::new())), offset: 0, bytes: 0 };
-    Weight {
-        name: format!("{}{name}", model.prefix),
-        role: Role::from_name(name),
-        format: format.to_owned().into(),
-        shape: shape.to_vec(),
-        parameters: element_count(shape).filter(|_| format != UNKNOWN),
-        bytes: parts.iter().filter_map(|part| stored_bytes(part)).fold(0, u64::saturating_add),
-        file: file.into(),
-        stored: Vec::new(),
-        activation_scales: Vec::new(),
-        values: Values::Opaque(nowhere, "a receipt holds only its digest".to_owned()),
-    }
-}
-
-fn element_count(shape: &[u64]) -> Option<u64> {
-    shape.iter().try_fold(1u64, |product, &size| product.checked_mul(size))
+    let mut weight = Weight::from_receipt(name, format, shape, file);
+    weight.name = format!("{}{name}", model.prefix).into();
+    weight.bytes = parts.iter().filter_map(|part| stored_bytes(part)).fold(0, u64::saturating_add);
+    weight
 }
 
 fn stored_bytes(tensor: &TensorDigest) -> Option<u64> {
-    let (values, bytes) = header::block_of(&tensor.dtype)?;
-    Some(element_count(&tensor.shape)?.checked_mul(bytes)? / values)
+    DType::from_name(&tensor.dtype).bytes_for(element_count(&tensor.shape)?)
 }

@@ -58,9 +58,7 @@ impl FusedScales {
 }
 
 fn global_scale(weight: &Weight) -> Option<TensorView> {
-    let blocks = &weight.recipe().ok()?.scaling.as_ref()?.scale;
-    let global = &blocks.scaling.as_ref()?.scale;
-    (global.size == [1, 1]).then(|| TensorView::of_matrix(global.clone()))
+    weight.values().ok()?.scales()?.scales().filter(|global| global.shape() == [1, 1])
 }
 
 /// The parent of `weight`, and the module of which it becomes a part.

@@ -1,6 +1,7 @@
 //! What the statistics of one weight say about its health.
 
 use super::{Measured, zeros};
+use crate::container::Holds;
 use crate::dtype::DType;
 use crate::human;
 use crate::name::{Kind, path};
@@ -64,7 +65,7 @@ fn failed_calibration(what: &str, stats: &Stats) -> Option<Finding> {
 }
 
 fn zero_scales(weight: &Weight, zeros: u64) -> Option<Finding> {
-    let scales = &weight.recipe().ok()?.scaling.as_ref()?.scale;
+    let scales = &weight.recipe()?.scaling.as_ref()?.scale;
     // GGUF's blocks, which are stored in one tensor, round small scales to zero as a rule.
     let severity = if weight.stored.is_empty() { Severity::Note } else { Severity::Warning };
     (zeros > 0).then(|| {
@@ -75,8 +76,8 @@ fn zero_scales(weight: &Weight, zeros: u64) -> Option<Finding> {
 
 /// NumPy has no bfloat16, so scripts save its bits as 16-bit integers, among which no NaN shows.
 fn assumed_dtype(weight: &Weight) -> Option<Finding> {
-    let is_16_bit_integer = matches!(DType::named(&weight.format), DType::U16 | DType::I16);
-    if !is_16_bit_integer || !weight.file.ends_with(".npy") {
+    let is_16_bit_integer = matches!(weight.dtype, DType::U16 | DType::I16);
+    if !is_16_bit_integer || weight.holds != Holds::Data {
         return None;
     }
     // Token ids are saved so too, so only a name that suggests bits is worth a warning.

@@ -18,7 +18,7 @@ use super::{header_progress, load};
 use crate::header::Format;
 use crate::ids::Side;
 use crate::model::{Checkpoint, TensorRef, Tie};
-use crate::quant::{Values, Weight, Window};
+use crate::quant::{Weight, Window};
 use crate::report::{Details, Report, ScanDetails, Scanned};
 use crate::request::ScanRequest;
 use crate::source::SourceError;
@@ -98,11 +98,9 @@ impl<'a> ScanCheck<'a> {
 
     fn plan(&mut self, tensor: TensorRef) -> Result<Planned, String> {
         let view = tensor.view()?;
-        let activation_scales =
-            tensor.activation_scales.iter().map(|(_, recipe)| TensorView::of_matrix(recipe.clone()));
         Ok(Planned {
             matrices: matrices(&tensor, &view).map(|(window, bands)| self.add_units(&view, &window, &bands)).collect(),
-            activation_scales: activation_scales.map(|view| self.add_whole(&view)).collect(),
+            activation_scales: tensor.activation_scales.iter().map(|(_, view)| self.add_whole(view)).collect(),
         })
     }
 
@@ -241,9 +239,9 @@ fn gather<'a>(
 }
 
 fn faults_of((weight, measured): (&Weight, &Result<Measured, String>)) -> Vec<Finding> {
-    match (measured, &weight.values) {
+    match (measured, weight.fault()) {
         (Ok(measured), _) => health::faults(weight, measured),
-        (Err(_), Values::Broken(fault)) if fault.severity == Severity::Error => vec![(**fault).clone()],
+        (Err(_), Some(fault)) => vec![fault.clone()],
         (Err(why), _) => vec![Finding::not_checked(why)],
     }
 }
@@ -252,9 +250,9 @@ fn row(weight: &Weight, stats: Option<&Stats>, faults: &[Finding]) -> Scanned {
     let [min, max, mean, std] = stats.and_then(Stats::summary).map_or([None; 4], |summary| summary.map(Some));
     let gravest = faults.iter().filter(|fault| fault.severity != Severity::Note).min_by_key(|fault| fault.severity);
     Scanned {
-        name: weight.name.clone(),
+        name: weight.name.to_string(),
         format: weight.format.to_string(),
-        shape: weight.shape.clone(),
+        shape: weight.shape.to_vec(),
         status: Status::allowed_by(faults).into(),
         min,
         max,

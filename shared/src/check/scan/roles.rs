@@ -18,10 +18,10 @@ pub fn is_expert_stack(weight: &Weight) -> bool {
 
 /// Whether it is an array of data, such as cached activations, and no part of a model.
 pub fn is_data(weight: &Weight) -> bool {
-    weight.file.ends_with(".npy") || weight.file.ends_with(".npz")
+    weight.holds.may_be_data()
 }
 
 pub fn is_integer(weight: &Weight) -> bool {
     use DType::{Bool, I8, I16, I32, I64, U8, U16, U32, U64};
-    matches!(DType::named(&weight.format), Bool | U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64)
+    matches!(weight.dtype, Bool | U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64)
 }

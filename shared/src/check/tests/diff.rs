@@ -82,7 +82,8 @@ fn tensors_of_one_name_in_two_models_stay_two() {
     let beside_array = Files::default()
         .with_model("a", &[weight("emb", &[2], 0)])
         .with("a/emb.npy", npy_file("|u1", false, &[1], &[1]));
-    let names: Vec<String> = beside_array.open("a").weights.all.clone().into_iter().map(|weight| weight.name).collect();
+    let names: Vec<String> =
+        beside_array.open("a").weights.all.clone().into_iter().map(|weight| weight.name.to_string()).collect();
     assert_eq!(names, ["emb.npy:emb", "emb"]);
 }
 
@@ -107,8 +108,10 @@ fn arrays_are_compared_by_value_across_memory_orders() {
     };
     arrays("|u1", &[2, 3, 4], &in_fortran_order).is(Passed);
     arrays("|u1", &[2, 3, 4], &counting).is(Failed);
-    // These are not decoded, and equal bytes in another order prove nothing.
-    arrays(">u2", &[3, 4], &counting).is(Incomplete);
+    // These are not decoded, but their bytes can be put in one order.
+    arrays(">u2", &[3, 4], &counting).is(Failed);
+    // These cannot, and equal bytes in another order prove nothing.
+    arrays("|S3", &[2, 4], &counting).is(Incomplete);
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn gguf(tensors: &[(&str, u32, &[u64], Vec<u8>)]) -> Files {
 fn decoded(files: &Files, path: &str) -> Vec<f32> {
     let checkpoint = files.open(path);
     let [weight] = &checkpoint.weights.all[..] else { panic!("{:#?}", checkpoint.weights.all) };
-    let view = checkpoint.view(weight).unwrap();
+    let view = weight.values().unwrap();
     block_on(view.read(&mut Fetcher::new(&files.source()), &view.whole())).unwrap()
 }
 

@@ -112,7 +112,7 @@ fn tensors_of_over_4_gib_and_after_them_are_found() {
         let peek = PeekCheck::new(&checkpoint);
         peek.verdict.is(Passed);
         assert_eq!(peek.parameters, Some((rows * columns + 3) as u64));
-        let small = checkpoint.view(&checkpoint.find("small").unwrap()).unwrap();
+        let small = checkpoint.find("small").unwrap().values().unwrap().clone();
         assert_eq!(block_on(small.read(&mut Fetcher::new(&file), &small.whole())).unwrap(), values);
     }
 }

@@ -115,7 +115,7 @@ fn modelopts_diffusion_export_is_not_taken_for_comfyuis() {
 
     // Padding shows that the scales are tiled. The low nibble still comes first.
     let (files, checkpoint) = (with_rows(16), with_rows(16).open("m"));
-    let view = checkpoint.view(&checkpoint.weights.all[0]).unwrap();
+    let view = checkpoint.weights.all[0].values().unwrap();
     assert_eq!(block_on(view.read(&mut Fetcher::new(&files.source()), &view.whole())).unwrap(), [1.0, 2.0].repeat(512));
 }
 

@@ -67,14 +67,14 @@ fn a_format_that_needs_a_config_that_is_cut_off_is_not_decoded() {
     files.clone().with("m/config.json", config).scan("m").verdict.is(Passed);
     let cut = files.with("m/config.json", &config[..60]);
     cut.scan("m").verdict.is(Incomplete).finds(Warning, Code::NotChecked, "config.json");
-    assert!(cut.open("m").weights.all.iter().all(|weight| weight.recipe().is_err()));
+    assert!(cut.open("m").weights.all.iter().all(|weight| weight.recipe().is_none()));
 }
 
 #[test]
 fn a_stored_scale_is_found_as_itself_and_codes_as_their_weight() {
     let files = Files::default().with_model("r/unet", &fp8_module("m", 1.0)).with_model("r/vae", &fp8_module("m", 2.0));
     let checkpoint = files.open("r");
-    let found = |name| checkpoint.find(name).map(|weight| (weight.name, weight.shape));
+    let found = |name| checkpoint.find(name).map(|weight| (weight.name.to_string(), weight.shape.to_vec()));
     assert_eq!(found("vae/m.weight_scale"), Ok(("vae/m.weight_scale".to_owned(), vec![])));
     assert_eq!(found("unet/model.safetensors:m.weight"), Ok(("unet/m.weight".to_owned(), vec![2, 2])));
     assert!(found("m.weight").unwrap_err().contains("unet/m.weight, vae/m.weight"));

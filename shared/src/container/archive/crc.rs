@@ -12,7 +12,7 @@ const PIECE_BYTES: u64 = 8 << 20;
 
 /// A legacy PyTorch file is no archive, and neither is a `.distcp` file or the first piece of a cut one.
 pub async fn is_one_archive(name: &str, file: &Ranges<'_>) -> bool {
-    let is_partial = name.ends_with(".distcp") || crate::header::is_first_piece(name);
+    let is_partial = crate::container::distributed::is_data(name) || crate::format::is_first_piece(name);
     !is_partial && zip::starts_archive(file).await.unwrap_or(false)
 }
 

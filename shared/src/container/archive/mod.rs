@@ -1,30 +1,25 @@
-//! Weights files that have no header at their start: PyTorch's, npz and distributed checkpoints.
-//!
-//! Each reader gives a [`Listing`]. Its tensors make an ordinary [`Header`], whose offsets count
-//! from the start of the file. A [`Placement`] beside each says what a header cannot: that a
-//! tensor is strided, deflated, or one chunk of a larger one.
+//! What is common to the containers that have no header at their start: PyTorch's, npz and
+//! distributed checkpoints. Their tensors are gathered in a [`Draft`], at offsets in the whole file.
 
 pub mod crc;
-pub(super) mod placement;
+pub mod placement;
 mod ranges;
-pub(super) mod zip;
+pub mod zip;
 
 use indexmap::IndexSet;
 
-pub use self::placement::{ChunkPosition, Placement};
 pub use self::ranges::Ranges;
-pub(crate) use super::distributed;
-use super::{npz, torch};
-use crate::container::pickle::PickleError;
-use crate::header::{Format, Header, Tensor};
+use super::pickle::PickleError;
+use super::{Listing, StoredTensor, npz, torch};
+use crate::pool::Pool;
 use crate::source::SourceError;
 use crate::verdict::{Code, Finding};
 use crate::{human, limits};
 
-/// What was found in one file.
+/// What has been found in one file so far.
 #[derive(Default)]
-pub struct Listing {
-    pub tensors: Vec<(Tensor, Placement)>,
+pub struct Draft {
+    pub tensors: Vec<StoredTensor>,
     pub metadata: Vec<(String, String)>,
     pub unusual_imports: IndexSet<String>,
     /// They do not name the file yet.
@@ -73,37 +68,30 @@ impl From<&PickleError> for Stop {
     }
 }
 
-impl Listing {
-    /// Reads a file that starts as a zip archive or a pickle does.
-    pub async fn read(file: &Ranges<'_>, format: Format) -> Self {
-        let mut listing = Self::default();
-        if let Err(Stop(finding)) = listing.add_file(file, format).await {
-            listing.findings.push(*finding);
-        }
-        listing
-    }
+/// Lists a zip archive. NumPy and PyTorch both write those, under any name, so its members decide.
+pub async fn list_zip(file: &Ranges<'_>, draft: &mut Draft) -> Result<(), Stop> {
+    let archive = zip::Archive::open(file, zip::LONGEST_END).await?;
+    if npz::is_npz(&archive) { npz::read(&archive, draft).await } else { torch::read_zip(&archive, "", draft).await }
+}
 
-    async fn add_file(&mut self, file: &Ranges<'_>, format: Format) -> Result<(), Stop> {
-        if format == Format::Pytorch && !zip::starts_archive(file).await? {
-            return torch::read_bare(file, self).await;
-        }
-        let archive = zip::Archive::open(file, zip::LONGEST_END).await?;
-        if npz::is_npz(&archive) { npz::read(&archive, self).await } else { torch::read_zip(&archive, "", self).await }
-    }
-
+impl Draft {
     /// About the bytes of memory that it takes.
     pub(super) fn footprint(&self) -> usize {
-        let of_tensors = self.tensors.iter().map(|entry| size_of_val(entry) + entry.0.name.len());
+        let of_tensors =
+            self.tensors.iter().map(|tensor| size_of_val(tensor) + size_of_val(tensor.placement()) + tensor.name.len());
         let of_metadata = self.metadata.iter().map(|entry| size_of_val(entry) + entry.0.len() + entry.1.len());
         of_tensors.chain(of_metadata).chain(self.unusual_imports.iter().map(String::len)).sum()
     }
 
-    /// The header, the placement of each of its tensors, and all findings.
-    pub fn finish(mut self) -> (Header, Vec<Placement>, Vec<Finding>) {
+    /// The listing, and all findings.
+    pub fn finish(mut self) -> (Listing, Vec<Finding>) {
         self.findings.extend(imports_warning(&self.unusual_imports));
-        self.tensors.sort_by_key(|(tensor, _)| tensor.start);
-        let (tensors, placements) = self.tensors.into_iter().unzip();
-        (Header { tensors, metadata: self.metadata, ..Header::default() }, placements, self.findings)
+        self.tensors.sort_by_key(|tensor| tensor.start);
+        let mut shapes = Pool::default();
+        for tensor in &mut self.tensors {
+            tensor.shape = shapes.share(&tensor.shape[..]);
+        }
+        (Listing { tensors: self.tensors, metadata: self.metadata, ..Listing::default() }, self.findings)
     }
 }
 

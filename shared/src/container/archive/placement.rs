@@ -1,38 +1,13 @@
-//! Where the elements of a tensor lie, when they are not simply its bytes in row-major order.
+//! Finds the bytes of a tensor that an archive describes by an offset and strides.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Stop;
 use super::zip::{Archive, Member, Method};
-use crate::header::Tensor;
+use crate::container::{Placement, StoredTensor};
+use crate::dtype::element_count;
 use crate::{human, limits};
-
-/// The default is that of a plain tensor, which its entry in a header describes in full.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Placement {
-    /// In elements. The tensor's bytes then run from its first element to its last.
-    pub strides: Option<Vec<u64>>,
-    /// Where its bytes are once inflated. Its entry then gives the whole deflate stream.
-    pub inflated: Option<Range<u64>>,
-    pub chunk: Option<ChunkPosition>,
-    /// Why its values are not read.
-    pub refusal: Option<String>,
-}
-
-/// The place of a chunk in the tensor that it is part of.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ChunkPosition {
-    pub offsets: Vec<u64>,
-    /// The shape of that tensor, if the format records it.
-    pub whole: Option<Vec<u64>>,
-}
-
-impl Placement {
-    pub fn is_plain(&self) -> bool {
-        *self == Self::default()
-    }
-}
 
 /// A tensor as its file describes it, before its storage is found.
 pub struct Described {
@@ -49,14 +24,14 @@ pub struct Described {
 
 /// A run of bytes that tensors draw on.
 #[derive(Clone)]
-pub struct Storage {
+pub struct Buffer {
     /// Where it is in the file.
     pub data: Range<u64>,
     /// Its size once inflated, if it is deflated.
     pub inflated_size: Option<u64>,
 }
 
-impl Storage {
+impl Buffer {
     /// `data` is where `member` is in `archive`.
     pub fn of_member(archive: &Archive, member: &Member, data: &Range<u64>) -> Result<Self, Stop> {
         if member.method == Method::Other {
@@ -74,13 +49,18 @@ impl Described {
         Self { name, dtype: "unknown".into(), width: 0, shape, strides: None, offset: 0 }
     }
 
-    pub fn refused(self, why: impl Into<String>) -> (Tensor, Placement) {
-        let tensor = Tensor { name: self.name, dtype: self.dtype, shape: self.shape, start: 0, end: 0 };
-        (tensor, Placement { refusal: Some(why.into()), ..Placement::default() })
+    pub fn refused(self, why: &str) -> StoredTensor {
+        self.into_tensor(0..0, Placement { refusal: Some(why.into()), ..Placement::default() })
+    }
+
+    fn into_tensor(self, bytes: Range<u64>, placement: Placement) -> StoredTensor {
+        let mut tensor = StoredTensor::new(&self.name, &self.dtype, self.shape.into(), bytes);
+        tensor.set_placement(placement);
+        tensor
     }
 
     /// Finds its bytes in `storage`. If they are not there, it is refused and `faults` is told why.
-    pub fn placed_in(self, storage: &Storage, faults: &mut Vec<Stop>) -> (Tensor, Placement) {
+    pub fn placed_in(self, storage: &Buffer, faults: &mut Vec<Stop>) -> StoredTensor {
         let size = storage.inflated_size.unwrap_or(storage.data.end - storage.data.start);
         let Some((elements, bytes)) = self.extent().filter(|(_, bytes)| bytes.end <= size) else {
             let (name, size) = (human::clip(&self.name, 200), human::count(size, "byte"));
@@ -92,22 +72,19 @@ impl Described {
         }
         let mut placement = Placement::default();
         if elements > 0 && !self.is_row_major() {
-            placement.strides = self.strides;
+            placement.strides = self.strides.clone();
         }
         let mut range = storage.data.start + bytes.start..storage.data.start + bytes.end;
         if storage.inflated_size.is_some() {
             range = storage.data.start..if elements > 0 { storage.data.end } else { storage.data.start };
             placement.inflated = (elements > 0).then_some(bytes);
         }
-        (
-            Tensor { name: self.name, dtype: self.dtype, shape: self.shape, start: range.start, end: range.end },
-            placement,
-        )
+        self.into_tensor(range, placement)
     }
 
     /// How many elements it has, and its bytes from the first to the last. `None` on overflow.
     fn extent(&self) -> Option<(u64, Range<u64>)> {
-        let elements = self.shape.iter().try_fold(1u64, |product, &size| product.checked_mul(size))?;
+        let elements = element_count(&self.shape)?;
         let spanned = match &self.strides {
             _ if elements == 0 => return Some((0, 0..0)),
             None => elements,

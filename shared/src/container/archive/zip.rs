@@ -3,14 +3,16 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use futures::TryStreamExt;
 use miniz_oxide::inflate::{TINFLStatus, decompress_to_vec_with_limit};
 
 use super::{Ranges, Stop};
-use crate::header::little_endian;
-use crate::verdict::Code;
+use crate::container::little_endian;
+use crate::format::ZIP_MAGIC;
+use crate::source::{Location, Source, SourceError, Span};
+use crate::verdict::{Code, Finding};
 use crate::{human, limits};
 
-const LOCAL_HEADER: &[u8] = b"PK\x03\x04";
 const DIRECTORY_ENTRY: &[u8] = b"PK\x01\x02";
 const END: &[u8] = b"PK\x05\x06";
 const END_64: &[u8] = b"PK\x06\x06";
@@ -55,7 +57,32 @@ pub struct Archive<'a> {
 }
 
 pub async fn starts_archive(file: &Ranges<'_>) -> Result<bool, Stop> {
-    Ok(file.start(4).await? == LOCAL_HEADER)
+    Ok(file.start(4).await? == ZIP_MAGIC)
+}
+
+/// Looks for the end record of the archive at `at`, which a truncated one lacks.
+pub async fn check_end(source: &dyn Source, at: &Location, size: Option<u64>) -> Result<Option<Finding>, SourceError> {
+    let unknown = |cause: &str| Ok(Some(Finding::not_checked(format!("{cause}, so truncation cannot be judged"))));
+    let Some(size) = size else { return unknown("the server gives no file size") };
+    let start = size.saturating_sub(LONGEST_END);
+    let reading = source.open(at, Span { start, end: Some(size) }).await?;
+    if reading.start != start {
+        return unknown("the server would send the whole archive to show its end");
+    }
+    let tail = match reading.body.map_ok(Vec::from).try_concat().await {
+        Ok(tail) if tail.len() as u64 == size - start => tail.into(),
+        // A plain read tries again if its connection drops.
+        _ => source.read(at, start..size).await?,
+    };
+    let size = human::count(size, "byte");
+    let message =
+        format!("it is a zip archive that stops after {size} without its directory; download or copy it again");
+    Ok(find_end(&tail).is_none().then(|| Finding::error(Code::Truncated, message)))
+}
+
+/// Where the end record starts in the `tail` of an archive.
+fn find_end(tail: &[u8]) -> Option<usize> {
+    tail.windows(22).rposition(|record| record.starts_with(END))
 }
 
 /// The number in a field of a record that is known to be long enough.
@@ -90,7 +117,7 @@ impl<'a> Archive<'a> {
     pub async fn locate(&self, member: &Member) -> Result<Range<u64>, Stop> {
         let header = self.file.read(member.header_offset, LOCAL_HEADER_BYTES).await?;
         let start = member.header_offset + LOCAL_HEADER_BYTES + field(&header, 26, 2) + field(&header, 28, 2);
-        if !header.starts_with(LOCAL_HEADER) || start + member.stored_size > self.directory_offset {
+        if !header.starts_with(ZIP_MAGIC) || start + member.stored_size > self.directory_offset {
             return Err(Stop::damaged(format!("the header of its member {} is damaged", member.label())));
         }
         Ok(start..start + member.stored_size)
@@ -121,7 +148,7 @@ impl<'a> Archive<'a> {
 async fn find_directory(file: &Ranges<'_>, reach: u64) -> Result<(u64, u64), Stop> {
     let tail_start = file.size().saturating_sub(reach);
     let tail = file.read(tail_start, file.size() - tail_start).await?;
-    let Some(end) = tail.windows(22).rposition(|record| record.starts_with(END)) else {
+    let Some(end) = find_end(&tail) else {
         return Err(Stop::error(Code::Truncated, "it is a zip archive that stops without its directory"));
     };
     let locator = end.checked_sub(20).map(|start| &tail[start..end]);

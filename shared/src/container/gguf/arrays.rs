@@ -1,21 +1,22 @@
-//! The long arrays of GGUF metadata, such as a vocabulary. A [`Header`] keeps only their first
+//! The long arrays of GGUF metadata, such as a vocabulary. A [`Listing`] keeps only their first
 //! items, so that `peek` stays quick and small; the rest is read when someone asks for it.
 
 use super::{ARRAY, Cursor};
-use crate::header::{Header, Stop};
+use crate::container::Listing;
+use crate::container::header::Stop;
 use crate::source::{Location, Source, SourceError};
 
 /// The length of the array whose start `value` shows, if `value` is such a start.
-pub(crate) fn cut_array_length(value: &str) -> Option<u64> {
+pub fn cut_array_length(value: &str) -> Option<u64> {
     let (_, length) = value.strip_prefix('[')?.strip_suffix(" in all]")?.rsplit_once("… ")?;
     length.replace(',', "").parse().ok()
 }
 
 /// The items of each array that `header` has cut, with its key. `header` is that of the file at `at`.
-pub(crate) async fn read_cut_arrays(
+pub async fn read_cut_arrays(
     source: &dyn Source,
     at: &Location,
-    header: &Header,
+    header: &Listing,
 ) -> Result<Vec<(String, Vec<String>)>, SourceError> {
     // A file without tensors may end before the padding that would precede their data.
     let mut bytes = Vec::new();

@@ -3,11 +3,17 @@
 pub mod arrays;
 
 use super::header::layout::{self, Faults};
-use super::header::{Header, Parsed, Stop, Tensor, little_endian, over_limit, slice};
+use super::header::{HeaderParser, Parsed, Stop, little_endian, over_limit, slice};
+use super::{Container, Holds, Lister, Listing, Placement, StoredTensor};
+use crate::format::Format;
 use crate::{human, limits};
 
-/// Headers hold the tokenizer, so they are rarely smaller.
-pub(super) const FIRST_READ: u64 = 1_000_000;
+pub const CONTAINER: Container = Container {
+    takes: |_, format| format == Format::Gguf,
+    holds: Holds::SelfDescribedModel,
+    // Headers hold the tokenizer, so they are rarely smaller.
+    lister: Lister::Header(HeaderParser { first_read: 1_000_000, states_its_length: false, parse }),
+};
 
 /// The type id of a metadata array.
 pub(super) const ARRAY: u64 = 9;
@@ -18,24 +24,15 @@ const LONGEST_WHOLE: u64 = 256;
 /// Items that are kept of a longer array; a vocabulary has hundreds of thousands.
 const ITEMS_SHOWN: u64 = 8;
 
-/// A tensor type's id and name, and the values and bytes in one of its blocks.
+/// Each tensor type's id and name.
 #[rustfmt::skip]
-const TYPES: [(u64, &str, u64, u64); 36] = [
-    (0, "F32", 1, 4), (1, "F16", 1, 2), (2, "Q4_0", 32, 18), (3, "Q4_1", 32, 20), (6, "Q5_0", 32, 22),
-    (7, "Q5_1", 32, 24), (8, "Q8_0", 32, 34), (9, "Q8_1", 32, 36), (10, "Q2_K", 256, 84),
-    (11, "Q3_K", 256, 110), (12, "Q4_K", 256, 144), (13, "Q5_K", 256, 176), (14, "Q6_K", 256, 210),
-    (15, "Q8_K", 256, 292), (16, "IQ2_XXS", 256, 66), (17, "IQ2_XS", 256, 74), (18, "IQ3_XXS", 256, 98),
-    (19, "IQ1_S", 256, 50), (20, "IQ4_NL", 32, 18), (21, "IQ3_S", 256, 110), (22, "IQ2_S", 256, 82),
-    (23, "IQ4_XS", 256, 136), (24, "I8", 1, 1), (25, "I16", 1, 2), (26, "I32", 1, 4), (27, "I64", 1, 8),
-    (28, "F64", 1, 8), (29, "IQ1_M", 256, 56), (30, "BF16", 1, 2), (34, "TQ1_0", 256, 54),
-    (35, "TQ2_0", 256, 66), (39, "MXFP4", 32, 17), (40, "NVFP4", 64, 36), (41, "Q1_0", 128, 18),
-    (42, "Q2_0", 64, 18), (43, "F8_E4M3", 1, 1),
+const TYPES: [(u64, &str); 36] = [
+    (0, "F32"), (1, "F16"), (2, "Q4_0"), (3, "Q4_1"), (6, "Q5_0"), (7, "Q5_1"), (8, "Q8_0"), (9, "Q8_1"),
+    (10, "Q2_K"), (11, "Q3_K"), (12, "Q4_K"), (13, "Q5_K"), (14, "Q6_K"), (15, "Q8_K"), (16, "IQ2_XXS"),
+    (17, "IQ2_XS"), (18, "IQ3_XXS"), (19, "IQ1_S"), (20, "IQ4_NL"), (21, "IQ3_S"), (22, "IQ2_S"), (23, "IQ4_XS"),
+    (24, "I8"), (25, "I16"), (26, "I32"), (27, "I64"), (28, "F64"), (29, "IQ1_M"), (30, "BF16"), (34, "TQ1_0"),
+    (35, "TQ2_0"), (39, "MXFP4"), (40, "NVFP4"), (41, "Q1_0"), (42, "Q2_0"), (43, "F8_E4M3"),
 ];
-
-/// The values and bytes in a block of the type called `name`.
-pub fn block(name: &str) -> Option<(u64, u64)> {
-    TYPES.iter().find(|(_, known, ..)| *known == name).map(|&(.., values, bytes)| (values, bytes))
-}
 
 pub(super) struct Cursor<'a> {
     bytes: &'a [u8],
@@ -126,9 +123,9 @@ impl<'a> Cursor<'a> {
     }
 }
 
-pub(super) fn parse(bytes: &[u8]) -> Result<Parsed, Stop> {
+fn parse(bytes: &[u8], _: &str) -> Result<Parsed, Stop> {
     let (mut cursor, tensor_count, key_count) = Cursor::at_metadata(bytes)?;
-    let mut header = Header { is_big_endian: cursor.big_endian, ..Header::default() };
+    let mut header = Listing::default();
     for _ in 0..key_count {
         let (key, kind) = (cursor.text()?, cursor.integer(4)?);
         header.metadata.push((key.into_owned(), cursor.value(kind, 0)?));
@@ -142,27 +139,22 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Parsed, Stop> {
         }
     };
 
-    let (mut unknown, mut misfits) = (Faults::default(), Faults::default());
+    let mut unknown = Faults::default();
+    let mut misfits = Faults::default();
     let mut of_unknown_length = Vec::new();
-    for _ in 0..tensor_count {
-        let (mut tensor, type_id) = tensor(&mut cursor)?;
-        if let Some(&(_, name, values, bytes)) = TYPES.iter().find(|(id, ..)| *id == type_id) {
-            tensor.dtype = name.into();
-            let whole_rows = tensor.shape.last().unwrap_or(&1).is_multiple_of(values);
-            let length = tensor.elements().filter(|_| whole_rows).and_then(|n| (n / values).checked_mul(bytes));
-            match length.and_then(|length| tensor.start.checked_add(length)) {
-                Some(end) => tensor.end = end,
-                None => {
-                    misfits.add(&tensor, || {
-                        format!("has the shape {}, which {name} cannot hold", human::shape(&tensor.shape))
-                    });
-                    of_unknown_length.push(header.tensors.len());
+    for position in 0..tensor_count {
+        let mut tensor = read_tensor(&mut cursor)?;
+        match end_of(&tensor) {
+            Some(end) => tensor.end = end,
+            None => {
+                let (dtype, shape) = (&tensor.dtype_name, human::shape(&tensor.shape));
+                if tensor.dtype.has_known_size() {
+                    misfits.add(&tensor, || format!("has the shape {shape}, which {dtype} cannot hold"));
+                } else {
+                    unknown.add(&tensor, || format!("has the unknown GGUF {dtype}"));
                 }
+                of_unknown_length.push(position as usize);
             }
-        } else {
-            tensor.dtype = format!("type {type_id}").into();
-            unknown.add(&tensor, || format!("has the unknown GGUF type {type_id}"));
-            of_unknown_length.push(header.tensors.len());
         }
         header.tensors.push(tensor);
     }
@@ -171,13 +163,19 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Parsed, Stop> {
     let padding = u64::from(alignment) - 1;
     let mut findings = layout::arrange(&mut header.tensors, Some(padding));
     findings.extend(misfits.invalid().into_iter().chain(unknown.unknown_dtype()));
-    Ok(Parsed { header, findings, padding: has_known_end.then_some(padding) })
+    Ok(Parsed { listing: header, findings, padding: has_known_end.then_some(padding) })
+}
+
+/// `None` unless each of its rows is made of whole blocks of a known type.
+fn end_of(tensor: &StoredTensor) -> Option<u64> {
+    tensor.dtype.bytes_for(*tensor.shape.last().unwrap_or(&1))?;
+    tensor.start.checked_add(tensor.dtype.bytes_for(tensor.elements()?)?)
 }
 
 /// Lets each of the tensors at `positions` end where the next begins. False if one of them is last.
-fn end_at_next_tensor(tensors: &mut [Tensor], positions: &[usize]) -> bool {
+fn end_at_next_tensor(tensors: &mut [StoredTensor], positions: &[usize]) -> bool {
     let mut starts: Vec<u64> = tensors.iter().map(|tensor| tensor.start).collect();
-    starts.sort_by(Ord::cmp);
+    starts.sort_unstable();
     let mut has_known_end = true;
     for &position in positions {
         let tensor = &mut tensors[position];
@@ -190,9 +188,9 @@ fn end_at_next_tensor(tensors: &mut [Tensor], positions: &[usize]) -> bool {
     has_known_end
 }
 
-/// An entry of the tensor table, still without dtype or end, and its type's id.
-fn tensor(cursor: &mut Cursor) -> Result<(Tensor, u64), Stop> {
-    let name = cursor.text()?.into_owned();
+/// An entry of the tensor table, which does not say where the tensor ends.
+fn read_tensor(cursor: &mut Cursor) -> Result<StoredTensor, Stop> {
+    let name = cursor.text()?;
     let rank = cursor.integer(4)?;
     if rank > 16 {
         return Err(Stop::Invalid(format!(
@@ -203,6 +201,11 @@ fn tensor(cursor: &mut Cursor) -> Result<(Tensor, u64), Stop> {
     let mut shape = (0..rank).map(|_| cursor.integer(8)).collect::<Result<Vec<_>, _>>()?;
     // GGUF lists the fastest dimension first.
     shape.reverse();
-    let (type_id, start) = (cursor.integer(4)?, cursor.integer(8)?);
-    Ok((Tensor { name, dtype: "".into(), shape, start, end: start }, type_id))
+    let type_id = cursor.integer(4)?;
+    let start = cursor.integer(8)?;
+    let known = TYPES.iter().find(|(id, _)| *id == type_id);
+    let dtype = known.map_or_else(|| format!("type {type_id}"), |(_, name)| name.to_string());
+    let mut tensor = StoredTensor::new(&name, &dtype, shape.into(), start..start);
+    tensor.set_placement(Placement { is_big_endian: cursor.big_endian, ..Placement::default() });
+    Ok(tensor)
 }

@@ -2,7 +2,8 @@
 
 use foldhash::{HashSet, HashSetExt};
 
-use super::{Parsed, Tensor};
+use super::Parsed;
+use crate::container::StoredTensor;
 use crate::human;
 use crate::verdict::{Code, Finding};
 
@@ -14,8 +15,8 @@ pub struct Faults {
 }
 
 impl Faults {
-    pub fn add(&mut self, tensor: &Tensor, describe: impl FnOnce() -> String) {
-        self.first.get_or_insert_with(|| (tensor.name.clone(), describe()));
+    pub fn add(&mut self, tensor: &StoredTensor, describe: impl FnOnce() -> String) {
+        self.first.get_or_insert_with(|| (tensor.name.to_string(), describe()));
         self.count += 1;
     }
 
@@ -39,7 +40,7 @@ impl Faults {
 }
 
 /// Sorts `tensors` by offset, and finds overlaps, repeated names, and gaps wider than `padding`.
-pub fn arrange(tensors: &mut [Tensor], padding: Option<u64>) -> Vec<Finding> {
+pub fn arrange(tensors: &mut [StoredTensor], padding: Option<u64>) -> Vec<Finding> {
     tensors.sort_by_key(|tensor| (tensor.start, tensor.end));
     let (mut gaps, mut overlaps, mut repeats) = (Faults::default(), Faults::default(), Faults::default());
     let mut names = HashSet::with_capacity(tensors.len());
@@ -70,7 +71,7 @@ pub(super) fn against_size(parsed: &Parsed, size: Option<u64>) -> Option<Finding
     let Some(size) = size else {
         return Some(Finding::not_checked("the server gives no file size, so truncation cannot be judged"));
     };
-    let header = &parsed.header;
+    let header = &parsed.listing;
     // A GGUF file without tensors need not pad its header.
     let data_start = if header.tensors.is_empty() { header.data_start.min(size) } else { header.data_start };
     let expected = data_start.saturating_add(header.payload());
@@ -103,7 +104,7 @@ pub(super) fn against_size(parsed: &Parsed, size: Option<u64>) -> Option<Finding
 
 /// Gives a last tensor of unknown length the rest of the file, so that its bytes can be compared.
 pub(super) fn extend_open_end(parsed: &mut Parsed, size: Option<u64>) {
-    let Parsed { header, padding: None, .. } = parsed else { return };
+    let Parsed { listing: header, padding: None, .. } = parsed else { return };
     if let (Some(last), Some(size)) = (header.tensors.last_mut(), size) {
         last.end = last.end.max(size.saturating_sub(header.data_start));
     }

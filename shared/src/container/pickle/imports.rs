@@ -36,5 +36,5 @@ const USUAL: [(&str, &str); 19] = [
 
 pub(super) fn is_usual(module: &str, name: &str) -> bool {
     let is_listed = |(own, names): &(&str, &str)| *own == module && names.split(' ').any(|usual| usual == name);
-    USUAL.iter().any(is_listed) || module == "torch" && crate::dtype::of_torch(name).is_some()
+    USUAL.iter().any(is_listed) || module == "torch" && crate::container::torch::dtypes::find(name).is_some()
 }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Call, Id, Pickle, PickleError, Value};
-use crate::header::little_endian;
+use crate::container::little_endian;
 use crate::limits;
 
 /// Bytes in the name of a module or of something in it.

@@ -3,10 +3,10 @@
 use foldhash::HashMap;
 
 use super::tensor::StorageRef;
-use crate::archive::placement::Storage;
-use crate::archive::{Listing, Ranges, Stop};
+use crate::container::archive::placement::Buffer;
+use crate::container::archive::{Draft, Ranges, Stop};
 use crate::container::pickle::{Node, Pickle, PickleError};
-use crate::header::Format;
+use crate::format::Format;
 use crate::verdict::Code;
 use crate::{human, limits};
 
@@ -15,17 +15,17 @@ const FIRST_READ: u64 = 256_000;
 
 /// Reads a file that starts with a pickle. Of one that PyTorch did not write, only the imports near
 /// its start are listed.
-pub async fn read(file: &Ranges<'_>, listing: &mut Listing) -> Result<(), Stop> {
+pub async fn read(file: &Ranges<'_>, draft: &mut Draft) -> Result<(), Stop> {
     let mut bytes = file.start(FIRST_READ).await?;
     if !Format::starts_weights(&bytes) {
-        listing.unusual_imports.extend(Pickle::parse(&bytes).unusual_imports());
+        draft.unusual_imports.extend(Pickle::parse(&bytes).unusual_imports());
         return Ok(());
     }
     loop {
         let (pickles, length) = (five_pickles(&bytes), bytes.len() as u64);
         let is_cut = pickles.iter().any(|pickle| pickle.root().is_err_and(|error| *error == PickleError::Cut));
         if !is_cut || length == file.size() {
-            return add_contents(&pickles, file.size(), listing);
+            return add_contents(&pickles, file.size(), draft);
         }
         if length >= limits::PICKLE_BYTES {
             return Err(Stop::over_limit("its pickle", limits::PICKLE_BYTES));
@@ -47,8 +47,8 @@ fn five_pickles(mut bytes: &[u8]) -> Vec<Pickle<'_>> {
     pickles
 }
 
-fn add_contents(pickles: &[Pickle], file_size: u64, listing: &mut Listing) -> Result<(), Stop> {
-    listing.unusual_imports.extend(pickles.iter().flat_map(Pickle::unusual_imports));
+fn add_contents(pickles: &[Pickle], file_size: u64, draft: &mut Draft) -> Result<(), Stop> {
+    draft.unusual_imports.extend(pickles.iter().flat_map(Pickle::unusual_imports));
     let roots: Vec<Node> = pickles.iter().map(Pickle::root).collect::<Result<_, _>>()?;
     let (object, keys) = (&pickles[3], roots[4]);
     let size_of = |storage: StorageRef| storage.elements.saturating_mul(storage.width);
@@ -64,11 +64,11 @@ fn add_contents(pickles: &[Pickle], file_size: u64, listing: &mut Listing) -> Re
         let start = end.saturating_add(8);
         end = start.saturating_add(*size);
         if end <= file_size {
-            storages.insert(*key, Storage { data: start..end, inflated_size: None });
+            storages.insert(*key, Buffer { data: start..end, inflated_size: None });
         }
     }
     // Storages are always written little-endian, whatever the machine.
-    let added = super::add_tensors(object, "", &storages, false, listing);
+    let added = super::add_tensors(object, "", &storages, false, draft);
     let difference = human::count(end.abs_diff(file_size), "byte");
     match end.cmp(&file_size) {
         std::cmp::Ordering::Greater => Err(Stop::error(Code::Truncated, format!("the last {difference} are missing"))),

@@ -1,5 +1,6 @@
 //! What `torch.save` writes: a pickle that describes tensors, and the storages that they draw on.
 
+pub mod dtypes;
 mod legacy;
 mod numpy;
 mod tensor;
@@ -8,24 +9,35 @@ mod walk;
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 
-pub use self::legacy::read as read_bare;
 use self::tensor::{Saved, StorageRef};
-use crate::archive::placement::Storage;
-use crate::archive::zip::{self, Archive, Member, Method};
-use crate::archive::{Listing, Stop};
+use crate::container::archive::placement::Buffer;
+use crate::container::archive::zip::{self, Archive, Member, Method};
+use crate::container::archive::{Draft, Ranges, Stop, list_zip};
 use crate::container::pickle::Pickle;
+use crate::container::{Container, Holds, Lister};
+use crate::format::Format;
 use crate::verdict::Finding;
 use crate::{human, limits};
+
+pub const CONTAINER: Container = Container {
+    takes: |_, format| matches!(format, Format::Pytorch | Format::Zip),
+    holds: Holds::Model,
+    lister: Lister::Archive(|file, draft| list(file, draft).boxed_local()),
+};
 
 /// PyTorch starts each member's data at a multiple of this, or of a larger power of two.
 const ALIGNMENT: u64 = 64;
 
 const AT_ONCE: usize = 32;
 
+async fn list(file: &Ranges<'_>, draft: &mut Draft) -> Result<(), Stop> {
+    if zip::starts_archive(file).await? { list_zip(file, draft).await } else { legacy::read(file, draft).await }
+}
+
 /// Lists the tensors of an archive under the name `root`. Any other zip archive has none.
-pub async fn read_zip(archive: &Archive<'_>, root: &str, listing: &mut Listing) -> Result<(), Stop> {
+pub async fn read_zip(archive: &Archive<'_>, root: &str, draft: &mut Draft) -> Result<(), Stop> {
     let Some((folder, _)) = archive.members.first().and_then(|first| first.name.split_once('/')) else { return Ok(()) };
     let folder = format!("{folder}/");
     let find = |name: &str| archive.members.iter().position(|member| member.name.strip_prefix(&folder) == Some(name));
@@ -43,22 +55,22 @@ pub async fn read_zip(archive: &Archive<'_>, root: &str, listing: &mut Listing) 
     let places = locate_members(archive).await?;
     let bytes = archive.content(member, &places[position], member.size).await?;
     let pickle = Pickle::parse(&bytes);
-    listing.unusual_imports.extend(pickle.unusual_imports());
+    draft.unusual_imports.extend(pickle.unusual_imports());
     member.check_crc(crc32fast::hash(&bytes))?;
 
     let mut storages = HashMap::default();
     for (member, data) in archive.members.iter().zip(&places) {
         if let Some(key) = member.name.strip_prefix(&folder).and_then(|name| name.strip_prefix("data/")) {
-            storages.insert(key, Storage::of_member(archive, member, data)?);
+            storages.insert(key, Buffer::of_member(archive, member, data)?);
         }
     }
     if find("constants.pkl").is_some() {
         let message = "it is a TorchScript archive, whose code and constants are not read";
-        listing.findings.push(Finding::not_checked(message));
+        draft.findings.push(Finding::not_checked(message));
     }
     // The member says `little` or `big`, so its size tells which.
     let is_big_endian = find("byteorder").is_some_and(|position| archive.members[position].size == 3);
-    add_tensors(&pickle, root, &storages, is_big_endian, listing)
+    add_tensors(&pickle, root, &storages, is_big_endian, draft)
 }
 
 /// Where each member's data is. PyTorch's own layout tells that without a read for each.
@@ -90,17 +102,17 @@ fn predict(member: &Member, end: u64) -> Option<Range<u64>> {
 fn add_tensors(
     pickle: &Pickle,
     root: &str,
-    storages: &HashMap<&str, Storage>,
+    storages: &HashMap<&str, Buffer>,
     is_big_endian: bool,
-    listing: &mut Listing,
+    draft: &mut Draft,
 ) -> Result<(), Stop> {
     let found = walk::walk(pickle.root()?, root)?;
-    listing.metadata.extend(found.metadata);
+    draft.metadata.extend(found.metadata);
 
     let (mut faults, mut used) = (Vec::new(), HashSet::default());
     for Saved { tensor, storage } in found.tensors {
         used.extend(storage.ok());
-        listing.tensors.push(match storage.map(|key| storages.get(key)) {
+        draft.tensors.push(match storage.map(|key| storages.get(key)) {
             Err(why) => tensor.refused(why),
             Ok(_) if is_big_endian => tensor.refused("big-endian data is not decoded"),
             Ok(Some(storage)) => tensor.placed_in(storage, &mut faults),
@@ -111,10 +123,10 @@ fn add_tensors(
         });
     }
 
-    let has_refusal = listing.tensors.iter().any(|(_, placement)| placement.refusal.is_some());
+    let has_refusal = draft.tensors.iter().any(|tensor| tensor.placement().refusal.is_some());
     let has_unused = pickle.nodes().filter_map(StorageRef::of).any(|storage| !used.contains(storage.key));
     if has_unused && !has_refusal {
-        listing.findings.push(Finding::not_checked("it holds tensor data in objects that are not understood"));
+        draft.findings.push(Finding::not_checked("it holds tensor data in objects that are not understood"));
     }
     faults.into_iter().next().map_or(Ok(()), Err)
 }

@@ -1,9 +1,9 @@
 //! NumPy's numbers and arrays, which a pickle holds within itself.
 
 use super::tensor::Saved;
-use crate::archive::placement::Described;
+use crate::container::archive::placement::Described;
+use crate::container::little_endian;
 use crate::container::pickle::Node;
-use crate::header::little_endian;
 
 /// An array of integers up to this length is the state of a random generator, or a list of ids.
 const MOST_BOOKKEEPING: u64 = 1024;

@@ -1,8 +1,8 @@
 //! Recognises the calls with which PyTorch would rebuild a tensor.
 
-use crate::archive::placement::Described;
+use super::dtypes;
+use crate::container::archive::placement::Described;
 use crate::container::pickle::Node;
-use crate::dtype;
 
 /// Wrappers around one tensor, such as a subclass around a parameter, go no deeper than this.
 const MOST_WRAPPERS: usize = 8;
@@ -33,7 +33,7 @@ impl<'a> StorageRef<'a> {
         let id = node.persistent_id().filter(|id| id.item(0).and_then(Node::text) == Some("storage"))?;
         let (dtype, width) = match id.item(1)?.import()? {
             [_, "UntypedStorage"] => ("U8", 1),
-            [_, class] => dtype::of_torch(class)?,
+            [_, class] => dtypes::find(class)?,
         };
         let skipped = id.item(5).and_then(|view| view.item(1)?.unsigned()).unwrap_or(0);
         let key = id.item(2)?.text().filter(|key| key.len() <= LONGEST_KEY)?;
@@ -95,7 +95,7 @@ pub fn recognise(node: Node<'_>) -> Option<Saved<'_>> {
 fn dense(arguments: Node<'_>, names_dtype: bool) -> Option<Saved<'_>> {
     let storage = StorageRef::of(arguments.item(0)?)?;
     let (dtype, width) =
-        if names_dtype { dtype::of_torch(arguments.item(6)?.import()?[1])? } else { (storage.dtype, storage.width) };
+        if names_dtype { dtypes::find(arguments.item(6)?.import()?[1])? } else { (storage.dtype, storage.width) };
     let offset = arguments.item(1)?.unsigned()?.checked_add(storage.skipped)?.checked_mul(width)?;
     let shape = arguments.item(2)?.dimensions()?;
     let strides = arguments.item(3)?.dimensions().filter(|strides| strides.len() == shape.len())?;

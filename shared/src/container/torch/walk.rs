@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::numpy;
 use super::tensor::{self, Saved};
-use crate::archive::Stop;
+use crate::container::archive::Stop;
 use crate::container::pickle::Node;
 use crate::{human, limits};
 

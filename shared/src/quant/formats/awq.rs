@@ -70,12 +70,7 @@ fn decode(module: &Module) -> Reading<Decodable> {
     zeros.expect_shape(&[count, words])?;
     let unpack = |stored: &Stored, columns| {
         let down = Axis::repeating(32, 8, |output| Field::new(NIBBLES[output as usize] * 4, 4));
-        Recipe::new(
-            [rows, columns],
-            stored.part(),
-            Layout::new(4, down, Axis::every(words * 32)),
-            Codebook::Unsigned(0),
-        )
+        Recipe::new([rows, columns], stored.part, Layout::new(4, down, Axis::every(words * 32)), Codebook::Unsigned(0))
     };
     let scaling = Scaling {
         zero: Some(unpack(zeros, count)),

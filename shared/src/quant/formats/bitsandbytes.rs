@@ -48,7 +48,7 @@ fn rules(config: &Config) -> Option<Rules<'_>> {
 }
 
 fn four_bits(module: &Module) -> Option<Recognised> {
-    let take = |ending| module.take_named(&module.codes.name, ending);
+    let take = |ending| module.take_named(module.codes.name, ending);
     let nf4 = take(".quant_state.bitsandbytes__nf4").map(|state| (state, "NF4"));
     let (state, format) = nf4.or_else(|| Some((take(".quant_state.bitsandbytes__fp4")?, "FP4 (bitsandbytes)"))).unzip();
     state.or_else(|| take(".absmax"))?;
@@ -69,11 +69,10 @@ fn decode_four_bits(
     let state: State = json::read(state).map_err(|error| misfit(format!("its quant_state cannot be read: {error}")))?;
     let size = matrix(&state.shape);
     let count = size[0].saturating_mul(size[1]);
-    if count.div_ceil(2) != module.codes.bytes() {
+    if count.div_ceil(2) != module.codes.bytes {
         return Err(misfit(format!(
             "quant_state gives the shape {:?}, but it has {} bytes of codes",
-            state.shape,
-            module.codes.bytes()
+            state.shape, module.codes.bytes
         )));
     }
     let length = u64::from(state.blocksize.get());
@@ -90,7 +89,7 @@ fn decode_four_bits(
         _ => return Err(misfit("quant_state and the dtype of absmax disagree on whether the scales are nested")),
     }
     let layout = Layout { high_nibble_first: true, ..Layout::in_rows(4, size[1] * 4) };
-    let codes = Recipe::new(size, module.codes.part(), layout, Codebook::Stored(list(map, "quant_map", 16)?.into()));
+    let codes = Recipe::new(size, module.codes.part, layout, Codebook::Stored(list(map, "quant_map", 16)?.into()));
     Ok(Decodable { recipe: codes.scaled(Scaling::new(Groups::Flat(length), scale)), shape: state.shape })
 }
 

@@ -70,7 +70,7 @@ fn marked(module: &Module, marker: &Value) -> Option<Recognised> {
         "mxfp8" if codes.is(DType::F8E4M3) => ("MXFP8 (ComfyUI)", mxfp8(module)),
         "float8_e4m3fn" | "float8_e5m2" if codes.dtype.is_fp8() => ("FP8 (tensor)", by_tensor_or_row(module)),
         "int8_tensorwise" if codes.is(DType::I8) => ("INT8", by_tensor_or_row(module)),
-        other => return module.has_unknown("format", &format!("{other}, in {}", codes.tensor.dtype)),
+        other => return module.has_unknown("format", &format!("{other}, in {}", codes.dtype_name())),
     };
     let setting = |key| marker.get(key).unwrap_or(&marker["params"][key]);
     if setting("convrot") != true {

@@ -3,6 +3,7 @@
 //! The types in which one code gives several values have no such map; `tensor::blocks` decodes them.
 
 use super::Format;
+use crate::dtype::DType;
 use crate::quant::module::{Module, Recognised};
 use crate::quant::stored::{Decodable, Reading, Stored, slices};
 use crate::quant::{Axis, Bias, Codebook, Field, Groups, Layout, Recipe, Scaling, matrix};
@@ -40,7 +41,7 @@ impl Blocks<'_> {
         let (blocks, stride) = (columns / u64::from(self.values), u64::from(self.bytes) * 8);
         let bits = place(0).bits + place(0).high_bits;
         let layout = Layout::new(bits, Axis::every(blocks * stride), Axis::repeating(stride, count, place));
-        Recipe::new([rows, blocks * u64::from(count)], self.stored.part(), layout, levels)
+        Recipe::new([rows, blocks * u64::from(count)], self.stored.part, layout, levels)
     }
 
     fn half(&self, byte: u32) -> Recipe {
@@ -96,12 +97,12 @@ fn nvfp4_scale_levels() -> Codebook {
 
 /// Only NVFP4 draws on a second tensor, which holds its global scale unless that is 1.
 pub fn may_have_global_scale(stored: &Stored) -> bool {
-    stored.tensor.dtype == "NVFP4" && !stored.header.is_big_endian
+    stored.is(DType::Nvfp4) && !stored.is_big_endian()
 }
 
 fn by_marker(module: &Module) -> Option<Recognised> {
     let unscaled = Some(module.codes).filter(|codes| may_have_global_scale(codes)).and_then(recipe)?;
-    let global = module.take("scale").or_else(|| module.take_named(&module.codes.name, ".scale"))?;
+    let global = module.take("scale").or_else(|| module.take_named(module.codes.name, ".scale"))?;
     module.is("NVFP4", with_global_scale(unscaled, &module.codes.shape, global))
 }
 
@@ -119,47 +120,47 @@ fn with_global_scale(mut recipe: Recipe, shape: &[u64], global: &Stored) -> Read
 pub fn recipe(stored: &Stored) -> Option<Recipe> {
     let [_, columns] = matrix(&stored.shape);
     let is_whole = |&(values, _): &(u64, u64)| columns > 0 && columns.is_multiple_of(values);
-    let (values, bytes) = crate::header::gguf_block(&stored.tensor.dtype).filter(is_whole)?;
+    let (values, bytes) = stored.dtype.block().filter(is_whole)?;
     let blocks = Blocks { stored, values: values as u32, bytes: bytes as u32 };
     let (unsigned, non_linear) = (Codebook::Unsigned, || Codebook::Listed(IQ4_LEVELS.map(f32::from).into()));
     let five_bits = |start: u32| move |n| joined(planar(start + 4, 16, 4, n), field(start, n, 1));
-    Some(match &*stored.tensor.dtype {
-        "Q8_0" => blocks.weights(Codebook::Signed, |n| field(2 + n, 0, 8), blocks.half(0), None),
-        "Q4_0" => blocks.weights(unsigned(-8), |n| planar(2, 16, 4, n), blocks.half(0), None),
-        "Q4_1" => blocks.weights(unsigned(0), |n| planar(4, 16, 4, n), blocks.half(0), Some(blocks.half(2))),
-        "Q5_0" => blocks.weights(unsigned(-16), five_bits(2), blocks.half(0), None),
-        "Q5_1" => blocks.weights(unsigned(0), five_bits(4), blocks.half(0), Some(blocks.half(2))),
-        "IQ4_NL" => blocks.weights(non_linear(), |n| planar(2, 16, 4, n), blocks.half(0), None),
-        "MXFP4" => blocks.weights(
+    Some(match stored.dtype {
+        DType::Q8_0 => blocks.weights(Codebook::Signed, |n| field(2 + n, 0, 8), blocks.half(0), None),
+        DType::Q4_0 => blocks.weights(unsigned(-8), |n| planar(2, 16, 4, n), blocks.half(0), None),
+        DType::Q4_1 => blocks.weights(unsigned(0), |n| planar(4, 16, 4, n), blocks.half(0), Some(blocks.half(2))),
+        DType::Q5_0 => blocks.weights(unsigned(-16), five_bits(2), blocks.half(0), None),
+        DType::Q5_1 => blocks.weights(unsigned(0), five_bits(4), blocks.half(0), Some(blocks.half(2))),
+        DType::Iq4Nl => blocks.weights(non_linear(), |n| planar(2, 16, 4, n), blocks.half(0), None),
+        DType::Mxfp4 => blocks.weights(
             Codebook::E2M1,
             |n| planar(1, 16, 4, n),
             blocks.matrix(1, Codebook::E8M0, |_| field(0, 0, 8)),
             None,
         ),
-        "Q2_K" => {
+        DType::Q2K => {
             let scale = blocks.sub_scales(16, unsigned(0), 80, |j| field(j, 0, 4));
             let bias = blocks.sub_scales(16, negated(16), 82, |j| field(j, 4, 4));
             blocks.weights(unsigned(0), |n| planar(16, 32, 2, n), scale, Some(bias))
         }
-        "Q3_K" => {
+        DType::Q3K => {
             let scale =
                 blocks.sub_scales(16, unsigned(-32), 108, |j| joined(planar(96, 8, 4, j), planar(104, 4, 2, j)));
             blocks.weights(unsigned(-4), |n| joined(planar(32, 32, 2, n), planar(0, 32, 1, n)), scale, None)
         }
-        "Q4_K" => blocks.with_minimums(|n| planar(16, 32, 4, n)),
-        "Q5_K" => blocks.with_minimums(|n| joined(planar(48, 32, 4, n), planar(16, 32, 1, n))),
-        "Q6_K" => {
+        DType::Q4K => blocks.with_minimums(|n| planar(16, 32, 4, n)),
+        DType::Q5K => blocks.with_minimums(|n| joined(planar(48, 32, 4, n), planar(16, 32, 1, n))),
+        DType::Q6K => {
             let scale = blocks.sub_scales(16, Codebook::Signed, 208, |j| field(192 + j, 0, 8));
             blocks.weights(unsigned(-32), |n| joined(planar(0, 64, 4, n), planar(128, 32, 2, n)), scale, None)
         }
-        "IQ4_XS" => {
+        DType::Iq4Xs => {
             let scale = blocks.sub_scales(8, unsigned(-32), 0, |j| joined(field(4, j * 4, 4), field(2, j * 2, 2)));
             blocks.weights(non_linear(), |n| planar(8, 16, 4, n), scale, None)
         }
-        "Q1_0" => blocks.weights(Codebook::Listed(vec![-1.0, 1.0]), |n| field(2, n, 1), blocks.half(0), None),
-        "Q2_0" => blocks.weights(unsigned(-1), |n| field(2, 2 * n, 2), blocks.half(0), None),
-        "TQ2_0" => blocks.weights(unsigned(-1), |n| planar(0, 32, 2, n), blocks.half(64), None),
-        "NVFP4" => {
+        DType::Q1_0 => blocks.weights(Codebook::Listed(vec![-1.0, 1.0]), |n| field(2, n, 1), blocks.half(0), None),
+        DType::Q2_0 => blocks.weights(unsigned(-1), |n| field(2, 2 * n, 2), blocks.half(0), None),
+        DType::Tq2_0 => blocks.weights(unsigned(-1), |n| planar(0, 32, 2, n), blocks.half(64), None),
+        DType::Nvfp4 => {
             let scale = blocks.matrix(4, nvfp4_scale_levels(), |j| field(j, 0, 8));
             blocks.weights(nvfp4_levels(), |n| planar(4, 8, 4, n), scale, None)
         }

@@ -84,7 +84,7 @@ fn decode(module: &Module, zero_points: ZeroPoints) -> Reading<Decodable> {
     let across = Axis::in_words(bits, rows * 32).ok_or_else(|| misfit("it has too many outputs"))?;
     let codes = Recipe::new(
         [rows, columns],
-        module.codes.part(),
+        module.codes.part,
         Layout::new(bits, Axis::every(32), across),
         Codebook::Unsigned(0),
     );

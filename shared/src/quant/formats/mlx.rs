@@ -48,7 +48,7 @@ fn floats(
 ) -> Reading<Decodable> {
     let [scales] = module.need(["scales"])?;
     if !scales.is(DType::U8) {
-        return Err(unknown(format!("its scales are {}, where its mode has bytes", scales.tensor.dtype)));
+        return Err(unknown(format!("its scales are {}, where its mode has bytes", scales.dtype_name())));
     }
     let shape = module.codes.unpacked(bits)?;
     let (groups, scale) = declared::check_run_length(module, length, scales.per_run(&shape, length))?;

@@ -121,7 +121,7 @@ fn by_marker(module: &Module) -> Option<Recognised> {
     let (Some(blocks), Some(_), Ok(shape)) = (blocks, module.has("weight_scale_2"), module.codes.unpacked(4)) else {
         return super::by_tensors(module);
     };
-    match (blocks.per_run(&shape, nvfp4::BLOCK).is_ok(), blocks.shape == nvfp4::tiled_size(&shape, nvfp4::BLOCK)) {
+    match (blocks.per_run(&shape, nvfp4::BLOCK).is_ok(), *blocks.shape == nvfp4::tiled_size(&shape, nvfp4::BLOCK)) {
         (true, false) => module.is(nvfp4::OF_MODELOPT, nvfp4::decode(module, "weight_scale_2", nvfp4::BLOCK)),
         (false, true) => module.is(nvfp4::OF_MODELOPT, nvfp4::decode_tiled(module)),
         _ => module.is_unknown("ModelOpt's export for diffusion does not record whether its scales are tiled"),
@@ -129,7 +129,7 @@ fn by_marker(module: &Module) -> Option<Recognised> {
 }
 
 fn by_config(module: &Module) -> Option<Recognised> {
-    let owner = if module.is_parameter { &module.codes.name } else { module.name() };
+    let owner = if module.is_parameter { module.codes.name.as_str() } else { module.name() };
     let name = setting(module.config(), owner, "quant_algo").as_str()?;
     let Some((packing, _)) = algorithm(name) else { return module.has_unknown("quant_algo", name) };
     let length = setting(module.config(), owner, "group_size").as_u64().filter(|&length| length > 0);
@@ -138,7 +138,7 @@ fn by_config(module: &Module) -> Option<Recognised> {
     let scale = module.has("weight_scale").filter(|_| module.role != "weight_packed")?;
     let (is_bytes, is_fp8) = (module.codes.is(DType::U8), module.codes.dtype.is_fp8());
     let has_scale_for_each_output = module.is_parameter
-        && matches!(module.codes.shape[..], [experts, _, outputs] if scale.shape == [experts, outputs]);
+        && matches!(module.codes.shape[..], [experts, _, outputs] if *scale.shape == [experts, outputs]);
     match packing {
         Packing::Nvfp4 if is_bytes => {
             let length = length.or_else(|| (name == "W4A8_NVFP4_FP8").then_some(32))?;

@@ -46,7 +46,7 @@ fn block_length(module: &Module) -> Reading<u64> {
         Ok(BLOCK)
     } else if let Some(stated) = module.schemes().choices("group_size").into_iter().find(|&length| fits(length)) {
         Ok(stated)
-    } else if !module.config().is_quantized() && (fits(2 * BLOCK) || blocks.shape == tiled_size(&shape, BLOCK)) {
+    } else if !module.config().is_quantized() && (fits(2 * BLOCK) || *blocks.shape == tiled_size(&shape, BLOCK)) {
         Err(unknown("its scales are tiled or in longer blocks, and no config or marker says which"))
     } else {
         Ok(BLOCK)
@@ -103,10 +103,10 @@ pub fn tiled_scales(scales: &Stored, shape: &[u64], length: u64, levels: Codeboo
         return Err(unknown("its scales are tiled, and it is no matrix"));
     };
     scales.expect_shape(&padded)?;
-    if scales.bytes() != scales.count() {
-        return Err(unknown(format!("its tiled scales are {}, and not bytes", scales.tensor.dtype)));
+    if scales.bytes != scales.count() {
+        return Err(unknown(format!("its tiled scales are {}, and not bytes", scales.dtype_name())));
     }
     let down = Axis::repeating(padded[1] / 4 * TILE_BITS, 128, |row| Field::new((row % 32 * 16 + row / 32 * 4) * 8, 8));
     let across = Axis::repeating(TILE_BITS, 4, |column| Field::new(column * 8, 8));
-    Ok(Recipe::new([rows, columns.div_ceil(length)], scales.part(), Layout::new(8, down, across), levels))
+    Ok(Recipe::new([rows, columns.div_ceil(length)], scales.part, Layout::new(8, down, across), levels))
 }

@@ -64,7 +64,7 @@ fn stated_shape(stored: &Stored, data: &[u8]) -> Reading<Vec<u64>> {
         [4..=8] => return Err(unknown("its weight_shape has more than three axes")),
         _ => 0,
     };
-    let shape: Vec<u64> = data.chunks((data.len() / axes.max(1)).max(1)).map(crate::header::little_endian).collect();
+    let shape: Vec<u64> = data.chunks((data.len() / axes.max(1)).max(1)).map(crate::container::little_endian).collect();
     if axes == 0 || shape.len() != axes || !shape.iter().all(|size| (1..=0xffff_ffff).contains(size)) {
         return Err(misfit("weight_shape does not hold the sizes of a matrix, or of a stack of them"));
     }
@@ -76,7 +76,7 @@ fn bits(codes: &Stored, shape: &[u64], schemes: &Schemes) -> Reading<u8> {
     if choices.is_empty() {
         choices = vec![4, 8];
     }
-    choices.retain(|&bits| bits <= 8 && codes.shape == with_columns(shape, (matrix(shape)[1] * bits).div_ceil(32)));
+    choices.retain(|&bits| bits <= 8 && *codes.shape == with_columns(shape, (matrix(shape)[1] * bits).div_ceil(32)));
     choices.sort_by(Ord::cmp);
     choices.dedup();
     match choices[..] {
@@ -109,5 +109,5 @@ fn zero_points(zero: &Stored, shape: &[u64], [rows, groups]: [u64; 2], bits: u8)
     let down = Axis::in_words(bits, groups * 32).filter(|_| is_regular && zero.is(DType::I32));
     let down = down.ok_or_else(|| unknown("its zero points are packed in an unknown way"))?;
     zero.expect_shape(&[&shape[..shape.len() - 2], &[column_bits.div_ceil(32), groups]].concat())?;
-    Ok(Recipe::new([rows, groups], zero.part(), Layout::new(bits, down, Axis::every(32)), Codebook::Unsigned(0)))
+    Ok(Recipe::new([rows, groups], zero.part, Layout::new(bits, down, Axis::every(32)), Codebook::Unsigned(0)))
 }

@@ -70,7 +70,7 @@ pub fn by_last_axis(module: &Module, scale: &Stored) -> Reading<Decodable> {
 
 /// The codes without their scales.
 pub fn bytes(codes: &Stored) -> Reading<Decodable> {
-    Ok(Decodable { recipe: codes.values(matrix(&codes.shape))?, shape: codes.shape.clone() })
+    Ok(Decodable { recipe: codes.values(matrix(&codes.shape))?, shape: codes.shape.to_vec() })
 }
 
 fn decode(module: &Module, scale: &Stored) -> Reading<Decodable> {

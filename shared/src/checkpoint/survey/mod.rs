@@ -1,11 +1,21 @@
-//! Looks for each expected file, and reads the header of those that are there.
+//! Looks for each expected file, and lists the tensors of those that are there.
+
+mod archives;
+mod copies;
+mod distributed;
+mod last_rank;
+mod ranks;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use futures::StreamExt;
 
-use super::{Entry, ExpectedFiles, IfAbsent, Model};
-use crate::header::{self, Format, Inspection};
+pub use self::copies::{Exclusion, ReadModels};
+use super::{Content, Entry, ExpectedFiles, IfAbsent, Model};
+use crate::container::distributed::{holds_chunks, place_chunks};
+use crate::container::{self, Inspection, Listing};
+use crate::format::Format;
 use crate::manifest::Role;
 use crate::source::{Cost, Fault, Location, Source, SourceError, Span};
 use crate::verdict::{Code, Finding};
@@ -14,9 +24,11 @@ use crate::verdict::{Code, Finding};
 const AT_ONCE: usize = 64;
 
 /// Which of the expected files to look at.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Scope {
+    #[default]
     Weights,
+    /// For a check of files, to which it is no shortfall that some tensors cannot be listed.
     All,
 }
 
@@ -52,20 +64,40 @@ impl FileLookup {
         self.sighting.as_ref().ok().map(|found| &found.inspection)
     }
 
-    pub fn header(&self) -> Option<&header::Header> {
+    pub fn header(&self) -> Option<&Listing> {
         self.inspection()?.header.as_deref()
     }
 }
 
 /// What is there, in the order of the expected files.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Survey {
     pub files: Vec<FileLookup>,
+    /// About pickles and ranks. Each names its file, except the warning that a rank may be missing.
+    pub findings: Vec<Finding>,
+    scope: Scope,
 }
 
 impl Survey {
     /// Surveys `expected`, telling `progress` of each file, and how many are done out of how many.
     pub async fn run(
+        source: &dyn Source,
+        expected: &ExpectedFiles,
+        scope: Scope,
+        progress: impl FnMut(&FileLookup, usize, usize),
+    ) -> Self {
+        let mut survey = Self::read_headers(source, expected, scope, progress).await;
+        archives::list_all(source, &mut survey).await;
+        distributed::list_all(source, expected, &mut survey).await;
+        // One rank's safetensors file, opened by itself, is just the tensors that it holds.
+        if expected.content != Content::Weights {
+            survey.place_chunks();
+        }
+        survey.findings.extend(ranks::findings(expected, &survey));
+        survey
+    }
+
+    async fn read_headers(
         source: &dyn Source,
         expected: &ExpectedFiles,
         scope: Scope,
@@ -91,7 +123,21 @@ impl Survey {
                 source.yield_now().await;
             }
         }
-        Self { files: lookups.into_iter().flatten().collect() }
+        Self { files: lookups.into_iter().flatten().collect(), findings: Vec::new(), scope }
+    }
+
+    fn place_chunks(&mut self) {
+        for FileLookup { entry, sighting } in &mut self.files {
+            let listing = sighting.as_mut().ok().and_then(|found| found.inspection.header.as_mut());
+            if let Some(listing) = listing.filter(|listing| holds_chunks(&entry.name, listing)) {
+                place_chunks(Arc::make_mut(listing));
+            }
+        }
+    }
+
+    /// Whether `finding` only says that a save may lack its last rank.
+    pub fn doubts_last_rank(&self, finding: &Finding) -> bool {
+        finding.code == Code::NotChecked && self.findings.contains(finding)
     }
 
     /// Each model of `expected` that has files here, with those files.
@@ -138,7 +184,7 @@ async fn find(source: &dyn Source, entry: &Entry, hint: Option<u64>) -> Sighting
     for at in &entry.places {
         let result = match entry.claim.role {
             Role::Folder => source.locate(at).await.map(|_| None),
-            _ => header::inspect(source, at, &entry.name, entry.header_hint.or(hint)).await.map(Some),
+            _ => container::inspect(source, at, &entry.name, entry.header_hint.or(hint)).await.map(Some),
         };
         match result {
             Ok(Some(inspection)) => return Ok(Found { at: at.clone(), inspection }),

@@ -5,8 +5,9 @@
 
 use foldhash::HashSet;
 
-use super::Weight;
 use crate::checkpoint::{FileLookup, Model, split_rank, unsharded};
+use crate::container::{Holds, distributed};
+use crate::quant::Weight;
 use crate::source::split_name;
 
 /// The files that libraries load when they are given a folder, in order of preference.
@@ -42,14 +43,14 @@ impl<'a> Candidate<'a> {
     fn new((model, files): &(&'a Model, Vec<&'a FileLookup>)) -> Self {
         let (folder, file) = split_name(&files[0].entry.name);
         // A distributed checkpoint is named by a pattern, as no one rank's file stands for it.
-        let is_distributed = file.ends_with(".distcp") || split_rank(file).is_some();
+        let is_distributed = distributed::is_data(file) || split_rank(file).is_some();
         let file = if is_distributed { split_name(&model.name).1.to_owned() } else { unsharded(file) };
         Self { model, file, folder, is_readable: files.iter().any(|file| file.header().is_some()) }
     }
 
     /// An array's one tensor is named after its file already.
     fn is_array(&self) -> bool {
-        self.file.ends_with(".npy")
+        Holds::from_name(&self.file) == Holds::Data
     }
 
     /// Lowest for the main model of a folder. A set with an index goes before a file of the same name.

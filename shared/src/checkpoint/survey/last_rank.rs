@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::Archives;
 use crate::checkpoint::{FileLookup, split_rank};
+use crate::container::Placement;
 use crate::human;
 use crate::name::layouts::FINAL_NORMS;
 use crate::name::{Role, path};
@@ -52,16 +52,14 @@ impl Chunks<'_> {
 }
 
 /// `None` unless `files` are such a save, and may lack a rank. It is an error where that is known.
-pub fn finding(files: &[&FileLookup], archives: &Archives) -> Option<Finding> {
+pub fn finding(files: &[&FileLookup]) -> Option<Finding> {
     let mut files_by_rank: BTreeMap<u32, usize> = BTreeMap::new();
     let mut tensors: IndexMap<&str, Chunks> = IndexMap::new();
     for file in files {
-        let name = &file.entry.name;
-        *files_by_rank.entry(split_rank(name)?.1).or_default() += 1;
-        let (Some(header), Some(placements)) = (file.header(), archives.placements.get(name)) else { continue };
-        for (tensor, placement) in header.tensors.iter().zip(placements) {
-            let chunk = placement.chunk.as_ref().map(|chunk| Chunk { offsets: &chunk.offsets, shape: &tensor.shape });
-            if let Some(chunk) = chunk {
+        *files_by_rank.entry(split_rank(&file.entry.name)?.1).or_default() += 1;
+        for tensor in file.header().into_iter().flat_map(|listing| &listing.tensors) {
+            if let Placement { chunk: Some(position), refusal: None, .. } = tensor.placement() {
+                let chunk = Chunk { offsets: &position.offsets, shape: &tensor.shape };
                 tensors.entry(&tensor.name).or_insert(Chunks(Vec::new())).0.push(chunk);
             }
         }

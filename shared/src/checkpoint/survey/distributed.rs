@@ -2,23 +2,19 @@
 
 use futures::StreamExt;
 
-use super::Archives;
-use crate::archive::distributed::{Item, Plan, read_items};
-use crate::archive::{Listing, Stop};
+use super::archives::Listed;
 use crate::checkpoint::{Content, Entry, ExpectedFiles, FileLookup, Survey};
+use crate::container::distributed::{Plan, is_data, read_items};
+use crate::container::{Listing, Stop};
 use crate::limits;
 use crate::manifest::Claim;
-use crate::source::{Cost, Fault, Location, Source, read_all, split_name};
+use crate::source::{Fault, Location, Source, read_all, split_name};
 use crate::verdict::{Code, Finding, Status};
 
 const METADATA: &str = ".metadata";
 const AT_ONCE: usize = 4;
 
-pub fn is_data(name: &str) -> bool {
-    name.ends_with(".distcp")
-}
-
-pub async fn read(source: &dyn Source, expected: &ExpectedFiles, survey: &mut Survey, archives: &mut Archives) {
+pub async fn list_all(source: &dyn Source, expected: &ExpectedFiles, survey: &mut Survey) {
     let first_found = |files: Vec<&FileLookup>| {
         files.iter().find_map(|file| Some((file.entry.clone(), file.sighting.as_ref().ok()?.at.parent())))
     };
@@ -31,7 +27,7 @@ pub async fn read(source: &dyn Source, expected: &ExpectedFiles, survey: &mut Su
                 if expected.content == Content::Folder {
                     save.add_lost_files(&plan, survey);
                 }
-                save.read_files(source, &plan, survey, archives).await;
+                save.read_files(source, &plan, survey).await;
             }
             Err((name, fault)) => save.add_fault(&name, *fault, survey),
         }
@@ -96,39 +92,37 @@ impl Save<'_> {
         FileLookup { entry, sighting: Err(fault) }
     }
 
-    async fn read_files(&self, source: &dyn Source, plan: &Plan, survey: &mut Survey, archives: &mut Archives) {
-        let files = survey.files.iter_mut().filter(|file| file.entry.model == self.first.model);
-        let mut listings = futures::stream::iter(files).map(|file| list(source, plan, file)).buffered(AT_ONCE);
-        let mut imports = plan.unusual_imports.clone();
-        while let Some((file, items, listed)) = listings.next().await {
-            let Some((mut listing, cost)) = listed else { continue };
-            // The metadata is no weights file, so the first of those answers for its imports.
-            listing.unusual_imports.extend(std::mem::take(&mut imports));
-            archives.parts.insert(file.entry.name.clone(), items.iter().map(|item| item.bytes.clone()).collect());
-            archives.add(file, listing, cost);
-            source.yield_now().await;
+    async fn read_files(&self, source: &dyn Source, plan: &Plan, survey: &mut Survey) {
+        let mut own: Vec<(usize, &FileLookup)> = survey.files.iter().enumerate().collect();
+        own.retain(|(_, file)| file.entry.model == self.first.model && can_be_listed(file));
+        // The metadata is no weights file, so the first of those answers for its imports.
+        let first = own.first().map(|(position, _)| *position);
+        let list = async |(position, file)| (position, list(source, plan, file, Some(position) == first).await);
+        for (position, listed) in futures::stream::iter(own).map(list).buffered(AT_ONCE).collect::<Vec<_>>().await {
+            survey.add_listed(position, listed);
         }
     }
 }
 
-async fn list<'a>(
-    source: &dyn Source,
-    plan: &'a Plan,
-    file: &'a mut FileLookup,
-) -> (&'a mut FileLookup, &'a [Item], Option<(Listing, Cost)>) {
+/// A first look that is incomplete means that the server gives no size or no ranges.
+fn can_be_listed(file: &FileLookup) -> bool {
+    file.inspection().is_some_and(|found| Status::allowed_by(&found.findings) != Status::Incomplete)
+}
+
+async fn list(source: &dyn Source, plan: &Plan, file: &FileLookup, answers_for_imports: bool) -> Option<Listed> {
+    let found = file.sighting.as_ref().ok()?;
+    let size = found.inspection.size?;
     let items = plan.items_by_file.get(split_name(&file.entry.name).1).map_or(&[][..], Vec::as_slice);
-    let mut listed = None;
-    // A first look that is incomplete means that the server gives no size or no ranges.
-    if let Ok(found) = &file.sighting
-        && let Some(size) = found.inspection.size
-        && Status::allowed_by(&found.inspection.findings) != Status::Incomplete
-    {
-        let (mut listing, cost) = read_items(source, &found.at, size, items).await;
-        if items.is_empty() && size > 0 {
-            let message = ".metadata lists nothing in it; delete what is left of an earlier save";
-            listing.findings.push(Finding::warning(Code::StaleIndex, message));
-        }
-        listed = Some((listing, cost));
+    let (mut draft, cost) = read_items(source, &found.at, size, items).await;
+    if items.is_empty() && size > 0 {
+        let message = ".metadata lists nothing in it; delete what is left of an earlier save";
+        draft.findings.push(Finding::warning(Code::StaleIndex, message));
     }
-    (file, items, listed)
+    if answers_for_imports {
+        draft.unusual_imports.extend(plan.unusual_imports.iter().cloned());
+    }
+    source.yield_now().await;
+    let (listing, findings) = draft.finish();
+    let archives = Some(items.iter().map(|item| item.bytes.clone()).collect());
+    Some(Listed { listing: Some(Listing { archives, ..listing }), findings, cost })
 }

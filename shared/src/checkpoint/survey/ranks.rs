@@ -1,13 +1,13 @@
 //! What files tell about the ranks of the training run that saved them.
 
-use super::{Archives, last_rank};
+use super::last_rank;
 use crate::checkpoint::{Content, ExpectedFiles, FileLookup, Survey};
 use crate::verdict::{Code, Finding};
 
-pub fn findings(expected: &ExpectedFiles, survey: &Survey, archives: &Archives) -> Vec<Finding> {
+pub fn findings(expected: &ExpectedFiles, survey: &Survey) -> Vec<Finding> {
     let mut findings: Vec<Finding> = survey.files.iter().filter_map(slice_note).collect();
     if expected.content == Content::Folder {
-        findings.extend(survey.by_model(expected).iter().filter_map(|(_, files)| last_rank::finding(files, archives)));
+        findings.extend(survey.by_model(expected).iter().filter_map(|(_, files)| last_rank::finding(files)));
     }
     findings
 }
