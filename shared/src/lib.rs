@@ -44,8 +44,8 @@ pub mod work;
 
 /// The paths that other modules still use.
 pub mod header {
+    pub(crate) use crate::container::SNIFF_BYTES;
     pub use crate::container::{Inspection, Listing as Header, StoredTensor as Tensor, inspect, npy_header};
-    pub(crate) use crate::container::{SNIFF_BYTES, cut_array_length};
     pub use crate::format::Format;
     pub(crate) use crate::format::is_first_piece;
 }

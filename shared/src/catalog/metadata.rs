@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use crate::checkpoint::Survey;
 use crate::container;
-use crate::format::Format;
 use crate::model::Checkpoint;
 use crate::source::{Source, SourceError};
 use crate::table::{Cell, Table};
@@ -35,14 +34,12 @@ impl MetadataEntry {
 
     /// What several shards repeat is listed once.
     pub fn of_headers(survey: &Survey) -> Vec<Self> {
-        let mut of_headers: IndexMap<&(String, String), Self> = IndexMap::new();
+        let mut of_headers: IndexMap<(&str, String), Self> = IndexMap::new();
         for file in &survey.files {
-            let is_gguf = file.inspection().is_some_and(|inspection| inspection.format == Format::Gguf);
-            for pair @ (name, value) in file.header().iter().flat_map(|header| &header.metadata) {
-                of_headers.entry(pair).or_insert_with(|| Self {
-                    cut_from: container::cut_array_length(value).filter(|_| is_gguf),
-                    ..Self::new(&file.entry.name, name, value.clone())
-                });
+            for (name, value) in file.header().iter().flat_map(|listing| &listing.metadata.0) {
+                let entry =
+                    || Self { cut_from: value.cut_length(), ..Self::new(&file.entry.name, name, value.to_string()) };
+                of_headers.entry((name, value.to_string())).or_insert_with(entry);
             }
         }
         of_headers.into_values().collect()

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 use super::headers::{self, CheckedHeaders};
 use super::load;
 use crate::checkpoint::FileLookup;
-use crate::container::{Listing, StoredTensor};
+use crate::container::{Listing, Metadata, StoredTensor};
 use crate::format::Format;
 use crate::human;
 use crate::ids::Side;
@@ -16,6 +16,8 @@ use crate::report::FileResult;
 use crate::source::Cost;
 use crate::tensor::Unread;
 use crate::verdict::{CheckDepth, Code, Inventory, Severity, State, Verdict};
+
+static NO_METADATA: Metadata = Metadata(Vec::new());
 
 #[derive(Clone, Serialize)]
 pub struct ModelSummary<'a> {
@@ -32,8 +34,7 @@ pub struct FileSummary<'a> {
     pub format: Option<Format>,
     pub size: Option<u64>,
     pub tensor_count: Option<usize>,
-    #[serde(serialize_with = "as_map")]
-    pub metadata: &'a [(String, String)],
+    pub metadata: &'a Metadata,
 }
 
 /// A tensor with its place. Offsets count from the start of the file.
@@ -87,10 +88,6 @@ fn as_quantized<S: Serializer>(weights: &[Weight], serializer: S) -> Result<S::O
         let Weight { name, format, shape, parameters, stored, .. } = weight;
         Quantized { name, format, shape, parameters: *parameters, bits_per_weight: weight.bits_per_weight(), stored }
     }))
-}
-
-fn as_map<S: Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(pairs.iter().map(|(key, value)| (key, value)))
 }
 
 fn as_tensors<S: Serializer>(files: &[FileLookup], serializer: S) -> Result<S::Ok, S::Error> {
@@ -156,7 +153,7 @@ impl<'a> PeekCheck<'a> {
             format: file.inspection().map(|inspection| inspection.format),
             size: file.inspection().and_then(|inspection| inspection.size),
             tensor_count: file.header().map(|header| header.tensors.len()),
-            metadata: file.header().map_or(&[], |header| &header.metadata),
+            metadata: file.header().map_or(&NO_METADATA, |header| &header.metadata),
         };
         let payloads = survey.files.iter().filter_map(FileLookup::header).map(Listing::payload);
         Self {

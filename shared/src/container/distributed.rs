@@ -160,12 +160,12 @@ pub fn is_data(name: &str) -> bool {
 
 /// Whether the tensors of this file are chunks, whose names other files repeat.
 pub fn holds_chunks(file_name: &str, listing: &Listing) -> bool {
-    is_data(file_name) || listing.metadata.iter().any(|(key, _)| key == SHARDING_INFO)
+    is_data(file_name) || listing.metadata.get(SHARDING_INFO).is_some()
 }
 
 /// Marks the tensors of a safetensors file as chunks, if the Hugging Face writer saved it.
 pub fn place_chunks(listing: &mut Listing) {
-    let Some((_, text)) = listing.metadata.iter().find(|(key, _)| key == SHARDING_INFO) else { return };
+    let Some(text) = listing.metadata.text(SHARDING_INFO) else { return };
     let info: serde_json::Value = crate::json::read(text.as_bytes()).unwrap_or_default();
     for tensor in &mut listing.tensors {
         let saved = info[tensor.name.as_str()]["saved_offsets"].as_array();

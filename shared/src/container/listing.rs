@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arcstr::ArcStr;
 
-use super::Holds;
+use super::{Holds, Metadata};
 use crate::dtype::{DType, element_count};
 
 /// The table of contents of a weights file.
@@ -13,7 +13,7 @@ use crate::dtype::{DType, element_count};
 pub struct Listing {
     /// In the order of their data.
     pub tensors: Vec<StoredTensor>,
-    pub metadata: Vec<(String, String)>,
+    pub metadata: Metadata,
     pub holds: Holds,
     /// The file offset at which the header ends and tensor data begins. Zero in an archive.
     pub data_start: u64,

@@ -9,6 +9,7 @@ mod gguf;
 mod header;
 mod inspection;
 mod listing;
+mod metadata;
 mod npy;
 mod npz;
 mod pickle;
@@ -18,11 +19,12 @@ mod torch;
 use futures::future::LocalBoxFuture;
 
 pub use self::archive::{Draft, Ranges, Stop, crc};
-pub use self::gguf::arrays::{cut_array_length, read_cut_arrays};
+pub use self::gguf::arrays::read_cut_arrays;
 use self::header::HeaderParser;
 pub use self::header::little_endian;
 pub use self::inspection::{Inspection, SNIFF_BYTES, inspect};
 pub use self::listing::{ChunkPosition, Listing, Placement, Storage, StoredTensor, column_major_strides};
+pub use self::metadata::{MetaValue, Metadata};
 pub use self::npy::write as npy_header;
 use crate::format::Format;
 

@@ -2,7 +2,7 @@
 
 use super::header::layout::Faults;
 use super::header::{HeaderParser, Parsed, Stop, little_endian, over_limit, slice};
-use super::{Container, Holds, Lister, Listing, Placement, SNIFF_BYTES, StoredTensor, column_major_strides};
+use super::{Container, Holds, Lister, Listing, Metadata, Placement, SNIFF_BYTES, StoredTensor, column_major_strides};
 use crate::format::Format;
 use crate::{human, limits};
 
@@ -63,7 +63,7 @@ fn parse(bytes: &[u8], file_name: &str) -> Result<Parsed, Stop> {
         None => unknown.add(&tensor, || format!("has the dtype {}, of unknown width", human::clip(descr, 80))),
     }
     let metadata = [("descr", unquote(descr).unwrap_or(descr)), ("fortran_order", order)];
-    let metadata = metadata.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+    let metadata = Metadata::from_texts(metadata.map(|(key, value)| (key.to_owned(), value.to_owned())));
     Ok(Parsed {
         listing: Listing { tensors: vec![tensor], metadata, data_start, ..Listing::default() },
         findings: unknown.unknown_dtype().into_iter().collect(),

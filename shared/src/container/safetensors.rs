@@ -12,7 +12,7 @@ use serde::de::{self, Deserializer as _, MapAccess, Visitor};
 
 use super::header::layout::{self, Faults};
 use super::header::{HeaderParser, Parsed, Stop, little_endian, slice};
-use super::{Container, Holds, Lister, Listing, StoredTensor};
+use super::{Container, Holds, Lister, Listing, Metadata, StoredTensor};
 use crate::format::Format;
 use crate::pool::Pool;
 use crate::{human, limits};
@@ -52,7 +52,7 @@ impl<'de> Visitor<'de> for Entries {
             let within = |error| de::Error::custom(format_args!("{}: {error}", human::clip(&name, 200)));
             if name == "__metadata__" {
                 let metadata: Option<BTreeMap<String, String>> = entries.next_value().map_err(within)?;
-                header.metadata.extend(metadata.into_iter().flatten());
+                header.metadata.0.extend(Metadata::from_texts(metadata.into_iter().flatten()).0);
             } else {
                 let Entry { dtype, shape, data_offsets: (start, end) } = entries.next_value().map_err(within)?;
                 header.tensors.push(StoredTensor::new(&name, &dtype, shapes.share(&shape[..]), start..end));

@@ -25,8 +25,7 @@ pub(super) fn goes_with_config(model: &Model, files: &[&FileLookup]) -> bool {
     let names = [model.name.trim_end_matches(".index.json").to_owned(), unsharded(&files[0].entry.name)];
     let is_main = |name: &str| MAIN_MODELS.contains(&name) && !name.starts_with("adapter");
     // MLX goes by the tensors, and its conversions keep the config of their source.
-    let mut metadata = files[0].header().into_iter().flat_map(|header| &header.metadata);
-    let is_mlx = metadata.any(|(key, value)| key == "format" && value == "mlx");
+    let is_mlx = files[0].header().is_some_and(|listing| listing.metadata.text("format") == Some("mlx"));
     !is_mlx && names.iter().any(|name| is_main(split_name(name).1))
 }
 

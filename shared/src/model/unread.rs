@@ -4,7 +4,6 @@ use super::Checkpoint;
 use crate::checkpoint::{Exclusion, FileLookup, ReadModels};
 use crate::container::distributed;
 use crate::format::Format;
-use crate::source::split_name;
 use crate::verdict::Status;
 
 pub struct UnreadFile<'a> {
@@ -18,10 +17,6 @@ pub struct UnreadFile<'a> {
 impl<'a> UnreadFile<'a> {
     pub fn name(&self) -> &'a str {
         &self.file.entry.name
-    }
-
-    pub fn folder(&self) -> &'a str {
-        split_name(self.name()).0
     }
 
     /// Whether it is there, and neither cut short nor a stand-in such as a Git LFS pointer.

@@ -37,8 +37,8 @@ impl<'a> Context<'a> {
         }
         let mut metadata = HashMap::default();
         for Stored { file, .. } in &stored {
-            let entries =
-                file.listing.metadata.iter().map(|(key, text)| (key.as_str(), (text.as_str(), OnceCell::new())));
+            let entries = file.listing.metadata.0.iter();
+            let entries = entries.filter_map(|(key, value)| Some((key.as_str(), (value.as_text()?, OnceCell::new()))));
             metadata.entry(file.name.as_str()).or_insert_with(|| entries.collect());
         }
         Self {

@@ -75,8 +75,8 @@ impl Undecoded {
             }
             Err(damage) => return damage.clone().into(),
         };
-        let fields = stored.file.listing.metadata.iter().find(|(key, _)| key == "descr" && stored.is(DType::Records));
-        let fields = fields.map(|(_, fields)| fields.clone());
+        let fields =
+            stored.file.listing.metadata.text("descr").filter(|_| stored.is(DType::Records)).map(str::to_owned);
         let meaning = ByteMeaning { is_big_endian: placement.is_big_endian, is_column_major, fields };
         // An array of pickled objects has elements, but no known length in bytes.
         let has_known_length = part.bytes() > 0 || stored.shape.contains(&0);

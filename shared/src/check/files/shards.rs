@@ -99,7 +99,7 @@ fn against_total(index_name: &str, index: &Index, files: &[&FileLookup]) -> Opti
 /// The parts of a split GGUF file say how many tensors there are in all.
 fn against_split(headers: &[(&str, &Header)], tensors: usize) -> Option<Finding> {
     let (file, header) = headers.first()?;
-    let number = |key: &str| header.metadata.iter().find(|(name, _)| name == key)?.1.parse::<usize>().ok();
+    let number = |key: &str| usize::try_from(header.metadata.number(key)?).ok();
     let (parts, declared) = (number("split.count")?, number("split.tensors.count")?);
     let (read, found) = (human::count(headers.len(), "part"), human::count(tensors, "tensor"));
     let finding = if parts > headers.len() {

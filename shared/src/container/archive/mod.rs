@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 
 pub use self::ranges::Ranges;
 use super::pickle::PickleError;
-use super::{Listing, StoredTensor, npz, torch};
+use super::{Listing, Metadata, StoredTensor, npz, torch};
 use crate::pool::Pool;
 use crate::source::SourceError;
 use crate::verdict::{Code, Finding};
@@ -91,7 +91,10 @@ impl Draft {
         for tensor in &mut self.tensors {
             tensor.shape = shapes.share(&tensor.shape[..]);
         }
-        (Listing { tensors: self.tensors, metadata: self.metadata, ..Listing::default() }, self.findings)
+        (
+            Listing { tensors: self.tensors, metadata: Metadata::from_texts(self.metadata), ..Listing::default() },
+            self.findings,
+        )
     }
 }
 

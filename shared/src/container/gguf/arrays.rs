@@ -6,12 +6,6 @@ use crate::container::Listing;
 use crate::container::header::Stop;
 use crate::source::{Location, Source, SourceError};
 
-/// The length of the array whose start `value` shows, if `value` is such a start.
-pub fn cut_array_length(value: &str) -> Option<u64> {
-    let (_, length) = value.strip_prefix('[')?.strip_suffix(" in all]")?.rsplit_once("… ")?;
-    length.replace(',', "").parse().ok()
-}
-
 /// The items of each array that `header` has cut, with its key. `header` is that of the file at `at`.
 pub async fn read_cut_arrays(
     source: &dyn Source,
@@ -21,7 +15,7 @@ pub async fn read_cut_arrays(
     // A file without tensors may end before the padding that would precede their data.
     let mut bytes = Vec::new();
     crate::source::Reader::new(source, at).fill(&mut bytes, header.data_start).await?;
-    let is_cut = |key: &str| header.metadata.iter().any(|(own, value)| own == key && cut_array_length(value).is_some());
+    let is_cut = |key: &str| header.metadata.get(key).is_some_and(|value| value.cut_length().is_some());
     arrays(&bytes, is_cut).map_err(|_| SourceError::other("the file has changed since its header was read"))
 }
 
@@ -32,7 +26,8 @@ fn arrays(bytes: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<Vec<(String,
         let (key, kind) = (cursor.text()?, cursor.integer(4)?);
         if kind == ARRAY && is_wanted(&key) {
             let (item_kind, length) = (cursor.integer(4)?, cursor.integer(8)?);
-            let items = (0..length).map(|_| cursor.value(item_kind, 1)).collect::<Result<_, _>>()?;
+            let items =
+                (0..length).map(|_| Ok(cursor.value(item_kind, 1)?.to_string())).collect::<Result<_, Stop>>()?;
             arrays.push((key.into_owned(), items));
         } else {
             cursor.value(kind, 0)?;

@@ -4,7 +4,7 @@ pub mod arrays;
 
 use super::header::layout::{self, Faults};
 use super::header::{HeaderParser, Parsed, Stop, little_endian, over_limit, slice};
-use super::{Container, Holds, Lister, Listing, Placement, StoredTensor};
+use super::{Container, Holds, Lister, Listing, MetaValue, Metadata, Placement, StoredTensor};
 use crate::format::Format;
 use crate::{human, limits};
 
@@ -80,23 +80,23 @@ impl<'a> Cursor<'a> {
         Ok(String::from_utf8_lossy(self.take(length)?))
     }
 
-    /// A metadata value of type `kind`, as text.
-    pub fn value(&mut self, kind: u64, depth: usize) -> Result<String, Stop> {
+    /// A metadata value of type `kind`.
+    pub fn value(&mut self, kind: u64, depth: usize) -> Result<MetaValue, Stop> {
         Ok(match kind {
-            0 => self.integer(1)?.to_string(),
-            1 => (self.integer(1)? as i8).to_string(),
-            2 => self.integer(2)?.to_string(),
-            3 => (self.integer(2)? as i16).to_string(),
-            4 => self.integer(4)?.to_string(),
-            5 => (self.integer(4)? as i32).to_string(),
-            6 => f32::from_bits(self.integer(4)? as u32).to_string(),
-            7 => (self.integer(1)? != 0).to_string(),
-            8 => self.text()?.into_owned(),
+            0 => MetaValue::Integer(self.integer(1)?.into()),
+            1 => MetaValue::Integer((self.integer(1)? as i8).into()),
+            2 => MetaValue::Integer(self.integer(2)?.into()),
+            3 => MetaValue::Integer((self.integer(2)? as i16).into()),
+            4 => MetaValue::Integer(self.integer(4)?.into()),
+            5 => MetaValue::Integer((self.integer(4)? as i32).into()),
+            6 => MetaValue::from_f32(f32::from_bits(self.integer(4)? as u32)),
+            7 => MetaValue::Bool(self.integer(1)? != 0),
+            8 => MetaValue::Text(self.text()?.into_owned()),
             ARRAY if depth < limits::NESTING => self.array(depth + 1)?,
             ARRAY => return Err(Stop::Invalid(format!("metadata is nested deeper than {} levels", limits::NESTING))),
-            10 => self.integer(8)?.to_string(),
-            11 => (self.integer(8)? as i64).to_string(),
-            12 => f64::from_bits(self.integer(8)?).to_string(),
+            10 => MetaValue::Integer(self.integer(8)?.into()),
+            11 => MetaValue::Integer((self.integer(8)? as i64).into()),
+            12 => MetaValue::Float(f64::from_bits(self.integer(8)?)),
             _ => {
                 let at = human::number(self.position);
                 return Err(Stop::Invalid(format!("unknown metadata type {kind} at byte {at}; the header is damaged")));
@@ -104,22 +104,15 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    fn array(&mut self, depth: usize) -> Result<String, Stop> {
+    fn array(&mut self, depth: usize) -> Result<MetaValue, Stop> {
         let (kind, length) = (self.integer(4)?, self.integer(8)?);
         self.expect(length, 1)?;
-        let mut shown = Vec::new();
-        for position in 0..length {
-            let item = self.value(kind, depth)?;
-            if length <= LONGEST_WHOLE {
-                shown.push(item);
-            } else if position < ITEMS_SHOWN {
-                shown.push(human::clip(&item, 80).into_owned());
-            }
+        let kept = if length <= LONGEST_WHOLE { length } else { ITEMS_SHOWN };
+        let first = (0..kept).map(|_| self.value(kind, depth)).collect::<Result<_, _>>()?;
+        for _ in kept..length {
+            self.value(kind, depth)?;
         }
-        if length > LONGEST_WHOLE {
-            shown.push(format!("… {} in all", human::number(length)));
-        }
-        Ok(format!("[{}]", shown.join(", ")))
+        Ok(MetaValue::Array { length, first })
     }
 }
 
@@ -128,16 +121,9 @@ fn parse(bytes: &[u8], _: &str) -> Result<Parsed, Stop> {
     let mut header = Listing::default();
     for _ in 0..key_count {
         let (key, kind) = (cursor.text()?, cursor.integer(4)?);
-        header.metadata.push((key.into_owned(), cursor.value(kind, 0)?));
+        header.metadata.0.push((key.into_owned(), cursor.value(kind, 0)?));
     }
-    let alignment = match header.metadata.iter().find(|(key, _)| key == "general.alignment") {
-        None => 32,
-        Some((_, text)) => {
-            (text.parse::<u32>().ok().filter(|alignment| alignment.is_power_of_two())).ok_or_else(|| {
-                Stop::Invalid(format!("general.alignment is {}, not a power of two", human::clip(text, 40)))
-            })?
-        }
-    };
+    let alignment = alignment(&header.metadata)?;
 
     let mut unknown = Faults::default();
     let mut misfits = Faults::default();
@@ -158,12 +144,23 @@ fn parse(bytes: &[u8], _: &str) -> Result<Parsed, Stop> {
         }
         header.tensors.push(tensor);
     }
-    header.data_start = cursor.position.next_multiple_of(alignment.into());
+    header.data_start = cursor.position.next_multiple_of(alignment);
     let has_known_end = end_at_next_tensor(&mut header.tensors, &of_unknown_length);
-    let padding = u64::from(alignment) - 1;
+    let padding = alignment - 1;
     let mut findings = layout::arrange(&mut header.tensors, Some(padding));
     findings.extend(misfits.invalid().into_iter().chain(unknown.unknown_dtype()));
     Ok(Parsed { listing: header, findings, padding: has_known_end.then_some(padding) })
+}
+
+/// What the offset of each tensor is a multiple of.
+fn alignment(metadata: &Metadata) -> Result<u64, Stop> {
+    const KEY: &str = "general.alignment";
+    let Some(stated) = metadata.get(KEY) else { return Ok(32) };
+    let invalid = || Stop::Invalid(format!("{KEY} is {}, not a power of two", human::clip(&stated.to_string(), 40)));
+    metadata
+        .number(KEY)
+        .filter(|alignment| alignment.is_power_of_two() && *alignment <= u32::MAX.into())
+        .ok_or_else(invalid)
 }
 
 /// `None` unless each of its rows is made of whole blocks of a known type.

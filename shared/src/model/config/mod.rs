@@ -13,7 +13,7 @@ pub use self::files::config_files;
 pub(crate) use self::files::{ConfigFiles, is_adapter_file, read_config};
 use self::setting::Setting;
 pub use self::tokenizer::{Token, Tokenizer};
-use crate::header::{self, Header};
+use crate::container::{Listing, MetaValue};
 use crate::human;
 
 /// Parts nest as in `thinker_config.vision_config.encoder_config`.
@@ -111,24 +111,24 @@ impl ModelConfig {
     }
 
     /// `None` without an architecture, as in all parts of a split file but the first.
-    pub fn from_gguf(file: &str, header: &Header) -> Option<Self> {
-        let text = |key: &str| header.metadata.iter().find(|(own, _)| own == key).map(|(_, value)| value.as_str());
+    pub fn from_gguf(file: &str, header: &Listing) -> Option<Self> {
+        let text = |key: &str| header.metadata.text(key);
         let architecture = text("general.architecture")?.trim();
         let mut settings = Map::new();
-        for (key, value) in &header.metadata {
+        for (key, value) in &header.metadata.0 {
             if let Some(key) = key.strip_prefix(architecture).and_then(|rest| rest.strip_prefix('.')) {
-                settings.insert(key.to_owned(), serde_json::from_str(value).unwrap_or_else(|_| value.as_str().into()));
+                settings.insert(key.to_owned(), value.to_json());
             }
         }
         // Some kinds of RoPE scaling are stored as tensors, and leave no setting. Those may be in a later part.
         let has_rope_tensors = header.tensors.iter().any(|tensor| tensor.name.starts_with("rope_f"));
-        let is_split = text("split.count").is_some_and(|parts| parts != "0" && parts != "1");
+        let is_split = header.metadata.number("split.count") > Some(1);
         if settings.contains_key("rope.freq_base") && !has_rope_tensors && !is_split {
             settings.entry("rope.scaling.type").or_insert("none".into());
         }
-        let id_of = |token: &str| text(&format!("tokenizer.ggml.{token}_token_id"))?.parse().ok();
+        let id_of = |token: &str| header.metadata.number(&format!("tokenizer.ggml.{token}_token_id"));
         let tokenizer = Tokenizer {
-            size: text("tokenizer.ggml.tokens").and_then(header::cut_array_length),
+            size: header.metadata.get("tokenizer.ggml.tokens").and_then(MetaValue::cut_length),
             special_ids: ["bos", "eos", "padding"].map(|token| id_of(token).into_iter().collect()),
             are_ids_certain: [true; 3],
             template: text("tokenizer.ggml.model")
