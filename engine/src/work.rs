@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::sync::mpsc;
 
@@ -14,35 +15,46 @@ pub struct Done<T> {
     pub version: Option<String>,
 }
 
+/// Results that may wait for their receiver before workers pause.
+const MOST_WAITING: u64 = 4096;
+
 pub type Outcome<T> = Result<Done<T>>;
+
+#[derive(Default)]
+struct Counts {
+    bytes_read: AtomicU64,
+    /// Results that were delivered and not yet taken.
+    waiting: AtomicU64,
+}
 
 /// The workers' end of a [`channel`].
 pub struct ResultSender<T> {
     results: mpsc::UnboundedSender<(usize, Outcome<T>)>,
-    bytes_read: Arc<AtomicU64>,
+    counts: Arc<Counts>,
 }
 
 /// The waiting end of a [`channel`]. Dropping it cancels the work that is left.
 pub struct ResultReceiver<T> {
     results: mpsc::UnboundedReceiver<(usize, Outcome<T>)>,
-    bytes_read: Arc<AtomicU64>,
+    counts: Arc<Counts>,
 }
 
 /// Carries the outcome of each piece, and a count of the bytes read for all of them.
 pub fn channel<T>() -> (Arc<ResultSender<T>>, ResultReceiver<T>) {
     let (sender, receiver) = mpsc::unbounded_channel();
-    let bytes_read = Arc::<AtomicU64>::default();
-    let sender = ResultSender { results: sender, bytes_read: bytes_read.clone() };
-    (Arc::new(sender), ResultReceiver { results: receiver, bytes_read })
+    let counts = Arc::<Counts>::default();
+    let sender = ResultSender { results: sender, counts: counts.clone() };
+    (Arc::new(sender), ResultReceiver { results: receiver, counts })
 }
 
 impl<T: Send + 'static> ResultSender<T> {
     pub fn deliver(&self, number: usize, outcome: Outcome<T>) {
+        self.counts.waiting.fetch_add(1, Relaxed);
         _ = self.results.send((number, outcome));
     }
 
     pub fn count_bytes(&self, bytes: u64) {
-        self.bytes_read.fetch_add(bytes, Relaxed);
+        self.counts.bytes_read.fetch_add(bytes, Relaxed);
     }
 
     /// Whether nobody waits for the results any more.
@@ -68,6 +80,10 @@ impl<T: Send + 'static> ResultSender<T> {
                         && let Some(item) = next_item()
                     {
                         work(item, &sender).await;
+                        // Small pieces end faster than they are recorded, and would pile up.
+                        while sender.counts.waiting.load(Relaxed) > MOST_WAITING {
+                            tokio::time::sleep(Duration::from_millis(1)).await;
+                        }
                     }
                 };
                 runtime::block_on(async {
@@ -84,11 +100,13 @@ impl<T: Send + 'static> ResultSender<T> {
 impl<T> ResultReceiver<T> {
     /// The next piece to end, or `None` after the last.
     pub async fn next(&mut self) -> Option<(usize, Outcome<T>)> {
-        self.results.recv().await
+        let next = self.results.recv().await?;
+        self.counts.waiting.fetch_sub(1, Relaxed);
+        Some(next)
     }
 
     pub fn bytes_read(&self) -> u64 {
-        self.bytes_read.load(Relaxed)
+        self.counts.bytes_read.load(Relaxed)
     }
 }
 

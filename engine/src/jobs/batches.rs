@@ -78,17 +78,17 @@ fn batches<U: Unit>(units: Vec<(usize, U)>, threads: usize, is_remote: bool) -> 
 
     // Units that read the same files form a group, in the order of their first reads.
     let mut groups = IndexSet::new();
-    let mut places = Vec::new();
-    for (_, unit) in &units {
+    let mut order = Vec::with_capacity(units.len());
+    for (position, (_, unit)) in units.iter().enumerate() {
         let (group, _) = groups.insert_full(unit.files());
-        places.push((group, unit.reads().first().map_or(0, |(_, range)| range.start)));
+        order.push((group, unit.reads().first().map_or(0, |(_, range)| range.start), position));
     }
-    let mut placed: Vec<_> = places.into_iter().zip(units).collect();
-    placed.sort_unstable_by_key(|(place, (number, _))| (*place, *number));
+    order.sort_unstable();
 
     let mut batches: Vec<(u64, Batch<U>)> = Vec::new();
     let mut last_group = None;
-    for ((group, _), (number, unit)) in placed {
+    for (group, _, position) in order {
+        let (number, unit) = units[position].clone();
         let bytes = cost(&unit);
         let is_same_group = last_group.replace(group) == Some(group);
         match batches.last_mut().filter(|_| is_same_group) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use shardlens_shared::api::Progress;
-use shardlens_shared::work::Unit;
+use shardlens_shared::work::{Results, Unit};
 
 use super::results::{Record, ResultLog, key_of};
 use super::start::start;
@@ -77,11 +77,16 @@ impl<'a, U: Unit> Outcomes<'a, U> {
         }
     }
 
-    /// Each unit with its result, and with the version of its files if it was done on this machine.
-    pub fn into_results(self) -> impl Iterator<Item = (&'a U, Result<U::Output, String>, Option<Arc<str>>)> {
+    /// What `confirm` makes of each unit, its result, and the version of its files if it was done on this machine.
+    pub fn into_results(
+        self,
+        confirm: impl Fn(&U, Result<U::Output, String>, Option<&str>) -> Result<U::Output, String>,
+    ) -> Results<U> {
         let lost = || Err("the thread that worked on it ended".to_owned());
-        let results = self.by_unit.into_iter().map(move |outcome| outcome.unwrap_or_else(lost));
-        self.units.iter().zip(results).zip(self.versions).map(|((unit, result), version)| (unit, result, version))
+        let Self { units, by_unit, versions } = self;
+        // The results take over the memory of the outcomes.
+        let outcomes = by_unit.into_iter().enumerate();
+        outcomes.map(|(n, outcome)| confirm(&units[n], outcome.unwrap_or_else(lost), versions[n].as_deref())).collect()
     }
 }
 

@@ -218,16 +218,15 @@ impl Run {
 
     /// The result of each unit, less those that are not about the files as they are now.
     fn confirm<U: Unit>(&self, outcomes: Outcomes<U>, changed: &ChangedFiles) -> Results<U> {
-        let mut results = Vec::with_capacity(outcomes.units.len());
-        for (unit, result, version) in outcomes.into_results() {
+        let results = outcomes.into_results(|unit, result, version| {
             let files = unit.files();
-            results.push(match files.iter().find_map(|&at| changed.get_key_value(at)) {
+            match files.iter().find_map(|&at| changed.get_key_value(at)) {
                 Some((at, reason)) if result.is_ok() => Err(format!("{}: {reason}", at.file_name())),
                 // A link or folder was swapped for another while the unit read through it, and then put back.
-                _ if self.files.contradicts(&files, version.as_deref()) => Err(CHANGED.to_owned()),
+                _ if self.files.contradicts(&files, version) => Err(CHANGED.to_owned()),
                 _ => result,
-            });
-        }
+            }
+        });
         let undone = results.iter().filter(|result| result.is_err()).count();
         if undone > 0 {
             let (undone, kind, id) = (human::count(undone, U::NOUN), self.request().task.kind(), &self.folder.id);

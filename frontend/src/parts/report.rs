@@ -14,7 +14,7 @@ const WORST_SHOWN: usize = 8;
 fn pictures_of(report: &Report, row: usize, here: &ViewState) -> Option<ViewState> {
     match &report.details {
         Details::Scan(scan) => {
-            Some(ViewState { tab: SourceTab::Scan, tensor: scan.tensors[row].name.clone(), ..here.clone() })
+            Some(ViewState { tab: SourceTab::Scan, tensor: scan.tensors[row].name.to_string(), ..here.clone() })
         }
         details => details.comparison().and_then(|diff| pictures_of_pair(diff, &diff.tensors[row], here)),
     }
@@ -28,11 +28,11 @@ fn pictures_of_pair(diff: &DiffDetails, compared: &Compared, here: &ViewState) -
     let other_side = if here.other.is_empty() { &diff.other } else { &here.other };
     match (&compared.base, &compared.other) {
         (Some(base), Some(other)) => {
-            let renamed = if other.name == base.name { String::new() } else { other.name.clone() };
+            let renamed = if other.name == base.name { String::new() } else { other.name.to_string() };
             Some(ViewState {
                 tab: SourceTab::Diff,
                 other: other_side.clone(),
-                tensor: base.name.clone(),
+                tensor: base.name.to_string(),
                 renamed,
                 ..here.clone()
             })

@@ -99,6 +99,7 @@ fn as_tensors<S: Serializer>(files: &[FileLookup], serializer: S) -> Result<S::O
 
 /// The verdict on all that headers and configs show, and the result of each file.
 pub fn check_headers(checkpoint: &Checkpoint) -> (Verdict, Vec<FileResult>) {
+    let of_loading = load::findings(checkpoint);
     let mut inventory = Inventory::default();
     headers::list(&mut inventory, Side::Base, checkpoint);
     let mut checked = CheckedHeaders::new(checkpoint);
@@ -112,7 +113,8 @@ pub fn check_headers(checkpoint: &Checkpoint) -> (Verdict, Vec<FileResult>) {
         (finding.code, finding.severity) != (Code::NotChecked, Severity::Note) || finding.tensor.is_none()
     });
 
-    findings.extend(load::check(&mut inventory, checkpoint));
+    load::record(&mut inventory, checkpoint, &of_loading);
+    findings.extend(of_loading);
 
     let has_headers = checkpoint.survey.files.iter().any(|file| file.header().is_some());
     let verdict = inventory.finish(if has_headers { CheckDepth::Headers } else { CheckDepth::Nothing }, findings);

@@ -1,6 +1,7 @@
 //! A recipe, and the stored tensors that it is applied to.
 
 use std::convert::Infallible;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,34 @@ use crate::source::SourceError;
 pub struct StoredMatrix {
     pub recipe: Arc<Recipe>,
     /// What [`Recipe::part`] counts in. Each is used, and its codes come first.
-    pub parts: Box<[Part]>,
+    pub parts: Parts,
+}
+
+/// Most matrices have one part, which then needs no allocation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Parts {
+    One(Part),
+    Several(Box<[Part]>),
+}
+
+impl From<Vec<Part>> for Parts {
+    fn from(parts: Vec<Part>) -> Self {
+        match <[Part; 1]>::try_from(parts) {
+            Ok([only]) => Self::One(only),
+            Err(several) => Self::Several(several.into()),
+        }
+    }
+}
+
+impl Deref for Parts {
+    type Target = [Part];
+
+    fn deref(&self) -> &[Part] {
+        match self {
+            Self::One(only) => std::slice::from_ref(only),
+            Self::Several(several) => several,
+        }
+    }
 }
 
 impl StoredMatrix {
@@ -21,13 +49,17 @@ impl StoredMatrix {
     pub fn new<E>(mut recipe: Recipe, find_part: impl Fn(usize) -> Result<Part, E>) -> Result<Self, E> {
         let mut numbers = Vec::new();
         recipe.renumber_parts(&mut numbers);
-        Ok(Self { recipe: recipe.into(), parts: numbers.into_iter().map(find_part).collect::<Result<_, _>>()? })
+        let mut parts = Vec::with_capacity(numbers.len());
+        for number in numbers {
+            parts.push(find_part(number)?);
+        }
+        Ok(Self { recipe: recipe.into(), parts: parts.into() })
     }
 
     /// One without scales, whose codes of `bits` each follow one another in `part`.
     pub fn plain(size: [u64; 2], part: Part, levels: Codebook, bits: u8) -> Self {
         let recipe = Recipe::new(size, 0, Layout::in_rows(bits, size[1] * u64::from(bits)), levels);
-        Self { recipe: recipe.into(), parts: [part].into() }
+        Self { recipe: recipe.into(), parts: Parts::One(part) }
     }
 
     /// The matrix of its scales, if it has any.
@@ -48,7 +80,7 @@ impl StoredMatrix {
         let layout = Layout { rows: Axis::every(0), ..factors.recipe.layout.clone() };
         let each = Recipe::new(recipe.size, self.parts.len(), layout, factors.recipe.levels.clone()).scaled(*scaling);
         let recipe = recipe.scaled(Scaling::new(Groups::in_rows(1), each));
-        Some(Self { recipe: recipe.into(), parts: [&self.parts[..], &factors.parts].concat().into() })
+        Some(Self { recipe: recipe.into(), parts: [&self.parts[..], &factors.parts[..]].concat().into() })
     }
 
     /// Whether `other` differs in nothing but where its bytes are, so that equal bytes give equal values.

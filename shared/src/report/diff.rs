@@ -1,7 +1,9 @@
 //! What a comparison found, weight by weight.
 
 use std::fmt;
+use std::sync::Arc;
 
+use arcstr::ArcStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -53,9 +55,11 @@ impl fmt::Display for Change {
 /// A weight as one side has it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Form {
-    pub name: String,
-    pub format: String,
-    pub shape: Vec<u64>,
+    #[schemars(with = "String")]
+    pub name: ArcStr,
+    #[schemars(with = "String")]
+    pub format: ArcStr,
+    pub shape: Arc<[u64]>,
     pub bytes: u64,
 }
 
@@ -84,7 +88,8 @@ impl From<&Difference> for Metrics {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Compared {
-    pub name: String,
+    #[schemars(with = "String")]
+    pub name: ArcStr,
     pub change: Change,
     /// Whether that is as it should be.
     pub tone: Tone,

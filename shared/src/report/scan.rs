@@ -1,5 +1,8 @@
 //! What `scan` found, weight by weight.
 
+use std::sync::Arc;
+
+use arcstr::ArcStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -29,9 +32,11 @@ impl ScanDetails {
 /// The extremes and moments are those of the finite values, and null if there are none.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Scanned {
-    pub name: String,
-    pub format: String,
-    pub shape: Vec<u64>,
+    #[schemars(with = "String")]
+    pub name: ArcStr,
+    #[schemars(with = "String")]
+    pub format: ArcStr,
+    pub shape: Arc<[u64]>,
     pub status: Outcome,
     pub min: Option<f64>,
     pub max: Option<f64>,

@@ -93,7 +93,7 @@ fn real(value: Option<f64>) -> Cell {
 fn scanned_tensors(tensors: &[Scanned]) -> Table {
     let row = |tensor: &Scanned| {
         [
-            Cell::of_name(&tensor.name),
+            Cell::of_name(tensor.name.as_str()),
             tensor.verdict(),
             Cell::of_text(&tensor.format),
             Cell::Text(human::shape(&tensor.shape)),
@@ -150,7 +150,7 @@ pub(crate) fn spell_counts<'a>(counts: impl ExactSizeIterator<Item = (&'a str, u
 fn formats(tensor: &Compared) -> String {
     match tensor.format_change() {
         Some((base, other)) => format!("{base} → {other}"),
-        None => tensor.base.as_ref().or(tensor.other.as_ref()).map(|form| form.format.clone()).unwrap_or_default(),
+        None => tensor.base.as_ref().or(tensor.other.as_ref()).map(|form| form.format.to_string()).unwrap_or_default(),
     }
 }
 
@@ -158,7 +158,7 @@ fn compared_tensors(tensors: &[Compared]) -> Table {
     let row = |tensor: &Compared| {
         let metrics = tensor.metrics;
         [
-            Cell::of_name(&tensor.name),
+            Cell::of_name(tensor.name.as_str()),
             Cell::Verdict(tensor.tone, tensor.change.to_string()),
             Cell::Text(formats(tensor)),
             metrics.map(|metrics| Cell::Share(metrics.changed_share)).into(),

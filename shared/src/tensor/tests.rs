@@ -141,7 +141,7 @@ fn a_transposed_quantized_matrix_keeps_each_value_with_its_scale() {
     let codes = store(&mut files, vec![1, 2, 3, 4, 5, 6], [2, 3], Codebook::Signed, 8);
     let scale_for_each_row = Scaling::new(Groups::in_rows(3), Recipe { part: 1, ..Recipe::clone(&scales.recipe) });
     let recipe = Recipe::clone(&codes.recipe).scaled(scale_for_each_row).into();
-    let codes = StoredMatrix { recipe, parts: [codes.parts, scales.parts].concat().into() };
+    let codes = StoredMatrix { recipe, parts: [&codes.parts[..], &scales.parts[..]].concat().into() };
     let view = TensorView::from_matrix(codes).apply(&Step::Transpose(0, 1)).unwrap();
     assert_eq!(read(&files, &view, &view.whole()), [1.0, 40.0, 2.0, 50.0, 3.0, 60.0]);
     assert_eq!(view.files().len(), 2);

@@ -14,7 +14,7 @@ pub(super) async fn have_same_bytes(
     [base, other]: [&StoredMatrix; 2],
     advance: &mut impl FnMut(u64) -> bool,
 ) -> Result<bool, SourceError> {
-    for (base, other) in base.parts.iter().zip(&other.parts) {
+    for (base, other) in base.parts.iter().zip(other.parts.iter()) {
         let is_local = base.byte_ranges().iter().chain(&other.byte_ranges()).all(|range| range.at.is_local());
         let piece = if is_local { LOCAL_PIECE } else { REMOTE_PIECE };
         for start in (0..base.bytes().div_ceil(piece)).map(|n| n * piece) {

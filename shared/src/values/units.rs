@@ -118,7 +118,7 @@ pub struct CompareUnit {
     pub(crate) base: Option<TensorView>,
     pub(crate) other: TensorView,
     pub(crate) window: Window,
-    pub(crate) delta: Option<ExpectedDelta>,
+    pub(crate) delta: Option<Box<ExpectedDelta>>,
     /// It is all of two tensors that decode alike, and their sums are not needed if they are equal.
     #[serde(default)]
     pub(crate) may_compare_bytes: bool,
@@ -127,7 +127,7 @@ pub struct CompareUnit {
 impl CompareUnit {
     /// The files that it reads.
     pub fn files(&self) -> Vec<&Location> {
-        let of_adapter = self.delta.iter().flat_map(ExpectedDelta::views);
+        let of_adapter = self.delta.iter().flat_map(|delta| delta.views());
         files_of(self.base.iter().chain([&self.other]).chain(of_adapter))
     }
 
@@ -139,7 +139,7 @@ impl CompareUnit {
     /// As for [`ScanUnit::reads`].
     pub fn reads(&self) -> Vec<(&Location, Range<u64>)> {
         let of_sides = self.base.iter().chain([&self.other]).flat_map(|view| view.reads(&self.window));
-        let of_adapter = self.delta.iter().flat_map(ExpectedDelta::views).flat_map(|view| view.reads(&view.whole()));
+        let of_adapter = self.delta.iter().flat_map(|delta| delta.views()).flat_map(|view| view.reads(&view.whole()));
         of_sides.chain(of_adapter).collect()
     }
 

@@ -58,7 +58,7 @@ pub async fn diagnose<'a>(source: &dyn Source, rows: &[Row<'a>], matches: &Match
 
     let mut diagnoses = Vec::new();
     for (position, row) in faults() {
-        let diagnosis = match (matches.behind(row), row.found) {
+        let diagnosis = match (matches.behind(row), row.found()) {
             (None, _) => Diagnosis::new(
                 Cause::Missing,
                 "the conversion lacks it; it was never loaded, or its name was not mapped",

@@ -46,6 +46,9 @@ pub struct FileComparisons<'a> {
     checkpoints: &'a CheckpointPair,
     plans: Vec<Plan>,
     policy: FilePolicy,
+    /// These two are found early, while no results and rows are in memory.
+    headers: [CheckedHeaders<'a>; 2],
+    of_loading: [Vec<Finding>; 2],
 }
 
 pub struct FileOutcomes {
@@ -94,7 +97,8 @@ impl<'a> FileComparisons<'a> {
                 None => Plan::Lone(id),
             });
         }
-        Self { checkpoints, plans, policy }
+        let headers = checkpoints.sides().map(CheckedHeaders::new);
+        Self { checkpoints, plans, policy, headers, of_loading: checkpoints.sides().map(load::findings) }
     }
 
     /// Records every file of both sides.
@@ -163,7 +167,7 @@ impl<'a> FileComparisons<'a> {
     /// Records what the headers of one side show. Damage proves no difference, so it leaves the comparison incomplete.
     fn record_damage(&self, inventory: &mut Inventory, side: Side) -> Health {
         let checkpoint = self.checkpoints.sides()[side as usize];
-        let checked = CheckedHeaders::new(checkpoint);
+        let checked = &self.headers[side as usize];
         let mut is_excluded = vec![false; checked.files.files.len()];
         for plan in &self.plans {
             if let Plan::Exclude(id, _) = plan
@@ -194,7 +198,7 @@ impl<'a> FileComparisons<'a> {
         let mut all = checked.findings_beside_rows();
         let is_damaged = all.iter().any(|finding| finding.severity == Severity::Error && !hides_nothing(finding));
         // That a side would not load hides none of its tensors from the comparison.
-        all.extend(load::findings(checkpoint).into_iter().filter(|finding| finding.severity != Severity::Note));
+        all.extend(self.of_loading[side as usize].iter().filter(|finding| finding.severity != Severity::Note).cloned());
         let (faults, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.severity == Severity::Error);
 
         let mut findings = Vec::new();

@@ -180,7 +180,7 @@ impl<'a> Comparer<'a> {
 
     /// What was in fact read, whatever was asked for.
     fn depth_reached(&self, rows: &[Row], compared_bytes: bool) -> CheckDepth {
-        let measured = || rows.iter().filter(|row| row.found.is_some_and(|found| found.difference.elements > 0));
+        let measured = || rows.iter().filter(|row| row.found().is_some_and(|found| found.difference.elements > 0));
         let compared_values = measured().any(|row| !row.is_of_bytes);
         let compared_bytes = compared_bytes || measured().next().is_some();
         if (compared_values || compared_bytes) && self.planner.depth == DiffDepth::Sample {

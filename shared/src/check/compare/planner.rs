@@ -107,7 +107,7 @@ impl Planner {
             base: base.cloned(),
             other: other.clone(),
             window,
-            delta: delta.cloned(),
+            delta: delta.cloned().map(Box::new),
             may_compare_bytes: false,
         };
         let first = self.units.len();
@@ -139,7 +139,30 @@ pub struct Results<'a> {
     pub shortfall: Option<&'static str>,
 }
 
-impl Results<'_> {
+/// What the units of one comparison came to. Most have one unit, whose outcome need not be copied.
+pub enum Total<'a> {
+    One(&'a Comparison),
+    Sum(Box<Comparison>),
+}
+
+impl Total<'_> {
+    pub fn get(&self) -> Comparison {
+        match self {
+            Self::One(only) => **only,
+            Self::Sum(sum) => **sum,
+        }
+    }
+}
+
+impl<'a> Results<'a> {
+    /// The same as [`Results::total`], for a row to keep.
+    pub fn kept_total(&self, units: &UnitRange) -> Result<Total<'a>, String> {
+        match self.outcomes.get(units.clone()?) {
+            Some([Ok(only)]) => Ok(Total::One(only)),
+            _ => Ok(Total::Sum(self.total(units)?.into())),
+        }
+    }
+
     /// What the units of one comparison came to.
     pub fn total(&self, units: &UnitRange) -> Result<Comparison, String> {
         let mut total = Comparison::default();

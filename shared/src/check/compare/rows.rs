@@ -1,6 +1,6 @@
 //! From a pair of weights to its comparisons, and from their results to rows of the report.
 
-use super::planner::{Planner, Results, UnitRange};
+use super::planner::{Planner, Results, Total, UnitRange};
 use crate::human;
 use crate::ids::Side;
 use crate::model::TensorRef;
@@ -42,7 +42,7 @@ pub struct Row<'a> {
     /// The weight that it is named after, and the one of the opposite side that it was compared with.
     pub tensor: TensorRef<'a>,
     pub partner: Option<TensorRef<'a>>,
-    pub found: Option<Comparison>,
+    pub total: Option<Total<'a>>,
     /// What was found is about bytes, since the values cannot be decoded.
     pub is_of_bytes: bool,
     /// At first, any difference is a fault. Each check then allows what it expects.
@@ -74,20 +74,20 @@ impl PairPlan {
     }
 
     /// The rows of the `pair` that this was planned for.
-    pub fn rows<'a>(&self, pair: &Pair<'a>, results: Results) -> Vec<Row<'a>> {
-        self.rows_proved_by(pair, results, |row| row.found.is_some_and(|found| found.difference.changed == 0))
+    pub fn rows<'a>(&self, pair: &Pair<'a>, results: Results<'a>) -> Vec<Row<'a>> {
+        self.rows_proved_by(pair, results, |row| row.found().is_some_and(|found| found.difference.changed == 0))
     }
 
     /// The same, where a guessed layout is proved by any row that `is_right` and is not all zero.
     pub fn rows_proved_by<'a>(
         &self,
         pair: &Pair<'a>,
-        results: Results,
+        results: Results<'a>,
         is_right: impl Fn(&Row) -> bool,
     ) -> Vec<Row<'a>> {
-        let found = |n: usize| results.total(&self.0[n]);
+        let found = |n: usize| results.kept_total(&self.0[n]);
         let proves_layout =
-            |row: &Row| row.found.is_some_and(|found| found.difference.base_squares > 0.0) && is_right(row);
+            |row: &Row| row.found().is_some_and(|found| found.difference.base_squares > 0.0) && is_right(row);
         match pair {
             Pair::Matched(both) if both.is_reshaped() => vec![Row::reshaped(both).doubted(both)],
             Pair::Matched(both) => vec![Row::matched(both, found(0), results).doubted(both)],
@@ -118,11 +118,9 @@ impl PairPlan {
             });
             let (first, _) = run[0];
             let is_base_whole = first.base.share() >= first.other.share();
-            Row::matched(first, found, results).doubted(first).named_after(if is_base_whole {
-                Side::Base
-            } else {
-                Side::Other
-            })
+            Row::matched(first, found.map(|sum| Total::Sum(sum.into())), results)
+                .doubted(first)
+                .named_after(if is_base_whole { Side::Base } else { Side::Other })
         };
         planned.chunk_by(|(a, _), (b, _)| ids(a) == ids(b)).map(row).collect()
     }
@@ -132,9 +130,9 @@ fn form(operand: &Operand) -> Form {
     let weight = operand.tensor.weight();
     let is_part = operand.share() < 1.0;
     Form {
-        name: weight.name.to_string(),
-        format: weight.format.to_string(),
-        shape: if is_part { operand.shape() } else { weight.shape.to_vec() },
+        name: weight.name.clone(),
+        format: weight.format.clone(),
+        shape: if is_part { operand.shape().into() } else { weight.shape.clone() },
         bytes: if is_part { (weight.bytes as f64 * operand.share()).round() as u64 } else { weight.bytes },
     }
 }
@@ -145,16 +143,9 @@ impl<'a> Row<'a> {
         let own = Some(form(&tensor.into()));
         let (change, base, other) =
             if tensor.id.side == Side::Other { (Change::Added, None, own) } else { (Change::Removed, own, None) };
-        let compared = Compared {
-            name: tensor.name.to_string(),
-            change,
-            tone: Tone::Bad,
-            base,
-            other,
-            metrics: None,
-            remark: None,
-        };
-        Self { compared, tensor, partner: None, found: None, is_of_bytes: false, standing: Standing::Fault }
+        let compared =
+            Compared { name: tensor.name.clone(), change, tone: Tone::Bad, base, other, metrics: None, remark: None };
+        Self { compared, tensor, partner: None, total: None, is_of_bytes: false, standing: Standing::Fault }
     }
 
     /// A weight of both sides, which counts as changed until its values are looked at.
@@ -175,13 +166,13 @@ impl<'a> Row<'a> {
         Self::changed(both).with_remark(format!("reshaped from {base} to {other}"))
     }
 
-    fn matched(both: &Match<'a>, found: Result<Comparison, String>, results: Results) -> Self {
+    fn matched(both: &Match<'a>, found: Result<Total<'a>, String>, results: Results) -> Self {
         let found = match found {
             Ok(found) => found,
             Err(why) => return Self::changed(both).not_checked(why),
         };
-        let (difference, is_of_bytes) = (found.difference, both.base.tensor.view().is_err());
-        let mut row = Self { found: Some(found), is_of_bytes, ..Self::changed(both) };
+        let (difference, is_of_bytes) = (found.get().difference, both.base.tensor.values().is_err());
+        let mut row = Self { total: Some(found), is_of_bytes, ..Self::changed(both) };
         row.compared.metrics = (difference.elements > 0 && !is_of_bytes).then(|| Metrics::from(&difference));
         row.compared.remark = if difference.non_finite > 0 {
             Some(format!("{} to or from NaN or infinity", human::count(difference.non_finite, "value")))
@@ -197,12 +188,13 @@ impl<'a> Row<'a> {
         copy: TensorRef<'a>,
         twin: TensorRef,
         doubt: Option<&str>,
-        found: Result<Comparison, String>,
+        found: Result<Total<'a>, String>,
         results: Results,
     ) -> Self {
-        let row = Self { found: found.as_ref().ok().copied(), ..Self::lone(copy) };
-        match (found, doubt) {
-            (Ok(found), _) if found.difference.changed > 0 => Self::lone(copy),
+        let changed = found.as_ref().map(|total| total.get().difference.changed).map_err(String::clone);
+        let row = Self { total: found.ok(), ..Self::lone(copy) };
+        match (changed, doubt) {
+            (Ok(1..), _) => Self::lone(copy),
             (Err(why), _) => row.not_checked(why),
             (Ok(_), Some(doubt)) => row.not_checked(doubt),
             (Ok(_), None) => {
@@ -227,7 +219,7 @@ impl<'a> Row<'a> {
     fn named_after(mut self, side: Side) -> Self {
         if let Some(partner) = self.partner.filter(|partner| partner.id.side == side) {
             (self.tensor, self.partner) = (partner, Some(self.tensor));
-            self.compared.name = partner.name.to_string();
+            self.compared.name = partner.name.clone();
         }
         self
     }
@@ -250,6 +242,11 @@ impl<'a> Row<'a> {
         let why = why.into();
         (self.compared.change, self.standing) = (Change::NotChecked, Standing::NotChecked(why.clone()));
         self.with_remark(why)
+    }
+
+    /// What comparing its values gave.
+    pub fn found(&self) -> Option<Comparison> {
+        self.total.as_ref().map(Total::get)
     }
 
     /// The weight as `side` has it.

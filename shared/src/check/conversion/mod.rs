@@ -48,13 +48,13 @@ impl<'a> ConversionCheck<'a> {
     pub async fn report(
         &self,
         source: &dyn Source,
-        results: &[Result<Comparison, String>],
+        results: &'a [Result<Comparison, String>],
         checked_at: String,
     ) -> Report {
         let results = self.comparer.planner.results(results);
         let matches = Matches::of(self.planned.iter().map(|(pair, _)| pair));
         let is_right = |row: &Row| {
-            row.found.zip(matches.behind(row)).is_some_and(|(found, both)| Tolerance::of(both).admits(&found))
+            row.found().zip(matches.behind(row)).is_some_and(|(found, both)| Tolerance::of(both).admits(&found))
         };
 
         let mut rows = Vec::new();

@@ -47,15 +47,18 @@ impl<'a> DiffCheck<'a> {
         Self { comparer, plans, inspections, allowance }
     }
 
-    pub fn units(&self) -> &[CompareUnit] {
-        &self.comparer.planner.units
+    /// Hands its units over, so that they are freed before its report is made.
+    pub fn take_units(&mut self) -> Vec<CompareUnit> {
+        std::mem::take(&mut self.comparer.planner.units)
     }
 
     /// `results` has the outcome of each unit.
-    pub fn report(&self, results: &[Result<Comparison, String>], checked_at: String) -> Report {
+    pub fn report(mut self, results: &'a [Result<Comparison, String>], checked_at: String) -> Report {
         let results = self.comparer.planner.results(results);
-        let pairs = self.comparer.pairing.pairs.iter().zip(&self.plans);
-        let mut rows: Vec<Row> = pairs.flat_map(|(pair, plan)| plan.rows(pair, results)).collect();
+        let mut rows: Vec<Row> = Vec::with_capacity(self.plans.len());
+        for (pair, plan) in self.comparer.pairing.pairs.iter().zip(std::mem::take(&mut self.plans)) {
+            rows.extend(plan.rows(pair, results));
+        }
 
         let mut spoiled = Vec::new();
         for row in &mut rows {
@@ -97,7 +100,7 @@ impl<'a> DiffCheck<'a> {
         let found = match (inspection, row.compared.change) {
             (Some(units), Change::Added | Change::Changed) => results.total(units),
             (_, Change::Changed) if row.is_of_bytes => Err("its values cannot be decoded".to_owned()),
-            _ => Ok(row.found.unwrap_or_default()),
+            _ => Ok(row.found().unwrap_or_default()),
         };
         let found = match found {
             Ok(found) => found,

@@ -12,8 +12,8 @@ pub async fn run(request: &DiffRequest, runner: &impl Runner) -> Result<Report, 
         return Ok(report);
     }
     let checkpoints = open_pair(runner, &request.base, &request.other, &request.placement, &request.pairing).await?;
-    let check = DiffCheck::new(&checkpoints, request.depth, &request.only_changed);
-    let results = runner.complete(check.units()).await?;
+    let mut check = DiffCheck::new(&checkpoints, request.depth, &request.only_changed);
+    let results = runner.complete(&check.take_units()).await?;
     Ok(check.report(&results, runner.now()))
 }
 

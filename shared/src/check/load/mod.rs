@@ -19,16 +19,14 @@ use crate::ids::Side;
 use crate::model::{Checkpoint, ModelConfig, ModelPart};
 use crate::verdict::{Finding, Inventory, Severity, State};
 
-/// The [`findings`] of a checkpoint that is checked on its own. The weights that errors name fail.
-pub(super) fn check(inventory: &mut Inventory, checkpoint: &Checkpoint) -> Vec<Finding> {
-    let findings = findings(checkpoint);
+/// Fails the weights that the errors among its [`findings`] name, for a checkpoint that is checked on its own.
+pub(super) fn record(inventory: &mut Inventory, checkpoint: &Checkpoint, findings: &[Finding]) {
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error);
     for name in errors.filter_map(|error| error.tensor.as_deref()) {
         if let Some(tensor) = checkpoint.tensors(Side::Base).find(|tensor| tensor.name() == name) {
             inventory.record(tensor.id, State::Failed);
         }
     }
-    findings
 }
 
 /// The reasons why the models in `checkpoint` would not load, or would load wrongly.

@@ -66,7 +66,7 @@ impl Judgement {
 
         // The small values of a delta are most of its values, but a minor part of its squares.
         let is_mostly_unchanged =
-            row.found.is_some_and(|found| found.difference.changed < found.difference.elements / 2);
+            row.found().is_some_and(|found| found.difference.changed < found.difference.elements / 2);
         let tolerated_loss = if is_mostly_unchanged && fit.misfits == 0 { 0.1 } else { 0.5 };
         let is_rounded_away = fit.lost > tolerated_loss * fit.expected;
         Self { fault: Fault::of(&fit, is_unchanged), fit, is_unchanged, is_rounded_away }

@@ -91,7 +91,7 @@ impl<'a> MergeCheck<'a> {
 
     /// Reads samples of the weights that would fail, to tell whether they were smoothed or rotated on
     /// purpose. The report then leaves those not checked. `results` has the outcome of each unit.
-    pub async fn look_for_transforms(&mut self, source: &dyn Source, results: &[Result<Comparison, String>]) {
+    pub async fn look_for_transforms(&mut self, source: &dyn Source, results: &'a [Result<Comparison, String>]) {
         let results = self.comparer.planner.results(results);
         let (mut faults, mut duties) = (Vec::new(), Vec::new());
         for planned in &self.planned {
@@ -108,7 +108,7 @@ impl<'a> MergeCheck<'a> {
     }
 
     /// `results` has the outcome of each unit.
-    pub fn report(&self, results: &[Result<Comparison, String>], checked_at: String) -> Report {
+    pub fn report(&self, results: &'a [Result<Comparison, String>], checked_at: String) -> Report {
         let results = self.comparer.planner.results(results);
         let mut inventory = self.inventory();
         let (mut rows, mut targets, mut explained) = (Vec::new(), Vec::new(), HashSet::new());

@@ -9,6 +9,7 @@ mod zeros;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::mem::take;
 use std::ops::Range;
 
 use self::fused_scales::FusedScales;
@@ -62,8 +63,8 @@ impl Measured<'_> {
 pub async fn run(request: &ScanRequest, runner: &impl Runner) -> Result<Report, SourceError> {
     let checkpoint =
         Checkpoint::open(runner.source(), &request.source, &request.placement, header_progress(runner)).await?;
-    let check = ScanCheck::new(&checkpoint);
-    let results = runner.complete(&check.units).await?;
+    let mut check = ScanCheck::new(&checkpoint);
+    let results = runner.complete(&take(&mut check.units)).await?;
 
     let devices: BTreeSet<&str> =
         results.iter().flatten().map(|measured| measured.gpu.as_deref().unwrap_or(CPU)).collect();
@@ -71,7 +72,8 @@ pub async fn run(request: &ScanRequest, runner: &impl Runner) -> Result<Report, 
     let mut results: Vec<_> = results.into_iter().map(|result| result.map(|measured| measured.measurement)).collect();
     results.shrink_to_fit();
 
-    let measured: Vec<Result<Measured, String>> = check.plans.iter().map(|plan| gather(plan, &results)).collect();
+    let measured: Vec<Result<Measured, String>> =
+        take(&mut check.plans).iter().map(|plan| gather(plan, &results)).collect();
     let (mut among_weights, repeats) = check.look_among_weights(&measured);
     let comparisons = if repeats.units().is_empty() { Vec::new() } else { runner.complete(repeats.units()).await? };
     let repeated = repeats.findings(&comparisons);
@@ -86,11 +88,15 @@ struct ScanCheck<'a> {
     /// For each weight, or why it cannot be measured.
     plans: Vec<Result<Planned, String>>,
     fused_scales: FusedScales,
+    /// Found before the units are planned, so that the memory for both is not needed at once.
+    of_loading: Vec<Finding>,
 }
 
 impl<'a> ScanCheck<'a> {
     fn new(checkpoint: &'a Checkpoint) -> Self {
-        let mut check = Self { checkpoint, units: Vec::new(), plans: Vec::new(), fused_scales: FusedScales::default() };
+        let of_loading = load::findings(checkpoint);
+        let units = Vec::with_capacity(checkpoint.weights.all.len());
+        let mut check = Self { checkpoint, units, plans: Vec::new(), fused_scales: FusedScales::default(), of_loading };
         check.plans = checkpoint.tensors(Side::Base).map(|tensor| check.plan(tensor)).collect();
         check.fused_scales = FusedScales::plan(&checkpoint.weights.all, |view| check.add_whole(view));
         check
@@ -192,7 +198,8 @@ impl<'a> ScanCheck<'a> {
         let mut checked = CheckedHeaders::new(self.checkpoint);
         checked.record_files(inventory, Side::Base);
         let mut findings = checked.findings_beside_rows();
-        findings.extend(load::check(inventory, self.checkpoint));
+        load::record(inventory, self.checkpoint, &self.of_loading);
+        findings.extend(self.of_loading.iter().cloned());
         if self.checkpoint.weights.all.is_empty() && Status::allowed_by(&findings) == Status::Passed {
             findings.push(Finding::not_checked(format!("{} has no tensors to scan", self.checkpoint.name())));
         }
@@ -250,9 +257,9 @@ fn row(weight: &Weight, stats: Option<&Stats>, faults: &[Finding]) -> Scanned {
     let [min, max, mean, std] = stats.and_then(Stats::summary).map_or([None; 4], |summary| summary.map(Some));
     let gravest = faults.iter().filter(|fault| fault.severity != Severity::Note).min_by_key(|fault| fault.severity);
     Scanned {
-        name: weight.name.to_string(),
-        format: weight.format.to_string(),
-        shape: weight.shape.to_vec(),
+        name: weight.name.clone(),
+        format: weight.format.clone(),
+        shape: weight.shape.clone(),
         status: Status::allowed_by(faults).into(),
         min,
         max,

@@ -3,8 +3,11 @@
 //! Equal tensors have the same statistics to the last bit, and so do tensors that hold the same values in another
 //! order. So statistics only pick the suspects, and those are then compared value by value.
 
+use std::hash::BuildHasher;
+
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
+use foldhash::quality::FixedState;
 use indexmap::IndexMap;
 
 use super::{Sample, roles};
@@ -28,14 +31,14 @@ const QUANTIZATION_ERROR: f64 = 0.85;
 const REPEATED_RANK: &str = "unless they were copied on purpose and not yet trained, one rank's were saved for all, so \
                              save the model again";
 
-type Signature = [u64; 5];
+/// A hash of a tensor's statistics.
+type Signature = u64;
 
 /// `None` for values that are too few or too alike to say anything by being equal.
 fn signature(stats: &Stats) -> Option<Signature> {
     let is_telling = stats.finite >= FEWEST_VALUES && stats.squares > 0.0;
-    is_telling.then(|| {
-        [stats.finite, stats.min.to_bits(), stats.max.to_bits(), stats.mean.to_bits(), stats.squares.to_bits()]
-    })
+    let moments = [stats.min, stats.max, stats.mean, stats.squares].map(f64::to_bits);
+    is_telling.then(|| FixedState::default().hash_one((stats.finite, moments)))
 }
 
 /// What may be wrong, with the comparisons that decide it.
