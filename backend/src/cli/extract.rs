@@ -9,10 +9,9 @@ use shardlens_engine::Engine;
 use shardlens_shared::api::Progress;
 use shardlens_shared::header::npy_header;
 use shardlens_shared::human;
-use shardlens_shared::preview::PreviewTarget;
+use shardlens_shared::preview::{Address, PreviewRequest, PreviewTarget};
 use shardlens_shared::quant::Fetcher;
 use shardlens_shared::source::Location;
-use shardlens_shared::values::{Address, PreviewRequest};
 use shardlens_shared::verdict::Status;
 use shardlens_shared::view::parse_range;
 

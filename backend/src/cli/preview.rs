@@ -5,9 +5,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use shardlens_engine::system::now;
 use shardlens_shared::model::Checkpoint;
-use shardlens_shared::preview::PreviewTarget;
+use shardlens_shared::preview::{PreviewRequest, PreviewTarget};
 use shardlens_shared::share::{Bundle, Check};
-use shardlens_shared::values::PreviewRequest;
 use shardlens_shared::verdict::{Status, Verdict};
 
 use super::destination::OutputFile;

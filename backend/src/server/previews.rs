@@ -8,8 +8,8 @@ use axum::extract::rejection::JsonRejection;
 use shardlens_engine::Engine;
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::model::Checkpoint;
-use shardlens_shared::preview::PreviewTarget;
-use shardlens_shared::values::{Address, Preview, PreviewRequest};
+use shardlens_shared::preview::{Address, PreviewRequest, PreviewTarget};
+use shardlens_shared::values::Preview;
 use tokio::sync::Semaphore;
 
 use super::{ApiError, ServerState, on_own_thread};

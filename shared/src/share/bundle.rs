@@ -10,11 +10,12 @@ use crate::catalog::Contents;
 use crate::checkpoint::{Document, ExpectedFiles};
 use crate::json;
 use crate::manifest::Understood;
+use crate::preview::PreviewRequest;
 use crate::receipt::Receipt;
 use crate::report::{Details, Report, VerifyDetails};
 use crate::request::{Kind, Task};
 use crate::source::Source;
-use crate::values::{Preview, PreviewRequest};
+use crate::values::Preview;
 use crate::verdict::Status;
 use crate::view::ViewState;
 

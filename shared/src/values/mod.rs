@@ -19,7 +19,7 @@ pub(crate) use delta::ExpectedDelta;
 pub use difference::{Comparison, Difference};
 pub(crate) use fit::Rounding;
 pub use fit::{Fit, Precision};
-pub use preview::{Address, Cells, CodeUse, Frame, Histogram, Move, Picture, Point, Preview, PreviewRequest, Tick};
+pub use preview::{Cells, CodeUse, Frame, Histogram, Move, Picture, Point, Preview, Tick};
 pub(crate) use preview::{code_use, saturated};
 pub(crate) use reduction::subtract;
 pub use reduction::{FINE_BITS, Plot, Reduction};

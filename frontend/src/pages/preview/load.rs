@@ -5,10 +5,10 @@ use std::rc::Rc;
 use futures::future::join_all;
 use shardlens_shared::checkpoint::Input;
 use shardlens_shared::model::Checkpoint;
-use shardlens_shared::preview::PreviewTarget;
+use shardlens_shared::preview::{Address, PreviewRequest, PreviewTarget};
 use shardlens_shared::quant::{Fetcher, Window};
 use shardlens_shared::source::{Fault, SourceError};
-use shardlens_shared::values::{Address, Preview, PreviewRequest};
+use shardlens_shared::values::Preview;
 
 use crate::env::Env;
 use crate::hooks::PtrRc;

@@ -11,8 +11,9 @@ use std::rc::Rc;
 
 use shardlens_shared::catalog::{Contents, Neighbours};
 use shardlens_shared::checkpoint::{Input, PathMapping};
+use shardlens_shared::preview::{Address, PreviewRequest};
 use shardlens_shared::source::{Fault, SourceError};
-use shardlens_shared::values::{Address, Preview, PreviewRequest};
+use shardlens_shared::values::Preview;
 use shardlens_shared::view::{SourceTab, ViewState};
 use yew::prelude::*;
 

@@ -1,7 +1,6 @@
 //! A preview of a window of one weight, or of the difference between two.
 
 mod layout;
-mod request;
 mod words;
 mod zoom;
 
@@ -9,7 +8,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use layout::Tick;
-pub use request::{Address, PreviewRequest};
 pub use zoom::{Frame, Move, Point};
 
 use super::{FINE_BITS, Plot, Stats};

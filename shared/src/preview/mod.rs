@@ -1,5 +1,8 @@
 //! What a preview request turns out to ask for, and reading it.
 
+mod request;
+
+pub use self::request::{Address, PreviewRequest};
 use crate::check;
 use crate::ids::{Side, TensorId};
 use crate::model::Checkpoint;
@@ -8,7 +11,7 @@ use crate::quant::{self, Fetcher, Weight, Window};
 use crate::request::PairingOptions;
 use crate::source::{Cost, SourceError};
 use crate::tensor::{Step, TensorView, common_tiles};
-use crate::values::{Cells, Histogram, Picture, Preview, PreviewRequest, Reduction, code_use, saturated, subtract};
+use crate::values::{Cells, Histogram, Picture, Preview, Reduction, code_use, saturated, subtract};
 use crate::verdict::{CheckDepth, Inventory, State, Verdict};
 
 /// Up to this many values come with their codes and scales.
