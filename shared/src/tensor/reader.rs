@@ -13,6 +13,9 @@ const LONGEST_SIDE: u64 = 1 << 16;
 /// stored matrix.
 const SQUARE_SIDE: u64 = 2048;
 
+/// Where a transposed view must be read row by row, each window crosses the whole stored matrix. So they are large.
+const TRANSPOSED_BYTES: u64 = 64 << 20;
+
 /// Gives the tiles of one view.
 pub struct ViewReader<'a> {
     view: &'a TensorView,
@@ -35,6 +38,12 @@ impl TensorView {
     /// Cuts `window` into tiles of at most `elements`.
     pub fn tiles_of(&self, window: &Window, elements: u64) -> impl Iterator<Item = Window> + Send + use<> {
         cut(&[self], window, elements)
+    }
+
+    /// Cuts all of it into windows whose elements, of `width` bytes each, follow one another as its own do.
+    pub fn in_reading_order(&self, bytes: u64, width: u64) -> impl Iterator<Item = Window> + use<> {
+        let bytes = if self.is_transposed() { bytes.max(TRANSPOSED_BYTES) } else { bytes };
+        self.whole().in_reading_order(bytes / width)
     }
 
     /// The values of a `window` that fits in memory, row by row.

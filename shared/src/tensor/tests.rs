@@ -160,6 +160,14 @@ fn wide_integers_are_gathered_without_rounding() {
 }
 
 #[test]
+fn a_transposed_tensor_is_put_in_order_in_few_passes() {
+    let stored = store(&mut Memory::default(), Vec::new(), [8192, 8192], Codebook::F32, 32);
+    let view = TensorView::from_matrix(stored);
+    let transposed = view.apply(&Step::Transpose(0, 1)).unwrap();
+    assert_eq!([view, transposed].map(|view| view.in_reading_order(8 << 20, 4).count()), [32, 4]);
+}
+
+#[test]
 fn a_window_of_a_huge_transposed_tensor_is_read_in_bounded_pieces() {
     let size = [100_000, 50_000];
     let recipe = store(&mut Memory::default(), Vec::new(), size, Codebook::BF16, 16);

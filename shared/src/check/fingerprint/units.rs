@@ -73,7 +73,7 @@ impl Unit for TensorUnit {
             }
             Elements::Gathered { view, width, is_big_endian } => {
                 let fetcher = &mut Fetcher::new(source);
-                for window in view.whole().in_reading_order(PIECE_BYTES / width) {
+                for window in view.in_reading_order(PIECE_BYTES, *width) {
                     let mut piece = view.stored_bytes(fetcher, &window, *width).await?;
                     if *is_big_endian {
                         piece.chunks_mut(*width as usize).for_each(<[u8]>::reverse);
