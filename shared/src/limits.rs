@@ -38,8 +38,9 @@ pub const REQUEST_BYTES: usize = 64_000_000;
 /// Bytes in a pickle, or in the directory of a zip archive.
 pub(crate) const PICKLE_BYTES: u64 = HEADER_BYTES;
 
-/// Opcodes in a pickle. A tensor takes about 30, and each can cost some tens of bytes of memory.
-pub(crate) const PICKLE_OPCODES: u64 = 16_000_000;
+/// Values and references to them that a pickle holds. A tensor takes about 25, and each can cost some tens of
+/// bytes of memory.
+pub(crate) const PICKLE_VALUES: usize = 16_000_000;
 
 /// About the bytes that a pickle's names and tensors may take when each is written out in full. A
 /// pickle can refer to one value many times, and so stand for far more than it holds.

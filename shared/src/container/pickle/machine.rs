@@ -30,7 +30,7 @@ pub(super) fn run(bytes: &[u8]) -> Pickle<'_> {
 
 impl<'a> Machine<'a> {
     fn run(&mut self) -> Outcome<Id> {
-        for _ in 0..limits::PICKLE_OPCODES {
+        while self.values.len() + self.memo.len() + self.stack.len() + self.marks.len() <= limits::PICKLE_VALUES {
             match self.take(1)?[0] {
                 b'.' => return self.pop(), // STOP
                 opcode => self.step(opcode)?,

@@ -50,7 +50,7 @@ pub enum PickleError {
     Damaged { offset: usize, cause: &'static str },
     #[error("its pickle has the opcode {0:#04x}, which is not read")]
     UnknownOpcode(u8),
-    #[error("its pickle has more than the limit of {}", human::count(crate::limits::PICKLE_OPCODES, "opcode"))]
+    #[error("its pickle has more than the limit of {}", human::count(crate::limits::PICKLE_VALUES, "value"))]
     TooLong,
 }
 
