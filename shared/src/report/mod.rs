@@ -133,9 +133,7 @@ impl Report {
         {
             return false;
         }
-        // The server makes a relative path absolute, so only the ends of the two can be compared.
-        let relative = subject.name.trim_start_matches("./").trim_end_matches(['/', '.']);
-        self.source().trim_end_matches('/').ends_with(relative)
+        is_same_place(self.source(), &subject.name)
     }
 
     /// Whether its job has work left that resuming would try again.
@@ -164,6 +162,35 @@ impl Report {
             Details::Comparison(DiffDetails { depth: DiffDepth::Sample, .. }) => CheckDepth::SampledValues,
             Details::Verify(_) | Details::Fingerprint(_) => CheckDepth::Digests,
             Details::Scan(_) | Details::Comparison(_) => CheckDepth::Values,
+        }
+    }
+}
+
+/// The server makes a relative path absolute, so such a `name` is held against the last parts of `checked`.
+fn is_same_place(checked: &str, name: &str) -> bool {
+    fn parts(path: &str) -> Vec<&str> {
+        path.split('/').filter(|part| !matches!(*part, "" | ".")).collect()
+    }
+    let checked = parts(checked);
+    let named = parts(name);
+    if name.starts_with('/') || name.contains("://") {
+        return checked == named;
+    }
+    let after_climbing = named.rsplit(|part| *part == "..").next().unwrap_or_default();
+    checked.ends_with(after_climbing)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_same_place;
+
+    #[test]
+    fn places_are_compared_by_whole_parts() {
+        for name in ["model", "./model/", "data/model", "../data/model", ".", "/data/model/"] {
+            assert!(is_same_place("/data/model", name), "{name}");
+        }
+        for (checked, name) in [("/data/old-model", "model"), ("/old/data/model", "/data/model"), ("/v1", "v1.")] {
+            assert!(!is_same_place(checked, name), "{name}");
         }
     }
 }
