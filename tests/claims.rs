@@ -107,6 +107,24 @@ fn a_record_keeps_its_own_digest_apart_from_its_source_s() {
 }
 
 #[test]
+fn a_digest_belongs_to_the_file_whose_key_shares_its_stem() {
+    let source = sha256("old.pt");
+    for key in ["source_checkpoint", "source_model_path", "sourceWeightsFile", "source_state_dict"] {
+        let in_record = json!([{ "path": "m.bin", "sha256": sha256("m.bin"), key: "old.pt", "source_sha256": source }]);
+        let beside_list = json!({ key: "old.pt", "source_sha256": source, "files": [record("m.bin")] });
+        for document in [in_record, beside_list] {
+            checks_each(&["m.bin", "old.pt"], &document);
+            verify(&with_files(&["m.bin"]), document).is("incomplete").finds("not-checked", "old.pt");
+        }
+    }
+    // Of two files, the digest could be either's.
+    let two = json!({ "source_model": "old.pt", "source_data": "d.npy", "source_sha256": source, "files": [record("m.bin")] });
+    verify(&with_files(&["m.bin", "old.pt", "d.npy"]), two).is("incomplete").finds("unused-claim", "source_sha256");
+    let script = json!({ "source_script": "run.py", "source_sha256": source, "files": [record("m.bin")] });
+    verify(&with_files(&["m.bin", "run.py"]), script).is("passed");
+}
+
+#[test]
 fn every_path_of_a_record_is_looked_for() {
     let records = json!([{ "text_path": "a.txt", "tokens_path": "a.bin", "num_tokens": 10 }]);
     for (present, status) in [(&["a.txt", "a.bin"][..], "passed"), (&["a.txt"], "failed"), (&["a.bin"], "incomplete")] {

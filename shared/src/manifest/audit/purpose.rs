@@ -79,6 +79,7 @@ pub(super) fn of_digest(text: &str, place: &Place, used: &Used) -> Purpose {
     let stands_for_record = place.is_in_list() && !is_of_listed_file && spelling::algorithm_in(key).is_some();
     match of_qualifiers(place, used) {
         Some(Purpose::Part) if stands_for_record => return Purpose::File,
+        Some(Purpose::Input) if may_name_its_input(place) => return Purpose::File,
         Some(purpose) => return purpose,
         None => {}
     }
@@ -89,6 +90,17 @@ pub(super) fn of_digest(text: &str, place: &Place, used: &Used) -> Purpose {
     let is_container_image = text.starts_with("sha256:") && key.starts_with("image");
     let is_identifier = is_id || is_commit || is_container_image;
     if is_identifier && !place.is_in_list() { Purpose::Identifier } else { Purpose::File }
+}
+
+/// Whether a key beside the digest's starts with the same word and names data, as `source_latents` may beside
+/// `source_sha256`.
+fn may_name_its_input(place: &Place) -> bool {
+    let first_word = |key: &str| spelling::words(key).into_iter().next();
+    let own = first_word(place.nearest_key());
+    let names_data =
+        |(key, value): (&String, &Value)| value.as_str().is_some_and(names::is_data) && first_word(key) == own;
+    spelling::words(place.nearest_key()).len() == 2
+        && place.record().is_some_and(|record| record.iter().any(names_data))
 }
 
 /// Whether the key of the value says that it counts bytes. `hidden_size` and `max_bytes` do not.

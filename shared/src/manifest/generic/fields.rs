@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::names::looks_like_file;
+use super::names::{self, looks_like_file};
 use super::spelling::{self, Meaning};
 
 pub type Object = Map<String, Value>;
@@ -82,9 +82,30 @@ pub fn of_record(object: &Object) -> Vec<Field<'_>> {
     fields
 }
 
-/// The facts whose keys start as `key` does: `model_sha256` for `model` or `model_path`.
+/// The facts whose keys start as `key` does: `model_sha256` for `model` or `model_path`, and `source_sha256` for
+/// `source_checkpoint`.
 pub fn prefixed_like<'a>(key: &str, object: &'a Object) -> Vec<Field<'a>> {
-    with_prefix(&spelling::stem(key), object)
+    let facts = with_prefix(&spelling::stem(key), object);
+    if facts.iter().any(Field::is_digest) {
+        return facts;
+    }
+    let Some(subject) = subject_of_file(key, object) else { return facts };
+    let is_rival = |other: &String| other != key && subject_of_file(other, object).as_ref() == Some(&subject);
+    let of_subject = with_prefix(&subject, object);
+    if !of_subject.iter().any(Field::is_digest) || object.keys().any(is_rival) {
+        return facts;
+    }
+    // A bare `source_size` may count parameters.
+    let is_of_file = |field: &Field| field.is_digest() || field.is_size() && field.key.ends_with("bytes");
+    facts.into_iter().chain(of_subject.into_iter().filter(is_of_file)).collect()
+}
+
+/// The [`spelling::subject`] of the field `key`, if that names weights, data or an input.
+fn subject_of_file(key: &str, object: &Object) -> Option<Vec<String>> {
+    let name = object.get(key)?.as_str().filter(|name| object.len() <= MOST_FIELDS && looks_like_file(name))?;
+    let is_recipe = names::is_script(name) || names::is_log(key, name) || spelling::is_about_settings(key);
+    let is_input = spelling::is_about_input(key) && !is_recipe;
+    (names::is_data(name) || is_input).then(|| spelling::subject(key))
 }
 
 /// The facts whose keys start with the words of `prefix`, in `object` or in its details.

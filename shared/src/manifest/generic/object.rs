@@ -93,9 +93,13 @@ fn described_files(object: &Object) -> Vec<Prefixed<'_>> {
     let names: Vec<(&str, &str)> = flat::file_names(object).collect();
     let describe = |&(key, name)| {
         // With several files in a record, even `file` is a prefix, that of `file_sha256`.
-        let stem = spelling::stem(key);
-        let prefix = if stem.is_empty() && names.len() > 1 { spelling::words(key) } else { stem };
-        Prefixed { key, name, facts: fields::with_prefix(&prefix, object) }
+        let is_own_prefix = spelling::stem(key).is_empty() && names.len() > 1;
+        let facts = if is_own_prefix {
+            fields::with_prefix(&spelling::words(key), object)
+        } else {
+            fields::prefixed_like(key, object)
+        };
+        Prefixed { key, name, facts }
     };
     names.iter().map(describe).filter(|file| !file.facts.is_empty()).collect()
 }

@@ -57,6 +57,18 @@ pub fn stem(key: &str) -> Vec<String> {
     words
 }
 
+/// The stem of `key` without the words that only say what kind of file it names: `source` for `source_checkpoint`.
+pub fn subject(key: &str) -> Vec<String> {
+    #[rustfmt::skip]
+    const KINDS: &[&str] = &[
+        "checkpoint", "ckpt", "model", "weight", "weights", "state", "dict", "data", "dataset", "archive", "artifact",
+        "shard", "safetensors", "gguf", "onnx", "pt", "pth", "bin", "npy", "npz", "uri", "location",
+    ];
+    let mut words = stem(key);
+    while words.len() > 1 && words.pop_if(|last| KINDS.contains(&last.as_str())).is_some() {}
+    words
+}
+
 /// What a field means in a record, if anything.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Meaning {
