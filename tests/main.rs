@@ -11,6 +11,7 @@ mod hash;
 mod headers;
 mod jobs;
 mod kernels;
+mod links;
 mod manifests;
 mod model_pages;
 mod outputs;

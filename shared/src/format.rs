@@ -37,7 +37,7 @@ pub enum Format {
 impl Format {
     /// The weights format that the extension of `name` promises.
     pub fn of_name(name: &str) -> Option<Self> {
-        let (stem, extension) = name.rsplit_once('.')?;
+        let (stem, extension) = name.rsplit_once('.').filter(|_| !is_apple_double(name))?;
         Some(match extension.to_ascii_lowercase().as_str() {
             "safetensors" | "sft" => Self::Safetensors,
             "npy" => Self::Npy,
@@ -111,6 +111,11 @@ impl fmt::Display for Format {
             Self::Text => "text",
         })
     }
+}
+
+/// Whether `name` is like `._model.safetensors`, in which macOS keeps the attributes of the file beside it.
+pub(crate) fn is_apple_double(name: &str) -> bool {
+    name.starts_with("._") || name.contains("/._")
 }
 
 /// Whether `name` is that of the first piece of a file that `split` or an archiver cut up. It starts

@@ -20,7 +20,7 @@ impl ApiError {
 impl From<SourceError> for ApiError {
     fn from(error: SourceError) -> Self {
         let status = match error.fault {
-            Fault::Missing => StatusCode::NOT_FOUND,
+            Fault::Missing | Fault::BrokenLink => StatusCode::NOT_FOUND,
             Fault::NeedsToken => StatusCode::UNAUTHORIZED,
             Fault::Outside | Fault::Denied => StatusCode::FORBIDDEN,
             Fault::Interrupted | Fault::Blocked => StatusCode::BAD_GATEWAY,

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use shardlens_shared::api::Child;
-use shardlens_shared::source::{Listed, Located, Location, Reading, SourceError, Span};
+use shardlens_shared::source::{Fault, Listed, Located, Location, Reading, SourceError, Span};
 use shardlens_shared::{human, limits};
 
 use super::{Access, hub};
@@ -81,7 +81,8 @@ pub fn read_at(file: &File, range: Range<u64>) -> Result<Bytes, SourceError> {
 }
 
 pub async fn open(access: Arc<Access>, path: PathBuf, span: Span) -> Result<Reading, SourceError> {
-    let (file, metadata) = blocking(move || open_regular(&access, &path)).await?;
+    let (file, metadata) =
+        blocking(move || open_regular(&access, &path).map_err(|error| blame_link(&path, error))).await?;
     let (file, end) = (Arc::new(file), span.end.unwrap_or(u64::MAX).min(metadata.len()));
     let pieces = (span.start..end).step_by(PIECE as usize).map(move |start| {
         let file = file.clone();
@@ -99,7 +100,7 @@ pub async fn open(access: Arc<Access>, path: PathBuf, span: Span) -> Result<Read
 pub async fn locate(access: Arc<Access>, path: String) -> Result<Located, SourceError> {
     blocking(move || {
         access.check_path(path.as_ref())?;
-        let metadata = fs::metadata(&path).map_err(io_error)?;
+        let metadata = fs::metadata(&path).map_err(|error| blame_link(path.as_ref(), io_error(error)))?;
         if !metadata.is_dir() {
             let link = link_target(path.as_ref());
             let at = Location::Path(path);
@@ -135,6 +136,27 @@ fn link_target(path: &Path) -> Option<String> {
     Some(fs::read_link(path).ok()?.to_string_lossy().into_owned())
 }
 
+/// The system calls a link that leads nowhere missing, which callers would take for a file that need not be there.
+fn blame_link(path: &Path, error: SourceError) -> SourceError {
+    if error.fault == Fault::Missing && path.is_symlink() {
+        return SourceError::new(
+            Fault::BrokenLink,
+            "it is a link to a file that is not there; restore that, or delete the link",
+        );
+    }
+    error
+}
+
+/// Whether the link at `path` leads to a folder, or why it leads to nothing that can be read.
+fn follow_link(access: &Access, path: &Path) -> Result<bool, SourceError> {
+    access.check_path(path)?;
+    let target = fs::metadata(path).map_err(|error| blame_link(path, io_error(error)))?;
+    if target.is_file() {
+        access.open(path)?;
+    }
+    Ok(target.is_dir())
+}
+
 struct Walk<'a> {
     access: &'a Access,
     files: Vec<Listed>,
@@ -164,16 +186,17 @@ impl Walk<'_> {
         let (path, kind) = (entry.path(), entry.file_type().ok());
         let link = kind.filter(fs::FileType::is_symlink).and_then(|_| link_target(&path));
         let is_folder = match link {
-            Some(_) => self.access.check_path(&path).is_ok() && path.is_dir(),
-            None => kind.is_some_and(|kind| kind.is_dir()),
+            Some(_) => follow_link(self.access, &path),
+            None => Ok(kind.is_some_and(|kind| kind.is_dir())),
         };
-        let unreadable = if entry.file_name().to_str().is_none() {
-            Some("its name is not UTF-8; rename it".to_owned())
-        } else if is_folder {
-            let Err(error) = self.enter(&path, &format!("{name}/")) else { return };
-            Some(format!("this folder cannot be listed: {error}"))
-        } else {
-            None
+        let unreadable = match is_folder {
+            _ if entry.file_name().to_str().is_none() => Some("its name is not UTF-8; rename it".to_owned()),
+            Ok(false) => None,
+            Ok(true) => match self.enter(&path, &format!("{name}/")) {
+                Ok(()) => return,
+                Err(error) => Some(format!("this folder cannot be listed: {error}")),
+            },
+            Err(error) => Some(error.message),
         };
         self.files.push(Listed { link, unreadable, ..Listed::named(name) });
     }

@@ -218,7 +218,9 @@ impl ExpectedFiles {
         input: &Input,
         mapping: &PathMapping,
     ) -> Result<Self, SourceError> {
-        Ok(Self::open_input(source, input, mapping, |file| !folder::is_list(&file.name)).await?.0)
+        Ok(Self::open_input(source, input, mapping, |file| !folder::is_list(&file.name) || file.unreadable.is_some())
+            .await?
+            .0)
     }
 
     /// Opens `input`, and also finds the unused claims of its manifest, or of the lists in its folder.

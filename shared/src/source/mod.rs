@@ -99,7 +99,7 @@ pub struct Listed {
     pub digests: Vec<Digest>,
     /// Where the file points, if it is a symbolic link.
     pub link: Option<String>,
-    /// Why this entry cannot be looked into, if it is a folder that could not be listed.
+    /// Why this entry cannot be looked into, as with a folder that cannot be listed or a link that leads nowhere.
     pub unreadable: Option<String>,
 }
 
@@ -115,6 +115,8 @@ impl Listed {
 pub enum Fault {
     /// There is no such file.
     Missing,
+    /// It is a symbolic link to a file that is not there. That is never the same as having no such file.
+    BrokenLink,
     /// The place wants other credentials.
     Denied,
     /// The server was not started with this path or host.

@@ -16,7 +16,9 @@ use indexmap::IndexMap;
 pub(crate) use self::digests::is_list;
 use super::sets::{self, has_weights_name};
 use super::{Content, Document, Entry, ExpectedFiles, IfAbsent, PathMapping, hub_cache};
+use crate::format::is_apple_double;
 use crate::header::Format;
+use crate::human;
 use crate::manifest::{Claim, Detail, Index, Manifest, UnusedClaim};
 use crate::source::{Listed, Located, Location, Source, SourceError, split_name};
 use crate::verdict::{Code, Finding};
@@ -74,12 +76,30 @@ fn beside(by: &str, name: &str) -> String {
     format!("{}{}", split_name(by).0, name.trim_start_matches("./"))
 }
 
+/// This is about the whole folder, since what a link hides is unknown. So it stands even if its file is excluded.
+fn unreadable_links<'a>(files: impl Iterator<Item = &'a Listed>) -> Option<Finding> {
+    let links: Vec<&Listed> = files.filter(|file| file.link.is_some() && file.unreadable.is_some()).collect();
+    let why = links.first()?.unreadable.as_ref()?;
+    let names: Vec<&str> = links.iter().map(|link| link.name.as_str()).collect();
+    Some(Finding::not_checked(format!(
+        "{} cannot be read ({}): {why}",
+        human::count(names.len(), "link"),
+        human::short_list(&names)
+    )))
+}
+
 impl Folder {
     /// The source has `files`, and those that are checked are in `copy`, if there is one.
     fn new(files: &[Listed], copy: Option<&[Listed]>) -> Self {
         let is_content = |file: &&Listed| {
-            file.unreadable.is_none() && !hub_cache::is_bookkeeping(&file.name) && !download::is_unfinished(&file.name)
+            // A link that cannot be read still stands for a file that should be there.
+            let is_file = file.unreadable.is_none() || file.link.is_some();
+            let is_litter = hub_cache::is_bookkeeping(&file.name)
+                || download::is_unfinished(&file.name)
+                || is_apple_double(&file.name);
+            is_file && !is_litter
         };
+        let all = || files.iter().chain(copy.unwrap_or_default());
         let unreadable = |file: &Listed| {
             let why = file.unreadable.as_ref()?;
             // Unlike a folder that cannot be listed, an object with an odd key hides no weights behind it.
@@ -95,7 +115,11 @@ impl Folder {
                 .collect(),
             present: copy.unwrap_or(files).iter().map(|file| file.name.clone()).collect(),
             needed: HashMap::new(),
-            findings: files.iter().chain(copy.unwrap_or_default()).filter_map(unreadable).collect(),
+            findings: all()
+                .filter(|file| file.link.is_none())
+                .filter_map(unreadable)
+                .chain(unreadable_links(all()))
+                .collect(),
             unused: Vec::new(),
         }
     }

@@ -198,6 +198,9 @@ async fn find(source: &dyn Source, entry: &Entry, hint: Option<u64>) -> Sighting
         }
     }
     Err(match (obstacle, &entry.if_absent) {
+        (Some(error), IfAbsent::Fail(_)) if error.fault == Fault::BrokenLink => {
+            Finding::error(Code::MissingFile, error.message)
+        }
         (Some(error), _) => Finding::not_checked(error.message),
         (None, IfAbsent::Fail(why)) => Finding::error(Code::MissingFile, why),
         (None, IfAbsent::NotChecked(why)) => Finding::not_checked(why),
