@@ -7,6 +7,7 @@ mod diff;
 mod fingerprint;
 mod folders;
 mod free_text;
+mod gate;
 mod hash;
 mod headers;
 mod jobs;

@@ -2,30 +2,54 @@
 
 use foldhash::HashSet;
 
-use crate::checkpoint::{ExpectedFiles, PathMapping, Survey, is_bookkeeping, is_list};
+use crate::checkpoint::{Document, ExpectedFiles, PathMapping, Survey, is_bookkeeping};
 use crate::human;
-use crate::manifest::Family;
-use crate::source::{Located, Location, Source};
+use crate::manifest::{Family, native};
+use crate::source::{Located, Location, Source, read_all, split_name};
 use crate::verdict::{Code, Finding};
 
-/// The files that the opened manifest lacks. `None` for other sources, and where no folder can be listed.
+/// The files that the opened manifest lacks, or a note on why they cannot be known. Other sources lack none.
 pub async fn find(
     source: &dyn Source,
     expected: &ExpectedFiles,
     mapping: &PathMapping,
     survey: &Survey,
-) -> Option<Vec<String>> {
-    expected.document().filter(|document| document.manifest.family == Family::Shardlens)?;
+) -> Result<Vec<String>, Finding> {
+    let Some(document) = expected.document().filter(|document| document.manifest.family == Family::Shardlens) else {
+        return Ok(Vec::new());
+    };
+    let unknown =
+        |why: &str| Finding::note(Code::UnlistedFile, format!("files that were added cannot be seen, as {why}"));
     // A manifest that lies apart from its files says nothing of its neighbours.
     let is_with_its_files = survey.files.iter().any(|file| file.sighting.is_ok());
     let home = expected.at.as_ref().filter(|_| is_with_its_files).map(Location::parent);
-    let folder = mapping.root.clone().or(home)?;
-    let Located::Folder { files, .. } = source.locate(&folder).await.ok()? else { return None };
+    let folder = mapping.root.clone().or(home).ok_or_else(|| unknown("no --root names the folder"))?;
+    let Ok(Located::Folder { at, files }) = source.locate(&folder).await else {
+        return Err(unknown("the folder cannot be listed"));
+    };
 
     let listed: HashSet<&str> = expected.entries.iter().map(|entry| entry.name.as_str()).collect();
-    let is_manifest = |name: &str| is_list(name) || expected.at.as_ref() == Some(&folder.join(name));
-    let is_unlisted = |name: &String| !listed.contains(name.as_str()) && !is_bookkeeping(name) && !is_manifest(name);
-    Some(files.into_iter().map(|file| file.name).filter(is_unlisted).collect())
+    let manifest_names =
+        [expected.at.as_ref().map(Location::file_name).unwrap_or_default(), native::FILE_NAME.to_owned()];
+    let mut unlisted = Vec::new();
+    for name in files.into_iter().map(|file| file.name) {
+        if listed.contains(name.as_str()) || is_bookkeeping(&name) {
+            continue;
+        }
+        let may_be_manifest = manifest_names.iter().any(|own| own == split_name(&name).1);
+        let place = at.join(&name);
+        let is_manifest =
+            expected.at.as_ref() == Some(&place) || may_be_manifest && is_copy(source, &place, document).await;
+        if !is_manifest {
+            unlisted.push(name);
+        }
+    }
+    Ok(unlisted)
+}
+
+async fn is_copy(source: &dyn Source, at: &Location, document: &Document) -> bool {
+    let text = document.text.as_bytes();
+    read_all(source, at, text.len() as u64).await.is_ok_and(|bytes| bytes == text)
 }
 
 pub fn warning(files: Vec<String>) -> Option<Finding> {

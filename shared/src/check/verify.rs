@@ -22,7 +22,6 @@ pub async fn run(request: &VerifyRequest, runner: &impl Runner) -> Result<Report
     let source = runner.source();
     let (expected, unused) = ExpectedFiles::open_audited(source, &request.source, placement).await?;
     let mut survey = Survey::run(source, &expected, Scope::All, header_progress(runner)).await;
-    let unlisted = unlisted::find(source, &expected, placement, &survey).await.unwrap_or_default();
 
     let mut findings = survey.findings.clone();
     let mut crcs = Crcs::default();
@@ -41,6 +40,8 @@ pub async fn run(request: &VerifyRequest, runner: &impl Runner) -> Result<Report
         Depth::Hash => damage::search(runner, &expected, placement, &checked.files).await?,
         Depth::Headers => Damage::default(),
     };
+    // Last, so that a file which came while the others were hashed is seen too.
+    let unlisted = unlisted::find(source, &expected, placement, &survey).await;
     let evidence = Evidence { expected, survey, unused, unlisted, depth: *depth, crcs, hashes, damage };
     Ok(evidence.report(checked, runner.now()))
 }
@@ -84,7 +85,7 @@ struct Evidence {
     survey: Survey,
     unused: Vec<UnusedClaim>,
     /// The files of the folder that a manifest of it lacks.
-    unlisted: Vec<String>,
+    unlisted: Result<Vec<String>, Finding>,
     depth: Depth,
     crcs: Crcs,
     hashes: Hashes,
@@ -98,8 +99,9 @@ impl Evidence {
         // The search for damage opens a folder once more, and so may find the same faults in it.
         let of_damage = Vec::from_iter(self.damage.findings.iter().filter(|it| !findings.contains(it)).cloned());
         findings.extend(of_damage);
-        let strangers = self.unlisted.iter().filter(|file| !self.damage.explains(file));
+        let strangers = self.unlisted.iter().flatten().filter(|file| !self.damage.explains(file));
         findings.extend(unlisted::warning(strangers.cloned().collect()));
+        findings.extend(self.unlisted.as_ref().err().cloned());
         findings.extend(crcs::note(&self.crcs));
 
         let mut inventory = Inventory::default();

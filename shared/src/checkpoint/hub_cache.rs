@@ -18,7 +18,15 @@ const LISTINGS: &str = ".cache/huggingface/trees/";
 
 /// Whether `name` belongs to the Hub's client and not to the checkpoint.
 pub fn is_bookkeeping(name: &str) -> bool {
-    name.starts_with(".cache/huggingface/") || name.contains("/.cache/huggingface/")
+    let Some((above, own)) = name.split_once(".cache/huggingface/") else { return false };
+    let is_own = match own.split_once('/') {
+        None => matches!(own, ".gitignore" | ".gitignore.lock" | "CACHEDIR.TAG"),
+        Some(("download" | "upload", file)) => {
+            [".metadata", ".lock", ".incomplete"].iter().any(|end| file.ends_with(end))
+        }
+        Some((folder, file)) => folder == "trees" && file.ends_with(".json"),
+    };
+    is_own && (above.is_empty() || above.ends_with('/'))
 }
 
 /// What a listing claims of a file. In a snapshot, the name of the blob it links to is its digest.

@@ -93,6 +93,12 @@ impl Verdict {
     /// Fails the verdict if it has warnings. Those that only say what was not checked still leave
     /// it incomplete, since they show no fault.
     pub fn strict(&mut self) {
+        // A strict verification also promises that no file was added. A note says that this is unknown.
+        if self.status == Status::Passed
+            && self.findings.iter().any(|it| (it.code, it.severity) == (Code::UnlistedFile, Severity::Note))
+        {
+            self.add([Finding::not_checked("this check is strict, and cannot tell whether files were added")]);
+        }
         let is_tolerated = |finding: &&Finding| finding.severity == Severity::Warning && !finding.code.is_doubt();
         let warnings = self.findings.iter().filter(is_tolerated).count();
         let is_strict_already = self.findings.iter().any(|finding| finding.code == Code::Strict);
