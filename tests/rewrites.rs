@@ -54,6 +54,15 @@ fn a_file_that_is_rewritten_after_it_was_hashed_is_not_checked() {
 }
 
 #[test]
+fn weights_that_are_added_during_a_job_leave_it_incomplete() {
+    for (added, status) in [("late.safetensors", "incomplete"), ("train.log", "passed")] {
+        let sandbox = Sandbox::new().with_faulty_disk().with("DISK_FREE_OPENS", "1");
+        write_two_shards(&sandbox);
+        change_during(&sandbox, "scan m --json", None, &format!("cp m/a.safetensors m/{added}")).answer().is(status);
+    }
+}
+
+#[test]
 fn a_manifest_that_is_rewritten_leaves_the_verification_incomplete() {
     verify_with("echo >> m/SHA256SUMS").1.is("incomplete").finds("not-checked", "SHA256SUMS: it changed");
 }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
+use shardlens_shared::checkpoint::is_part_of_model;
 use shardlens_shared::source::{Fault, Located, Location, Reader, Reading, Source, SourceError, Span};
 use shardlens_shared::work::ChangedFiles;
 
@@ -38,15 +39,24 @@ pub struct WatchedSource {
     /// A folder that the job itself writes to, which may lie inside the one that is checked.
     own_folder: PathBuf,
     first_seen: RefCell<HashMap<Location, Marks>>,
+    /// The names in each folder when it was first listed.
+    listings: RefCell<HashMap<Location, HashSet<String>>>,
     /// What the last look found, unless anything was read after it.
     last_look: RefCell<Option<ChangedFiles>>,
 }
 
 pub const CHANGED: &str = "it changed during the job; run the check again once it is at rest";
+const ADDED: &str = "it was added during the job; run the check again once the folder is at rest";
 
 impl WatchedSource {
     pub fn new(source: Arc<NativeSource>, own_folder: PathBuf) -> Self {
-        Self { source, own_folder, first_seen: RefCell::default(), last_look: RefCell::default() }
+        Self {
+            source,
+            own_folder,
+            first_seen: RefCell::default(),
+            listings: RefCell::default(),
+            last_look: RefCell::default(),
+        }
     }
 
     /// Also watches these files, which other threads or machines are about to read.
@@ -82,9 +92,22 @@ impl WatchedSource {
             Some((at, reason))
         };
         let looks = stream::iter(first_seen).map(look_again).buffer_unordered(AT_ONCE);
-        let changed: ChangedFiles = looks.filter_map(std::future::ready).collect().await;
+        let mut changed: ChangedFiles = looks.filter_map(std::future::ready).collect().await;
+        changed.extend(self.added_files().await.into_iter().map(|at| (at, ADDED.to_owned())));
         self.last_look.replace(Some(changed.clone()));
         changed
+    }
+
+    /// The weights and configs that came into a folder after it was listed. Logs and the like may come at any time.
+    async fn added_files(&self) -> Vec<Location> {
+        let mut added = Vec::new();
+        let listings = self.listings.borrow().clone();
+        for (folder, before) in listings {
+            let Ok(Located::Folder { files, .. }) = self.source.locate(&folder).await else { continue };
+            let new = files.iter().filter(|file| !before.contains(&file.name) && is_part_of_model(&file.name));
+            added.extend(new.map(|file| folder.join(&file.name)).filter(|at| self.needs_watching(at)));
+        }
+        added
     }
 
     async fn marks_now(&self, at: &Location) -> Result<Marks, SourceError> {
@@ -107,7 +130,14 @@ impl WatchedSource {
 #[async_trait(?Send)]
 impl Source for WatchedSource {
     async fn locate(&self, at: &Location) -> Result<Located, SourceError> {
-        self.source.locate(at).await
+        let located = self.source.locate(at).await?;
+        if let Located::Folder { at, files } = &located
+            && self.needs_watching(at)
+        {
+            let names = || files.iter().map(|file| file.name.clone()).collect();
+            self.listings.borrow_mut().entry(at.clone()).or_insert_with(names);
+        }
+        Ok(located)
     }
 
     async fn open(&self, at: &Location, span: Span) -> Result<Reading, SourceError> {

@@ -18,6 +18,7 @@ pub(crate) use folder::is_list;
 pub use hub_cache::is_bookkeeping;
 pub use listed::MergePlaces;
 pub use place::{Mapping, PathMapping};
+pub use sets::is_part_of_model;
 pub(crate) use sets::{has_usual_name, is_part_of_set, set_size, split_rank, unsharded};
 pub use survey::{Exclusion, FileLookup, Found, ReadModels, Scope, Sighting, Survey};
 

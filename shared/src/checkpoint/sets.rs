@@ -134,6 +134,17 @@ pub(super) fn has_weights_name(name: &str) -> bool {
     Format::of_name(name).is_some()
 }
 
+/// Whether `name` is that of a file of settings that loaders read.
+pub fn is_config(name: &str) -> bool {
+    let file = split_name(name).1;
+    file.ends_with("config.json") || matches!(file, "params.json" | "model_index.json" | "tokenizer.json")
+}
+
+/// Whether a file of this `name` can change what loads from its folder.
+pub fn is_part_of_model(name: &str) -> bool {
+    has_weights_name(name) || is_config(name) || name.ends_with(".index.json")
+}
+
 /// Whether `name` is that of a model's weights, and not of a trainer's state or a small side file.
 pub(super) fn holds_model(name: &str) -> bool {
     const TRAINER_STATE: [&str; 5] = ["training_args", "optimizer", "scheduler", "rng_state", "scaler"];
