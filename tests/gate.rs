@@ -1,6 +1,8 @@
 //! A receipt as the gate of a release: it never passes what would fail without it, and overlooks no file.
 
-use crate::receipts::with_receipt;
+use serde_json::json;
+
+use crate::receipts::{layers, with_receipt};
 use crate::support::Sandbox;
 use crate::support::hub::Hub;
 
@@ -45,4 +47,13 @@ fn the_gate_stays_shut_where_no_folder_can_be_listed() {
     let command = format!("verify {}", server.file("shardlens-manifest.json"));
     sandbox.json(&command).is("passed").finds("unlisted-file", "cannot be listed");
     sandbox.json(&format!("{command} --strict")).is("incomplete");
+}
+
+#[test]
+fn the_shards_that_a_resharded_copy_lacks_are_excluded_and_not_passed() {
+    let sandbox = with_receipt();
+    sandbox.model("single", &layers());
+    sandbox.shell("cp m/config.json single").exits(0);
+    let answer = sandbox.json("verify receipt.json --root single").is("passed");
+    assert_eq!(answer.column("files", "status"), json!(["passed", "excluded", "excluded", "excluded"]));
 }

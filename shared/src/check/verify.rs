@@ -94,7 +94,9 @@ struct Evidence {
 
 impl Evidence {
     fn report(&self, mut checked: CheckedFiles, checked_at: String) -> Report {
-        checked.files.iter_mut().for_each(|file| self.damage.excuse(file));
+        // A receipt says nothing of a new file's own CRCs, so it cannot excuse them.
+        let has_bad_crc = |file: &CheckedFile| self.crcs.get(&file.result.name).is_some_and(Option::is_some);
+        checked.files.iter_mut().filter(|file| !has_bad_crc(file)).for_each(|file| self.damage.excuse(file));
         let mut findings = checked.findings();
         // The search for damage opens a folder once more, and so may find the same faults in it.
         let of_damage = Vec::from_iter(self.damage.findings.iter().filter(|it| !findings.contains(it)).cloned());
@@ -109,6 +111,10 @@ impl Evidence {
         for (index, (file, checked)) in self.survey.files.iter().zip(&checked.files).enumerate() {
             inventory.record(FileId { side: Side::Base, index }, checked.state());
             self.record_claims(&mut inventory, &file.entry, checked);
+        }
+        for _ in 0..self.damage.resharded_models {
+            let fingerprint = inventory.list_claim();
+            inventory.record(fingerprint, State::Passed);
         }
         if let Some(document) = self.expected.document() {
             show::record_totals(&mut inventory, &document.manifest);

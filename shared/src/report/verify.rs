@@ -67,6 +67,8 @@ pub enum Outcome {
     Passed,
     Failed,
     NotChecked,
+    /// Out of scope, as the shards that a re-sharded copy no longer has are.
+    Excluded,
 }
 
 impl Outcome {
@@ -75,13 +77,14 @@ impl Outcome {
             Self::Passed => Tone::Good,
             Self::Failed => Tone::Bad,
             Self::NotChecked => Tone::Doubtful,
+            Self::Excluded => Tone::Neutral,
         }
     }
 
     /// `2 failed, 46 passed`.
     pub(super) fn tally(all: impl Iterator<Item = Self> + Clone) -> String {
         let mut parts = Vec::new();
-        for outcome in [Self::Failed, Self::NotChecked, Self::Passed] {
+        for outcome in [Self::Failed, Self::NotChecked, Self::Passed, Self::Excluded] {
             let count = all.clone().filter(|other| *other == outcome).count();
             if count > 0 {
                 parts.push(format!("{} {outcome}", human::number(count as u64)));
@@ -107,6 +110,7 @@ impl fmt::Display for Outcome {
             Self::Passed => "passed",
             Self::Failed => "failed",
             Self::NotChecked => "not checked",
+            Self::Excluded => "excluded",
         })
     }
 }

@@ -27,6 +27,8 @@ pub(super) struct Damage {
     /// The full names of those that differ or are lost.
     pub tensors: Vec<String>,
     pub bytes_hashed: u64,
+    /// How many models still have the fingerprint that the receipt claims, in other files.
+    pub resharded_models: usize,
     /// The old and new files of the models that were only re-sharded.
     resharded: HashSet<String>,
 }
@@ -121,6 +123,7 @@ impl Damage {
             self.findings.push(Finding::warning(Code::Resharded, message));
         }
 
+        self.resharded_models += 1;
         // An old file that is still there, and is no part of the new model, stays a fault.
         let has_lost_its_index = found.files().iter().any(|file| is_part_of_set(file)) && !has_index(found);
         let old_index = index_beside(listed).filter(|_| !has_lost_its_index || found.is_gguf());
@@ -168,7 +171,7 @@ impl Damage {
         self.resharded.contains(file)
     }
 
-    /// Lets a file pass whose model was only re-sharded.
+    /// Drops the faults of a file whose model was only re-sharded.
     pub fn excuse(&self, file: &mut CheckedFile) {
         if file.result.status != Outcome::Passed && self.explains(&file.result.name) {
             file.excuse(RESHARDED);

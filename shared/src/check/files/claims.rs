@@ -27,10 +27,12 @@ pub struct CheckedFile {
 
 impl CheckedFile {
     pub fn state(&self) -> State {
+        let reason = || self.result.reason.clone().unwrap_or_default();
         match self.result.status {
             Outcome::Passed => State::Passed,
             Outcome::Failed => State::Failed,
-            Outcome::NotChecked => State::NotChecked(self.result.reason.clone().unwrap_or_default()),
+            Outcome::NotChecked => State::NotChecked(reason()),
+            Outcome::Excluded => State::Excluded(reason()),
         }
     }
 
@@ -39,9 +41,11 @@ impl CheckedFile {
         self.aspects.iter().find(|(own, _)| *own == aspect).map(|(_, state)| state.clone())
     }
 
-    /// For a file whose faults are made up for, for this `reason`.
+    /// For a file whose faults are made up for, for this `reason`. One that is not there cannot pass.
     pub fn excuse(&mut self, reason: &str) {
-        (self.result.status, self.result.reason) = (Outcome::Passed, Some(reason.to_owned()));
+        let is_there = self.result.passed.contains(&Aspect::Presence);
+        self.result.status = if is_there { Outcome::Passed } else { Outcome::Excluded };
+        self.result.reason = Some(reason.to_owned());
         self.findings.clear();
         let excluded = |aspect| (aspect, State::Excluded(reason.to_owned()));
         self.aspects = [Aspect::Size, Aspect::Count, Aspect::Digest].map(excluded).into();
