@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use crate::receipts::{layers, with_receipt};
-use crate::support::Sandbox;
 use crate::support::hub::Hub;
+use crate::support::tensors::{self, floats, weight};
+use crate::support::{Sandbox, fixture};
 
 const GATE: &str = "verify m/shardlens-manifest.json --strict";
 
@@ -56,4 +57,64 @@ fn the_shards_that_a_resharded_copy_lacks_are_excluded_and_not_passed() {
     sandbox.shell("cp m/config.json single").exits(0);
     let answer = sandbox.json("verify receipt.json --root single").is("passed");
     assert_eq!(answer.column("files", "status"), json!(["passed", "excluded", "excluded", "excluded"]));
+}
+
+#[test]
+fn no_manifest_vouches_for_an_archive_that_fails_its_crc() {
+    for (sample, name) in
+        [("step_035000.pt", "model.pt"), ("step_035000.pt", "optimizer.pt"), ("stats.npz", "stats.npz")]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.model("m", &layers());
+        let mut bytes = std::fs::read(fixture(&format!("pytorch/{sample}"))).unwrap();
+        sandbox.write(&format!("m/{name}"), &bytes);
+        sandbox.run("manifest m --tensors").exits(0);
+        let middle = bytes.len() / 2;
+        bytes[middle] ^= 1;
+        sandbox.write(&format!("m/{name}"), &bytes);
+        sandbox.json("verify m").is("failed").finds("digest-mismatch", "CRC");
+        for options in ["--tensors -o m/shardlens-manifest.json", "-o m/SHA256SUMS"] {
+            sandbox.run(&format!("manifest m {options}")).exits(2).says("CRC").says("no manifest was written");
+        }
+        sandbox.json("verify m").is("failed");
+    }
+}
+
+#[test]
+fn no_receipt_vouches_for_files_that_fail_another_list() {
+    for program in ["sha256sum", "md5sum"] {
+        for (spoil, cause) in [("echo [] > config.json", "the content differs"), ("rm config.json", "not found")] {
+            let sandbox = with_receipt();
+            sandbox.shell(&format!("cd m; {program} *.* > {}S", program.to_uppercase())).exits(0);
+            sandbox.run("manifest m --tensors").exits(0);
+            sandbox.shell(&format!("cd m; {spoil}")).exits(0);
+            sandbox.run("manifest m --tensors").exits(2).says("config.json").says(cause);
+        }
+    }
+}
+
+#[test]
+fn a_fingerprint_that_contradicts_its_receipt_fails() {
+    let sandbox = with_receipt();
+    sandbox.shell("mkdir all; mv m all; cp receipt.json all/m/shardlens-manifest.json").exits(0);
+    let sources = ["all/m", "all", "all/m/shardlens-manifest.json", "receipt.json --root all/m"];
+    for source in sources {
+        sandbox.json(&format!("fingerprint {source}")).is("passed");
+    }
+    let mut changed = layers();
+    changed[4].data[0] ^= 1;
+    sandbox.sharded("all/m", &[changed[..3].to_vec(), changed[3..].to_vec()]);
+    for source in sources {
+        sandbox.json(&format!("fingerprint {source}")).is("failed").finds("tensor-changed", "layers.4");
+    }
+
+    sandbox.shell("rm all/m/model*").exits(0);
+    sandbox.model("all/m", &layers());
+    sandbox.json("fingerprint all/m").is("passed");
+    sandbox.model("all/m", &changed);
+    sandbox.json("fingerprint all/m").is("failed").finds("tensor-changed", "layers.4");
+    sandbox.run("manifest all/m --tensors -o all/m/shardlens-manifest.json").exits(0);
+    sandbox.json("fingerprint all/m").is("passed");
+    sandbox.shell("truncate -s 100 all/m/shardlens-manifest.json").exits(0);
+    sandbox.json("fingerprint all/m").is("incomplete");
 }

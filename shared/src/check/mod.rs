@@ -30,6 +30,7 @@ use std::collections::BTreeMap;
 pub(crate) use compare::CheckpointPair;
 pub use diff::run::run_without_values as diff_without_values;
 pub use files::crcs::CrcUnit;
+pub use fingerprint::vouch::check_crcs;
 pub use fingerprint::{FileDigests, FileUnit, TensorUnit, run as fingerprint};
 pub(crate) use headers::explain_absence;
 pub(crate) use peek::check_headers;

@@ -203,6 +203,8 @@ pub struct ExpectedFiles {
     pub content: Content,
     pub entries: Vec<Entry>,
     pub models: Vec<Model>,
+    /// The Shardlens manifests that lie in a folder, whether or not their claims were taken in.
+    pub own_manifests: Vec<String>,
     /// What shows before any listed file is opened.
     pub findings: Vec<Finding>,
 }
@@ -220,6 +222,13 @@ impl ExpectedFiles {
         mapping: &PathMapping,
     ) -> Result<Self, SourceError> {
         Ok(Self::open_input(source, input, mapping, |file| !folder::is_list(&file.name) || file.unreadable.is_some())
+            .await?
+            .0)
+    }
+
+    /// The same, with the claims of all lists but Shardlens's own, which a new receipt is to replace.
+    pub(crate) async fn open_without_own_manifests(source: &dyn Source, input: &Input) -> Result<Self, SourceError> {
+        Ok(Self::open_input(source, input, &PathMapping::default(), |file| !folder::is_own_manifest(&file.name))
             .await?
             .0)
     }
@@ -246,9 +255,7 @@ impl ExpectedFiles {
             Input::Text { name, text } => Document::parse(text.clone())
                 .map(|document| (listed::of_document(name, None, document, mapping), Vec::new())),
             Input::At(at) => match source.locate(at).await {
-                Ok(Located::Folder { at, files }) => {
-                    folder::open(source, at, files.into_iter().filter(is_wanted).collect(), mapping).await
-                }
+                Ok(Located::Folder { at, files }) => folder::open(source, at, files, is_wanted, mapping).await,
                 Ok(Located::File { at, listed }) => {
                     Self::open_file(source, at, listed, mapping).await.map(|expected| (expected, Vec::new()))
                 }
@@ -275,7 +282,15 @@ impl ExpectedFiles {
     }
 
     fn new(name: String, at: Option<Location>, content: Content) -> Self {
-        Self { name, at, content, entries: Vec::new(), models: Vec::new(), findings: Vec::new() }
+        Self {
+            name,
+            at,
+            content,
+            entries: Vec::new(),
+            models: Vec::new(),
+            own_manifests: Vec::new(),
+            findings: Vec::new(),
+        }
     }
 
     /// Of a source whose files are gone.

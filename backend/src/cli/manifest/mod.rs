@@ -8,12 +8,14 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use shardlens_engine::{Engine, HashInput, system};
 use shardlens_shared::api::Progress;
-use shardlens_shared::checkpoint::{Document, is_bookkeeping};
+use shardlens_shared::check;
+use shardlens_shared::checkpoint::{Document, Input, is_bookkeeping};
 use shardlens_shared::human;
 use shardlens_shared::manifest::{native, sums};
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Listed, Located, Location};
 use shardlens_shared::verdict::Status;
+use shardlens_shared::work::InTurn;
 
 use super::Output;
 use super::destination::{Guard, OutputFile};
@@ -87,6 +89,7 @@ impl Manifest {
             (details.files, document, findings)
         } else {
             let files = hash_all(&engine, &at, &listed).await?;
+            ensure_crcs_hold(&engine, &at).await?;
             let document = native::document(&files);
             (files, document, Vec::new())
         };
@@ -152,6 +155,14 @@ fn sum_line(file: &native::File) -> Vec<u8> {
 
 fn failure(folder: &Location, file: &Listed, cause: &str) -> anyhow::Error {
     anyhow::anyhow!("{}: {cause}; no manifest was written", folder.join(&file.name))
+}
+
+/// `verify` takes a listed digest in place of an archive's CRCs, so the manifest would hide a bad one.
+async fn ensure_crcs_hold(engine: &Engine, folder: &Location) -> Result<()> {
+    match check::check_crcs(&InTurn(engine.source()), &Input::At(folder.clone())).await?.first() {
+        Some(fault) => bail!("{folder}: {}; no manifest was written", fault.message),
+        None => Ok(()),
+    }
 }
 
 async fn hash_all(engine: &Engine, folder: &Location, listed: &[Listed]) -> Result<Vec<native::File>> {

@@ -3,6 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::check::files::CheckedFile;
+use crate::checkpoint::Survey;
 use crate::receipt::ModelDigests;
 use crate::report::{Aspect, Outcome};
 use crate::source::split_name;
@@ -28,6 +29,17 @@ impl Fates {
             _ => Fate::Unknown,
         };
         Self(files.iter().map(|file| (file.result.name.clone(), fate(file))).collect())
+    }
+
+    /// For `files` whose digests were not computed, so that none is known to be intact.
+    pub fn from_survey(survey: &Survey, files: &HashSet<&str>) -> Self {
+        let mut fates: HashMap<String, Fate> = files.iter().map(|&file| (file.to_owned(), Fate::Absent)).collect();
+        for file in &survey.files {
+            if let Some(fate) = fates.get_mut(&file.entry.name) {
+                *fate = if file.header().is_some() { Fate::Different } else { Fate::Unknown };
+            }
+        }
+        Self(fates)
     }
 
     pub fn of(&self, file: &str) -> Fate {

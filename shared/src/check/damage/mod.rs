@@ -1,11 +1,13 @@
 //! When files fail against a receipt: which of their tensors are damaged, or whether they were only re-sharded.
 
 mod files;
+mod receipts;
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use self::files::{Fate, Fates};
+pub(super) use self::receipts::check_receipts;
 use super::files::CheckedFile;
 use super::fingerprint::{self, FingerprintCheck};
 use crate::checkpoint::{Content, Document, ExpectedFiles, Input, PathMapping, is_part_of_set, unsharded};

@@ -212,7 +212,7 @@ fn layout_fault(layout: &Layout, header: &Header) -> Option<Finding> {
 }
 
 /// `size` is what the file had when its header was read.
-fn digest_fault(claim: &Claim, size: Option<u64>, hashed: Option<&Result<Hashed, String>>) -> Option<Finding> {
+pub fn digest_fault(claim: &Claim, size: Option<u64>, hashed: Option<&Result<Hashed, String>>) -> Option<Finding> {
     if claim.digests.is_empty() {
         let message = "no digest is listed, so its content is not checked; --depth headers asks only for the rest";
         return Some(Finding::not_checked(message));

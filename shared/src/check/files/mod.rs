@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-pub(super) use self::claims::{CheckedFile, Hashing};
+pub(super) use self::claims::{CheckedFile, Hashing, digest_fault};
 use crate::checkpoint::{ExpectedFiles, FileLookup, Survey};
 use crate::header::Header;
 use crate::manifest::Family;

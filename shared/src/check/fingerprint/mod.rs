@@ -2,12 +2,13 @@
 
 mod plan;
 mod units;
+pub(super) mod vouch;
 
 pub use self::units::{FileDigests, FileUnit, TensorUnit};
 
 use self::plan::{DigestResults, Origin, Plan};
-use super::header_progress;
 use super::headers::CheckedHeaders;
+use super::{damage, header_progress};
 use crate::checkpoint::{ExpectedFiles, Input, PathMapping};
 use crate::human;
 use crate::ids::{Side, TensorId};
@@ -22,7 +23,13 @@ use crate::work::{Runner, Unit};
 
 pub async fn run(request: &FingerprintRequest, runner: &impl Runner) -> Result<Report, SourceError> {
     let checkpoint = open(runner, &request.source, &request.placement).await?;
-    let (verdict, details) = FingerprintCheck::new(&checkpoint, &request.files, &|_| None)?.hash(runner).await?;
+    let (mut verdict, details) = FingerprintCheck::new(&checkpoint, &request.files, &|_| None)?.hash(runner).await?;
+    if request.files.is_empty() {
+        verdict.add(damage::check_receipts(runner.source(), &checkpoint, &details.receipt.models).await);
+    } else {
+        verdict.add(vouch::check_crcs(runner, &request.source).await?);
+        verdict.add(vouch::check_claims(runner, &request.source, &details.files).await?);
+    }
     Ok(Report::new(verdict, Details::Fingerprint(details), runner.now()))
 }
 

@@ -14,6 +14,10 @@ pub fn is_list(name: &str) -> bool {
     lists.contains(&base.trim_end_matches(".txt")) || sums::summed_by(&base).is_some()
 }
 
+pub fn is_own_manifest(name: &str) -> bool {
+    split_name(name).1 == native::FILE_NAME
+}
+
 impl Folder {
     pub(super) fn add_digest_list(&mut self, name: &str, document: Document) {
         let own = self.claims.get(name);

@@ -13,7 +13,7 @@ use std::collections::{BTreeSet, HashMap};
 use futures::StreamExt;
 use indexmap::IndexMap;
 
-pub(crate) use self::digests::is_list;
+pub(crate) use self::digests::{is_list, is_own_manifest};
 use super::sets::{self, has_weights_name};
 use super::{Content, Document, Entry, ExpectedFiles, IfAbsent, PathMapping, hub_cache};
 use crate::format::is_apple_double;
@@ -37,9 +37,12 @@ struct Folder {
 pub(super) async fn open(
     source: &dyn Source,
     at: Location,
-    files: Vec<Listed>,
+    mut files: Vec<Listed>,
+    is_wanted: fn(&Listed) -> bool,
     mapping: &PathMapping,
 ) -> Result<(ExpectedFiles, Vec<UnusedClaim>), SourceError> {
+    let own_manifests = files.iter().map(|file| &file.name).filter(|name| is_own_manifest(name)).cloned().collect();
+    files.retain(is_wanted);
     let (root, copy) = match &mapping.root {
         None => (at.clone(), None),
         Some(root) => match source.locate(root).await.map_err(|error| error.about(root))? {
@@ -66,6 +69,7 @@ pub(super) async fn open(
         expected.entries.push(Entry::new(&name, claim, vec![root.join(&name)], if_absent));
     }
     expected.entries.sort_by(|a, b| a.name.cmp(&b.name));
+    expected.own_manifests = own_manifests;
     expected.findings = folder.findings;
     sets::group(&mut expected, indexes, has_weights_name);
     Ok((expected, folder.unused))
