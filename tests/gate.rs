@@ -118,3 +118,66 @@ fn a_fingerprint_that_contradicts_its_receipt_fails() {
     sandbox.shell("truncate -s 100 all/m/shardlens-manifest.json").exits(0);
     sandbox.json("fingerprint all/m").is("incomplete");
 }
+
+#[test]
+fn weights_that_may_change_since_a_receipt_may_not_become_nan() {
+    let sandbox = with_receipt();
+    sandbox.write("new/config.json", "{}");
+    let name = "model.layers.0.weight";
+    let diff = |other: &str, options: &str| {
+        sandbox.json(&format!("diff receipt.json {other} --only-changed {name} {options}"))
+    };
+    let write = |first| _ = sandbox.model("new", &[&[first], &layers()[1..]].concat());
+
+    write(weight(name, &[8, 8], 99));
+    diff("new", "--strict").is("passed");
+    sandbox.run("manifest new --tensors -o new.json").exits(0);
+    diff("new.json", "").is("incomplete").finds("not-checked", "not searched for NaN");
+    for value in [f32::NAN, f32::INFINITY] {
+        write(floats(name, &[8, 8], &[value; 64]));
+        diff("new", "").is("failed").finds("non-finite", name);
+    }
+    write(floats(name, &[8, 8], &[0.0; 64]));
+    diff("new", "").is("passed");
+    diff("new", "--strict").is("failed");
+}
+
+#[test]
+fn a_config_that_changed_came_or_went_since_a_receipt_is_noticed() {
+    for (change, other) in [
+        ("echo [] > new/config.json", "new/model.safetensors"),
+        ("rm new/config.json", "new"),
+        ("echo {} > new/generation_config.json", "new"),
+    ] {
+        let sandbox = with_receipt();
+        sandbox.write("new/model.safetensors", tensors::file(&layers()));
+        sandbox.write("new/config.json", "{}");
+        let command = format!("diff receipt.json {other} --strict");
+        sandbox.json(&command).is("passed");
+        sandbox.shell(change).exits(0);
+        sandbox.json(&command).is("failed").finds("file-changed", "config.json");
+    }
+}
+
+#[test]
+fn a_receipt_knows_gguf_by_its_content() {
+    let sandbox = Sandbox::new();
+    let mut gguf = std::fs::read(fixture("quant/gguf_mixed/model.gguf")).unwrap();
+    sandbox.write("old/sha256-aa", &gguf);
+    sandbox.write("moved/model.gguf", &gguf);
+    sandbox.run("manifest old --tensors -o old.json").exits(0);
+    // Past the key lie the value's type and length, and then its first letter.
+    let key = gguf.windows(12).position(|bytes| bytes == b"architecture").unwrap();
+    gguf[key + 12 + 4 + 8] ^= 1;
+    sandbox.write("renamed/sha256-bb", &gguf);
+    sandbox.write("namesake/sha256-aa", &gguf);
+    sandbox.run("manifest renamed --tensors -o renamed.json").exits(0);
+
+    sandbox.json("verify old.json --root renamed").is("incomplete").finds("not-checked", "GGUF");
+    for other in ["namesake", "renamed", "renamed/sha256-bb", "renamed.json"] {
+        sandbox.json(&format!("diff old.json {other} --strict")).is("failed").finds("file-changed", "sha256-aa");
+    }
+    for other in ["old", "moved", "moved/model.gguf"] {
+        sandbox.json(&format!("diff old.json {other} --strict")).is("passed");
+    }
+}

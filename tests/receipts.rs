@@ -183,7 +183,6 @@ fn diff_proves_changes_against_a_receipt_whose_files_are_gone() {
 
     let mut other = layers();
     other[0] = weight(&other[0].name, &[8, 8], 99);
-    diff_with(&sandbox, &other, "--only-changed model.layers.0").is("passed").finds("next-step", "NaN");
     diff_with(&sandbox, &other, "--only-changed model.layers.1").is("failed");
     diff_with(&sandbox, &other, "--ignore model.layers.0").is("passed");
     other[1].shape = vec![64];

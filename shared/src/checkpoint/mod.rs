@@ -19,7 +19,7 @@ pub use hub_cache::is_bookkeeping;
 pub use listed::MergePlaces;
 pub use place::{Mapping, PathMapping};
 pub use sets::is_part_of_model;
-pub(crate) use sets::{has_usual_name, is_part_of_set, set_size, split_rank, unsharded};
+pub(crate) use sets::{has_usual_name, is_config, is_part_of_set, set_size, split_rank, unsharded};
 pub use survey::{Exclusion, FileLookup, Found, ReadModels, Scope, Sighting, Survey};
 
 use crate::header::Format;
@@ -305,6 +305,12 @@ impl ExpectedFiles {
         let entry = Entry { model: Some(0), claim: Claim { size: None, ..entry.claim.clone() }, ..entry.clone() };
         let models = vec![Model { name: name.to_owned(), index: None }];
         Some(Self { entries: vec![entry], models, ..Self::new(name.to_owned(), None, Content::Weights) })
+    }
+
+    /// The folder that it is, or that it lies in.
+    pub(crate) fn folder(&self) -> Option<Location> {
+        let at = self.at.as_ref()?;
+        Some(if self.content == Content::Folder { at.clone() } else { at.parent() })
     }
 
     /// Only a folder's listing can rule a file out.

@@ -38,6 +38,9 @@ pub struct ModelDigests {
     pub prefix: String,
     /// `None` unless all of the model was read.
     pub fingerprint: Option<String>,
+    /// Its files are GGUF, whatever they are called. Receipts of the first release do not say.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) gguf: bool,
     /// By name.
     pub tensors: Vec<TensorDigest>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -56,7 +59,7 @@ impl ModelDigests {
     }
 
     pub(crate) fn is_gguf(&self) -> bool {
-        self.tensors.iter().flat_map(|tensor| &tensor.files).any(|file| file.ends_with(".gguf"))
+        self.gguf || self.tensors.iter().flat_map(|tensor| &tensor.files).any(|file| file.ends_with(".gguf"))
     }
 
     /// Those that hold its tensors, each once.

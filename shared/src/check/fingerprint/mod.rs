@@ -10,6 +10,7 @@ use self::plan::{DigestResults, Origin, Plan};
 use super::headers::CheckedHeaders;
 use super::{damage, header_progress};
 use crate::checkpoint::{ExpectedFiles, Input, PathMapping};
+use crate::header::Format;
 use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::manifest::native;
@@ -57,8 +58,7 @@ impl<'a> FingerprintCheck<'a> {
     pub fn new(checkpoint: &'a Checkpoint, files: &[(String, u64)], known: Known) -> Result<Self, SourceError> {
         let mut plan = Plan::default();
         for (name, size) in files {
-            let folder =
-                checkpoint.expected.at.as_ref().ok_or(SourceError::other("only a folder has files to list"))?;
+            let folder = checkpoint.expected.folder().ok_or(SourceError::other("only a folder has files to list"))?;
             plan.add_file(folder.join(name), *size);
         }
         let planned = checkpoint.models().into_iter().map(|model| plan_model(checkpoint, &model, &mut plan, known));
@@ -184,8 +184,9 @@ fn plan_model(checkpoint: &Checkpoint, model: &ModelPart, plan: &mut Plan, known
         stored: weight.stored.iter().map(ToString::to_string).collect(),
     });
     let (name, prefix) = (model.model.name.clone(), model.prefix.to_owned());
+    let gguf = model.files.iter().filter_map(|file| file.inspection()).any(|file| file.format == Format::Gguf);
     PlannedModel {
-        digests: ModelDigests { name, prefix, fingerprint: None, tensors, weights: weights.collect() },
+        digests: ModelDigests { name, prefix, fingerprint: None, gguf, tensors, weights: weights.collect() },
         origins,
     }
 }

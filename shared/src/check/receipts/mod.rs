@@ -1,5 +1,6 @@
 //! `diff` with a receipt on either side: weights are paired as ever, and then judged by their digests alone.
 
+mod allowed;
 mod files;
 mod rows;
 mod side;
@@ -9,15 +10,16 @@ use indexmap::IndexMap;
 use self::rows::Judge;
 use self::side::Recorded;
 use super::compare::{self, Row, Standing};
-use super::diff::allowance::{self, Allowance};
+use super::diff::allowance::Allowance;
 use super::fingerprint::{self, FingerprintCheck};
-use crate::checkpoint::{Input, PathMapping};
+use crate::checkpoint::{Content, Input, PathMapping};
 use crate::header::Format;
 use crate::human;
 use crate::ids::Side;
+use crate::model::Checkpoint;
 use crate::pairing::{self, Pairing};
 use crate::receipt::Receipt;
-use crate::report::{Change, Counts, Details, DiffDetails, Report};
+use crate::report::{Counts, Details, DiffDetails, Report};
 use crate::request::{DiffDepth, DiffRequest};
 use crate::source::{Source, SourceError};
 use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, Status};
@@ -28,26 +30,29 @@ pub async fn run(request: &DiffRequest, runner: &impl Runner) -> Result<Option<R
     let DiffRequest { base, placement, depth, .. } = request;
     let other = &Input::At(request.other.clone());
     let source = runner.source();
-    let sides =
-        match futures::try_join!(DigestSide::from_receipt(source, base), DigestSide::from_receipt(source, other))? {
-            (None, None) => return Ok(None),
-            (Some(base), Some(other)) => [base, other],
-            (Some(receipt), None) => {
-                let opposite = receipt.hash_opposite(runner, other, &placement.without_root(), *depth).await?;
-                [receipt, opposite]
-            }
-            (None, Some(receipt)) => [receipt.hash_opposite(runner, base, placement, *depth).await?, receipt],
-        };
-    let [base, other] = sides;
-    Ok(Some(base.compare(&other, request, runner.now())))
+    let receipts = futures::try_join!(DigestSide::from_receipt(source, base), DigestSide::from_receipt(source, other))?;
+    let (base, other) = match receipts {
+        (None, None) => return Ok(None),
+        (Some(base), Some(other)) => (base, other),
+        (Some(receipt), None) => {
+            let opposite = receipt.hash_opposite(runner, other, &placement.without_root(), *depth).await?;
+            (receipt, opposite)
+        }
+        (None, Some(receipt)) => (receipt.hash_opposite(runner, base, placement, *depth).await?, receipt),
+    };
+    base.compare(&other, request, runner).await.map(Some)
 }
 
 /// One side of such a comparison: a receipt, or a checkpoint whose tensors were hashed for it.
 struct DigestSide {
     name: String,
     receipt: Receipt,
-    /// The SHA-256 of each file of a receipt, and of those that were hashed for one.
-    file_digests: IndexMap<String, String>,
+    /// `None` for a receipt.
+    checkpoint: Option<Checkpoint>,
+    /// The SHA-256 of each file of a receipt, and of those that were hashed for one. `None` if nothing was hashed.
+    file_digests: Option<IndexMap<String, String>>,
+    /// Whether a file that it has no digest of is not there.
+    is_whole_folder: bool,
     /// What is wrong with its files, if it is a checkpoint.
     findings: Vec<Finding>,
 }
@@ -63,7 +68,14 @@ impl DigestSide {
         let receipt = receipt.map_err(|why| SourceError::other(why).about(input.name()))?;
         let claims = document.manifest.files.iter();
         let file_digests = claims.filter_map(|it| Some((it.label().to_owned(), it.sha256()?.to_owned()))).collect();
-        Ok(Some(Self { name: input.name(), receipt, file_digests, findings: Vec::new() }))
+        Ok(Some(Self {
+            name: input.name(),
+            receipt,
+            checkpoint: None,
+            file_digests: Some(file_digests),
+            is_whole_folder: true,
+            findings: Vec::new(),
+        }))
     }
 
     /// Hashes the checkpoint opposite this receipt: its tensors, and whichever of the receipt's files are more than
@@ -77,7 +89,8 @@ impl DigestSide {
     ) -> Result<Self, SourceError> {
         let checkpoint = fingerprint::open(runner, input, placement).await?;
         let (verdict, details) = if depth == DiffDepth::Full {
-            FingerprintCheck::new(&checkpoint, &files::to_hash(self, &checkpoint), &|_| None)?.hash(runner).await?
+            let files = files::to_hash(runner.source(), self, &checkpoint).await;
+            FingerprintCheck::new(&checkpoint, &files, &|_| None)?.hash(runner).await?
         } else {
             FingerprintCheck::new(&checkpoint, &[], &|_| None)?.list()
         };
@@ -86,9 +99,18 @@ impl DigestSide {
             finding.tensor.is_some() || finding.file.as_ref().is_some_and(|it| details.receipt.unread.contains(it))
         };
         let faults = verdict.findings().iter().filter(|it| it.severity != Severity::Note && !is_told_again(it));
-        let findings = faults.cloned().collect();
+        let mut findings: Vec<Finding> = faults.cloned().collect();
+        // A fingerprint does not decode weights, but a comparison of files fails one that lacks its scales.
+        findings.extend(checkpoint.weights.findings.iter().filter(|it| it.severity == Severity::Error).cloned());
         let file_digests = details.files.into_iter().map(|file| (file.path, file.sha256)).collect();
-        Ok(Self { name: details.source, receipt: details.receipt, file_digests, findings })
+        Ok(Self {
+            name: details.source,
+            receipt: details.receipt,
+            file_digests: (depth == DiffDepth::Full).then_some(file_digests),
+            is_whole_folder: checkpoint.expected.content == Content::Folder,
+            checkpoint: Some(checkpoint),
+            findings,
+        })
     }
 
     fn may_hide_weights_from(&self, opposite: &Self) -> bool {
@@ -96,7 +118,7 @@ impl DigestSide {
         has_own_unread || Status::allowed_by(&self.findings) != Status::Passed
     }
 
-    fn compare(&self, other: &Self, request: &DiffRequest, now: String) -> Report {
+    async fn compare(&self, other: &Self, request: &DiffRequest, runner: &impl Runner) -> Result<Report, SourceError> {
         let sides = [self, other];
         let allowance = Allowance::new(&request.only_changed);
         let recorded = sides.map(|side| Recorded::new(&side.name, &side.receipt));
@@ -106,7 +128,8 @@ impl DigestSide {
         let may_hide = [self.may_hide_weights_from(other), other.may_hide_weights_from(self)];
         let judge = Judge { sides: recorded.each_ref(), may_hide };
         let mut rows: Vec<Row> = pairing.pairs.iter().flat_map(|pair| judge.rows(pair)).collect();
-        let of_allowance = allow(&allowance, &mut rows);
+        let of_allowance = allowed::judge(runner, &allowance, &mut rows, other.checkpoint.as_ref()).await?;
+        let has_non_finite = of_allowance.iter().any(|finding| finding.code == Code::NonFinite);
 
         let mut inventory = Inventory::default();
         for (side, checkpoint) in Side::BOTH.into_iter().zip(checkpoints) {
@@ -132,6 +155,7 @@ impl DigestSide {
             Status::Failed if rows.iter().all(|row| row.standing != Standing::Fault) => {
                 "No tensor is known to differ, but a file is damaged or differs".to_owned()
             }
+            Status::Failed if has_non_finite => "The change brought in NaN or infinities".to_owned(),
             status => allowance.conclusion(status),
         };
         let tensors: Vec<_> = rows.into_iter().map(Row::into_compared).collect();
@@ -148,29 +172,6 @@ impl DigestSide {
             tensors,
             conversion: None,
         };
-        Report::new(verdict, Details::Comparison(details), now)
+        Ok(Report::new(verdict, Details::Comparison(details), runner.now()))
     }
-}
-
-/// Gives their standing to the weights that may differ, and to those that may not even change their format.
-fn allow(allowance: &Allowance, rows: &mut [Row]) -> Vec<Finding> {
-    let mut unseen = 0usize;
-    for row in rows.iter_mut().filter(|_| !allowance.is_empty()) {
-        let is_converted = row.compared.format_change().is_some();
-        if is_converted {
-            // Whatever its values are, it is not what it was.
-            (row.compared.change, row.standing) = (Change::Changed, Standing::Fault);
-        }
-        if allowance.covers_row(row) {
-            unseen += usize::from(matches!(row.compared.change, Change::Changed | Change::Added));
-            allowance::judge(row);
-        }
-    }
-    let mut findings = allowance.unused_patterns(rows);
-    if unseen > 0 {
-        let weights = human::count(unseen, "weight");
-        let message = format!("digests do not show how {weights} changed, nor any new NaN; `scan` looks for those");
-        findings.push(Finding::note(Code::NextStep, message));
-    }
-    findings
 }
