@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Family, Manifest, generic};
-use crate::json;
 use crate::receipt::Receipt;
 use crate::verdict::{Code, Finding};
+use crate::{human, json};
 
 const FORMAT: &str = "shardlens-manifest";
 
@@ -26,11 +26,22 @@ pub struct File {
     pub sha256: String,
 }
 
-/// The text of a manifest of `files`. It has no date, so equal folders give equal manifests.
-pub fn write(files: &[File]) -> String {
-    format!("{:#}\n", document(files))
+/// The text of a manifest's `document`, or why it is too long to be read again. Only a short one is indented.
+pub fn to_text(document: &Value, most_bytes: u64) -> Result<String, String> {
+    let mut text = format!("{document:#}\n");
+    if text.len() as u64 > most_bytes {
+        text = format!("{document}\n");
+    }
+    if text.len() as u64 > most_bytes {
+        let [length, limit] = [text.len() as u64, most_bytes].map(human::bytes);
+        return Err(format!(
+            "its manifest would take {length}, and none over {limit} is read; write one for each subfolder"
+        ));
+    }
+    Ok(text)
 }
 
+/// A manifest of `files`. It has no date, so equal folders give equal manifests.
 pub fn document(files: &[File]) -> Value {
     serde_json::json!({
         "format": FORMAT,
@@ -95,4 +106,18 @@ fn unknown_version(version: &Value) -> String {
         "it has format version {version}, where Shardlens writes {OF_FILES} or {WITH_TENSORS}; \
          another program has rewritten it, so use the original"
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_manifest_is_longer_than_can_be_read() {
+        let document = document(&[File { path: "a".to_owned(), size: 1, sha256: "0".repeat(64) }]);
+        let indented = to_text(&document, 1000).unwrap();
+        let compact = to_text(&document, indented.len() as u64 - 1).unwrap();
+        assert_eq!(serde_json::from_str::<Value>(&compact).unwrap(), document);
+        assert!(to_text(&document, compact.len() as u64 - 1).unwrap_err().contains("subfolder"));
+    }
 }

@@ -10,12 +10,12 @@ use shardlens_engine::{Engine, HashInput, system};
 use shardlens_shared::api::Progress;
 use shardlens_shared::check;
 use shardlens_shared::checkpoint::{Document, Input, is_bookkeeping};
-use shardlens_shared::human;
 use shardlens_shared::manifest::{native, sums};
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Listed, Located, Location};
 use shardlens_shared::verdict::Status;
 use shardlens_shared::work::InTurn;
+use shardlens_shared::{human, limits};
 
 use super::Output;
 use super::destination::{Guard, OutputFile};
@@ -96,7 +96,8 @@ impl Manifest {
         let (_, listed_now) = list(&engine, &out.guard, &at).await?;
         ensure!(listed_now == listed, "files came or went in {at} while it was hashed; no manifest was written");
 
-        let json = format!("{document:#}\n");
+        let json = native::to_text(&document, limits::MANIFEST_BYTES)
+            .map_err(|why| anyhow::anyhow!("{at}: {why}; no manifest was written"))?;
         let text = match format {
             Format::Json => json.clone().into_bytes(),
             Format::Sha256sums => files.iter().flat_map(sum_line).collect(),
