@@ -1,6 +1,6 @@
 //! `shardlens diff`, `shardlens check-merge` and `shardlens check-conversion`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use shardlens_shared::api::{ConversionRequest, DiffDepth, DiffRequest, Kind, MergeRequest, PairingOptions, Task};
 use shardlens_shared::checkpoint::Input;
 use shardlens_shared::source::Location;
@@ -8,7 +8,7 @@ use shardlens_shared::verdict::Status;
 
 use super::Output;
 use super::input::Places;
-use super::job::{Arguments, JobOptions};
+use super::job::{Asked, JobOptions};
 use super::ranking::Ranking;
 
 const EXAMPLES: &str = "\
@@ -22,16 +22,6 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Diff {
-    #[command(flatten)]
-    what: Comparison,
-    #[command(flatten)]
-    ranking: Ranking,
-    #[command(flatten)]
-    job: JobOptions,
-}
-
-#[derive(clap::Args)]
-struct Comparison {
     /// The checkpoint to start from; --root is its
     base: Location,
     #[arg(required_unless_present = "resume")]
@@ -49,48 +39,30 @@ struct Comparison {
     places: Places,
     #[command(flatten)]
     pairing: Pairing,
+    #[command(flatten)]
+    ranking: Ranking,
+    #[command(flatten)]
+    job: JobOptions,
 }
 
 impl Diff {
     pub async fn run(mut self, out: &mut Output) -> Result<Status> {
         self.job.ranking = self.ranking;
-        self.job.run(out, self.what).await
-    }
-}
-
-impl Arguments for Comparison {
-    const KIND: Kind = Kind::Diff;
-
-    fn first(&self) -> &Location {
-        &self.base
-    }
-
-    fn say_more(&self) -> bool {
-        self.other.is_some()
-            || !self.only_changed.is_empty()
-            || self.sample
-            || self.headers
-            || self.places.are_given()
-            || self.pairing.is_given()
-    }
-
-    fn into_task(self) -> Result<Task> {
-        let depth = match self {
-            Self { sample: true, .. } => DiffDepth::Sample,
-            Self { headers: true, .. } => DiffDepth::Headers,
+        let has_options = !self.only_changed.is_empty() || self.sample || self.headers;
+        let has_more_than_id =
+            self.other.is_some() || has_options || self.places.are_given() || self.pairing.is_given();
+        let first = self.base.to_string();
+        let depth = match (self.sample, self.headers) {
+            (true, _) => DiffDepth::Sample,
+            (_, true) => DiffDepth::Headers,
             _ => DiffDepth::Full,
         };
-        let Self { base, other, only_changed, places, pairing, .. } = self;
-        let other = other.with_context(|| no_job(&base))?;
+        let Self { base, other, only_changed, places, pairing, job, .. } = self;
         let base = Input::At(base);
-        Ok(Task::Diff(DiffRequest {
-            base,
-            other,
-            placement: places.into(),
-            depth,
-            only_changed,
-            pairing: pairing.into(),
-        }))
+        let request =
+            |other| DiffRequest { base, other, placement: places.into(), depth, only_changed, pairing: pairing.into() };
+        job.run(out, Asked { kind: Kind::Diff, first, has_more_than_id, task: other.map(request).map(Task::Diff) })
+            .await
     }
 }
 
@@ -98,16 +70,6 @@ impl Arguments for Comparison {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  shardlens check-merge hf://org/base ./merged --adapter ./adapter")]
 pub struct CheckMerge {
-    #[command(flatten)]
-    what: Merge,
-    #[command(flatten)]
-    ranking: Ranking,
-    #[command(flatten)]
-    job: JobOptions,
-}
-
-#[derive(clap::Args)]
-struct Merge {
     /// The checkpoint that the adapter was merged into; --root is its
     base: Location,
     #[arg(required_unless_present = "resume")]
@@ -119,30 +81,27 @@ struct Merge {
     places: Places,
     #[command(flatten)]
     pairing: Pairing,
+    #[command(flatten)]
+    ranking: Ranking,
+    #[command(flatten)]
+    job: JobOptions,
 }
 
 impl CheckMerge {
     pub async fn run(mut self, out: &mut Output) -> Result<Status> {
         self.job.ranking = self.ranking;
-        self.job.run(out, self.what).await
-    }
-}
-
-impl Arguments for Merge {
-    const KIND: Kind = Kind::CheckMerge;
-
-    fn first(&self) -> &Location {
-        &self.base
-    }
-
-    fn say_more(&self) -> bool {
-        self.merged.is_some() || self.adapter.is_some() || self.places.are_given() || self.pairing.is_given()
-    }
-
-    fn into_task(self) -> Result<Task> {
-        let Self { base, merged, adapter, places, pairing } = self;
-        let (merged, adapter) = merged.zip(adapter).with_context(|| no_job(&base))?;
-        Ok(Task::CheckMerge(MergeRequest { base, merged, adapter, placement: places.into(), pairing: pairing.into() }))
+        let Self { base, merged, adapter, places, pairing, job, .. } = self;
+        let has_more_than_id = merged.is_some() || adapter.is_some() || places.are_given() || pairing.is_given();
+        let first = base.to_string();
+        let request = |(merged, adapter)| MergeRequest {
+            base,
+            merged,
+            adapter,
+            placement: places.into(),
+            pairing: pairing.into(),
+        };
+        let task = merged.zip(adapter).map(request).map(Task::CheckMerge);
+        job.run(out, Asked { kind: Kind::CheckMerge, first, has_more_than_id, task }).await
     }
 }
 
@@ -155,14 +114,6 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = CONVERSION_EXAMPLES)]
 pub struct CheckConversion {
-    #[command(flatten)]
-    what: Conversion,
-    #[command(flatten)]
-    job: JobOptions,
-}
-
-#[derive(clap::Args)]
-struct Conversion {
     /// The checkpoint that was converted; --root is its
     source: Location,
     /// Its export, cast or quantization
@@ -172,34 +123,19 @@ struct Conversion {
     places: Places,
     #[command(flatten)]
     pairing: Pairing,
+    #[command(flatten)]
+    job: JobOptions,
 }
 
 impl CheckConversion {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        self.job.run(out, self.what).await
-    }
-}
-
-impl Arguments for Conversion {
-    const KIND: Kind = Kind::CheckConversion;
-
-    fn first(&self) -> &Location {
-        &self.source
-    }
-
-    fn say_more(&self) -> bool {
-        self.converted.is_some() || self.places.are_given() || self.pairing.is_given()
-    }
-
-    fn into_task(self) -> Result<Task> {
-        let Self { source, converted, places, pairing } = self;
-        let converted = converted.with_context(|| no_job(&source))?;
-        Ok(Task::CheckConversion(ConversionRequest {
-            source,
-            converted,
-            placement: places.into(),
-            pairing: pairing.into(),
-        }))
+        let Self { source, converted, places, pairing, job } = self;
+        let has_more_than_id = converted.is_some() || places.are_given() || pairing.is_given();
+        let first = source.to_string();
+        let request =
+            |converted| ConversionRequest { source, converted, placement: places.into(), pairing: pairing.into() };
+        let task = converted.map(request).map(Task::CheckConversion);
+        job.run(out, Asked { kind: Kind::CheckConversion, first, has_more_than_id, task }).await
     }
 }
 
@@ -226,8 +162,4 @@ impl From<Pairing> for PairingOptions {
     fn from(Pairing { ignore, rename, part }: Pairing) -> Self {
         Self { ignore, rename, part }
     }
-}
-
-fn no_job(name: &Location) -> String {
-    format!("there is no job {name} to resume; give a job's id, or all of its sources")
 }

@@ -1,13 +1,13 @@
 //! `shardlens fingerprint`.
 
 use anyhow::Result;
-use shardlens_shared::api::{FingerprintRequest, Kind, Task};
+use shardlens_shared::api::{FingerprintRequest, Task};
 use shardlens_shared::source::Location;
 use shardlens_shared::verdict::Status;
 
 use super::Output;
 use super::input::{self, Places};
-use super::job::{Arguments, JobOptions};
+use super::job::{Asked, JobOptions};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -19,37 +19,18 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Fingerprint {
+    source: Location,
     #[command(flatten)]
-    what: What,
+    places: Places,
     #[command(flatten)]
     job: JobOptions,
 }
 
-#[derive(clap::Args)]
-struct What {
-    source: Location,
-    #[command(flatten)]
-    places: Places,
-}
-
 impl Fingerprint {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        self.job.run(out, self.what).await
-    }
-}
-
-impl Arguments for What {
-    const KIND: Kind = Kind::Fingerprint;
-
-    fn first(&self) -> &Location {
-        &self.source
-    }
-
-    fn say_more(&self) -> bool {
-        self.places.are_given()
-    }
-
-    fn into_task(self) -> Result<Task> {
-        Ok(Task::Fingerprint(FingerprintRequest::new(input::read(self.source)?, self.places.into())))
+        let has_more_than_id = self.places.are_given();
+        let source = input::read(self.source)?;
+        let task = Task::Fingerprint(FingerprintRequest::new(source, self.places.into()));
+        self.job.run(out, Asked::from_task(task, has_more_than_id)).await
     }
 }

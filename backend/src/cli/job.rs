@@ -9,7 +9,7 @@ use shardlens_shared::verdict::Status;
 use super::Output;
 use super::engine::EngineOptions;
 use super::ranking::Ranking;
-pub use super::runner::Arguments;
+pub use super::runner::Asked;
 use super::runner::Runner;
 use super::share::{Addresses, Sharing};
 use super::strict::Strictness;
@@ -43,15 +43,15 @@ struct Answer<'a> {
 
 impl JobOptions {
     /// Runs or resumes the job, and prints its result.
-    pub async fn run<A: Arguments>(self, out: &mut Output, arguments: A) -> Result<Status> {
-        self.ranking.check(A::KIND)?;
+    pub async fn run(self, out: &mut Output, asked: Asked) -> Result<Status> {
+        self.ranking.check(asked.kind)?;
         let engine = self.engine.start()?;
-        let (job, mut report) = self.runner.run(&engine, arguments, self.strictness.strict)?;
+        let (job, mut report) = self.runner.run(&engine, asked, self.strictness.strict)?;
 
         let task = &job.request().task;
         let shared = async { Bundle::of_job(engine.source(), task, report.clone()).await };
         let (addresses, failures) = self.sharing.share(&out.guard, shared).await;
-        report.verdict.add(failures.into_iter().map(Into::into));
+        report.verdict.add(failures);
         if out.is_json {
             out.json(&Answer { report: &report, job: job.id(), addresses: &addresses });
         } else {

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use shardlens_engine::{Engine, Error, Job, system};
 use shardlens_shared::api::{JobState, Kind, Request, SlurmChoice, Task};
 use shardlens_shared::report::Report;
-use shardlens_shared::source::Location;
 
 use super::progress::Meter;
 
@@ -47,21 +46,21 @@ struct Cluster {
     sbatch: Vec<String>,
 }
 
-/// A command's own arguments, which say what its job is to do.
-pub trait Arguments {
-    const KIND: Kind;
-
+/// What a command's own arguments ask for.
+pub struct Asked {
+    pub kind: Kind,
     /// The first source, which with `--resume` may be a job's id.
-    fn first(&self) -> &Location;
+    pub first: String,
+    /// Whether the arguments say anything beside it.
+    pub has_more_than_id: bool,
+    /// `None` if further sources are lacking, as they may be after an id.
+    pub task: Option<Task>,
+}
 
-    /// Whether they say anything beside it.
-    fn say_more(&self) -> bool;
-
-    fn into_task(self) -> Result<Task>;
-
-    /// What goes on with the job `id`.
-    fn resume_command(id: &str) -> String {
-        format!("`shardlens {} --resume {id}`", Self::KIND)
+impl Asked {
+    /// For a command of one source.
+    pub fn from_task(task: Task, has_more_than_id: bool) -> Self {
+        Self { kind: task.kind(), first: task.sources().first.name(), has_more_than_id, task: Some(task) }
     }
 }
 
@@ -72,42 +71,22 @@ impl Runner {
     }
 
     /// Runs or resumes the job to its end.
-    pub fn run<A: Arguments>(&self, engine: &Engine, arguments: A, is_strict: bool) -> Result<(Job, Report)> {
-        let plan = self.plan(engine, arguments)?;
+    pub fn run(&self, engine: &Engine, asked: Asked, is_strict: bool) -> Result<(Job, Report)> {
+        let earlier = if self.resume { find_earlier(engine, &asked)? } else { None };
         // From here on, Ctrl-C stops the job and not the process, so that we can say how to resume it.
         let interrupted = crate::interrupted();
-        let job = match plan {
-            Plan::Start(task) => engine.start(self.request(*task, is_strict))?,
-            Plan::Resume(earlier) => self.resume(&earlier, is_strict)?,
+        let job = match (earlier, asked.task) {
+            (Some(earlier), _) => self.resume(&earlier, is_strict)?,
+            (None, Some(task)) => engine.start(self.request(task, is_strict))?,
+            (None, None) => bail!("there is no job {} to resume; give a job's id, or all of its sources", asked.first),
         };
         let to_interrupt = job.clone();
         tokio::spawn(async move {
             interrupted.await;
             to_interrupt.interrupt();
         });
-        let report = follow(&job).map_err(|error| self.explain(error, &job, &A::resume_command(job.id())))?;
+        let report = follow(&job).map_err(|error| self.explain(error, &job))?;
         Ok((job, report))
-    }
-
-    /// With `--resume`, looks for the job by its id, and then by what it was asked to do.
-    fn plan<A: Arguments>(&self, engine: &Engine, arguments: A) -> Result<Plan> {
-        if !self.resume {
-            return Ok(Plan::Start(arguments.into_task()?.into()));
-        }
-        if let Some(job) = engine.job(&arguments.first().to_string())? {
-            let (id, kind) = (job.id(), job.request().task.kind());
-            ensure!(kind == A::KIND, "job {id} is a {kind}; resume it with `shardlens {kind} --resume {id}`");
-            ensure!(!arguments.say_more(), "job {id} has its sources and depth already; give only its id");
-            return Ok(Plan::Resume(job));
-        }
-        let mut task = arguments.into_task()?;
-        // Recorded jobs have absolute paths.
-        task.places().into_iter().for_each(system::make_absolute);
-        if let Some(job) = engine.jobs().into_iter().find(|job| job.request().task == task) {
-            return Ok(Plan::Resume(job));
-        }
-        crate::say("there is no such job to resume, so a new one starts");
-        Ok(Plan::Start(task.into()))
     }
 
     fn request(&self, task: Task, is_strict: bool) -> Request {
@@ -130,8 +109,13 @@ impl Runner {
     }
 
     /// Why there is no report, and how to go on.
-    fn explain(&self, error: Error, job: &Job, resume: &str) -> anyhow::Error {
+    fn explain(&self, error: Error, job: &Job) -> anyhow::Error {
         let id = job.id();
+        let resume = match &job.request().task {
+            // Only `manifest --tensors` lists files, and it must write its output again.
+            Task::Fingerprint(request) if !request.files.is_empty() => "the same command with --resume".to_owned(),
+            task => format!("`shardlens {} --resume {id}`", task.kind()),
+        };
         if let Some(array) = job.slurm_array() {
             let cancel = format!("`shardlens cancel {id}`");
             return anyhow!("{error}; Slurm job {array} goes on. Follow it with {resume}, or stop it with {cancel}");
@@ -146,9 +130,23 @@ impl Runner {
     }
 }
 
-enum Plan {
-    Start(Box<Task>),
-    Resume(Job),
+/// Looks for the job to resume by its id, and then by what it was asked to do.
+fn find_earlier(engine: &Engine, asked: &Asked) -> Result<Option<Job>> {
+    if let Some(job) = engine.job(&asked.first)? {
+        let id = job.id();
+        let kind = job.request().task.kind();
+        ensure!(kind == asked.kind, "job {id} is a {kind}; resume it with `shardlens {kind} --resume {id}`");
+        ensure!(!asked.has_more_than_id, "job {id} has its sources and depth already; give only its id");
+        return Ok(Some(job));
+    }
+    let Some(mut task) = asked.task.clone() else { return Ok(None) };
+    // Recorded jobs have absolute paths.
+    task.places().into_iter().for_each(system::make_absolute);
+    let earlier = engine.jobs().into_iter().find(|job| job.request().task == task);
+    if earlier.is_none() {
+        crate::say("there is no such job to resume, so a new one starts");
+    }
+    Ok(earlier)
 }
 
 /// Shows the job's progress until it ends.

@@ -2,43 +2,25 @@
 
 use anyhow::{Result, bail};
 use shardlens_engine::Engine;
-use shardlens_shared::api::{FingerprintRequest, Kind, Task};
+use shardlens_shared::api::{FingerprintRequest, Task};
 use shardlens_shared::checkpoint::{Input, PathMapping};
 use shardlens_shared::report::{Details, FingerprintDetails};
 use shardlens_shared::source::{Listed, Location};
 use shardlens_shared::verdict::{Finding, Status};
 
-use crate::cli::runner::{Arguments, Runner};
+use crate::cli::runner::{Asked, Runner};
 
-struct Folder<'a> {
-    at: &'a Location,
-    files: &'a [Listed],
-}
-
-impl Arguments for Folder<'_> {
-    const KIND: Kind = Kind::Fingerprint;
-
-    fn first(&self) -> &Location {
-        self.at
-    }
-
-    fn say_more(&self) -> bool {
-        true
-    }
-
-    fn into_task(self) -> Result<Task> {
-        let size = |file: &Listed| match self.at.join(&file.name) {
-            Location::Path(path) => std::fs::metadata(path).map_or(0, |metadata| metadata.len()),
-            _ => file.size.unwrap_or(0),
-        };
-        let mut request = FingerprintRequest::new(Input::At(self.at.clone()), PathMapping::default());
-        request.files = self.files.iter().map(|file| (file.name.clone(), size(file))).collect();
-        Ok(Task::Fingerprint(request))
-    }
-
-    fn resume_command(_: &str) -> String {
-        "the same command with --resume".to_owned()
-    }
+fn task(folder: &Location, files: &[Listed]) -> Task {
+    let size = |file: &Listed| match folder.join(&file.name) {
+        Location::Path(path) => std::fs::metadata(path).map_or(0, |metadata| metadata.len()),
+        _ => file.size.unwrap_or(0),
+    };
+    let files = files.iter().map(|file| (file.name.clone(), size(file))).collect();
+    Task::Fingerprint(FingerprintRequest {
+        source: Input::At(folder.clone()),
+        placement: PathMapping::default(),
+        files,
+    })
 }
 
 /// The digests of all `files` and their tensors, and the doubts that remain. With any digest lacking, it fails.
@@ -48,9 +30,9 @@ pub fn hash(
     at: &Location,
     files: &[Listed],
 ) -> Result<(FingerprintDetails, Vec<Finding>)> {
-    let (_, report) = runner.run(engine, Folder { at, files }, false)?;
+    let (_, report) = runner.run(engine, Asked::from_task(task(at, files), true), false)?;
     let doubts = report.findings().iter().filter(|finding| finding.status() != Status::Passed);
-    let doubts: Vec<Finding> = doubts.cloned().map(Into::into).collect();
+    let doubts: Vec<Finding> = doubts.cloned().collect();
     let has_failed = report.status() == Status::Failed;
     let Details::Fingerprint(details) = report.details else { bail!("the job gave no digests") };
     let models = &details.receipt.models;
