@@ -38,7 +38,7 @@ pub fn api(server: &Arc<Server>) -> Router<Arc<Server>> {
         .api_route("/api/read", get_with(files::read, guarded("The bytes of a file from `start` up to `end`")))
         .api_route("/api/preview", post_with(previews::preview, guarded("Decode a window of a weight into a picture")))
         .api_route("/api/jobs", get_with(jobs::history, guarded("The latest jobs")))
-        .api_route("/api/jobs", post_with(jobs::submit, guarded("Start a verify, scan, diff or merge check")))
+        .api_route("/api/jobs", post_with(jobs::submit, guarded("Start a check of any kind")))
         .api_route("/api/jobs/{id}", get_with(jobs::show, guarded("A job's progress, or its report")))
         .api_route("/api/jobs/{id}/cancel", post_with(jobs::cancel, guarded("Stop a job")))
         .api_route("/api/jobs/{id}/resume", post_with(jobs::resume, guarded("Do what a job left undone")))

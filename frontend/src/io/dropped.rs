@@ -32,20 +32,13 @@ pub struct Batch {
     pub paths: Vec<String>,
 }
 
-/// `collect` would compile a sort for each caller.
-fn by_path(files: impl IntoIterator<Item = (String, File)>) -> Files {
-    let mut all = Files::new();
-    all.extend(files);
-    all
-}
-
 pub fn keep(files: Files) -> Batch {
     BATCHES.set(BATCHES.get() + 1);
     let name = format!("drop-{}", BATCHES.get());
     let top_of = |path: &String| path.split_once('/').map(|(top, _)| top.to_owned());
     let top =
         files.keys().next().and_then(top_of).filter(|top| files.keys().all(|path| top_of(path).as_ref() == Some(top)));
-    let files = by_path(files.into_iter().map(|(path, file)| (format!("{name}/{path}"), file)));
+    let files = Files::from_iter(files.into_iter().map(|(path, file)| (format!("{name}/{path}"), file)));
     let paths = files.keys().cloned().collect();
     add(files);
     Batch { folder: Location::Dropped(name.clone()).join(&top.unwrap_or_default()), name, paths }
@@ -98,11 +91,11 @@ pub fn of_list(list: Option<FileList>) -> Files {
         let in_folder = js_sys::Reflect::get(file, &"webkitRelativePath".into()).ok().and_then(|path| path.as_string());
         in_folder.filter(|path| !path.is_empty()).unwrap_or_else(|| file.name())
     };
-    by_path(files.map(|file| (path_of(&file), file)).filter(|(path, _)| !path.contains("/.git/")))
+    Files::from_iter(files.map(|file| (path_of(&file), file)).filter(|(path, _)| !path.contains("/.git/")))
 }
 
 pub fn of_text(name: &str, text: &str) -> Files {
-    by_path(File::new_with_str_sequence(&Array::of1(&text.into()), name).map(|file| (name.to_owned(), file)))
+    Files::from_iter(File::new_with_str_sequence(&Array::of1(&text.into()), name).map(|file| (name.to_owned(), file)))
 }
 
 /// The files of a drop, folders included. A drop can be looked into only during its event, so that

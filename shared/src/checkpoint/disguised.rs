@@ -72,7 +72,7 @@ pub(super) async fn add_to_models(source: &dyn Source, expected: &mut ExpectedFi
             }
         }
     }
-    weights.sort_by(Ord::cmp);
+    weights.sort();
     weights.dedup();
     sets::add_models(expected, weights);
 }

@@ -31,7 +31,7 @@ pub use merge::{Merge, MergeShard, Windows};
 pub use model::{Claim, Column, Count, CountKind, Detail, Family, Layout, Manifest, Role, Total};
 pub use understood::Understood;
 
-use crate::header::Format;
+use crate::format::Format;
 use crate::receipt::Receipt;
 use crate::text::{self, TITLE_LINES, TextError};
 use crate::{human, limits};

@@ -65,7 +65,7 @@ impl ModelDigests {
     /// Those that hold its tensors, each once.
     pub(crate) fn files(&self) -> Vec<&str> {
         let mut files: Vec<&str> = self.tensors.iter().flat_map(|tensor| &tensor.files).map(String::as_str).collect();
-        files.sort_by(Ord::cmp);
+        files.sort();
         files.dedup();
         files
     }

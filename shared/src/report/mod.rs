@@ -87,10 +87,6 @@ impl Report {
         Ok(Self { verdict: Deserialize::deserialize(fields)?, checked_at, version, kind, details })
     }
 
-    pub fn kind(&self) -> Kind {
-        self.kind
-    }
-
     pub fn status(&self) -> Status {
         self.verdict.status()
     }

@@ -107,7 +107,7 @@ impl Bundle {
 
     /// It takes the place of an earlier report of its kind. A source has one comparison at a time.
     pub fn add_report(&mut self, report: Arc<Report>) {
-        let slot = |report: &Report| if report.details.comparison().is_some() { Kind::Diff } else { report.kind() };
+        let slot = |report: &Report| if report.details.comparison().is_some() { Kind::Diff } else { report.kind };
         let others = self.reports().filter(|other| slot(other) != slot(&report));
         let mut reports: Vec<Arc<Report>> = others.cloned().chain([report.clone()]).collect();
         self.report = Some(reports.remove(0));

@@ -27,7 +27,7 @@ impl Outgoing {
         if let Some(receipt) = self.receipt() {
             text += &format!("\n{}", first_rows(receipt.model_table()));
         }
-        for report in self.reports().filter(|report| report.kind() != Kind::Fingerprint) {
+        for report in self.reports().filter(|report| report.kind != Kind::Fingerprint) {
             let table = first_rows(report.folded_table());
             if !table.is_empty() {
                 _ = write!(text, "\n<details><summary>Details</summary>\n\n{table}\n</details>\n");

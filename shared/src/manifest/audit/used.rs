@@ -38,7 +38,7 @@ impl<'a> Used<'a> {
             }
             Detail::None | Detail::Conversion(_) | Detail::Cache(_) => {}
         }
-        used.facts.sort_by(Ord::cmp);
+        used.facts.sort();
         used
     }
 

@@ -5,7 +5,7 @@ use super::flat::{self, Prefixed};
 use super::names::{self, base_name, is_data, looks_like_file};
 use super::record::{Evidence, Record};
 use super::spelling::{self, Meaning};
-use crate::header::Format;
+use crate::format::Format;
 use crate::manifest::{Claim, Role};
 
 /// Why a text is taken for a record's name, best first. Within a kind, a lower rank is better.

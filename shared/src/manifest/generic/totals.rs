@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::search::{List, Summed};
 use super::{dotted, spelling};
-use crate::header::Format;
+use crate::format::Format;
 use crate::manifest::{CountKind, Total, whole_number};
 
 /// Objects beside a list that may describe it.
