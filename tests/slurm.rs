@@ -300,6 +300,30 @@ fn an_array_takes_a_fingerprint_and_writes_a_receipt() {
 }
 
 #[test]
+fn a_resumed_job_follows_the_array_of_its_second_round() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    sandbox.three_shards("m");
+    sandbox.run("manifest m --tensors -o m/shardlens-manifest.json").exits(0);
+    sandbox
+        .shell("f=$(ls m/model-00002*); printf x | dd of=$f bs=1 seek=$(($(stat -c %s $f) - 4)) conv=notrunc")
+        .exits(0);
+
+    // The first round hashes files, and the second the tensors of the one that failed.
+    let running = sandbox.spawn("verify m --slurm --sbatch=--hold");
+    let first = held_task(&sandbox);
+    sandbox.shell(&format!("scontrol release {first}")).exits(0);
+    let second = eventually("a second array", || Some(held_task(&sandbox)).filter(|task| *task != first));
+    running.signal(Signal::INT);
+    running.wait().exits(2);
+
+    let following = sandbox.spawn("verify m --resume --json");
+    await_stage(&sandbox, "Slurm job");
+    sandbox.shell(&format!("scontrol release {second}")).exits(0);
+    assert_eq!(following.wait().answer().is("failed").list("damaged_tensors").len(), 1);
+    assert_eq!(sandbox.shell("squeue -h -r -t all | wc -l").stdout.trim(), "2");
+}
+
+#[test]
 fn a_task_asks_for_fitting_memory_and_the_user_hears_why_it_waits() {
     let Cluster { _daemons, sandbox } = Cluster::with_node("RealMemory=4000");
     sandbox.three_shards("m");
