@@ -82,6 +82,7 @@ fn write_models(sandbox: &Sandbox, key: &str, text: &str) {
     sandbox.write("c/text.safetensors", format!("{text} is all that came"));
     sandbox.write("c/page.safetensors", format!("<html><title>{text}</title>"));
     sandbox.write("c/header.safetensors", with_header(&json!({ "w": text }), 0));
+    sandbox.write("c/align.gguf", gguf(&[("general.alignment", text)]));
     sandbox.write("c/config.json", format!("{{\"{key}\": {text}"));
     // A pickle of `{key: [text]}`.
     let spell = |text: &str| [b"X", &(text.len() as u32).to_le_bytes()[..], text.as_bytes()].concat();
@@ -170,6 +171,17 @@ fn names_of_tensors_and_files_are_never_altered() {
         assert_eq!(all.matches("/kernel").count(), all.matches("_0/kernel").count(), "{command}");
     }
     assert!(sent(&sandbox, "peek m").contains(&file));
+}
+
+#[test]
+fn models_that_are_listed_by_absolute_paths_bring_no_folder_into_their_tensors_names() {
+    let sandbox = Sandbox::new();
+    let record = |folder| json!({ "path": sandbox.model(folder, &[weight("w", &[1], 0)]) });
+    sandbox.write("m.json", json!({ "files": ["me/first/final", "me/second/final"].map(record) }).to_string());
+    assert_eq!(sandbox.json("scan m.json").column("tensors", "name"), json!(["first/final/w", "second/final/w"]));
+    for command in ["peek", "scan", "fingerprint"] {
+        assert!(!sent(&sandbox, &format!("{command} m.json --strip-paths")).contains(&sandbox.path("")), "{command}");
+    }
 }
 
 /// Shares the manifest at `path`, and holds what a reader gets against what the sender had.

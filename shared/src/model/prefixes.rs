@@ -81,6 +81,24 @@ pub(super) fn prefixes(models: &[(&Model, Vec<&FileLookup>)], weights: &[Vec<Wei
         }
         taken.extend(weights[n].iter().map(|weight| format!("{}{}", prefixes[n], weight.name)));
     }
+    without_absolute_folders(prefixes)
+}
+
+/// A manifest may list absolute paths, whose first folders often name a user and must not become part of a
+/// tensor's name. Such a prefix keeps as few of its last parts as tell the models apart.
+fn without_absolute_folders(prefixes: Vec<String>) -> Vec<String> {
+    let distinct = |all: &[String]| all.iter().collect::<HashSet<_>>().len();
+    let deepest = prefixes.iter().map(|prefix| prefix.matches('/').count()).max().unwrap_or(0);
+    for kept in 1..deepest {
+        let shorten = |prefix: &String| match prefix.rmatch_indices('/').nth(kept) {
+            Some((slash, _)) if prefix.starts_with('/') => prefix[slash + 1..].to_owned(),
+            _ => prefix.clone(),
+        };
+        let shortened: Vec<String> = prefixes.iter().map(shorten).collect();
+        if distinct(&shortened) == distinct(&prefixes) {
+            return shortened;
+        }
+    }
     prefixes
 }
 
