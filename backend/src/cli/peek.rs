@@ -82,9 +82,7 @@ impl Peek {
         let progress = move |_: &FileLookup, done, total| meter.show(&Progress::of_headers(done, total));
         let checkpoint = Checkpoint::open(engine.source(), &input::read(source)?, &places.into(), progress).await?;
         let mut report = PeekCheck::new(&checkpoint);
-        if strictness.strict {
-            report.verdict.strict();
-        }
+        strictness.apply(&mut report.verdict);
         let bundle = selection.bundle(engine.source(), &checkpoint, &report);
         let (addresses, failures) = sharing.share(&out.guard, bundle).await;
         report.verdict.add(failures.into_iter().map(Into::into));
@@ -111,17 +109,6 @@ impl Peek {
 }
 
 impl Selection {
-    /// Calls `make` with the chosen tensors in natural order, and the titles of their columns.
-    fn with_items<T>(&self, checkpoint: &Checkpoint, make: impl FnOnce(Vec<Item>, [&str; 7]) -> T) -> T {
-        let filter = Filter::new(&self.filter);
-        let passes = |item: &Item| filter.matches(item.name, item.format);
-        if checkpoint.has_composed_weights() && !self.stored {
-            make(checkpoint.weights.all.iter().map(Item::logical).filter(passes).collect(), Item::titles(true))
-        } else {
-            make(Listing::of_stored_tensors(checkpoint).items().filter(passes).collect(), Item::titles(false))
-        }
-    }
-
     /// The peek as it is shared. It opens on the tensors that were chosen.
     async fn bundle(&self, source: &dyn Source, checkpoint: &Checkpoint, report: &PeekCheck<'_>) -> Bundle {
         let now = shardlens_engine::system::now();
@@ -140,22 +127,28 @@ impl Selection {
 
     /// Families, unless each tensor is asked for or a filter leaves few.
     fn print(&self, out: &mut Output, checkpoint: &Checkpoint) {
-        self.with_items(checkpoint, |items, titles| {
-            if items.is_empty() && !self.filter.is_empty() {
-                out.line("");
-                out.line("No tensor matches the filter.");
-            } else if self.all || !self.filter.is_empty() && items.len() <= MOST_ROWS {
-                let mut table = Table::new(titles, items.iter().map(Item::cells));
-                if checkpoint.survey.files.len() == 1 {
-                    // Every row would end in the same file.
-                    table.columns.pop();
-                    table.rows.iter_mut().for_each(|row| _ = row.pop());
-                }
-                out.table(&table);
-            } else {
-                print_start(out, family_table(items), "see them with --all or --filter");
+        let is_logical = checkpoint.has_composed_weights() && !self.stored;
+        let stored = (!is_logical).then(|| Listing::of_stored_tensors(checkpoint));
+        let filter = Filter::new(&self.filter);
+        let passes = |item: &Item| filter.matches(item.name, item.format);
+        let items: Vec<Item> = match &stored {
+            Some(listing) => listing.items().filter(passes).collect(),
+            None => checkpoint.weights.all.iter().map(Item::logical).filter(passes).collect(),
+        };
+        if items.is_empty() && !self.filter.is_empty() {
+            out.line("");
+            out.line("No tensor matches the filter.");
+        } else if self.all || !self.filter.is_empty() && items.len() <= MOST_ROWS {
+            let mut table = Table::new(Item::titles(is_logical), items.iter().map(Item::cells));
+            if checkpoint.survey.files.len() == 1 {
+                // Every row would end in the same file.
+                table.columns.pop();
+                table.rows.iter_mut().for_each(|row| _ = row.pop());
             }
-        });
+            out.table(&table);
+        } else {
+            print_start(out, family_table(items), "see them with --all or --filter");
+        }
     }
 }
 
