@@ -18,7 +18,7 @@ use shardlens_shared::view::{SourceTab, ViewState};
 use yew::prelude::*;
 
 use self::load::{Loaded, Loader};
-use self::panel::{Live, Panel};
+use self::panel::{Live, Panel, Subject};
 use crate::env::{ServerStatus, use_env};
 use crate::hooks::{PtrRc, use_ptr_memo, use_task};
 use crate::parts::{Copy, Failure, Loading, card, facts, text};
@@ -80,9 +80,9 @@ pub fn TensorPage(TensorPageProps { source, placement, contents, received, on_sh
             let retry = (env.server == ServerStatus::NotAsked).then_some(go_live);
             no_picture(error, contents.as_deref(), &view.tensor, retry)
         }
-        Some(results) => panels(results.len(), |n, title, is_alone| match &results[n] {
-            Ok(loaded) => html! { <Panel {title} preview={loaded.preview.clone()} live={live(loaded)} {is_alone} /> },
-            Err(error) => card(title, html! { <p class="body">{ text(&error.message) }</p> }),
+        Some(results) => panels(results.len(), |n, subject| match &results[n] {
+            Ok(loaded) => html! { <Panel {subject} preview={loaded.preview.clone()} live={live(loaded)} /> },
+            Err(error) => card(subject.title(), html! { <p class="body">{ text(&error.message) }</p> }),
         }),
     };
     html! {
@@ -124,12 +124,12 @@ fn full_name(view: &ViewState) -> String {
 }
 
 /// `panel` is given each picture's position and title, and whether it has the page to itself.
-fn panels(count: usize, panel: impl Fn(usize, &'static str, bool) -> Html) -> Html {
+fn panels(count: usize, panel: impl Fn(usize, Subject) -> Html) -> Html {
     if count == 1 {
-        return panel(0, "Values", true);
+        return panel(0, Subject::Values);
     }
-    let titles = ["Base", "Other", "Difference"].into_iter().take(count).enumerate();
-    html! { <div class="columns three">{ for titles.map(|(n, title)| panel(n, title, false)) }</div> }
+    let subjects = [Subject::Base, Subject::Other, Subject::Difference].into_iter().take(count).enumerate();
+    html! { <div class="columns three">{ for subjects.map(|(n, subject)| panel(n, subject)) }</div> }
 }
 
 fn sent_pictures(pictures: &[PtrRc<Preview>], onclick: Callback<MouseEvent>) -> Html {
@@ -139,7 +139,7 @@ fn sent_pictures(pictures: &[PtrRc<Preview>], onclick: Callback<MouseEvent>) -> 
                 <p class="soft grow">{ "This is what the sender saw. To zoom, this page needs the checkpoint itself." }</p>
                 <button type="button" {onclick}>{ "Read the checkpoint" }</button>
             </div>
-            { panels(pictures.len(), |n, title, is_alone| html! { <Panel {title} preview={pictures[n].clone()} {is_alone} /> }) }
+            { panels(pictures.len(), |n, subject| html! { <Panel {subject} preview={pictures[n].clone()} /> }) }
         </>
     }
 }

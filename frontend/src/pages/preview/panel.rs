@@ -22,18 +22,39 @@ pub struct Live {
     pub is_pending: bool,
 }
 
+/// What a picture is of.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    /// A weight by itself, which has room for all its charts.
+    Values,
+    Base,
+    Other,
+    Difference,
+}
+
+impl Subject {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Values => "Values",
+            Self::Base => "Base",
+            Self::Other => "Other",
+            Self::Difference => "Difference",
+        }
+    }
+}
+
 #[derive(PartialEq, Properties)]
 pub struct PanelProps {
-    pub title: &'static str,
+    pub subject: Subject,
     pub preview: PtrRc<Preview>,
     #[prop_or_default]
     pub live: Option<Live>,
-    /// It has room for all its charts.
-    pub is_alone: bool,
 }
 
 #[component]
-pub fn Panel(PanelProps { title, preview, live, is_alone }: &PanelProps) -> Html {
+pub fn Panel(PanelProps { subject, preview, live }: &PanelProps) -> Html {
+    let title = subject.title();
+    let is_alone = *subject == Subject::Values;
     let router = use_router();
     let grid = use_ptr_memo(preview.clone(), |preview| preview.grid().unwrap_or_default());
     let on_move = live.as_ref().and_then(|live| mover(&live.loaded, &router));
@@ -41,13 +62,13 @@ pub fn Panel(PanelProps { title, preview, live, is_alone }: &PanelProps) -> Html
     let picture = html! {
         <section class="card picture" aria-busy={is_pending.to_string()}>
             <header>
-                <h2>{ *title }</h2>
+                <h2>{ title }</h2>
                 if let Some(on_move) = &on_move {
                     { slice_picker(preview, &router) }
                     { zoom_buttons(on_move) }
                 }
                 if live.is_some() || preview.exact_values().is_some() {
-                    <NpyButton preview={preview.clone()} live={live.clone()} is_difference={*title == "Difference"} />
+                    <NpyButton preview={preview.clone()} live={live.clone()} is_difference={*subject == Subject::Difference} />
                 }
             </header>
             <div class="body stack tight">
@@ -57,7 +78,7 @@ pub fn Panel(PanelProps { title, preview, live, is_alone }: &PanelProps) -> Html
             </div>
         </section>
     };
-    if *is_alone {
+    if is_alone {
         html! { <>{ picture }<DataTable title="Numbers" table={grid} />{ all_charts(preview) }</> }
     } else {
         html! { <div class="stack">{ picture }<DataTable title={format!("{title} numbers")} table={grid} /></div> }
