@@ -177,7 +177,8 @@ fn names_of_tensors_and_files_are_never_altered() {
 fn models_that_are_listed_by_absolute_paths_bring_no_folder_into_their_tensors_names() {
     let sandbox = Sandbox::new();
     let record = |folder| json!({ "path": sandbox.model(folder, &[weight("w", &[1], 0)]) });
-    sandbox.write("m.json", json!({ "files": ["me/first/final", "me/second/final"].map(record) }).to_string());
+    let files = ["me/first/final", "me/second/final"].map(record);
+    sandbox.write("m.json", json!({ "files": files }).to_string());
     assert_eq!(sandbox.json("scan m.json").column("tensors", "name"), json!(["first/final/w", "second/final/w"]));
     for command in ["peek", "scan", "fingerprint"] {
         assert!(!sent(&sandbox, &format!("{command} m.json --strip-paths")).contains(&sandbox.path("")), "{command}");

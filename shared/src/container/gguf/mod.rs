@@ -156,7 +156,7 @@ fn parse(bytes: &[u8], _: &str) -> Result<Parsed, Stop> {
 fn alignment(metadata: &Metadata) -> Result<u64, Stop> {
     const KEY: &str = "general.alignment";
     let Some(stated) = metadata.get(KEY) else { return Ok(32) };
-    let invalid = || Stop::Invalid(format!("{KEY} is {}, not a power of two", human::clip(&stated.to_string(), 40)));
+    let invalid = || Stop::Invalid(format!("{KEY} is {:?}, not a power of two", human::clip(&stated.to_string(), 40)));
     metadata
         .number(KEY)
         .filter(|alignment| alignment.is_power_of_two() && *alignment <= u32::MAX.into())
