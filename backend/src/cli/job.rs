@@ -1,8 +1,7 @@
 //! What every long check has in common: its options, and how its report is printed and shared.
 
 use anyhow::Result;
-use serde::Serialize;
-use shardlens_shared::report::Report;
+use serde_json::json;
 use shardlens_shared::share::Bundle;
 use shardlens_shared::verdict::Status;
 
@@ -11,7 +10,7 @@ use super::engine::EngineOptions;
 use super::ranking::Ranking;
 pub use super::runner::Asked;
 use super::runner::Runner;
-use super::share::{Addresses, Sharing};
+use super::share::{Joined, Sharing};
 use super::strict::Strictness;
 
 #[derive(clap::Args)]
@@ -32,15 +31,6 @@ pub struct JobOptions {
     sharing: Sharing,
 }
 
-#[derive(Serialize)]
-struct Answer<'a> {
-    #[serde(flatten)]
-    report: &'a Report,
-    job: &'a str,
-    #[serde(flatten)]
-    addresses: &'a Addresses,
-}
-
 impl JobOptions {
     /// Runs or resumes the job, and prints its result.
     pub async fn run(self, out: &mut Output, asked: Asked) -> Result<Status> {
@@ -52,14 +42,11 @@ impl JobOptions {
         let shared = async { Bundle::of_job(engine.source(), task, report.clone()).await };
         let (addresses, failures) = self.sharing.share(&out.guard, shared).await;
         report.verdict.add(failures);
-        if out.is_json {
-            out.json(&Answer { report: &report, job: job.id(), addresses: &addresses });
-        } else {
+        if !out.is_json {
             out.line(task.name());
             out.table(&self.ranking.table(&report, self.all));
-            out.conclusion(&report.verdict, &report.summary());
-            addresses.print(out);
         }
-        Ok(report.status())
+        let answer = Joined { first: &report, second: json!({ "job": job.id() }) };
+        Ok(addresses.conclude(out, answer, &report.verdict, &report.summary()))
     }
 }

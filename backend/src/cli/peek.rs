@@ -17,7 +17,7 @@ use shardlens_shared::view::{SourceTab, ViewState};
 use super::Output;
 use super::input::{self, Places};
 use super::progress::Meter;
-use super::share::{Addresses, Sharing};
+use super::share::Sharing;
 use super::strict::Strictness;
 
 /// Unless all are asked for, a table has at most this many rows.
@@ -71,8 +71,6 @@ struct Answer<'a> {
     report: &'a PeekCheck<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     metadata: Option<Vec<MetadataEntry>>,
-    #[serde(flatten)]
-    addresses: &'a Addresses,
 }
 
 impl Peek {
@@ -85,23 +83,19 @@ impl Peek {
         strictness.apply(&mut report.verdict);
         let bundle = selection.bundle(engine.source(), &checkpoint, &report);
         let (addresses, failures) = sharing.share(&out.guard, bundle).await;
-        report.verdict.add(failures.into_iter().map(Into::into));
+        report.verdict.add(failures);
         let metadata = match metadata {
             Some(words) => Some(whole_metadata(engine.source(), &checkpoint, &words).await?),
             None => None,
         };
-        if out.is_json {
-            out.json(&Answer { report: &report, metadata, addresses: &addresses });
-        } else {
+        if !out.is_json {
             out.line(report.source);
-            match metadata {
-                Some(entries) => print_whole_metadata(out, &entries),
+            match &metadata {
+                Some(entries) => print_whole_metadata(out, entries),
                 None => print_model(out, &checkpoint, &selection, &FileRow::all(&report)),
             }
-            out.conclusion(&report.verdict, &report.summary());
-            addresses.print(out);
         }
-        let status = report.verdict.status();
+        let status = addresses.conclude(out, Answer { report: &report, metadata }, &report.verdict, &report.summary());
         // The process is about to end, and freeing a million names takes a while.
         std::mem::forget(checkpoint);
         Ok(status)

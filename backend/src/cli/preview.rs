@@ -1,18 +1,16 @@
 //! `shardlens preview`.
 
 use anyhow::Result;
-use serde::Serialize;
-use serde_json::{Value, json};
 use shardlens_engine::system::now;
 use shardlens_shared::model::Checkpoint;
 use shardlens_shared::preview::{PreviewRequest, PreviewTarget};
 use shardlens_shared::share::{Bundle, Check};
-use shardlens_shared::verdict::{Status, Verdict};
+use shardlens_shared::verdict::Status;
 
 use super::destination::OutputFile;
 use super::engine::{Device, EngineOptions};
 use super::extract::{Selection, write_float32};
-use super::share::{Addresses, Sharing};
+use super::share::{Joined, Sharing};
 use super::strict::Strictness;
 use super::{Output, png};
 
@@ -43,16 +41,6 @@ pub struct Preview {
     engine: EngineOptions,
     #[command(flatten)]
     sharing: Sharing,
-}
-
-#[derive(Serialize)]
-struct Answer<'a> {
-    #[serde(flatten)]
-    verdict: &'a Verdict,
-    #[serde(flatten)]
-    details: Value,
-    #[serde(flatten)]
-    addresses: &'a Addresses,
 }
 
 impl Preview {
@@ -89,12 +77,9 @@ impl Preview {
             self.strictness.applied_to(Bundle::of_preview(checkpoint.name(), &request, preview.clone(), now()))
         };
         let (addresses, failures) = self.sharing.share(&out.guard, bundle).await;
-        verdict.add(failures.into_iter().map(Into::into));
-        Ok(conclude(
-            out,
-            Answer { verdict: &verdict, details: preview.summary(), addresses: &addresses },
-            &preview.caption(),
-        ))
+        verdict.add(failures);
+        let answer = Joined { first: &verdict, second: preview.summary() };
+        Ok(addresses.conclude(out, answer, &verdict, &preview.caption()))
     }
 
     /// A weight that cannot be decoded because it is damaged has failed. For any other reason there
@@ -102,26 +87,12 @@ impl Preview {
     async fn fail_if_damaged(&self, out: &mut Output, checkpoint: &Checkpoint) -> Option<Status> {
         let weight = checkpoint.find(&self.selection.tensor).ok()?;
         let fault = weight.blame(weight.fault()?.clone());
-        let check = Check::of_undecodable(&weight.name, fault.into(), now());
+        let check = Check::of_undecodable(&weight.name, fault, now());
         let mut verdict = check.verdict.clone();
         let mut bundle = Bundle::new(checkpoint.name());
         bundle.add_check(check);
         let (addresses, failures) = self.sharing.share(&out.guard, async { bundle }).await;
-        verdict.add(failures.into_iter().map(Into::into));
-        Some(conclude(
-            out,
-            Answer { verdict: &verdict, details: json!({}), addresses: &addresses },
-            "It cannot be decoded.",
-        ))
+        verdict.add(failures);
+        Some(addresses.conclude(out, &verdict, &verdict, "It cannot be decoded."))
     }
-}
-
-fn conclude(out: &mut Output, answer: Answer, summary: &str) -> Status {
-    if out.is_json {
-        out.json(&answer);
-    } else {
-        out.conclusion(answer.verdict, summary);
-        answer.addresses.print(out);
-    }
-    answer.verdict.status()
 }

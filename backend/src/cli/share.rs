@@ -13,7 +13,7 @@ use shardlens_shared::redact::{self, Choices};
 use shardlens_shared::share::{Bundle, NoVerdict, Outgoing, who_can_open};
 use shardlens_shared::source::Location;
 use shardlens_shared::table::{Export, Table};
-use shardlens_shared::verdict::{Finding, Status};
+use shardlens_shared::verdict::{Finding, Status, Verdict};
 use shardlens_shared::view::ViewState;
 use url::Url;
 
@@ -80,7 +80,27 @@ pub struct Addresses {
     redacted: Vec<String>,
 }
 
+/// The fields of two JSON objects as one.
+#[derive(Serialize)]
+pub struct Joined<A, B> {
+    #[serde(flatten)]
+    pub first: A,
+    #[serde(flatten)]
+    pub second: B,
+}
+
 impl Addresses {
+    /// Ends a command's output: with `answer` as JSON, or else with the `verdict` that it holds. Then these follow.
+    pub fn conclude(&self, out: &mut Output, answer: impl Serialize, verdict: &Verdict, summary: &str) -> Status {
+        if out.is_json {
+            out.json(&Joined { first: answer, second: self });
+        } else {
+            out.conclusion(verdict, summary);
+            self.print(out);
+        }
+        verdict.status()
+    }
+
     /// The remarks go to standard error, so that the addresses stay the last lines of the output.
     pub fn print(&self, out: &mut Output) {
         self.link.iter().chain(&self.saved).for_each(|address| out.line(address));

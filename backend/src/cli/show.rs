@@ -10,7 +10,7 @@ use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Located, Location, Source, SourceError};
 use shardlens_shared::verdict::Status;
 
-use super::share::{Addresses, Sharing};
+use super::share::Sharing;
 use super::strict::Strictness;
 use super::{Output, input};
 
@@ -28,14 +28,6 @@ pub struct Show {
     sharing: Sharing,
 }
 
-#[derive(serde::Serialize)]
-struct Answer<'a> {
-    #[serde(flatten)]
-    check: &'a ShowCheck<'a>,
-    #[serde(flatten)]
-    addresses: &'a Addresses,
-}
-
 impl Show {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
         let input = input::read(self.manifest)?;
@@ -51,16 +43,12 @@ impl Show {
 
         let bundle = async { self.strictness.applied_to(Bundle::of_manifest(&name, &document, system::now())) };
         let (addresses, failures) = self.sharing.share(&out.guard, bundle).await;
-        check.verdict.add(failures.into_iter().map(Into::into));
-        if out.is_json {
-            out.json(&Answer { check: &check, addresses: &addresses });
-        } else {
+        check.verdict.add(failures);
+        if !out.is_json {
             print(out, &name, &document.manifest, &document.text);
             check.receipt.iter().for_each(|receipt| out.table(&receipt.model_table()));
-            out.conclusion(&check.verdict, &summary);
-            addresses.print(out);
         }
-        Ok(check.verdict.status())
+        Ok(addresses.conclude(out, &check, &check.verdict, &summary))
     }
 }
 

@@ -22,7 +22,7 @@ use super::destination::{Guard, OutputFile};
 use super::engine::EngineOptions;
 use super::progress::Meter;
 use super::runner::Runner;
-use super::share::{Addresses, Sharing};
+use super::share::{Joined, Sharing};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -59,14 +59,6 @@ pub struct Manifest {
     runner: Runner,
     #[command(flatten)]
     sharing: Sharing,
-}
-
-#[derive(serde::Serialize)]
-struct Answer {
-    #[serde(flatten)]
-    document: serde_json::Value,
-    #[serde(flatten)]
-    addresses: Addresses,
 }
 
 impl Manifest {
@@ -116,7 +108,7 @@ impl Manifest {
         findings.extend(failures);
         if out.is_json {
             document["output"] = json!(self.output.as_ref().map(|file| &file.path));
-            out.answer(&findings, Answer { document, addresses });
+            out.answer(&findings, Joined { first: document, second: addresses });
         } else {
             findings.iter().for_each(|finding| crate::say(&finding.message));
             if let Some(OutputFile { path, .. }) = &self.output {
