@@ -78,15 +78,6 @@ impl Bundle {
         }
     }
 
-    /// A verification reads best beside its manifest, unless `document` is no longer that one.
-    pub fn of_report(report: Report, document: Option<&Document>) -> Self {
-        let mut bundle = Self::new(report.name());
-        bundle.add_report(report.into());
-        let verified_id = bundle.verification().and_then(|details| details.manifest_id.clone());
-        let own_document = document.filter(|document| Some(document.id()) == verified_id);
-        Self { manifest: own_document.map(|document| document.text.as_str().into()), ..bundle }
-    }
-
     /// It opens on the picture.
     pub fn of_preview(name: impl Into<String>, request: &PreviewRequest, preview: Preview, now: String) -> Self {
         let PreviewRequest { slice, rows, columns, .. } = request.clone();
@@ -97,12 +88,17 @@ impl Bundle {
         bundle
     }
 
+    /// A verification reads best beside its manifest, unless that has changed since.
     pub async fn of_job(source: &dyn Source, task: &Task, report: Report) -> Self {
-        let document = match task {
-            Task::Verify(request) => request.source.document(source).await,
-            _ => None,
-        };
-        Self::of_report(report, document.as_ref())
+        let mut bundle = Self::new(report.name());
+        bundle.add_report(report.into());
+        if let Task::Verify(request) = task
+            && let Some(document) = request.source.document(source).await
+            && bundle.verification().is_some_and(|details| details.manifest_id == Some(document.id()))
+        {
+            bundle.manifest = Some(document.text.into());
+        }
+        bundle
     }
 
     /// It takes the place of an earlier report of its kind. A source has one comparison at a time.
