@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use shardlens_shared::api::{JobInfo, Sources};
+use shardlens_shared::api::{JobInfo, Kind, Sources};
 use shardlens_shared::checkpoint::{Document, Input};
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Location, SourceError};
@@ -77,15 +77,16 @@ async fn view_of_job(backend: Option<Backend>, id: String) -> Result<ViewState, 
     let Sources { first, placement, other, adapter } = task.sources();
     let [other, adapter] = [other, adapter].map(|at| at.map(Location::address).unwrap_or_default());
     let view = ViewState { tab: task.kind().tab(), other, adapter, ..view_of_input(&first)?.placed(placement) };
-    Ok(view.following(id))
+    Ok(view.following(task.kind(), id))
 }
 
 /// A job of the history, which is shown with all else that is known of its source.
 #[component]
 pub fn JobPage() -> Html {
     let (env, router) = (use_env(), use_router());
-    let view =
-        use_loaded((env.backend(), router.view.job.clone()), async |(backend, id)| view_of_job(backend, id).await);
+    let view = use_loaded((env.backend(), router.view.jobs[Kind::Verify].clone()), async |(backend, id)| {
+        view_of_job(backend, id).await
+    });
     use_effect_with(view.clone().and_then(Result::ok), move |view| {
         view.iter().for_each(|view| router.replace(view.clone()));
     });

@@ -1,6 +1,6 @@
 //! The start page: a box that takes anything, the served folders, and recent results.
 
-use shardlens_shared::api::{Child, JobInfo, Saved};
+use shardlens_shared::api::{Child, JobInfo, Kind, Saved};
 use shardlens_shared::human;
 use shardlens_shared::source::{Location, SourceError};
 use shardlens_shared::table::{Cell, Table, Tone};
@@ -158,7 +158,7 @@ fn Recent(RecentProps { backend }: &RecentProps) -> Html {
     };
     let link = {
         let lists = lists.clone();
-        Callback::from(move |n: usize| Some(ViewState { job: lists.0[n].id.clone(), ..ViewState::default() }))
+        Callback::from(move |n: usize| Some(ViewState::default().following(Kind::Verify, lists.0[n].id.clone())))
     };
     html! {
         <>

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::rc::Rc;
 
 use futures::future::{pending, select};
-use shardlens_shared::api::{Depth, FingerprintRequest, Progress, VerifyRequest};
+use shardlens_shared::api::{Depth, FingerprintRequest, Kind, Progress, VerifyRequest};
 use shardlens_shared::check;
 use shardlens_shared::checkpoint::{Document, ExpectedFiles, Input, MergePlaces, PathMapping};
 use shardlens_shared::manifest::Detail;
@@ -13,7 +13,7 @@ use shardlens_shared::share::{Bundle, Check};
 use shardlens_shared::source::{Location, Source, SourceError};
 use shardlens_shared::values::Preview;
 use shardlens_shared::verdict::Status;
-use shardlens_shared::view::ViewState;
+use shardlens_shared::view::{Jobs, ViewState};
 use yew::Callback;
 
 use super::first_look::Overheard;
@@ -105,11 +105,8 @@ pub struct Entry {
     pub headers: PtrRc<HeaderReading>,
     /// The headers that were read alone, for a shard's page.
     shards: ByName<HeaderReading>,
-    pub verify: PtrRc<Run>,
-    pub scan: PtrRc<Run>,
-    pub fingerprint: PtrRc<Run>,
-    /// One for each other side and adapter.
-    comparisons: ByName<Run>,
+    /// One for each kind, and for a comparison one for each other side and adapter.
+    runs: ByName<Run>,
     /// What is doubtful in the pictures that were looked at.
     pictures: RefCell<Option<PtrRc<Check>>>,
     changed: Callback<()>,
@@ -124,10 +121,7 @@ impl Entry {
             opening: Task::new(changed.clone()),
             headers: PtrRc::new(HeaderReading::new(changed.clone())),
             shards: ByName(RefCell::default()),
-            verify: PtrRc::new(Run::new(changed.clone())),
-            scan: PtrRc::new(Run::new(changed.clone())),
-            fingerprint: PtrRc::new(Run::new(changed.clone())),
-            comparisons: ByName(RefCell::default()),
+            runs: ByName(RefCell::default()),
             pictures: RefCell::default(),
             changed,
         }
@@ -158,16 +152,28 @@ impl Entry {
         }
     }
 
+    fn run_named(&self, name: &str) -> PtrRc<Run> {
+        self.runs.get_or_add(name, || Run::new(self.changed.clone()))
+    }
+
+    /// For a check of this source alone.
+    pub fn run(&self, kind: Kind) -> PtrRc<Run> {
+        self.run_named(kind.label())
+    }
+
     /// The comparison that `view` asks for.
     pub fn comparison(&self, view: &ViewState) -> PtrRc<Run> {
-        self.comparisons.get_or_add(&format!("{}\n{}", view.other, view.adapter), || Run::new(self.changed.clone()))
+        self.run_named(&format!("{}\n{}", view.other, view.adapter))
+    }
+
+    /// The run behind each of the jobs that `view` may follow.
+    pub fn runs(&self, view: &ViewState) -> Vec<(Kind, PtrRc<Run>)> {
+        let run = |kind: Kind| if kind.is_comparison() { self.comparison(view) } else { self.run(kind) };
+        Jobs::KINDS.map(|(kind, _)| (kind, run(kind))).into()
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        [&self.verify, &self.scan, &self.fingerprint]
-            .into_iter()
-            .chain(&self.comparisons.all())
-            .any(|run| run.is_running())
+        self.runs.all().iter().any(|run| run.is_running())
     }
 
     pub(super) fn places(&self) -> Vec<Location> {
@@ -207,10 +213,11 @@ impl Entry {
     }
 
     pub fn fingerprint_in_browser(&self, browser: PtrRc<Browser>, request: FingerprintRequest) {
-        self.fingerprint.start_in_browser(browser, async move |runner| check::fingerprint(&request, runner).await);
+        self.run(Kind::Fingerprint)
+            .start_in_browser(browser, async move |runner| check::fingerprint(&request, runner).await);
     }
 
     pub fn verify_in_browser(&self, browser: PtrRc<Browser>, request: VerifyRequest) {
-        self.verify.start_in_browser(browser, async move |runner| check::verify(&request, runner).await);
+        self.run(Kind::Verify).start_in_browser(browser, async move |runner| check::verify(&request, runner).await);
     }
 }

@@ -109,7 +109,7 @@ impl Results {
 pub fn use_results(input: &Rc<Input>, placement: &PathMapping, sent: Option<&Sent>) -> Results {
     let (env, router) = (use_env(), use_router());
     let entry = use_store().entry(input, placement, &router.link());
-    let runs = [entry.verify.clone(), entry.scan.clone(), entry.comparison(&router.view), entry.fingerprint.clone()];
+    let runs = entry.runs(&router.view);
     let open = entry.opening.result();
     let sent = sent.map(|Sent(bundle)| bundle.clone());
 
@@ -124,7 +124,7 @@ pub fn use_results(input: &Rc<Input>, placement: &PathMapping, sent: Option<&Sen
 
     // A job's report cannot be matched with its source until that has opened.
     let is_opening = is_opened_here && open.is_none() && !matches!(entry.opening.activity(), Activity::Failed(_));
-    let reports: Vec<PtrRc<Report>> = runs.iter().filter_map(|run| run.report()).filter(|_| !is_opening).collect();
+    let reports: Vec<PtrRc<Report>> = runs.iter().filter_map(|(_, run)| run.report()).filter(|_| !is_opening).collect();
     let current_reports = use_memo((reports.clone(), open.clone()), |(reports, open)| {
         let is_current = |report: &&PtrRc<Report>| open.as_ref().is_none_or(|open| is_about(report, open));
         reports.iter().filter(is_current).cloned().collect::<Vec<_>>()
@@ -177,16 +177,16 @@ fn is_about(report: &Report, open: &Open) -> bool {
 
 /// Follows the jobs that the address names, and keeps the latest ones there for a reload.
 #[hook]
-fn use_jobs_in_address(runs: &[PtrRc<Run>; 4], env: &Env, router: &Router) {
+fn use_jobs_in_address(runs: &[(Kind, PtrRc<Run>)], env: &Env, router: &Router) {
     let router = router.clone();
-    let ids = runs.each_ref().map(|run| run.job_id());
-    use_effect_with((runs.clone(), ids, router.view.clone(), env.backend()), move |(runs, _, view, backend)| {
+    let ids: Vec<String> = runs.iter().map(|(_, run)| run.job_id()).collect();
+    use_effect_with((runs.to_vec(), ids, router.view.clone(), env.backend()), move |(runs, _, view, backend)| {
         let Some(backend) = backend else { return };
-        for (run, id) in runs.iter().zip([&view.job, &view.scan_job, &view.diff_job, &view.fingerprint_job]) {
-            run.adopt(backend, id);
+        let mut latest = (**view).clone();
+        for (kind, run) in runs {
+            run.adopt(backend, &view.jobs[*kind]);
+            latest.jobs[*kind] = run.job_id();
         }
-        let [job, scan_job, diff_job, fingerprint_job] = runs.each_ref().map(|run| run.job_id());
-        let latest = ViewState { job, scan_job, diff_job, fingerprint_job, ..(**view).clone() };
         if latest != **view {
             router.replace(latest);
         }
@@ -209,13 +209,16 @@ fn use_needed_work(
         (entry.clone(), open.cloned(), can_read, view.clone(), shard),
         move |(entry, open, can_read, view, shard)| {
             let Some(open) = open else { return };
-            if entry.verify.is_idle() && view.job.is_empty() && is_verified_unasked(entry, open) {
+            if entry.run(Kind::Verify).is_idle()
+                && view.jobs[Kind::Verify].is_empty()
+                && is_verified_unasked(entry, open)
+            {
                 entry.verify_in_browser(browser.clone(), open.verify_request(Depth::Hash));
             }
             let comparison = entry.comparison(view);
             if (*can_read || open.is_receipt && !has_claims)
                 && comparison.is_idle()
-                && view.diff_job.is_empty()
+                && view.jobs[Kind::Diff].is_empty()
                 && !view.other.is_empty()
                 && let Some(base) = open.base()
             {

@@ -3,6 +3,7 @@
 mod advice;
 mod field;
 mod intake;
+mod jobs;
 mod names;
 mod places;
 
@@ -11,11 +12,13 @@ use std::ops::Range;
 pub use advice::{in_page_words, label};
 pub use field::{Sort, SourceTab, parse_range};
 pub use intake::{Dropped, PastedText};
+pub use jobs::Jobs;
 pub use names::{short_name, telling_name};
 pub use places::{paths_moved_by, place_among_dropped, served_paths};
 
 use self::field::Field;
 use crate::checkpoint::PathMapping;
+use crate::request::Kind;
 use crate::source::{Location, SourceError};
 
 /// Where a fragment differs from a form: `+` is not a space, and paths and URLs stay readable.
@@ -47,12 +50,7 @@ pub struct ViewState {
     /// What the source is compared with, and the adapter that was merged into it.
     pub other: String,
     pub adapter: String,
-    /// The verification that is followed, or a job of any kind that was opened from the history.
-    pub job: String,
-    /// The jobs of the Scan and Compare pages, which must not displace a verification.
-    pub scan_job: String,
-    pub diff_job: String,
-    pub fingerprint_job: String,
+    pub jobs: Jobs,
     /// The weight that is previewed, and which part of it.
     pub tensor: String,
     /// Its name in the other checkpoint, if that differs.
@@ -67,8 +65,8 @@ impl ViewState {
         Self { source: source.into(), ..Self::default() }
     }
 
-    fn fields(&mut self) -> [(&'static str, &mut dyn Field); 23] {
-        [
+    fn fields(&mut self) -> Vec<(&'static str, &mut dyn Field)> {
+        let mut fields: Vec<(_, &mut dyn Field)> = vec![
             ("source", &mut self.source),
             ("saved", &mut self.saved),
             ("root", &mut self.root),
@@ -82,17 +80,17 @@ impl ViewState {
             ("stored", &mut self.stored),
             ("other", &mut self.other),
             ("adapter", &mut self.adapter),
-            ("job", &mut self.job),
-            ("scan_job", &mut self.scan_job),
-            ("diff_job", &mut self.diff_job),
-            ("fingerprint_job", &mut self.fingerprint_job),
             ("tensor", &mut self.tensor),
             ("renamed", &mut self.renamed),
             ("slice", &mut self.slice),
             ("rows", &mut self.rows),
             ("columns", &mut self.columns),
-            ("r", &mut self.packed),
-        ]
+        ];
+        for ((_, name), id) in Jobs::KINDS.into_iter().zip(&mut self.jobs.0) {
+            fields.push((name, id));
+        }
+        fields.push(("r", &mut self.packed));
+        fields
     }
 
     pub fn placement(&self) -> Result<PathMapping, SourceError> {
@@ -108,34 +106,28 @@ impl ViewState {
         Self { root: placement.root.as_ref().map(Location::address).unwrap_or_default(), map, ..self }
     }
 
-    /// The same, with its page following the job `id`.
-    pub fn following(self, id: String) -> Self {
-        match self.tab {
-            SourceTab::Scan => Self { scan_job: id, ..self },
-            SourceTab::Diff => Self { diff_job: id, ..self },
-            SourceTab::Fingerprint => Self { fingerprint_job: id, ..self },
-            _ => Self { job: id, ..self },
-        }
+    /// The same, following the job `id` of this `kind`.
+    pub fn following(mut self, kind: Kind, id: String) -> Self {
+        self.jobs[kind] = id;
+        self
     }
 
     pub fn has_jobs(&self) -> bool {
-        [&self.job, &self.scan_job, &self.diff_job, &self.fingerprint_job].iter().any(|id| !id.is_empty())
+        self.jobs != Jobs::default()
     }
 
     pub fn without_jobs(self) -> Self {
-        let (job, scan_job, diff_job, fingerprint_job) = Default::default();
-        Self { job, scan_job, diff_job, fingerprint_job, ..self }
+        Self { jobs: Jobs::default(), ..self }
     }
 
     pub fn without_comparison(self) -> Self {
-        Self { other: String::new(), adapter: String::new(), diff_job: String::new(), ..self }
+        Self { other: String::new(), adapter: String::new(), ..self }.following(Kind::Diff, String::new())
     }
 
     /// Looks at the same thing, in the source that `other` has open and with its places and jobs.
     pub fn within(self, other: &Self) -> Self {
-        let Self { source, packed, saved, root, map, folder, job, scan_job, diff_job, fingerprint_job, .. } =
-            other.clone();
-        Self { source, packed, saved, root, map, folder, job, scan_job, diff_job, fingerprint_job, ..self }
+        let Self { source, packed, saved, root, map, folder, jobs, .. } = other.clone();
+        Self { source, packed, saved, root, map, folder, jobs, ..self }
     }
 
     /// The view from which its weight was opened.
@@ -145,8 +137,9 @@ impl ViewState {
 
     /// The name and text of each field that is not empty.
     pub(crate) fn pairs(&self) -> Vec<(&'static str, String)> {
-        let pairs = self.clone().fields().map(|(key, field)| (key, field.text()));
-        pairs.into_iter().filter(|(_, text)| !text.is_empty()).collect()
+        let mut view = self.clone();
+        let pairs = view.fields().into_iter().map(|(key, field)| (key, field.text()));
+        pairs.filter(|(_, text)| !text.is_empty()).collect()
     }
 
     /// Unknown names are ignored, since they may come from a later release.

@@ -73,7 +73,8 @@ fn start(mut task: Task, fields: &Fields, entry: &Entry, env: &Env, router: &Rou
     if let Some(backend) = env.backend_for(task.places()) {
         entry.comparison(&view).start_on_server(backend, job_request(task, fields)?);
     }
-    router.go(ViewState { diff_job: entry.comparison(&view).job_id(), ..view });
+    let id = entry.comparison(&view).job_id();
+    router.go(view.following(Kind::Diff, id));
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! The fingerprints and tensor digests of a receipt, or of a job that computes them.
 
-use shardlens_shared::api::{FingerprintRequest, Task};
+use shardlens_shared::api::{FingerprintRequest, Kind, Task};
 use yew::prelude::*;
 
 use crate::env::use_env;
@@ -53,10 +53,10 @@ pub fn FingerprintForm(FingerprintProps { results, .. }: &FingerprintProps) -> H
     let request = FingerprintRequest::new(open.pinned(), open.placement.clone());
     let mut task = Task::Fingerprint(request.clone());
     let (backend, entry) = (env.backend_for(task.places()), results.entry.clone());
-    let (has_server, is_running) = (backend.is_some(), entry.fingerprint.is_running());
+    let (has_server, is_running) = (backend.is_some(), entry.run(Kind::Fingerprint).is_running());
     let action = action(async move |fields| {
         match backend {
-            Some(backend) => entry.fingerprint.start_on_server(backend, job_request(task, &fields)?),
+            Some(backend) => entry.run(Kind::Fingerprint).start_on_server(backend, job_request(task, &fields)?),
             None => entry.fingerprint_in_browser(env.browser.clone(), request),
         }
         Ok(())

@@ -10,6 +10,7 @@ mod verify;
 
 use std::rc::Rc;
 
+use shardlens_shared::api::Kind;
 use shardlens_shared::checkpoint::{Content, Input, PathMapping};
 use shardlens_shared::source::Location;
 use shardlens_shared::values::Preview;
@@ -78,12 +79,7 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
         None => bundle.file_table().rows.iter().map(|row| row[0].text().into_owned()).collect(),
     });
 
-    let runs = [
-        ("Verification", results.entry.verify.clone()),
-        ("Scan", results.entry.scan.clone()),
-        ("Comparison", results.entry.comparison(&router.view)),
-        ("Fingerprint", results.entry.fingerprint.clone()),
-    ];
+    let runs = results.entry.runs(&router.view);
     let failure = match results.entry.opening.activity() {
         Activity::Failed(error) if results.open.is_none() => Some(html! { <Failure {error} /> }),
         _ => None,
@@ -139,8 +135,8 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
     }
 }
 
-fn run_statuses(runs: &[(&'static str, PtrRc<Run>)]) -> Html {
-    let status = |(name, run): &(&'static str, PtrRc<Run>)| html! { <RunStatus name={*name} run={run.clone()} activity={run.activity()} /> };
+fn run_statuses(runs: &[(Kind, PtrRc<Run>)]) -> Html {
+    let status = |(kind, run): &(Kind, PtrRc<Run>)| html! { <RunStatus name={kind.label()} run={run.clone()} activity={run.activity()} /> };
     runs.iter().map(status).collect()
 }
 

@@ -1,6 +1,6 @@
 //! The Scan form.
 
-use shardlens_shared::api::{ScanRequest, Task};
+use shardlens_shared::api::{Kind, ScanRequest, Task};
 use yew::prelude::*;
 
 use crate::env::use_env;
@@ -25,7 +25,7 @@ pub fn Scan(ScanProps { results }: &ScanProps) -> Html {
             </p>
         };
     };
-    let run = results.entry.scan.clone();
+    let run = results.entry.run(Kind::Scan);
     let is_running = run.is_running();
     let action = action(async move |fields| job_request(task, &fields).map(|job| run.start_on_server(backend, job)));
     html! {

@@ -1,6 +1,6 @@
 //! The Verify form. The server does the work if it can reach the files, and else the browser.
 
-use shardlens_shared::api::{Depth, Task};
+use shardlens_shared::api::{Depth, Kind, Task};
 use shardlens_shared::checkpoint::PathMapping;
 use shardlens_shared::human;
 use shardlens_shared::source::{Location, SourceError};
@@ -45,7 +45,7 @@ async fn start(fields: Fields, earlier: &Open, env: &Env, router: &Router, store
     let entry = store.entry(&earlier.input, &placement, &router.link());
     entry.refresh(open, &env.browser);
     match env.backend_for(job.task.places()) {
-        Some(backend) => entry.verify.start_on_server(backend, job),
+        Some(backend) => entry.run(Kind::Verify).start_on_server(backend, job),
         None => entry.verify_in_browser(env.browser.clone(), request),
     }
     if placement != earlier.placement {
@@ -108,7 +108,7 @@ pub fn Verify(VerifyProps { results }: &VerifyProps) -> Html {
     html! {
         <>
             if env.server.needs_token() && !are_dropped { <TokenForm /> }
-            <StartForm label="Verify" {action} is_running={results.entry.verify.is_running()}>
+            <StartForm label="Verify" {action} is_running={results.entry.run(Kind::Verify).is_running()}>
                 { choosers }
                 { options(has_no_place && env.session().is_some(), fields) }
             </StartForm>
