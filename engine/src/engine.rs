@@ -19,7 +19,7 @@ use crate::hash::{HashInput, Hashing};
 use crate::jobs::{self, Job, Jobs};
 use crate::reports::SavedReports;
 use crate::source::NativeSource;
-use crate::values::device::GpuInfo;
+use crate::values::{Gpu, GpuInfo};
 use crate::{runtime, values};
 
 /// Opens checkpoints, reads their values and runs jobs. Clones share connections and jobs.
@@ -96,7 +96,7 @@ impl Engine {
 
     /// The GPU that it would use, which this opens and measures.
     pub fn gpu(&self) -> Result<GpuInfo> {
-        values::device::describe_gpu()
+        Gpu::shared()?.describe()
     }
 
     /// Starts hashing `files`, many at once.

@@ -44,5 +44,4 @@ pub use hash::{HashInput, Hashing, Kernel};
 pub use jobs::Job;
 pub use reports::SavedReports;
 pub use source::{Access, Confinement};
-pub use values::DeviceChoice;
-pub use values::device::GpuInfo;
+pub use values::{DeviceChoice, GpuInfo};

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use shardlens_shared::source::{Prefetched, Source};
-use shardlens_shared::work::Unit;
+use shardlens_shared::work::{Advance, Unit};
 
 use crate::error::Result;
 use crate::source::{NativeSource, WorkerSource, joint_version};
-use crate::values::OnProgress;
 use crate::work::{self, Done, ResultReceiver, ResultSender};
 
 /// A batch is read ahead whole, so this bounds the memory of each thread. Longer ranges are read tile by tile.
@@ -31,7 +30,7 @@ pub fn start_reading<U: Unit>(
     source: &Arc<NativeSource>,
     units: Vec<U>,
     cores: usize,
-    work: impl AsyncFn(&U, &dyn Source, OnProgress) -> Result<U::Output> + Clone + Send + 'static,
+    work: impl AsyncFn(&U, &dyn Source, Advance) -> Result<U::Output> + Clone + Send + 'static,
 ) -> ResultReceiver<U::Output> {
     let (sender, receiver) = work::channel();
     read_in_batches(&sender, source, units.into_iter().enumerate().collect(), cores, work);
@@ -44,7 +43,7 @@ pub fn read_in_batches<U: Unit>(
     source: &Arc<NativeSource>,
     units: Vec<(usize, U)>,
     cores: usize,
-    work: impl AsyncFn(&U, &dyn Source, OnProgress) -> Result<U::Output> + Clone + Send + 'static,
+    work: impl AsyncFn(&U, &dyn Source, Advance) -> Result<U::Output> + Clone + Send + 'static,
 ) {
     let is_remote = units.iter().flat_map(|(_, unit)| unit.files()).any(|at| !at.is_local());
     let threads = if is_remote { (cores * THREADS_FOR_EACH_CORE).min(MOST_WAITING_THREADS).max(cores) } else { cores };

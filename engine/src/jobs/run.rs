@@ -22,7 +22,7 @@ use super::{slurm, start};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::source::{CHANGED, NativeSource, WatchedSource};
-use crate::values::device;
+use crate::values::Gpu;
 use crate::{runtime, system};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -205,7 +205,7 @@ impl Run {
             None => {
                 // One clear refusal is better than the same one for every tensor.
                 if start::needs_gpu::<U>(&self.config) {
-                    device::ensure_gpu()?;
+                    Gpu::shared()?;
                 }
                 let log = ResultLog::new(self.folder.results(), "");
                 let on_progress = |progress| self.set_progress(progress);

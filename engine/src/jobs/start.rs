@@ -4,11 +4,10 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use shardlens_shared::check::{FileDigests, FileUnit, HashUnit, Measured, TensorUnit};
+use shardlens_shared::check::{FileDigests, FileUnit, HashUnit, TensorUnit};
 use shardlens_shared::digest::Algorithm;
-use shardlens_shared::quant::Fetcher;
 use shardlens_shared::source::{Hashed, Location};
-use shardlens_shared::values::{CPU, CompareUnit, Comparison, ScanUnit};
+use shardlens_shared::values::{Measured, ScanUnit};
 use shardlens_shared::work::Unit;
 use tokio::sync::OnceCell;
 
@@ -16,8 +15,7 @@ use super::batches::{read_in_batches, start_reading};
 use crate::config::Config;
 use crate::hash::{self, HashInput, LocalFile};
 use crate::source::NativeSource;
-use crate::values::device::{self, Operation, Trial, Workload};
-use crate::values::{self, DeviceChoice, Matrix, TileWorkers};
+use crate::values::{self, Device, DeviceChoice, Region, TileWorkers, Trial};
 use crate::work::{self, ResultReceiver};
 
 /// Starts `units`, whose results come back under their positions.
@@ -26,7 +24,6 @@ pub fn start<U: Unit>(source: &Arc<NativeSource>, mut units: Vec<U>, config: &Co
         .or_else(|| start_if_of_type(&mut units, |units| hash_tensors(source, units, config)))
         .or_else(|| start_if_of_type(&mut units, |units| hash_files_with_tensors(source, units, config)))
         .or_else(|| start_if_of_type(&mut units, |units| measure(source, units, config)))
-        .or_else(|| start_if_of_type(&mut units, |units| compare(source, units, config)))
         .unwrap_or_else(|| {
             start_reading(source, units, config.thread_count(), async |unit: &U, source, advance| {
                 Ok(unit.run(source, advance).await?)
@@ -112,17 +109,9 @@ fn measure(source: &Arc<NativeSource>, units: Vec<ScanUnit>, config: &Config) ->
     start_reading(source, units, threads, async move |unit: &ScanUnit, source, advance| {
         let workers = TileWorkers { source: &for_trial, threads };
         // The device is chosen once. Units start largest first, so its trial runs on one that matters.
-        let trial = Some(Trial { elements, workers, matrix: Matrix::of(&unit.view), window: &unit.window });
-        let work = Workload { operation: Operation::Measure { is_wide: false }, trial };
-        let device = chosen.get_or_init(|| device::choose(choice, work)).await.clone()?;
-        let (measurement, device) = values::measure(&*device, unit, &mut Fetcher::new(source), advance).await?;
-        Ok(Measured { measurement, gpu: (device != CPU).then(|| device.into()) })
-    })
-}
-
-fn compare(source: &Arc<NativeSource>, units: Vec<CompareUnit>, config: &Config) -> ResultReceiver<Comparison> {
-    let choice = config.device;
-    start_reading(source, units, config.thread_count(), async move |unit: &CompareUnit, source, advance| {
-        values::compare(choice, unit, &mut Fetcher::new(source), advance).await
+        let region = Region { view: &unit.view, minus: None, window: &unit.window };
+        let trial = Trial { elements, is_plot: false, workers, region };
+        let device = chosen.get_or_init(|| Device::choose(choice, trial)).await.clone()?;
+        values::measure(&device, unit, source, advance).await
     })
 }

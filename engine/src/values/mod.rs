@@ -1,52 +1,108 @@
 //! Decodes and reduces weights, on the processor's cores or on a GPU.
 //!
-//! A window of a weight is cut into tiles that fit in memory (`tiles`), which a [`Device`] consumes.
-//! A preview shares its tiles out among threads (`workers`).
+//! The CPU's loops are those of `shared`, which the browser runs too. A [`Device`] says whether a GPU
+//! does the work instead, and a preview shares its tiles out among threads (`workers`).
 
-pub mod device;
-mod preview;
-mod read;
-mod tiles;
+mod device;
+mod gpu;
+#[cfg(test)]
+mod tests;
 mod workers;
 
-use shardlens_shared::quant::Fetcher;
-use shardlens_shared::values::{CompareUnit, Comparison, Measurement, Reduction, ScanUnit, Stats};
+use shardlens_shared::preview::PreviewTarget;
+use shardlens_shared::quant::{Fetcher, Window};
+use shardlens_shared::source::Source;
+use shardlens_shared::tensor::TensorView;
+use shardlens_shared::values::{CPU, Measured, Measurement, Preview, Reduction, ScanUnit};
+use shardlens_shared::work::{Advance, Unit};
 
-pub use device::{Device, DeviceChoice};
-pub use preview::preview;
-pub use read::read;
-pub use tiles::{Matrix, OnProgress};
-pub use workers::TileWorkers;
+pub use device::{Device, DeviceChoice, Trial};
+pub use gpu::{Gpu, GpuInfo};
+pub use workers::{Region, TileWorkers};
 
-use self::device::{Operation, Reduced, Workload};
-use self::tiles::TileStream;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::source::{NativeSource, WorkerSource};
 
-/// The outcome of one unit of a scan, and the name of the device that computed it.
-pub async fn measure(
-    device: &dyn Device,
-    unit: &ScanUnit,
-    fetcher: &mut Fetcher<'_>,
-    on_progress: OnProgress<'_>,
-) -> Result<(Measurement, String)> {
-    let (matrix, operation) = (Matrix::of(&unit.view), Operation::Measure { is_wide: unit.view.exceeds_f32() });
-    let device = device::or_cpu(device, operation);
-    let mut windows = matrix.cut(&unit.window, device.tile_size(operation, matrix));
-    let observer = Measurement::new(Stats::default(), unit.bands.clone());
-    let mut tiles = TileStream::new(matrix, fetcher, &mut windows).with_progress(on_progress).with_observer(observer);
-    let Reduced { reduction, device } = device.reduce(&mut tiles, &Reduction::default).await?;
-    let mut measurement = tiles.observer.unwrap_or_default();
-    measurement.stats = reduction.stats;
-    Ok((measurement, device))
+/// Values that [`read`] hands over at once.
+const PIECE: u64 = 1 << 22;
+
+/// Does one unit of a scan on `device`.
+pub async fn measure(device: &Device, unit: &ScanUnit, source: &dyn Source, advance: Advance<'_>) -> Result<Measured> {
+    let on_gpu = async |gpu: &Gpu| {
+        let mut measurement = Measurement::new(unit.bands.clone());
+        let mut reduction = Reduction::default();
+        let mut is_cancelled = false;
+        let tiles = gpu.tiles(&unit.view, &unit.window).take_while(|tile| {
+            is_cancelled = !advance(unit.view.bytes_in(tile));
+            !is_cancelled
+        });
+        gpu.reduce(&mut Fetcher::new(source), &unit.view, tiles, &mut reduction, Some(&mut measurement)).await?;
+        measurement.stats = reduction.stats;
+        if is_cancelled {
+            Err(Error::Cancelled)
+        } else {
+            Ok(Measured { measurement, gpu: Some(gpu.name.as_str().into()) })
+        }
+    };
+    // The shader's values are `f32`, which is enough for a picture but not for exact statistics.
+    if !unit.view.exceeds_f32()
+        && let Some(measured) = device.on_gpu(on_gpu).await?
+    {
+        return Ok(measured);
+    }
+    Ok(unit.run(source, advance).await?)
 }
 
-/// The difference in one unit of a comparison.
-pub async fn compare(
+/// The preview of a weight, on all `threads`. Blocks its own.
+pub async fn preview(
+    source: &NativeSource,
+    target: &PreviewTarget,
     choice: DeviceChoice,
-    unit: &CompareUnit,
-    fetcher: &mut Fetcher<'_>,
-    on_progress: OnProgress<'_>,
-) -> Result<Comparison> {
-    let device = device::choose(choice, Workload { operation: Operation::Compare, trial: None }).await?;
-    device::or_cpu(&*device, Operation::Compare).compare(unit, fetcher, on_progress).await
+    threads: usize,
+) -> Result<Preview> {
+    let workers = TileWorkers { source, threads };
+    let source = WorkerSource::new(source);
+    let fetcher = &mut Fetcher::new(&source);
+
+    let region = Region { view: &target.view, minus: target.minus.as_ref(), window: &target.window };
+    let trial = Trial { elements: target.window.elements(), is_plot: true, workers, region };
+    let device = Device::choose(choice, trial).await?;
+    let new_reduction = || target.reduction();
+    let on_gpu =
+        async |gpu: &Gpu| Ok((workers.reduce(Some(gpu), region, &new_reduction, fetcher).await?, gpu.name.clone()));
+    let (values, device) = match device.on_gpu(on_gpu).await? {
+        Some(reduced) => reduced,
+        None => (workers.reduce(None, region, &new_reduction, fetcher).await?, CPU.to_owned()),
+    };
+
+    let mut scale_map = None;
+    if let Some(scales) = target.scales() {
+        let region = Region { view: &scales.view, minus: None, window: &scales.window };
+        scale_map = Some(workers.reduce(None, region, &|| scales.reduction(), fetcher).await?);
+    }
+    let preview = target.finish(fetcher, values, scale_map, &device).await?;
+    source.ensure_unchanged()?;
+    Ok(preview)
+}
+
+/// Hands `take` the values of `window`, row by row.
+pub async fn read<E: From<Error>>(
+    source: &NativeSource,
+    view: &TensorView,
+    window: &Window,
+    choice: DeviceChoice,
+    mut take: impl FnMut(&[f32]) -> Result<(), E>,
+) -> Result<(), E> {
+    let source = WorkerSource::new(source);
+    let fetcher = &mut Fetcher::new(&source);
+    // Reading values back from a GPU costs more than decoding them here, so only a user can choose that.
+    let gpu = if choice == DeviceChoice::Gpu { Some(Gpu::shared()?) } else { None };
+    for piece in window.in_reading_order(PIECE) {
+        let values = match &gpu {
+            Some(gpu) => gpu.read(fetcher, view, &piece).await?,
+            None => view.read(fetcher, &piece).await.map_err(Error::from)?,
+        };
+        take(&values)?;
+    }
+    source.ensure_unchanged().map_err(|error| Error::from(error).into())
 }

@@ -1,17 +1,24 @@
 //! Threads that share out the tiles of one window, each with a reader of its own.
 
-use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use shardlens_shared::quant::{Fetcher, Window};
 use shardlens_shared::source::Cost;
+use shardlens_shared::tensor::{TensorView, common_tiles};
 use shardlens_shared::values::Reduction;
 
-use super::device::{Device, Operation, Reduced};
-use super::tiles::{Matrix, TileStream};
+use super::gpu::Gpu;
 use crate::error::{Error, Result};
 use crate::runtime;
 use crate::source::{NativeSource, WorkerSource};
+
+/// A window of one weight, or of the difference of two.
+#[derive(Clone, Copy)]
+pub struct Region<'a> {
+    pub view: &'a TensorView,
+    pub minus: Option<&'a TensorView>,
+    pub window: &'a Window,
+}
 
 #[derive(Clone, Copy)]
 pub struct TileWorkers<'a> {
@@ -20,48 +27,52 @@ pub struct TileWorkers<'a> {
 }
 
 impl TileWorkers<'_> {
-    /// Reduces `window` on `device`, and adds the cost of all reads to `fetcher`. Blocks its thread.
+    /// Reduces `region` on `gpu` or else on the CPU, and adds the cost of all reads to `fetcher`. Blocks its thread.
     pub async fn reduce(
         self,
-        device: &dyn Device,
-        matrix: Matrix<'_>,
-        window: &Window,
+        gpu: Option<&Gpu>,
+        Region { view, minus, window }: Region<'_>,
         new_reduction: &(dyn Fn() -> Reduction + Sync),
         fetcher: &mut Fetcher<'_>,
-    ) -> Result<Reduced> {
-        let mut windows = matrix.cut(window, device.tile_size(Operation::Plot, matrix));
+    ) -> Result<Reduction> {
+        let mut tiles: Box<dyn Iterator<Item = Window> + Send> = match gpu {
+            Some(gpu) => Box::new(gpu.tiles(view, window)),
+            None => Box::new(common_tiles(&Vec::from_iter([view].into_iter().chain(minus)), window)),
+        };
         // No more threads are started than there are tiles.
-        let first_windows: Vec<Window> = windows.by_ref().take(self.threads).collect();
-        let threads = first_windows.len();
-        let mut windows = first_windows.into_iter().chain(windows);
+        let first_tiles: Vec<Window> = tiles.by_ref().take(self.threads).collect();
+        let threads = first_tiles.len();
+        let tiles = Mutex::new(first_tiles.into_iter().chain(tiles));
+        let reduce_share = async |fetcher: &mut Fetcher<'_>| -> Result<Reduction> {
+            let share = std::iter::from_fn(|| tiles.lock().expect("no holder panics").next());
+            let mut reduction = new_reduction();
+            match gpu {
+                Some(gpu) => gpu.reduce(fetcher, view, share, &mut reduction, None).await?,
+                None => reduction.add_tiles(fetcher, view, minus, share).await?,
+            }
+            Ok(reduction)
+        };
         if threads <= 1 {
             // The caller's reader keeps the bytes, which it needs again for the scale map and single values.
-            return device.reduce(&mut TileStream::new(matrix, fetcher, &mut windows), new_reduction).await;
+            return reduce_share(fetcher).await;
         }
 
-        let windows = Mutex::new(windows);
-        let reduce_share = async || -> Result<(Reduced, Cost)> {
+        let work = async || -> Result<(Reduction, Cost)> {
             let source = WorkerSource::new(self.source);
             let mut fetcher = Fetcher::new(&source);
-            let mut share = std::iter::from_fn(|| windows.lock().expect("no holder panics").next());
-            let reduced = device.reduce(&mut TileStream::new(matrix, &mut fetcher, &mut share), new_reduction).await?;
+            let reduction = reduce_share(&mut fetcher).await?;
             source.ensure_unchanged()?;
-            Ok((reduced, fetcher.cost))
+            Ok((reduction, fetcher.cost))
         };
         std::thread::scope(|scope| {
-            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(|| runtime::block_on(reduce_share()))).collect();
-            let mut whole: Option<Reduction> = None;
-            let mut devices = BTreeSet::new();
+            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(|| runtime::block_on(work()))).collect();
+            let mut whole = new_reduction();
             for worker in workers {
                 let (share, cost) = worker.join().map_err(|_| Error::Internal("a thread failed".to_owned()))??;
                 fetcher.cost += cost;
-                devices.insert(share.device);
-                match &mut whole {
-                    Some(whole) => whole.merge(share.reduction),
-                    None => whole = Some(share.reduction),
-                }
+                whole.merge(share);
             }
-            Ok(Reduced { reduction: whole.unwrap_or_default(), device: Vec::from_iter(devices).join(" and ") })
+            Ok(whole)
         })
     }
 }

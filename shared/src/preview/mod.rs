@@ -57,38 +57,11 @@ impl PreviewTarget {
         Reduction::with_plot(&self.window, self.pixels)
     }
 
-    /// The window, in the pieces that suit the CPU.
-    pub fn tiles(&self) -> impl Iterator<Item = Window> + Send + use<> {
+    /// Reduces all of its window, on this thread.
+    pub async fn reduce(&self, fetcher: &mut Fetcher<'_>) -> Result<Reduction, SourceError> {
         let views: Vec<&TensorView> = [&self.view].into_iter().chain(&self.minus).collect();
-        common_tiles(&views, &self.window)
-    }
-
-    /// Adds one of its [`PreviewTarget::tiles`] to `reduction`, on this thread.
-    pub async fn add(
-        &self,
-        fetcher: &mut Fetcher<'_>,
-        tile: Window,
-        reduction: &mut Reduction,
-    ) -> Result<(), SourceError> {
-        let mut reader = self.view.reader();
-        let own = reader.tile(fetcher, tile.clone()).await?;
-        match &self.minus {
-            Some(base) => reduction.add_difference(&base.reader().tile(fetcher, tile).await?, &own),
-            None => reduction.add_tile(&own),
-        }
-        Ok(())
-    }
-
-    /// Reduces some of its tiles, on this thread.
-    pub async fn reduce(
-        &self,
-        fetcher: &mut Fetcher<'_>,
-        tiles: impl Iterator<Item = Window>,
-    ) -> Result<Reduction, SourceError> {
         let mut reduction = self.reduction();
-        for tile in tiles {
-            self.add(fetcher, tile, &mut reduction).await?;
-        }
+        reduction.add_tiles(fetcher, &self.view, self.minus.as_ref(), common_tiles(&views, &self.window)).await?;
         Ok(reduction)
     }
 

@@ -124,7 +124,7 @@ impl Tile<'_> {
         let (layout, [along, across]) = (&self.recipe.layout, self.axes());
         let (address, column_field) = match self.order() {
             Order::ByRows => (layout.row_address(line), None),
-            Order::ByColumns => (layout.origin + across.start(line), Some(across.field(line, layout.bits))),
+            Order::ByColumns => (across.start(line), Some(across.field(line, layout.bits))),
         };
         Line { along, address, column_field, bits: layout.bits }
     }

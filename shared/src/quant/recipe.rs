@@ -84,8 +84,6 @@ impl Axis {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
-    /// The address of the first code.
-    pub origin: u64,
     /// In a code.
     pub bits: u8,
     pub rows: Axis,
@@ -95,7 +93,7 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(bits: u8, rows: Axis, columns: Axis) -> Self {
-        Self { origin: 0, bits, rows, columns, high_nibble_first: false }
+        Self { bits, rows, columns, high_nibble_first: false }
     }
 
     /// One code after the other, lowest bit first, in rows of `row_bits`.
@@ -113,7 +111,7 @@ impl Layout {
     }
 
     pub(super) fn row_address(&self, row: u64) -> u64 {
-        self.origin + self.rows.start(row) + u64::from(self.rows.field(row, 0).at)
+        self.rows.start(row) + u64::from(self.rows.field(row, 0).at)
     }
 
     /// The bytes that hold all codes of a `window` that is not empty.
@@ -121,7 +119,7 @@ impl Layout {
         let end_of = |field: &Field| (field.at + u32::from(field.bits)).max(field.high_at + u32::from(field.high_bits));
         let row_reach = self.rows.pattern.iter().map(|field| field.at).max().unwrap_or(0);
         let column_reach = self.columns.pattern.iter().map(end_of).max().unwrap_or(self.bits.into());
-        let corner = |row, column| self.origin + self.rows.start(row) + self.columns.start(column);
+        let corner = |row, column| self.rows.start(row) + self.columns.start(column);
         let end = corner(window.rows.end - 1, window.columns.end - 1) + u64::from(row_reach) + u64::from(column_reach);
         corner(window.rows.start, window.columns.start) / 8..end.div_ceil(8)
     }

@@ -59,6 +59,14 @@ impl Window {
         self.cut(elements / self.width().max(1), self.width()).flat_map(move |rows| rows.split(elements))
     }
 
+    /// Puts the values of a `part` of it in their places among its own `values`. Both go row by row.
+    pub fn paste(&self, values: &mut [f32], part: &Self, of_part: &[f32]) {
+        for (row, of_row) in part.rows.clone().zip(of_part.chunks(part.width() as usize)) {
+            let start = (row - self.rows.start) * self.width() + part.columns.start - self.columns.start;
+            values[start as usize..][..of_row.len()].copy_from_slice(of_row);
+        }
+    }
+
     /// The rows, a few at a time.
     pub fn batches(&self) -> impl Iterator<Item = Range<u64>> + use<> {
         steps(self.rows.clone(), BATCH / self.width().max(1))

@@ -30,7 +30,7 @@ fn plain_floats(chunk: &Chunk) -> Option<&Recipe> {
     let recipe @ Recipe { layout, .. } = chunk.encoding.recipe()?;
     let bits = u64::from(layout.bits);
     let is_in_rows = layout.columns == Axis::every(bits) && layout.rows.pattern.is_empty();
-    let is_aligned = layout.origin.is_multiple_of(8) && layout.rows.stride.is_multiple_of(bits);
+    let is_aligned = layout.rows.stride.is_multiple_of(bits);
     let is_float = matches!(recipe.levels, Codebook::BF16 | Codebook::F16 | Codebook::F32);
     (is_in_rows && is_aligned && is_float && recipe.scaling.is_none() && chunk.added.is_empty()).then_some(recipe)
 }

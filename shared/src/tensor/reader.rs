@@ -52,10 +52,7 @@ impl TensorView {
         let mut reader = self.reader();
         for tile in self.tiles_of(window, window.elements()) {
             reader.tile(fetcher, tile.clone()).await?.decode(tile.rows.clone(), &mut decoded);
-            for (row, decoded) in tile.rows.clone().zip(decoded.chunks(tile.width() as usize)) {
-                let start = (row - window.rows.start) * window.width() + tile.columns.start - window.columns.start;
-                values[start as usize..][..decoded.len()].copy_from_slice(decoded);
-            }
+            window.paste(&mut values, &tile, &decoded);
         }
         Ok(values)
     }

@@ -2,17 +2,18 @@
 
 use crate::quant::{Fetcher, StoredMatrix};
 use crate::source::SourceError;
+use crate::work::Advance;
 
 /// Both pieces stay in the processor's cache between being read and being compared.
 const LOCAL_PIECE: u64 = 128 << 10;
 const REMOTE_PIECE: u64 = 4 << 20;
 
 /// Whether two matrices that decode alike have the same bytes, scales included. It stops at the first
-/// difference. `advance` is told the bytes read, and stops the work by returning `false`.
+/// difference.
 pub(super) async fn have_same_bytes(
     fetcher: &mut Fetcher<'_>,
     [base, other]: [&StoredMatrix; 2],
-    advance: &mut impl FnMut(u64) -> bool,
+    advance: Advance<'_>,
 ) -> Result<bool, SourceError> {
     for (base, other) in base.parts.iter().zip(other.parts.iter()) {
         let is_local = base.byte_ranges().iter().chain(&other.byte_ranges()).all(|range| range.at.is_local());

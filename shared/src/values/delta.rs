@@ -18,7 +18,6 @@ pub(crate) struct ExpectedDelta {
     pub first_row: u64,
     pub scale: f32,
     /// For DoRA: the norm to which each row is scaled once the delta is added.
-    #[serde(default)]
     pub magnitudes: Option<TensorView>,
     /// `None` if the merged weight is quantized, so that no one value has a bound.
     pub rounding: Option<Rounding>,

@@ -32,10 +32,8 @@ pub struct Comparison {
     /// The same for infinities.
     pub new_inf: u64,
     /// The largest mean squared gap in any stretch of rows that has lost most of its values.
-    #[serde(default)]
     pub ruined_mean_square: f64,
     /// For a quantized merge, whose `difference` is from what it should be.
-    #[serde(default)]
     pub(crate) trace: DeltaTrace,
 }
 

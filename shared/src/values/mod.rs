@@ -25,7 +25,7 @@ pub(crate) use reduction::subtract;
 pub use reduction::{FINE_BITS, Plot, Reduction};
 pub(crate) use rounding::ErrorBound;
 pub use stats::Stats;
-pub use units::{CompareUnit, Measurement, ScanUnit};
+pub use units::{CompareUnit, Measured, Measurement, ScanUnit};
 
 use crate::quant::{Order, Tile, Window};
 use crate::tensor::TensorView;

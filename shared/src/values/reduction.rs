@@ -1,7 +1,9 @@
 //! Boils a window down to its statistics and, for a preview, a picture and a histogram.
 
-use super::Stats;
-use crate::quant::{Order, Tile, Window};
+use super::{Stats, each_batch};
+use crate::quant::{Fetcher, Order, Tile, Window};
+use crate::source::SourceError;
+use crate::tensor::TensorView;
 
 /// The histogram's range is unknown until every value is seen, so values are first counted by
 /// this many of their leading bits. That places each to within 0.2%.
@@ -106,12 +108,27 @@ impl Reduction {
         }
     }
 
-    /// Adds `other` less `base`, two tiles of one window. Equal values give zero, NaN included.
-    pub fn add_difference(&mut self, base: &Tile, other: &Tile) {
-        super::each_batch(base, other, |batch, before, values| {
-            subtract(values, before);
-            self.add(base, batch, values);
-        });
+    /// Adds the `tiles` of `view`, less those of `minus` if there is one. Equal values give zero, NaN included.
+    pub async fn add_tiles(
+        &mut self,
+        fetcher: &mut Fetcher<'_>,
+        view: &TensorView,
+        minus: Option<&TensorView>,
+        tiles: impl Iterator<Item = Window>,
+    ) -> Result<(), SourceError> {
+        let mut reader = view.reader();
+        let mut minus = minus.map(TensorView::reader);
+        for window in tiles {
+            let tile = reader.tile(fetcher, window.clone()).await?;
+            match &mut minus {
+                None => self.add_tile(&tile),
+                Some(minus) => each_batch(&minus.tile(fetcher, window).await?, &tile, |batch, before, values| {
+                    subtract(values, before);
+                    self.add(&tile, batch, values);
+                }),
+            }
+        }
+        Ok(())
     }
 
     fn add(&mut self, tile: &Tile, batch: &Window, values: &[f32]) {

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::bytes::have_same_bytes;
 use super::{Comparison, Difference, ExpectedDelta, RowBands, Stats};
 use crate::quant::{Fetcher, Tile, Window};
-use crate::source::{Location, SourceError};
+use crate::source::{Location, Source, SourceError};
 use crate::tensor::{TensorView, common_tiles, files_of};
+use crate::work::{Advance, Unit};
 
 /// The statistics of one window.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,8 +31,8 @@ pub struct Measurement {
 }
 
 impl Measurement {
-    pub fn new(stats: Stats, bands: RowBands) -> Self {
-        Self { stats, bands, bad_scales: None }
+    pub fn new(bands: RowBands) -> Self {
+        Self { bands, ..Self::default() }
     }
 
     /// Takes in all that a tile tells besides its statistics, which any device may compute.
@@ -74,40 +75,47 @@ impl Measurement {
     }
 }
 
-impl ScanUnit {
-    /// The files that it reads.
-    pub fn files(&self) -> Vec<&Location> {
+/// The output of a [`ScanUnit`].
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Measured {
+    pub measurement: Measurement,
+    /// The adapter that computed it, unless the processor did.
+    pub gpu: Option<Box<str>>,
+}
+
+impl Unit for ScanUnit {
+    type Output = Measured;
+
+    const KIND: &str = "measure";
+    const STAGE: &str = "scanning";
+    const NOUN: &str = "piece";
+
+    fn files(&self) -> Vec<&Location> {
         self.view.files()
     }
 
-    /// About how many bytes it reads.
-    pub fn bytes(&self) -> u64 {
+    fn bytes(&self) -> u64 {
         self.view.bytes_in(&self.window)
     }
 
-    /// The ranges that it will read, as far as they are known beforehand. Those of its codes come first.
-    pub fn reads(&self) -> Vec<(&Location, Range<u64>)> {
+    /// Those of its codes come first.
+    fn reads(&self) -> Vec<(&Location, Range<u64>)> {
         self.view.reads(&self.window)
     }
 
-    /// Does it on this thread. `advance` is told the bytes read, and stops the work, which then
-    /// gives `None`, by returning `false`.
-    pub async fn run(
-        &self,
-        fetcher: &mut Fetcher<'_>,
-        mut advance: impl FnMut(u64) -> bool,
-    ) -> Result<Option<Measurement>, SourceError> {
-        let (mut measurement, mut reader) =
-            (Measurement::new(Stats::default(), self.bands.clone()), self.view.reader());
+    async fn run(&self, source: &dyn Source, advance: Advance<'_>) -> Result<Measured, SourceError> {
+        let fetcher = &mut Fetcher::new(source);
+        let mut measurement = Measurement::new(self.bands.clone());
+        let mut reader = self.view.reader();
         for window in self.view.tiles(&self.window) {
             let tile = reader.tile(fetcher, window).await?;
             measurement.stats.add_tile(&tile);
             measurement.observe(&tile);
             if !advance(self.view.bytes_in(&tile.window)) {
-                return Ok(None);
+                return Err(SourceError::cancelled());
             }
         }
-        Ok(Some(measurement))
+        Ok(Measured { measurement, gpu: None })
     }
 }
 
@@ -120,49 +128,44 @@ pub struct CompareUnit {
     pub(crate) window: Window,
     pub(crate) delta: Option<Box<ExpectedDelta>>,
     /// It is all of two tensors that decode alike, and their sums are not needed if they are equal.
-    #[serde(default)]
     pub(crate) may_compare_bytes: bool,
 }
 
-impl CompareUnit {
-    /// The files that it reads.
-    pub fn files(&self) -> Vec<&Location> {
+impl Unit for CompareUnit {
+    type Output = Comparison;
+
+    const KIND: &str = "compare";
+    const STAGE: &str = "comparing";
+    const NOUN: &str = "piece";
+
+    fn files(&self) -> Vec<&Location> {
         let of_adapter = self.delta.iter().flat_map(|delta| delta.views());
         files_of(self.base.iter().chain([&self.other]).chain(of_adapter))
     }
 
-    /// About how many bytes it reads.
-    pub fn bytes(&self) -> u64 {
+    fn bytes(&self) -> u64 {
         self.base.iter().chain([&self.other]).map(|view| view.bytes_in(&self.window)).sum()
     }
 
-    /// As for [`ScanUnit::reads`].
-    pub fn reads(&self) -> Vec<(&Location, Range<u64>)> {
+    fn reads(&self) -> Vec<(&Location, Range<u64>)> {
         let of_sides = self.base.iter().chain([&self.other]).flat_map(|view| view.reads(&self.window));
         let of_adapter = self.delta.iter().flat_map(|delta| delta.views()).flat_map(|view| view.reads(&view.whole()));
         of_sides.chain(of_adapter).collect()
     }
 
-    /// Does it on this thread, with `advance` as for [`ScanUnit::run`].
-    pub async fn run(
-        &self,
-        fetcher: &mut Fetcher<'_>,
-        mut advance: impl FnMut(u64) -> bool,
-    ) -> Result<Option<Comparison>, SourceError> {
+    async fn run(&self, source: &dyn Source, advance: Advance<'_>) -> Result<Comparison, SourceError> {
         let Some(base) = &self.base else {
             let unit = ScanUnit { view: self.other.clone(), window: self.window.clone(), bands: RowBands::default() };
-            return Ok(unit.run(fetcher, advance).await?.map(|Measurement { stats, .. }| Comparison {
-                new_nan: stats.nan,
-                new_inf: stats.inf,
-                ..Comparison::default()
-            }));
+            let stats = unit.run(source, advance).await?.measurement.stats;
+            return Ok(Comparison { new_nan: stats.nan, new_inf: stats.inf, ..Comparison::default() });
         };
+        let fetcher = &mut Fetcher::new(source);
         if let (true, Some(before), Some(after)) =
             (self.may_compare_bytes, base.stored_matrix(), self.other.stored_matrix())
-            && have_same_bytes(fetcher, [before, after], &mut advance).await?
+            && have_same_bytes(fetcher, [before, after], advance).await?
         {
             let difference = Difference { elements: self.window.elements(), ..Difference::default() };
-            return Ok(Some(Comparison { difference, ..Comparison::default() }));
+            return Ok(Comparison { difference, ..Comparison::default() });
         }
         let fitting = match &self.delta {
             Some(delta) => Some(delta.prepare(fetcher, base, &self.window).await?),
@@ -178,9 +181,9 @@ impl CompareUnit {
                 None => comparison.add_tiles(&base_tile, &other_tile),
             }
             if !advance(base.bytes_in(&window) + self.other.bytes_in(&window)) {
-                return Ok(None);
+                return Err(SourceError::cancelled());
             }
         }
-        Ok(Some(comparison))
+        Ok(comparison)
     }
 }

@@ -119,9 +119,9 @@ impl Loader {
         let mut target = self.target(browser, request).await?;
         target.window = target.window.cut(OWN_ROWS, OWN_COLUMNS).next().unwrap_or_default();
         let fetcher = &mut Fetcher::new(browser);
-        let values = target.reduce(fetcher, target.tiles()).await?;
+        let values = target.reduce(fetcher).await?;
         let scales = match target.scales() {
-            Some(scales) => Some(scales.reduce(fetcher, scales.tiles()).await?),
+            Some(scales) => Some(scales.reduce(fetcher).await?),
             None => None,
         };
         target.finish(fetcher, values, scales, "cpu, in this browser").await

@@ -17,10 +17,8 @@ impl Stored {
     fn of(tile: &Tile) -> Option<Self> {
         let (layout, window) = (&tile.recipe.layout, &tile.window);
         let is_whole_nibble = |n| matches!(layout.columns.field(n, 4), field if field.bits == 4 && field.at % 4 == 0);
-        let is_aligned = layout.origin % 32 == 0
-            && tile.first_bit.is_multiple_of(32)
-            && layout.columns.stride % 32 == 0
-            && !layout.high_nibble_first;
+        let is_aligned =
+            tile.first_bit.is_multiple_of(32) && layout.columns.stride % 32 == 0 && !layout.high_nibble_first;
         let fills_vectors = window.rows.start % 8 == 0 && window.height() % 64 == 0;
         if !is_aligned || !fills_vectors || !(0..layout.columns.period()).all(is_whole_nibble) {
             return None;
@@ -50,7 +48,7 @@ impl Stored {
     fn gather(&self, tile: &Tile, columns: &[usize; 8], words: &mut [[u8; 4]]) {
         let (layout, height) = (&tile.recipe.layout, tile.window.height() as usize);
         let stored_words = if matches!(self, Self::Columns) { height } else { height / 8 };
-        let first_row = layout.origin + layout.rows.start(tile.window.rows.start);
+        let first_row = layout.rows.start(tile.window.rows.start);
         let lines = columns.map(|n| {
             let column = tile.window.columns.start + n as u64;
             let bit = first_row + layout.columns.start(column) + u64::from(layout.columns.field(column, 4).at);

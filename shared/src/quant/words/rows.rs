@@ -111,7 +111,7 @@ pub fn sum(tile: &Tile, mut runs: Runs, sink: &mut impl WordSink) -> Option<()> 
     let blocks = Blocks::of(&layout.columns, run).filter(|_| run % 8 == 0 && runs.may_have(run as usize / 8))?;
     let has_whole_rows = width == tile.recipe.size[1] && width % run == 0 && width % blocks.codes == 0;
     let rows_follow_on = layout.rows.pattern.is_empty() && layout.rows.stride == layout.columns.start(width);
-    if !has_whole_rows || !rows_follow_on || width % 64 != 0 || width > BATCH || layout.origin % 8 != 0 {
+    if !has_whole_rows || !rows_follow_on || width % 64 != 0 || width > BATCH {
         return None;
     }
 

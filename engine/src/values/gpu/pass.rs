@@ -1,14 +1,14 @@
 //! Runs a weight's tiles through the shader, and folds what comes back into a [`Reduction`].
 
-use shardlens_shared::quant::Window;
-use shardlens_shared::values::{Plot, Reduction, RowBands, Stats};
+use shardlens_shared::quant::{Fetcher, Window};
+use shardlens_shared::tensor::{TensorView, ViewReader};
+use shardlens_shared::values::{Measurement, Plot, Reduction, RowBands, Stats};
 
 use super::Gpu;
 use super::buffers::{Buffers, Content, RESULT_WORDS};
 use super::codes::can_unpack;
 use super::upload::{Purpose, Upload};
 use crate::error::Result;
-use crate::values::tiles::TileStream;
 
 /// The layout of a tile's results in the shader: two words, and then a summary for each workgroup.
 const HEADER_WORDS: usize = 2;
@@ -25,7 +25,9 @@ struct Sent {
 pub struct Pass<'a> {
     gpu: &'a Gpu,
     buffers: &'a mut Buffers,
-    reduction: Reduction,
+    reader: ViewReader<'a>,
+    reduction: &'a mut Reduction,
+    observer: Option<&'a mut Measurement>,
     sent: Vec<Sent>,
     result_words: usize,
     /// The values that the counters on the GPU hold.
@@ -36,40 +38,49 @@ fn counter_words(plot: &Plot) -> usize {
     plot.codes.len() + plot.fine.len() + plot.peaks.len()
 }
 
+fn purpose<'p>(reduction: &'p Reduction, bands: &'p RowBands) -> Purpose<'p> {
+    reduction.plot.as_ref().map_or(Purpose::Stats(bands), Purpose::Plot)
+}
+
 impl<'a> Pass<'a> {
-    pub fn new(gpu: &'a Gpu, buffers: &'a mut Buffers, reduction: Reduction) -> Self {
+    pub fn new(
+        gpu: &'a Gpu,
+        buffers: &'a mut Buffers,
+        view: &'a TensorView,
+        reduction: &'a mut Reduction,
+        observer: Option<&'a mut Measurement>,
+    ) -> Self {
         buffers.counters.reserve(gpu, 4 * reduction.plot.as_ref().map_or(0, counter_words) as u64);
-        Self { gpu, buffers, reduction, sent: Vec::new(), result_words: 0, counted: 0 }
+        Self { gpu, buffers, reader: view.reader(), reduction, observer, sent: Vec::new(), result_words: 0, counted: 0 }
     }
 
-    pub async fn reduce(mut self, tiles: &mut TileStream<'_, '_>) -> Result<Reduction> {
-        while let Some(window) = tiles.next_window()? {
+    pub async fn run(mut self, fetcher: &mut Fetcher<'_>, tiles: impl Iterator<Item = Window>) -> Result<()> {
+        for window in tiles {
             // No one tile has nearly so many results.
             if self.result_words > RESULT_WORDS as usize / 2 {
-                self.collect_results(tiles).await?;
+                self.collect_results(fetcher).await?;
             }
             if self.counted + window.elements() > u32::MAX.into() {
                 self.collect_counters()?;
             }
-            self.send(tiles, window).await?;
+            self.send(fetcher, window).await?;
         }
-        self.collect_results(tiles).await?;
-        self.collect_counters()?;
-        Ok(self.reduction)
+        self.collect_results(fetcher).await?;
+        self.collect_counters()
     }
 
-    async fn send(&mut self, tiles: &mut TileStream<'_, '_>, window: Window) -> Result<()> {
-        let bands = tiles.observer.as_ref().map_or_else(RowBands::default, |observer| observer.bands.clone());
+    async fn send(&mut self, fetcher: &mut Fetcher<'_>, window: Window) -> Result<()> {
+        let bands = self.observer.as_ref().map_or_else(RowBands::default, |observer| observer.bands.clone());
         let results = self.result_words as u32;
-        let (upload, is_observed) = match tiles.packed_tile(window.clone(), can_unpack).await? {
+        let (upload, is_observed) = match self.reader.packed_tile(fetcher, window.clone(), can_unpack).await? {
             Some(packed) => {
                 // This notes the levels of the codes, and the shader counts them.
                 self.reduction.plot.iter_mut().for_each(|plot| _ = plot.counts_codes_of(&packed.tile));
-                (Upload::of_packed(packed, self.purpose(&bands), results), false)
+                (Upload::of_packed(packed, purpose(self.reduction, &bands), results), false)
             }
             None => {
-                let (tile, observer) = tiles.tile(window.clone()).await?;
-                observer.into_iter().for_each(|observer| observer.observe(&tile));
+                let tile = self.reader.tile(fetcher, window.clone()).await?;
+                self.observer.iter_mut().for_each(|observer| observer.observe(&tile));
                 // Codes that go up as their values are counted here.
                 if let Some(plot) = &mut self.reduction.plot
                     && plot.counts_codes_of(&tile)
@@ -77,10 +88,10 @@ impl<'a> Pass<'a> {
                 {
                     window.rows.clone().for_each(|row| tile.count_codes(row, &mut plot.codes));
                 }
-                (Some(Upload::of_decoded(&tile, self.purpose(&bands), results)), true)
+                (Some(Upload::of_decoded(&tile, purpose(self.reduction, &bands), results)), true)
             }
         };
-        let Some(upload) = upload else { return self.leave_to_cpu(tiles, window).await };
+        let Some(upload) = upload else { return self.leave_to_cpu(fetcher, window).await };
         self.buffers.submit(self.gpu, &upload)?;
         let workgroups = upload.steps.last().map_or(0, |step| step.workgroups as usize);
         self.result_words += HEADER_WORDS + workgroups * SUMMARY_WORDS;
@@ -89,20 +100,16 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn purpose<'p>(&'p self, bands: &'p RowBands) -> Purpose<'p> {
-        self.reduction.plot.as_ref().map_or(Purpose::Stats(bands), Purpose::Plot)
-    }
-
-    async fn leave_to_cpu(&mut self, tiles: &mut TileStream<'_, '_>, window: Window) -> Result<()> {
+    async fn leave_to_cpu(&mut self, fetcher: &mut Fetcher<'_>, window: Window) -> Result<()> {
         tracing::debug!("the CPU takes a tile with extreme scales");
-        let (tile, observer) = tiles.tile(window).await?;
-        observer.into_iter().for_each(|observer| observer.observe(&tile));
+        let tile = self.reader.tile(fetcher, window).await?;
+        self.observer.iter_mut().for_each(|observer| observer.observe(&tile));
         self.reduction.add_tile(&tile);
         Ok(())
     }
 
     /// Reads back the results of all tiles that were sent.
-    async fn collect_results(&mut self, tiles: &mut TileStream<'_, '_>) -> Result<()> {
+    async fn collect_results(&mut self, fetcher: &mut Fetcher<'_>) -> Result<()> {
         if self.sent.is_empty() {
             return Ok(());
         }
@@ -113,17 +120,17 @@ impl<'a> Pass<'a> {
             (own, rest) = rest.split_at(HEADER_WORDS + workgroups * SUMMARY_WORDS);
             let (is_irregular, zero_scales, summaries) = (own[0] != 0, own[1], own[HEADER_WORDS..].as_chunks().0);
             if is_irregular {
-                self.leave_to_cpu(tiles, window).await?;
+                self.leave_to_cpu(fetcher, window).await?;
                 continue;
             }
             let (stats, filled_bands) = add_up(summaries, window.elements());
-            if let Some(observer) = tiles.observer.as_mut().filter(|_| !is_observed) {
+            if let Some(observer) = self.observer.as_mut().filter(|_| !is_observed) {
                 observer.bands.fill(filled_bands);
                 observer.add_zero_scales(zero_scales.into());
             }
             match stats {
                 Some(stats) => self.reduction.stats.merge(&stats),
-                None => self.reduction.stats.add_tile(&tiles.tile(window).await?.0),
+                None => self.reduction.stats.add_tile(&self.reader.tile(fetcher, window).await?),
             }
         }
         Ok(())
@@ -152,10 +159,11 @@ impl<'a> Pass<'a> {
 pub async fn decode(
     gpu: &Gpu,
     buffers: &mut Buffers,
-    tiles: &mut TileStream<'_, '_>,
+    fetcher: &mut Fetcher<'_>,
+    view: &TensorView,
     window: &Window,
 ) -> Result<Option<Vec<f32>>> {
-    let packed = tiles.packed_tile(window.clone(), can_unpack).await?;
+    let packed = view.reader().packed_tile(fetcher, window.clone(), can_unpack).await?;
     let Some(upload) = packed.and_then(|packed| Upload::of_packed(packed, Purpose::Values, 0)) else { return Ok(None) };
     buffers.submit(gpu, &upload)?;
     let values = buffers.take(gpu, Content::Operands, window.elements() as usize)?;

@@ -12,19 +12,18 @@ mod shader;
 mod upload;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
 use serde::Serialize;
-use shardlens_shared::quant::Window;
+use shardlens_shared::quant::{Fetcher, Window};
+use shardlens_shared::tensor::TensorView;
+use shardlens_shared::values::{Measurement, Reduction};
 
 use self::buffers::Buffers;
 use self::pass::Pass;
 use self::shader::Shader;
-use super::{Cpu, Device, NewReduction, Operation, Reduced};
 use crate::error::{Error, Result};
-use crate::values::tiles::{Matrix, TileSize, TileStream};
 
 /// The tables of a tile grow with its height and width.
 const LONGEST_SIDE: u64 = 1 << 19;
@@ -59,6 +58,8 @@ pub struct Gpu {
     spare_buffers: Mutex<Vec<Buffers>>,
     /// The first error, after which the device is not trusted.
     failure: Arc<OnceLock<Error>>,
+    /// Tells the user that the CPU takes over.
+    pub warning: Once,
 }
 
 impl Gpu {
@@ -66,7 +67,7 @@ impl Gpu {
     pub fn shared() -> Result<Arc<Self>> {
         static SHARED: Mutex<Option<Arc<Gpu>>> = Mutex::new(None);
         let mut shared = SHARED.lock().expect("no holder panics");
-        match shared.as_ref().filter(|gpu| !gpu.has_failed()) {
+        match shared.as_ref().filter(|gpu| gpu.check().is_ok()) {
             Some(gpu) => Ok(gpu.clone()),
             None => Ok(shared.insert(Arc::new(Self::open()?)).clone()),
         }
@@ -82,8 +83,8 @@ impl Gpu {
         device.set_device_lost_callback(move |_, why| _ = on_loss.set(failed(format!("the device was lost {why}"))));
         let (info, shader) = (adapter.get_info(), Shader::new(&device));
         let is_hardware = info.device_type != wgpu::DeviceType::Cpu;
-        let gpu =
-            Self { name: info.name, is_hardware, device, queue, shader, spare_buffers: Mutex::default(), failure };
+        let (spare_buffers, warning) = (Mutex::default(), Once::new());
+        let gpu = Self { name: info.name, is_hardware, device, queue, shader, spare_buffers, failure, warning };
         gpu.check().map(|()| gpu)
     }
 
@@ -94,15 +95,6 @@ impl Gpu {
     /// Gives the first failure, which may be an earlier one.
     fn fail(&self, error: Error) -> Error {
         self.failure.get_or_init(|| error).clone()
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.check().is_err()
-    }
-
-    /// Known without opening an adapter, so that work for the CPU never waits for one.
-    pub fn has_shader_for(operation: Operation) -> bool {
-        operation != Operation::Compare
     }
 
     /// For the calls in which wgpu panics if the device is lost.
@@ -136,6 +128,44 @@ impl Gpu {
         Ok(result)
     }
 
+    /// Cuts `window` into tiles that suit it.
+    pub fn tiles(&self, view: &TensorView, window: &Window) -> impl Iterator<Item = Window> + Send + use<> {
+        let limits = self.device.limits();
+        // A value takes at most four words: itself, its scale, its zero point and its bias.
+        let fits_buffers = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size) / 16;
+        let fits_memory = TILE_BYTES * 8 / u64::from(view.bits_per_value().max(4));
+        view.tiles_of(window, fits_buffers.min(fits_memory)).flat_map(|tile| tile.cut(LONGEST_SIDE, LONGEST_SIDE))
+    }
+
+    /// Adds some of its `tiles` of `view` to `reduction`. A scan's `observer` is told all else that they show.
+    pub async fn reduce(
+        &self,
+        fetcher: &mut Fetcher<'_>,
+        view: &TensorView,
+        tiles: impl Iterator<Item = Window>,
+        reduction: &mut Reduction,
+        observer: Option<&mut Measurement>,
+    ) -> Result<()> {
+        self.with_buffers(async |buffers| Pass::new(self, buffers, view, reduction, observer).run(fetcher, tiles).await)
+            .await
+    }
+
+    /// The values of a `window` that fits in memory, row by row.
+    pub async fn read(&self, fetcher: &mut Fetcher<'_>, view: &TensorView, window: &Window) -> Result<Vec<f32>> {
+        let mut values = vec![0.0; window.elements() as usize];
+        for tile in self.tiles(view, window) {
+            let decoded =
+                self.with_buffers(async |buffers| pass::decode(self, buffers, fetcher, view, &tile).await).await?;
+            let decoded = match decoded {
+                Some(decoded) => decoded,
+                None => view.read(fetcher, &tile).await?,
+            };
+            window.paste(&mut values, &tile, &decoded);
+        }
+        Ok(values)
+    }
+
+    /// Measures it for about a second.
     pub fn describe(&self) -> Result<GpuInfo> {
         const BYTES: u64 = 64 << 20;
         const COPIES: u32 = 16;
@@ -160,33 +190,5 @@ impl Gpu {
     #[cfg(test)]
     pub fn destroy(&self) {
         self.device.destroy();
-    }
-}
-
-#[async_trait(?Send)]
-impl Device for Gpu {
-    fn supports(&self, operation: Operation) -> bool {
-        // The shader's values are `f32`, which is enough for a picture but not for exact statistics.
-        Self::has_shader_for(operation) && operation != Operation::Measure { is_wide: true }
-    }
-
-    fn tile_size(&self, _: Operation, matrix: Matrix) -> TileSize {
-        let limits = self.device.limits();
-        // A value takes at most four words: itself, its scale, its zero point and its bias.
-        let fits_buffers = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size) / 16;
-        let fits_memory = TILE_BYTES * 8 / u64::from(matrix.view.bits_per_value().max(4));
-        TileSize::AtMost { elements: fits_buffers.min(fits_memory), longest_side: LONGEST_SIDE }
-    }
-
-    async fn decode(&self, tiles: &mut TileStream<'_, '_>, window: &Window) -> Result<Vec<f32>> {
-        match self.with_buffers(async |buffers| pass::decode(self, buffers, tiles, window).await).await? {
-            Some(values) => Ok(values),
-            None => Cpu.decode(tiles, window).await,
-        }
-    }
-
-    async fn reduce(&self, tiles: &mut TileStream<'_, '_>, new_reduction: NewReduction<'_>) -> Result<Reduced> {
-        let reduce = async |buffers: &mut Buffers| Pass::new(self, buffers, new_reduction()).reduce(tiles).await;
-        Ok(Reduced { reduction: self.with_buffers(reduce).await?, device: self.name.clone() })
     }
 }
