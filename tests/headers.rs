@@ -4,7 +4,7 @@ use futures::executor::block_on;
 use proptest::prelude::*;
 use safetensors::{Dtype, SafeTensors};
 use serde_json::json;
-use shardlens_shared::header::{Inspection, inspect};
+use shardlens_shared::container::{Inspection, inspect};
 use shardlens_shared::source::memory::Memory;
 use shardlens_shared::verdict::Severity;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use shardlens_engine::{Access, Config, Confinement, Engine, Error};
 use shardlens_shared::api::{JobState, Request, ScanRequest, Task};
 use shardlens_shared::checkpoint::{Input, PathMapping};
-use shardlens_shared::header::npy_header;
+use shardlens_shared::container::npy_header;
 use shardlens_shared::quant::Window;
 use shardlens_shared::source::{Fault, Location};
 use shardlens_shared::verdict::{Code, Status};

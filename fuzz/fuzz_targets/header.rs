@@ -2,7 +2,7 @@
 #![no_main]
 
 use futures::executor::block_on;
-use shardlens_shared::header::inspect;
+use shardlens_shared::container::inspect;
 use shardlens_shared::source::Location;
 use shardlens_shared::source::memory::Memory;
 

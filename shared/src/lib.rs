@@ -42,13 +42,5 @@ pub mod verdict;
 pub mod view;
 pub mod work;
 
-/// The paths that other modules still use.
-pub mod header {
-    pub(crate) use crate::container::SNIFF_BYTES;
-    pub use crate::container::{Inspection, Listing as Header, StoredTensor as Tensor, inspect, npy_header};
-    pub use crate::format::Format;
-    pub(crate) use crate::format::is_first_piece;
-}
-
 /// The release that produced a report.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 use shardlens_engine::Engine;
 use shardlens_shared::api::Progress;
-use shardlens_shared::header::npy_header;
+use shardlens_shared::container::npy_header;
 use shardlens_shared::human;
 use shardlens_shared::preview::{Address, PreviewRequest, PreviewTarget};
 use shardlens_shared::quant::Fetcher;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use shardlens_shared::header::npy_header;
+use shardlens_shared::container::npy_header;
 
 use super::tensors::{self, Dice, Tensor};
 use super::{Files, sha256};

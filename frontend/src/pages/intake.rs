@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use gloo::events::{EventListener, EventListenerOptions};
 use shardlens_shared::checkpoint::{Document, ExpectedFiles, Input, PathMapping};
-use shardlens_shared::header::Format;
+use shardlens_shared::format::Format;
 use shardlens_shared::manifest::{Family, Manifest};
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Location, SourceError};

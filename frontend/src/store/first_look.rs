@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use futures::channel::oneshot;
 use futures::future::join_all;
 use shardlens_shared::checkpoint::{Entry, FileLookup, Found, IfAbsent};
-use shardlens_shared::header;
+use shardlens_shared::container;
 use shardlens_shared::manifest::Claim;
 use shardlens_shared::source::{Located, Location, Reading, Source, SourceError, Span};
 
@@ -44,7 +44,7 @@ impl<'a> Overheard<'a> {
 }
 
 async fn look(browser: &Browser, at: Location, name: &str) -> Option<FileLookup> {
-    let inspection = header::inspect(browser as &dyn Source, &at, name, None).await.ok()?;
+    let inspection = container::inspect(browser as &dyn Source, &at, name, None).await.ok()?;
     let entry = Entry {
         name: name.to_owned(),
         claim: Claim::named(name),

@@ -4,7 +4,8 @@ use futures::StreamExt;
 use indexmap::IndexMap;
 
 use super::{Entry, ExpectedFiles, sets};
-use crate::header::{self, Format};
+use crate::container::SNIFF_BYTES;
+use crate::format::{Format, is_first_piece};
 use crate::human;
 use crate::manifest::Role;
 use crate::source::{Fault, Reader, Source, SourceError, split_name};
@@ -30,7 +31,7 @@ fn may_be_weights(entry: &Entry) -> bool {
     let base = split_name(&entry.name).1.to_ascii_lowercase();
     let is_tokenizer = ["tokenizer", "spiece", "sentencepiece"].iter().any(|start| base.starts_with(start));
     let is_known = is_tokenizer || NOT_WEIGHTS.contains(&base.rsplit('.').next().unwrap_or_default());
-    entry.model.is_none() && entry.claim.role == Role::Shard && !is_known && !header::is_first_piece(&base)
+    entry.model.is_none() && entry.claim.role == Role::Shard && !is_known && !is_first_piece(&base)
 }
 
 impl ExpectedFiles {
@@ -80,7 +81,7 @@ pub(super) async fn add_to_models(source: &dyn Source, expected: &mut ExpectedFi
 async fn holds_weights(source: &dyn Source, entry: &Entry) -> Result<bool, SourceError> {
     for at in &entry.places {
         let mut start = Vec::new();
-        match Reader::new(source, at).fill(&mut start, header::SNIFF_BYTES).await {
+        match Reader::new(source, at).fill(&mut start, SNIFF_BYTES).await {
             Ok(()) => return Ok(Format::starts_weights(&start)),
             Err(error) if error.fault == Fault::Missing => {}
             Err(error) => return Err(error),

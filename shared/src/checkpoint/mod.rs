@@ -22,7 +22,7 @@ pub use sets::is_part_of_model;
 pub(crate) use sets::{has_usual_name, is_config, is_part_of_set, set_size, split_rank, unsharded};
 pub use survey::{Exclusion, FileLookup, Found, ReadModels, Scope, Sighting, Survey};
 
-use crate::header::Format;
+use crate::format::Format;
 use crate::manifest::{self, Claim, Manifest, Understood, UnusedClaim};
 use crate::receipt::Receipt;
 use crate::source::{Listed, Located, Location, Reader, Source, SourceError, split_name};

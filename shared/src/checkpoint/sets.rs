@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{ExpectedFiles, Model};
-use crate::header::Format;
+use crate::format::Format;
 use crate::manifest::{Index, Role};
 use crate::source::split_name;
 

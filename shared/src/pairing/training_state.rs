@@ -4,7 +4,7 @@
 use indexmap::IndexSet;
 
 use super::{Pair, Pairing};
-use crate::header::Format;
+use crate::format::Format;
 use crate::human;
 use crate::ids::Side;
 use crate::model::TensorRef;

@@ -15,7 +15,7 @@ pub(crate) use totals::bits_per_weight;
 pub use totals::{FormatShare, Totals};
 
 use self::tensors::Shapes;
-use crate::header::Format;
+use crate::format::Format;
 use crate::human;
 use crate::model::{Checkpoint, ModelPart};
 use crate::quant::Weight;

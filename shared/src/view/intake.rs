@@ -2,7 +2,7 @@
 
 use super::ViewState;
 use crate::checkpoint::Document;
-use crate::header::Format;
+use crate::format::Format;
 use crate::manifest::{Family, sums};
 
 #[derive(Debug, PartialEq)]

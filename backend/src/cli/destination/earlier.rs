@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use shardlens_engine::system::io_error;
-use shardlens_shared::header::Format;
+use shardlens_shared::format::Format;
 use shardlens_shared::manifest::sums;
 use shardlens_shared::share;
 

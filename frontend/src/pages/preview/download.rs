@@ -1,7 +1,7 @@
 //! The values of a picture, as an npy file of float32.
 
 use js_sys::{Array, Float32Array, Uint8Array};
-use shardlens_shared::header::npy_header;
+use shardlens_shared::container::npy_header;
 use shardlens_shared::human;
 use shardlens_shared::source::SourceError;
 use shardlens_shared::values::Preview;

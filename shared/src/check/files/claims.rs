@@ -3,7 +3,8 @@
 use super::Hashes;
 use super::crcs::Crcs;
 use crate::checkpoint::{FileLookup, Found};
-use crate::header::{Format, Header, Inspection, Tensor};
+use crate::container::{Inspection, Listing, StoredTensor};
+use crate::format::Format;
 use crate::human;
 use crate::manifest::{Claim, Count, CountKind, Layout};
 use crate::report::{Aspect, FileResult, Outcome, SizeMeaning};
@@ -176,8 +177,8 @@ fn size_fault(what: &str, actual: u64, claimed: u64) -> Option<Finding> {
 }
 
 /// How many of the things that are `claimed` the header shows, if it shows them.
-fn counted(claimed: Count, header: &Header, format: Format) -> Option<u64> {
-    let rows = |tensor: &Tensor| tensor.shape.first().copied().unwrap_or(1);
+fn counted(claimed: Count, header: &Listing, format: Format) -> Option<u64> {
+    let rows = |tensor: &StoredTensor| tensor.shape.first().copied().unwrap_or(1);
     let first = header.tensors.first();
     match claimed.kind {
         CountKind::Keys => Some(header.tensors.len() as u64),
@@ -199,7 +200,7 @@ fn count_fault(claimed: Count, actual: u64) -> Option<Finding> {
 }
 
 /// Only a warning, since the layout is inferred.
-fn layout_fault(layout: &Layout, header: &Header) -> Option<Finding> {
+fn layout_fault(layout: &Layout, header: &Listing) -> Option<Finding> {
     let [tensor] = &header.tensors[..] else { return None };
     let (dtype, row) = (&*tensor.dtype_name, tensor.shape.get(1..).unwrap_or_default());
     let expected_dtype = layout.dtype.as_deref().unwrap_or(dtype);

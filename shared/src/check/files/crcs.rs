@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{FileLookup, Survey};
 use crate::container::{Ranges, crc};
-use crate::header::Format;
+use crate::format::Format;
 use crate::human;
 use crate::source::{Location, Source, SourceError};
 use crate::verdict::{Code, Finding, Status};

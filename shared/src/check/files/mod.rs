@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 
 pub(super) use self::claims::{CheckedFile, Hashing, digest_fault};
 use crate::checkpoint::{ExpectedFiles, FileLookup, Survey};
-use crate::header::Header;
+use crate::container::Listing;
 use crate::manifest::Family;
 use crate::model::rival_models;
 use crate::report::SizeMeaning;
@@ -75,7 +75,7 @@ fn size_meaning(expected: &ExpectedFiles, survey: &Survey) -> Option<SizeMeaning
     };
     let family = expected.document().map(|document| document.manifest.family);
     let is_ad_hoc = matches!(family, Some(Family::Conversion | Family::Cache | Family::FileList));
-    let as_payload = count_fitting(|file| file.header().map(Header::payload));
+    let as_payload = count_fitting(|file| file.header().map(Listing::payload));
     let as_weights_file = count_fitting(|file| file.header().and(file.inspection()?.size));
     if is_ad_hoc && as_payload > as_weights_file {
         return Some(SizeMeaning::Payload);

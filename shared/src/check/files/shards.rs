@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
 use crate::checkpoint::{FileLookup, Model};
 use crate::container::distributed::holds_chunks;
-use crate::header::{Header, Tensor};
+use crate::container::{Listing, StoredTensor};
 use crate::human;
 use crate::manifest::Index;
 use crate::verdict::{Code, Finding};
@@ -12,7 +12,7 @@ use crate::verdict::{Code, Finding};
 pub(super) fn check(model: &Model, files: &[&FileLookup]) -> Vec<Finding> {
     let mut seen = HashSet::new();
     let headers = files.iter().filter_map(|file| Some((file.entry.name.as_str(), file.header()?)));
-    let headers: Vec<(&str, &Header)> = headers.filter(|(name, _)| seen.insert(*name)).collect();
+    let headers: Vec<(&str, &Listing)> = headers.filter(|(name, _)| seen.insert(*name)).collect();
 
     let mut findings = Vec::new();
     let mut homes: HashMap<&str, &str> = HashMap::with_capacity(headers.iter().map(|(_, h)| h.tensors.len()).sum());
@@ -58,7 +58,7 @@ fn against_index(
     index_name: &str,
     index: &Index,
     file: &str,
-    header: &Header,
+    header: &Listing,
     homes: &HashMap<&str, &str>,
 ) -> Vec<Finding> {
     let listed = index.shards.get(file).map_or(&[][..], |tensors| tensors);
@@ -87,9 +87,10 @@ fn against_total(index_name: &str, index: &Index, files: &[&FileLookup]) -> Opti
     let sum = |measure: fn(&FileLookup) -> Option<u64>| {
         files.iter().filter_map(|file| measure(file)).fold(0, u64::saturating_add)
     };
-    let (payload, whole) = (sum(|file| file.header().map(Header::payload)), sum(|file| file.inspection()?.size));
+    let (payload, whole) = (sum(|file| file.header().map(Listing::payload)), sum(|file| file.inspection()?.size));
     // Tied weights share their bytes in a PyTorch file, and some writers count them twice.
-    let unshared = sum(|file| Some(file.header()?.tensors.iter().map(Tensor::bytes).fold(0, u64::saturating_add)));
+    let unshared =
+        sum(|file| Some(file.header()?.tensors.iter().map(StoredTensor::bytes).fold(0, u64::saturating_add)));
     let declared = index.total_size.filter(|declared| ![payload, whole, unshared].contains(declared))?;
     let (declared, payload) = (human::number(declared), human::count(payload, "byte"));
     let message = format!("metadata.total_size is {declared}, but the shards hold {payload} of tensor data");
@@ -97,7 +98,7 @@ fn against_total(index_name: &str, index: &Index, files: &[&FileLookup]) -> Opti
 }
 
 /// The parts of a split GGUF file say how many tensors there are in all.
-fn against_split(headers: &[(&str, &Header)], tensors: usize) -> Option<Finding> {
+fn against_split(headers: &[(&str, &Listing)], tensors: usize) -> Option<Finding> {
     let (file, header) = headers.first()?;
     let number = |key: &str| usize::try_from(header.metadata.number(key)?).ok();
     let (parts, declared) = (number("split.count")?, number("split.tensors.count")?);

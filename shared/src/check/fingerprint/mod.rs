@@ -10,7 +10,7 @@ use self::plan::{DigestResults, Origin, Plan};
 use super::headers::CheckedHeaders;
 use super::{damage, header_progress};
 use crate::checkpoint::{ExpectedFiles, Input, PathMapping};
-use crate::header::Format;
+use crate::format::Format;
 use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::manifest::native;

@@ -8,7 +8,7 @@ use crate::check::files::{crcs, digest_fault};
 use crate::check::{HashUnit, header_progress};
 use crate::checkpoint::{ExpectedFiles, IfAbsent, Input, PathMapping, Scope, Survey};
 use crate::digest::{Algorithm, Digest};
-use crate::header::Format;
+use crate::format::Format;
 use crate::manifest::native;
 use crate::source::{Hashed, Location, SourceError};
 use crate::verdict::{Code, Finding};

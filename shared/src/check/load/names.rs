@@ -2,7 +2,7 @@
 
 use super::mismatch::pointing_at;
 use crate::checkpoint::{Content, ExpectedFiles};
-use crate::header::Format;
+use crate::format::Format;
 use crate::human;
 use crate::model::ModelPart;
 use crate::name::{Kind, Wrapper};

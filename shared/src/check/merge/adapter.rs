@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::alphas::AlphaPatterns;
 use crate::check::check_headers;
 use crate::checkpoint::{Input, PathMapping};
-use crate::header::Format;
+use crate::format::Format;
 use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::model::config::read_config;

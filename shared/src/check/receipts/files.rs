@@ -5,7 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::DigestSide;
 use crate::checkpoint::{Content, Entry, FileLookup, is_config, is_list};
-use crate::header::Format;
+use crate::format::Format;
 use crate::human;
 use crate::ids::{FileId, Side};
 use crate::model::Checkpoint;

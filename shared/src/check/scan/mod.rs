@@ -16,7 +16,7 @@ use self::fused_scales::FusedScales;
 use self::repeats::Repeats;
 use super::headers::{self, CheckedHeaders};
 use super::{header_progress, load};
-use crate::header::Format;
+use crate::format::Format;
 use crate::ids::Side;
 use crate::model::{Checkpoint, TensorRef, Tie};
 use crate::quant::{Weight, Window};

@@ -99,7 +99,7 @@ pub fn with_metadata(tensors: &[Tensor], metadata: &[(&str, &str)]) -> Vec<u8> {
 }
 
 pub fn npy_file(descr: &str, is_fortran: bool, shape: &[u64], data: &[u8]) -> Vec<u8> {
-    let mut file = crate::header::npy_header(descr, shape);
+    let mut file = crate::container::npy_header(descr, shape);
     if is_fortran {
         let at = file.windows(5).position(|window| window == b"False").unwrap();
         file[at..at + 5].copy_from_slice(b"True ");

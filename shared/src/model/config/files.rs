@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{ModelConfig, Tokenizer, tokenizer, with_whole_numbers};
 use crate::checkpoint::{Content, ExpectedFiles, FileLookup};
-use crate::header::Format;
+use crate::format::Format;
 use crate::source::{Fault, Location, Source, SourceError, read_all, split_name};
 use crate::verdict::Finding;
 use crate::{limits, quant, text};

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use self::converter::Converter;
 use self::names::Name;
 use super::{Doubt, Match, Pair, Pairing};
-use crate::header::Format;
+use crate::format::Format;
 use crate::ids::{Side, TensorId};
 use crate::model::config::setting::{HEADS, KEY_VALUE_HEADS, LAYERS, Setting};
 use crate::model::{Checkpoint, ModelConfig, TensorRef};
