@@ -1,4 +1,5 @@
-//! What exists only on Linux: NVIDIA's driver. Elsewhere these find nothing, and the rest of the crate is plain Unix.
+//! What exists only on Linux: NVIDIA's driver and glibc's heap. Elsewhere these do nothing, and the rest of the crate
+//! is plain Unix.
 
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::path::Path;
@@ -29,5 +30,18 @@ pub fn bus_ids_from_cuda() -> Option<Vec<String>> {
             NO_DEVICE => Some(Vec::new()),
             _ => None,
         }
+    }
+}
+
+/// Gives freed memory back to the system. glibc keeps it, so the stages of a large check would add up.
+#[allow(unsafe_code)]
+pub fn release_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // SAFETY: This is glibc's signature, and any thread may call it with any number.
+        unsafe extern "C" {
+            safe fn malloc_trim(spare: usize) -> c_int;
+        }
+        malloc_trim(0);
     }
 }

@@ -23,7 +23,7 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::source::{CHANGED, NativeSource, WatchedSource};
 use crate::values::Gpu;
-use crate::{runtime, system};
+use crate::{platform, runtime, system};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
@@ -280,8 +280,10 @@ impl Runner for Run {
         if units.is_empty() {
             return Ok(Vec::new());
         }
-        let outcomes = self.compute(units).await?;
-        Ok(self.confirm(outcomes, &self.changed_files().await))
+        platform::release_freed_memory();
+        let results = self.confirm(self.compute(units).await?, &self.changed_files().await);
+        platform::release_freed_memory();
+        Ok(results)
     }
 
     async fn changed_files(&self) -> ChangedFiles {

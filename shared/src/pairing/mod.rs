@@ -230,7 +230,7 @@ impl<'a> Pairing<'a> {
     pub fn new(sides: [&'a Checkpoint; 2], options: &'a PairingOptions, rules: &[Rule]) -> Self {
         let is_paired = sides.map(|checkpoint| vec![false; checkpoint.weights.all.len()]);
         let mut pairing = Self {
-            pairs: Vec::new(),
+            pairs: Vec::with_capacity(sides[0].weights.all.len()),
             renames: Vec::new(),
             findings: Vec::new(),
             unused_ignores: Vec::new(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::{CheckDepth, Code, Coverage, Finding, ItemKind, Skipped, Status, Verdict};
 use crate::human;
@@ -40,7 +40,7 @@ impl From<ClaimId> for Item {
 }
 
 /// How an item ended. Of two states the greater is the worse, and the one that stands.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum State {
     /// Out of scope, for this reason.
     Excluded(String),
@@ -65,8 +65,8 @@ impl State {
 
 struct Entry<'a> {
     name: &'a str,
-    /// `None` until the check records it.
-    state: Option<State>,
+    /// Its position among the inventory's states. `None` until the check records it.
+    state: Option<u32>,
     /// It was judged together with another item, which stands for both in the counts.
     is_counted_elsewhere: bool,
 }
@@ -76,6 +76,8 @@ pub struct Inventory<'a> {
     tensors: BTreeMap<Side, Vec<Entry<'a>>>,
     files: BTreeMap<Side, Vec<Entry<'a>>>,
     claims: Vec<Entry<'a>>,
+    /// Each state once, since a million items end in a handful of ways.
+    states: IndexSet<State>,
 }
 
 impl<'a> Entry<'a> {
@@ -111,8 +113,10 @@ impl<'a> Inventory<'a> {
 
     /// Records how `item` ended. If it is recorded again, the worse state stands.
     pub fn record(&mut self, item: impl Into<Item>, state: State) {
-        let entry = self.entry(item.into());
-        entry.state = entry.state.take().max(Some(state));
+        let item = item.into();
+        if self.entry(item).state.is_none_or(|earlier| self.states[earlier as usize] < state) {
+            self.entry(item).state = Some(self.states.insert_full(state).0 as u32);
+        }
     }
 
     /// Records `item` as judged together with `counted`, so that the two count as one.
@@ -158,7 +162,7 @@ impl<'a> Inventory<'a> {
         let (mut not_checked, mut excluded) = (Reasons::default(), Reasons::default());
         for (kind, entry) in files.chain(tensors).chain(claims) {
             let tally = coverage.tally_mut(kind);
-            match &entry.state {
+            match entry.state.map(|position| &self.states[position as usize]) {
                 _ if entry.is_counted_elsewhere => {}
                 Some(State::Passed) => tally.passed += 1,
                 Some(State::Failed) => tally.failed += 1,
