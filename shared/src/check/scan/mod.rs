@@ -79,7 +79,17 @@ pub async fn run(request: &ScanRequest, runner: &impl Runner) -> Result<Report, 
     let repeated = repeats.findings(&comparisons);
     among_weights.extend(repeated.of_weights);
     among_weights.extend(check.fused_scales.findings(&checkpoint.weights.all, &results));
-    Ok(check.report(&measured, among_weights, repeated.of_shards, device, runner.now()))
+    drop(repeats);
+
+    let mut faults: Vec<Vec<Finding>> = checkpoint.weights.all.iter().zip(&measured).map(faults_of).collect();
+    for (position, finding) in among_weights {
+        faults[position].push(finding);
+    }
+    // Only the totals are kept, so that the rows of the report have room.
+    let mut totals: Vec<_> = measured.into_iter().map(|measured| Some(measured.ok()?.values)).collect();
+    totals.shrink_to_fit();
+    drop(results);
+    Ok(check.report(&totals, faults, repeated.of_shards, device, runner.now()))
 }
 
 struct ScanCheck<'a> {
@@ -121,11 +131,11 @@ impl<'a> ScanCheck<'a> {
         first..self.units.len()
     }
 
-    /// `among_weights` has findings with the positions of their weights. `device` names what measured the values.
+    /// `totals` and `faults` have an entry for each weight. `device` names what measured the values.
     fn report(
         &self,
-        measured: &[Result<Measured, String>],
-        among_weights: Vec<(usize, Finding)>,
+        totals: &[Option<Stats>],
+        faults: Vec<Vec<Finding>>,
         of_shards: Vec<Finding>,
         device: String,
         checked_at: String,
@@ -135,16 +145,12 @@ impl<'a> ScanCheck<'a> {
         let mut findings = self.check_files(&mut inventory);
 
         let weights = &self.checkpoint.weights.all;
-        let mut faults: Vec<Vec<Finding>> = weights.iter().zip(measured).map(faults_of).collect();
         findings.extend(verdict::fold_files(of_shards, self.checkpoint.survey.files.len()));
-        for (position, finding) in among_weights {
-            faults[position].push(finding);
-        }
 
         let (mut rows, mut of_weights) = (Vec::with_capacity(weights.len()), Vec::new());
-        for ((tensor, measured), faults) in self.checkpoint.tensors(Side::Base).zip(measured).zip(faults) {
+        for ((tensor, total), faults) in self.checkpoint.tensors(Side::Base).zip(totals).zip(faults) {
             inventory.record(tensor.id, State::after(&faults));
-            rows.push(row(&tensor, measured.as_ref().ok().map(|measured| &measured.values), &faults));
+            rows.push(row(&tensor, total.as_ref(), &faults));
             // What is wrong with a weight's scales is among the findings of its headers already.
             let new = faults.into_iter().filter(|fault| !matches!(fault.code, Code::ScaleMissing | Code::ScaleShape));
             of_weights.extend(
@@ -153,7 +159,7 @@ impl<'a> ScanCheck<'a> {
         }
         findings.extend(verdict::fold_tensors(of_weights));
 
-        let values: u64 = measured.iter().flatten().map(|measured| measured.values.count()).sum();
+        let values: u64 = totals.iter().flatten().map(Stats::count).sum();
         let depth = match (values, weights.len()) {
             (0, 0) => CheckDepth::Nothing,
             (0, _) => CheckDepth::Headers,
