@@ -280,10 +280,13 @@ impl Runner for Run {
         if units.is_empty() {
             return Ok(Vec::new());
         }
+        self.release_memory();
+        let outcomes = self.compute(units).await?;
+        Ok(self.confirm(outcomes, &self.changed_files().await))
+    }
+
+    fn release_memory(&self) {
         platform::release_freed_memory();
-        let results = self.confirm(self.compute(units).await?, &self.changed_files().await);
-        platform::release_freed_memory();
-        Ok(results)
     }
 
     async fn changed_files(&self) -> ChangedFiles {

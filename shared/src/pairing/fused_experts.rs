@@ -90,7 +90,7 @@ fn split<'a>(whole: TensorRef<'a>, name: &str, opposite: &HashMap<&str, TensorRe
         let mut steps = vec![Step::Select { axis: 0, index: expert }];
         steps.extend(orientation.clone());
         steps.push(Step::slice(0, rows));
-        Match::new(Operand { tensor: whole, steps }, weight).laid_out("one side fuses the experts")
+        Match::new(Operand { tensor: whole, steps: steps.into() }, weight).laid_out("one side fuses the experts")
     };
     Some(weights.parts().into_iter().map(to_match).collect())
 }

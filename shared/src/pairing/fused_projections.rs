@@ -40,7 +40,7 @@ fn stacked_rows<'a>(whole: TensorRef<'a>, parts: &[TensorRef<'a>]) -> Option<Vec
     for &part in parts {
         let rows = first_row..first_row + part.shape.first()?;
         first_row = rows.end;
-        let of_whole = Operand { tensor: whole, steps: vec![Step::slice(0, rows)] };
+        let of_whole = Operand { tensor: whole, steps: [Step::slice(0, rows)].into() };
         if of_whole.shape() != *part.shape {
             return None;
         }

@@ -24,6 +24,8 @@ pub use fused_experts::ExpertWeights;
 pub use gguf::{is_computed_by_converter, is_known_architecture};
 pub use prefix::Rename;
 
+use thin_vec::ThinVec;
+
 use crate::ids::Side;
 use crate::model::{Checkpoint, TensorRef};
 use crate::request::PairingOptions;
@@ -62,12 +64,12 @@ pub fn rules_of_proof() -> Vec<Rule> {
 #[derive(Clone)]
 pub struct Operand<'a> {
     pub tensor: TensorRef<'a>,
-    pub steps: Vec<Step>,
+    pub steps: ThinVec<Step>,
 }
 
 impl<'a> From<TensorRef<'a>> for Operand<'a> {
     fn from(tensor: TensorRef<'a>) -> Self {
-        Self { tensor, steps: Vec::new() }
+        Self { tensor, steps: ThinVec::new() }
     }
 }
 

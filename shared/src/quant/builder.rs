@@ -81,8 +81,8 @@ fn single(stored: &Stored, values: Result<TensorView, Box<Undecoded>>) -> Weight
         bytes: stored.bytes,
         file: stored.file.name.clone(),
         holds: stored.file.listing.holds,
-        stored: Box::default(),
-        activation_scales: Box::default(),
+        stored: Default::default(),
+        activation_scales: Default::default(),
         values,
     }
 }

@@ -208,7 +208,7 @@ impl<'a, 'b> Claims<'a, 'b> {
             stored: parts.iter().map(|stored| stored.name.clone()).collect(),
             file: module.codes.file.name.clone(),
             holds: module.codes.file.listing.holds,
-            activation_scales: Box::default(),
+            activation_scales: Default::default(),
             values: values.map_err(Into::into),
         })
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arcstr::ArcStr;
+use thin_vec::ThinVec;
 
 use super::formats::SMOOTHING;
 use super::{Part, Recipe};
@@ -32,9 +33,9 @@ pub struct Weight {
     /// What that file holds.
     pub holds: Holds,
     /// The names of its stored tensors, unless it is stored as just itself.
-    pub stored: Box<[ArcStr]>,
+    pub stored: ThinVec<ArcStr>,
     /// The scales for activations that are stored with it, by role.
-    pub activation_scales: Box<[(&'static str, TensorView)]>,
+    pub activation_scales: ThinVec<(&'static str, TensorView)>,
     pub(super) values: Result<TensorView, Box<Undecoded>>,
 }
 
@@ -97,8 +98,8 @@ impl Weight {
             bytes: 0,
             file: file.into(),
             holds: Holds::from_name(file),
-            stored: Box::default(),
-            activation_scales: Box::default(),
+            stored: Default::default(),
+            activation_scales: Default::default(),
             values: Err(Unread::OnlyDigest.into()),
         }
     }

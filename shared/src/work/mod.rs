@@ -62,6 +62,9 @@ pub trait Runner {
     /// The time in RFC 3339, in UTC.
     fn now(&self) -> String;
 
+    /// Called after a stage that has freed much, so that the next one does not add to it.
+    fn release_memory(&self) {}
+
     fn set_progress(&self, progress: Progress);
 
     /// Does `units`. A check may call this many times, and with any kind of unit.

@@ -65,6 +65,7 @@ pub async fn run(request: &ScanRequest, runner: &impl Runner) -> Result<Report, 
         Checkpoint::open(runner.source(), &request.source, &request.placement, header_progress(runner)).await?;
     let mut check = ScanCheck::new(&checkpoint);
     let results = runner.complete(&take(&mut check.units)).await?;
+    runner.release_memory();
 
     let devices: BTreeSet<&str> =
         results.iter().flatten().map(|measured| measured.gpu.as_deref().unwrap_or(CPU)).collect();
@@ -89,6 +90,7 @@ pub async fn run(request: &ScanRequest, runner: &impl Runner) -> Result<Report, 
     let mut totals: Vec<_> = measured.into_iter().map(|measured| Some(measured.ok()?.values)).collect();
     totals.shrink_to_fit();
     drop(results);
+    runner.release_memory();
     Ok(check.report(&totals, faults, repeated.of_shards, device, runner.now()))
 }
 

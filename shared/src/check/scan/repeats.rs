@@ -108,7 +108,7 @@ impl<'a> Repeats<'a> {
     }
 
     fn add_stack(&mut self, tensor: TensorRef<'a>, signatures: impl Iterator<Item = Option<Signature>>) {
-        let one_expert = |index: u64| Operand { tensor, steps: vec![Step::Select { axis: 0, index }] };
+        let one_expert = |index: u64| Operand { tensor, steps: [Step::Select { axis: 0, index }].into() };
         let mut first_by_values: HashMap<Signature, u64> = HashMap::default();
         let mut repeats = Vec::new();
         for (expert, signature) in (0..).zip(signatures) {

@@ -28,8 +28,10 @@ fn matched<'a>(
     target_steps: Vec<Step>,
 ) -> Match<'a> {
     let layout = (source_steps.len() + target_steps.len() > 0).then_some("as the converter lays it out");
-    let (source, target) =
-        (Operand { tensor: source, steps: source_steps }, Operand { tensor: target, steps: target_steps });
+    let (source, target) = (
+        Operand { tensor: source, steps: source_steps.into() },
+        Operand { tensor: target, steps: target_steps.into() },
+    );
     Match { layout, ..Match::new(source, target) }
 }
 
