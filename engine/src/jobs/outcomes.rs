@@ -11,6 +11,7 @@ use super::results::{Record, ResultLog, key_of};
 use super::start::start;
 use crate::config::Config;
 use crate::error::Result;
+use crate::platform;
 use crate::source::NativeSource;
 
 const TICK: Duration = Duration::from_millis(200);
@@ -55,6 +56,8 @@ impl<'a, U: Unit> Outcomes<'a, U> {
         let (pending, mut progress, started) = (self.pending(), self.progress(), Instant::now());
         let units: Vec<U> = pending.iter().map(|&n| self.units[n].clone()).collect();
         let mut results = start(source, units, config);
+        // Putting the units in batches has left copies of them behind.
+        platform::release_freed_memory();
         let mut known_versions = HashSet::new();
         let mut ticks = tokio::time::interval(TICK);
         loop {
