@@ -14,7 +14,6 @@ pub async fn run(request: &DiffRequest, runner: &impl Runner) -> Result<Report, 
     let checkpoints = open_pair(runner, &request.base, &request.other, &request.placement, &request.pairing).await?;
     let mut check = DiffCheck::new(&checkpoints, request.depth, &request.only_changed);
     let results = runner.complete(&check.take_units()).await?;
-    runner.release_memory();
     Ok(check.report(&results, runner.now()))
 }
 
