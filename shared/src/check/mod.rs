@@ -28,7 +28,7 @@ mod verify;
 use std::collections::BTreeMap;
 
 pub(crate) use compare::CheckpointPair;
-pub use diff::run::run_without_values as diff_without_values;
+pub use diff::run_without_values as diff_without_values;
 pub use files::crcs::CrcUnit;
 pub use fingerprint::vouch::check_crcs;
 pub use fingerprint::{FileDigests, FileUnit, TensorUnit, run as fingerprint};
@@ -39,11 +39,11 @@ pub use show::ShowCheck;
 pub use units::{HashUnit, Measured};
 pub use verify::run as verify;
 
-use crate::checkpoint::{FileLookup, Input, PathMapping};
+use crate::checkpoint::FileLookup;
 use crate::human;
 use crate::report::Report;
-use crate::request::{PairingOptions, Task};
-use crate::source::{Location, SourceError};
+use crate::request::Task;
+use crate::source::SourceError;
 use crate::verdict::Finding;
 use crate::work::{ChangedFiles, Progress, Runner};
 
@@ -52,9 +52,9 @@ pub async fn run(task: &Task, runner: &impl Runner) -> Result<Report, SourceErro
     let mut report = match task {
         Task::Verify(request) => verify::run(request, runner).await?,
         Task::Scan(request) => scan::run(request, runner).await?,
-        Task::Diff(request) => diff::run::run(request, runner).await?,
-        Task::CheckMerge(request) => merge::run::run(request, runner).await?,
-        Task::CheckConversion(request) => conversion::run::run(request, runner).await?,
+        Task::Diff(request) => diff::run(request, runner).await?,
+        Task::CheckMerge(request) => merge::run(request, runner).await?,
+        Task::CheckConversion(request) => conversion::run(request, runner).await?,
         Task::Fingerprint(request) => fingerprint::run(request, runner).await?,
     };
     report.verdict.add(explain_changes(&runner.changed_files().await));
@@ -77,18 +77,4 @@ fn explain_changes(changed: &ChangedFiles) -> Vec<Finding> {
 /// What a survey of headers tells its progress to.
 fn header_progress(runner: &impl Runner) -> impl Fn(&FileLookup, usize, usize) {
     |_, done, total| runner.set_progress(Progress::of_headers(done, total))
-}
-
-/// Opens both sides of a comparison. The root of `placement` is the base's.
-async fn open_pair(
-    runner: &impl Runner,
-    base: &Input,
-    other: &Location,
-    placement: &PathMapping,
-    pairing: &PairingOptions,
-) -> Result<CheckpointPair, SourceError> {
-    let other = Input::At(other.clone());
-    let mut pair = CheckpointPair::open(runner.source(), base, &other, placement, header_progress(runner)).await?;
-    pair.options = pairing.clone();
-    Ok(pair)
 }

@@ -57,6 +57,10 @@ fn severity(standing: &Standing) -> Severity {
     match standing {
         Standing::Fault => Severity::Error,
         Standing::Suspect => Severity::Warning,
-        Standing::Same | Standing::Allowed | Standing::Doubted(_) | Standing::NotChecked(_) => Severity::Note,
+        Standing::Same
+        | Standing::Allowed
+        | Standing::Doubted(_)
+        | Standing::BeyondDepth(_)
+        | Standing::NotChecked(_) => Severity::Note,
     }
 }

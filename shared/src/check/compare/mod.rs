@@ -18,23 +18,25 @@ pub(super) use rows::{PairPlan, Row, Standing, new_non_finite};
 use self::activation_scales::ActivationScales;
 use self::configs::ConfigChanges;
 use self::files::{FileComparisons, FilePolicy};
-use super::headers;
-use crate::checkpoint::{FileLookup, Input, PathMapping};
+use super::{header_progress, headers};
+use crate::checkpoint::{Input, PathMapping};
 use crate::human;
 use crate::ids::Side;
 use crate::model::Checkpoint;
 use crate::pairing::{self, Pair, Pairing, Rule};
 use crate::report::{Change, Counts, DiffDetails};
 use crate::request::{DiffDepth, PairingOptions};
-use crate::source::{Source, SourceError};
+use crate::source::SourceError;
+use crate::values::Comparison;
 use crate::verdict::{self, CheckDepth, Code, Finding, Inventory, State, Status, Verdict};
+use crate::work::Runner;
 
 /// The two checkpoints of a comparison.
 pub struct CheckpointPair {
     pub base: Checkpoint,
     pub other: Checkpoint,
-    /// What the user asks of the pairing; at first nothing.
-    pub options: PairingOptions,
+    /// What the user asks of the pairing.
+    options: PairingOptions,
     /// About the files beside the weights.
     findings: Vec<Finding>,
 }
@@ -49,23 +51,23 @@ pub(super) enum Purpose {
 }
 
 impl CheckpointPair {
-    /// The root of `mapping` is the base's. `progress` is that of [`crate::checkpoint::Survey::run`].
+    /// The root of `mapping` is the base's.
     pub async fn open(
-        source: &dyn Source,
-        base: &Input,
-        other: &Input,
+        runner: &impl Runner,
+        [base, other]: [&Input; 2],
         mapping: &PathMapping,
-        progress: impl Fn(&FileLookup, usize, usize),
+        options: &PairingOptions,
     ) -> Result<Self, SourceError> {
+        let source = runner.source();
         let without_root = mapping.without_root();
         let (base, other) = futures::try_join!(
-            Checkpoint::open(source, base, mapping, &progress),
-            Checkpoint::open(source, other, &without_root, &progress)
+            Checkpoint::open(source, base, mapping, header_progress(runner)),
+            Checkpoint::open(source, other, &without_root, header_progress(runner))
         )?;
         let sides = [&base, &other];
         let mut findings = other_files::compare(source, sides).await;
         findings.extend(self_comparison(sides));
-        Ok(Self { base, other, options: PairingOptions::default(), findings })
+        Ok(Self { base, other, options: options.clone(), findings })
     }
 
     pub(super) fn sides(&self) -> [&Checkpoint; 2] {
@@ -129,6 +131,11 @@ impl<'a> Comparer<'a> {
         let configs = ConfigChanges::plan(checkpoints, &pairing, &mut planner);
         pairing.unused_ignores.retain(|pattern| !configs.are_named_by(pattern));
         Self { checkpoints, pairing, planner, activation_scales, files, configs, purpose }
+    }
+
+    /// Has `runner` do all that was planned. The units are then freed, before the report is made.
+    pub async fn complete(&mut self, runner: &impl Runner) -> Result<Vec<Result<Comparison, String>>, SourceError> {
+        runner.complete(&std::mem::take(&mut self.planner.units)).await
     }
 
     /// Lists the files and weights of both sides.
@@ -198,7 +205,7 @@ impl<'a> Comparer<'a> {
 
     fn explain_unchecked(&self, rows: &[Row], compared_bytes: bool) -> Vec<Finding> {
         let of_depth = self.planner.shortfall();
-        let mut findings = explain_doubts(rows, of_depth);
+        let mut findings = explain_doubts(rows);
         let is_empty = rows.is_empty() && !compared_bytes;
         findings.extend(
             if is_empty { Some("neither side has tensors to compare") } else { of_depth }.map(Finding::not_checked),
@@ -219,13 +226,11 @@ pub(super) fn record_weights(inventory: &mut Inventory, pairing: &Pairing, rows:
     }
 }
 
-/// Why rows were not checked, unless the reason is the `common` one.
-pub(super) fn explain_doubts(rows: &[Row], common: Option<&str>) -> Vec<Finding> {
-    let with_own_reason = |row: &Row| {
-        let reason = row.standing.doubt().filter(|&reason| Some(reason) != common)?;
-        Some(Finding::not_checked(reason).about_tensor(&row.compared.name))
-    };
-    verdict::fold_tensors(rows.iter().filter_map(with_own_reason).collect())
+/// Why rows were not checked, where that is not just the depth that was asked for.
+pub(super) fn explain_doubts(rows: &[Row]) -> Vec<Finding> {
+    let with_own_reason = rows.iter().filter(|row| !matches!(row.standing, Standing::BeyondDepth(_)));
+    let explain = |row: &Row| Some(Finding::not_checked(row.standing.doubt()?).about_tensor(&row.compared.name));
+    verdict::fold_tensors(with_own_reason.filter_map(explain).collect())
 }
 
 /// Notes on the weights that were found under another name.

@@ -21,6 +21,8 @@ pub enum Standing {
     Suspect,
     /// It differs, but that proves no fault. So it is not checked.
     Doubted(Doubt),
+    /// No difference was found, but the depth that was asked for does not read all of it.
+    BeyondDepth(&'static str),
     NotChecked(String),
     Fault,
 }
@@ -30,6 +32,7 @@ impl Standing {
     pub fn doubt(&self) -> Option<&str> {
         match self {
             Self::Doubted(doubt) => Some(doubt.reason()),
+            Self::BeyondDepth(why) => Some(why),
             Self::NotChecked(why) => Some(why),
             Self::Same | Self::Allowed | Self::Suspect | Self::Fault => None,
         }
@@ -207,12 +210,14 @@ impl<'a> Row<'a> {
     /// No difference was found, which proves identity only if all values were compared.
     fn without_difference(mut self, results: Results) -> Self {
         let Some(shortfall) = results.shortfall else { return self.identical() };
-        (self.compared.change, self.standing) = (Change::NotChecked, Standing::NotChecked(shortfall.to_owned()));
+        self.compared.change = Change::NotChecked;
+        self.standing = Standing::BeyondDepth(shortfall);
         self
     }
 
     pub fn identical(mut self) -> Self {
-        (self.compared.change, self.standing) = (Change::Identical, Standing::Same);
+        self.compared.change = Change::Identical;
+        self.standing = Standing::Same;
         self
     }
 
@@ -239,9 +244,14 @@ impl<'a> Row<'a> {
     }
 
     pub fn not_checked(mut self, why: impl Into<String>) -> Self {
-        let why = why.into();
-        (self.compared.change, self.standing) = (Change::NotChecked, Standing::NotChecked(why.clone()));
-        self.with_remark(why)
+        self.leave_unchecked(why.into());
+        self
+    }
+
+    pub fn leave_unchecked(&mut self, why: String) {
+        self.compared.change = Change::NotChecked;
+        self.compared.remark = Some(why.clone());
+        self.standing = Standing::NotChecked(why);
     }
 
     /// What comparing its values gave.
@@ -270,7 +280,9 @@ impl<'a> Row<'a> {
         let tone = match self.standing {
             Standing::Same => Tone::Good,
             Standing::Allowed => Tone::Neutral,
-            Standing::Suspect | Standing::Doubted(_) | Standing::NotChecked(_) => Tone::Doubtful,
+            Standing::Suspect | Standing::Doubted(_) | Standing::BeyondDepth(_) | Standing::NotChecked(_) => {
+                Tone::Doubtful
+            }
             Standing::Fault => Tone::Bad,
         };
         Compared { tone, ..self.compared }

@@ -9,11 +9,8 @@ use crate::verdict::{self, Finding, Inventory, State};
 pub struct Additions<'a>(Vec<(TensorRef<'a>, UnitRange)>);
 
 impl<'a> Additions<'a> {
-    pub fn plan<'p>(pairs: impl Iterator<Item = &'p Pair<'a>>, planner: &mut Planner) -> Self
-    where
-        'a: 'p,
-    {
-        let added = pairs.filter_map(|pair| match pair {
+    pub fn plan(pairs: &[Pair<'a>], planner: &mut Planner) -> Self {
+        let added = pairs.iter().filter_map(|pair| match pair {
             Pair::Lone(tensor) | Pair::Tied { copy: tensor, .. } => Some(*tensor),
             Pair::Excluded(tensor, _) if pairing::is_computed_by_converter(tensor.name()) => Some(*tensor),
             _ => None,

@@ -1,7 +1,6 @@
 //! `check-conversion`: whether every weight is there, and differs only as its new format explains.
 
 mod additions;
-pub(super) mod run;
 
 use indexmap::IndexMap;
 
@@ -9,117 +8,92 @@ use self::additions::Additions;
 use super::causes::intent::{self, Declared, Deviation, Intent};
 use super::causes::{self, Diagnosis, Matches, Tolerance};
 use super::compare::{self, CheckpointPair, Comparer, PairPlan, Row, Standing};
+use crate::checkpoint::Input;
 use crate::human;
 use crate::ids::Side;
 use crate::name::family;
 use crate::pairing::{Match, Pair};
 use crate::report::{Cause, Change, ConversionDetails, Details, DiffDetails, Report, WrongWeight};
-use crate::request::Kind;
-use crate::source::Source;
-use crate::values::{CompareUnit, Comparison};
+use crate::request::{ConversionRequest, Kind};
+use crate::source::SourceError;
 use crate::verdict::{self, Code, Finding, Status};
+use crate::work::Runner;
 
-pub struct ConversionCheck<'a> {
-    comparer: Comparer<'a>,
-    planned: Vec<(Pair<'a>, PairPlan)>,
-    additions: Additions<'a>,
+pub async fn run(request: &ConversionRequest, runner: &impl Runner) -> Result<Report, SourceError> {
+    let inputs = [&request.source, &request.converted].map(|at| Input::At(at.clone()));
+    let checkpoints = CheckpointPair::open(runner, inputs.each_ref(), &request.placement, &request.pairing).await?;
+    let mut comparer = Comparer::for_proof(&checkpoints);
+    let Comparer { pairing, planner, .. } = &mut comparer;
+    let pairs: Vec<Pair> =
+        pairing.pairs.iter().map(|pair| against_source(pair, &pairing.pairs).unwrap_or_else(|| pair.clone())).collect();
+    let plans: Vec<PairPlan> = pairs.iter().map(|pair| PairPlan::by(pair, planner, Tolerance::plan)).collect();
+    let additions = Additions::plan(&pairs, planner);
+
+    let outcomes = comparer.complete(runner).await?;
+    let results = comparer.planner.results(&outcomes);
+    let matches = Matches::of(pairs.iter());
+    let is_right = |row: &Row| {
+        row.found().zip(matches.behind(row)).is_some_and(|(found, both)| Tolerance::of(both).admits(&found))
+    };
+    let mut rows = Vec::new();
+    for (pair, plan) in pairs.iter().zip(plans) {
+        rows.extend(plan.rows_proved_by(pair, results, is_right).into_iter().map(|row| judge(is_right(&row), row)));
+    }
+    let diagnoses = causes::diagnose(runner.source(), &rows, &matches).await;
+    let deviations: Vec<Deviation> =
+        diagnoses.iter().map(|(row, diagnosis)| rows[*row].deviation(diagnosis.cause)).collect();
+    let intent = Intent::gather(runner.source(), Declared::between(checkpoints.sides()), &matches, &deviations).await;
+    let wrong = excuse_intended(&mut rows, &matches, &intent, diagnoses);
+
+    let mut findings = explain(&rows, &wrong);
+    findings.extend(compare::by_family(&rows, |row| row.compared.change == Change::Added));
+    let mut inventory = comparer.inventory();
+    findings.extend(additions.judge(&mut rows, &mut inventory, results));
+    // A conversion may calibrate again, but a loader of the same format needs every scale.
+    findings.extend(comparer.activation_scales.judge(&mut rows, results, |_, scale| !scale.is_lost));
+
+    let conversion = ConversionDetails { wrong: wrong_weights(&rows, &wrong), bits_per_weight: bits_per_weight(&rows) };
+    let figures = figures(&rows);
+    let summary = |status, _, _| format!("{}.{figures}", conclusion(status, conversion.wrong.len()));
+    let (verdict, comparison) = comparer.finish(inventory, rows, findings, results, summary);
+    let details = Details::Comparison(DiffDetails { conversion: Some(conversion), ..comparison });
+    Ok(Report { kind: Kind::CheckConversion, ..Report::new(verdict, details, runner.now()) })
 }
 
-impl<'a> ConversionCheck<'a> {
-    /// The base of `checkpoints` is the source.
-    pub fn new(checkpoints: &'a CheckpointPair) -> Self {
-        let mut comparer = Comparer::for_proof(checkpoints);
-        let Comparer { pairing, planner, .. } = &mut comparer;
-        let plan = |pair: &Pair<'a>| {
-            let pair = against_source(pair, &pairing.pairs).unwrap_or_else(|| pair.clone());
-            let plan = PairPlan::by(&pair, planner, Tolerance::plan);
-            (pair, plan)
-        };
-        let planned: Vec<_> = pairing.pairs.iter().map(plan).collect();
-        let additions = Additions::plan(planned.iter().map(|(pair, _)| pair), planner);
-        Self { comparer, planned, additions }
+fn conclusion(status: Status, wrong_weights: usize) -> String {
+    match (status, wrong_weights) {
+        (Status::Passed, _) => "Every weight is there, and differs only as its new format explains".to_owned(),
+        (Status::Incomplete, _) => "No wrong weight was found, but not all could be checked".to_owned(),
+        (Status::Failed, 0) => "The conversion is wrong".to_owned(),
+        (Status::Failed, count) => format!("The conversion has {}", human::count(count, "wrong weight")),
     }
+}
 
-    pub fn units(&self) -> &[CompareUnit] {
-        &self.comparer.planner.units
-    }
-
-    /// `results` has the outcome of each unit. Samples of the wrong weights are read from `source`.
-    pub async fn report(
-        &self,
-        source: &dyn Source,
-        results: &'a [Result<Comparison, String>],
-        checked_at: String,
-    ) -> Report {
-        let results = self.comparer.planner.results(results);
-        let matches = Matches::of(self.planned.iter().map(|(pair, _)| pair));
-        let is_right = |row: &Row| {
-            row.found().zip(matches.behind(row)).is_some_and(|(found, both)| Tolerance::of(both).admits(&found))
-        };
-
-        let mut rows = Vec::new();
-        for (pair, plan) in &self.planned {
-            rows.extend(plan.rows_proved_by(pair, results, is_right).into_iter().map(|row| judge(is_right(&row), row)));
+/// Leaves the rows whose change may be meant not checked, and returns the `diagnoses` of the others.
+fn excuse_intended(
+    rows: &mut [Row],
+    matches: &Matches,
+    intent: &Intent,
+    mut diagnoses: Vec<(usize, Diagnosis)>,
+) -> Vec<(usize, Diagnosis)> {
+    diagnoses.retain(|(position, diagnosis)| {
+        let row = &mut rows[*position];
+        let by_evidence = intent.excuse(row.deviation(diagnosis.cause)).map(str::to_owned);
+        let by_doubt = || intent::excuse_by_doubt(matches.behind(row)?.doubt?, diagnosis);
+        match by_evidence.or_else(by_doubt) {
+            Some(excuse) => row.leave_unchecked(excuse),
+            None => row.compared.remark = Some(diagnosis.words.clone()),
         }
-        let diagnoses = causes::diagnose(source, &rows, &matches).await;
-        let wrong = self.excuse_intended(source, &mut rows, &matches, diagnoses).await;
+        row.standing == Standing::Fault
+    });
+    diagnoses
+}
 
-        let mut findings = explain(&rows, &wrong);
-        findings.extend(compare::by_family(&rows, |row| row.compared.change == Change::Added));
-        let mut inventory = self.comparer.inventory();
-        findings.extend(self.additions.judge(&mut rows, &mut inventory, results));
-        // A conversion may calibrate again, but a loader of the same format needs every scale.
-        findings.extend(self.comparer.activation_scales.judge(&mut rows, results, |_, scale| !scale.is_lost));
-
-        let by_name: IndexMap<&str, Cause> =
-            wrong.iter().map(|(row, diagnosis)| (source_name(&rows[*row]), diagnosis.cause)).collect();
-        let wrong: Vec<WrongWeight> =
-            by_name.into_iter().map(|(name, cause)| WrongWeight { name: name.to_owned(), cause }).collect();
-        let (bits_per_weight, figures) = (bits_per_weight(&rows), figures(&rows));
-        let (verdict, comparison) = self.comparer.finish(inventory, rows, findings, results, |status, _, _| {
-            let conclusion = match (status, wrong.len()) {
-                (Status::Passed, _) => "Every weight is there, and differs only as its new format explains".to_owned(),
-                (Status::Incomplete, _) => "No wrong weight was found, but not all could be checked".to_owned(),
-                (Status::Failed, 0) => "The conversion is wrong".to_owned(),
-                (Status::Failed, count) => format!("The conversion has {}", human::count(count, "wrong weight")),
-            };
-            format!("{conclusion}.{figures}")
-        });
-        let details = DiffDetails { conversion: Some(ConversionDetails { wrong, bits_per_weight }), ..comparison };
-        Report { kind: Kind::CheckConversion, ..Report::new(verdict, Details::Comparison(details), checked_at) }
-    }
-
-    /// Leaves the rows whose change may be meant not checked, and returns the diagnoses of the others.
-    async fn excuse_intended(
-        &self,
-        source: &dyn Source,
-        rows: &mut [Row<'a>],
-        matches: &Matches<'_, 'a>,
-        diagnoses: Vec<(usize, Diagnosis)>,
-    ) -> Vec<(usize, Diagnosis)> {
-        let deviations: Vec<Deviation> =
-            diagnoses.iter().map(|(row, diagnosis)| rows[*row].deviation(diagnosis.cause)).collect();
-        let declared = Declared::between(self.comparer.checkpoints.sides());
-        let intent = Intent::gather(source, declared, matches, &deviations).await;
-
-        let mut wrong = Vec::new();
-        for ((position, diagnosis), deviation) in diagnoses.into_iter().zip(deviations) {
-            let row = &mut rows[position];
-            let doubt = matches.behind(row).and_then(|both| both.doubt);
-            let of_converter = doubt.and_then(|doubt| intent::excuse_by_doubt(doubt, &diagnosis));
-            match intent.excuse(deviation).map(str::to_owned).or(of_converter) {
-                Some(excuse) => {
-                    (row.compared.change, row.compared.remark) = (Change::NotChecked, Some(excuse.clone()));
-                    row.standing = Standing::NotChecked(excuse);
-                }
-                None => {
-                    row.compared.remark = Some(diagnosis.words.clone());
-                    wrong.push((position, diagnosis));
-                }
-            }
-        }
-        wrong
-    }
+/// One for each name in the source, though several rows may compare parts of that weight.
+fn wrong_weights(rows: &[Row], wrong: &[(usize, Diagnosis)]) -> Vec<WrongWeight> {
+    let by_name: IndexMap<&str, Cause> =
+        wrong.iter().map(|(row, diagnosis)| (source_name(&rows[*row]), diagnosis.cause)).collect();
+    by_name.into_iter().map(|(name, cause)| WrongWeight { name: name.to_owned(), cause }).collect()
 }
 
 /// A head that only the conversion has is quantized by itself, so it is held against the source's
@@ -134,7 +108,9 @@ fn against_source<'a>(pair: &Pair<'a>, all: &[Pair<'a>]) -> Option<Pair<'a>> {
 fn judge(is_right: bool, mut row: Row) -> Row {
     // A doubt about the pair is weighed again once the cause is known.
     if matches!(row.standing, Standing::Doubted(_)) {
-        (row.compared.change, row.compared.remark, row.standing) = (Change::Changed, None, Standing::Fault);
+        row.compared.change = Change::Changed;
+        row.compared.remark = None;
+        row.standing = Standing::Fault;
     }
     match row.compared.change {
         Change::Changed if row.is_of_bytes => {

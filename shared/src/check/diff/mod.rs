@@ -1,21 +1,49 @@
 //! `diff`: two checkpoints, weight by weight, whatever their sharding and formats.
 
 pub(super) mod allowance;
-pub(super) mod run;
 
 use foldhash::HashMap;
 
 use self::allowance::Allowance;
 use super::compare::{self, ChangedScale, CheckpointPair, Comparer, PairPlan, Results, Row, Standing, UnitRange};
+use super::receipts;
+use crate::checkpoint::Input;
 use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::pairing::Pair;
 use crate::report::{Change, Details, Report};
-use crate::request::DiffDepth;
-use crate::values::{CompareUnit, Comparison};
+use crate::request::{DiffDepth, DiffRequest};
+use crate::source::SourceError;
+use crate::values::Comparison;
 use crate::verdict::{self, Code, Finding, Status};
+use crate::work::Runner;
 
-pub struct DiffCheck<'a> {
+pub async fn run(request: &DiffRequest, runner: &impl Runner) -> Result<Report, SourceError> {
+    if let Some(report) = receipts::run(request, runner).await? {
+        return Ok(report);
+    }
+    let checkpoints = open(request, runner).await?;
+    let mut check = DiffCheck::new(&checkpoints, request.depth, &request.only_changed);
+    let outcomes = check.comparer.complete(runner).await?;
+    Ok(check.report(&outcomes, runner.now()))
+}
+
+/// Compares digests if either side is a receipt, and else headers. This keeps the code that compares values out of
+/// the viewer's first page.
+pub async fn run_without_values(request: &DiffRequest, runner: &impl Runner) -> Result<Report, SourceError> {
+    if let Some(report) = receipts::run(request, runner).await? {
+        return Ok(report);
+    }
+    let checkpoints = open(request, runner).await?;
+    Ok(DiffCheck::new(&checkpoints, DiffDepth::Headers, &request.only_changed).report(&[], runner.now()))
+}
+
+async fn open(request: &DiffRequest, runner: &impl Runner) -> Result<CheckpointPair, SourceError> {
+    let other = Input::At(request.other.clone());
+    CheckpointPair::open(runner, [&request.base, &other], &request.placement, &request.pairing).await
+}
+
+struct DiffCheck<'a> {
     comparer: Comparer<'a>,
     /// For each pair.
     plans: Vec<PairPlan>,
@@ -27,7 +55,7 @@ pub struct DiffCheck<'a> {
 impl<'a> DiffCheck<'a> {
     /// With patterns in `only_changed`, weights that match one may differ, and all others must keep
     /// even their format.
-    pub fn new(checkpoints: &'a CheckpointPair, depth: DiffDepth, only_changed: &[String]) -> Self {
+    fn new(checkpoints: &'a CheckpointPair, depth: DiffDepth, only_changed: &[String]) -> Self {
         let allowance = Allowance::new(only_changed);
         let mut comparer = Comparer::for_diff(checkpoints, depth, !allowance.is_empty());
         let Comparer { pairing, planner, .. } = &mut comparer;
@@ -47,13 +75,8 @@ impl<'a> DiffCheck<'a> {
         Self { comparer, plans, inspections, allowance }
     }
 
-    /// Hands its units over, so that they are freed before its report is made.
-    pub fn take_units(&mut self) -> Vec<CompareUnit> {
-        std::mem::take(&mut self.comparer.planner.units)
-    }
-
     /// `results` has the outcome of each unit.
-    pub fn report(mut self, results: &'a [Result<Comparison, String>], checked_at: String) -> Report {
+    fn report(mut self, results: &'a [Result<Comparison, String>], checked_at: String) -> Report {
         let results = self.comparer.planner.results(results);
         let mut rows: Vec<Row> = Vec::with_capacity(self.plans.len());
         for (pair, plan) in self.comparer.pairing.pairs.iter().zip(std::mem::take(&mut self.plans)) {

@@ -8,14 +8,12 @@ mod plan;
 mod product;
 mod quantized;
 mod renames;
-pub(super) mod run;
 mod targets;
 mod transforms;
 
 use std::collections::HashSet;
 
-pub use adapter::LoraAdapter;
-
+use self::adapter::LoraAdapter;
 use self::judgement::Judgement;
 use self::plan::{Duty, PlannedPair};
 use self::quantized::Outcome;
@@ -23,15 +21,41 @@ use self::targets::Targets;
 use super::causes::Matches;
 use super::compare::{self, CheckpointPair, Comparer, Results, Row, Standing};
 use super::headers::{self, CheckedHeaders};
+use crate::checkpoint::Input;
 use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::report::{Change, Details, DiffDetails, Report};
-use crate::request::Kind;
-use crate::source::Source;
-use crate::values::{CompareUnit, Comparison};
+use crate::request::{Kind, MergeRequest};
+use crate::source::SourceError;
 use crate::verdict::{Code, Finding, Inventory, State, Status};
+use crate::work::Runner;
 
-pub struct MergeCheck<'a> {
+pub async fn run(request: &MergeRequest, runner: &impl Runner) -> Result<Report, SourceError> {
+    let adapter = LoraAdapter::read(runner.source(), &request.adapter).await?;
+    let inputs = [&request.base, &request.merged].map(|at| Input::At(at.clone()));
+    let checkpoints = CheckpointPair::open(runner, inputs.each_ref(), &request.placement, &request.pairing).await?;
+    let mut check = MergeCheck::new(&checkpoints, &adapter);
+    let outcomes = check.comparer.complete(runner).await?;
+    let results = check.comparer.planner.results(&outcomes);
+
+    let (mut rows, mut judged) = (Vec::new(), Vec::new());
+    for planned in &check.planned {
+        for row in planned.against_base.rows(&planned.pair, results) {
+            let (row, judgement) = check.judge(row, planned, results);
+            rows.push(row);
+            judged.push((planned, judgement));
+        }
+    }
+    let matches = Matches::of(check.planned.iter().map(|planned| &planned.pair));
+    let is_adapted = |position: usize| judged[position].0.duty == Duty::Adapt;
+    for (position, why) in transforms::excuses(runner.source(), &checkpoints, &matches, &rows, is_adapted).await {
+        rows[position].leave_unchecked(why.to_owned());
+        judged[position].1 = None;
+    }
+    Ok(check.report(rows, &judged, results, runner.now()))
+}
+
+struct MergeCheck<'a> {
     comparer: Comparer<'a>,
     adapter: &'a LoraAdapter,
     /// The pairs of the two checkpoints, and then what only the adapter has.
@@ -42,8 +66,6 @@ pub struct MergeCheck<'a> {
     /// Those of [`Targets::renamed`].
     renamed: Vec<String>,
     excuse: Excuse,
-    /// The weights whose change a smoothing or rotation may explain, with the reason.
-    transformed: foldhash::HashMap<TensorId, &'static str>,
 }
 
 /// Which changes may be the work of adapter tensors that could not be placed.
@@ -57,7 +79,7 @@ enum Excuse {
 }
 
 impl<'a> MergeCheck<'a> {
-    pub fn new(checkpoints: &'a CheckpointPair, adapter: &'a LoraAdapter) -> Self {
+    fn new(checkpoints: &'a CheckpointPair, adapter: &'a LoraAdapter) -> Self {
         let mut comparer = Comparer::for_proof(checkpoints);
         let contents = adapter.contents();
         let mut targets = Targets::new(adapter, &contents, checkpoints);
@@ -82,52 +104,31 @@ impl<'a> MergeCheck<'a> {
         let Targets { unplaced, mut findings, renamed, .. } = targets;
         let not_computed = |variant| format!("the adapter uses {variant}, so what it should give is not computed");
         findings.extend(variant.map(not_computed).map(Finding::not_checked));
-        Self { comparer, adapter, planned, unplaced, findings, renamed, excuse, transformed: Default::default() }
+        Self { comparer, adapter, planned, unplaced, findings, renamed, excuse }
     }
 
-    pub fn units(&self) -> &[CompareUnit] {
-        &self.comparer.planner.units
-    }
-
-    /// Reads samples of the weights that would fail, to tell whether they were smoothed or rotated on
-    /// purpose. The report then leaves those not checked. `results` has the outcome of each unit.
-    pub async fn look_for_transforms(&mut self, source: &dyn Source, results: &'a [Result<Comparison, String>]) {
-        let results = self.comparer.planner.results(results);
-        let (mut faults, mut duties) = (Vec::new(), Vec::new());
-        for planned in &self.planned {
-            for row in planned.against_base.rows(&planned.pair, results) {
-                let (row, _) = self.judge(row, planned, results);
-                if row.standing == Standing::Fault {
-                    faults.push(row);
-                    duties.push(planned.duty);
-                }
-            }
-        }
-        let matches = Matches::of(self.planned.iter().map(|planned| &planned.pair));
-        self.transformed = transforms::excuses(source, self.comparer.checkpoints, &matches, &faults, &duties).await;
-    }
-
-    /// `results` has the outcome of each unit.
-    pub fn report(&self, results: &'a [Result<Comparison, String>], checked_at: String) -> Report {
-        let results = self.comparer.planner.results(results);
+    /// `judged` has the plan of each row, and how its values compare with what they should be.
+    fn report(
+        &self,
+        mut rows: Vec<Row<'a>>,
+        judged: &[(&PlannedPair, Option<Judgement>)],
+        results: Results,
+        checked_at: String,
+    ) -> Report {
         let mut inventory = self.inventory();
-        let (mut rows, mut targets, mut explained) = (Vec::new(), Vec::new(), HashSet::new());
+        let (mut targets, mut explained) = (Vec::new(), HashSet::new());
         let (mut target_count, mut fitting) = (0, 0);
-        for planned in &self.planned {
-            for row in planned.against_base.rows(&planned.pair, results) {
-                let (row, judgement) = self.judge(row, planned, results);
-                for &id in &planned.uses {
-                    inventory.record_with(id, row.tensor.id, row.state());
+        for (row, &(planned, judgement)) in rows.iter().zip(judged) {
+            for &id in &planned.uses {
+                inventory.record_with(id, row.tensor.id, row.state());
+            }
+            if planned.duty != Duty::Stay {
+                target_count += 1;
+                fitting += usize::from(row.state() == State::Passed);
+                if let Some(judgement) = judgement {
+                    targets.push((row.tensor.name(), judgement));
+                    explained.insert(row.tensor.id);
                 }
-                if planned.duty != Duty::Stay {
-                    target_count += 1;
-                    fitting += usize::from(row.state() == State::Passed);
-                    if let Some(judgement) = judgement {
-                        targets.push((row.tensor.name(), judgement));
-                        explained.insert(row.tensor.id);
-                    }
-                }
-                rows.push(row);
             }
         }
 
@@ -166,9 +167,6 @@ impl<'a> MergeCheck<'a> {
 
     /// Gives `row` the standing that its duty calls for.
     fn judge(&self, row: Row<'a>, planned: &PlannedPair, results: Results) -> (Row<'a>, Option<Judgement>) {
-        if let Some(why) = self.transformed.get(&row.tensor.id) {
-            return (row.not_checked(*why), None);
-        }
         let found = match planned.against_expected.as_ref().map(|units| results.total(units)) {
             _ if row.compared.change == Change::NotChecked => return (row, None),
             Some(Err(why)) => return (row.not_checked(why), None),

@@ -138,7 +138,7 @@ impl DigestSide {
         compare::record_weights(&mut inventory, &pairing, &rows);
         let findings = [
             compare::by_family(&rows, |_| true),
-            compare::explain_doubts(&rows, None),
+            compare::explain_doubts(&rows),
             compare::explain_pairing(&pairing, &rows),
             of_allowance,
             files::compare_unread(sides, &mut inventory, !allowance.is_empty()),
