@@ -42,10 +42,5 @@ pub mod verdict;
 pub mod view;
 pub mod work;
 
-/// The path that receipts still use.
-mod header {
-    pub use crate::format::Format;
-}
-
 /// The release that produced a report.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -36,7 +36,7 @@ pub(crate) use headers::explain_absence;
 pub(crate) use peek::check_headers;
 pub use peek::{FileSummary, ModelSummary, PeekCheck};
 pub use show::ShowCheck;
-pub use units::{HashUnit, Measured};
+pub use units::HashUnit;
 pub use verify::run as verify;
 
 use crate::checkpoint::FileLookup;

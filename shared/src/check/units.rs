@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::Algorithm;
 use crate::source::{Hashed, Location, Source, SourceError, hash_source};
-pub use crate::values::Measured;
 use crate::work::{Advance, Unit};
 
 /// A file to hash whole.

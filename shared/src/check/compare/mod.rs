@@ -135,7 +135,9 @@ impl<'a> Comparer<'a> {
 
     /// Has `runner` do all that was planned. The units are then freed, before the report is made.
     pub async fn complete(&mut self, runner: &impl Runner) -> Result<Vec<Result<Comparison, String>>, SourceError> {
-        runner.complete(&std::mem::take(&mut self.planner.units)).await
+        let outcomes = runner.complete(&std::mem::take(&mut self.planner.units)).await?;
+        runner.release_memory();
+        Ok(outcomes)
     }
 
     /// Lists the files and weights of both sides.

@@ -13,7 +13,7 @@ use super::compare::{self, Row, Standing};
 use super::diff::allowance::Allowance;
 use super::fingerprint::{self, FingerprintCheck};
 use crate::checkpoint::{Content, Input, PathMapping};
-use crate::header::Format;
+use crate::format::Format;
 use crate::human;
 use crate::ids::Side;
 use crate::model::Checkpoint;
