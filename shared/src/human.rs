@@ -151,6 +151,16 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     safe.into()
 }
 
+/// `Q4_K` if there is one kind, and else `Q4_K ×16, Q6_K ×16`.
+pub fn tally<'a>(counts: impl ExactSizeIterator<Item = (&'a str, u64)>) -> String {
+    let is_mixed = counts.len() > 1;
+    let spell = |(kind, count): (&str, u64)| match is_mixed {
+        true => format!("{kind} ×{}", number(count)),
+        false => kind.to_owned(),
+    };
+    counts.map(spell).collect::<Vec<_>>().join(", ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

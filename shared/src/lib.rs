@@ -36,7 +36,6 @@ mod tab;
 pub mod table;
 pub mod tensor;
 pub mod text;
-mod tone;
 pub mod values;
 pub mod verdict;
 pub mod view;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use shardlens_engine::system::now;
 use shardlens_shared::model::Checkpoint;
-use shardlens_shared::preview::{PreviewRequest, PreviewTarget};
+use shardlens_shared::preview::{self, PreviewRequest, PreviewTarget};
 use shardlens_shared::share::{Bundle, Check};
 use shardlens_shared::verdict::Status;
 
@@ -71,7 +71,7 @@ impl Preview {
             out.line(&preview.tensor);
             out.table(&preview.table());
         }
-        let mut verdict = preview.verdict();
+        let mut verdict = preview::verdict(&preview);
         self.strictness.apply(&mut verdict);
         let bundle = async {
             self.strictness.applied_to(Bundle::of_preview(checkpoint.name(), &request, preview.clone(), now()))

@@ -4,8 +4,8 @@ use std::convert::Infallible;
 
 use anyhow::{Result, ensure};
 use shardlens_shared::api::Kind;
-use shardlens_shared::report::Report;
-use shardlens_shared::table::{Table, sort_keys};
+use shardlens_shared::report::{Report, sort_keys};
+use shardlens_shared::table::Table;
 
 #[derive(Default, clap::Args)]
 pub struct Ranking {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use shardlens_shared::human;
-use shardlens_shared::table::{Map, RankScale, Spot, Tone};
+use shardlens_shared::report::{Map, Spot};
+use shardlens_shared::table::{RankScale, Tone};
 use shardlens_shared::view::ViewState;
 use yew::prelude::*;
 

@@ -9,6 +9,7 @@ use shardlens_shared::api::{Depth, FingerprintRequest, Kind, Progress, VerifyReq
 use shardlens_shared::check;
 use shardlens_shared::checkpoint::{Document, ExpectedFiles, Input, MergePlaces, PathMapping};
 use shardlens_shared::manifest::Detail;
+use shardlens_shared::preview;
 use shardlens_shared::share::{Bundle, Check};
 use shardlens_shared::source::{Location, Source, SourceError};
 use shardlens_shared::values::Preview;
@@ -145,7 +146,7 @@ impl Entry {
     pub fn note_picture(&self, preview: &Preview) {
         let mut doubts = self.picture_check().map(|check| check.verdict.findings().to_vec()).unwrap_or_default();
         let is_noted = doubts.iter().any(|doubt| doubt.tensor.as_ref() == Some(&preview.tensor));
-        if let Some(doubt) = preview.verdict().findings().first().filter(|_| !is_noted) {
+        if let Some(doubt) = preview::verdict(preview).findings().first().filter(|_| !is_noted) {
             doubts.push(doubt.clone());
             self.pictures.replace(Some(PtrRc::new(Check::of_pictures(&doubts, page::now()))));
             self.changed.emit(());

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::Item;
 use crate::human;
 use crate::name::path::is_number;
-use crate::table::{Cell, Table, spell_counts};
+use crate::table::{Cell, Table};
 
 /// A row for each family among `items`, named like `layers.[0-31].attn.q.weight`.
 pub fn family_table<'a>(items: impl IntoIterator<Item = Item<'a>>) -> Table {
@@ -88,7 +88,7 @@ impl<'a> Family<'a> {
         [
             Cell::Name(self.label()),
             Cell::Number(self.tensors),
-            Cell::Text(spell_counts(self.formats.iter().map(|(format, count)| (*format, *count)))),
+            Cell::Text(human::tally(self.formats.iter().map(|(format, count)| (*format, *count)))),
             Cell::Text(human::short_list(&shapes)),
             Cell::Bytes(self.bytes),
             self.parameters.map(Cell::Number).into(),

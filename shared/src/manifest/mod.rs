@@ -17,6 +17,7 @@ mod oci;
 mod parts;
 mod sigstore;
 pub mod sums;
+mod tables;
 mod tfjs;
 mod understood;
 

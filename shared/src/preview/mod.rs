@@ -176,14 +176,12 @@ fn aligned(base: (&Checkpoint, &Weight), other: (&Checkpoint, &Weight)) -> Resul
     Ok([values_of(base.1)?, values_of(other.1)?].map(|values| Aligned { values, is_transposed: false }))
 }
 
-impl Preview {
-    /// It covers the window that it shows, of one weight.
-    pub fn verdict(&self) -> Verdict {
-        let mut inventory = Inventory::default();
-        inventory.list_tensors(Side::Base, [self.tensor.as_str()].into_iter());
-        inventory.record(TensorId { side: Side::Base, index: 0 }, State::Passed);
-        let is_whole = self.picture.window == Window::whole(quant::matrix(&self.shape));
-        let depth = if is_whole { CheckDepth::Values } else { CheckDepth::SampledValues };
-        inventory.finish(depth, self.findings())
-    }
+/// It covers the window that `preview` shows, of one weight.
+pub fn verdict(preview: &Preview) -> Verdict {
+    let mut inventory = Inventory::default();
+    inventory.list_tensors(Side::Base, [preview.tensor.as_str()].into_iter());
+    inventory.record(TensorId { side: Side::Base, index: 0 }, State::Passed);
+    let is_whole = preview.picture.window == Window::whole(quant::matrix(&preview.shape));
+    let depth = if is_whole { CheckDepth::Values } else { CheckDepth::SampledValues };
+    inventory.finish(depth, preview.findings())
 }

@@ -3,6 +3,7 @@
 //! A receipt is a manifest that has these beside the digests of its files. `docs/fingerprints.md` has the definitions.
 
 mod canonical;
+mod tables;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::ConversionDetails;
 use crate::human;
 use crate::request::DiffDepth;
-use crate::tone::Tone;
+use crate::table::Tone;
 use crate::values::Difference;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

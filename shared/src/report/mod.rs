@@ -3,7 +3,10 @@
 mod conversion;
 mod diff;
 mod fingerprint;
+mod map;
+mod ranking;
 mod scan;
+mod tables;
 mod verify;
 
 use schemars::JsonSchema;
@@ -13,6 +16,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 pub use conversion::{Cause, ConversionDetails, WrongWeight};
 pub use diff::{Change, Compared, Counts, DiffDetails, Form, Metrics, Sizes};
 pub use fingerprint::FingerprintDetails;
+pub use map::{Map, Spot};
+pub use ranking::sort_keys;
 pub use scan::{ScanDetails, Scanned};
 pub use verify::{Aspect, FileResult, Outcome, SizeMeaning, VerifyDetails};
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::human;
 use crate::manifest::{Claim, Manifest};
 use crate::request::Depth;
-use crate::tone::Tone;
+use crate::table::Tone;
 use crate::verdict::Status;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -8,9 +8,10 @@ use crate::checkpoint::Document;
 use crate::format::Format;
 use crate::human;
 use crate::ids::{Side, TensorId};
+use crate::preview;
 use crate::report::{DiffDetails, Report};
 use crate::request::Kind;
-use crate::tone::Tone;
+use crate::table::Tone;
 use crate::values::Preview;
 use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, State, Status, Verdict};
 
@@ -45,7 +46,7 @@ impl Check {
     }
 
     pub(super) fn of_preview(preview: &Preview, now: String) -> Self {
-        let verdict = preview.verdict();
+        let verdict = preview::verdict(preview);
         let depth = verdict.coverage().map_or(CheckDepth::SampledValues, |coverage| coverage.depth);
         Self::new(Kind::Preview, depth, verdict, format!("{}: {}.", preview.tensor, preview.caption()), now)
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::Check;
 use crate::request::Kind;
-use crate::tone::Tone;
+use crate::table::Tone;
 use crate::verdict::{Finding, Status};
 
 /// The verdict of all of a source's checks together.
@@ -103,7 +103,8 @@ mod tests {
     use crate::verdict::{CheckDepth, Code, Verdict};
 
     fn check(kind: Kind, depth: CheckDepth, findings: &[Finding]) -> Check {
-        let verdict = Verdict::of_version_1(findings.to_vec());
+        let verdict = serde_json::json!({"status": Status::allowed_by(findings), "findings": findings});
+        let verdict: Verdict = serde_json::from_value(verdict).unwrap();
         Check { kind, verdict, depth, summary: String::new(), checked_at: String::new(), version: String::new() }
     }
 

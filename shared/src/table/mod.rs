@@ -1,25 +1,17 @@
 //! Tables, made once and drawn by the terminal, the page and the exports.
 
 mod export;
-mod manifest;
-mod map;
-mod preview;
-mod ranking;
-mod receipt;
-mod reports;
 mod scale;
+mod tone;
 
 use std::borrow::Cow;
 
 pub use export::Export;
 pub(crate) use export::{is_export, markdown_text};
-pub use map::{Map, Spot};
-pub use ranking::sort_keys;
-pub(crate) use reports::spell_counts;
 pub use scale::RankScale;
+pub use tone::Tone;
 
 use crate::human;
-pub use crate::tone::Tone;
 
 /// A value that keeps its type, so that it can be shown rounded and exported exactly.
 #[derive(Clone, Debug, Default, PartialEq)]

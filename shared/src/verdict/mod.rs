@@ -49,12 +49,6 @@ impl Verdict {
         Self { status: Status::allowed_by(&findings).max(of_items), findings, coverage }
     }
 
-    /// Without coverage, as in a report of format version 1.
-    #[cfg(test)]
-    pub(crate) fn of_version_1(findings: Vec<Finding>) -> Self {
-        Self::new(findings, None)
-    }
-
     /// The verdict of a check that could not start.
     pub fn unusable(message: impl Into<String>) -> Self {
         Self::new(vec![Finding::unusable(message)], Some(Coverage::nothing()))
@@ -116,7 +110,7 @@ mod tests {
     #[test]
     fn strictness_fails_warnings_but_not_doubts() {
         let strictly = |finding: Finding| {
-            let mut verdict = Verdict::of_version_1(vec![finding]);
+            let mut verdict = Verdict::new(vec![finding], None);
             verdict.strict();
             verdict.status()
         };

@@ -7,7 +7,7 @@ use crate::model::TensorRef;
 use crate::name::Kind;
 use crate::pairing::{Doubt, Match, Operand, Pair};
 use crate::report::{Change, Compared, Form, Metrics};
-use crate::tone::Tone;
+use crate::table::Tone;
 use crate::values::Comparison;
 use crate::verdict::{Code, Finding, Inventory, State};
 

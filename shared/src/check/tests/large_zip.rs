@@ -7,6 +7,7 @@ use futures::StreamExt;
 use futures::executor::block_on;
 
 use super::pytorch_files::{pickled_tensor, pickled_text};
+use super::support::Expect;
 use crate::check::PeekCheck;
 use crate::checkpoint::{Input, PathMapping};
 use crate::model::Checkpoint;

@@ -236,9 +236,17 @@ pub fn rows(report: &Report) -> &[Compared] {
     &report.details.comparison().unwrap().tensors
 }
 
-impl Verdict {
+/// Assertions on a verdict, which can be chained.
+pub trait Expect {
+    fn is(&self, status: Status) -> &Self;
+    fn finds(&self, severity: Severity, code: Code, words: &str) -> &Self;
+    fn is_quiet(&self) -> &Self;
+    fn covers(&self, words: &str) -> &Self;
+}
+
+impl Expect for Verdict {
     #[track_caller]
-    pub(crate) fn is(&self, status: Status) -> &Self {
+    fn is(&self, status: Status) -> &Self {
         assert_eq!(self.status(), status, "{self:#?}");
         // Both would mean that a check lost track of an item.
         let is_fallback = |finding: &crate::verdict::Finding| {
@@ -249,7 +257,7 @@ impl Verdict {
     }
 
     #[track_caller]
-    pub(crate) fn finds(&self, severity: Severity, code: Code, words: &str) -> &Self {
+    fn finds(&self, severity: Severity, code: Code, words: &str) -> &Self {
         let mut findings = self.findings().iter();
         let is_found = findings.any(|own| (own.severity, own.code) == (severity, code) && own.message.contains(words));
         assert!(is_found, "no {severity} {code} with {words:?} in {:#?}", self.findings());
@@ -258,13 +266,13 @@ impl Verdict {
 
     /// It has no warning and no error.
     #[track_caller]
-    pub(crate) fn is_quiet(&self) -> &Self {
+    fn is_quiet(&self) -> &Self {
         assert!(self.findings().iter().all(|finding| finding.severity == Severity::Note), "{:#?}", self.findings());
         self
     }
 
     #[track_caller]
-    pub(crate) fn covers(&self, words: &str) -> &Self {
+    fn covers(&self, words: &str) -> &Self {
         assert_eq!(self.coverage().unwrap().to_string(), words);
         self
     }

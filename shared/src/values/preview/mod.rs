@@ -1,6 +1,7 @@
 //! A preview of a window of one weight, or of the difference between two.
 
 mod layout;
+mod tables;
 mod words;
 mod zoom;
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexMap;
 
 use crate::name::family::{family, layer};
-use crate::tone::Tone;
+use crate::table::Tone;
 
 /// One tensor on a [`Map`].
 #[derive(Clone, Debug, PartialEq)]

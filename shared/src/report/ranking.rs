@@ -1,9 +1,9 @@
 //! The tensors of a scan or comparison, the worst first.
 
-use super::{Table, Tone};
+use super::{Change, Compared, Details, Report, Scanned};
 use crate::human::natural_order;
-use crate::report::{Change, Compared, Details, Report, Scanned};
 use crate::request::Kind;
+use crate::table::{Table, Tone};
 
 /// A name that `--sort` takes, and the measure that it puts first where it is largest.
 type Measure<T> = (&'static str, fn(&T) -> Option<f64>);

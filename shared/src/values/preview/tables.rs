@@ -1,6 +1,6 @@
 //! The tables of a preview.
 
-use super::{Cell, Column, Table};
+use crate::table::{Cell, Column, Table};
 use crate::values::{Preview, Stats};
 use crate::{human, quant};
 

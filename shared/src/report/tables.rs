@@ -2,10 +2,10 @@
 
 use indexmap::IndexMap;
 
-use super::{Cell, Map, Table, Tone};
+use super::{Change, Compared, Counts, Details, FileResult, Map, Metrics, Outcome, Report, Scanned};
 use crate::human;
 use crate::name::family;
-use crate::report::{Change, Compared, Counts, Details, FileResult, Metrics, Outcome, Report, Scanned};
+use crate::table::{Cell, Table, Tone};
 
 /// Up to this many changed tensors are always marked on a map.
 const FEW_FAULTS: usize = 8;
@@ -134,17 +134,7 @@ fn scan_map(tensors: &[Scanned]) -> Map {
 fn tally<'a>(formats: impl Iterator<Item = &'a str>) -> String {
     let mut counts: IndexMap<&str, u64> = IndexMap::new();
     formats.for_each(|format| *counts.entry(format).or_default() += 1);
-    spell_counts(counts.into_iter())
-}
-
-/// `Q4_K` if there is one kind, and else `Q4_K ×16, Q6_K ×16`.
-pub(crate) fn spell_counts<'a>(counts: impl ExactSizeIterator<Item = (&'a str, u64)>) -> String {
-    let is_mixed = counts.len() > 1;
-    let spell = |(kind, count): (&str, u64)| match is_mixed {
-        true => format!("{kind} ×{}", human::number(count)),
-        false => kind.to_owned(),
-    };
-    counts.map(spell).collect::<Vec<_>>().join(", ")
+    human::tally(counts.into_iter())
 }
 
 fn formats(tensor: &Compared) -> String {

@@ -1,8 +1,8 @@
 //! The tables of fingerprints and tensor digests.
 
-use super::{Cell, Table};
+use super::{ModelDigests, Receipt, TensorDigest};
 use crate::human;
-use crate::receipt::{ModelDigests, Receipt, TensorDigest};
+use crate::table::{Cell, Table};
 
 impl Receipt {
     /// A fingerprint is text and no [`Cell::Digest`], as it is there to be read whole.
