@@ -1,45 +1,18 @@
-//! Everything Shardlens knows, with no I/O of its own, so that the browser and the command line
-//! cannot disagree.
+//! Everything Shardlens knows, with no I/O of its own, so that the browser and the command line cannot disagree.
 //!
-//! Data flows one way. A [`source::Source`] supplies bytes; [`manifest`] and [`header`] read them;
-//! [`checkpoint`] gathers what is claimed and what is there; [`check`] compares the two and
-//! produces a report of [`verdict::Finding`]s.
+//! This crate has what people see and send: lists of tensors, links, exports and the server's API. It also re-exports
+//! the crates below it, from the lowest: `base`, `manifest`, `weights` and `check`.
 
 pub mod api;
 pub mod catalog;
-pub mod check;
-pub mod checkpoint;
-pub mod container;
-pub mod digest;
-pub mod dtype;
-pub mod format;
-pub mod human;
-mod ids;
-pub mod json;
-mod lfs;
-pub mod limits;
-pub mod manifest;
-pub mod model;
-pub mod name;
-mod pairing;
-mod pool;
-pub mod preview;
 pub mod profile;
-pub mod quant;
-pub mod receipt;
 pub mod redact;
-pub mod report;
-mod request;
 pub mod share;
-pub mod source;
-mod tab;
-pub mod table;
-pub mod tensor;
-pub mod text;
-pub mod values;
-pub mod verdict;
 pub mod view;
-pub mod work;
 
-/// The release that produced a report.
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+use shardlens_base::ids;
+pub use shardlens_base::{VERSION, digest, format, human, json, limits, source, table, text, verdict, work};
+pub use shardlens_check::{check, checkpoint, model, preview, report};
+use shardlens_check::{request, tab};
+pub use shardlens_manifest::{manifest, receipt};
+pub use shardlens_weights::{container, dtype, name, quant, tensor, values};

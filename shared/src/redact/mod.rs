@@ -181,22 +181,20 @@ impl Redactor {
     }
 }
 
-impl Table {
-    /// As it may leave a page. Its text is taken for messages, and its names for those of tensors and files.
-    pub fn redacted(mut self) -> Self {
-        let mut redactor = Redactor::default();
-        for cell in self.rows.iter_mut().flatten() {
-            match cell {
-                Cell::Name(name) => {
-                    redactor.spare_tensor(name);
-                    redactor.place(name);
-                }
-                Cell::Text(text) | Cell::Verdict(_, text) => redactor.message(text),
-                _ => {}
+/// `table` as it may leave a page. Its text is taken for messages, and its names for those of tensors and files.
+pub fn table(mut table: Table) -> Table {
+    let mut redactor = Redactor::default();
+    for cell in table.rows.iter_mut().flatten() {
+        match cell {
+            Cell::Name(name) => {
+                redactor.spare_tensor(name);
+                redactor.place(name);
             }
+            Cell::Text(text) | Cell::Verdict(_, text) => redactor.message(text),
+            _ => {}
         }
-        self
     }
+    table
 }
 
 #[cfg(test)]

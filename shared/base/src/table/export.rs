@@ -1,0 +1,148 @@
+//! A table as CSV, JSON or Markdown.
+
+use std::str::FromStr;
+
+use serde_json::Value;
+
+use super::{Cell, Table};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Export {
+    Csv,
+    Json,
+    Markdown,
+}
+
+impl Export {
+    pub const ALL: [Self; 3] = [Self::Csv, Self::Json, Self::Markdown];
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Csv => "csv",
+            Self::Json => "json",
+            Self::Markdown => "md",
+        }
+    }
+}
+
+impl FromStr for Export {
+    type Err = &'static str;
+
+    fn from_str(extension: &str) -> Result<Self, Self::Err> {
+        Self::ALL
+            .into_iter()
+            .find(|kind| kind.extension() == extension)
+            .ok_or("its name must end in .csv, .json or .md")
+    }
+}
+
+impl Cell {
+    /// Numbers are exact, and have no units or separators.
+    fn value(&self) -> Value {
+        match *self {
+            Self::Empty => Value::Null,
+            Self::Number(whole) | Self::Bytes(whole) => whole.into(),
+            Self::Real(real) | Self::Share(real) | Self::Cosine(real) => real.into(),
+            _ => self.in_full().into(),
+        }
+    }
+
+    fn csv(&self) -> String {
+        match self.value() {
+            Value::Null => String::new(),
+            Value::String(text) if looks_like_formula(&text) => format!("'{text}"),
+            Value::String(text) => text,
+            number => number.to_string(),
+        }
+    }
+
+    fn markdown(&self) -> String {
+        markdown_text(&self.in_full())
+    }
+}
+
+/// `text` as Markdown that shows just that, on one line.
+pub fn markdown_text(text: &str) -> String {
+    let escape = |c: char| "\\`*_[]<>|&~$".contains(c).then_some('\\').into_iter().chain([c]);
+    crate::human::printable(text).chars().flat_map(escape).collect()
+}
+
+/// Whether a file that begins with `start` is a command's table, in any of the formats.
+pub fn is_export(start: &str) -> bool {
+    const FIRST_TITLES: [&str; 6] = ["file", "shard", "tensor", "weight", "statistic", "status"];
+    let is_first = |title: &&str| {
+        let is_csv = start.starts_with(&format!("\"{title}\"")) && start.contains("\r\n");
+        is_csv || start.starts_with(&format!("[\n  {{\"{title}\":")) || start.starts_with(&format!("| {title} |"))
+    };
+    let has_no_rows = ["\"\"\r\n", "[\n]\n", "|  |\n|  |\n"].contains(&start);
+    has_no_rows || FIRST_TITLES.iter().any(is_first)
+}
+
+/// Whether a spreadsheet would run a cell with this text.
+fn looks_like_formula(text: &str) -> bool {
+    text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r'])
+}
+
+impl Table {
+    pub fn export(&self, kind: Export) -> String {
+        match kind {
+            Export::Csv => self.to_csv(),
+            Export::Json => self.to_json(),
+            Export::Markdown => self.to_markdown(),
+        }
+    }
+
+    fn titles(&self) -> Vec<Cell> {
+        self.columns.iter().map(|column| Cell::of_text(&column.title)).collect()
+    }
+
+    fn to_csv(&self) -> String {
+        // All text is quoted, so that a spreadsheet which splits at semicolons finds no formula after one.
+        let mut writer = csv::WriterBuilder::new()
+            .quote_style(csv::QuoteStyle::NonNumeric)
+            .terminator(csv::Terminator::CRLF)
+            .flexible(true)
+            .from_writer(Vec::new());
+        for row in [&self.titles()].into_iter().chain(&self.rows) {
+            writer.write_record(row.iter().map(Cell::csv)).expect("writing to memory cannot fail");
+        }
+        let bytes = writer.into_inner().expect("writing to memory cannot fail");
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// A row to a line, which also tells our table from a list that a script wrote.
+    fn to_json(&self) -> String {
+        let object = |row: &Vec<Cell>| {
+            Value::from_iter(self.columns.iter().zip(row).map(|(column, cell)| (&column.title, cell.value())))
+        };
+        let lines: Vec<String> = self.rows.iter().map(|row| format!("\n  {}", object(row))).collect();
+        format!("[{}\n]\n", lines.join(","))
+    }
+
+    fn to_markdown(&self) -> String {
+        let alignments = self.columns.iter().map(|column| if column.is_numeric { "---:" } else { "---" });
+        let rule: Vec<Cell> = alignments.map(Cell::of_text).collect();
+        let line =
+            |row: &Vec<Cell>| format!("| {} |\n", row.iter().map(Cell::markdown).collect::<Vec<_>>().join(" | "));
+        [&self.titles(), &rule].into_iter().chain(&self.rows).map(line).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_stay_text_and_numbers_stay_exact() {
+        let table = Table::new(
+            ["name", "size"],
+            [[Cell::of_name("=cmd|\"x\""), Cell::Bytes(1_234_567)], [Cell::of_name("<b>"), Cell::Real(-0.5)]],
+        );
+        assert_eq!(table.export(Export::Csv), "\"name\",\"size\"\r\n\"'=cmd|\"\"x\"\"\",1234567\r\n\"<b>\",-0.5\r\n");
+        assert_eq!(
+            table.export(Export::Markdown),
+            "| name | size |\n| --- | ---: |\n| =cmd\\|\"x\" | 1.2 MB |\n| \\<b\\> | -0.5000 |\n"
+        );
+        assert_eq!(serde_json::from_str::<Value>(&table.export(Export::Json)).unwrap()[0]["size"], 1_234_567);
+    }
+}

@@ -1,0 +1,17 @@
+//! Whole checkpoints, and the checks on them.
+//!
+//! [`checkpoint`] finds the files that should be there, and [`model`] opens them as weights with a config.
+//! [`check::run`] answers a [`request::Task`] with a [`report::Report`].
+
+pub mod check;
+pub mod checkpoint;
+pub mod model;
+mod pairing;
+pub mod preview;
+pub mod report;
+pub mod request;
+pub mod tab;
+
+use shardlens_base::{VERSION, digest, format, human, ids, json, limits, source, table, text, verdict, work};
+use shardlens_manifest::{manifest, receipt};
+use shardlens_weights::{container, dtype, name, quant, tensor, values};

@@ -1,0 +1,295 @@
+//! A tensor as checks see it, however it is stored.
+//!
+//! A [`Recipe`] decodes one stored matrix. A [`TensorView`] stands above it: its values may lie at
+//! any strides, in chunks in several files, or in blocks that no recipe describes.
+//! A [`Step`] slices, transposes or permutes it without reading anything. Scan, diff,
+//! merge and preview all read a view a window at a time, so memory never grows with the tensor.
+
+mod blocks;
+mod chunk;
+mod encoding;
+mod gather;
+mod pieces;
+mod reader;
+mod rotated;
+mod step;
+mod stored;
+#[cfg(test)]
+mod tests;
+mod unread;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+pub use reader::{ViewReader, common_tiles};
+pub use step::Step;
+pub use stored::{ListedFile, Stored};
+pub use unread::Unread;
+
+use self::blocks::BlockMatrix;
+use self::chunk::Chunk;
+use self::encoding::Encoding;
+use crate::dtype::{DType, element_count};
+use crate::human;
+use crate::quant::{self, ByteRange, Codebook, Fetcher, Part, Recipe, StoredMatrix, Window, matrix};
+use crate::source::{Location, SourceError};
+
+/// Why some stored data is no tensor of the shape that was asked for.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct ViewError(String);
+
+/// Cheap to clone, and plain data, so that a piece of work can carry it to another machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TensorView(Arc<Inner>);
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Inner {
+    shape: Arc<[u64]>,
+    content: Content,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+enum Content {
+    /// The view's matrix is this very matrix, so tiles are decoded straight from their codes.
+    Stored(StoredMatrix),
+    /// Each value is in exactly one of these, and has to be gathered from there.
+    Gathered(Vec<Chunk>),
+}
+
+impl TensorView {
+    fn new(shape: impl Into<Arc<[u64]>>, content: Content) -> Self {
+        Self(Arc::new(Inner { shape: shape.into(), content }))
+    }
+
+    /// The tensor of this `shape` whose [`matrix`] is `stored`.
+    pub fn stored(shape: Arc<[u64]>, stored: StoredMatrix) -> Result<Self, ViewError> {
+        if matrix(&shape) != stored.recipe.size {
+            let (stored, shape) = (human::shape(&stored.recipe.size), human::shape(&shape));
+            return Err(ViewError(format!("a stored matrix of {stored} is no tensor of {shape}")));
+        }
+        Ok(Self::new(shape, Content::Stored(stored)))
+    }
+
+    pub fn from_matrix(stored: StoredMatrix) -> Self {
+        Self::new(stored.recipe.size, Content::Stored(stored))
+    }
+
+    /// The bytes of `part`, as one row of numbers.
+    pub fn from_bytes(part: impl Into<Part>) -> Self {
+        let part = part.into();
+        Self::from_matrix(StoredMatrix::plain([1, part.bytes()], part, Codebook::Unsigned(0), 8))
+    }
+
+    /// A tensor of a GGUF type in which one code gives several values. `None` for any other `dtype`,
+    /// and unless `part` holds rows of whole blocks.
+    pub(crate) fn from_blocks(dtype: DType, shape: &[u64], part: Part) -> Option<Self> {
+        let blocks = Encoding::Blocks(BlockMatrix::new(dtype, matrix(shape), part)?);
+        Some(Self::new(shape, Content::Gathered(vec![Chunk::of_whole(blocks, shape)])))
+    }
+
+    /// A tensor within `storage`, which is one row of values. Its first element is at `offset`, and
+    /// a step along each axis moves by that axis's stride. All are counted in elements.
+    pub fn strided(storage: StoredMatrix, offset: u64, shape: &[u64], strides: &[u64]) -> Result<Self, ViewError> {
+        let [rows, length] = storage.recipe.size;
+        if rows != 1 || shape.len() != strides.len() || element_count(shape).is_none() {
+            let (shape, strides) = (human::shape(shape), human::shape(strides));
+            return Err(ViewError(format!("the shape {shape} and strides {strides} describe no tensor in one row")));
+        }
+        let reach =
+            |last: u64, (size, stride): (&u64, &u64)| last.checked_add(size.saturating_sub(1).checked_mul(*stride)?);
+        let last = shape.iter().zip(strides).try_fold(offset, reach);
+        if !shape.contains(&0) && last.is_none_or(|last| last >= length) {
+            return Err(ViewError(format!("it reaches past the {} of its storage", human::count(length, "element"))));
+        }
+        let steps = strides.iter().map(|&stride| [0, stride]);
+        let chunk = Chunk::new(Encoding::Recipe(storage), [0, offset], shape.iter().copied().zip(steps));
+        Ok(Self::new(shape, Content::Gathered(vec![chunk])))
+    }
+
+    /// The tensor that is made of `parts`, each with the index of its first element. They must
+    /// have one dtype, and fill `shape` with no gap and no overlap.
+    pub fn assemble(shape: &[u64], parts: &[(Vec<u64>, Self)]) -> Result<Self, ViewError> {
+        check_tiling(shape, parts)?;
+        let placed =
+            parts.iter().flat_map(|(offsets, part)| part.chunks().into_iter().map(|chunk| chunk.moved(offsets)));
+        Ok(Self::new(shape, Content::Gathered(placed.collect())))
+    }
+
+    pub fn shape(&self) -> &[u64] {
+        &self.0.shape
+    }
+
+    /// All of its [`matrix`], in which windows are counted.
+    pub fn whole(&self) -> Window {
+        match &self.0.content {
+            Content::Stored(stored) => stored.recipe.whole(),
+            Content::Gathered(_) => Window::whole(matrix(self.shape())),
+        }
+    }
+
+    /// The one stored matrix that holds it, if it is stored just as it is seen.
+    pub fn stored_matrix(&self) -> Option<&StoredMatrix> {
+        match &self.0.content {
+            Content::Stored(stored) => Some(stored),
+            Content::Gathered(_) => None,
+        }
+    }
+
+    /// The recipe of that matrix.
+    pub fn recipe(&self) -> Option<&Recipe> {
+        self.stored_matrix().map(|stored| &*stored.recipe)
+    }
+
+    /// The scales of that matrix.
+    pub fn scales(&self) -> Option<Self> {
+        self.stored_matrix()?.scales().map(Self::from_matrix)
+    }
+
+    /// Whether equal bytes in it and in `other` would give equal values.
+    pub fn decodes_like(&self, other: &Self) -> bool {
+        self.stored_matrix().zip(other.stored_matrix()).is_some_and(|(own, other)| own.decodes_like(other))
+    }
+
+    /// Those of the stored matrices that hold its values. Matrices of blocks have none.
+    pub(crate) fn recipes(&self) -> Vec<&Recipe> {
+        match &self.0.content {
+            Content::Stored(stored) => vec![&stored.recipe],
+            Content::Gathered(chunks) => chunks.iter().filter_map(|chunk| chunk.encoding.recipe()).collect(),
+        }
+    }
+
+    /// The stored tensors that hold its values and their scales.
+    fn parts(&self) -> impl Iterator<Item = &Part> {
+        let (own, chunks): (&[Part], &[Chunk]) = match &self.0.content {
+            Content::Stored(stored) => (&stored.parts, &[]),
+            Content::Gathered(chunks) => (&[], chunks),
+        };
+        own.iter().chain(chunks.iter().flat_map(|chunk| chunk.encoding.parts()))
+    }
+
+    pub(crate) fn byte_ranges(&self) -> Vec<&ByteRange> {
+        self.parts().flat_map(Part::byte_ranges).collect()
+    }
+
+    /// The ranges of files that reading `window` will ask for, as far as that is known beforehand.
+    pub fn reads(&self, window: &Window) -> Vec<(&Location, Range<u64>)> {
+        let mut reads = Vec::new();
+        if let Some(stored) = self.stored_matrix() {
+            quant::plan_reads(&stored.parts, &stored.recipe, window, &mut reads);
+            return reads;
+        }
+        let ranges = self.byte_ranges();
+        // A view may be a small part of a large storage.
+        if ranges.iter().map(|range| range.bytes).fold(0, u64::saturating_add) / 2 <= self.bytes_in(window) {
+            reads.extend(ranges.into_iter().map(|range| (&*range.at, range.range())));
+        }
+        reads
+    }
+
+    /// Whether it can only be read front to back, so that sharing it out would repeat work.
+    pub fn is_sequential(&self) -> bool {
+        self.parts().any(Part::is_sequential)
+    }
+
+    /// The files that its values and their scales are in, each once.
+    pub fn files(&self) -> Vec<&Location> {
+        files_of([self])
+    }
+
+    /// Whether `f32` would round some of its values.
+    pub fn exceeds_f32(&self) -> bool {
+        self.recipes().iter().any(|recipe| recipe.exceeds_f32())
+    }
+
+    /// The bits that each value takes in one of its tiles.
+    pub fn bits_per_value(&self) -> u8 {
+        match self.recipe() {
+            Some(recipe) => recipe.layout.bits,
+            None => self.recipes().iter().map(|recipe| recipe.layout.bits).fold(32, u8::max),
+        }
+    }
+
+    /// About how many stored bytes `window` takes to read.
+    pub fn bytes_in(&self, window: &Window) -> u64 {
+        match &self.0.content {
+            Content::Stored(stored) => stored.recipe.bytes_in(window),
+            Content::Gathered(chunks) => chunks.first().map_or(0, |chunk| chunk.encoding.bytes_in(window)),
+        }
+    }
+
+    /// The elements of `window`, row by row, as they are stored. They are plain, and `width` bytes long.
+    pub async fn stored_bytes(
+        &self,
+        fetcher: &mut Fetcher<'_>,
+        window: &Window,
+        width: u64,
+    ) -> Result<Vec<u8>, SourceError> {
+        let chunks = self.chunks();
+        gather::stored_bytes(fetcher, &gather::pieces_of(&chunks, self.shape(), window), window, width).await
+    }
+
+    /// The same for a `range`, which is not empty, of the bytes of all its elements.
+    pub(crate) async fn stored_range(
+        &self,
+        fetcher: &mut Fetcher<'_>,
+        range: Range<u64>,
+        width: u64,
+    ) -> Result<Bytes, SourceError> {
+        let row_length = self.whole().width();
+        let [first, last] = [range.start / width, (range.end - 1) / width];
+        let rows = first / row_length..last / row_length + 1;
+        let columns =
+            if rows.end - rows.start == 1 { first % row_length..last % row_length + 1 } else { 0..row_length };
+        let start = (rows.start * row_length + columns.start) * width;
+        let bytes = self.stored_bytes(fetcher, &Window { rows, columns }, width).await?;
+        Ok(Bytes::from(bytes).slice((range.start - start) as usize..(range.end - start) as usize))
+    }
+
+    fn chunks(&self) -> Vec<Chunk> {
+        match &self.0.content {
+            Content::Stored(stored) => vec![Chunk::of_whole(Encoding::Recipe(stored.clone()), self.shape())],
+            Content::Gathered(chunks) => chunks.clone(),
+        }
+    }
+}
+
+/// The files that `views` draw on, each once.
+pub fn files_of<'a>(views: impl IntoIterator<Item = &'a TensorView>) -> Vec<&'a Location> {
+    let ranges = views.into_iter().flat_map(TensorView::byte_ranges);
+    let files: indexmap::IndexSet<&Location> = ranges.map(|range| &*range.at).collect();
+    files.into_iter().collect()
+}
+
+/// Parts that lie inside the shape, do not overlap and have as many elements as it, fill it.
+fn check_tiling(shape: &[u64], parts: &[(Vec<u64>, TensorView)]) -> Result<(), ViewError> {
+    let mut boxes: Vec<Vec<Range<u64>>> = Vec::new();
+    let mut filled = 0u64;
+    for (offsets, part) in parts {
+        let ranges = offsets.iter().zip(part.shape()).map(|(&start, &size)| start..start.saturating_add(size));
+        let ranges: Vec<_> = ranges.collect();
+        let has_rank = offsets.len() == shape.len() && part.shape().len() == shape.len();
+        if !has_rank || ranges.iter().zip(shape).any(|(range, &size)| range.end > size) {
+            return Err(ViewError(format!("its chunk at {} lies outside it", human::shape(offsets))));
+        }
+        let overlaps = |earlier: &Vec<Range<u64>>| {
+            earlier.iter().zip(&ranges).all(|(a, b)| a.start.max(b.start) < a.end.min(b.end))
+        };
+        if boxes.iter().any(overlaps) {
+            return Err(ViewError(format!("its chunk at {} overlaps another", human::shape(offsets))));
+        }
+        filled = filled.saturating_add(element_count(part.shape()).unwrap_or(u64::MAX));
+        boxes.push(ranges);
+    }
+    match element_count(shape) {
+        Some(needed) if needed == filled => Ok(()),
+        _ => Err(ViewError(format!(
+            "its chunks hold {}, too few for the shape {}",
+            human::count(filled, "element"),
+            human::shape(shape)
+        ))),
+    }
+}

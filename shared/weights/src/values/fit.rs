@@ -1,0 +1,196 @@
+//! Whether merged values are the base plus an adapter's low-rank delta.
+//!
+//! A value fits if it is within this of `base + scale * B·A`:
+//!
+//! - half a step of the dtype that stores it, for the last rounding;
+//! - half a step at the base's size, if the base had to be rounded to that dtype first;
+//! - three roundings of the delta in the coarser of that dtype and the adapter's, as libraries
+//!   multiply, scale and cast it in those;
+//! - `(rank + 4) * 2^-23 * (|base| + scale * |B|·|A|)`, for the `f32` sums, theirs and ours.
+//!
+//! DoRA then scales each row by a [`Gain`], which scales all but the first of those terms too.
+
+use serde::{Deserialize, Serialize};
+
+use super::bounded;
+use super::delta::RowProduct;
+use crate::quant::{Codebook, Recipe, power_of_two};
+use crate::tensor::TensorView;
+
+/// A floating-point type's steps.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Precision {
+    /// Half a step, for values between one and two.
+    unit: f32,
+    /// Steps get no finer below this.
+    smallest_normal: f32,
+}
+
+impl Precision {
+    /// `None` unless the recipe is of plain floats of 16 bits or more.
+    pub fn of(recipe: &Recipe) -> Option<Self> {
+        let (bits, exponent) = match recipe.levels {
+            _ if recipe.scaling.is_some() => return None,
+            Codebook::BF16 => (8, -126),
+            Codebook::F16 => (11, -14),
+            Codebook::F32 | Codebook::F64 => (24, -126),
+            _ => return None,
+        };
+        Some(Self { unit: power_of_two(-bits) as f32, smallest_normal: power_of_two(exponent) as f32 })
+    }
+
+    /// The same for all that `view` is gathered from; of several, the coarsest.
+    pub fn of_view(view: &TensorView) -> Option<Self> {
+        view.recipes().into_iter().map(Self::of).reduce(|a, b| Some(a?.coarser(b?)))?
+    }
+
+    pub fn coarser(self, other: Self) -> Self {
+        Self { unit: self.unit.max(other.unit), smallest_normal: self.smallest_normal.max(other.smallest_normal) }
+    }
+
+    /// The nearest value of the type, ties to even.
+    pub(super) fn round(self, value: f32) -> f32 {
+        let step = 2.0 * self.half_step(value);
+        if step > 0.0 { (value / step).round_ties_even() * step } else { value }
+    }
+
+    #[inline(always)]
+    fn half_step(self, value: f32) -> f32 {
+        let power = f32::from_bits(value.to_bits() & 0x7f80_0000);
+        self.unit * if power > self.smallest_normal { power } else { self.smallest_normal }
+    }
+}
+
+/// How a merge in floating point may have been rounded.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Rounding {
+    /// Of the merged weight.
+    pub stored: Precision,
+    /// The coarsest in which the delta may have been computed.
+    pub arithmetic: Precision,
+    /// The base was cast to the merged weight's dtype before the delta was added.
+    pub base_is_rounded: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fit {
+    /// Values that are out of bounds.
+    pub misfits: u64,
+    /// The sum of the squares of the expected delta.
+    pub expected: f64,
+    /// Sums of e², s·e and s², for the expected delta `e` and the one seen `s`, over the values
+    /// in which `e` is well above rounding. The others would bias an estimate of its strength.
+    pub clear: f64,
+    pub along: f64,
+    pub seen: f64,
+    /// The part of `expected` in values that rounding leaves as they were.
+    pub lost: f64,
+}
+
+impl Fit {
+    pub fn merge(&mut self, other: &Self) {
+        self.misfits += other.misfits;
+        self.expected = bounded(self.expected + other.expected);
+        self.clear = bounded(self.clear + other.clear);
+        self.along = bounded(self.along + other.along);
+        self.seen = bounded(self.seen + other.seen);
+        self.lost = bounded(self.lost + other.lost);
+    }
+
+    /// The multiple of the expected delta that was added, if one explains what was seen.
+    pub fn strength(&self) -> Option<f64> {
+        (self.along * self.along > 0.5 * self.clear * self.seen).then(|| self.along / self.clear)
+    }
+}
+
+/// What DoRA multiplies a row by, once the delta is added.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Gain {
+    pub factor: f32,
+    /// How far off the factor may be, relative to itself.
+    error: f32,
+    /// The sum was rounded to the stored dtype before it was multiplied.
+    sum_is_rounded: bool,
+}
+
+impl Gain {
+    /// That of plain LoRA.
+    pub const NONE: Self = Self { factor: 1.0, error: 0.0, sum_is_rounded: false };
+
+    /// The gains that libraries may give a row of `width` values. `norms` are those of `base + delta`
+    /// and of the delta. The exact gain is the first.
+    pub fn candidates(rounding: Option<Rounding>, magnitude: f32, [norm, of_delta]: [f32; 2], width: u64) -> Vec<Self> {
+        let exact = Self { factor: magnitude / norm, ..Self::NONE };
+        let Some(Rounding { stored, arithmetic, base_is_rounded }) = rounding else { return vec![exact] };
+        let spread = (width as f32).sqrt();
+        let from_summing = (8.0 + spread) * f32::EPSILON;
+        let from_delta = 3.0 * arithmetic.unit * of_delta / norm;
+        // The roundings of the base's values mostly cancel in their norm.
+        let from_base = if base_is_rounded { stored.unit * (4.0 / spread).min(1.0) } else { 0.0 };
+        let exact = Self { error: from_summing + from_delta + from_base, ..exact };
+
+        // In the model's own dtype, the norm comes out as one of its two neighbours there.
+        let coarse = [-1.0, 1.0].map(|side: f32| {
+            let norm = stored.round(norm + side * stored.half_step(norm));
+            Self { factor: stored.round(stored.round(magnitude) / norm), error: 0.0, sum_is_rounded: true }
+        });
+        [exact].into_iter().chain(coarse).collect()
+    }
+}
+
+/// How many of the values `after` a cast are not those `before` it, rounded. This is what [`judge`]
+/// finds where nothing is added, at the speed that a whole checkpoint needs.
+#[inline(always)]
+pub(super) fn count_miscast(rounding: Rounding, before: &[f32], after: &[f32]) -> u64 {
+    let Rounding { stored, base_is_rounded, .. } = rounding;
+    let first_roundings = if base_is_rounded { 1.0 } else { 0.0 };
+    let mut misfits = 0u32;
+    for (&base, &cast) in before.iter().zip(after) {
+        let (gap, larger) = ((cast - base).abs(), if cast.abs() > base.abs() { cast } else { base });
+        let of_base = first_roundings * stored.half_step(base) + 4.0 * f32::EPSILON * base.abs();
+        let is_near = (gap <= stored.half_step(larger) + of_base) & gap.is_finite();
+        misfits += u32::from(!(is_near | (base == cast) | base.is_nan() & cast.is_nan()));
+    }
+    misfits.into()
+}
+
+/// How part of a row fits, given its values `before` and `after` the merge.
+pub(super) fn judge(
+    scale: f32,
+    rounding: Rounding,
+    gain: Gain,
+    product: &RowProduct,
+    [before, after]: [&[f32]; 2],
+) -> Fit {
+    let Rounding { stored, arithmetic, base_is_rounded } = rounding;
+    let summing = (product.rank + 4) as f32 * f32::EPSILON;
+    let mut fit = Fit::default();
+    for (((&base, &merged), &sum), &size) in before.iter().zip(after).zip(&product.sums).zip(&product.sizes) {
+        let added = scale * sum;
+        let expected = if gain == Gain::NONE { added } else { gain.factor * (base + added) - base };
+        let seen = merged - base;
+        if !(expected + seen).is_finite() {
+            let wanted = base + expected;
+            // A NaN that the adapter brings in is a fault, even if it was merged faithfully.
+            fit.misfits +=
+                u64::from(!expected.is_finite() || wanted != merged && !(wanted.is_nan() && merged.is_nan()));
+            continue;
+        }
+        let last_rounding = stored.half_step(merged.abs().max((base + expected).abs()));
+        let first_rounding = if base_is_rounded { stored.half_step(base) } else { 0.0 };
+        let sum_rounding = if gain.sum_is_rounded { stored.half_step(base + added) } else { 0.0 };
+        let of_delta =
+            if product.rank > 0 { 3.0 * arithmetic.unit * added.abs().max(arithmetic.smallest_normal) } else { 0.0 };
+        let of_sum = first_rounding + sum_rounding + of_delta + summing * (base.abs() + scale.abs() * size);
+        let bound = last_rounding + gain.factor.abs() * of_sum + gain.error * (base + expected).abs();
+        fit.misfits += u64::from((seen - expected).abs() > bound);
+        let (expected, seen) = (f64::from(expected), f64::from(seen));
+        fit.expected += expected * expected;
+        let is_clear = f64::from(u8::from(expected.abs() >= 8.0 * f64::from(stored.half_step(base))));
+        fit.clear += is_clear * expected * expected;
+        fit.along += is_clear * expected * seen;
+        fit.seen += is_clear * seen * seen;
+        fit.lost += expected * expected * f64::from(u8::from(expected.abs() < f64::from(stored.half_step(base))));
+    }
+    fit
+}
