@@ -8,11 +8,12 @@ use regex_lite::{Captures, Regex};
 use super::{Removed, regex};
 
 /// The groups are: what precedes an absolute path, its folders in the Unix or the Windows way,
-/// and its last part. JSON may spell a slash as `\/`, and a backslash as `\\`.
+/// and its last part. On Windows no name holds a colon or ends in a space.
+/// JSON may spell a slash as `\/`, and a backslash as `\\`.
 const PATH: &str = concat!(
     r#"(^|file://|[\s"'`(=|*,;:<>\[])"#,
     r#"((?:(?:~[\w.-]*)?(?:\\?/(?:[^\s"'`/\\:,→]+ ){0,3}[^\s"'`/\\]+)+\\?/)|~[\w.-]+\\?/"#,
-    r#"|(?:[A-Za-z]:(?:\\{1,2}|/)(?:[^"'/\\\n]+(?:\\{1,2}|/))*))"#,
+    r#"|(?:[A-Za-z]:(?:\\{1,2}|/)(?:[^"'/\\\n:]*[^\s"'/\\:](?:\\{1,2}|/))*))"#,
     r#"([^\s"'`/\\,;:|=)\]]*)"#
 );
 
