@@ -271,7 +271,8 @@ fn top_and_sort_list_the_worst_tensors() {
 
 #[test]
 fn the_families_of_reports_show_all_their_formats() {
-    let sandbox = with_small_model();
+    let sandbox = Sandbox::new();
+    sandbox.model("tiny", &small_model());
     for command in ["scan tiny", "diff tiny tiny"] {
         sandbox.run(command).exits(0).says("F32 ×11, BF16 ×1");
     }
