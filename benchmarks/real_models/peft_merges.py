@@ -21,7 +21,7 @@ def check(checker: Checker) -> None:
         for use_dora in (False, True):
             torch.manual_seed(0)
             config = peft.LoraConfig(r=8, init_lora_weights=False, use_dora=use_dora)
-            model = peft.get_peft_model(kind.from_pretrained(base), config)
+            model: Any = peft.get_peft_model(kind.from_pretrained(base), config)
             model.save_pretrained(str(adapter))
             model.merge_and_unload().save_pretrained(merged)
             checker.expect("passed", "check-merge", base, merged, "--adapter", adapter)

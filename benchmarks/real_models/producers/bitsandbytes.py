@@ -18,7 +18,8 @@ SETTINGS: dict[str, dict[str, Any]] = {
 
 
 def write(settings: dict[str, Any], out: Path) -> None:
-    save(load(quantization_config=BitsAndBytesConfig(**settings), device_map="cpu"), out)
+    config = BitsAndBytesConfig(**settings)  # type: ignore[no-untyped-call]
+    save(load(quantization_config=config, device_map="cpu"), out)
 
 
 if __name__ == "__main__":

@@ -3,13 +3,15 @@
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from datasets import Dataset
-from llmcompressor import oneshot
+from llmcompressor.entrypoints.oneshot import oneshot
 from llmcompressor.modifiers.autoround import AutoRoundModifier
 from llmcompressor.modifiers.gptq import GPTQModifier
 from llmcompressor.modifiers.quantization import QuantizationModifier
-from llmcompressor.modifiers.transform import AWQModifier, SmoothQuantModifier
+from llmcompressor.modifiers.transform.awq import AWQModifier
+from llmcompressor.modifiers.transform.smoothquant.base import SmoothQuantModifier
 
 from real_models.pretrained import TOKENS_PER_PASSAGE, calibration_tokens, load, save, tokenizer
 from real_models.sources import CUT
@@ -77,5 +79,7 @@ def write_calibrated(recipe: Recipe, out: Path) -> None:
 if __name__ == "__main__":
     for name, recipe in data_free_recipes().items():
         made(f"llm-compressor-{name}", partial(write_data_free, recipe))
-    for name, recipe in calibrated_recipes().items():
-        made(f"llm-compressor-{name}{CUT}", partial(write_calibrated, recipe))
+    # AWQ pins its inputs in memory, which only speeds up copies to a GPU, and raises an error without one.
+    with patch("llmcompressor.pipelines.cache.IntermediatesCache.pin_memory"):
+        for name, recipe in calibrated_recipes().items():
+            made(f"llm-compressor-{name}{CUT}", partial(write_calibrated, recipe))

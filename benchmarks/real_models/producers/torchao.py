@@ -14,7 +14,7 @@ from real_models.workspace import made
 CONFIGS = {
     "FP8": Float8WeightOnlyConfig(),
     "INT8": Int8WeightOnlyConfig(version=2),
-    "INT4": IntxWeightOnlyConfig(weight_dtype=torch.int4, granularity=PerGroup(64)),
+    "INT4": IntxWeightOnlyConfig(weight_dtype=torch.int4, granularity=PerGroup(64)),  # type: ignore[attr-defined]
 }
 
 
