@@ -4,11 +4,12 @@
 //! [`unpack`] turns codes into levels, [`scale`] applies their scales, and [`moments`] or [`gaps`] sums them.
 //! For most four-bit formats a scan takes a shorter way, in which [`Runs`] sums the codes as bytes.
 //! A kernel may leave any work undone, and does so on a machine without AVX2 or NEON. The plain code in
-//! `shardlens-shared` then does it, and is also what each kernel is tested against.
+//! `shardlens-weights` then does it, and is also what each kernel is tested against.
 //!
 //! No kernel fuses a product with a sum, so every machine decodes the same bits.
 //! They are a crate of their own so that even a debug build can optimise them.
 
+mod cells;
 mod levels;
 mod packing;
 mod scale;
@@ -17,6 +18,7 @@ mod transpose;
 mod unpack;
 mod words;
 
+pub use cells::{Coded, Grid, Slack, cells, count_outside};
 pub use levels::{Levels, SmallFloat};
 pub use packing::{Field, Packing};
 pub use scale::{Operands, scale};
