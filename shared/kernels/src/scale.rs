@@ -19,7 +19,16 @@ pub struct Operands<'a> {
 }
 
 impl Operands<'_> {
+    /// The value of one `level` in this `group`.
+    #[inline]
+    pub fn apply(self, level: f32, group: usize) -> f32 {
+        let centred = self.zeros.get(group).map_or(level, |zero| level - zero);
+        let scaled = if self.is_inverse { centred / self.scales[group] } else { centred * self.scales[group] };
+        self.biases.get(group).map_or(scaled, |bias| scaled + bias)
+    }
+
     /// Without the first `count`.
+    #[inline]
     pub fn skip(self, count: usize) -> Self {
         let [scales, zeros, biases] = [self.scales, self.zeros, self.biases].map(|all| all.get(count..).unwrap_or(&[]));
         Self { scales, zeros, biases, ..self }

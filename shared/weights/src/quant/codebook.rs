@@ -52,7 +52,7 @@ impl Codebook {
     }
 
     /// The value of each code, if codes have at most eight `bits`.
-    pub(super) fn table(&self, bits: u8) -> Vec<f32> {
+    pub(crate) fn table(&self, bits: u8) -> Vec<f32> {
         let codes = if bits <= 8 { 0..1 << bits } else { 0..0 };
         codes.map(|code| self.value(code, bits) as f32).collect()
     }
@@ -96,7 +96,7 @@ impl Codebook {
     }
 }
 
-pub fn power_of_two(exponent: i32) -> f64 {
+pub const fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((1023 + exponent) as u64) << 52)
 }
 

@@ -114,15 +114,20 @@ impl<'a> Fetcher<'a> {
         }
         let cover = cover(recipe, &window);
         let bytes = self.read(&parts[recipe.part], cover.clone()).await?;
-        let table = match (&recipe.levels, recipe.layout.bits) {
-            (Codebook::Stored(table), _) => self.values(parts, table, table.whole()).await?,
-            (levels, bits) => levels.table(bits),
-        };
+        let table = self.level_table(parts, recipe).await?;
         let mut operands = Operands { window: group_window(recipe, &window), ..Operands::default() };
         if let Some(Groups::Indexed(index)) = recipe.scaling.as_ref().map(|scaling| &scaling.groups) {
             operands.index = self.groups(parts, index, window.columns.clone(), operands.window.width()).await?;
         }
         Ok(Tile::new(recipe, window, bytes, cover.start, &table, operands))
+    }
+
+    /// The level of each code, if codes have at most eight bits.
+    pub(crate) async fn level_table(&mut self, parts: &[Part], recipe: &Recipe) -> Result<Vec<f32>, SourceError> {
+        match &recipe.levels {
+            Codebook::Stored(table) => self.values(parts, table, table.whole()).await,
+            levels => Ok(levels.table(recipe.layout.bits)),
+        }
     }
 
     /// The group of each of `columns`, of which there are `count`.

@@ -87,23 +87,54 @@ impl Tile<'_> {
         }
     }
 
+    /// Gives the level and the scale of each value too. A tile that has scales must be stored by rows.
+    pub(crate) fn decode_apart(
+        &self,
+        part: &Window,
+        values: &mut Vec<f32>,
+        levels: &mut Vec<f32>,
+        scales: &mut Vec<f32>,
+    ) {
+        scales.clear();
+        scales.resize(part.elements() as usize, 1.0);
+        if self.recipe.scaling.is_none() {
+            self.decode_in(Order::ByRows, part, values);
+            return levels.clone_from(values);
+        }
+        self.unpack_lines(part, levels);
+        values.clone_from(levels);
+        let (all, width) = (self.operands_from(0), part.width() as usize);
+        let only_scales = kernels::Operands { zeros: &[], biases: &[], ..all };
+        for (row, (values, scales)) in part.rows.clone().zip(values.chunks_mut(width).zip(scales.chunks_mut(width))) {
+            self.scale_row(row, part.columns.start, all, values);
+            self.scale_row(row, part.columns.start, only_scales, scales);
+        }
+    }
+
     fn decode_as_stored(&self, part: &Window, values: &mut Vec<f32>) {
+        self.unpack_lines(part, values);
+        if self.recipe.scaling.is_none() {
+            return;
+        }
+        let Window { rows: lines, columns: span } = part.oriented(self.order());
+        for (line, values) in lines.zip(values.chunks_exact_mut((span.end - span.start) as usize)) {
+            match self.order() {
+                Order::ByRows => self.scale_row(line, span.start, self.operands_from(0), values),
+                Order::ByColumns => self.scale_column(line, span.clone(), values),
+            }
+        }
+    }
+
+    /// Puts the levels of a `part` of its window in `values`, in the order in which they are stored.
+    fn unpack_lines(&self, part: &Window, values: &mut Vec<f32>) {
         let Window { rows: lines, columns: span } = part.oriented(self.order());
         let length = (span.end - span.start) as usize;
         values.resize(part.elements() as usize, 0.0);
         if self.lines_follow_on(length as u64) {
             self.unpack(&self.line(lines.start), span.start, values);
         } else {
-            for (line, levels) in lines.clone().zip(values.chunks_exact_mut(length)) {
+            for (line, levels) in lines.zip(values.chunks_exact_mut(length)) {
                 self.unpack(&self.line(line), span.start, levels);
-            }
-        }
-        if self.recipe.scaling.is_some() {
-            for (line, values) in lines.zip(values.chunks_exact_mut(length)) {
-                match self.order() {
-                    Order::ByRows => self.scale_row(line, span.start, values),
-                    Order::ByColumns => self.scale_column(line, span.clone(), values),
-                }
             }
         }
     }
@@ -184,7 +215,7 @@ impl Tile<'_> {
         kernels::Operands { scales, zeros, biases, is_inverse }.skip(group)
     }
 
-    fn scale_row(&self, row: u64, first_column: u64, values: &mut [f32]) {
+    fn scale_row(&self, row: u64, first_column: u64, operands: kernels::Operands, values: &mut [f32]) {
         let n = (first_column - self.window.columns.start) as usize;
         let (phase, length) = match self.groups() {
             Some(&Groups::Tiles { width, .. }) => (first_column % width, width),
@@ -192,14 +223,14 @@ impl Tile<'_> {
             _ => {
                 let base = self.row_group(row) as usize;
                 for (value, &group) in values.iter_mut().zip(&self.operands.index[n..]) {
-                    *value = self.apply(*value, base + group as usize);
+                    *value = operands.apply(*value, base + group as usize);
                 }
                 return;
             }
         };
         // The values may begin inside a group.
         let (head, rest) = values.split_at_mut(((length - phase) % length).min(values.len() as u64) as usize);
-        let operands = self.operands_from(self.group(row, n));
+        let operands = operands.skip(self.group(row, n));
         if !head.is_empty() {
             kernels::scale(head, head.len(), operands);
         }

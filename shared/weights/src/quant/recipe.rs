@@ -195,6 +195,27 @@ impl Recipe {
         Self { size: [self.size[1], self.size[0]], layout, ..self }
     }
 
+    /// The recipe that gives the level of each value.
+    pub(crate) fn only_levels(&self) -> Self {
+        Self { scaling: None, ..self.clone() }
+    }
+
+    /// The recipe that gives the scale of each value. Its codes have at most eight bits.
+    pub(crate) fn only_scales(&self) -> Self {
+        let only_scale = |scaling: &Scaling| Scaling { zero: None, bias: None, ..scaling.clone() }.into();
+        let levels = Codebook::Listed(vec![1.0; 1 << self.layout.bits.min(8)]);
+        Self { levels, scaling: self.scaling.as_deref().map(only_scale), ..self.clone() }
+    }
+
+    /// The recipe that gives the scale of each value's scale.
+    pub(crate) fn only_outer_scales(&self) -> Self {
+        let mut recipe = self.only_scales();
+        if let Some(scaling) = &mut recipe.scaling {
+            scaling.scale = scaling.scale.only_scales();
+        }
+        recipe
+    }
+
     pub fn whole(&self) -> Window {
         Window::whole(self.size)
     }

@@ -89,6 +89,10 @@ impl<'a> Tile<'a> {
         self.recipe.layout.order()
     }
 
+    pub(crate) fn is_in_rows(&self) -> bool {
+        self.order() == Order::ByRows
+    }
+
     /// How far apart the operands of neighbouring rows of groups are, and those of neighbouring columns.
     pub(super) fn operand_steps(&self) -> [u64; 2] {
         let groups = &self.operands.window;
@@ -211,11 +215,7 @@ impl<'a> Tile<'a> {
 
     #[inline]
     pub(super) fn apply(&self, level: f32, group: usize) -> f32 {
-        let Operands { scales, zeros, biases, .. } = &self.operands;
-        let Some(scaling) = &self.recipe.scaling else { return level };
-        let centred = zeros.get(group).map_or(level, |zero| level - zero);
-        let scaled = if scaling.is_inverse { centred / scales[group] } else { centred * scales[group] };
-        biases.get(group).map_or(scaled, |bias| scaled + bias)
+        if self.recipe.scaling.is_some() { self.operands_from(0).apply(level, group) } else { level }
     }
 
     /// The position among the operands for the `n`th column of the window, in `row`.

@@ -41,6 +41,12 @@ impl Window {
         self.height() * self.width()
     }
 
+    /// The smallest window that holds both.
+    pub fn joined(&self, other: &Self) -> Self {
+        let join = |a: &Range<u64>, b: &Range<u64>| a.start.min(b.start)..a.end.max(b.end);
+        Self { rows: join(&self.rows, &other.rows), columns: join(&self.columns, &other.columns) }
+    }
+
     /// Pieces of at most this size. They go down before they go across.
     pub fn cut(&self, height: u64, width: u64) -> impl Iterator<Item = Self> + use<> {
         let rows = self.rows.clone();

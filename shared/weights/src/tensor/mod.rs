@@ -162,6 +162,39 @@ impl TensorView {
         }
     }
 
+    /// The recipe of its first stored matrix, if all have recipes with the same levels and nothing is added to them.
+    pub(crate) fn common_recipe(&self) -> Option<&Recipe> {
+        let Content::Gathered(chunks) = &self.0.content else { return self.recipe() };
+        let first = chunks.first()?.encoding.recipe()?;
+        let is_alike = |own: &Recipe| own.levels == first.levels && own.layout.bits == first.layout.bits;
+        chunks
+            .iter()
+            .all(|chunk| chunk.added.is_empty() && chunk.encoding.recipe().is_some_and(is_alike))
+            .then_some(first)
+    }
+
+    /// The level of each code of its [`TensorView::common_recipe`].
+    pub(crate) async fn level_table(&self, fetcher: &mut Fetcher<'_>) -> Result<Vec<f32>, SourceError> {
+        match self.chunks().first().map(|chunk| &*chunk.encoding) {
+            Some(Encoding::Recipe(matrix)) => fetcher.level_table(&matrix.parts, &matrix.recipe).await,
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// The view of the same stored bytes, after a `change` to each of its recipes.
+    pub(crate) fn with_recipes(&self, change: fn(&Recipe) -> Recipe) -> Self {
+        let changed = |matrix: &StoredMatrix| StoredMatrix { recipe: change(&matrix.recipe).into(), ..matrix.clone() };
+        let changed_chunk = |chunk: &Chunk| match &*chunk.encoding {
+            Encoding::Recipe(matrix) => Chunk { encoding: Encoding::Recipe(changed(matrix)).into(), ..chunk.clone() },
+            Encoding::Blocks(_) | Encoding::Rotated(_) => chunk.clone(),
+        };
+        let content = match &self.0.content {
+            Content::Stored(matrix) => Content::Stored(changed(matrix)),
+            Content::Gathered(chunks) => Content::Gathered(chunks.iter().map(changed_chunk).collect()),
+        };
+        Self::new(self.0.shape.clone(), content)
+    }
+
     /// The stored tensors that hold its values and their scales.
     fn parts(&self) -> impl Iterator<Item = &Part> {
         let (own, chunks): (&[Part], &[Chunk]) = match &self.0.content {
