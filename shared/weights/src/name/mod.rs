@@ -5,6 +5,7 @@
 
 pub mod family;
 pub mod layouts;
+pub mod norms;
 pub mod path;
 mod table;
 pub mod words;
