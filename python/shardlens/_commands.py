@@ -70,7 +70,10 @@ def check_conversion(
     progress: Progress = True,
     **options: Option,
 ) -> Result:
-    """Proves that `converted` differs from `source` only as its format explains."""
+    """Proves that `converted` differs from `source` only as its format explains.
+
+    The field `proof` counts the weights that are `equal`, `rounded` and only `close`.
+    """
     return check("check-conversion", [source, converted], {"ignore": ignore, "rename": rename, **options}, progress)
 
 

@@ -77,6 +77,9 @@ pub struct CheckMerge {
     /// The folder with adapter_config.json and adapter_model.safetensors
     #[arg(long, value_name = "DIR", required_unless_present = "resume")]
     adapter: Option<Location>,
+    /// Vouch that it was quantized by a method that moves values on purpose, such as GPTQ, if its files do not say so
+    #[arg(long)]
+    calibrated: bool,
     #[command(flatten)]
     places: Places,
     #[command(flatten)]
@@ -90,8 +93,9 @@ pub struct CheckMerge {
 impl CheckMerge {
     pub async fn run(mut self, out: &mut Output) -> Result<Status> {
         self.job.ranking = self.ranking;
-        let Self { base, merged, adapter, places, pairing, job, .. } = self;
-        let has_more_than_id = merged.is_some() || adapter.is_some() || places.are_given() || pairing.is_given();
+        let Self { base, merged, adapter, calibrated, places, pairing, job, .. } = self;
+        let has_more_than_id =
+            merged.is_some() || adapter.is_some() || calibrated || places.are_given() || pairing.is_given();
         let first = base.to_string();
         let request = |(merged, adapter)| MergeRequest {
             base,
@@ -99,6 +103,7 @@ impl CheckMerge {
             adapter,
             placement: places.into(),
             pairing: pairing.into(),
+            calibrated,
         };
         let task = merged.zip(adapter).map(request).map(Task::CheckMerge);
         job.run(out, Asked { kind: Kind::CheckMerge, first, has_more_than_id, task }).await
@@ -119,6 +124,9 @@ pub struct CheckConversion {
     /// Its export, cast or quantization
     #[arg(required_unless_present = "resume")]
     converted: Option<Location>,
+    /// Vouch that it was quantized by a method that moves values on purpose, such as GPTQ, if its files do not say so
+    #[arg(long)]
+    calibrated: bool,
     #[command(flatten)]
     places: Places,
     #[command(flatten)]
@@ -129,11 +137,16 @@ pub struct CheckConversion {
 
 impl CheckConversion {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let Self { source, converted, places, pairing, job } = self;
-        let has_more_than_id = converted.is_some() || places.are_given() || pairing.is_given();
+        let Self { source, converted, calibrated, places, pairing, job } = self;
+        let has_more_than_id = converted.is_some() || calibrated || places.are_given() || pairing.is_given();
         let first = source.to_string();
-        let request =
-            |converted| ConversionRequest { source, converted, placement: places.into(), pairing: pairing.into() };
+        let request = |converted| ConversionRequest {
+            source,
+            converted,
+            placement: places.into(),
+            pairing: pairing.into(),
+            calibrated,
+        };
         let task = converted.map(request).map(Task::CheckConversion);
         job.run(out, Asked { kind: Kind::CheckConversion, first, has_more_than_id, task }).await
     }

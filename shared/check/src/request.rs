@@ -163,6 +163,9 @@ pub struct MergeRequest {
     pub placement: PathMapping,
     #[serde(flatten)]
     pub pairing: PairingOptions,
+    /// The user vouches that the output was quantized by a method that moves values on purpose.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub calibrated: bool,
 }
 
 /// Which conversion to check.
@@ -175,6 +178,9 @@ pub struct ConversionRequest {
     pub placement: PathMapping,
     #[serde(flatten)]
     pub pairing: PairingOptions,
+    /// The user vouches that the output was quantized by a method that moves values on purpose.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub calibrated: bool,
 }
 
 /// A kind of check. Those up to `Fingerprint` are jobs, named as their commands. A verdict lists checks in this order.

@@ -43,12 +43,19 @@ async fn task(
     env: &Env,
 ) -> Result<Task, SourceError> {
     let pairing = pairing_options(fields)?;
+    let calibrated = fields.has("calibrated");
     if let Some(adapter) = fields.get("adapter") {
         let adapter = env.existing(&adapter).await.map_err(|error| error.about(label::ADAPTER))?;
-        return Ok(Task::CheckMerge(MergeRequest { base, merged: other, adapter, placement, pairing }));
+        return Ok(Task::CheckMerge(MergeRequest { base, merged: other, adapter, placement, pairing, calibrated }));
     }
     if fields.has("conversion") {
-        return Ok(Task::CheckConversion(ConversionRequest { source: base, converted: other, placement, pairing }));
+        return Ok(Task::CheckConversion(ConversionRequest {
+            source: base,
+            converted: other,
+            placement,
+            pairing,
+            calibrated,
+        }));
     }
     let only_changed = fields.text("only").split_whitespace().map(str::to_owned).collect();
     let depth = if fields.has("sample") { DiffDepth::Sample } else { DiffDepth::Full };
@@ -114,6 +121,7 @@ pub fn Compare(CompareProps { results }: &CompareProps) -> Html {
             { field("rename", RENAME, "", "ffn=mlp, w1=gate_proj") }
             { field("part", "Part of a training checkpoint", "", "ema") }
             { tick("sample", "Only sample the values, which can prove a difference but never identity") }
+            { tick("calibrated", "It was quantized by a method such as GPTQ, though its files do not say so") }
             <JobOptions />
         </>
     };

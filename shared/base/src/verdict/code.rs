@@ -77,6 +77,8 @@ pub enum Code {
     WrapperPrefix,
     ImplausibleValues,
     UnlistedFile,
+    OtherSource,
+    OnlyClose,
 }
 
 impl Code {

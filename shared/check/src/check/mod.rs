@@ -14,6 +14,7 @@ mod headers;
 mod load;
 mod merge;
 mod peek;
+mod proof;
 mod quantization;
 mod receipts;
 mod scan;

@@ -2,9 +2,9 @@
 
 use std::ops::Deref;
 
-use super::{Checkpoint, Tie};
+use super::{Checkpoint, ModelConfig, Tie};
 use crate::ids::TensorId;
-use crate::quant::Weight;
+use crate::quant::{Config, Weight};
 use crate::tensor::TensorView;
 
 /// A weight together with its identity in a check.
@@ -34,6 +34,16 @@ impl<'a> TensorRef<'a> {
     /// The position of its model among those of the checkpoint.
     pub fn model(&self) -> usize {
         self.checkpoint.weights.models.partition_point(|(_, weights)| weights.end <= self.id.index)
+    }
+
+    /// That of its model.
+    pub fn config(&self) -> Option<&'a ModelConfig> {
+        self.checkpoint.config(self.model())
+    }
+
+    /// What the configs of its model say of quantization.
+    pub fn quantization(&self) -> Option<&'a Config> {
+        Some(&self.checkpoint.quantization.get(self.model())?.as_ref()?.config)
     }
 
     /// What the config of its model says of tying the head.

@@ -44,6 +44,8 @@ pub enum Cause {
     Swapped,
     /// Most of it is right, and some values or rows are not.
     Damaged,
+    /// It was quantized from other values, which are near its source's.
+    OtherSource,
     /// It follows its source, but less closely than its format should.
     Noisy,
     Unrelated,

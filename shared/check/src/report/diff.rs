@@ -7,8 +7,9 @@ use arcstr::ArcStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ConversionDetails;
+use super::{ConversionDetails, DeltaSurvival, Proof, ProofCounts};
 use crate::human;
+use crate::quant::Window;
 use crate::request::DiffDepth;
 use crate::table::Tone;
 use crate::values::Difference;
@@ -27,6 +28,12 @@ pub struct DiffDetails {
     /// `None` if a file's size is unknown, or a shard is absent or damaged.
     pub sizes: Option<Sizes>,
     pub tensors: Vec<Compared>,
+    /// For a conversion or a merge: what was proved of the weights that are right.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<ProofCounts>,
+    /// For a quantized merge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delta: Option<DeltaSurvival>,
     #[serde(flatten)]
     pub conversion: Option<ConversionDetails>,
 }
@@ -99,9 +106,19 @@ pub struct Compared {
     pub metrics: Option<Metrics>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remark: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Proof>,
+    /// Where it is wrong, if the rest of it is right. Rows and columns count as in the picture of its difference.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub damage: Option<Box<Window>>,
 }
 
 impl Compared {
+    /// What was proved of it, or else how it changed.
+    pub fn result(&self) -> String {
+        self.proof.map_or_else(|| self.change.to_string(), |proof| proof.to_string())
+    }
+
     /// The two formats, if they differ.
     pub fn format_change(&self) -> Option<(&str, &str)> {
         Some((self.base.as_ref()?.format.as_str(), self.other.as_ref()?.format.as_str()))

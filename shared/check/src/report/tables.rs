@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{Change, Compared, Counts, Details, FileResult, Map, Metrics, Outcome, Report, Scanned};
+use super::{Change, Compared, Counts, Details, FileResult, Map, Metrics, Outcome, ProofCounts, Report, Scanned};
 use crate::human;
 use crate::name::family;
 use crate::table::{Cell, Table, Tone};
@@ -149,7 +149,7 @@ fn compared_tensors(tensors: &[Compared]) -> Table {
         let metrics = tensor.metrics;
         [
             Cell::of_name(tensor.name.as_str()),
-            Cell::Verdict(tensor.tone, tensor.change.to_string()),
+            Cell::Verdict(tensor.tone, tensor.result()),
             Cell::Text(formats(tensor)),
             metrics.map(|metrics| Cell::Share(metrics.changed_share)).into(),
             real(metrics.and_then(|metrics| metrics.max_abs)),
@@ -182,11 +182,14 @@ fn compared_families(tensors: &[Compared]) -> Table {
     Table::new(titles, families.into_iter().map(row))
 }
 
-/// `2 of 32 changed`. Identical members are mentioned only if all are.
+/// `2 of 32 changed`, or what was proved. Identical members are mentioned only if all are.
 fn family_result(members: &[&Compared]) -> String {
-    let counts = Counts::of(members.iter().copied()).listed();
-    let telling = counts.filter(|&(count, change)| change != Change::Identical || count == members.len());
-    let parts: Vec<String> = telling.map(|(count, change)| format!("{count} of {} {change}", members.len())).collect();
+    let changes = Counts::of(members.iter().copied().filter(|tensor| tensor.proof.is_none())).listed();
+    let telling = changes.filter(|&(count, change)| change != Change::Identical || count == members.len());
+    let proofs: ProofCounts = members.iter().filter_map(|tensor| tensor.proof).collect();
+    let mut parts: Vec<String> =
+        telling.map(|(count, change)| format!("{count} of {} {change}", members.len())).collect();
+    parts.extend(proofs.listed().map(|(count, proof)| format!("{count} of {} {proof}", members.len())));
     parts.join(", ")
 }
 

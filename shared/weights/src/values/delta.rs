@@ -152,20 +152,27 @@ impl Fitting<'_> {
 
     /// A quantized weight is compared with what it should be, and not with the base.
     fn add_quantized(&self, base: &Tile, merged: &Tile, comparison: &mut Comparison) {
-        let (mut before, mut wanted, mut after) = (Vec::new(), Vec::new(), Vec::new());
-        let mut product = RowProduct::default();
-        for rows in base.window.batches() {
-            base.decode(rows.clone(), &mut before);
-            merged.decode(rows.clone(), &mut after);
-            wanted.clear();
-            for (row, before) in rows.zip(before.chunks(base.window.width() as usize)) {
-                self.factors[0].multiply(row, &base.window, &mut product);
-                let (gain, scale) = (self.gains_of(row)[0].factor, self.delta.scale);
-                wanted.extend(before.iter().zip(&product.sums).map(|(base, sum)| gain * (base + scale * sum)));
-            }
-            comparison.add_values(base, &wanted, &after);
-            comparison.trace.merge(&DeltaTrace::of(&before, &wanted, &after));
+        let mut wanted = Vec::new();
+        each_batch(base, merged, |batch, before, after| {
+            self.add_delta(batch, before, &mut wanted);
+            comparison.add_values(base, &wanted, after);
+            comparison.trace.get_or_insert_default().merge(&DeltaTrace::of(before, &wanted, after));
+        });
+    }
+
+    /// Puts the `base` values of a `batch`, plus their delta, in `merged`. Returns how far off a library's delta may be,
+    /// if it rounded the factors, their product and its multiple to bfloat16.
+    pub fn add_delta(&self, batch: &Window, base: &[f32], merged: &mut Vec<f32>) -> f32 {
+        let (scale, mut product, mut error) = (self.delta.scale, RowProduct::default(), 0f32);
+        merged.clear();
+        for (row, base) in batch.rows.clone().zip(base.chunks(batch.width() as usize)) {
+            self.factors[0].multiply(row, batch, &mut product);
+            let gain = self.gains_of(row)[0].factor;
+            merged.extend(base.iter().zip(&product.sums).map(|(base, sum)| gain * (base + scale * sum)));
+            let roundings = product.sums.iter().zip(&product.sizes).map(|(sum, size)| 4.0 * sum.abs() + 2.0 * size);
+            error = error.max((gain * scale).abs() * Precision::BF16.unit * roundings.fold(0.0, f32::max));
         }
+        error
     }
 
     fn gains_of(&self, row: u64) -> &[Gain] {

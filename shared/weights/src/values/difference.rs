@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use shardlens_kernels::{self as kernels, Gaps};
 
 use super::trace::DeltaTrace;
-use super::{FEWEST_FOR_KERNELS, Fit, LANES, are_trusted, bounded, each_batch};
+use super::{FEWEST_FOR_KERNELS, Fit, LANES, LevelFindings, are_trusted, bounded, each_batch};
 use crate::quant::{Codebook, Recipe, Tile};
 
 /// Sums run over the pairs in which both values are finite.
@@ -24,7 +24,7 @@ pub struct Difference {
 }
 
 /// What comparing two windows gave.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Comparison {
     pub difference: Difference,
     /// Values that are NaN on the other side, and were not in the base.
@@ -34,7 +34,11 @@ pub struct Comparison {
     /// The largest mean squared gap in any stretch of rows that has lost most of its values.
     pub ruined_mean_square: f64,
     /// For a quantized merge, whose `difference` is from what it should be.
-    pub trace: DeltaTrace,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Box<DeltaTrace>>,
+    /// If the values were held against their levels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub levels: Option<Box<LevelFindings>>,
 }
 
 impl Difference {
@@ -96,8 +100,18 @@ impl Comparison {
         self.difference.merge(&other.difference);
         self.new_nan += other.new_nan;
         self.new_inf += other.new_inf;
-        self.trace.merge(&other.trace);
+        if let Some(trace) = &other.trace {
+            self.trace.get_or_insert_default().merge(trace);
+        }
+        if let Some(levels) = &other.levels {
+            self.levels.get_or_insert_default().merge(levels);
+        }
         self.ruined_mean_square = self.ruined_mean_square.max(other.ruined_mean_square);
+    }
+
+    /// `None` unless the values have levels of their own, and were held against those.
+    pub fn against_levels(&self) -> Option<&LevelFindings> {
+        self.levels.as_deref().filter(|levels| levels.lines > 0)
     }
 
     /// Adds two tiles of one window.

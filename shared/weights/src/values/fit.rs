@@ -11,6 +11,7 @@
 //! DoRA then scales each row by a [`Gain`], which scales all but the first of those terms too.
 
 use serde::{Deserialize, Serialize};
+use shardlens_kernels::Grid;
 
 use super::bounded;
 use super::delta::RowProduct;
@@ -21,25 +22,43 @@ use crate::tensor::TensorView;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Precision {
     /// Half a step, for values between one and two.
-    unit: f32,
+    pub(super) unit: f32,
     /// Steps get no finer below this.
     smallest_normal: f32,
 }
 
 impl Precision {
-    /// `None` unless the recipe is of plain floats of 16 bits or more.
-    pub fn of(recipe: &Recipe) -> Option<Self> {
-        let (bits, exponent) = match recipe.levels {
-            _ if recipe.scaling.is_some() => return None,
-            Codebook::BF16 => (8, -126),
-            Codebook::F16 => (11, -14),
-            Codebook::F32 | Codebook::F64 => (24, -126),
-            _ => return None,
-        };
-        Some(Self { unit: power_of_two(-bits) as f32, smallest_normal: power_of_two(exponent) as f32 })
+    pub const BF16: Self = Self::new(8, -126);
+    pub const F16: Self = Self::new(11, -14);
+    const F32: Self = Self::new(24, -126);
+
+    /// For a type with this many significant `bits`, whose smallest normal value has this `exponent`.
+    const fn new(bits: i32, exponent: i32) -> Self {
+        Self { unit: power_of_two(-bits) as f32, smallest_normal: power_of_two(exponent) as f32 }
     }
 
-    /// The same for all that `view` is gathered from; of several, the coarsest.
+    /// `None` unless the recipe is of plain floats of 16 bits or more.
+    pub fn of(recipe: &Recipe) -> Option<Self> {
+        match recipe.levels {
+            _ if recipe.scaling.is_some() => None,
+            Codebook::BF16 => Some(Self::BF16),
+            Codebook::F16 => Some(Self::F16),
+            Codebook::F32 | Codebook::F64 => Some(Self::F32),
+            _ => None,
+        }
+    }
+
+    /// Half a step, for the values nearest to zero.
+    pub(super) fn least_half_step(self) -> f32 {
+        self.unit * self.smallest_normal
+    }
+
+    /// All values of the type.
+    pub(super) fn grid(self) -> Grid {
+        Grid::Float { highest: f32::MAX, finest: 2.0 * self.least_half_step(), relative: 2.0 * self.unit }
+    }
+
+    /// That of all that `view` is gathered from; of several, the coarsest.
     pub fn of_view(view: &TensorView) -> Option<Self> {
         view.recipes().into_iter().map(Self::of).reduce(|a, b| Some(a?.coarser(b?)))?
     }

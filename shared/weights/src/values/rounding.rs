@@ -1,6 +1,7 @@
 //! How far a quantized weight may be from its source. `docs/comparing.md` has the rule and its calibration.
 
 use super::{Comparison, Difference};
+use crate::dtype::DType;
 use crate::quant::{Codebook, Groups, Recipe, Weight};
 
 /// A format may be this many times worse than on Gaussian weights. Real weights have heavier tails,
@@ -11,8 +12,14 @@ const MARGIN: f64 = 2.5;
 const FINE_GROUP: u64 = 128;
 const COARSE_MARGIN: f64 = 5.0;
 
+/// GPTQ moves values to make up for the errors of others, which adds up to this much to a format's bound.
+const CALIBRATED_MARGIN: f64 = 1.6;
+
 /// No format may be further off than this. A weight that was zeroed has an error of 1.
 const LARGEST_ERROR: f64 = 0.85;
+
+/// The ternary types scale by the largest value of a block, so most values of an ordinary model round to zero.
+const TERNARY_ERROR: f64 = 0.98;
 
 /// A gain this far from 1 is no rounding, whatever the format.
 const GAIN_TOLERANCE: f64 = 0.05;
@@ -22,8 +29,13 @@ const GAIN_TOLERANCE: f64 = 0.05;
 pub struct ErrorBound(pub f64);
 
 impl ErrorBound {
+    pub const LOOSEST: Self = Self(LARGEST_ERROR);
+
     /// `None` for a plain float of 16 bits or more, or a plain integer: those must match value by value.
     pub fn of(weight: &Weight) -> Option<Self> {
+        if matches!(weight.dtype, DType::Tq1_0 | DType::Tq2_0) {
+            return Some(Self(TERNARY_ERROR));
+        }
         let usual = match weight.values().ok().and_then(|view| view.recipes().first().copied()) {
             Some(recipe) => usual_error(recipe)?,
             // A rotated weight has no recipe, and one scale for a whole row or more.
@@ -36,17 +48,33 @@ impl ErrorBound {
 
     /// Whether rounding to this format explains all that was `found` between a source and its quantization.
     pub fn admits(self, found: &Comparison) -> bool {
-        let difference = &found.difference;
-        let is_close = difference.relative_error().is_some_and(|error| error <= self.0);
-        is_close && difference.non_finite == 0 && !has_wrong_gain(difference) && !self.has_ruined_stretch(found)
+        is_within(&found.difference, self.0) && !self.has_ruined_stretch(found)
+    }
+
+    /// The same if values were moved on purpose. Some sound rows are then far from their source.
+    pub fn admits_calibrated(self, found: &Comparison) -> bool {
+        is_within(&found.difference, (CALIBRATED_MARGIN * self.0).min(LARGEST_ERROR))
+    }
+
+    /// Whether values that each have their nearest level are off for coarse scales, and not for scales that clip them.
+    /// Rounding shrinks a weight by no more than about the square of its error, and clipping by far more.
+    pub fn is_only_coarse(self, found: &Comparison) -> bool {
+        let (error, gain) = (found.difference.relative_error(), found.difference.gain());
+        let is_clipped = error.zip(gain).is_none_or(|(error, gain)| 1.0 - gain > 2.0 * error * error);
+        !is_clipped && is_within(&found.difference, LARGEST_ERROR) && !self.has_ruined_stretch(found)
     }
 
     /// One lost row hardly moves the error of a whole matrix, so it is looked for by itself. In the
     /// coarsest formats even sound rows look ruined.
-    pub fn has_ruined_stretch(self, found: &Comparison) -> bool {
+    fn has_ruined_stretch(self, found: &Comparison) -> bool {
         let mean_square = found.difference.base_squares / found.difference.elements.max(1) as f64;
         self.0 < LARGEST_ERROR && found.ruined_mean_square > 0.25 * mean_square
     }
+}
+
+fn is_within(difference: &Difference, bound: f64) -> bool {
+    let is_close = difference.relative_error().is_some_and(|error| error <= bound);
+    is_close && difference.non_finite == 0 && !has_wrong_gain(difference)
 }
 
 /// Rounding keeps the size of the values, but for a shrinkage by about the square of its error.

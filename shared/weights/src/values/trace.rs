@@ -41,10 +41,15 @@ impl DeltaTrace {
         trace
     }
 
-    pub(super) fn merge(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         self.energy = bounded(self.energy + other.energy);
         self.excess = bounded(self.excess + other.excess);
         self.variance = bounded(self.variance + other.variance);
+    }
+
+    /// The sum of the squares of the delta.
+    pub fn energy(&self) -> f64 {
+        self.energy
     }
 
     /// The multiple of the delta that was added, and its standard error; `None` if the delta is zero.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::bytes::have_same_bytes;
-use super::{Comparison, Difference, ExpectedDelta, RowBands, Stats};
+use super::{Comparison, Difference, ExpectedDelta, LevelRule, RowBands, Stats, levels};
 use crate::quant::{Fetcher, Tile, Window};
 use crate::source::{Location, Source, SourceError};
 use crate::tensor::{TensorView, common_tiles, files_of};
@@ -127,8 +127,18 @@ pub struct CompareUnit {
     pub other: TensorView,
     pub window: Window,
     pub delta: Option<Box<ExpectedDelta>>,
+    /// Each of the other side's values is also held against its level.
+    pub rule: Option<Box<LevelRule>>,
     /// It is all of two tensors that decode alike, and their sums are not needed if they are equal.
     pub may_compare_bytes: bool,
+}
+
+impl CompareUnit {
+    /// What it reads besides the two sides: an adapter's factors, or a norm.
+    fn small_views(&self) -> impl Iterator<Item = &TensorView> {
+        let of_norm = self.rule.iter().flat_map(|rule| rule.smoothed_norm.iter().flatten());
+        self.delta.iter().flat_map(|delta| delta.views()).chain(of_norm)
+    }
 }
 
 impl Unit for CompareUnit {
@@ -139,8 +149,7 @@ impl Unit for CompareUnit {
     const NOUN: &str = "piece";
 
     fn files(&self) -> Vec<&Location> {
-        let of_adapter = self.delta.iter().flat_map(|delta| delta.views());
-        files_of(self.base.iter().chain([&self.other]).chain(of_adapter))
+        files_of(self.base.iter().chain([&self.other]).chain(self.small_views()))
     }
 
     fn bytes(&self) -> u64 {
@@ -149,8 +158,7 @@ impl Unit for CompareUnit {
 
     fn reads(&self) -> Vec<(&Location, Range<u64>)> {
         let of_sides = self.base.iter().chain([&self.other]).flat_map(|view| view.reads(&self.window));
-        let of_adapter = self.delta.iter().flat_map(|delta| delta.views()).flat_map(|view| view.reads(&view.whole()));
-        of_sides.chain(of_adapter).collect()
+        of_sides.chain(self.small_views().flat_map(|view| view.reads(&view.whole()))).collect()
     }
 
     async fn run(&self, source: &dyn Source, advance: Advance<'_>) -> Result<Comparison, SourceError> {
@@ -166,6 +174,9 @@ impl Unit for CompareUnit {
         {
             let difference = Difference { elements: self.window.elements(), ..Difference::default() };
             return Ok(Comparison { difference, ..Comparison::default() });
+        }
+        if let Some(rule) = &self.rule {
+            return levels::compare(self, base, rule, fetcher, advance).await;
         }
         let fitting = match &self.delta {
             Some(delta) => Some(delta.prepare(fetcher, base, &self.window).await?),

@@ -12,7 +12,7 @@ use crate::quant::Fetcher;
 use crate::report::Cause;
 use crate::source::SourceError;
 use crate::tensor::{Step, TensorView};
-use crate::values::Comparison;
+use crate::values::{Channels, Comparison};
 
 /// The rows and columns of the samples that tell how values relate, that are searched for a moved
 /// row, and that tell whether a weight is another one.
@@ -27,6 +27,9 @@ const MOST_CANDIDATES: usize = 256;
 
 /// Values count as moved only within this error, since a few of them may be near others by chance.
 const LARGEST_ERROR_OF_MOVED: f64 = 0.25;
+
+/// Factors for rows and for columns are fitted in turn, so many times.
+const ROUNDS_OF_FITTING: usize = 4;
 
 /// An explanation must leave no more than this, even for the coarsest format.
 const LARGEST_RESIDUAL: f64 = 0.7;
@@ -46,7 +49,7 @@ impl Diagnosis {
 /// A wrong weight, with what its comparison found.
 pub struct Mismatch<'m, 'a> {
     pub both: &'m Match<'a>,
-    pub found: Comparison,
+    pub found: &'m Comparison,
 }
 
 pub struct Diagnoser<'m, 'a, 's> {
@@ -246,6 +249,7 @@ fn has_scaled_channels(views: &Views, source: &Sample, converted: &Sample) -> bo
         return source.sign_agreement(converted) > 0.95 && !converted.is_constant();
     }
     // AWQ also clips its weights, and a merge adds its delta, which no factor explains.
-    let (residual, error) = (source.error_after_channel_scales(converted), source.error_of(converted));
+    let in_turn = [Channels::Columns, Channels::Rows].repeat(ROUNDS_OF_FITTING);
+    let (residual, error) = (source.error_after_factors(converted, &in_turn), source.error_of(converted));
     residual <= views.tolerance.max(0.02).max(0.25 * error.min(1.0)) && residual < 0.8 * error
 }

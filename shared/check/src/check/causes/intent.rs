@@ -1,8 +1,8 @@
 //! Some exports change weights on purpose, and stay the same model. Such a change is excused only with evidence.
 //!
 //! AWQ and SmoothQuant move a factor for each channel from a norm or projection into the next matrix. Rotated
-//! exports fold the norms into the matrices, and mix the hidden dimension. Neither is undone here, so the weights
-//! concerned are not checked.
+//! exports fold the norms into the matrices, and mix the hidden dimension. Pruning sets values to zero. What
+//! `proof::smoothing` cannot undo is left not checked here.
 
 use foldhash::{HashMap, HashSet};
 
@@ -17,10 +17,16 @@ use crate::pairing::{Doubt, Match, Operand};
 use crate::quant::Fetcher;
 use crate::report::Cause;
 use crate::source::Source;
+use crate::values::Channels;
 
-const SMOOTHED: &str = "it was rescaled channel by channel, as AWQ and SmoothQuant do on purpose, which is not undone";
+const SMOOTHED: &str =
+    "it was rescaled channel by channel, as AWQ and SmoothQuant do on purpose, and its factors could not be undone";
+const PRUNED: &str = "the export is sparse, and pruning may also move the values that it keeps, so no rule applies";
 const ROTATED: &str =
     "it was rotated, or had a norm folded into it, as some quantizers do on purpose, which is not undone";
+
+const PRUNING_MODIFIERS: [&str; 4] =
+    ["SparseGPTModifier", "WandaPruningModifier", "MagnitudePruningModifier", "ConstantPruningModifier"];
 
 /// So many of a layer's matrices are tried as the readers of a norm. A mixture has hundreds.
 const MOST_READERS: usize = 12;
@@ -45,6 +51,7 @@ fn layer_of(tensor: TensorRef) -> Layer {
 pub struct Declared {
     pub smoothing: bool,
     pub rotation: bool,
+    pub sparsity: bool,
 }
 
 impl Declared {
@@ -57,6 +64,7 @@ impl Declared {
         let mut declared = Self {
             smoothing: applied(&["AWQModifier", "SmoothQuantModifier"]),
             rotation: applied(&["SpinQuantModifier", "QuIPModifier"]),
+            sparsity: applied(&PRUNING_MODIFIERS),
         };
         for config in checkpoint.quantization.iter().flatten().map(|declared| &declared.config) {
             // ModelOpt names its methods as in `W4A16_AWQ` and `W8A8_SQ_PER_CHANNEL`.
@@ -64,6 +72,7 @@ impl Declared {
             declared.smoothing |=
                 config.has_method(&["awq"]) || algorithm.split('_').any(|word| matches!(word, "awq" | "sq"));
             declared.rotation |= is_in_use(&config["transform_config"]);
+            declared.sparsity |= is_in_use(&config["sparsity_config"]);
         }
         declared.smoothing |= checkpoint.weights.all.iter().any(|weight| weight.format == "AWQ");
         declared
@@ -72,7 +81,11 @@ impl Declared {
     /// What only the other side declares, and so was done on the way from the base.
     pub fn between([base, other]: [&Checkpoint; 2]) -> Self {
         let (before, after) = (Self::from_checkpoint(base), Self::from_checkpoint(other));
-        Self { smoothing: after.smoothing && !before.smoothing, rotation: after.rotation && !before.rotation }
+        Self {
+            smoothing: after.smoothing && !before.smoothing,
+            rotation: after.rotation && !before.rotation,
+            sparsity: after.sparsity && !before.sparsity,
+        }
     }
 }
 
@@ -108,6 +121,9 @@ impl Intent {
             intent.has_folded_norms =
                 touched.len() > untouched.len() && are_norms_folded(fetcher, matches, rotated.tensor).await;
         }
+        if deviations.iter().any(|deviation| rules_out_smoothing(deviation.tensor)) {
+            return intent;
+        }
         let changed_layers: HashSet<Layer> = deviations.iter().map(|deviation| layer_of(deviation.tensor)).collect();
         let mut by_layer: HashMap<Layer, Vec<&Match>> = HashMap::default();
         for &both in matches.all.iter().filter(|both| changed_layers.contains(&layer_of(both.base.tensor))) {
@@ -133,7 +149,7 @@ impl Intent {
     /// Why `deviation` is not known to be a fault, if there is evidence that it was meant.
     pub fn excuse(&self, Deviation { tensor, cause }: Deviation) -> Option<&'static str> {
         let may_be_factors = match cause {
-            Cause::ChannelsScaled | Cause::Scaled | Cause::Noisy | Cause::Unexplained => true,
+            Cause::ChannelsScaled | Cause::Scaled | Cause::Noisy | Cause::OtherSource | Cause::Unexplained => true,
             // Gemma's norms are stored less one, so factors change even their signs.
             Cause::Unrelated | Cause::Offset => tensor.shape.len() < 2,
             _ => false,
@@ -141,6 +157,9 @@ impl Intent {
         let is_rotated = self.declared.rotation || self.has_folded_norms;
         if is_rotated && (may_be_factors || matches!(cause, Cause::Rotated | Cause::Unrelated)) {
             return Some(ROTATED);
+        }
+        if self.declared.sparsity && may_be_factors && tensor.shape.len() > 1 && !tensor.role.is_embedding() {
+            return Some(PRUNED);
         }
         let is_understood = tensor.role.module == Module::Norm || tensor.role.module.is_known_part();
         let has_evidence = if self.declared.smoothing {
@@ -154,12 +173,18 @@ impl Intent {
     }
 }
 
+/// Whether smoothing leaves this weight alone, so that a change in it shows another model. A fine-tune's norms and
+/// matrices also trade factors, and would otherwise look smoothed.
+pub fn rules_out_smoothing(changed: TensorRef) -> bool {
+    changed.role.is_embedding() || changed.role.is_weight_of(Module::Norm) && changed.role.layer.is_none()
+}
+
 async fn sample(fetcher: &mut Fetcher<'_>, operand: &Operand<'_>, size: [u64; 2]) -> Option<Sample> {
     Sample::read(fetcher, &operand.view().ok()?, size).await.ok()
 }
 
 /// The matrices of its `layer` that have taken the factors which `norm` has given up. `None` if that cannot be read.
-async fn readers_that_cancel(
+pub async fn readers_that_cancel(
     fetcher: &mut Fetcher<'_>,
     norm: &Match<'_>,
     layer: &[&Match<'_>],
@@ -195,6 +220,12 @@ async fn readers_that_cancel(
         return Some(Vec::new());
     }
     Some(takers.iter().map(|tensor| tensor.id).collect())
+}
+
+/// The error that is left in a corner of a matrix once each column has the factor that suits it best.
+pub async fn error_after_column_factors(fetcher: &mut Fetcher<'_>, both: &Match<'_>) -> Option<f64> {
+    let source = sample(fetcher, &both.base, CORNER).await?;
+    Some(source.error_after_factors(&sample(fetcher, &both.other, CORNER).await?, &[Channels::Columns]))
 }
 
 /// AWQ also moves factors from the rows of one projection to the columns of the next. These are the pairs of a

@@ -47,8 +47,13 @@ impl<'a> Row<'a> {
     }
 }
 
-/// The diagnosis of each row that is a fault, with its position.
-pub async fn diagnose<'a>(source: &dyn Source, rows: &[Row<'a>], matches: &Matches<'_, 'a>) -> Vec<(usize, Diagnosis)> {
+/// The diagnosis of each row that is a fault, with its position. Those that are `evident` need no samples.
+pub async fn diagnose<'a>(
+    source: &dyn Source,
+    rows: &[Row<'a>],
+    matches: &Matches<'_, 'a>,
+    evident: impl Fn(usize) -> Option<Diagnosis>,
+) -> Vec<(usize, Diagnosis)> {
     let faults = || rows.iter().enumerate().filter(|(_, row)| row.standing == Standing::Fault);
     // Two weights that changed places are both wrong.
     let wrong: HashSet<TensorId> = faults().filter_map(|(_, row)| Some(row.tensor_of(Side::Base)?.id)).collect();
@@ -72,7 +77,7 @@ pub async fn diagnose<'a>(source: &dyn Source, rows: &[Row<'a>], matches: &Match
                         format!("it is further from its source than its format explains; {why}"),
                     )
                 };
-                match Diagnoser::from_totals(&mismatch) {
+                match evident(position).or_else(|| Diagnoser::from_totals(&mismatch)) {
                     Some(diagnosis) => diagnosis,
                     None if diagnoses.len() >= MOST_DIAGNOSED => unexplained("too many are wrong to look into each"),
                     None => diagnoser.diagnose(&mismatch).await.unwrap_or_else(|error| unexplained(&error.message)),

@@ -5,6 +5,7 @@
 use crate::quant::{Fetcher, Window};
 use crate::source::SourceError;
 use crate::tensor::TensorView;
+use crate::values::Channels;
 
 pub struct Sample {
     values: Vec<f32>,
@@ -142,13 +143,13 @@ impl Sample {
         agreeing as f64 / self.values.len() as f64
     }
 
-    /// The error that is left once each row and each column has the factor that suits it best.
-    pub fn error_after_channel_scales(&self, actual: &Self) -> f64 {
-        const ROUNDS: usize = 4;
-        let width = self.width;
+    /// The error that is left once each of these `channels`, in turn, has the factor that suits it best.
+    pub fn error_after_factors(&self, actual: &Self, channels: &[Channels]) -> f64 {
         let mut fitted: Vec<f64> = self.values.iter().map(|&value| value.into()).collect();
-        let mut rescale = |channel_of: &dyn Fn(usize) -> usize, channels: usize| {
-            let (mut products, mut squares) = (vec![0.0; channels], vec![0.0; channels]);
+        for &channels in channels {
+            let channel_of = |n: usize| if channels == Channels::Rows { n / self.width } else { n % self.width };
+            let count = channel_of(fitted.len().saturating_sub(1)) + 1;
+            let (mut products, mut squares) = (vec![0.0; count], vec![0.0; count]);
             for (n, (own, &actual)) in fitted.iter().zip(&actual.values).enumerate() {
                 products[channel_of(n)] += own * f64::from(actual);
                 squares[channel_of(n)] += own * own;
@@ -156,10 +157,6 @@ impl Sample {
             for (n, own) in fitted.iter_mut().enumerate() {
                 *own *= (products[channel_of(n)] / squares[channel_of(n)]).max(0.0);
             }
-        };
-        for _ in 0..ROUNDS {
-            rescale(&|n| n % width, width);
-            rescale(&|n| n / width, self.values.len() / width);
         }
         relative_error(fitted.into_iter(), &actual.values)
     }

@@ -182,6 +182,8 @@ impl<'a> Comparer<'a> {
             counts,
             sizes,
             tensors,
+            proof: None,
+            delta: None,
             conversion: None,
         };
         (verdict, details)

@@ -6,7 +6,7 @@ use crate::pairing::Operand;
 use crate::quant::Window;
 use crate::request::DiffDepth;
 use crate::tensor::{TensorView, files_of};
-use crate::values::{CompareUnit, Comparison, ExpectedDelta, unit_windows};
+use crate::values::{CompareUnit, Comparison, ExpectedDelta, LevelRule, unit_windows};
 
 /// A sample is this many stretches of this many values, spread through each tensor.
 const SAMPLES: usize = 4;
@@ -108,11 +108,19 @@ impl Planner {
             other: other.clone(),
             window,
             delta: delta.cloned().map(Box::new),
+            rule: None,
             may_compare_bytes: false,
         };
         let first = self.units.len();
         self.units.extend(windows.into_iter().map(unit));
         first..self.units.len()
+    }
+
+    /// Has these planned `units` also hold each value against its level.
+    pub fn hold_to_levels(&mut self, units: Range<usize>, rule: &LevelRule) {
+        for unit in &mut self.units[units] {
+            unit.rule = Some(rule.clone().into());
+        }
     }
 
     /// Whether a sample leaves out these values. To touch every one of many small tensors over a network
@@ -146,10 +154,10 @@ pub enum Total<'a> {
 }
 
 impl Total<'_> {
-    pub fn get(&self) -> Comparison {
+    pub fn get(&self) -> &Comparison {
         match self {
-            Self::One(only) => **only,
-            Self::Sum(sum) => **sum,
+            Self::One(only) => only,
+            Self::Sum(sum) => sum,
         }
     }
 }

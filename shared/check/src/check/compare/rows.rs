@@ -6,7 +6,7 @@ use crate::ids::Side;
 use crate::model::TensorRef;
 use crate::name::Kind;
 use crate::pairing::{Doubt, Match, Operand, Pair};
-use crate::report::{Change, Compared, Form, Metrics};
+use crate::report::{Change, Compared, Form, Metrics, Proof};
 use crate::table::Tone;
 use crate::values::Comparison;
 use crate::verdict::{Code, Finding, Inventory, State};
@@ -146,8 +146,17 @@ impl<'a> Row<'a> {
         let own = Some(form(&tensor.into()));
         let (change, base, other) =
             if tensor.id.side == Side::Other { (Change::Added, None, own) } else { (Change::Removed, own, None) };
-        let compared =
-            Compared { name: tensor.name.clone(), change, tone: Tone::Bad, base, other, metrics: None, remark: None };
+        let compared = Compared {
+            name: tensor.name.clone(),
+            change,
+            tone: Tone::Bad,
+            base,
+            other,
+            metrics: None,
+            remark: None,
+            proof: None,
+            damage: None,
+        };
         Self { compared, tensor, partner: None, total: None, is_of_bytes: false, standing: Standing::Fault }
     }
 
@@ -243,6 +252,15 @@ impl<'a> Row<'a> {
         self
     }
 
+    /// It is right, by this `proof`.
+    pub fn prove(&mut self, proof: Proof, remark: Option<&str>) {
+        self.standing = if self.compared.change == Change::Identical { Standing::Same } else { Standing::Allowed };
+        self.compared.proof = Some(proof);
+        if let Some(remark) = remark {
+            self.compared.remark = Some(remark.to_owned());
+        }
+    }
+
     pub fn not_checked(mut self, why: impl Into<String>) -> Self {
         self.leave_unchecked(why.into());
         self
@@ -255,7 +273,7 @@ impl<'a> Row<'a> {
     }
 
     /// What comparing its values gave.
-    pub fn found(&self) -> Option<Comparison> {
+    pub fn found(&self) -> Option<&Comparison> {
         self.total.as_ref().map(Total::get)
     }
 

@@ -123,7 +123,7 @@ impl<'a> DiffCheck<'a> {
         let found = match (inspection, row.compared.change) {
             (Some(units), Change::Added | Change::Changed) => results.total(units),
             (_, Change::Changed) if row.is_of_bytes => Err("its values cannot be decoded".to_owned()),
-            _ => Ok(row.found().unwrap_or_default()),
+            _ => Ok(row.found().cloned().unwrap_or_default()),
         };
         let found = match found {
             Ok(found) => found,

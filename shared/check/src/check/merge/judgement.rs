@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::check::compare::Row;
+use crate::check::proof::{Flaw, how_far};
 use crate::human;
 use crate::name::family;
 use crate::report::Change;
@@ -13,15 +14,15 @@ use crate::verdict::{self, Code, Finding};
 const STRENGTH_TOLERANCE: f64 = 0.02;
 
 /// Why a weight is not what the adapter should give.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Fault {
     NotApplied,
     /// This multiple of the delta was added.
     Strength(f64),
     /// This many values are out of bounds.
     Misfits(u64),
-    /// It is quantized, and further off than that explains.
-    BeyondFormat,
+    /// It is quantized, and not from what it should be.
+    Quantized(Flaw),
 }
 
 impl Fault {
@@ -37,17 +38,21 @@ impl Fault {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match *self {
+        match self {
             Self::NotApplied => write!(f, "the adapter was not applied"),
             Self::Strength(strength) => write!(f, "the delta has {strength:.2} times the strength that it should"),
-            Self::Misfits(count) => write!(f, "{} beyond what rounding allows", human::count(count, "value")),
-            Self::BeyondFormat => write!(f, "the values are further off than quantizing explains"),
+            Self::Misfits(count) => write!(f, "{} beyond what rounding allows", human::count(*count, "value")),
+            Self::Quantized(Flaw::Damage(damage)) => write!(f, "it is right but for {damage}"),
+            Self::Quantized(Flaw::OtherSource { distance }) => {
+                write!(f, "it was quantized from other values{}", how_far(*distance))
+            }
+            Self::Quantized(_) => write!(f, "the values are further off than quantizing explains"),
         }
     }
 }
 
 /// How one weight compares with what the adapter should give.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Judgement {
     pub fault: Option<Fault>,
     /// Empty for a quantized weight.
@@ -73,7 +78,8 @@ impl Judgement {
     }
 
     pub fn of_quantized(fault: Option<Fault>) -> Self {
-        Self { fault, fit: Fit::default(), is_unchanged: fault == Some(Fault::NotApplied), is_rounded_away: false }
+        let is_unchanged = fault == Some(Fault::NotApplied);
+        Self { fault, fit: Fit::default(), is_unchanged, is_rounded_away: false }
     }
 }
 
@@ -97,7 +103,7 @@ pub fn of_targets(targets: &[(&str, Judgement)]) -> Vec<Finding> {
             };
             let faulty: Vec<_> = members.iter().copied().filter(is_so).collect();
             let Some((first, Judgement { fault: Some(of_first), .. })) = faulty.first() else { continue };
-            let fault = Fault::of(&total_fit(faulty.iter().copied()), is_unchanged).unwrap_or(*of_first);
+            let fault = Fault::of(&total_fit(faulty.iter().copied()), is_unchanged).unwrap_or(of_first.clone());
             let message = format!("{family}: in {} of {}, {fault}", faulty.len(), members.len());
             findings.push(Finding::error(code, message).on_tensor(first));
         }

@@ -14,17 +14,18 @@ mod transforms;
 use std::collections::HashSet;
 
 use self::adapter::LoraAdapter;
-use self::judgement::Judgement;
+use self::judgement::{Fault, Judgement};
 use self::plan::{Duty, PlannedPair};
 use self::quantized::Outcome;
 use self::targets::Targets;
 use super::causes::Matches;
 use super::compare::{self, CheckpointPair, Comparer, Results, Row, Standing};
 use super::headers::{self, CheckedHeaders};
+use super::proof::{self, Flaw};
 use crate::checkpoint::Input;
 use crate::human;
 use crate::ids::{Side, TensorId};
-use crate::report::{Change, Details, DiffDetails, Report};
+use crate::report::{Change, Details, DiffDetails, Proof, Report};
 use crate::request::{Kind, MergeRequest};
 use crate::source::SourceError;
 use crate::verdict::{Code, Finding, Inventory, State, Status};
@@ -34,7 +35,7 @@ pub async fn run(request: &MergeRequest, runner: &impl Runner) -> Result<Report,
     let adapter = LoraAdapter::read(runner.source(), &request.adapter).await?;
     let inputs = [&request.base, &request.merged].map(|at| Input::At(at.clone()));
     let checkpoints = CheckpointPair::open(runner, inputs.each_ref(), &request.placement, &request.pairing).await?;
-    let mut check = MergeCheck::new(&checkpoints, &adapter);
+    let mut check = MergeCheck::new(&checkpoints, &adapter, request.calibrated);
     let outcomes = check.comparer.complete(runner).await?;
     let results = check.comparer.planner.results(&outcomes);
 
@@ -79,11 +80,11 @@ enum Excuse {
 }
 
 impl<'a> MergeCheck<'a> {
-    fn new(checkpoints: &'a CheckpointPair, adapter: &'a LoraAdapter) -> Self {
+    fn new(checkpoints: &'a CheckpointPair, adapter: &'a LoraAdapter, vouched: bool) -> Self {
         let mut comparer = Comparer::for_proof(checkpoints);
         let contents = adapter.contents();
         let mut targets = Targets::new(adapter, &contents, checkpoints);
-        let mut planned = plan::plan_pairs(&comparer.pairing.pairs, &mut targets, &mut comparer.planner);
+        let mut planned = plan::plan_pairs(&comparer.pairing.pairs, &mut targets, vouched, &mut comparer.planner);
 
         let has_lost_modules = Status::allowed_by(&targets.findings) != Status::Passed;
         let variant = adapter.variant();
@@ -118,7 +119,7 @@ impl<'a> MergeCheck<'a> {
         let mut inventory = self.inventory();
         let (mut targets, mut explained) = (Vec::new(), HashSet::new());
         let (mut target_count, mut fitting) = (0, 0);
-        for (row, &(planned, judgement)) in rows.iter().zip(judged) {
+        for (row, (planned, judgement)) in rows.iter().zip(judged) {
             for &id in &planned.uses {
                 inventory.record_with(id, row.tensor.id, row.state());
             }
@@ -126,7 +127,7 @@ impl<'a> MergeCheck<'a> {
                 target_count += 1;
                 fitting += usize::from(row.state() == State::Passed);
                 if let Some(judgement) = judgement {
-                    targets.push((row.tensor.name(), judgement));
+                    targets.push((row.tensor.name(), judgement.clone()));
                     explained.insert(row.tensor.id);
                 }
             }
@@ -141,6 +142,13 @@ impl<'a> MergeCheck<'a> {
         findings.extend(casts(&rows));
         findings.extend(self.comparer.activation_scales.judge(&mut rows, results, |_, _| false));
 
+        let proofs = proof::count_proofs(&mut rows);
+        findings.extend(proof::explain_close(proofs));
+        let right = rows.iter().zip(judged).filter(|(row, _)| row.standing == Standing::Allowed);
+        let delta =
+            quantized::survival(right.filter_map(|(_, (it, _))| results.total(it.against_expected.as_ref()?).ok()));
+        let of_quantizing = delta.map(|delta| format!(" Right weights: {proofs}. {delta}.")).unwrap_or_default();
+
         let (targets, tensors) = (human::count(target_count, "target"), human::count(rows.len(), "tensor"));
         let (verdict, details) = self.comparer.finish(inventory, rows, findings, results, |status, counts, _| {
             let conclusion = match status {
@@ -148,9 +156,10 @@ impl<'a> MergeCheck<'a> {
                 Status::Failed => "The merge is not what the adapter should give",
                 Status::Incomplete => "No fault was found, but not all of the merge could be checked",
             };
-            format!("{conclusion}. {fitting} of {targets} as expected. Of {tensors}: {counts}.")
+            format!("{conclusion}. {fitting} of {targets} as expected. Of {tensors}: {counts}.{of_quantizing}")
         });
-        let details = DiffDetails { adapter: Some(self.adapter.checkpoint.name().to_owned()), ..details };
+        let adapter = Some(self.adapter.checkpoint.name().to_owned());
+        let details = DiffDetails { adapter, proof: Some(proofs), delta, ..details };
         Report { kind: Kind::CheckMerge, ..Report::new(verdict, Details::Comparison(details), checked_at) }
     }
 
@@ -166,30 +175,35 @@ impl<'a> MergeCheck<'a> {
     }
 
     /// Gives `row` the standing that its duty calls for.
-    fn judge(&self, row: Row<'a>, planned: &PlannedPair, results: Results) -> (Row<'a>, Option<Judgement>) {
+    fn judge(&self, mut row: Row<'a>, planned: &PlannedPair, results: Results) -> (Row<'a>, Option<Judgement>) {
         let found = match planned.against_expected.as_ref().map(|units| results.total(units)) {
             _ if row.compared.change == Change::NotChecked => return (row, None),
             Some(Err(why)) => return (row.not_checked(why), None),
             Some(Ok(found)) => found,
             None => return (self.judge_against_base(row, planned.duty), None),
         };
-        let judgement = match (found.difference.fit, planned.bound) {
-            (Some(fit), _) => Judgement::new(fit, &row),
-            (None, Some(bound)) => match quantized::judge(&row, planned.duty, bound, &found) {
-                Outcome::Fits => Judgement::of_quantized(None),
-                Outcome::Fault(fault) => Judgement::of_quantized(Some(fault)),
+        let (judgement, proof) = match (found.difference.fit, planned.quantized) {
+            (Some(fit), _) => (Judgement::new(fit, &row), Proof::Equal),
+            (None, Some(standard)) => match quantized::judge(&row, planned.duty, standard, &found) {
+                Outcome::Fits(proof) => (Judgement::of_quantized(None), proof),
+                Outcome::Fault(fault) => (Judgement::of_quantized(Some(fault)), Proof::Close),
                 Outcome::Unknown(why) => return (row.not_checked(why), None),
             },
             (None, None) => return (self.judge_against_base(row, planned.duty), None),
         };
-        let (standing, remark) = match (judgement.fault, planned.duty) {
-            (None, Duty::Stay) if planned.bound.is_some() => (Standing::Same, "only quantized".to_owned()),
+        if let Some(Fault::Quantized(Flaw::Damage(damage))) = &judgement.fault {
+            row.compared.damage = Some(damage.spots.extent.clone().into());
+        }
+        let (standing, remark) = match (&judgement.fault, planned.duty) {
+            (None, Duty::Stay) if planned.quantized.is_some() => (Standing::Same, "only quantized".to_owned()),
             (None, Duty::Stay) => (Standing::Same, "only rounded to another dtype".to_owned()),
             (None, Duty::Replace) => (Standing::Allowed, "the adapter's own copy".to_owned()),
             (None, Duty::Adapt) => (Standing::Allowed, "as the adapter should give".to_owned()),
+            (Some(fault @ Fault::Quantized(Flaw::Damage(_))), _) => (Standing::Fault, fault.to_string()),
             (Some(_), Duty::Stay) => return (self.judge_against_base(row, Duty::Stay), None),
             (Some(fault), _) => (Standing::Fault, fault.to_string()),
         };
+        row.compared.proof = (standing != Standing::Fault).then_some(proof);
         (Row { standing, ..row.with_remark(remark) }, Some(judgement))
     }
 
@@ -214,6 +228,10 @@ impl<'a> MergeCheck<'a> {
 /// A merge should keep its base's dtypes, even if a cast is no fault.
 fn casts(rows: &[Row]) -> Option<Finding> {
     let is_cast = |row: &&Row| row.compared.format_change().is_some() && row.standing != Standing::Fault;
+    // To quantize is no slip, and its converter also casts what it leaves unquantized.
+    if rows.iter().filter(is_cast).any(|row| row.tensor_of(Side::Other).is_some_and(|merged| merged.is_quantized())) {
+        return None;
+    }
     let names: Vec<&str> = rows.iter().filter(is_cast).map(|row| row.tensor.name()).collect();
     let message =
         format!("{} saved in another dtype: {}", human::count(names.len(), "tensor"), human::short_list(&names));

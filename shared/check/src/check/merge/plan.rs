@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::targets::{Target, Targets};
 use crate::check::CheckpointPair;
 use crate::check::compare::{PairPlan, Planner, UnitRange};
+use crate::check::proof::Standard;
 use crate::ids::{Side, TensorId};
 use crate::model::{TensorRef, Tie};
 use crate::name::Role;
@@ -35,34 +36,51 @@ pub struct PlannedPair<'a> {
     pub against_base: PairPlan,
     /// Compares the merge with what it should be, where that is not simply the base.
     pub against_expected: Option<UnitRange>,
-    /// What the merged weight's format explains, if it is quantized.
-    pub bound: Option<ErrorBound>,
+    /// What the merged weight is held to, if it is quantized.
+    pub quantized: Option<Standard>,
 }
 
-/// Plans each of `pairs`, and takes their targets out of `targets`.
-pub fn plan_pairs<'a>(pairs: &[Pair<'a>], targets: &mut Targets<'a>, planner: &mut Planner) -> Vec<PlannedPair<'a>> {
+/// Plans each of `pairs`, and takes their targets out of `targets`. The user may have `vouched` for calibration.
+pub fn plan_pairs<'a>(
+    pairs: &[Pair<'a>],
+    targets: &mut Targets<'a>,
+    vouched: bool,
+    planner: &mut Planner,
+) -> Vec<PlannedPair<'a>> {
     let (mut planned, mut placed) = (Vec::new(), HashSet::new());
     let target_of = |tensor: TensorRef| targets.by_name.get(tensor.name()).cloned().unwrap_or_default();
-    for pair in pairs {
+    let mut plan_pair = |pair, target| plan_pair(pair, target, vouched, planner);
+    for pair in &pairs.iter().flat_map(part_by_part).collect::<Vec<_>>() {
         let tensors = pair.tensors();
         match pair {
             Pair::Excluded(..) => continue,
             Pair::Group { .. } if tensors.iter().any(|&tensor| target_of(tensor).duty() != Duty::Stay) => {
-                let unsure = |&tensor| plan_pair(Pair::Unsure(tensor, FUSED.to_owned()), target_of(tensor), planner);
+                let unsure = |&tensor| plan_pair(Pair::Unsure(tensor, FUSED.to_owned()), target_of(tensor));
                 planned.extend(tensors.iter().map(unsure));
             }
             // The twin's check covers a copy that has the very same target.
             Pair::Tied { copy, twin, .. }
                 if copy.id.side == Side::Base && target_of(*copy).uses == target_of(*twin).uses =>
             {
-                planned.push(plan_pair(pair.clone(), Target::default(), planner));
+                planned.push(plan_pair(pair.clone(), Target::default()));
             }
-            _ => planned.push(plan_pair(pair.clone(), target_of(tensors[0]), planner)),
+            _ => planned.push(plan_pair(pair.clone(), target_of(tensors[0]))),
         }
         placed.extend(tensors.iter().map(|tensor| tensor.name()));
     }
     targets.by_name.retain(|name, _| !placed.contains(name.as_str()));
     planned
+}
+
+/// A group whose layout is certain, and whose parts were cast or quantized, is judged as so many pairs. That is how
+/// GGUF stacks experts.
+fn part_by_part<'a>(pair: &Pair<'a>) -> Vec<Pair<'a>> {
+    match pair {
+        Pair::Group { matches, doubt: None } if matches.iter().any(|both| is_cast(&both.base, &both.other)) => {
+            matches.iter().cloned().map(Pair::Matched).collect()
+        }
+        _ => vec![pair.clone()],
+    }
 }
 
 /// Plans the adapter's copy of the weight `name`, which neither checkpoint has. A head may live on
@@ -89,7 +107,7 @@ pub fn plan_saved<'a>(
         duty: Duty::Replace,
         uses: Vec::new(),
         against_expected: None,
-        bound: None,
+        quantized: None,
     }
 }
 
@@ -101,9 +119,18 @@ impl Target<'_> {
             (None, None) => Duty::Stay,
         }
     }
+
+    /// How often merging may round a value: once for the sum, and for DoRA also in the norm, the gain and the product.
+    fn casts(&self) -> u8 {
+        match &self.product {
+            Some(Ok(product)) if product.magnitudes.is_some() => 6,
+            Some(_) => 1,
+            None => 0,
+        }
+    }
 }
 
-fn plan_pair<'a>(pair: Pair<'a>, target: Target<'a>, planner: &mut Planner) -> PlannedPair<'a> {
+fn plan_pair<'a>(pair: Pair<'a>, target: Target<'a>, vouched: bool, planner: &mut Planner) -> PlannedPair<'a> {
     let (base, merged) = match &pair {
         Pair::Matched(both) => (Some(both.base.clone()), Some(both.other.clone())),
         Pair::Lone(tensor) | Pair::Tied { copy: tensor, .. } if tensor.id.side == Side::Other => {
@@ -111,23 +138,33 @@ fn plan_pair<'a>(pair: Pair<'a>, target: Target<'a>, planner: &mut Planner) -> P
         }
         _ => (None, None),
     };
-    let (duty, start) = (target.duty(), target.saved.map(Operand::from).or(base));
-    let bound = merged.as_ref().and_then(|merged| ErrorBound::of(&merged.tensor));
+    let duty = target.duty();
+    // A converter does to the adapter's copy what it does to the base's weight.
+    let steps = base.as_ref().map(|base| base.steps.clone()).unwrap_or_default();
+    let start = target.saved.map(|tensor| Operand { tensor, steps }).or(base);
+    let quantized = merged.as_ref().and_then(|merged| Standard::if_quantized(merged.tensor, vouched));
     let against_expected = match (start, merged, &target.product) {
         (Some(start), Some(merged), _) if start.shape() == merged.shape() => {
-            (duty != Duty::Stay || is_cast(&start, &merged)).then(|| plan_expected(planner, &start, &merged, &target))
+            (duty != Duty::Stay || is_cast(&start, &merged)).then(|| {
+                let units = plan_expected(planner, &start, &merged, &target)?;
+                if let Some(mut rule) = quantized.and_then(|standard| standard.level_rule(&start, &merged)) {
+                    rule.casts += target.casts();
+                    planner.hold_to_levels(units.clone(), &rule);
+                }
+                Ok(units)
+            })
         }
         (None, Some(_), Some(Err(why))) => Some(Err(why.clone())),
         _ => None,
     };
     // Units that start from the base measure the difference from it as well, unless they put
     // a delta on it first, as those of a quantized weight do.
-    let starts_from_base = target.saved.is_none() && (bound.is_none() || duty == Duty::Stay);
+    let starts_from_base = target.saved.is_none() && (quantized.is_none() || duty == Duty::Stay);
     let against_base = match (&against_expected, &pair) {
         (Some(units), Pair::Matched(_)) if starts_from_base => PairPlan::of_units(units.clone()),
         _ => PairPlan::new(&pair, planner),
     };
-    PlannedPair { pair, duty, uses: target.uses, against_base, against_expected, bound }
+    PlannedPair { pair, duty, uses: target.uses, against_base, against_expected, quantized }
 }
 
 /// Whether `merged` was rounded to another float or quantized.
@@ -139,10 +176,7 @@ fn is_cast(base: &Operand, merged: &Operand) -> bool {
 /// Plans the check that `merged` is `start` plus the target's product, if it has one.
 fn plan_expected(planner: &mut Planner, start: &Operand, merged: &Operand, target: &Target) -> UnitRange {
     let (before, after) = (start.view()?, merged.view()?);
-    let product = target.product.clone().transpose()?;
-    if product.is_some() && !start.steps.is_empty() {
-        return Err("it is quantized, and its experts are transposed".to_owned());
-    }
+    let product = target.product.clone().map(|product| product?.after(&start.steps)).transpose()?;
     let stored = Precision::of_view(&after);
     if stored.is_none() && ErrorBound::of(&merged.tensor).is_none() {
         return Err(format!("it is stored as {}, whose rounding has no bound here", merged.tensor.format));

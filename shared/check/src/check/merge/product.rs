@@ -100,6 +100,32 @@ impl Product {
         })
     }
 
+    /// The product for a weight that a converter takes through these `steps`, as GGUF's does to queries and keys.
+    pub fn after(mut self, steps: &[Step]) -> Result<Self, String> {
+        let apply = |view: &TensorView, step: &Step| view.apply(step).map_err(|error| error.to_string());
+        for step in steps {
+            let is_as_stored = self.alignment == Alignment::AsStored;
+            match (step, &mut self.factors[..]) {
+                (Step::Permute { axis: 0, .. } | Step::Slice { axis: 0, .. }, [[left, _]]) if is_as_stored => {
+                    *left = apply(left, step)?;
+                    self.magnitudes = self.magnitudes.map(|magnitudes| apply(&magnitudes, step)).transpose()?;
+                }
+                (Step::Transpose(0, 1), [[left, right]]) if is_as_stored && self.magnitudes.is_none() => {
+                    [*left, *right] = [apply(right, step)?, apply(left, step)?];
+                }
+                (Step::Transpose(0, 1), [_]) if self.alignment == Alignment::Transposed => {
+                    self.alignment = Alignment::AsStored;
+                }
+                _ => {
+                    return Err(
+                        "its layout differs from the base's in a way that its delta is not taken through".into()
+                    );
+                }
+            }
+        }
+        Ok(self)
+    }
+
     /// `weight` as the matrix, or the stack of matrices, to which the product is added.
     pub fn align(&self, weight: &TensorView) -> Result<TensorView, String> {
         let aligned = match self.alignment {

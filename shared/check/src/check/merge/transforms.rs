@@ -20,7 +20,7 @@ pub async fn excuses<'a>(
     if !declared.rotation && !declared.smoothing && faults.all(&is_adapted) {
         return Vec::new();
     }
-    let diagnoses = causes::diagnose(source, rows, matches).await;
+    let diagnoses = causes::diagnose(source, rows, matches, |_| None).await;
     let deviations: Vec<Deviation> =
         diagnoses.iter().map(|(position, diagnosis)| rows[*position].deviation(diagnosis.cause)).collect();
     let intent = Intent::gather(source, declared, matches, &deviations).await;

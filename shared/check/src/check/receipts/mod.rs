@@ -170,6 +170,8 @@ impl DigestSide {
             counts,
             sizes: None,
             tensors,
+            proof: None,
+            delta: None,
             conversion: None,
         };
         Ok(Report::new(verdict, Details::Comparison(details), runner.now()))

@@ -200,13 +200,20 @@ impl Files {
 
     pub fn check_conversion_with(&self, pairing: PairingOptions) -> Report {
         let placement = PathMapping::default();
-        self.run(Task::CheckConversion(ConversionRequest { source: at("a"), converted: at("b"), placement, pairing }))
+        self.run(Task::CheckConversion(ConversionRequest {
+            source: at("a"),
+            converted: at("b"),
+            placement,
+            pairing,
+            calibrated: false,
+        }))
     }
 
     /// Of the base in `a`, the merge in `b` and the adapter in `lora`.
     pub fn check_merge(&self) -> Report {
         let (placement, pairing) = Default::default();
         self.run(Task::CheckMerge(MergeRequest {
+            calibrated: false,
             base: at("a"),
             merged: at("b"),
             adapter: at("lora"),

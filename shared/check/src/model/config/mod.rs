@@ -25,6 +25,8 @@ const NOT_PARTS: [&str; 5] = ["quantization", "compression_config", "id2label", 
 /// Where a model of several parts keeps the config of its language model.
 const LANGUAGE_PARTS: [&str; 3] = ["text_config", "llm_config", "language_config"];
 
+const NORMS_LESS_ONE: [&str; 4] = ["gemma", "qwen3next", "qwen35", "nemotron"];
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ModelConfig {
     /// The name of its file within the source.
@@ -42,6 +44,8 @@ pub struct ModelConfig {
     pub tokenizer: Tokenizer,
     /// The methods that llm-compressor's recipe beside it names, such as `AWQModifier`.
     pub modifiers: Vec<String>,
+    /// llama.cpp was given one when it quantized this file.
+    pub has_importance_matrix: bool,
 }
 
 /// A config, or the object within it that describes one part of a model, such as its vision tower.
@@ -144,6 +148,7 @@ impl ModelConfig {
             is_adapter: text("general.type") == Some("adapter"),
             parts: vec![Part { path: architecture.to_owned(), settings: settings.into() }],
             tokenizer,
+            has_importance_matrix: header.metadata.0.iter().any(|(key, _)| key.starts_with("quantize.imatrix.")),
             ..Self::default()
         })
     }
@@ -164,6 +169,16 @@ impl ModelConfig {
     /// Whether the name of its class has one of these `endings`.
     pub fn is_class(&self, endings: &[&str]) -> bool {
         self.architecture.as_ref().is_some_and(|class| endings.iter().any(|ending| class.ends_with(ending)))
+    }
+
+    pub fn has_modifier(&self, name: &str) -> bool {
+        self.modifiers.iter().any(|own| own == name)
+    }
+
+    /// Whether its norms multiply by one more than they store.
+    pub fn has_norms_less_one(&self) -> bool {
+        let class = self.architecture.as_deref().unwrap_or_default().to_ascii_lowercase().replace('_', "");
+        !self.is_gguf && NORMS_LESS_ONE.iter().any(|family| class.contains(family))
     }
 
     /// Whether the model comes with code of its own, which may read a setting in its own way.
