@@ -1,5 +1,6 @@
 //! A checkpoint that is open as far as its weights, which is where every check of values starts.
 
+pub(crate) mod adapter;
 pub mod config;
 mod prefixes;
 mod stored;

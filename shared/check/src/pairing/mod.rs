@@ -230,6 +230,25 @@ pub struct Pairing<'a> {
 
 impl<'a> Pairing<'a> {
     pub fn new(sides: [&'a Checkpoint; 2], options: &'a PairingOptions, rules: &[Rule]) -> Self {
+        Self::starting_with(Vec::new(), sides, options, rules)
+    }
+
+    /// For a proof: takes `tensors` out of scope, and pairs the others anew, as rules may have guessed at those.
+    pub fn exclude(&mut self, tensors: &[TensorRef<'a>], reason: &str) {
+        if tensors.is_empty() {
+            return;
+        }
+        let excluded = tensors.iter().map(|&tensor| Pair::Excluded(tensor, reason.to_owned())).collect();
+        let unused_ignores = std::mem::take(&mut self.unused_ignores);
+        *self = Self { unused_ignores, ..Self::starting_with(excluded, self.sides, self.options, &rules_of_proof()) };
+    }
+
+    fn starting_with(
+        given: Vec<Pair<'a>>,
+        sides: [&'a Checkpoint; 2],
+        options: &'a PairingOptions,
+        rules: &[Rule],
+    ) -> Self {
         let is_paired = sides.map(|checkpoint| vec![false; checkpoint.weights.all.len()]);
         let mut pairing = Self {
             pairs: Vec::with_capacity(sides[0].weights.all.len()),
@@ -240,6 +259,9 @@ impl<'a> Pairing<'a> {
             sides,
             is_paired,
         };
+        for pair in given {
+            pairing.add(pair);
+        }
         for rule in rules {
             rule(&mut pairing);
         }

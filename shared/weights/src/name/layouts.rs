@@ -99,6 +99,44 @@ pub fn is_other_head(name: &str) -> bool {
         .any(|head| path::ends_with(name, head))
 }
 
+/// Whether `name` is of a head with which a model is pretrained, and which its classes for other tasks lack.
+pub fn is_of_pretraining_head(name: &str) -> bool {
+    const HEADS: [&str; 13] = [
+        "lm_head",
+        "embed_out",
+        // BERT, DistilBERT, ALBERT, ELECTRA and DeBERTa.
+        "cls",
+        "vocab_transform",
+        "vocab_layer_norm",
+        "vocab_projector",
+        "predictions",
+        "sop_classifier",
+        "discriminator_predictions",
+        "generator_predictions",
+        "generator_lm_head",
+        "lm_predictions",
+        "mask_predictions",
+    ];
+    let root = name.split('.').next().unwrap_or_default();
+    // ModernBERT's classifier keeps the first half of the head, and drops the `decoder`.
+    HEADS.contains(&root) || is_sure_head(name) || matches!(name, "decoder.weight" | "decoder.bias")
+}
+
+/// Whether the Transformers class of this name has a head that predicts tokens.
+pub fn class_predicts_tokens(class: &str) -> bool {
+    ["LM", "LMHeadModel", "Generation", "PreTraining"].iter().any(|ending| class.ends_with(ending))
+}
+
+/// Whether that class reads every position, so that it is built without a pooler.
+pub fn class_has_no_pooler(class: &str) -> bool {
+    ["TokenClassification", "QuestionAnswering"].iter().any(|ending| class.ends_with(ending))
+}
+
+/// Whether `name` is of a classifier that does the pooler's work, as RoBERTa's does.
+pub fn pools_by_itself(name: &str) -> bool {
+    name == "classifier.dense.weight"
+}
+
 /// BERT and RoBERTa hold the bias of their head twice: in its decoder, and beside that.
 pub fn is_bias_of_head(name: &str) -> bool {
     let head = name.strip_suffix(".decoder.bias").or(name.strip_suffix(".bias"));

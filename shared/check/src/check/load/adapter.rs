@@ -1,72 +1,167 @@
-//! The factors of a LoRA adapter against each other, and against its `adapter_config.json`.
-
-use foldhash::HashSet;
-use serde_json::Value;
+//! The tensors of a PEFT adapter against each other, and against its `adapter_config.json`.
+//!
+//! PEFT builds the layers that the config asks for, and then fills them. It stops at a tensor of another shape, but
+//! passes over one for which it has no layer.
 
 use super::mismatch::pointing_at;
 use crate::human;
-use crate::model::ModelConfig;
-use crate::model::config::is_in_use;
-use crate::quant::Weight;
+use crate::model::TensorRef;
+use crate::model::adapter::{AdapterConfig, Contents, Lora, Method};
+use crate::name::{Expert, Role, Wrapper, path};
 use crate::verdict::{Code, Finding};
 
-/// How PEFT ends the names of the factors A and B of one module.
-const FACTORS: [[&str; 2]; 2] = [[".lora_A.weight", ".lora_B.weight"], [".lora_embedding_A", ".lora_embedding_B"]];
+const ADVICE: &str = "use the config that was saved with them";
 
-pub fn check(weights: &[Weight], config: &ModelConfig) -> Vec<Finding> {
-    let settings = &config.whole().settings;
-    // PEFT's other methods reuse these names for factors of other shapes.
-    if !settings["peft_type"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("lora")) {
-        return Vec::new();
+/// What is wrong with one module, or else what keeps it from being checked.
+type Outcome = Result<Option<String>, String>;
+
+/// `file` is the name of the `config`.
+pub fn check(contents: &Contents, config: &AdapterConfig, file: &str) -> Vec<Finding> {
+    let mut check = AdapterCheck { contents, config, file, findings: Vec::new() };
+    match config.method {
+        Method::Lora => {
+            check.lone_factors();
+            check.each_module(AdapterCheck::left_out, "would be passed over without an error");
+            check.each_module(AdapterCheck::wrong_rank, "cannot be loaded");
+            check.tokens();
+        }
+        Method::TrainableTokens => check.tokens(),
+        Method::Other => check.note("its peft_type is neither LORA nor TRAINABLE_TOKENS"),
     }
-    let lone = lone_factors(weights);
-    lone.into_iter().chain(wrong_ranks(weights, &config.file, settings)).collect()
+    check.findings
 }
 
-/// The name of the factor that `name` is multiplied with, if it is a factor.
-fn partner(name: &str) -> Option<String> {
-    let mut both_ways = FACTORS.iter().flat_map(|[a, b]| [(a, b), (b, a)]);
-    both_ways.find_map(|(own, other)| Some(format!("{}{other}", name.strip_suffix(own)?)))
+struct AdapterCheck<'a> {
+    contents: &'a Contents<'a>,
+    config: &'a AdapterConfig,
+    file: &'a str,
+    findings: Vec<Finding>,
 }
 
-/// The rank of a module, if `weight` is its factor A, which has a row for each rank. B says less: it has fewer columns
-/// than that where it is block-diagonal, or a grouped convolution.
-fn rank(weight: &Weight) -> Option<u64> {
-    let is_factor_a = FACTORS.iter().any(|[a, _]| weight.name.ends_with(a));
-    weight.shape.first().copied().filter(|_| is_factor_a)
-}
-
-fn lone_factors(weights: &[Weight]) -> Option<Finding> {
-    let names: HashSet<&str> = weights.iter().map(|weight| weight.name.as_str()).collect();
-    let factors = weights.iter().filter_map(|weight| Some((weight, partner(&weight.name)?)));
-    let mut lone = factors.filter(|(_, partner)| !names.contains(partner.as_str()));
-    let (first, absent) = lone.next()?;
-    let message = format!(
-        "one of the two factors is absent for {}, such as {absent}; PEFT would leave it untrained, so save the whole \
-         adapter again",
-        human::count(lone.count() + 1, "module"),
-    );
-    Some(pointing_at(first, Finding::error(Code::ConfigMismatch, message)))
-}
-
-fn wrong_ranks(weights: &[Weight], config: &str, settings: &Value) -> Option<Finding> {
-    // The factors of a stack of experts have a rank for each expert, side by side.
-    if is_in_use(&settings["target_parameters"]) {
-        return None;
+impl AdapterCheck<'_> {
+    fn fail(&mut self, tensor: TensorRef, message: String) {
+        self.findings.push(pointing_at(&tensor, Finding::error(Code::ConfigMismatch, message)));
     }
-    let usual = settings["r"].as_u64()?;
-    let pattern = settings["rank_pattern"].as_object().into_iter().flat_map(|pattern| pattern.values());
-    let of_pattern: HashSet<u64> = pattern.filter_map(Value::as_u64).collect();
 
-    let modules = weights.iter().filter_map(|weight| Some((weight, rank(weight)?)));
-    let mut wrong = modules.clone().filter(|(_, rank)| *rank != usual && !of_pattern.contains(rank));
-    let (first, rank) = wrong.next()?;
-    let message = format!(
-        "{config} has r = {usual}, but the rank of {} is {rank}, which no rank_pattern gives; {} of {} cannot be \
-         loaded, so use the config that was saved with them",
-        first.name,
-        human::number(wrong.count() as u64 + 1),
-        human::count(modules.count(), "module"),
-    );
-    Some(pointing_at(first, Finding::error(Code::ConfigMismatch, message)))
+    fn note(&mut self, why: &str) {
+        let message = format!("not all tensors are held against {}: {why}", self.file);
+        let note = Finding::note(Code::NotChecked, message);
+        if !self.findings.contains(&note) {
+            self.findings.push(note);
+        }
+    }
+
+    fn lone_factors(&mut self) {
+        let mut lone = self.contents.loras.values().filter_map(Lora::lone_factor);
+        let Some((first, absent)) = lone.next() else { return };
+        let message = format!(
+            "one of the two factors is absent for {}, such as {absent}; PEFT would leave it untrained, so save the \
+             whole adapter again",
+            human::count(lone.count() + 1, "module"),
+        );
+        self.fail(first, message);
+    }
+
+    /// One finding for all modules that break `rule`, which is given a module and the rows of its factor A. That has
+    /// a row for each rank. B says less: it has fewer columns where it is block-diagonal, or a grouped convolution.
+    fn each_module(&mut self, rule: fn(&Self, &str, u64) -> Outcome, consequence: &str) {
+        let (mut wrong, mut doubt) = (Vec::new(), None);
+        for (key, lora) in &self.contents.loras {
+            let Some(a) = lora.a else { continue };
+            match rule(self, Lora::configured_as(Lora::module(key)), a.shape.first().copied().unwrap_or(0)) {
+                Ok(fault) => wrong.extend(fault.map(|fault| (a, fault))),
+                Err(why) => doubt = doubt.or(Some(why)),
+            }
+        }
+        if let Some(why) = doubt {
+            self.note(&why);
+        }
+        if let Some((first, fault)) = wrong.first() {
+            let (some, all) = (human::number(wrong.len() as u64), human::count(self.contents.loras.len(), "module"));
+            self.fail(*first, format!("{} {fault}; {some} of {all} {consequence}, so {ADVICE}", self.file));
+        }
+    }
+
+    fn left_out(&self, module: &str, _: u64) -> Outcome {
+        let selection = &self.config.selection;
+        let Some(setting) = selection.left_out_by(module)? else { return Ok(None) };
+        if !self.parameters(module).is_empty() {
+            return Ok(None);
+        }
+        // Some trainers take a target that is a mere wrapper to mean the layer within it.
+        let role = Role::from_name(module);
+        if !role.module.is_known_part() && selection.left_out_by(path::parent(module))?.is_none() {
+            return Ok(None);
+        }
+        // PEFT adds a tied head by itself, and converts between targets for single and for stacked experts.
+        let is_converted =
+            role.expert == Expert::Stacked || role.is_routed_expert() && self.config.has_target_parameters();
+        if role.is_head() && self.config.ties_head() {
+            return Ok(None);
+        } else if is_converted {
+            return Err("its experts are not named as its targets are".to_owned());
+        } else if self.has_other_names(role) && selection.depends_on_prefix() {
+            return Err("the tensors are not named as PEFT names them".to_owned());
+        }
+        Ok(Some(format!("leaves out {module:?} by its {setting}, but the adapter has factors for it")))
+    }
+
+    /// Whether the name of a module with this `role` may not be the one that the config was matched against.
+    fn has_other_names(&self, role: Role) -> bool {
+        self.contents.has_foreign_names || role.wrapper > Some(Wrapper::Peft)
+    }
+
+    /// The targeted parameters that `module` may have. A linear layer has only its weight.
+    fn parameters(&self, module: &str) -> Vec<String> {
+        let mut parameters = self.config.parameters_of(module);
+        if Role::from_name(module).module.is_known_part() {
+            parameters.retain(|name| path::module(name) == module);
+        }
+        parameters
+    }
+
+    fn wrong_rank(&self, module: &str, rows: u64) -> Outcome {
+        let is_stack = Role::from_name(module).expert == Expert::Stacked;
+        let (selection, parameters) = (&self.config.selection, self.parameters(module));
+        let is_named = selection.is_explicit() && selection.left_out_by(module) == Ok(None);
+        let is_layer = !is_stack && (parameters.is_empty() || is_named);
+        if is_layer {
+            let rank = self.config.rank(module)?;
+            return Ok((rows != rank.value).then(|| format!("gives {module:?} the rank {rank}, but it has {rows}")));
+        }
+        // The factors of a stack have a rank for each expert, and only the base tells how many those are.
+        let ranks = parameters.iter().map(|name| self.config.rank(name)).collect::<Result<Vec<_>, _>>()?;
+        let first = ranks.first().ok_or("its experts are not named as its targets are")?;
+        let fits = ranks.iter().any(|rank| rows.is_multiple_of(rank.value));
+        Ok((!fits)
+            .then(|| format!("gives {:?} the rank {first}, but it has {rows}, no multiple of that", parameters[0])))
+    }
+
+    fn tokens(&mut self) {
+        let (file, setting) = (self.file, self.config.token_setting());
+        if self.config.trains_tokens() && self.contents.tokens.is_empty() {
+            let message =
+                format!("{file} has {setting}, but the adapter lacks their rows; save the whole adapter again");
+            self.findings
+                .push(Finding { file: Some(file.to_owned()), ..Finding::error(Code::ConfigMismatch, message) });
+        }
+        for (name, &tensor) in &self.contents.tokens {
+            let (module, stored) = (path::module(name), tensor.shape.first().copied().unwrap_or(0));
+            let listed = match self.config.token_rows(module) {
+                Some(rows) => rows.len() as u64,
+                None if self.config.trains_tokens() => {
+                    // A head that is tied to the embedding may be saved with its rows, and no entry of its own.
+                    if !Role::from_name(name).is_head() {
+                        self.note(&format!("its {setting} is not understood for {module:?}"));
+                    }
+                    continue;
+                }
+                None => 0,
+            };
+            if listed != stored {
+                let (listed, stored) = (human::count(listed, "token"), human::count(stored, "trained row"));
+                self.fail(tensor, format!("{file} has {listed} in {setting}, but {module:?} has {stored}; {ADVICE}"));
+            }
+        }
+    }
 }

@@ -14,8 +14,10 @@ mod stacks;
 mod vocabulary;
 mod widths;
 
+pub(super) use self::adapter::check as check_adapter;
 use self::stacks::Tensors;
 use crate::ids::Side;
+use crate::model::adapter::{AdapterConfig, Contents};
 use crate::model::{Checkpoint, ModelConfig, ModelPart};
 use crate::verdict::{Finding, Inventory, Severity, State};
 
@@ -60,10 +62,16 @@ fn of_model(checkpoint: &Checkpoint, model: &ModelPart) -> Vec<Finding> {
         Some(flat) if !model.is_adapter() => findings.push(flat),
         // Such a save has no shapes to compare, and one cause should not give many findings.
         _ if has_placeholders => {}
-        _ if model.is_adapter() => findings.extend(adapter::check(weights, config)),
+        _ if model.is_adapter() => findings.extend(of_adapter(checkpoint, model, config)),
         _ => findings.extend(against_config(config, &tensors)),
     }
     findings
+}
+
+fn of_adapter(checkpoint: &Checkpoint, model: &ModelPart, config: &ModelConfig) -> Vec<Finding> {
+    let tensors = model.weights.clone().map(|index| checkpoint.tensor(Side::Base, index));
+    let contents = Contents::from_tensors(tensors, model.prefix);
+    check_adapter(&contents, &AdapterConfig::from_settings(&config.whole().settings), &config.file)
 }
 
 fn against_config(config: &ModelConfig, tensors: &Tensors) -> Vec<Finding> {

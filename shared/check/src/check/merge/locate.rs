@@ -1,15 +1,16 @@
 //! Finds the weights of the base that a module of an adapter stands for.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Bound, Range};
 
 use indexmap::IndexMap;
 
-use super::adapter::{Lora, LoraAdapter};
 use crate::check::CheckpointPair;
 use crate::ids::Side;
+use crate::model::adapter::{AdapterConfig, Lora};
 use crate::model::{TensorRef, Tie};
-use crate::name::layouts::FUSED_EXPERTS;
+use crate::name::layouts::{FUSED_EXPERTS, MOVED};
 use crate::name::{Role, path};
 use crate::pairing::ExpertWeights;
 
@@ -44,6 +45,11 @@ impl<'a> Adapted<'a> {
     fn whole(key: &str, lora: &'a Lora<'a>, name: &str, shape: &[u64]) -> Self {
         let holders = vec![Holder { name: name.to_owned(), part: None }];
         Self { key: key.to_owned(), key_in_adapter: None, lora, shape: shape.to_vec(), holders }
+    }
+
+    /// The name that the adapter's config was matched against.
+    pub fn name_in_adapter(&self) -> &str {
+        self.key_in_adapter.as_ref().unwrap_or(&self.key)
     }
 
     /// The factors of a convolution have the axes of its kernel too.
@@ -85,7 +91,8 @@ fn flattened(shape: &[u64]) -> Option<[u64; 2]> {
 
 /// The base's weights by name.
 pub struct Base<'a> {
-    by_name: BTreeMap<&'a str, TensorRef<'a>>,
+    /// A weight that Transformers renames on loading is here under both names.
+    by_name: BTreeMap<Cow<'a, str>, TensorRef<'a>>,
     pub embedding: Option<TensorRef<'a>>,
     /// No head is saved, and the embedding may serve as one.
     pub embedding_is_head: bool,
@@ -96,30 +103,37 @@ impl<'a> Base<'a> {
         let tensors = || checkpoints.base.tensors(Side::Base);
         let embedding = tensors().find(|tensor| tensor.role.is_embedding());
         let may_be_tied = embedding.is_some_and(|embedding| embedding.tie() != Tie::Untied);
-        Self {
-            by_name: tensors().map(|tensor| (tensor.name(), tensor)).collect(),
-            embedding,
-            embedding_is_head: may_be_tied && !tensors().any(|tensor| tensor.role.is_head()),
+        let mut by_name: BTreeMap<_, _> = tensors().map(|tensor| (Cow::from(tensor.name()), tensor)).collect();
+        for tensor in tensors() {
+            for (earlier, later) in MOVED.iter().filter(|(earlier, _)| tensor.name().contains(earlier)) {
+                by_name.entry(tensor.name().replace(earlier, later).into()).or_insert(tensor);
+            }
         }
+        Self { by_name, embedding, embedding_is_head: may_be_tied && !tensors().any(|tensor| tensor.role.is_head()) }
     }
 
     pub fn has(&self, name: &str) -> bool {
         self.by_name.contains_key(name)
     }
 
-    pub fn modules(&self) -> impl Iterator<Item = &'a str> {
-        self.by_name.keys().map(|&name| path::parent(name))
+    /// The stored name of the weight that is called `name` on disk or in memory.
+    pub fn stored_name(&self, name: &str) -> Option<&'a str> {
+        self.by_name.get(name).map(TensorRef::name)
+    }
+
+    pub fn modules(&self) -> impl Iterator<Item = &str> {
+        self.by_name.keys().map(|name| path::parent(name))
     }
 
     /// What `lora` adapts, if the base calls its module `module`. `saved` has the adapter's whole tensors.
     pub fn find(
         &self,
-        adapter: &LoraAdapter,
+        adapter: &AdapterConfig,
         saved: &IndexMap<String, TensorRef>,
         module: &str,
         lora: &'a Lora<'a>,
     ) -> Option<Adapted<'a>> {
-        let module = module.trim_end_matches(".base_layer");
+        let module = Lora::module(module);
         let is_targeted =
             |candidate: &Adapted| adapter.targets_parameter(&candidate.key) && candidate.orientation().is_some();
         let mut parameters: Vec<Adapted> = self.parameters(module, lora).into_iter().filter(is_targeted).collect();
@@ -133,7 +147,7 @@ impl<'a> Base<'a> {
         let tied_head = self.embedding.filter(|_| self.embedding_is_head && Role::from_name(&name).is_head());
         let weight = self.by_name.get(name.as_str()).copied().or(tied_head)?;
         // The adapter's own copy may have grown, as an embedding does with new tokens.
-        let shape = saved.get(&name).map_or(&weight.shape, |saved| &saved.shape);
+        let shape = saved.get(&name).or(saved.get(weight.name())).map_or(&weight.shape, |saved| &saved.shape);
         Some(Adapted::whole(module, lora, weight.name(), shape))
     }
 
@@ -141,9 +155,10 @@ impl<'a> Base<'a> {
     /// experts that libraries make in memory of those that are saved one by one.
     fn parameters(&self, module: &str, lora: &'a Lora<'a>) -> Vec<Adapted<'a>> {
         let below = format!("{module}.");
-        let stored = self.by_name.range(below.as_str()..).take_while(|(name, _)| name.starts_with(&below));
+        let from_there = self.by_name.range::<str, _>((Bound::Included(below.as_str()), Bound::Unbounded));
+        let stored = from_there.take_while(|(name, _)| name.starts_with(&below));
         let mut parameters: Vec<Adapted> =
-            stored.map(|(name, weight)| Adapted::whole(name, lora, name, &weight.shape)).collect();
+            stored.map(|(name, weight)| Adapted::whole(name, lora, weight.name(), &weight.shape)).collect();
         for (fused, parts) in FUSED_EXPERTS {
             if let Some(weights) = ExpertWeights::find(module, parts, |name| self.by_name.get(name).copied()) {
                 let holder = |(weight, expert, rows): (TensorRef, _, _)| Holder {

@@ -1,7 +1,8 @@
 //! `check-merge`: whether a checkpoint is its base with a LoRA adapter merged in, and nothing else.
 
 mod adapter;
-mod alphas;
+mod coverage;
+mod heads;
 mod judgement;
 mod locate;
 mod plan;
@@ -9,7 +10,9 @@ mod product;
 mod quantized;
 mod renames;
 mod targets;
+mod tokens;
 mod transforms;
+mod vocabulary;
 
 use std::collections::HashSet;
 
@@ -83,14 +86,16 @@ impl<'a> MergeCheck<'a> {
     fn new(checkpoints: &'a CheckpointPair, adapter: &'a LoraAdapter, vouched: bool) -> Self {
         let mut comparer = Comparer::for_proof(checkpoints);
         let contents = adapter.contents();
-        let mut targets = Targets::new(adapter, &contents, checkpoints);
+        comparer.pairing.exclude(&heads::dropped(adapter, checkpoints), heads::REASON);
+        let mut targets = Targets::new(&adapter.config, &contents, checkpoints);
+        vocabulary::fit(&mut targets, &comparer.pairing.pairs);
         let mut planned = plan::plan_pairs(&comparer.pairing.pairs, &mut targets, vouched, &mut comparer.planner);
 
-        let has_lost_modules = Status::allowed_by(&targets.findings) != Status::Passed;
-        let variant = adapter.variant();
+        let has_lost_modules = targets.has_lost_modules;
+        let variant = adapter.config.variant();
         for (name, target) in std::mem::take(&mut targets.by_name) {
             match (target.saved, &target.product) {
-                (Some(copy), None) if variant.is_none() && !has_lost_modules => {
+                (Some(copy), None) if variant.is_none() && !has_lost_modules && target.tokens.is_none() => {
                     let own = plan::plan_saved(&name, copy, checkpoints, &mut comparer.planner);
                     planned.push(PlannedPair { uses: target.uses, ..own });
                 }
@@ -105,6 +110,7 @@ impl<'a> MergeCheck<'a> {
         let Targets { unplaced, mut findings, renamed, .. } = targets;
         let not_computed = |variant| format!("the adapter uses {variant}, so what it should give is not computed");
         findings.extend(variant.map(not_computed).map(Finding::not_checked));
+        findings.extend(adapter.findings(&contents));
         Self { comparer, adapter, planned, unplaced, findings, renamed, excuse }
     }
 

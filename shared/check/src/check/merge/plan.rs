@@ -21,7 +21,7 @@ const FUSED: &str = "the adapter changes it, and only one side fuses it with oth
 pub enum Duty {
     /// As in the base, but for rounding to another dtype.
     Stay,
-    /// The adapter's own copy.
+    /// The adapter's own copy, of all of it or of the rows of some tokens.
     Replace,
     /// The base, or that copy, plus the adapter's delta.
     Adapt,
@@ -113,10 +113,10 @@ pub fn plan_saved<'a>(
 
 impl Target<'_> {
     fn duty(&self) -> Duty {
-        match (&self.product, self.saved) {
+        match (&self.product, self.replaces_values()) {
             (Some(_), _) => Duty::Adapt,
-            (None, Some(_)) => Duty::Replace,
-            (None, None) => Duty::Stay,
+            (None, true) => Duty::Replace,
+            (None, false) => Duty::Stay,
         }
     }
 
@@ -144,7 +144,7 @@ fn plan_pair<'a>(pair: Pair<'a>, target: Target<'a>, vouched: bool, planner: &mu
     let start = target.saved.map(|tensor| Operand { tensor, steps }).or(base);
     let quantized = merged.as_ref().and_then(|merged| Standard::if_quantized(merged.tensor, vouched));
     let against_expected = match (start, merged, &target.product) {
-        (Some(start), Some(merged), _) if start.shape() == merged.shape() => {
+        (Some(start), Some(merged), _) if start.shape() == merged.shape() || target.may_have_grown() => {
             (duty != Duty::Stay || is_cast(&start, &merged)).then(|| {
                 let units = plan_expected(planner, &start, &merged, &target)?;
                 if let Some(mut rule) = quantized.and_then(|standard| standard.level_rule(&start, &merged)) {
@@ -159,7 +159,7 @@ fn plan_pair<'a>(pair: Pair<'a>, target: Target<'a>, vouched: bool, planner: &mu
     };
     // Units that start from the base measure the difference from it as well, unless they put
     // a delta on it first, as those of a quantized weight do.
-    let starts_from_base = target.saved.is_none() && (quantized.is_none() || duty == Duty::Stay);
+    let starts_from_base = !target.replaces_values() && (quantized.is_none() || duty == Duty::Stay);
     let against_base = match (&against_expected, &pair) {
         (Some(units), Pair::Matched(_)) if starts_from_base => PairPlan::of_units(units.clone()),
         _ => PairPlan::new(&pair, planner),
@@ -176,6 +176,7 @@ fn is_cast(base: &Operand, merged: &Operand) -> bool {
 /// Plans the check that `merged` is `start` plus the target's product, if it has one.
 fn plan_expected(planner: &mut Planner, start: &Operand, merged: &Operand, target: &Target) -> UnitRange {
     let (before, after) = (start.view()?, merged.view()?);
+    let before = target.with_tokens(before, &after)?;
     let product = target.product.clone().map(|product| product?.after(&start.steps)).transpose()?;
     let stored = Precision::of_view(&after);
     if stored.is_none() && ErrorBound::of(&merged.tensor).is_none() {

@@ -1,9 +1,9 @@
 //! The delta that a pair of factors should add to a weight.
 
-use super::adapter::LoraAdapter;
 use super::locate::{Adapted, Holder, Orientation};
 use crate::human;
 use crate::model::TensorRef;
+use crate::model::adapter::AdapterConfig;
 use crate::name::Role;
 use crate::tensor::{Step, TensorView, ViewError};
 
@@ -43,7 +43,7 @@ pub fn usual_orientation(all: &[Adapted], of_stacks: bool) -> Option<Orientation
 
 impl Product {
     /// The error says why it cannot be computed. `usual` is that of [`usual_orientation`].
-    pub fn new(adapted: &Adapted, adapter: &LoraAdapter, usual: Option<Orientation>) -> Result<Self, String> {
+    pub fn new(adapted: &Adapted, adapter: &AdapterConfig, usual: Option<Orientation>) -> Result<Self, String> {
         let lora = adapted.lora;
         if let Some(variant) = adapter.variant().or(lora.foreign.map(str::to_owned)) {
             return Err(format!("the adapter uses {variant}, which is not computed"));
@@ -83,7 +83,7 @@ impl Product {
             Ok(if transposes_factors { [right.apply(&transpose)?, left.apply(&transpose)?] } else { [left, right] })
         };
         let factors = (0..matrices).map(of_expert).collect::<Result<_, _>>().map_err(|error| error.to_string())?;
-        let scale = adapter.scale(adapted.key_in_adapter.as_ref().unwrap_or(&adapted.key), rank)?;
+        let scale = adapter.scale(adapted.name_in_adapter(), rank)?;
         Ok(Self { factors, scale, magnitudes, alignment })
     }
 
@@ -138,7 +138,7 @@ impl Product {
 }
 
 /// DoRA's norms for the `outputs` of `adapted`; `None` for plain LoRA.
-fn magnitudes(adapted: &Adapted, adapter: &LoraAdapter, outputs: u64) -> Result<Option<TensorView>, String> {
+fn magnitudes(adapted: &Adapted, adapter: &AdapterConfig, outputs: u64) -> Result<Option<TensorView>, String> {
     let why = match (adapted.lora.magnitudes, adapter.is_dora()) {
         (None, false) => return Ok(None),
         (None, true) => "the adapter's config says DoRA, but it has no lora_magnitude_vector for this weight",

@@ -9,6 +9,7 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 
+use crate::model::adapter::Lora;
 use crate::name::path::prefix_splits;
 
 /// An ending that more of the base's modules share, such as `q_proj`, does not tell which of them is meant.
@@ -89,7 +90,7 @@ fn count_votes<'a>(
 ) -> IndexMap<PrefixChange<'a>, usize> {
     let mut votes = IndexMap::new();
     for module in modules {
-        let mut splits = prefix_splits(module.trim_end_matches(".base_layer"));
+        let mut splits = prefix_splits(Lora::module(module));
         let Some((old, candidates)) = splits.find_map(|(old, ending)| Some((old, prefixes_by_ending.get(ending)?)))
         else {
             continue;

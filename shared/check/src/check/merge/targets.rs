@@ -4,21 +4,28 @@ use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 
-use super::adapter::{Contents, LoraAdapter};
+use super::coverage;
 use super::locate::{Adapted, Base};
 use super::product::{Product, usual_orientation};
 use super::renames::{PrefixChange, prefix_changes};
+use super::tokens::TrainedRows;
 use crate::check::CheckpointPair;
 use crate::human;
 use crate::ids::{Side, TensorId};
+use crate::model::adapter::{AdapterConfig, Contents};
 use crate::model::{TensorRef, Tie};
 use crate::name::{Role, path};
+use crate::tensor::TensorView;
 use crate::verdict::{Code, Finding, State};
+
+const UNMATCHED: &str = "its module matches no one weight of the base";
 
 #[derive(Clone, Default)]
 pub struct Target<'a> {
     /// The adapter's own copy, which stands in for the base's weight.
     pub saved: Option<TensorRef<'a>>,
+    /// The rows that are replaced, or why that cannot be computed.
+    pub tokens: Option<Result<TrainedRows<'a>, String>>,
     /// What is added, or why that cannot be computed.
     pub product: Option<Result<Product, String>>,
     /// The adapter's tensors that are checked along with this weight.
@@ -32,12 +39,14 @@ pub struct Targets<'a> {
     /// The adapter's tensors that are in no target, and how their check ends.
     pub unplaced: Vec<(TensorId, State)>,
     pub findings: Vec<Finding>,
+    /// Some of the adapter's modules match no weight of the base.
+    pub has_lost_modules: bool,
     /// For each change of prefix, a sentence on the modules that were found by it.
     pub renamed: Vec<String>,
 }
 
 impl<'a> Targets<'a> {
-    pub fn new(adapter: &'a LoraAdapter, contents: &Contents<'a>, checkpoints: &'a CheckpointPair) -> Self {
+    pub fn new(adapter: &'a AdapterConfig, contents: &Contents<'a>, checkpoints: &'a CheckpointPair) -> Self {
         let (base, mut targets) = (Base::new(checkpoints), Self::default());
         let may_be_unread = |module: &str| checkpoints.base.weights.hidden.may_hold(&format!("{module}.weight"));
 
@@ -52,19 +61,26 @@ impl<'a> Targets<'a> {
             }
         }
 
-        let unknown_saved = contents.saved.keys().filter(|name| !base.has(name));
+        let unknown_saved = contents.saved.keys().chain(contents.tokens.keys()).filter(|name| !base.has(name));
         let unknown_saved: Vec<&str> = unknown_saved.map(|name| path::parent(name)).collect();
         let changes = prefix_changes(base.modules(), &unmatched, &unknown_saved);
-        let saved = saved_by_base_name(contents, &base, &changes);
+        let saved = by_base_name(&contents.saved, &base, &changes);
         let find = |change: PrefixChange, module: &str| {
             let adapted = base.find(adapter, &saved, &change.apply(module)?, &contents.loras[module])?;
             Some(Adapted { key_in_adapter: change.reversed().apply(&adapted.key), ..adapted })
         };
         let lost = targets.follow_prefix_changes(&changes, unmatched, &mut found, find);
         for &module in &lost {
-            targets.leave(&contents.loras[module].tensors, "its module matches no one weight of the base");
+            targets.leave(&contents.loras[module].tensors, UNMATCHED);
         }
-        targets.findings = lost_findings(&lost, contents.loras.len());
+        let lost_tokens = targets.add_tokens(adapter, contents, &base, &changes);
+        let lost = [lost, lost_tokens].concat();
+        targets.has_lost_modules = !lost.is_empty();
+        targets.findings = lost_findings(&lost, contents.loras.len() + contents.tokens.len());
+        targets.findings.extend(coverage::wrong_ranks(adapter, &found));
+        if lost.is_empty() {
+            targets.findings.extend(coverage::targets_without_factors(adapter, &found, checkpoints));
+        }
 
         for (name, saved) in saved {
             let target = targets.by_name.entry(name).or_default();
@@ -114,7 +130,43 @@ impl<'a> Targets<'a> {
         self.unplaced.extend(tensors.iter().map(|&id| (id, State::NotChecked(why.to_owned()))));
     }
 
-    fn add_products(&mut self, adapter: &LoraAdapter, all: &[Adapted]) {
+    /// Gives the modules whose trained rows belong to no weight of the base.
+    fn add_tokens<'c>(
+        &mut self,
+        adapter: &AdapterConfig,
+        contents: &'c Contents<'a>,
+        base: &Base,
+        changes: &[PrefixChange],
+    ) -> Vec<&'c str> {
+        let mut lost = Vec::new();
+        let in_base = by_base_name(&contents.tokens, base, changes);
+        for (own_name, &tensor) in &contents.tokens {
+            let module = path::module(own_name);
+            let is_head = Role::from_name(own_name).is_head();
+            let name = in_base.iter().find(|(_, placed)| placed.id == tensor.id).map(|(name, _)| name);
+            let Some(name) = name.filter(|name| base.has(name) || is_head && base.embedding_is_head) else {
+                self.leave(&[tensor.id], UNMATCHED);
+                lost.push(module);
+                continue;
+            };
+            let rows = match adapter.token_rows(module) {
+                Some(rows) => TrainedRows::new(tensor, &rows),
+                // A tied head is saved with a copy of the embedding's rows, which PEFT does not load.
+                None if is_head && adapter.trains_tokens() => {
+                    let state = State::Excluded("a copy for the head, for which the config lists no tokens".to_owned());
+                    self.unplaced.push((tensor.id, state));
+                    continue;
+                }
+                None => Err("the adapter's config does not say which of its rows are trained".to_owned()),
+            };
+            let target = self.by_name.entry(name.clone()).or_default();
+            target.tokens = Some(rows);
+            target.uses.push(tensor.id);
+        }
+        lost
+    }
+
+    fn add_products(&mut self, adapter: &AdapterConfig, all: &[Adapted]) {
         let [usual_for_matrices, usual_for_stacks] = [false, true].map(|of_stacks| usual_orientation(all, of_stacks));
         for adapted in all {
             let whole =
@@ -135,7 +187,7 @@ impl<'a> Targets<'a> {
 
     /// A head that is tied to the embedding changes with it, unless the adapter trains one of the
     /// two whole, which unties them.
-    fn follow_ties(&mut self, adapter: &LoraAdapter, base: &Base<'a>, checkpoints: &'a CheckpointPair) {
+    fn follow_ties(&mut self, adapter: &AdapterConfig, base: &Base<'a>, checkpoints: &'a CheckpointPair) {
         let stored = || checkpoints.base.tensors(Side::Base).chain(checkpoints.other.tensors(Side::Other));
         let stored_head = stored().find(|tensor| tensor.role.is_head()).map(|tensor| tensor.name());
         let head = stored_head
@@ -170,6 +222,27 @@ impl<'a> Targets<'a> {
 }
 
 impl Target<'_> {
+    /// Whether the adapter has values that stand in for all or some of the base's.
+    pub fn replaces_values(&self) -> bool {
+        self.saved.is_some() || self.tokens.is_some()
+    }
+
+    /// Whether the merged weight may have more rows than it starts with.
+    pub fn may_have_grown(&self) -> bool {
+        self.tokens.as_ref().is_some_and(|tokens| tokens.as_ref().map_or(true, |rows| rows.has_grown))
+    }
+
+    /// `start` with the trained rows put in, if there are any.
+    pub fn with_tokens(&self, start: TensorView, merged: &TensorView) -> Result<TensorView, String> {
+        match &self.tokens {
+            None => Ok(start),
+            Some(_) if self.product.is_some() => {
+                Err("it has both trained tokens and factors, which are not computed together".to_owned())
+            }
+            Some(rows) => rows.as_ref()?.put_into(&start, merged),
+        }
+    }
+
     fn add_product(&mut self, product: Result<Product, String>) {
         self.product = Some(match self.product {
             Some(_) => Err("two of the adapter's modules share this weight".to_owned()),
@@ -181,25 +254,31 @@ impl Target<'_> {
     fn absorb(&mut self, other: Self) {
         self.saved = self.saved.or(other.saved);
         self.uses.extend(other.uses);
+        match (&mut self.tokens, other.tokens) {
+            (Some(Ok(own)), Some(Ok(later))) => own.extend(later),
+            (Some(Err(_)), _) | (_, None) => {}
+            (own, later) => *own = later,
+        }
         if let Some(product) = other.product {
             self.add_product(product);
         }
     }
 }
 
-/// The adapter's whole tensors, each under the name that the base has for it, if it has one.
-fn saved_by_base_name<'a>(
-    contents: &Contents<'a>,
+/// The adapter's `tensors`, each under the name that the base stores it by, if it has one.
+fn by_base_name<'a>(
+    tensors: &IndexMap<String, TensorRef<'a>>,
     base: &Base,
     changes: &[PrefixChange],
 ) -> IndexMap<String, TensorRef<'a>> {
-    let mut saved = IndexMap::new();
-    for (name, &tensor) in &contents.saved {
-        let is_free = |new: &String| base.has(new) && !saved.contains_key(new) && !contents.saved.contains_key(new);
-        let renamed = changes.iter().filter_map(|change| change.apply(name)).find(is_free);
-        saved.insert(renamed.filter(|_| !base.has(name)).unwrap_or(name.clone()), tensor);
+    let mut renamed = IndexMap::new();
+    for (name, &tensor) in tensors {
+        let is_free = |new: &&str| !renamed.contains_key(*new) && !tensors.contains_key(*new);
+        let with_other_prefix = changes.iter().filter_map(|change| base.stored_name(&change.apply(name)?));
+        let stored = base.stored_name(name).or_else(|| with_other_prefix.clone().find(is_free));
+        renamed.insert(stored.unwrap_or(name).to_owned(), tensor);
     }
-    saved
+    renamed
 }
 
 /// Of the adapter's `modules`, these are `lost`.

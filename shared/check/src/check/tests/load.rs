@@ -218,8 +218,6 @@ fn an_adapter_has_both_factors_in_the_rank_of_its_config() {
 
     let block_diagonal = [weight("q.lora_A.weight", &[4, 8], 0), weight("q.lora_B.weight", &[8, 2], 1)];
     peek(&block_diagonal, r#"{"peft_type": "LORA", "r": 4}"#).is(Passed).is_quiet();
-    peek(&factors, r#"{"peft_type": "ADALORA", "r": 8}"#).is(Passed).is_quiet();
-    peek(&factors, r#"{"peft_type": "LORA", "r": 1, "target_parameters": ["experts.up"]}"#).is(Passed).is_quiet();
 }
 
 #[test]

@@ -35,8 +35,10 @@ fn an_adapter_at_odds_with_its_config_still_has_its_modules_checked() {
         let files = right_merge().with_tensors("lora/adapter_model.safetensors", factors);
         files.with("lora/adapter_config.json", config).check_merge().verdict
     };
-    check(&factors, 4).is(Passed);
-    check(&factors[..1], 1).is(Incomplete).finds(Warning, Code::NotChecked, "only one of its two factors");
+    let wrong_rank = check(&factors, 4);
+    wrong_rank.is(Failed).finds(Error, Code::ConfigMismatch, "rank 4 by r, but it has 1");
+    wrong_rank.covers("2 of 2 weights; 3 of 3 files; values in full");
+    check(&factors[..1], 1).is(Failed).finds(Warning, Code::NotChecked, "only one of its two factors");
 }
 
 #[test]

@@ -74,7 +74,8 @@ impl Module {
         let of_b = [vec![outputs, RANK], vec![1; kernel.len()]].concat();
         let mut adapter = vec![floats(&name("A.weight"), &of_a, &self.a), floats(&name("B.weight"), &of_b, &self.b)];
         adapter.extend(self.magnitudes.iter().map(|values| floats(&name("magnitude_vector"), &[outputs], values)));
-        let config = serde_json::json!({ "lora_alpha": SCALE * RANK as f32, "use_dora": self.magnitudes.is_some() });
+        let config =
+            serde_json::json!({ "r": RANK, "lora_alpha": SCALE * RANK as f32, "use_dora": self.magnitudes.is_some() });
         let files = Files::default().with_model("a", &[base]).with("lora/adapter_config.json", config.to_string());
         files.with_tensors("lora/adapter_model.safetensors", &adapter)
     }

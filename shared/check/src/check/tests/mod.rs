@@ -1,5 +1,6 @@
 //! The checks from end to end, on checkpoints in memory.
 
+mod adapters;
 mod conversion;
 mod diff;
 mod distributed;
