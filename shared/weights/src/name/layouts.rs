@@ -151,6 +151,21 @@ pub fn shared_embedding(name: &str) -> Option<(String, String)> {
     Some((format!("{model}shared.weight"), format!("{owner}.block.0.layer.0.layer_norm.weight")))
 }
 
+/// Where compressed-tensors applies a transform while the model runs, in place of folding it into a weight.
+pub const RUN_TIME_LOCATIONS: [&str; 4] = ["input", "output", "q_attn", "k_cache"];
+
+/// `v` for `q_proj.v_input.weight`: the group of transforms whose matrix would have this `name`.
+pub fn transform_group(name: &str) -> Option<&str> {
+    let own = last_segment(name.strip_suffix(".weight")?);
+    RUN_TIME_LOCATIONS.iter().find_map(|location| own.strip_suffix(location)?.strip_suffix('_'))
+}
+
+/// Whether `module` is such a transform of queries or keys, which belongs to no linear layer.
+pub fn is_transform_of_attention(module: &str) -> bool {
+    let has_location = ["_q_attn", "_k_cache"].iter().any(|location| module.ends_with(location));
+    has_location && super::words::may_be_attention(last_segment(path::parent(module)))
+}
+
 /// Whether libraries ignore this tensor of an old checkpoint when they load. Each kind is known by its name and
 /// its shape together, so that no trained weight is taken for one.
 pub fn is_unused_buffer(name: &str, shape: &[u64], is_integer: bool) -> bool {

@@ -37,7 +37,7 @@ pub use formats::is_activation_scale;
 pub use group::{group, is_described, may_hold_codes};
 pub use packed::{Operand, PackedTile};
 pub use part::{ByteRange, Inflated, Part};
-pub use patterns::{ModuleList, Syntax};
+pub use patterns::{ModuleList, Syntax, entries};
 pub(crate) use recipe::LONGEST_READ;
 pub use recipe::{Axis, Bias, Field, Groups, Layout, Recipe, Scaling};
 pub use rules::Rules;

@@ -6,7 +6,7 @@ use super::patterns::{ModuleList, Syntax, entries};
 use crate::verdict::Severity;
 
 /// Says whether something holds of a module.
-pub type ModuleTest<'a> = Box<dyn Fn(&str) -> bool + 'a>;
+pub type ModuleTest<'a, Answer = bool> = Box<dyn Fn(&str) -> Answer + 'a>;
 
 pub struct Rules<'a> {
     /// The scheme, in the config's own word.
@@ -24,6 +24,10 @@ pub struct Rules<'a> {
     pub if_plain: Severity,
     /// Whether a quantized module should have a scale for its inputs.
     pub expects_input_scale: ModuleTest<'a>,
+    /// Whether loaders may take a module's zero points to be the middle of its codes, and not read them.
+    pub is_symmetric: ModuleTest<'a>,
+    /// Whether a module's columns are dealt to their groups by a stored index; `None` if the config leaves that open.
+    pub reorders_groups: ModuleTest<'a, Option<bool>>,
 }
 
 impl<'a> Rules<'a> {
@@ -43,6 +47,8 @@ impl<'a> Rules<'a> {
             may_skip_experts: false,
             if_plain: Severity::Error,
             expects_input_scale: Box::new(|_| false),
+            is_symmetric: Box::new(|_| false),
+            reorders_groups: Box::new(|_| None),
         }
     }
 

@@ -64,9 +64,24 @@ impl StoredMatrix {
 
     /// The matrix of its scales, if it has any.
     pub fn scales(&self) -> Option<Self> {
-        let scale = self.recipe.scaling.as_ref()?.scale.clone();
-        let Ok(scales) = Self::new(scale, |number| Ok::<_, Infallible>(self.parts[number].clone()));
-        Some(scales)
+        Some(self.operand(&self.recipe.scaling.as_ref()?.scale))
+    }
+
+    /// The matrix of its zero points, if it has any. An offset in their levels does not carry here.
+    pub fn zero_points(&self) -> Option<Self> {
+        Some(self.operand(self.recipe.scaling.as_ref()?.zero.as_ref()?))
+    }
+
+    /// The row that gives each column's group, if one is stored.
+    pub fn group_index(&self) -> Option<Self> {
+        let Groups::Indexed(index) = &self.recipe.scaling.as_ref()?.groups else { return None };
+        Some(self.operand(index))
+    }
+
+    /// The matrix of a `recipe` within its own.
+    fn operand(&self, recipe: &Recipe) -> Self {
+        let Ok(operand) = Self::new(recipe.clone(), |number| Ok::<_, Infallible>(self.parts[number].clone()));
+        operand
     }
 
     /// The same with each column multiplied by one of `factors`, which are one plain row.

@@ -62,6 +62,7 @@ pub async fn run(request: &ConversionRequest, runner: &impl Runner) -> Result<Re
     }
     let mut findings = wrong::explain(&rows, &wrong, other_source.as_ref());
     findings.extend(compare::by_family(&rows, |row| row.compared.change == Change::Added));
+    findings.extend(super::quantization::check_output(runner, &checkpoints).await?);
     let mut inventory = comparer.inventory();
     findings.extend(additions.judge(&mut rows, &mut inventory, results));
     // A conversion may calibrate again, but a loader of the same format needs every scale.

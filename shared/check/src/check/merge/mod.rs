@@ -39,6 +39,7 @@ pub async fn run(request: &MergeRequest, runner: &impl Runner) -> Result<Report,
     let inputs = [&request.base, &request.merged].map(|at| Input::At(at.clone()));
     let checkpoints = CheckpointPair::open(runner, inputs.each_ref(), &request.placement, &request.pairing).await?;
     let mut check = MergeCheck::new(&checkpoints, &adapter, request.calibrated);
+    check.findings.extend(super::quantization::check_output(runner, &checkpoints).await?);
     let outcomes = check.comparer.complete(runner).await?;
     let results = check.comparer.planner.results(&outcomes);
 

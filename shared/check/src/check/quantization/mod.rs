@@ -4,36 +4,55 @@
 //! disagree it stops, or it runs with scales that were never filled in.
 
 mod layers;
+mod operands;
+mod transforms;
 
 use self::layers::Exclusions;
+pub(super) use self::operands::{check_output, check_values};
 use crate::human;
 use crate::model::config::setting::LAYERS;
-use crate::model::{Checkpoint, DeclaredQuantization};
+use crate::model::{Checkpoint, DeclaredQuantization, ModelPart};
 use crate::name::{Tower, layouts, path, words};
-use crate::quant::{Rules, Syntax, Weight};
+use crate::quant::{Groups, Rules, Syntax, Weight};
 use crate::source::split_name;
 use crate::verdict::{Code, Finding, Severity};
 
 pub(super) fn findings(checkpoint: &Checkpoint) -> Vec<Finding> {
     let (all, mut findings) = (&checkpoint.weights.all, Vec::new());
-    for (part, described) in checkpoint.models().into_iter().zip(&checkpoint.quantization) {
-        // A model whose prefix names its file is not the one that loaders take from its folder.
-        let Some(described) = described.as_ref().filter(|_| !part.prefix.ends_with(':')) else { continue };
-        let Some(rules) = Rules::of(&described.config) else { continue };
-        let weights = &all[part.weights];
-        let layers = part.config.and_then(|config| Some(config.main().number(&LAYERS)?.value));
-        let model = Model { weights, prefix: part.prefix, described, layers, rules };
-        if weights.iter().any(|weight| model.follows_scheme(weight)) {
-            findings.extend([
-                model.excluded_but_packed(),
-                model.plain_but_not_excluded(),
-                model.lacking_input_scales(),
-            ]);
+    for model in models(checkpoint) {
+        if model.weights.iter().any(|weight| model.follows_scheme(weight)) {
+            findings.extend(model.excluded_but_packed());
+            findings.extend(model.plain_but_not_excluded());
+            findings.extend(model.lacking_input_scales());
+            findings.extend(model.lacking_group_indices());
         } else if !all.iter().any(|weight| model.may_be_described(weight)) {
-            findings.push(model.stale_config());
+            findings.extend(model.stale_config());
         }
     }
-    findings.into_iter().flatten().collect()
+    // A model may be rotated and not quantized.
+    for (part, described) in described_parts(checkpoint).filter(|(_, described)| !described.config.is_unreadable) {
+        if let Some(config) = part.own_config() {
+            findings.extend(transforms::findings(&all[part.weights], part.prefix, described, &config.file));
+        }
+    }
+    findings
+}
+
+/// The models that loaders would take with the configs beside them, and what those say of quantization.
+fn described_parts(checkpoint: &Checkpoint) -> impl Iterator<Item = (ModelPart<'_>, &DeclaredQuantization)> {
+    let parts = checkpoint.models().into_iter().zip(&checkpoint.quantization);
+    let described = parts.filter_map(|(part, described)| Some((part, described.as_ref()?)));
+    // A model whose prefix names its file is not the one that loaders take from its folder.
+    described.filter(|(part, _)| !part.prefix.ends_with(':'))
+}
+
+/// Those of them whose config is that of a known producer.
+fn models(checkpoint: &Checkpoint) -> impl Iterator<Item = Model<'_>> {
+    described_parts(checkpoint).filter_map(|(part, described)| {
+        let rules = Rules::of(&described.config)?;
+        let layers = part.config.and_then(|config| Some(config.main().number(&LAYERS)?.value));
+        Some(Model { weights: &checkpoint.weights.all[part.weights], prefix: part.prefix, described, layers, rules })
+    })
 }
 
 struct Model<'a> {
@@ -153,6 +172,26 @@ impl<'a> Model<'a> {
                 "{file} says {scheme} and does not exclude {count} stored as {}: {list}. Loaders will look for codes \
                  and scales there; quantize them, or {fix}",
                 wrong[0].format
+            )
+        })
+    }
+
+    fn lacking_group_indices(&self) -> Option<Finding> {
+        let lacks_one = |(weight, module): &(&Weight, &str)| {
+            let Some(scaling) = weight.recipe().and_then(|recipe| recipe.scaling.as_ref()) else { return false };
+            // With one group to a row, the order of the columns does not matter.
+            let has_groups_in_order = scaling.scale.size[1] > 1 && !matches!(scaling.groups, Groups::Indexed(_));
+            has_groups_in_order && self.is_loaded(weight) && (self.rules.reorders_groups)(module) == Some(true)
+        };
+        let candidates = self.packed().filter(|_| self.described.is_complete);
+        let wrong: Vec<&Weight> = candidates.filter(lacks_one).map(|(weight, _)| weight).collect();
+        self.blame(Severity::Error, &wrong, |list| {
+            format!(
+                "{} declares an activation order, but there is no g_idx for {} of {}: {list}. Without it columns get \
+                 the scales of other groups; export the model again",
+                self.config_file(),
+                human::number(wrong.len() as u64),
+                human::count(self.packed().count(), "quantized weight")
             )
         })
     }

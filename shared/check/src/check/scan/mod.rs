@@ -15,7 +15,7 @@ use std::ops::Range;
 use self::fused_scales::FusedScales;
 use self::repeats::Repeats;
 use super::headers::{self, CheckedHeaders};
-use super::{header_progress, load};
+use super::{header_progress, load, quantization};
 use crate::format::Format;
 use crate::ids::Side;
 use crate::model::{Checkpoint, TensorRef, Tie};
@@ -64,6 +64,7 @@ pub async fn run(request: &ScanRequest, runner: &impl Runner) -> Result<Report, 
     let checkpoint =
         Checkpoint::open(runner.source(), &request.source, &request.placement, header_progress(runner)).await?;
     let mut check = ScanCheck::new(&checkpoint);
+    check.of_loading.extend(quantization::check_values(runner, &checkpoint).await?);
     let results = runner.complete(&take(&mut check.units)).await?;
     runner.release_memory();
 

@@ -14,6 +14,7 @@ mod merge;
 mod merge_rounding;
 mod moved;
 mod mutations;
+mod operands;
 mod producers;
 mod pytorch;
 mod pytorch_files;

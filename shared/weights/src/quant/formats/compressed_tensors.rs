@@ -41,6 +41,18 @@ fn by_config(module: &Module) -> Option<Recognised> {
     module.has_unknown("format", formats.find(|&format| format != "dense" && !PACKED.contains(&format))?)
 }
 
+/// That is the library's default.
+fn is_symmetric(group: &Value) -> bool {
+    group["weights"].is_object() && group["weights"]["symmetric"] != false
+}
+
+/// The other activation order, `weight` or `static`, changes only how the codes were chosen.
+fn reorders_groups(group: &Value) -> Option<bool> {
+    let order = group["weights"].get("actorder")?;
+    let name = order.as_str().map(str::to_ascii_lowercase);
+    Some(*order == true || matches!(name.as_deref(), Some("group" | "dynamic")))
+}
+
 fn rules(config: &Config) -> Option<Rules<'_>> {
     // At any other status, weights are saved as they were, with their scales beside them.
     if config.text("quantization_status").is_some_and(|status| status != "compressed") {
@@ -58,7 +70,7 @@ fn rules(config: &Config) -> Option<Rules<'_>> {
         let has_class = packing.iter().any(|(_, targets)| targets.has_name("Linear"));
         packing.iter().any(names_it) || has_class && !others.iter().any(names_it)
     };
-    let groups = config.groups();
+    let [for_inputs, for_zero_points, for_order] = [(); 3].map(|()| config.groups());
     let is_calibrated = |group: &Value| {
         let inputs = &group["input_activations"];
         inputs["dynamic"] == false || inputs["dynamic"] == "local"
@@ -67,7 +79,12 @@ fn rules(config: &Config) -> Option<Rules<'_>> {
     Some(Rules {
         may_skip_experts: true,
         expects_codes: Box::new(expects_codes),
-        expects_input_scale: Box::new(move |module| groups.of(module).all(is_calibrated)),
+        expects_input_scale: Box::new(move |module| for_inputs.of(module).all(is_calibrated)),
+        is_symmetric: Box::new(move |module| for_zero_points.of(module).all(is_symmetric)),
+        reorders_groups: Box::new(move |module| {
+            let schemes = for_order.of(module);
+            [true, false].into_iter().find(|&answer| schemes.all(|group| reorders_groups(group) == Some(answer)))
+        }),
         ..Rules::new(scheme, &formats).all_but(config, &["ignore"], Syntax::NamesOrRegex)
     })
 }

@@ -32,7 +32,20 @@ fn rules(config: &Config) -> Option<Rules<'_>> {
     // The first rule that matches decides, so only skips that come before all others are certain.
     let skipped = overrides.map_while(|rule| rule.strip_prefix("-:"));
     let excluded = ModuleList::new(Syntax::Regex, skipped);
-    Some(Rules { exclusion_key: "dynamic", excluded, ..Rules::of_method(config, &["GPTQ"]) })
+    let for_all_modules = |key: &str| {
+        let mut overrides = config["dynamic"].as_object().into_iter().flat_map(|rules| rules.values());
+        config[key].as_bool().filter(|_| overrides.all(|own| own.get(key).is_none()))
+    };
+    let is_symmetric = for_all_modules("sym") == Some(true);
+    // Static groups are made before the columns are reordered, and so stay in order.
+    let reorders_groups = for_all_modules("desc_act").filter(|_| config["static_groups"] != true);
+    Some(Rules {
+        exclusion_key: "dynamic",
+        excluded,
+        is_symmetric: Box::new(move |_| is_symmetric),
+        reorders_groups: Box::new(move |_| reorders_groups),
+        ..Rules::of_method(config, &["GPTQ"])
+    })
 }
 
 fn by_config(module: &Module) -> Option<Recognised> {
