@@ -9,11 +9,14 @@ use crate::format::Format;
 use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::preview;
-use crate::report::{DiffDetails, Report};
+use crate::report::Report;
 use crate::request::Kind;
 use crate::table::Tone;
 use crate::values::Preview;
 use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, State, Status, Verdict};
+
+/// Reports of versions 1 and 2 tell a diff without `--only-changed` only by this start of their summary.
+const PLAIN_DIFF_IN_VERSION_2: &str = "The checkpoints differ";
 
 /// Links and saved reports hold this as JSON, so fields may be added but not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,11 +30,14 @@ pub struct Check {
     pub checked_at: String,
     /// The release that made it.
     pub version: String,
+    /// As [`crate::report::DiffDetails`] has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_plain_diff: Option<bool>,
 }
 
 impl Check {
     fn new(kind: Kind, depth: CheckDepth, verdict: Verdict, summary: String, checked_at: String) -> Self {
-        Self { kind, verdict, summary, depth, checked_at, version: crate::VERSION.to_owned() }
+        Self { kind, verdict, summary, depth, checked_at, version: crate::VERSION.to_owned(), is_plain_diff: None }
     }
 
     /// A manifest against itself.
@@ -80,6 +86,7 @@ impl Check {
             depth: report.depth(),
             checked_at: report.checked_at.clone(),
             version: report.version.clone(),
+            is_plain_diff: report.details.comparison().and_then(|details| details.is_plain_diff),
         }
     }
 
@@ -112,10 +119,11 @@ impl Check {
     /// Whether it fails for no more than that two checkpoints differ, as a model and its fine-tune do.
     /// To lose a tensor is more than that.
     pub(super) fn merely_differs(&self) -> bool {
-        use Code::{FileChanged, FormatChanged, SettingChanged, TensorAdded, TensorChanged};
-        let differences = [TensorChanged, TensorAdded, FormatChanged, FileChanged, SettingChanged];
+        use Code::{ActivationScale, FileChanged, FormatChanged, SettingChanged, TensorAdded, TensorChanged};
+        let differences = [TensorChanged, TensorAdded, FormatChanged, FileChanged, SettingChanged, ActivationScale];
         let mut errors = self.verdict.findings().iter().filter(|finding| finding.severity == Severity::Error);
-        self.summary.starts_with(DiffDetails::DIFFER) && errors.all(|error| differences.contains(&error.code))
+        let was_plain_diff = || self.kind == Kind::Diff && self.summary.starts_with(PLAIN_DIFF_IN_VERSION_2);
+        self.is_plain_diff.unwrap_or_else(was_plain_diff) && errors.all(|error| differences.contains(&error.code))
     }
 
     /// Its status in a word or two. A look at a manifest or at headers is too little for a pass.

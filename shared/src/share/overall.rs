@@ -105,7 +105,15 @@ mod tests {
     fn check(kind: Kind, depth: CheckDepth, findings: &[Finding]) -> Check {
         let verdict = serde_json::json!({"status": Status::allowed_by(findings), "findings": findings});
         let verdict: Verdict = serde_json::from_value(verdict).unwrap();
-        Check { kind, verdict, depth, summary: String::new(), checked_at: String::new(), version: String::new() }
+        Check {
+            kind,
+            verdict,
+            depth,
+            summary: String::new(),
+            checked_at: String::new(),
+            version: String::new(),
+            is_plain_diff: None,
+        }
     }
 
     fn badge(checks: &[&Check]) -> (Tone, &'static str) {

@@ -28,6 +28,9 @@ pub struct DiffDetails {
     /// `None` if a file's size is unknown, or a shard is absent or damaged.
     pub sizes: Option<Sizes>,
     pub tensors: Vec<Compared>,
+    /// Whether it only lists how two checkpoints differ, with no rule for what may. Versions 1 and 2 do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_plain_diff: Option<bool>,
     /// For a conversion or a merge: what was proved of the weights that are right.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub proof: Option<ProofCounts>,
@@ -36,11 +39,6 @@ pub struct DiffDetails {
     pub delta: Option<DeltaSurvival>,
     #[serde(flatten)]
     pub conversion: Option<ConversionDetails>,
-}
-
-impl DiffDetails {
-    /// How the summary of a failed `diff` starts if it had no rule for what may change.
-    pub const DIFFER: &str = "The checkpoints differ";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

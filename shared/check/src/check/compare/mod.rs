@@ -182,6 +182,7 @@ impl<'a> Comparer<'a> {
             counts,
             sizes,
             tensors,
+            is_plain_diff: Some(false),
             proof: None,
             delta: None,
             conversion: None,

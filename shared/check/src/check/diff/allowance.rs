@@ -5,7 +5,7 @@ use std::fmt;
 use crate::check::compare::{Row, Standing};
 use crate::human;
 use crate::name::family;
-use crate::report::{Change, DiffDetails};
+use crate::report::Change;
 use crate::verdict::{Code, Finding, Status};
 
 /// A relative L2 error from here up is no rounding: two-bit formats stay near 0.3, a weight that
@@ -39,7 +39,7 @@ impl Allowance {
         match (status, self.is_empty()) {
             (Status::Incomplete, _) => "No difference that matters was found, but not all was compared".to_owned(),
             (Status::Passed, true) => "The checkpoints are identical in value".to_owned(),
-            (Status::Failed, true) => DiffDetails::DIFFER.to_owned(),
+            (Status::Failed, true) => "The checkpoints differ".to_owned(),
             (Status::Passed, false) => format!("Nothing outside {self} changed"),
             (Status::Failed, false) => format!("More than {self} changed"),
         }

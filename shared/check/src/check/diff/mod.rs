@@ -11,7 +11,7 @@ use crate::checkpoint::Input;
 use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::pairing::Pair;
-use crate::report::{Change, Details, Report};
+use crate::report::{Change, Details, DiffDetails, Report};
 use crate::request::{DiffDepth, DiffRequest};
 use crate::source::SourceError;
 use crate::values::Comparison;
@@ -114,6 +114,7 @@ impl<'a> DiffCheck<'a> {
                     _ => format!("{conclusion}. Of {}: {counts}{converted} ({depth}).", human::count(total, "tensor")),
                 }
             });
+        let details = DiffDetails { is_plain_diff: Some(self.allowance.is_empty()), ..details };
         Report::new(verdict, Details::Comparison(details), checked_at)
     }
 

@@ -158,6 +158,7 @@ impl DigestSide {
             Status::Failed if has_non_finite => "The change brought in NaN or infinities".to_owned(),
             status => allowance.conclusion(status),
         };
+        let is_plain_diff = allowance.is_empty() && rows.iter().any(|row| row.standing == Standing::Fault);
         let tensors: Vec<_> = rows.into_iter().map(Row::into_compared).collect();
         let (counts, total) = (Counts::of(&tensors), human::count(tensors.len(), "tensor"));
         let how = if is_hashed { "by their digests" } else { "headers only" };
@@ -170,6 +171,7 @@ impl DigestSide {
             counts,
             sizes: None,
             tensors,
+            is_plain_diff: Some(is_plain_diff),
             proof: None,
             delta: None,
             conversion: None,
