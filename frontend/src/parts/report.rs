@@ -34,6 +34,7 @@ fn pictures_of_pair(diff: &DiffDetails, compared: &Compared, here: &ViewState) -
                 other: other_side.clone(),
                 tensor: base.name.to_string(),
                 renamed,
+                damage: compared.damage.as_deref().cloned(),
                 ..here.clone()
             })
         }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::quant::Window;
 pub use crate::tab::SourceTab;
 
 /// Its default is spelled as nothing, and is what any text that is not understood gives.
@@ -90,6 +91,18 @@ impl Field for Option<Range<u64>> {
 
     fn set(&mut self, text: &str) {
         *self = parse_range(text);
+    }
+}
+
+impl Field for Option<Window> {
+    fn text(&self) -> String {
+        let spell = |it: &Window| format!("{}x{}", Some(it.rows.clone()).text(), Some(it.columns.clone()).text());
+        self.as_ref().map(spell).unwrap_or_default()
+    }
+
+    fn set(&mut self, text: &str) {
+        let parse = |(rows, columns)| Some(Window { rows: parse_range(rows)?, columns: parse_range(columns)? });
+        *self = text.split_once('x').and_then(parse);
     }
 }
 

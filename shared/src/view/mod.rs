@@ -18,6 +18,7 @@ pub use places::{paths_moved_by, place_among_dropped, served_paths};
 
 use self::field::Field;
 use crate::checkpoint::PathMapping;
+use crate::quant::Window;
 use crate::request::Kind;
 use crate::source::{Location, SourceError};
 
@@ -58,6 +59,8 @@ pub struct ViewState {
     pub slice: Option<u64>,
     pub rows: Option<Range<u64>>,
     pub columns: Option<Range<u64>>,
+    /// Where a check found it damaged, which the picture of its difference marks.
+    pub damage: Option<Window>,
 }
 
 impl ViewState {
@@ -85,6 +88,7 @@ impl ViewState {
             ("slice", &mut self.slice),
             ("rows", &mut self.rows),
             ("columns", &mut self.columns),
+            ("damage", &mut self.damage),
         ];
         for ((_, name), id) in Jobs::KINDS.into_iter().zip(&mut self.jobs.0) {
             fields.push((name, id));
@@ -132,7 +136,15 @@ impl ViewState {
 
     /// The view from which its weight was opened.
     pub fn without_tensor(self) -> Self {
-        Self { tensor: String::new(), renamed: String::new(), slice: None, rows: None, columns: None, ..self }
+        Self {
+            tensor: String::new(),
+            renamed: String::new(),
+            slice: None,
+            rows: None,
+            columns: None,
+            damage: None,
+            ..self
+        }
     }
 
     /// The name and text of each field that is not empty.

@@ -1,6 +1,7 @@
 //! A picture on a canvas, with its legend and what is under the pointer.
 
 use shardlens_shared::human;
+use shardlens_shared::quant::Window;
 use shardlens_shared::values::paint::{self, Colour, Palette};
 use shardlens_shared::values::{Move, Picture, Preview, Tick};
 use wasm_bindgen::{Clamped, JsCast};
@@ -33,6 +34,9 @@ impl Layer {
 pub struct HeatmapProps {
     pub preview: PtrRc<Preview>,
     pub layer: Layer,
+    /// The part to draw a frame around.
+    #[prop_or_default]
+    pub damage: Option<Window>,
 }
 
 fn css([red, green, blue]: Colour) -> String {
@@ -130,8 +134,16 @@ fn marks(picture: &Picture, palette: Palette) -> Html {
     html! { <svg aria-hidden="true">{ for palette.marks(picture).into_iter().map(mark) }</svg> }
 }
 
+/// An outline stays visible even around one value among millions.
+fn frame(preview: &Preview, damage: &Window) -> Html {
+    let Some([rows, columns]) = preview.place_of(damage) else { return Html::default() };
+    let [x, y, width, height] = [columns.start, rows.start, columns.end - columns.start, rows.end - rows.start]
+        .map(|share| format!("{}%", share * 100.0));
+    html! { <svg aria-hidden="true"><rect class="damage" {x} {y} {width} {height} /></svg> }
+}
+
 #[component]
-pub fn Heatmap(HeatmapProps { preview, layer }: &HeatmapProps) -> Html {
+pub fn Heatmap(HeatmapProps { preview, layer, damage }: &HeatmapProps) -> Html {
     let (canvas, picture) = (use_node_ref(), layer.of(preview));
     let palette = *use_ptr_memo(preview.clone(), |_| Palette::of(picture));
     let marks = use_ptr_memo(preview.clone(), |_| marks(picture, palette));
@@ -163,6 +175,7 @@ pub fn Heatmap(HeatmapProps { preview, layer }: &HeatmapProps) -> Html {
                     {onpointermove} {onpointerdown} {onpointerup} {onwheel} {onkeydown}>
                     <canvas ref={canvas} />
                     { (*marks).clone() }
+                    if let Some(damage) = damage { { frame(preview, damage) } }
                     if has_values { { (*numbers).clone() } }
                 </div>
             </div>

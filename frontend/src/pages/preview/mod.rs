@@ -178,7 +178,7 @@ fn layer_links(contents: &Contents, router: &Router) -> Html {
     let link = |name: Option<&str>, label: &'static str| match name {
         Some(name) => {
             let renamed = Neighbours::in_layer_of(&view.renamed, name).unwrap_or_default();
-            html! { <Link to={ViewState { tensor: name.to_owned(), renamed, ..(**view).clone() }} class="button">{ label }</Link> }
+            html! { <Link to={ViewState { tensor: name.to_owned(), renamed, damage: None, ..(**view).clone() }} class="button">{ label }</Link> }
         }
         None => html! { <button type="button" disabled=true>{ label }</button> },
     };

@@ -59,6 +59,8 @@ pub fn Panel(PanelProps { subject, preview, live }: &PanelProps) -> Html {
     let grid = use_ptr_memo(preview.clone(), |preview| preview.grid().unwrap_or_default());
     let on_move = live.as_ref().and_then(|live| mover(&live.loaded, &router));
     let is_pending = live.as_ref().is_some_and(|live| live.is_pending);
+    let damage =
+        router.view.damage.clone().filter(|it| *subject == Subject::Difference && it.height().min(it.width()) > 0);
     let picture = html! {
         <section class="card picture" aria-busy={is_pending.to_string()}>
             <header>
@@ -72,7 +74,8 @@ pub fn Panel(PanelProps { subject, preview, live }: &PanelProps) -> Html {
                 }
             </header>
             <div class="body stack tight">
-                <Heatmap preview={preview.clone()} layer={Layer::Values(on_move.clone())} />
+                <Heatmap preview={preview.clone()} layer={Layer::Values(on_move.clone())} damage={damage.clone()} />
+                if let Some(damage) = &damage { <p>{ format!("The frame marks the damage, in {damage}.") }</p> }
                 <p class="soft">{ text(&format!("{}. Values took {}.", preview.caption(), preview.cost)) }</p>
                 if !is_alone { { charts::statistics(preview) } }
             </div>

@@ -1,5 +1,6 @@
 //! Rectangles of a matrix.
 
+use std::fmt;
 use std::ops::Range;
 
 use schemars::JsonSchema;
@@ -107,6 +108,17 @@ impl Window {
     /// The row and column of the `n`th element from the start of `row`.
     pub fn position(&self, row: u64, n: usize) -> [u64; 2] {
         [row + n as u64 / self.width(), self.columns.start + n as u64 % self.width()]
+    }
+}
+
+/// `row 7, columns 0 to 31`.
+impl fmt::Display for Window {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let span = |indices: &Range<u64>, noun: &str| match (indices.start, indices.end.saturating_sub(1)) {
+            (first, last) if first == last => format!("{noun} {first}"),
+            (first, last) => format!("{noun}s {first} to {last}"),
+        };
+        write!(f, "{}, {}", span(&self.rows, "row"), span(&self.columns, "column"))
     }
 }
 

@@ -1,10 +1,8 @@
 //! What a comparison shows of one weight, and the words for it.
 
 use std::fmt;
-use std::ops::Range;
 
 use crate::human;
-use crate::quant::Window;
 use crate::report::Proof;
 use crate::values::Spots;
 
@@ -61,22 +59,14 @@ impl Ruling {
 
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Spots { count, extent: Window { rows, columns }, .. } = &self.spots;
+        let Spots { count, extent, .. } = &self.spots;
         let (noun, what) = match self.kind {
             DamageKind::Codes => ("value", "with the wrong code"),
             DamageKind::ZeroScales => ("value", "lost to a scale of zero"),
             DamageKind::Scales => ("group", "with the wrong scale or zero point"),
             DamageKind::Blocks => ("value", "in blocks that have nothing of the source"),
         };
-        write!(f, "{} {what}, in {}, {}", human::count(*count, noun), span(rows, "row"), span(columns, "column"))
-    }
-}
-
-/// `row 7`, or `rows 7 to 9`.
-fn span(indices: &Range<u64>, noun: &str) -> String {
-    match (indices.start, indices.end - 1) {
-        (first, last) if first == last => format!("{noun} {first}"),
-        (first, last) => format!("{noun}s {first} to {last}"),
+        write!(f, "{} {what}, in {extent}", human::count(*count, noun))
     }
 }
 

@@ -45,6 +45,17 @@ impl Preview {
         [ticks(rows), ticks(columns)]
     }
 
+    /// Where the picture shows a `part` of its tensor: the shares of its height, and of its width. `None` if it does not.
+    pub fn place_of(&self, part: &Window) -> Option<[Range<f64>; 2]> {
+        let along = |shown: &Range<u64>, part: &Range<u64>| {
+            let (start, end) = (part.start.max(shown.start), part.end.min(shown.end));
+            let share = |index: u64| (index - shown.start) as f64 / (shown.end - shown.start) as f64;
+            (start < end).then(|| share(start)..share(end))
+        };
+        let shown = &self.picture.window;
+        Some([along(&shown.rows, &part.rows)?, along(&shown.columns, &part.columns)?])
+    }
+
     /// `1,024 of 4,096 values (25.0%)`, if the picture and the statistics leave some out.
     pub fn part(&self) -> Option<String> {
         let [rows, columns] = matrix(&self.shape);
