@@ -176,7 +176,9 @@ impl Intent {
 /// Whether smoothing leaves this weight alone, so that a change in it shows another model. A fine-tune's norms and
 /// matrices also trade factors, and would otherwise look smoothed.
 pub fn rules_out_smoothing(changed: TensorRef) -> bool {
-    changed.role.is_embedding() || changed.role.is_weight_of(Module::Norm) && changed.role.layer.is_none()
+    let is_outer_norm = changed.role.is_weight_of(Module::Norm) && changed.role.layer.is_none();
+    let has_layers = || changed.checkpoint.weights.all.iter().any(|weight| weight.role.layer.is_some());
+    changed.role.is_embedding() || is_outer_norm && has_layers()
 }
 
 async fn sample(fetcher: &mut Fetcher<'_>, operand: &Operand<'_>, size: [u64; 2]) -> Option<Sample> {

@@ -58,7 +58,7 @@ impl OtherSource {
 
     fn finding(&self) -> Finding {
         let message = format!(
-            "{} of {} have the codes of other values all over, so this was made from another checkpoint{}. A merge \
+            "in {} of {}, the codes are those of other values all over, so this was made from another checkpoint{}. A merge \
              may have been skipped, or the base model or another step quantized. If a calibrated method made it and \
              left no mark, say so with `--calibrated`",
             human::number(self.missing_all_over as u64),

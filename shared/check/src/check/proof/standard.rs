@@ -19,6 +19,9 @@ const NEGLIGIBLE_LOSS: f64 = 1e-3;
 /// Calibration moves values both ways. A mean of this many steps is the mark of zero points that are off by one.
 const LARGEST_DRIFT: f64 = 0.5;
 
+/// Values that are further than this from the source are not those of a checkpoint related to it.
+const FURTHEST_SIBLING: f64 = 0.7;
+
 const TOO_COARSE: &str = "each value has its nearest level, but the scales are so coarse that its error is far above the \
     usual one of its format";
 const UNDECLARED: &str = "its codes are not the nearest to its source, all over. Either it was made from another \
@@ -120,6 +123,7 @@ impl Standard {
             Method::Importance => close_within(bound, found),
             _ if is_local(&levels.misses, found, levels) => Ruling::damaged(DamageKind::Codes, &levels.misses),
             Method::Unknown if bound.admits_calibrated(found) => Ruling::Unproved(UNDECLARED.to_owned()),
+            _ if distance > Some(FURTHEST_SIBLING) => Ruling::Wrong(Flaw::TooFar),
             _ => Ruling::Wrong(Flaw::OtherSource { distance }),
         }
     }

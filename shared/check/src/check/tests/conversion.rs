@@ -64,7 +64,7 @@ fn each_way_to_spoil_a_quantized_weight_gets_its_cause() {
         (Cause::Shifted, each(&own, |row, column| own[(row * SIDE + column + 2) % own.len()])),
         (Cause::Rotated, hadamard(&own)),
         (Cause::Swapped, other.clone()),
-        (Cause::Noisy, each(&own, |row, column| at(row, column).round())),
+        (Cause::OtherSource, each(&own, |row, column| at(row, column).round())),
         (Cause::Unrelated, matrix(3)),
     ] {
         let report = spoiled(&values);

@@ -6,8 +6,8 @@ use crate::verdict::Code;
 use crate::verdict::Severity::{Note, Warning};
 use crate::verdict::Status::{Failed, Incomplete, Passed};
 
-/// A GGUF file of float32 tensors. Metadata that reads as a number is stored as a float.
-fn gguf_file(metadata: &[(&str, &str)], tensors: &[Tensor]) -> Vec<u8> {
+/// A GGUF file of float32 tensors, and of Q4_0 where they are bytes. Metadata that reads as a number is stored as a float.
+pub fn gguf_file(metadata: &[(&str, &str)], tensors: &[Tensor]) -> Vec<u8> {
     let count = |count: usize| (count as u64).to_le_bytes().to_vec();
     let text = |text: &str| [count(text.len()), text.into()].concat();
     let mut file = [b"GGUF\x03\0\0\0".to_vec(), count(tensors.len()), count(metadata.len())].concat();
@@ -26,7 +26,7 @@ fn gguf_file(metadata: &[(&str, &str)], tensors: &[Tensor]) -> Vec<u8> {
                 text(&tensor.name),
                 (tensor.shape.len() as u32).to_le_bytes().into(),
                 shape,
-                vec![0; 4],
+                vec![if tensor.dtype == safetensors::Dtype::U8 { 2 } else { 0 }, 0, 0, 0],
                 count(data.len()),
             ]
             .concat(),

@@ -203,7 +203,7 @@ fn a_delta_that_quantizing_hides_or_undoes_is_not_checked() {
     let files = module.files(base[0].clone(), &[]).with_model("a", &base);
     let report =
         files.clone().with_model("b", &quantized("q", module.size, &module.merged(EXACT), 127.0)).check_merge();
-    report.verdict.is(Incomplete).finds(Warning, Code::NotChecked, "quantized base");
+    report.verdict.is(Incomplete).finds(Warning, Code::NotChecked, "too faint");
     files.with_model("b", &base).check_merge().verdict.is(Failed).finds(Error, Code::MergeUnchanged, "");
 }
 
@@ -217,5 +217,6 @@ fn an_untouched_weight_may_differ_only_as_its_format_explains() {
         module.files(base[0].clone(), &[]).with_model("a", &base).with_model("b", &merged).check_merge().verdict
     };
     check(127.0).is(Passed);
-    check(7.0).is(Failed).finds(Error, Code::TensorChanged, "k: 1 of 1");
+    check(7.0).is(Incomplete).finds(Warning, Code::NotChecked, "so coarse");
+    check(300.0).is(Failed).finds(Error, Code::TensorChanged, "k: 1 of 1");
 }

@@ -89,8 +89,8 @@ fn of_layer<'m, 'a>(layer: &[Member<'m, 'a>]) -> Option<Vec<Circuit<'m, 'a>>> {
     let norms: Vec<Member> = vectors.iter().copied().filter(|it| it.role().is_weight_of(Module::Norm)).collect();
     let norm_names: Vec<&str> = norms.iter().map(|norm| norm.tensor().name()).collect();
     let bias_of = |weight: Member| {
-        let module = path::module(weight.tensor().name());
-        vectors.iter().copied().find(|it| it.role().kind == Kind::Bias && path::module(it.tensor().name()) == module)
+        let module = path::parent(weight.tensor().name());
+        vectors.iter().copied().find(|it| it.role().kind == Kind::Bias && path::parent(it.tensor().name()) == module)
     };
 
     let mut circuits: IndexMap<usize, Circuit> = IndexMap::new();
