@@ -119,11 +119,13 @@ fn cell(grid: &Grid, slack: &Slack, value: f32, level: f32, scale: f32) -> [f32;
     let [below, above] = grid.gaps(level);
     let [down, up] = if scale < 0.0 { [above, below] } else { [below, above] };
     let reach = slack.reach * scale.abs();
-    let (low, high) = (value - down * reach, value + up * reach);
 
-    let level_at_edge = larger(level.abs(), slack.least_level) + if below < above { below } else { above };
-    let common = level_at_edge * (slack.of_level * scale.abs() + slack.of_scale) + slack.absolute;
-    [low - (slack.of_value * low.abs() + common), high + (slack.of_value * high.abs() + common)]
+    // Sizes are taken one step further out, which is beyond either edge.
+    let step = if below < above { below } else { above };
+    let of_value = slack.of_value * (value.abs() + step * scale.abs());
+    let of_level = (larger(level.abs(), slack.least_level) + step) * (slack.of_level * scale.abs() + slack.of_scale);
+    let error = of_value + of_level + slack.absolute;
+    [value - down * reach - error, value + up * reach + error]
 }
 
 /// Runs `$work` with the kind of `$grid` known to the compiler, so that its loop holds no branch.

@@ -6,10 +6,11 @@
 //! A kernel may leave any work undone, and does so on a machine without AVX2 or NEON. The plain code in
 //! `shardlens-weights` then does it, and is also what each kernel is tested against.
 //!
-//! No kernel fuses a product with a sum, so every machine decodes the same bits.
+//! No kernel fuses a product with a sum as it decodes, so every machine decodes the same bits.
 //! They are a crate of their own so that even a debug build can optimise them.
 
 mod cells;
+mod glance;
 mod levels;
 mod packing;
 mod scale;
@@ -19,6 +20,7 @@ mod unpack;
 mod words;
 
 pub use cells::{Coded, Grid, Slack, cells, count_outside};
+pub use glance::{ScaledRow, gaps_if_in_cells};
 pub use levels::{Levels, SmallFloat};
 pub use packing::{Field, Packing};
 pub use scale::{Operands, scale};

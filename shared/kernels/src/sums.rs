@@ -9,7 +9,7 @@ use fearless_simd::{f32x16, i32x16};
 use crate::{LANES, dispatch};
 
 /// With more values, the rounding of the sums would show.
-const MOST_VALUES: usize = 8192;
+pub(crate) const MOST_VALUES: usize = 8192;
 
 /// What a scan gathers.
 #[derive(Clone, Copy, Debug)]
@@ -82,27 +82,67 @@ fn sum_moments((vectors, rest): (&[[f32; LANES]], &[f32])) -> Option<Moments> {
     Some(moments)
 }
 
+/// The whole vectors of the machine's own width in `values`.
+#[inline(always)]
+pub(crate) fn vectors<S: Simd>(simd: S, values: &[f32]) -> impl Iterator<Item = S::f32s> {
+    values.chunks_exact(S::f32s::LEN).map(
+        #[inline(always)]
+        move |lanes| S::f32s::from_slice(simd, lanes),
+    )
+}
+
+/// [`Gaps`], lane by lane. Those vectors leave enough registers for more work in the same loop.
+pub(crate) struct GapSums<S: Simd> {
+    equal: S::i32s,
+    largest: S::f32s,
+    base_squares: S::f32s,
+    other_squares: S::f32s,
+    gap_squares: S::f32s,
+}
+
+impl<S: Simd> GapSums<S> {
+    #[inline(always)]
+    pub fn new(simd: S) -> Self {
+        let zero = S::f32s::splat(simd, 0.0);
+        Self {
+            equal: S::i32s::splat(simd, 0),
+            largest: zero,
+            base_squares: zero,
+            other_squares: zero,
+            gap_squares: zero,
+        }
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, before: S::f32s, after: S::f32s) {
+        let gap = before - after;
+        self.equal -= before.simd_eq(after).to_vector();
+        self.largest = self.largest.max(gap.abs());
+        self.base_squares = before.mul_add(before, self.base_squares);
+        self.other_squares = after.mul_add(after, self.other_squares);
+        self.gap_squares = gap.mul_add(gap, self.gap_squares);
+    }
+
+    /// After `count` pairs.
+    #[inline(always)]
+    pub fn finish(self, count: usize) -> Gaps {
+        Gaps {
+            changed: count as u32 - self.equal.reduce_sum() as u32,
+            largest: self.largest.reduce_max(),
+            base_squares: self.base_squares.reduce_sum().into(),
+            other_squares: self.other_squares.reduce_sum().into(),
+            gap_squares: self.gap_squares.reduce_sum().into(),
+        }
+    }
+}
+
 fn sum_gaps(base: (&[[f32; LANES]], &[f32]), other: (&[[f32; LANES]], &[f32])) -> Option<Gaps> {
     let mut gaps = dispatch!(simd => {
-        let zero = f32x16::splat(simd, 0.0);
-        let (mut largest, mut equal) = (zero, i32x16::splat(simd, 0));
-        let (mut base_squares, mut other_squares, mut gap_squares) = (zero, zero, zero);
-        for (before, after) in base.0.iter().zip(other.0) {
-            let (before, after) = (f32x16::load_array_ref(simd, before), f32x16::load_array_ref(simd, after));
-            let gap = before - after;
-            equal -= before.simd_eq(after).to_vector();
-            largest = largest.max(gap.abs());
-            base_squares += before * before;
-            other_squares += after * after;
-            gap_squares += gap * gap;
+        let mut sums = GapSums::new(simd);
+        for (before, after) in vectors(simd, base.0.as_flattened()).zip(vectors(simd, other.0.as_flattened())) {
+            sums.add(before, after);
         }
-        Gaps {
-            changed: (base.0.len() * LANES) as u32 - equal.reduce_sum() as u32,
-            largest: largest.reduce_max(),
-            base_squares: total(base_squares),
-            other_squares: total(other_squares),
-            gap_squares: total(gap_squares),
-        }
+        sums.finish(base.0.len() * LANES)
     })?;
     for (&before, &after) in base.1.iter().zip(other.1) {
         let gap = before - after;

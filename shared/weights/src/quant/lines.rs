@@ -4,7 +4,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
-use shardlens_kernels::{self as kernels, Packing};
+use shardlens_kernels::{self as kernels, Packing, ScaledRow};
 
 use super::{Axis, Field, Groups, Order, Tile, Window};
 
@@ -108,6 +108,31 @@ impl Tile<'_> {
         for (row, (values, scales)) in part.rows.clone().zip(values.chunks_mut(width).zip(scales.chunks_mut(width))) {
             self.scale_row(row, part.columns.start, all, values);
             self.scale_row(row, part.columns.start, only_scales, scales);
+        }
+    }
+
+    /// The levels of one `row` of a `part` of its window, with their operands. `None` unless it is stored by rows, and
+    /// the part is whole runs of its groups or lies within one.
+    pub(crate) fn scaled_row<'l>(&'l self, row: u64, part: &Window, levels: &'l mut Vec<f32>) -> Option<ScaledRow<'l>> {
+        let (phase, length) = self.place_in_run(row, part.columns.start).filter(|_| self.is_in_rows())?;
+        if phase > 0 && phase + part.width() > length {
+            return None;
+        }
+        self.unpack_lines(&Window { rows: row..row + 1, columns: part.columns.clone() }, levels);
+        let first_group = self.group(row, (part.columns.start - self.window.columns.start) as usize);
+        Some(ScaledRow {
+            levels,
+            run_length: length.min(part.width()) as usize,
+            operands: self.operands_from(first_group),
+        })
+    }
+
+    /// How far into a run of neighbours with one scale a value lies, and that run's length. `None` if there are no runs.
+    fn place_in_run(&self, row: u64, column: u64) -> Option<(u64, u64)> {
+        match *self.groups()? {
+            Groups::Tiles { width, .. } => Some((column % width, width)),
+            Groups::Flat(length) => Some(((row * self.recipe.size[1] + column) % length, length)),
+            Groups::Indexed(_) => None,
         }
     }
 
@@ -217,16 +242,12 @@ impl Tile<'_> {
 
     fn scale_row(&self, row: u64, first_column: u64, operands: kernels::Operands, values: &mut [f32]) {
         let n = (first_column - self.window.columns.start) as usize;
-        let (phase, length) = match self.groups() {
-            Some(&Groups::Tiles { width, .. }) => (first_column % width, width),
-            Some(&Groups::Flat(length)) => ((row * self.recipe.size[1] + first_column) % length, length),
-            _ => {
-                let base = self.row_group(row) as usize;
-                for (value, &group) in values.iter_mut().zip(&self.operands.index[n..]) {
-                    *value = operands.apply(*value, base + group as usize);
-                }
-                return;
+        let Some((phase, length)) = self.place_in_run(row, first_column) else {
+            let base = self.row_group(row) as usize;
+            for (value, &group) in values.iter_mut().zip(&self.operands.index[n..]) {
+                *value = operands.apply(*value, base + group as usize);
             }
+            return;
         };
         // The values may begin inside a group.
         let (head, rest) = values.split_at_mut(((length - phase) % length).min(values.len() as u64) as usize);

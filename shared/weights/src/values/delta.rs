@@ -5,7 +5,7 @@ use shardlens_kernels::with_vectors;
 
 use super::fit::{Fit, Gain, Precision, Rounding, count_miscast, judge};
 use super::trace::DeltaTrace;
-use super::{Comparison, each_batch};
+use super::{Comparison, Difference, each_batch};
 use crate::quant::{Fetcher, Tile, Window};
 use crate::source::SourceError;
 use crate::tensor::TensorView;
@@ -184,11 +184,20 @@ impl Fitting<'_> {
 /// Adds two tiles of a weight that was only cast to another dtype.
 fn add_cast(rounding: Rounding, base: &Tile, cast: &Tile, comparison: &mut Comparison) {
     each_batch(base, cast, |_, before, after| {
-        comparison.add_values(base, before, after);
-        comparison.difference.fit.get_or_insert_default().misfits += with_vectors(
-            #[inline(always)]
-            || count_miscast(rounding, before, after),
-        );
+        let mut of_batch = Comparison::default();
+        of_batch.add_values(base, before, after);
+        let Difference { largest, non_finite, .. } = of_batch.difference;
+        // Between the two half-precision types, all but the tiniest values are kept exactly.
+        let is_exact = non_finite == 0 && largest <= rounding.stored.least_half_step().into();
+        let misfits = match is_exact {
+            true => 0,
+            false => with_vectors(
+                #[inline(always)]
+                || count_miscast(rounding, before, after),
+            ),
+        };
+        of_batch.difference.fit = Some(Fit { misfits, ..Fit::default() });
+        comparison.merge(&of_batch);
     });
 }
 

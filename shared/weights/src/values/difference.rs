@@ -43,7 +43,7 @@ pub struct Comparison {
 
 impl Difference {
     /// `None` if a value is not finite, or if rounding may have spoiled the sums.
-    fn of_gaps(
+    pub(super) fn of_gaps(
         Gaps { changed, largest, base_squares, other_squares, gap_squares }: Gaps,
         count: usize,
     ) -> Option<Self> {
@@ -139,7 +139,7 @@ impl Comparison {
         }
     }
 
-    fn add_stretch(&mut self, stretch: &Difference) {
+    pub(super) fn add_stretch(&mut self, stretch: &Difference) {
         self.difference.merge(stretch);
         // That is a relative error of over 0.7, in enough values for it to be no accident.
         if stretch.gap_squares > 0.5 * stretch.base_squares && stretch.elements >= 256 {

@@ -76,6 +76,7 @@ impl Standard {
             casts: u8::from(may_have_been_cast) + u8::from(may_use_reciprocal) + of_smoothing,
             is_of_ggml: method::is_of_ggml(output),
             may_round_either_way: self.method == Method::AutoRound,
+            expects_misses: matches!(self.method, Method::Importance | Method::Calibrated { .. }),
             calibration: match self.method {
                 Method::Calibrated { least_scale } => Some(Calibration { least_scale }),
                 _ => None,

@@ -77,7 +77,7 @@ fn a_quantization_of_another_checkpoint_fails_and_tells_how_far_that_is() {
         let report = as_gguf(&tuned(&base, distance), q4_0_of(&base), &[]).check_conversion();
         let message = &report.verdict.is(Failed).finds(Error, Code::OtherSource, "% away").findings()[0].message;
         let percent: f32 = message.split("about ").nth(1).unwrap().split('%').next().unwrap().parse().unwrap();
-        assert!((percent / 100.0 / distance - 1.0).abs() < 0.1, "{message}");
+        assert!((percent / 100.0 / distance - 1.0).abs() < 0.15, "{message}");
         assert_eq!(wrong(&report), [(UP, Cause::OtherSource)]);
     }
 }

@@ -5,10 +5,10 @@ use shardlens_kernels::{self as kernels, Grid, Slack, with_vectors};
 use super::rule::{largest_zeroed_scale, nested_block};
 use super::stored::Batch;
 use super::{FactorRanges, LevelFindings, LevelRule, Spots, requantized};
-use crate::quant::{Fetcher, Window};
+use crate::quant::{Fetcher, Tile, Window};
 use crate::source::SourceError;
 use crate::tensor::TensorView;
-use crate::values::{LANES, Precision, bounded};
+use crate::values::{Difference, LANES, Precision, bounded};
 
 /// Half the widest gap in bitsandbytes's table for nested scales, and a little for its arithmetic.
 const NESTED_SCALE_ERROR: f32 = 0.52 * 0.0140625;
@@ -28,7 +28,11 @@ pub struct Judge<'a> {
     has_scales_of_scales: bool,
     largest_zeroed_scale: f32,
     nested_block: Option<usize>,
+    /// Some value so far has been beyond half a step. Most quantizers never clip, which is quicker to confirm.
+    may_clip: bool,
     pub found: LevelFindings,
+    /// Those of the row at hand.
+    levels: Vec<f32>,
     /// The edges of the cells of the batch at hand.
     lows: Vec<f32>,
     highs: Vec<f32>,
@@ -67,9 +71,32 @@ impl<'a> Judge<'a> {
             largest_zeroed_scale: recipe.scaling.as_deref().map_or(0.0, largest_zeroed_scale),
             nested_block: nested_block(recipe).map(|length| length as usize),
             found: LevelFindings { factors: factors.unwrap_or_default(), ..LevelFindings::default() },
+            may_clip: false,
+            levels: Vec::new(),
             lows: Vec::new(),
             highs: Vec::new(),
         })
+    }
+
+    /// Takes in a `batch` of `tile` in one pass and gives its difference, if all its values are plainly in their cells.
+    /// Nearly every batch of a sound weight is.
+    pub fn glance(&mut self, tile: &Tile, batch: &Window, wanted: &[f32]) -> Option<Difference> {
+        let has_had_misses = !self.found.misses.is_empty() || self.found.requantized_lines > 0;
+        let is_listed = matches!(self.grid, Grid::Listed(_));
+        if has_had_misses || is_listed || self.nested_block.is_some() || self.rule.free_factors.is_some() {
+            return None;
+        }
+        let mut difference = Difference::default();
+        for (row, wanted) in batch.rows.clone().zip(wanted.chunks(batch.width() as usize)) {
+            let stored = tile.scaled_row(row, batch, &mut self.levels)?;
+            let glance = |may_clip| kernels::gaps_if_in_cells(&self.grid, &self.slack, stored, wanted, may_clip);
+            let without_clipping = if self.may_clip { None } else { glance(false) };
+            self.may_clip = without_clipping.is_none();
+            let gaps = without_clipping.or_else(|| glance(true))?;
+            difference.merge(&Difference::of_gaps(gaps, wanted.len())?);
+        }
+        self.found.lines += batch.height();
+        Some(difference)
     }
 
     /// Takes in a batch, whose quantizer was given the `wanted` values to within `error`.
@@ -87,15 +114,20 @@ impl<'a> Judge<'a> {
             }
             None => stored,
         };
-        // Nearly every batch of a sound weight ends here.
-        if self.rule.free_factors.is_none() && kernels::count_outside(&self.grid, slack, stored.coded(), wanted) == 0 {
+        let has_zero_scales = with_vectors(
+            #[inline(always)]
+            || stored.scales.iter().fold(false, |any, &scale| any | (scale == 0.0)),
+        );
+        let is_settled = self.rule.expects_misses && !self.found.misses.is_empty() && !has_zero_scales;
+        let has_no_misses = || kernels::count_outside(&self.grid, slack, stored.coded(), wanted) == 0;
+        if self.rule.free_factors.is_none() && (is_settled || has_no_misses()) {
             return;
         }
 
         self.lows.resize(wanted.len(), 0.0);
         self.highs.resize(wanted.len(), 0.0);
         kernels::cells(&self.grid, slack, stored.coded(), &mut self.lows, &mut self.highs);
-        if stored.scales.iter().fold(false, |any, &scale| any | (scale == 0.0)) {
+        if has_zero_scales {
             self.judge_zero_scales(stored, wanted, slack);
         }
         if let Some(channels) = self.rule.free_factors {

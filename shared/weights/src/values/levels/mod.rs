@@ -20,7 +20,7 @@ use self::calibrated::CalibratedTile;
 use self::judge::Judge;
 use self::stored::{Batch, StoredViews};
 use super::trace::DeltaTrace;
-use super::{CompareUnit, Comparison};
+use super::{CompareUnit, Comparison, FEWEST_FOR_KERNELS};
 use crate::quant::{Fetcher, Order};
 use crate::source::SourceError;
 use crate::tensor::{TensorView, common_tiles};
@@ -62,10 +62,17 @@ pub(super) async fn compare(
             rule.calibration.zip(judge.as_ref()).map(|(it, judge)| CalibratedTile::new(it, &tiles.values, judge));
         for batch in window.short_batches(Order::ByRows) {
             base_tile.decode_in(Order::ByRows, &batch, &mut source);
-            tiles.decode(&batch, &mut stored);
             if let Some(factors) = &factors {
                 factors::multiply_columns(&mut source, &batch, factors);
             }
+            let may_glance = fitting.is_none() && calibrated.is_none() && window.elements() >= FEWEST_FOR_KERNELS;
+            let judge_at_a_glance = judge.as_mut().filter(|_| may_glance);
+            if let Some(difference) = judge_at_a_glance.and_then(|judge| judge.glance(&tiles.values, &batch, &source)) {
+                comparison.add_stretch(&difference);
+                continue;
+            }
+
+            tiles.decode(&batch, &mut stored);
             let mut delta_error = 0.0;
             let wanted = match &fitting {
                 Some(fitting) => {

@@ -28,6 +28,8 @@ pub struct LevelRule {
     pub is_of_ggml: bool,
     /// Each code may be either neighbour of its value, as AutoRound learns which.
     pub may_round_either_way: bool,
+    /// Its method leaves misses in sound weights, so it only matters whether there is any.
+    pub expects_misses: bool,
     /// What else to look at, since values may have been moved on purpose.
     pub calibration: Option<Calibration>,
     /// A norm, before and after it gave up a factor to each column of this weight.
