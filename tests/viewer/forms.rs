@@ -101,6 +101,25 @@ fn a_conversion_is_checked_and_its_wrong_weight_leads_to_its_pictures() {
 }
 
 #[test]
+fn one_wrong_code_is_framed_in_the_picture_of_the_difference() {
+    let (sandbox, _server, browser) = demo();
+    let mut file = std::fs::read(sandbox.path("gguf/model-Q8_0.gguf")).unwrap();
+    let middle = file.len() / 2;
+    file[middle] ^= 0x40;
+    sandbox.write("gguf/damaged.gguf", file);
+
+    let report =
+        sandbox.json("check-conversion gguf/source gguf/damaged.gguf").finds("conversion-mismatch", "1 value with").0;
+    let damaged = report["tensors"].as_array().unwrap().iter().find(|tensor| tensor["damage"].is_object()).unwrap();
+    let place = ["rows", "columns"].map(|axis| &damaged["damage"][axis]["start"]);
+    browser.click("gguf/source").shows("Bits per weight").click("Compare").click_on("input[name=conversion]");
+    browser.type_in("input[name=other]", "gguf/damaged.gguf\n").shows("Right weights:").screenshot("damage-report");
+    browser.click(damaged["name"].as_str().unwrap());
+    browser.shows(&format!("The frame marks the damage, in row {}, column {}.", place[0], place[1]));
+    assert_eq!(browser.screenshot("damage").script("return document.querySelectorAll('rect.damage').length"), 1);
+}
+
+#[test]
 fn bad_input_is_explained_and_takes_no_result_off_the_page() {
     let (sandbox, _server, browser) = demo();
     let keeps_result = |cause: &str| _ = browser.shows(cause).shows("2 failed, 6 passed").shows("Conversion report");

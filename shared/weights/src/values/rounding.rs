@@ -1,4 +1,4 @@
-//! How far a quantized weight may be from its source. `docs/comparing.md` has the rule and its calibration.
+//! How far a quantized weight may be from its source. `docs/quantized.md` has the rule and its calibration.
 
 use super::{Comparison, Difference};
 use crate::dtype::DType;

@@ -1,4 +1,4 @@
-//! Judges a merged weight that was quantized. `docs/comparing.md` has the rule.
+//! Judges a merged weight that was quantized. `docs/quantized.md` has the rule.
 
 use super::judgement::Fault;
 use super::plan::Duty;

@@ -1,7 +1,7 @@
 //! Holds each quantized value against its own level.
 //!
 //! Most quantizers pick a group's scale, and then give each value the nearest level. So the stored scales say which
-//! code each source value must have, and nothing need be quantized again. `docs/comparing.md` has the rules.
+//! code each source value must have, and nothing need be quantized again. `docs/quantized.md` has the rules.
 
 mod calibrated;
 mod factors;
