@@ -123,6 +123,18 @@ fn earlier_outputs_are_replaced_inside_the_source_too() {
 }
 
 #[test]
+fn an_earlier_array_is_kept_while_it_is_read_and_so_is_a_recipe() {
+    let sandbox = sandbox();
+    sandbox.write("arrays/notes.md", "");
+    sandbox.run("extract m w -o arrays/a.npy").exits(0);
+    for command in ["extract arrays a --rows 0:1 -o", "preview arrays a --rows 0:1 --npy"] {
+        assert_refused(&sandbox, &format!("{command} arrays/a.npy"), "an input");
+    }
+    sandbox.write("m/recipe.yaml", "GPTQModifier: {}");
+    assert_refused(&sandbox, "scan m/model.safetensors --markdown m/recipe.yaml", "source");
+}
+
+#[test]
 fn a_summary_beside_its_receipt_is_not_listed() {
     let sandbox = sandbox();
     for seed in 0..2 {

@@ -32,7 +32,6 @@ mod reports;
 mod runtime;
 mod source;
 mod state;
-#[doc(hidden)]
 pub mod system;
 mod values;
 mod work;

@@ -16,7 +16,7 @@ use shardlens_shared::verdict::Status;
 use shardlens_shared::view::parse_range;
 
 use super::Output;
-use super::destination::{Destination, OutputFile};
+use super::destination::{Destination, Guard, OutputFile};
 use super::engine::EngineOptions;
 use super::input::{self, Places};
 use super::progress::Meter;
@@ -86,6 +86,7 @@ impl Extract {
             request.columns = request.rows.take();
         }
         let target = PreviewTarget::new(&request, &checkpoint, None)?;
+        Guard::spare(&self.output, &target.view)?;
         let shape = match (&request.slice, &request.rows, &request.columns) {
             (None, None, None) => target.view.shape().to_vec(),
             _ if is_vector => vec![target.window.width()],

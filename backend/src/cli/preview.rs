@@ -7,7 +7,7 @@ use shardlens_shared::preview::{self, PreviewRequest, PreviewTarget};
 use shardlens_shared::share::{Bundle, Check};
 use shardlens_shared::verdict::Status;
 
-use super::destination::OutputFile;
+use super::destination::{Guard, OutputFile};
 use super::engine::{Device, EngineOptions};
 use super::extract::{Selection, write_float32};
 use super::share::{Joined, Sharing};
@@ -56,6 +56,8 @@ impl Preview {
             Ok(target) => target,
             Err(error) => return self.fail_if_damaged(out, &checkpoint).await.ok_or(error.into()),
         };
+
+        self.npy.iter().try_for_each(|file| Guard::spare(file, &target.view))?;
 
         let preview = engine.preview(&target).map_err(|error| error.about(&target.weight.name))?;
         if let Some(png) = png {

@@ -7,9 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ArgMatches;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use shardlens_engine::system::io_error;
+use shardlens_shared::tensor::TensorView;
 
 use super::earlier::{EarlierFile, OutputKind};
-use super::inputs::{Inputs, values};
+use super::inputs::{Inputs, local_path, values};
 use super::{Destination, FileId, cannot_write, real_path};
 
 /// The value of an option that names a file to write. The [`Guard`] finds a command's outputs by this type.
@@ -74,6 +75,17 @@ impl Guard {
     pub fn open(&self, output: &OutputFile) -> Result<Destination> {
         self.check(output)?;
         Destination::new(&output.path)
+    }
+
+    /// An array that Shardlens wrote may be replaced, but not while its values are among those that are `read`.
+    pub fn spare(output: &OutputFile, read: &TensorView) -> Result<()> {
+        let is_read = read.files().into_iter().filter_map(local_path).any(|path| output.replaces(path));
+        ensure!(
+            !is_read,
+            "{} is not written, as it is an input of this command; choose another name",
+            output.path.display()
+        );
+        Ok(())
     }
 
     fn check(&self, output: &OutputFile) -> Result<()> {

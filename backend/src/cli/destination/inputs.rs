@@ -9,8 +9,8 @@ use shardlens_shared::source::Location;
 
 use super::{FileId, real_path};
 
-/// Those of the configs, tokenizers and templates that loaders read beside a weights file.
-const CONFIG_EXTENSIONS: [&str; 3] = ["json", "jinja", "model"];
+/// Those of the configs, recipes, tokenizers and templates that loaders read beside a weights file.
+const CONFIG_EXTENSIONS: [&str; 6] = ["json", "yaml", "yml", "jinja", "model", "txt"];
 
 /// The values of type `T` among all `arguments`, so that no new option is overlooked.
 pub fn values<T: Clone + Send + Sync + 'static>(arguments: &ArgMatches) -> Vec<T> {
@@ -111,7 +111,7 @@ impl Inputs {
     }
 }
 
-fn local_path(place: &Location) -> Option<&Path> {
+pub fn local_path(place: &Location) -> Option<&Path> {
     if let Location::Path(path) = place { Some(Path::new(path)) } else { None }
 }
 
