@@ -16,10 +16,12 @@ const KNOWN_SETTINGS: &[&str] = &[
 const DIGEST_WORDS: &[&str] =
     &["sha", "sha1", "sha256", "sha512", "md5", "blake3", "digest", "checksum", "hash", "fingerprint"];
 const REVISION_WORDS: &[&str] = &["revision", "commit", "version"];
+const RELEASE_WORDS: &[&str] = &["v", "dev", "rc", "alpha", "beta", "post", "cu", "cpu", "rocm", "git"];
 
 /// `value` is one value or a list of them, in any of the ways in which formats spell lists.
 pub(crate) fn is_understood(name: &str, value: &str) -> bool {
-    if !is_plain_name(name) || name.split('.').any(is_secret_name) {
+    // The keys of `label2id` are the user's own labels.
+    if !is_plain_name(name) || name.split('.').any(|segment| is_secret_name(segment) || segment == "label2id") {
         return false;
     }
     let has_word = |wanted: &[&str]| words(name).iter().any(|word| wanted.contains(&word.as_str()));
@@ -47,8 +49,15 @@ fn has_only(text: &str, marks: &str) -> bool {
     text.chars().all(|letter| letter.is_ascii_alphanumeric() || marks.contains(letter))
 }
 
+/// A name that a program chose, such as `silu` or `Qwen2ForCausalLM`, and not a token or a key.
 pub(crate) fn is_word(text: &str) -> bool {
-    text.len() <= 64 && has_only(text, "_.-+")
+    const LONGEST_OF_ANY_LETTERS: usize = 16;
+    let looks_random = |part: &str| {
+        let (capitals, digits) = (part.matches(char::is_uppercase).count(), part.matches(char::is_numeric).count());
+        let is_in_camel_case = capitals > 0 && 3 * capitals <= part.len() && digits <= 3;
+        part.len() > LONGEST_OF_ANY_LETTERS && !is_in_camel_case
+    };
+    text.len() <= 64 && has_only(text, "_.-+") && !text.split(['_', '.', '-', '+']).any(looks_random)
 }
 
 fn is_number_or_flag(text: &str) -> bool {
@@ -69,7 +78,10 @@ fn is_hex(text: &str) -> bool {
 /// A commit, the main branch, or a release such as `v4.57.0.dev0`.
 fn is_revision(text: &str) -> bool {
     let first_number = text.trim_start_matches('v').split('.').next().unwrap_or_default();
-    is_hex(text) || ["main", "master"].contains(&text) || is_word(text) && first_number.parse::<u16>().is_ok()
+    let mut letters = text.split(|letter: char| !letter.is_ascii_alphabetic());
+    let has_no_text = letters.all(|run| is_hex(run.trim_start_matches('g')) || RELEASE_WORDS.contains(&run));
+    let is_release = is_word(text) && first_number.parse::<u16>().is_ok() && has_no_text;
+    is_hex(text) || ["main", "master"].contains(&text) || is_release
 }
 
 #[cfg(test)]
@@ -105,6 +117,20 @@ mod tests {
             ("date_format", "word"),
             ("version", "secret"),
             ("argv", "[--seed, 1]"),
+        ] {
+            assert!(!is_understood(name, value), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_known_setting_carries_no_token_and_a_version_no_text() {
+        assert!(is_understood("architectures", "XLMRobertaForSequenceClassification"));
+        assert!(is_understood("torch_version", "2.9.0.dev20250101+cu128"));
+        for (name, value) in [
+            ("format", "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"),
+            ("model_type", "k3f9a7c1e5b2d8f4a6c0e9b7"),
+            ("version", "1.acme-secret"),
+            ("label2id.jane_doe", "0"),
         ] {
             assert!(!is_understood(name, value), "{name}");
         }

@@ -60,7 +60,7 @@ fn parse(bytes: &[u8], file_name: &str) -> Result<Parsed, Stop> {
         Some(width) => {
             tensor.end = tensor.elements().and_then(|n| n.checked_mul(width)).ok_or_else(|| invalid("shape"))?;
         }
-        None => unknown.add(&tensor, || format!("has the dtype {}, of unknown width", human::clip(descr, 80))),
+        None => unknown.add(&tensor, || format!("has the dtype {:?}, of unknown width", human::clip(descr, 80))),
     }
     let metadata = [("descr", unquote(descr).unwrap_or(descr)), ("fortran_order", order)];
     let metadata = Metadata::from_texts(metadata.map(|(key, value)| (key.to_owned(), value.to_owned())));

@@ -83,7 +83,7 @@ fn parse(bytes: &[u8], _: &str) -> Result<Parsed, Stop> {
     for tensor in &header.tensors {
         match tensor.dtype.bits() {
             _ if tensor.end < tensor.start => misfits.add(tensor, || "ends before it begins".to_owned()),
-            None => unknown.add(tensor, || format!("has the unknown dtype {}", human::clip(&tensor.dtype_name, 40))),
+            None => unknown.add(tensor, || format!("has the unknown dtype {:?}", human::clip(&tensor.dtype_name, 40))),
             Some(bits) => {
                 let needed = tensor.elements().and_then(|elements| elements.checked_mul(bits));
                 if needed != tensor.bytes().checked_mul(8) || needed.is_none() {

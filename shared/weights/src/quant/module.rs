@@ -187,6 +187,6 @@ impl<'a> Module<'a> {
 
     /// The same, because a setting has a `value` that is not known.
     pub fn has_unknown(&self, setting: &str, value: &str) -> Option<Recognised> {
-        self.is_unknown(format!("its {setting} is {}", crate::human::clip(value, 60)))
+        self.is_unknown(format!("its {setting} is {:?}", crate::human::clip(value, 60)))
     }
 }

@@ -66,7 +66,7 @@ fn an_unknown_word_in_the_config_makes_the_packing_unknown() {
         ),
         (mlx, json!({ "bits": 4, "group_size": 32, "mode": "new" })),
     ] {
-        assert_unknown(&model(&tensors, settings), " is new");
+        assert_unknown(&model(&tensors, settings), r#" is "new""#);
     }
 }
 

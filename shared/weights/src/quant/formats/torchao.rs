@@ -24,7 +24,7 @@ fn by_marker(module: &Module) -> Option<Recognised> {
     let class = module.metadata(&name).and_then(|entry| entry["_type"].as_str());
     let reading = match class {
         None | Some("Float8Tensor") if looks_like_fp8 => decode(module.codes, scale),
-        Some(other) => Err(unknown(format!("it is torchao's {}", crate::human::clip(other, 60)))),
+        Some(other) => Err(unknown(format!("it is torchao's {:?}", crate::human::clip(other, 60)))),
         None => Err(unknown("its header does not say which of torchao's types it is")),
     };
     Some(Recognised::new("FP8 (torchao)", name, reading))
