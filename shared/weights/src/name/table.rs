@@ -81,8 +81,15 @@ pub fn is_parameter(segment: &str) -> bool {
     matches!(segment, "weight" | "bias" | "kernel" | "gamma" | "beta") || is_scale(segment)
 }
 
+/// By its end, since `scale_proj` is a projection.
 fn is_scale(segment: &str) -> bool {
-    has_word(segment, &["scale", "scales", "zero", "zeros", "qzeros", "absmax", "biases"])
+    let name = segment.trim_end_matches("_inv");
+    let has_scale_ending = ends_in(name, &["scale", "scales", "zeros", "qzeros", "absmax", "biases"]);
+    has_scale_ending || name.ends_with("zero_point") || matches!(name, "zero" | "scale_weight" | "scale_input")
+}
+
+fn ends_in(segment: &str, known: &[&str]) -> bool {
+    words::words(segment).next_back().is_some_and(|word| is_among(word, known))
 }
 
 /// `last` has the last three segments that are no numbers, the innermost first.
@@ -93,8 +100,6 @@ pub fn kind(last: [&str; 3]) -> Kind {
     }
     let [own, module, _] = last;
     let is_token = |segment: &str| has_word(segment, &["token", "tokens"]);
-    let ends_in =
-        |segment: &str, known: &[&str]| words::words(segment).next_back().is_some_and(|it| is_among(it, known));
     match own {
         "weight" if ends_in(module, &["bias"]) => Kind::Bias,
         "weight" if has_word(module, &["mask"]) && (is_token(module) || words::may_be_embedding(module)) => Kind::Bias,
@@ -105,7 +110,7 @@ pub fn kind(last: [&str; 3]) -> Kind {
         "bias" | "beta" => Kind::Bias,
         // A mask token is learned as a bias is: from zero, and only by some tasks.
         _ if has_word(own, &["mask"]) && is_token(own) => Kind::Bias,
-        _ if has_word(own, &["mask", "masks"]) => Kind::Mask,
+        _ if ends_in(own, &["mask", "masks"]) => Kind::Mask,
         _ if has_word(own, &["bias"]) => Kind::Bias,
         _ if is_scale(own) => Kind::Scale,
         _ if has_word(own, &["weight", "kernel", "w"]) => Kind::Weight,
@@ -162,7 +167,7 @@ fn by_words(own: &str, parent: &str) -> Module {
     let is_table = has_word(own, &words::EMBEDDING) && !has_word(own, &["proj", "projection"]);
     let has_position = |segment: &str| has_word(segment, &POSITION) || segment.starts_with("token_type");
     // `rel_pos_h` is a table of positions, but `pos_ffn` is not.
-    let ends_in_position = words::words(own).next_back().is_some_and(|word| is_among(word, &POSITION));
+    let ends_in_position = ends_in(own, &POSITION);
     let is_of_positions = ends_in_position || has_position(own) && has_word(own, &["rel", "encoding"]);
     if has_word(own, &words::NORM) {
         Module::Norm

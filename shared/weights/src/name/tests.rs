@@ -41,6 +41,9 @@ fn letters_within_a_word_and_words_far_from_the_end_excuse_nothing() {
         "position_net.linear.weight",
         "layers.0.pos_ffn.w_1.weight",
         "W_enc",
+        "layers.0.mlp.scale_proj",
+        "layers.0.mlp.w_zero",
+        "model.mask_head",
         "dense.kernel",
         "anything",
     ] {
