@@ -102,6 +102,7 @@ impl DigestSide {
         let mut findings: Vec<Finding> = faults.cloned().collect();
         // A fingerprint does not decode weights, but a comparison of files fails one that lacks its scales.
         findings.extend(checkpoint.weights.findings.iter().filter(|it| it.severity == Severity::Error).cloned());
+        findings.extend(checkpoint.config_files.findings());
         let file_digests = details.files.into_iter().map(|file| (file.path, file.sha256)).collect();
         Ok(Self {
             name: details.source,

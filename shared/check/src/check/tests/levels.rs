@@ -130,6 +130,23 @@ fn misses_all_over_fail_only_where_the_producer_is_known_to_round() {
 }
 
 #[test]
+fn a_recipe_counts_however_it_was_saved_and_one_that_is_cut_never_passes() {
+    let source = [trained(UP, &[64, 256], 5)];
+    let with_recipe = |export: &[Tensor], recipe: Vec<u8>| {
+        exported(&source, export, &[]).with("b/recipe.yaml", recipe).check_conversion().verdict
+    };
+    let utf_16 = "\u{feff}stage:\r\n  GPTQModifier: !!python/tuple []".encode_utf16().flat_map(u16::to_le_bytes);
+    for recipe in [utf_16.collect(), br#"{"stage": {"modifiers": {"GPTQModifier": {}}}}"#.to_vec()] {
+        with_recipe(&calibrated(&source[0]), recipe).is(Passed);
+    }
+    with_recipe(&int8(&source[0]), b"stage: {GPTQMod".to_vec()).is(Incomplete).finds(
+        Warning,
+        Code::NotChecked,
+        "recipe.yaml",
+    );
+}
+
+#[test]
 fn gptq_is_held_to_its_scales_its_blocks_and_its_mean() {
     let source = [trained(UP, &[64, 512], 6)];
     let check = |export: &[Tensor]| exported(&source, export, &["GPTQ"]).check_conversion();

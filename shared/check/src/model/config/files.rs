@@ -78,8 +78,15 @@ impl ConfigFiles {
             let mut model = ModelConfig::from_json(name, json);
             let tokenizer_config = files.json(&at.parent().join(tokenizer::CONFIG));
             let were_files_sought = is_listed || at.is_local();
+            let as_text =
+                |read: Option<Result<Vec<u8>, String>>| Some(String::from_utf8_lossy(&read?.ok()?).into_owned());
+            let tokenizer_texts: Vec<Option<String>> = tokenizer_texts.into_iter().map(as_text).collect();
             model.tokenizer = Tokenizer::from_files(&model, tokenizer_config, &tokenizer_texts, were_files_sought);
-            model.modifiers = modifiers(&recipe.unwrap_or_default());
+            match recipe.map(|bytes| modifiers(&bytes?)) {
+                Some(Ok(modifiers)) => model.modifiers = modifiers,
+                Some(Err(why)) => model.unread_recipe = Some(why),
+                None => {}
+            }
             files.0[at].model = Some(model.into());
         }
         files
@@ -134,12 +141,16 @@ impl ConfigFiles {
 
     /// A config that is there and cannot be read may say anything, so each leaves a check incomplete.
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
-        self.all().filter_map(|file| {
-            let why = file.json.as_ref().err()?;
-            Some(
-                Finding::not_checked(format!("it cannot be read, so nothing is held against it: {why}"))
-                    .about(&file.name),
-            )
+        let unread = |name: &str, why: &str| {
+            Finding::not_checked(format!("it cannot be read, so nothing is held against it: {why}")).about(name)
+        };
+        self.all().filter_map(move |file| match (&file.json, &file.model) {
+            (Err(why), _) => Some(unread(&file.name, why)),
+            // Other tools have recipes too, which say nothing of quantization.
+            (Ok(json), Some(model)) if json["quantization_config"].is_object() => {
+                Some(unread(&format!("{}{RECIPE}", split_name(&file.name).0), model.unread_recipe.as_ref()?))
+            }
+            _ => None,
         })
     }
 }
@@ -174,7 +185,7 @@ fn wanted_files(expected: &ExpectedFiles) -> (IndexMap<Location, String>, Vec<Lo
 
 fn is_config(name: &str) -> bool {
     let (_, file) = split_name(name);
-    file == "config.json" || file.ends_with("_config.json")
+    matches!(file, "config.json" | "model_index.json") || file.ends_with("_config.json")
 }
 
 /// The config at `at`, which must be there.
@@ -204,18 +215,32 @@ async fn read_object(source: &dyn Source, at: &Location, is_listed: bool) -> Opt
     })
 }
 
-/// `None` if the file is absent or cannot be read.
-async fn read_start(source: &dyn Source, at: &Location, exists: impl Fn(&Location) -> bool) -> Option<String> {
+/// `None` if the file is absent.
+async fn read_start(
+    source: &dyn Source,
+    at: &Location,
+    exists: impl Fn(&Location) -> bool,
+) -> Option<Result<Vec<u8>, String>> {
     if !exists(at) {
         return None;
     }
     let mut start = Vec::new();
-    crate::source::Reader::new(source, at).fill(&mut start, tokenizer::START_BYTES).await.ok()?;
-    Some(String::from_utf8_lossy(&start).into_owned())
+    match crate::source::Reader::new(source, at).fill(&mut start, tokenizer::START_BYTES).await {
+        Ok(_) => Some(Ok(start)),
+        Err(error) if matches!(error.fault, Fault::Missing | Fault::Outside) => None,
+        Err(error) => Some(Err(error.message)),
+    }
 }
 
-/// A recipe has each method as a key, such as `AWQModifier:`.
-fn modifiers(recipe: &str) -> Vec<String> {
-    let keys = recipe.lines().filter_map(|line| Some(line.split_once(':')?.0.trim()));
-    keys.filter(|key| key.ends_with("Modifier")).map(str::to_owned).collect()
+/// A recipe has each method as a key, such as `AWQModifier`, within its stages.
+fn modifiers(recipe: &[u8]) -> Result<Vec<String>, String> {
+    let recipe = text::decode(recipe).and_then(|text| text::parse_yaml(&text)).map_err(|error| error.to_string())?;
+    let (mut modifiers, mut pending) = (Vec::new(), vec![&recipe]);
+    while let Some(node) = pending.pop() {
+        pending.extend(node.as_array().into_iter().flatten());
+        for (key, value) in node.as_object().into_iter().flatten() {
+            if key.ends_with("Modifier") { modifiers.push(key.clone()) } else { pending.push(value) }
+        }
+    }
+    Ok(modifiers)
 }

@@ -44,6 +44,8 @@ pub struct ModelConfig {
     pub tokenizer: Tokenizer,
     /// The methods that llm-compressor's recipe beside it names, such as `AWQModifier`.
     pub modifiers: Vec<String>,
+    /// Why that recipe cannot be read, if it is there.
+    pub unread_recipe: Option<String>,
     /// llama.cpp was given one when it quantized this file.
     pub has_importance_matrix: bool,
 }
@@ -76,7 +78,7 @@ pub enum Tie {
 
 impl fmt::Display for Stated {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} = {}", human::clip(&self.key, 200), human::number(self.value))
+        write!(f, "{} = {}", shown_key(&self.key), human::number(self.value))
     }
 }
 
@@ -188,7 +190,7 @@ impl ModelConfig {
 
     /// Either level of a nested config may tie the head.
     pub fn tie(&self) -> Tie {
-        let stated = [self.whole(), self.main()].map(|part| part.get(&setting::TIED_HEAD)?.value.as_bool());
+        let stated = [self.whole(), self.main()].map(|part| Some(is_in_use(part.get(&setting::TIED_HEAD)?.value)));
         if stated.contains(&Some(true)) {
             Tie::Tied
         } else if stated.contains(&Some(false)) {
@@ -258,6 +260,13 @@ impl Part {
     pub fn overrides_layers(&self) -> bool {
         self.uses(&["block_configs", "per_layer_config"])
     }
+}
+
+/// The path of a key holds the names of the objects around it, which a file may call anything.
+pub fn shown_key(key: &str) -> String {
+    let is_plain =
+        key.len() <= 100 && key.chars().all(|letter| letter.is_ascii_alphanumeric() || "_.-".contains(letter));
+    if is_plain { key.to_owned() } else { format!("{:?}", human::clip(key, 200)) }
 }
 
 /// Whether `value` is neither null, false, zero nor empty.
