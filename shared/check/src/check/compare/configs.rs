@@ -8,6 +8,7 @@ use super::{CheckpointPair, Purpose};
 use crate::checkpoint::Content;
 use crate::ids::Side;
 use crate::model::config::setting::{Effect, TIED_HEAD};
+use crate::model::config::shown_key;
 use crate::model::{Checkpoint, ModelConfig, Tie};
 use crate::pairing::{self, Pair, Pairing};
 use crate::verdict::{Code, Finding};
@@ -115,11 +116,18 @@ impl Change {
         let is_ignored = ignored.iter().any(|pattern| self.setting.is_named_by(pattern));
         let head = self.head_against_embedding.as_ref().and_then(|units| results.total(units).ok());
         let is_head_equal = results.shortfall.is_none() && head.is_some_and(|found| found.difference.changed == 0);
-        let fix = format!("restore it, or pass --ignore {} if that is meant", self.setting.key);
+        let fix = format!("restore it, or pass --ignore {} if that is meant", shown_key(&self.setting.key));
         if is_ignored {
             Finding::note(Code::SettingChanged, format!("{change}, which is ignored as asked"))
         } else if is_head_equal {
             Finding::note(Code::SettingChanged, format!("{change}, and the head equals the embedding"))
+        } else if self.setting.setting.effect == Effect::ChangesCode {
+            let message = format!("{change}, so other code runs the weights; {fix}");
+            if purpose == Purpose::Diff {
+                Finding::warning(Code::SettingChanged, message)
+            } else {
+                Finding::not_checked(message)
+            }
         } else if self.setting.setting.effect != Effect::ChangesNumbers {
             Finding::warning(Code::SettingChanged, format!("{change}, which changes what the model accepts"))
         } else if purpose == Purpose::Diff {

@@ -7,14 +7,22 @@ use serde_json::Value;
 use crate::human;
 use crate::model::ModelConfig;
 use crate::model::config::setting::{
-    ACTIVATION, ATTENTION_CAP, COMPARED, Effect, KEY_VALUE_HEADS, LATENT_RANK, LAYERS, LOGIT_CAP, PREDICTION_LAYERS,
-    ROPE_BASE, ROPE_SCALING, SLIDING_WINDOW, Setting,
+    ACTIVATION, ATTENTION_CAP, COMPARED, COMPARED_IF_BOTH_STATE, Effect, HEADS, KEY_VALUE_HEADS, LATENT_RANK, LAYERS,
+    LOGIT_CAP, PREDICTION_LAYERS, ROPE_BASE, ROPE_SCALING, SLIDING_WINDOW, Setting,
 };
-use crate::model::config::{Part, Stated, Tokenizer};
+use crate::model::config::{Part, Stated, Tokenizer, shown_key};
 use crate::name::{family, path};
+use crate::source::split_name;
 use crate::verdict::{Code, Finding, Severity};
 
 const NONE: &str = "none";
+
+/// Any other value of a setting is quoted, and so is left out of what is shared.
+#[rustfmt::skip]
+const KNOWN_WORDS: &[&str] = &[
+    NONE, "linear", "dynamic", "yarn", "longrope", "llama3", "silu", "relu", "gelu", "gelu_pytorch_tanh", "quick_gelu",
+    "full_attention", "sliding_attention", "linear_attention", "absolute",
+];
 
 /// Each special token's label, and whether it changes the output. Padding is never predicted or read.
 const TOKENS: [(&str, bool); 3] =
@@ -40,15 +48,18 @@ impl ChangedSetting {
     }
 
     pub fn describe(&self) -> String {
-        let (label, key) = (self.setting.label, human::clip(&self.key, 200));
+        let (label, key) = (self.setting.label, shown_key(&self.key));
         let [before, after] = self.values.each_ref().map(|value| value.as_deref().unwrap_or("not stated"));
         format!("{label} ({key}) is {before} in the base and {after} on the other side")
     }
 }
 
 pub fn changed_settings(base: &ModelConfig, other: &ModelConfig) -> Vec<ChangedSetting> {
-    let class = |config: &ModelConfig| (config.architecture.clone(), config.whole().settings["model_type"].clone());
-    let are_of_one_class = base.is_gguf == other.is_gguf && class(base) == class(other);
+    let class = |config: &ModelConfig| config.whole().settings["model_type"].as_str().map(str::to_owned);
+    let are_in_one_spelling = split_name(&base.file).1 == split_name(&other.file).1;
+    // A config that has lost the name of its class is no better for that.
+    let are_of_one_class =
+        base.is_gguf == other.is_gguf && (class(other).is_none() && are_in_one_spelling || class(base) == class(other));
 
     let mut changes = Vec::new();
     for (base_part, other_part) in paired_parts(base, other) {
@@ -62,6 +73,10 @@ pub fn changed_settings(base: &ModelConfig, other: &ModelConfig) -> Vec<ChangedS
             let is_usual = |value: &String| value == NONE || is_rope_base && value == USUAL_ROPE_BASE;
             let is_changed = match &values {
                 [Some(before), Some(after)] => before != after,
+                // Whatever the class has become, its default is not known to be that base.
+                [Some(lost), None] if is_rope_base && are_in_one_spelling && other_part.path.is_empty() => {
+                    !is_usual(lost)
+                }
                 [Some(lost), None] => {
                     is_written_whole(other_part) && !is_usual(lost) && setting.effect == Effect::ChangesNumbers
                 }
@@ -73,14 +88,50 @@ pub fn changed_settings(base: &ModelConfig, other: &ModelConfig) -> Vec<ChangedS
                 changes.push(ChangedSetting { setting, key, values });
             }
         }
+        if !base.is_gguf && !other.is_gguf {
+            changes.extend(COMPARED_IF_BOTH_STATE.iter().filter_map(|it| stated_otherwise(base_part, other_part, it)));
+        }
     }
     changes
+}
+
+/// The change, if both parts state `setting` and disagree.
+fn stated_otherwise(base: &Part, other: &Part, setting: &'static Setting) -> Option<ChangedSetting> {
+    let (before, after) = (base.get(setting)?, other.get(setting)?);
+    let (old, new) = match (before.value, after.value) {
+        // The text part of a model is named after the whole, as `gemma3_text` is.
+        (Value::String(old), Value::String(new)) if old.trim_end_matches("_text") == new.trim_end_matches("_text") => {
+            return None;
+        }
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+            let mut texts = old.iter().map(value_text).zip(new.iter().map(value_text)).enumerate();
+            let (position, (old, new)) = texts.find(|(_, (old, new))| old != new)?;
+            (format!("{} in place {position}", old?), new?)
+        }
+        (Value::Array(old), Value::Array(new)) => (human::count(old.len(), "value"), human::count(new.len(), "value")),
+        (old, new) => (value_text(old)?, value_text(new)?),
+    };
+    (old != new).then(|| ChangedSetting { setting, key: before.key, values: [Some(old), Some(new)] })
+}
+
+/// `None` for a list or an object.
+fn value_text(value: &Value) -> Option<String> {
+    match value {
+        Value::Number(number) => number.as_f64().map(number_text),
+        Value::String(word) if KNOWN_WORDS.contains(&word.as_str()) => Some(word.clone()),
+        Value::String(text) => Some(text.parse().map_or_else(|_| format!("{:?}", human::clip(text, 40)), number_text)),
+        Value::Bool(is_set) => Some(is_set.to_string()),
+        _ => None,
+    }
 }
 
 /// The two language models, and the parts that have one path, such as two vision towers.
 fn paired_parts<'a>(base: &'a ModelConfig, other: &'a ModelConfig) -> Vec<(&'a Part, &'a Part)> {
     let mut pairs = vec![(base.main(), other.main())];
-    for part in base.parts[1..].iter().filter(|part| !base.is_main(part) && part.number(&LAYERS).is_some()) {
+    for part in base.parts[1..]
+        .iter()
+        .filter(|part| !base.is_main(part) && part.number(&LAYERS).or(part.number(&HEADS)).is_some())
+    {
         pairs.extend(other.parts.iter().find(|own| own.path == part.path).map(|own| (part, own)));
     }
     pairs
@@ -112,11 +163,9 @@ fn meaning(config: &ModelConfig, part: &Part, setting: &Setting) -> Option<State
         // GGUF writes zero for a setting that is not in use.
         Value::Number(number) => number_text(number.as_f64().filter(|&number| number != 0.0 || !config.is_gguf)?),
         Value::String(kind) if is(&ROPE_SCALING) && matches!(kind.as_str(), "default" | "mrope") => NONE.to_owned(),
-        Value::String(name) if is(&ACTIVATION) => usual_activation(name).to_owned(),
-        Value::String(text) => human::clip(text, 40).into_owned(),
-        Value::Bool(is_set) => is_set.to_string(),
+        Value::String(name) if is(&ACTIVATION) => value_text(&usual_activation(name).into())?,
         // A list has a value for each layer.
-        _ => return None,
+        other => value_text(other)?,
     };
     Some(Stated { key, value })
 }

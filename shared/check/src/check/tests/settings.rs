@@ -26,6 +26,10 @@ fn a_setting_that_changes_the_numbers_fails_unless_it_is_ignored() {
         ("hidden_act", json!("silu"), json!("relu")),
         ("sliding_window", json!(4096), json!(null)),
         ("rope_scaling", json!({ "rope_type": "yarn" }), json!({ "type": "linear" })),
+        ("rope_scaling", json!({ "long_factor": [1.0, 2.0] }), json!({ "long_factor": [1.0, 4.0] })),
+        ("layer_types", json!(vec!["full_attention"; 4]), json!(vec!["sliding_attention"; 4])),
+        ("logit_scale", json!(0.25), json!(1)),
+        ("tie_word_embeddings", json!(false), json!(1)),
         ("tie_word_embeddings", json!(false), json!(true)),
         ("tie_word_embeddings", json!(true), json!(false)),
     ] {
@@ -35,6 +39,24 @@ fn a_setting_that_changes_the_numbers_fails_unless_it_is_ignored() {
         let ignoring = PairingOptions { ignore: vec![key.to_owned()], ..Default::default() };
         files.check_conversion_with(ignoring).verdict.is(Passed).is_quiet().finds(Note, SettingChanged, "ignored");
     }
+}
+
+#[test]
+fn another_class_or_none_hides_no_lost_setting() {
+    let source = Transformer::dense().set("model_type", "llama").set("rope_theta", 5e5);
+    for config in [json!({}), json!({ "model_type": "mistral" })] {
+        let verdict = sides(&source, &Transformer { config, ..Transformer::dense() }).check_conversion().verdict;
+        verdict.is(Incomplete).finds(Warning, NotChecked, "rope_theta");
+    }
+    with_setting("model_type", json!("llama"), json!("gemma")).check_conversion().verdict.is(Incomplete);
+    with_setting("model_type", json!("gemma3"), json!("gemma3_text")).check_conversion().verdict.is(Passed);
+    with_setting("rope_theta", json!(500000), json!("500000.0")).check_conversion().verdict.is(Passed);
+}
+
+#[test]
+fn text_from_a_config_is_quoted_so_that_it_stays_at_home() {
+    let verdict = with_setting("hidden_act", json!("silu"), json!("my own")).check_conversion().verdict;
+    verdict.finds(Error, SettingChanged, r#"and "my own" on"#);
 }
 
 #[test]

@@ -5,6 +5,8 @@
 pub enum Effect {
     /// The same weights compute other numbers.
     ChangesNumbers,
+    /// Other code runs the weights, which may or may not compute the same.
+    ChangesCode,
     /// The model accepts other inputs, and computes the same on those that it accepted before.
     ChangesLimits,
     /// It only describes the shapes of tensors, which are compared themselves.
@@ -132,4 +134,27 @@ pub const COMPARED: &[Setting] = &[
     changes_numbers("the scale of the logits", &["logits_scaling"]),
     changes_numbers("the scale of the experts", &["routed_scaling_factor"]),
     changes_numbers("the normalising of the experts' weights", &["norm_topk_prob"]),
+];
+
+pub const MODEL_TYPE: Setting = Setting { label: "the model type", keys: &["model_type"], effect: Effect::ChangesCode };
+
+/// Releases of a library write these or leave them out as they please, so only two values that differ count.
+#[rustfmt::skip]
+pub const COMPARED_IF_BOTH_STATE: &[Setting] = &[
+    MODEL_TYPE,
+    changes_numbers("the kinds of layer", &["layer_types"]),
+    changes_numbers("the layers without RoPE", &["no_rope_layers"]),
+    changes_numbers("the long RoPE factors", &["rope_scaling.long_factor", "rope_parameters.long_factor"]),
+    changes_numbers("the short RoPE factors", &["rope_scaling.short_factor", "rope_parameters.short_factor"]),
+    changes_numbers("the sections of RoPE", &["rope_scaling.mrope_section", "rope_parameters.mrope_section"]),
+    changes_numbers("RoPE's scale of attention", &["rope_scaling.attention_factor", "rope_parameters.attention_factor"]),
+    changes_numbers("YaRN's scale", &["rope_scaling.mscale", "rope_parameters.mscale"]),
+    changes_numbers("YaRN's scale of all dimensions", &["rope_scaling.mscale_all_dim", "rope_parameters.mscale_all_dim"]),
+    changes_numbers("YaRN's fast bound", &["rope_scaling.beta_fast", "rope_parameters.beta_fast"]),
+    changes_numbers("YaRN's slow bound", &["rope_scaling.beta_slow", "rope_parameters.beta_slow"]),
+    changes_numbers("the kind of position embedding", &["position_embedding_type"]),
+    changes_numbers("the use of ALiBi", &["alibi"]),
+    changes_numbers("whether the blocks run side by side", &["use_parallel_residual", "parallel_attn"]),
+    changes_numbers("the clipping of queries, keys and values", &["clip_qkv"]),
+    changes_numbers("the scale of the logits", &["logit_scale"]),
 ];
