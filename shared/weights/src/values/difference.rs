@@ -7,6 +7,10 @@ use super::trace::DeltaTrace;
 use super::{FEWEST_FOR_KERNELS, Fit, LANES, LevelFindings, are_trusted, bounded, each_batch};
 use crate::quant::{Codebook, Recipe, Tile};
 
+/// Fewer values than this may lose most of their size by chance. That cannot happen to values that are only rounded.
+const SHORTEST_STRETCH: u64 = 256;
+pub(super) const SHORTEST_ROUNDED_ROW: u64 = 32;
+
 /// Sums run over the pairs in which both values are finite.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
@@ -125,6 +129,15 @@ impl Comparison {
 
     /// Adds a short batch of the window of `tile`.
     pub(super) fn add_values(&mut self, tile: &Tile, before: &[f32], after: &[f32]) {
+        self.add_span(tile, before, after, SHORTEST_STRETCH);
+    }
+
+    /// Adds a row, or a piece of one, whose values should each have their nearest level.
+    pub(super) fn add_rounded_row(&mut self, tile: &Tile, before: &[f32], after: &[f32]) {
+        self.add_span(tile, before, after, SHORTEST_ROUNDED_ROW);
+    }
+
+    fn add_span(&mut self, tile: &Tile, before: &[f32], after: &[f32], shortest: u64) {
         let is_large = tile.window.elements() >= FEWEST_FOR_KERNELS;
         let quick = is_large.then(|| kernels::gaps(before, after)).flatten();
         let difference = quick.and_then(|gaps| Difference::of_gaps(gaps, before.len())).or_else(|| {
@@ -134,15 +147,15 @@ impl Comparison {
             )
         });
         match difference {
-            Some(difference) => self.add_stretch(&difference),
+            Some(difference) => self.add_stretch(&difference, shortest),
             None => before.iter().zip(after).for_each(|(&a, &b)| self.add_pair(a.into(), b.into())),
         }
     }
 
-    pub(super) fn add_stretch(&mut self, stretch: &Difference) {
+    pub(super) fn add_stretch(&mut self, stretch: &Difference, shortest: u64) {
         self.difference.merge(stretch);
         // That is a relative error of over 0.7, in enough values for it to be no accident.
-        if stretch.gap_squares > 0.5 * stretch.base_squares && stretch.elements >= 256 {
+        if stretch.gap_squares > 0.5 * stretch.base_squares && stretch.elements >= shortest {
             self.ruined_mean_square = self.ruined_mean_square.max(stretch.gap_squares / stretch.elements as f64);
         }
     }

@@ -30,6 +30,8 @@ pub struct Precision {
 impl Precision {
     pub const BF16: Self = Self::new(8, -126);
     pub const F16: Self = Self::new(11, -14);
+    /// For a norm that is stored less one, and was rounded to bfloat16 while it had its one.
+    pub const BF16_AROUND_ONE: Self = Self::new(7, 0);
     const F32: Self = Self::new(24, -126);
 
     /// For a type with this many significant `bits`, whose smallest normal value has this `exponent`.

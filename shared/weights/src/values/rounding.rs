@@ -51,6 +51,11 @@ impl ErrorBound {
         is_within(&found.difference, self.0) && !self.has_ruined_stretch(found)
     }
 
+    /// The same for values that each have their nearest level. Their gain is then that of rounding, whatever it is.
+    pub fn admits_rounded(self, found: &Comparison) -> bool {
+        found.difference.relative_error().is_some_and(|error| error <= self.0) && !self.has_ruined_stretch(found)
+    }
+
     /// The same if values were moved on purpose. Some sound rows are then far from their source.
     pub fn admits_calibrated(self, found: &Comparison) -> bool {
         is_within(&found.difference, (CALIBRATED_MARGIN * self.0).min(LARGEST_ERROR))

@@ -2,7 +2,10 @@
 
 use crate::check::compare::{Planner, UnitRange};
 use crate::dtype::DType;
+use crate::model::{ModelConfig, TensorRef};
+use crate::name::Module;
 use crate::pairing::Match;
+use crate::quant::{Config, Weight};
 use crate::tensor::Step;
 use crate::values::{Comparison, ErrorBound, ExpectedDelta, Precision};
 
@@ -23,6 +26,9 @@ impl Tolerance {
         let (source, converted) = (both.base.tensor, both.other.tensor);
         if let Some(bound) = ErrorBound::of(&converted) {
             return Self::Quantized(bound);
+        }
+        if let Some(precision) = earlier_rounding(source, converted) {
+            return Self::Rounded(precision);
         }
         let is_widened = matches!(
             (source.dtype, converted.dtype),
@@ -75,6 +81,25 @@ impl Tolerance {
             Self::Exact | Self::Rounded(_) => LARGEST_CAST_ERROR,
             Self::Quantized(ErrorBound(bound)) => bound,
         }
+    }
+}
+
+/// The precision through which a plain weight may have passed on its way, if that is coarser than both its ends.
+pub fn earlier_rounding(source: TensorRef, output: TensorRef) -> Option<Precision> {
+    let is_gguf = output.config()?.is_gguf;
+    let is_narrow = |weight: &Weight| weight.is_quantized() || matches!(weight.dtype, DType::BF16 | DType::F16);
+    // GGUF keeps its small weights in F32, also for a model that was loaded in half precision.
+    let is_widened = is_gguf
+        && [source.dtype, output.dtype] == [DType::F32; 2]
+        && output.checkpoint.weights.all.iter().any(is_narrow);
+    let is_norm_less_one =
+        source.role.is_weight_of(Module::Norm) && source.config().is_some_and(ModelConfig::has_norms_less_one);
+    // llm-compressor adds the one while it calibrates, and takes it off again.
+    let was_calibrated = output.quantization().is_some_and(Config::is_quantized);
+    if is_norm_less_one && (is_widened || was_calibrated) {
+        Some(Precision::BF16_AROUND_ONE)
+    } else {
+        is_widened.then_some(Precision::BF16)
     }
 }
 

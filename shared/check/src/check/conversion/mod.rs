@@ -45,7 +45,8 @@ pub async fn run(request: &ConversionRequest, runner: &impl Runner) -> Result<Re
     };
     let mut rulings: Vec<Option<Ruling>> = rows.iter().map(judge).collect();
     let declared = Declared::between(checkpoints.sides());
-    let first = FirstLook { rows: &rows, matches: &matches, rulings: &rulings, declared, vouched };
+    let first =
+        FirstLook { rows: &rows, matches: &matches, rulings: &rulings, declared, vouched, plan_merged: &|_, _| None };
     let of_smoothed = smoothing::judge(runner, &first).await?;
     for (&position, ruling) in &of_smoothed {
         rulings[position] = Some(ruling.clone());

@@ -16,6 +16,9 @@ use crate::verdict::{self, Code, Finding};
 
 const AS_FAR_AS_A_FINE_TUNE: ErrorBound = ErrorBound(0.25);
 
+/// A channel with a factor has at least so many misses.
+const FEWEST_OF_A_CHANNEL: u64 = 8;
+
 /// Most of the quantized weights have the codes of other values.
 pub struct OtherSource {
     missing_all_over: usize,
@@ -59,8 +62,7 @@ impl OtherSource {
     fn finding(&self) -> Finding {
         let message = format!(
             "in {} of {}, the codes are those of other values all over, so this was made from another checkpoint{}. A merge \
-             may have been skipped, or the base model or another step quantized. If a calibrated method made it and \
-             left no mark, say so with `--calibrated`",
+             may have been skipped, or the base model or another step quantized",
             human::number(self.missing_all_over as u64),
             human::count(self.quantized, "quantized weight"),
             how_far(self.distance)
@@ -104,7 +106,9 @@ pub async fn find<'a>(
     diagnoses.retain(|(position, diagnosis)| {
         let row = &mut rows[*position];
         // A few changed channels look like damage, but keep a weight near its source.
-        let may_be_mild = diagnosis.cause == Cause::Damaged && flaw(*position) != Some(&Flaw::TooFar) && is_near(row);
+        let is_wide =
+            matches!(flaw(*position), Some(Flaw::Damage(damage)) if damage.spots.count >= FEWEST_OF_A_CHANNEL);
+        let may_be_mild = is_wide && is_near(row);
         let cause = if may_be_mild { Cause::Noisy } else { diagnosis.cause };
         let by_evidence = intent.excuse(row.deviation(cause)).filter(|_| !is_smoothed(*position));
         let by_doubt = || intent::excuse_by_doubt(matches.behind(row)?.doubt?, diagnosis);
@@ -133,6 +137,10 @@ fn from_flaw(flaw: &Flaw) -> Option<Diagnosis> {
         Flaw::Drift(steps) => Diagnosis::new(
             Cause::Offset,
             format!("its values are {steps:+.1} steps off; its zero points may be stored as another version does"),
+        ),
+        Flaw::UselessScales => Diagnosis::new(
+            Cause::Damaged,
+            "its codes fit its scales, but those clip some of its rows or round them to zero; quantize it again",
         ),
         Flaw::Unbalanced(words) => Diagnosis::new(Cause::ChannelsScaled, words),
         Flaw::TooFar => return None,

@@ -46,6 +46,7 @@ impl fmt::Display for Fault {
             Self::Quantized(Flaw::OtherSource { distance }) => {
                 write!(f, "it was quantized from other values{}", how_far(*distance))
             }
+            Self::Quantized(Flaw::Unbalanced(words)) => f.write_str(words),
             Self::Quantized(_) => write!(f, "the values are further off than quantizing explains"),
         }
     }

@@ -52,12 +52,41 @@ pub async fn run(request: &MergeRequest, runner: &impl Runner) -> Result<Report,
         }
     }
     let matches = Matches::of(check.planned.iter().map(|planned| &planned.pair));
+    let smoothed =
+        transforms::undo_smoothing(runner, &checkpoints, &matches, &rows, &judged, request.calibrated).await?;
+    for (&position, outcome) in &smoothed {
+        let (planned, judgement) = &mut judged[position];
+        *judgement = follow(outcome.clone(), planned.duty, &mut rows[position]);
+    }
     let is_adapted = |position: usize| judged[position].0.duty == Duty::Adapt;
     for (position, why) in transforms::excuses(runner.source(), &checkpoints, &matches, &rows, is_adapted).await {
-        rows[position].leave_unchecked(why.to_owned());
-        judged[position].1 = None;
+        if !smoothed.contains_key(&position) {
+            rows[position].leave_unchecked(why.to_owned());
+            judged[position].1 = None;
+        }
     }
-    Ok(check.report(rows, &judged, results, runner.now()))
+    Ok(check.report(rows, &judged, !smoothed.is_empty(), results, runner.now()))
+}
+
+/// Gives `row` the `outcome` that it has once smoothing is undone.
+fn follow(outcome: Outcome, duty: Duty, row: &mut Row) -> Option<Judgement> {
+    row.compared.change = Change::Changed;
+    let fault = match outcome {
+        Outcome::Unknown(why) => {
+            row.leave_unchecked(why);
+            return None;
+        }
+        Outcome::Fits(proof) => {
+            row.prove(proof, Some("with factors that cancel"));
+            None
+        }
+        Outcome::Fault(fault) => {
+            row.standing = Standing::Fault;
+            row.compared.remark = Some(fault.to_string());
+            Some(fault)
+        }
+    };
+    (duty != Duty::Stay).then(|| Judgement::of_quantized(fault))
 }
 
 struct MergeCheck<'a> {
@@ -120,6 +149,7 @@ impl<'a> MergeCheck<'a> {
         &self,
         mut rows: Vec<Row<'a>>,
         judged: &[(&PlannedPair, Option<Judgement>)],
+        is_smoothed: bool,
         results: Results,
         checked_at: String,
     ) -> Report {
@@ -151,7 +181,8 @@ impl<'a> MergeCheck<'a> {
 
         let proofs = proof::count_proofs(&mut rows);
         findings.extend(proof::explain_close(proofs));
-        let right = rows.iter().zip(judged).filter(|(row, _)| row.standing == Standing::Allowed);
+        // The first comparison of a smoothed weight says nothing of its delta.
+        let right = rows.iter().zip(judged).filter(|(row, _)| row.standing == Standing::Allowed && !is_smoothed);
         let delta =
             quantized::survival(right.filter_map(|(_, (it, _))| results.total(it.against_expected.as_ref()?).ok()));
         let of_quantizing = delta.map(|delta| format!(" Right weights: {proofs}. {delta}.")).unwrap_or_default();

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::targets::{Target, Targets};
 use crate::check::CheckpointPair;
+use crate::check::causes::earlier_rounding;
 use crate::check::compare::{PairPlan, Planner, UnitRange};
 use crate::check::proof::Standard;
 use crate::ids::{Side, TensorId};
@@ -38,6 +39,8 @@ pub struct PlannedPair<'a> {
     pub against_expected: Option<UnitRange>,
     /// What the merged weight is held to, if it is quantized.
     pub quantized: Option<Standard>,
+    /// Kept for a quantized target, which is compared again if it turns out to be smoothed.
+    pub expected: Option<Box<Expected<'a>>>,
 }
 
 /// Plans each of `pairs`, and takes their targets out of `targets`. The user may have `vouched` for calibration.
@@ -108,6 +111,7 @@ pub fn plan_saved<'a>(
         uses: Vec::new(),
         against_expected: None,
         quantized: None,
+        expected: None,
     }
 }
 
@@ -143,19 +147,11 @@ fn plan_pair<'a>(pair: Pair<'a>, target: Target<'a>, vouched: bool, planner: &mu
     let steps = base.as_ref().map(|base| base.steps.clone()).unwrap_or_default();
     let start = target.saved.map(|tensor| Operand { tensor, steps }).or(base);
     let quantized = merged.as_ref().and_then(|merged| Standard::if_quantized(merged.tensor, vouched));
-    let against_expected = match (start, merged, &target.product) {
-        (Some(start), Some(merged), _) if start.shape() == merged.shape() || target.may_have_grown() => {
-            (duty != Duty::Stay || is_cast(&start, &merged)).then(|| {
-                let units = plan_expected(planner, &start, &merged, &target)?;
-                if let Some(mut rule) = quantized.and_then(|standard| standard.level_rule(&start, &merged)) {
-                    rule.casts += target.casts();
-                    planner.hold_to_levels(units.clone(), &rule);
-                }
-                Ok(units)
-            })
-        }
-        (None, Some(_), Some(Err(why))) => Some(Err(why.clone())),
-        _ => None,
+    let expected = start.zip(merged.clone()).map(|(start, merged)| Expected { start, merged, target: target.clone() });
+    let against_expected = match (&expected, &target.product) {
+        (Some(expected), _) => expected.needs_comparison().then(|| expected.plan(quantized, planner)),
+        (None, Some(Err(why))) if merged.is_some() => Some(Err(why.clone())),
+        (None, _) => None,
     };
     // Units that start from the base measure the difference from it as well, unless they put
     // a delta on it first, as those of a quantized weight do.
@@ -164,13 +160,44 @@ fn plan_pair<'a>(pair: Pair<'a>, target: Target<'a>, vouched: bool, planner: &mu
         (Some(units), Pair::Matched(_)) if starts_from_base => PairPlan::of_units(units.clone()),
         _ => PairPlan::new(&pair, planner),
     };
-    PlannedPair { pair, duty, uses: target.uses, against_base, against_expected, quantized }
+    let expected = expected.filter(|_| quantized.is_some() && duty != Duty::Stay).map(Box::new);
+    PlannedPair { pair, duty, uses: target.uses, against_base, against_expected, quantized, expected }
+}
+
+/// A merged weight, and what it is made of.
+pub struct Expected<'a> {
+    start: Operand<'a>,
+    merged: Operand<'a>,
+    target: Target<'a>,
+}
+
+impl Expected<'_> {
+    /// Whether it has to be held against something other than the base's own values.
+    fn needs_comparison(&self) -> bool {
+        let Self { start, merged, target } = self;
+        let has_its_shape = start.shape() == merged.shape() || target.may_have_grown();
+        has_its_shape && (target.duty() != Duty::Stay || is_cast(start, merged))
+    }
+
+    /// If it is `quantized`, each value is also held against its level.
+    pub fn plan(&self, quantized: Option<Standard>, planner: &mut Planner) -> UnitRange {
+        let units = plan_expected(planner, &self.start, &self.merged, &self.target)?;
+        if let Some(mut rule) = quantized.and_then(|standard| standard.level_rule(&self.start, &self.merged)) {
+            rule.casts += self.target.casts();
+            planner.hold_to_levels(units.clone(), &rule);
+        }
+        Ok(units)
+    }
 }
 
 /// Whether `merged` was rounded to another float or quantized.
 fn is_cast(base: &Operand, merged: &Operand) -> bool {
     let has_bound = |view: TensorView| Precision::of_view(&view).is_some() || ErrorBound::of(&merged.tensor).is_some();
-    base.tensor.format != merged.tensor.format && base.view().is_ok() && merged.view().is_ok_and(has_bound)
+    is_rounded(base, merged) && base.view().is_ok() && merged.view().is_ok_and(has_bound)
+}
+
+fn is_rounded(base: &Operand, merged: &Operand) -> bool {
+    base.tensor.format != merged.tensor.format || earlier_rounding(base.tensor, merged.tensor).is_some()
 }
 
 /// Plans the check that `merged` is `start` plus the target's product, if it has one.
@@ -178,7 +205,7 @@ fn plan_expected(planner: &mut Planner, start: &Operand, merged: &Operand, targe
     let (before, after) = (start.view()?, merged.view()?);
     let before = target.with_tokens(before, &after)?;
     let product = target.product.clone().map(|product| product?.after(&start.steps)).transpose()?;
-    let stored = Precision::of_view(&after);
+    let stored = Precision::of_view(&after).map(|own| earlier_rounding(start.tensor, merged.tensor).unwrap_or(own));
     if stored.is_none() && ErrorBound::of(&merged.tensor).is_none() {
         return Err(format!("it is stored as {}, whose rounding has no bound here", merged.tensor.format));
     }
@@ -197,7 +224,7 @@ fn plan_expected(planner: &mut Planner, start: &Operand, merged: &Operand, targe
         let rounding = stored.map(|stored| Rounding {
             stored,
             arithmetic: factors.iter().filter_map(Precision::of_view).fold(stored, Precision::coarser),
-            base_is_rounded: start.tensor.format != merged.tensor.format,
+            base_is_rounded: is_rounded(start, merged),
         });
         let delta = ExpectedDelta {
             factors: Some(factors),

@@ -17,6 +17,7 @@ const LARGEST_STANDARD_ERROR: f64 = 0.05;
 
 const TOO_FAINT: &str = "its delta is too faint to be seen once quantized; check the merge before that";
 
+#[derive(Clone)]
 pub enum Outcome {
     Fits(Proof),
     Unknown(String),
@@ -34,13 +35,13 @@ pub fn judge(row: &Row, duty: Duty, standard: Standard, found: &Comparison) -> O
     match ruling {
         _ if row.compared.change == Change::Identical => Outcome::Fault(Fault::NotApplied),
         Ruling::Right(..) if has_codes_of_base => Outcome::Unknown(TOO_FAINT.to_owned()),
-        Ruling::Right(Proof::Equal | Proof::Rounded, _) | Ruling::Wrong(Flaw::Damage(_)) => from_ruling(ruling),
         _ if has_codes_of_base => Outcome::Fault(Fault::NotApplied),
+        Ruling::Right(Proof::Equal | Proof::Rounded, _) | Ruling::Wrong(Flaw::Damage(_)) => from_ruling(ruling),
         _ => judge_by_strength(row, ruling, found),
     }
 }
 
-fn from_ruling(ruling: Ruling) -> Outcome {
+pub fn from_ruling(ruling: Ruling) -> Outcome {
     match ruling {
         Ruling::Right(proof, _) => Outcome::Fits(proof),
         Ruling::Unproved(why) => Outcome::Unknown(why),

@@ -23,6 +23,8 @@ pub enum Flaw {
     OtherSource { distance: Option<f64> },
     /// Its values are this many steps off on average, as they are under the wrong zero points.
     Drift(f64),
+    /// Each value has its nearest level, but under scales that clip it or round it to zero.
+    UselessScales,
     /// The factors of smoothing do not cancel, for the reason given.
     Unbalanced(String),
     /// It is further off than its format explains. Samples may tell why.

@@ -22,6 +22,11 @@ const LARGEST_DRIFT: f64 = 0.5;
 /// Values that are further than this from the source are not those of a checkpoint related to it.
 const FURTHEST_SIBLING: f64 = 0.7;
 
+/// Misses in less than this share of the values, and in this many rows, are judged by how many steps they overshoot.
+const RARE_SHARE: f64 = 0.02;
+const SCATTERED_LINES: u64 = 4;
+const NEAR_MISS: f64 = 0.15;
+
 const TOO_COARSE: &str = "each value has its nearest level, but the scales are so coarse that its error is far above the \
     usual one of its format";
 const UNDECLARED: &str = "its codes are not the nearest to its source, all over. Either it was made from another \
@@ -113,8 +118,10 @@ impl Standard {
             let remark = (levels.requantized_lines > 0).then_some("by way of Q8_0");
             return match self.method {
                 // The open cells would pass a scale that is far too small, if the codes were made with it.
-                _ if !bound.admits(found) && !bound.is_only_coarse(found) => Ruling::Wrong(Flaw::TooFar),
-                _ if !bound.admits(found) && !self.has_stored_factors => Ruling::Unproved(TOO_COARSE.to_owned()),
+                _ if !bound.admits_rounded(found) && !bound.is_only_coarse(found) => Ruling::Wrong(Flaw::UselessScales),
+                _ if !bound.admits_rounded(found) && !self.has_stored_factors => {
+                    Ruling::Unproved(TOO_COARSE.to_owned())
+                }
                 Method::AutoRound => Ruling::Right(Proof::Close, Some("each code is within one step of its source")),
                 _ => Ruling::Right(Proof::Rounded, remark),
             };
@@ -122,7 +129,7 @@ impl Standard {
         match self.method {
             Method::Calibrated { .. } => judge_calibrated(bound, found, levels),
             Method::Importance => close_within(bound, found),
-            _ if is_local(&levels.misses, found, levels) => Ruling::damaged(DamageKind::Codes, &levels.misses),
+            _ if are_misses_damage(found, levels) => Ruling::damaged(DamageKind::Codes, &levels.misses),
             Method::Unknown if bound.admits_calibrated(found) => Ruling::Unproved(UNDECLARED.to_owned()),
             _ if distance > Some(FURTHEST_SIBLING) => Ruling::Wrong(Flaw::TooFar),
             _ => Ruling::Wrong(Flaw::OtherSource { distance }),
@@ -165,6 +172,21 @@ fn judge_calibrated(bound: ErrorBound, found: &Comparison, levels: &LevelFinding
         return Ruling::Wrong(Flaw::TooFar);
     }
     Ruling::Right(Proof::Close, scales_prove_source.then_some("its scales are those of its source"))
+}
+
+/// Another source that is near moves few values out of their cells, and those only just. Damage throws them far.
+fn are_misses_damage(found: &Comparison, levels: &LevelFindings) -> bool {
+    let (misses, difference) = (&levels.misses, &found.difference);
+    let (count, elements) = (misses.count as f64, difference.elements as f64);
+    // Rounding leaves a mean squared error of a twelfth of a squared step.
+    let squared_step = 12.0 * difference.gap_squares / elements;
+    let mean_overshoot = levels.distance_squares / count / (2.0 * squared_step);
+    let is_rare = count < RARE_SHARE * elements;
+    if is_rare && misses.lines >= SCATTERED_LINES {
+        mean_overshoot > NEAR_MISS
+    } else {
+        is_local(misses, found, levels)
+    }
 }
 
 /// Whether `spots` are damage. Another source leaves some in most rows, or a few each in many rows.

@@ -158,6 +158,10 @@ fn gptq_is_held_to_its_scales_its_blocks_and_its_mean() {
     zeroed[0].data[9 * 512 + 128..][..64].fill(0);
     check(&zeroed).verdict.is(Failed).finds(Error, Code::ConversionMismatch, "in row 9, columns 128 to 191");
 
+    let mut stuck = calibrated(&source[0]);
+    stuck[0].data.iter_mut().skip(70).step_by(512).for_each(|code| *code = 0x80);
+    check(&stuck).verdict.is(Failed).finds(Error, Code::ConversionMismatch, "rows 0 to 63, column 70");
+
     // A row with an outlier is moved far all along, and furthest in places.
     let moves = noise(64 * 512, 7);
     let size = |n: usize| {
@@ -170,6 +174,39 @@ fn gptq_is_held_to_its_scales_its_blocks_and_its_mean() {
         }
     };
     check(&int8_moved(&source[0], |n| moves[n] * size(n))).verdict.is(Passed);
+}
+
+#[test]
+fn a_row_of_zeros_fails_though_a_huge_scale_explains_its_codes() {
+    let source = [trained(UP, &[64, 64], 8)];
+    let mut export = int8(&source[0]);
+    export[0].data[5 * 64..6 * 64].fill(0);
+    export[1] = changed(&export[1], |scale, row, _| if row == 5 { 1.0 } else { scale });
+    assert_eq!(wrong(&exported(&source, &export, &["Quantization"]).check_conversion()), [(UP, Cause::Damaged)]);
+}
+
+#[test]
+fn rare_misses_are_damage_if_they_are_far_and_another_source_if_they_are_near() {
+    let source = trained(UP, &[256, 256], 9);
+    let mut flipped = q4_0_of(&source);
+    (0..64).for_each(|n| flipped.data[n * 4 * 8 * 18 + n % 8 * 18 + 5] ^= 0x02);
+    assert_eq!(wrong(&as_gguf(&source, flipped, &[]).check_conversion()), [(UP, Cause::Damaged)]);
+    let report = as_gguf(&tuned(&source, 0.001), q4_0_of(&source), &[]).check_conversion();
+    assert_eq!(wrong(&report), [(UP, Cause::OtherSource)]);
+}
+
+#[test]
+fn ggufs_small_weights_may_have_passed_through_half_precision_with_the_rest() {
+    let (norm, matrix) = (noise(64, 1), trained(UP, &[64, 64], 2));
+    let check = |factor: f32| {
+        let cast: Vec<f32> = norm.iter().map(|value| half::bf16::from_f32(value * factor).to_f32()).collect();
+        let tensors =
+            [floats("output_norm.weight", &[64], &cast), q4_0("blk.0.ffn_up.weight", &[64, 64], &values_of(&matrix))];
+        let files = Files::default().with_model("a", &[floats("model.norm.weight", &[64], &norm), matrix.clone()]);
+        files.with("b/model.gguf", gguf_file(&[("general.architecture", "qwen2")], &tensors)).check_conversion().verdict
+    };
+    check(1.0).is(Passed);
+    check(1.01).is(Failed);
 }
 
 #[test]

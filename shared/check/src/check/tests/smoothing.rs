@@ -27,6 +27,10 @@ fn source() -> Vec<Tensor> {
 
 /// Smoothed, but for the weights that were `forgotten`.
 fn smoothed(forgotten: &[&str]) -> Vec<Tensor> {
+    smooth(&source(), forgotten)
+}
+
+fn smooth(model: &[Tensor], forgotten: &[&str]) -> Vec<Tensor> {
     let (outer, inner) = (|n: usize| 0.4 + (n % 7) as f32 / 3.0, |n: usize| 0.5 + (n % 5) as f32 / 2.0);
     let smooth = |tensor: &Tensor| {
         changed(tensor, |value, row, column| match tensor.name.as_str() {
@@ -39,12 +43,16 @@ fn smoothed(forgotten: &[&str]) -> Vec<Tensor> {
             _ => value,
         })
     };
-    source().iter().map(smooth).collect()
+    model.iter().map(smooth).collect()
 }
 
 fn check(smoothed: &[Tensor], modifiers: &[&str]) -> Report {
+    export(smoothed, modifiers).check_conversion()
+}
+
+fn export(smoothed: &[Tensor], modifiers: &[&str]) -> Files {
     let quantize = |tensor: &Tensor| if tensor.shape.len() == 2 { int8(tensor) } else { vec![tensor.clone()] };
-    exported(&source(), &smoothed.iter().flat_map(quantize).collect::<Vec<_>>(), modifiers).check_conversion()
+    exported(&source(), &smoothed.iter().flat_map(quantize).collect::<Vec<_>>(), modifiers)
 }
 
 #[test]
@@ -77,4 +85,41 @@ fn a_fine_tune_that_has_also_traded_factors_is_not_excused() {
     let report = check(&of_tuned, &["Quantization"]);
     report.verdict.is(Failed);
     assert_eq!(report.details.comparison().unwrap().counts.not_checked, 0);
+}
+
+#[test]
+fn a_smoothed_merge_is_proved_present_or_absent() {
+    let (a, b) = (noise(64, 11), noise(96, 12).iter().map(|value| value / 500.0).collect::<Vec<_>>());
+    let name = |factor| format!("base_model.model.model.layers.0.mlp.gate_proj.lora_{factor}.weight");
+    let check = |strength: f32| {
+        let merge = |tensor: &Tensor| match tensor.name.as_str() {
+            GATE => changed(tensor, |value, row, column| value + strength * b[row] * a[column]),
+            _ => tensor.clone(),
+        };
+        let merged: Vec<Tensor> = source().iter().map(merge).collect();
+        export(&smooth(&merged, &[]), &["AWQ", "Quantization"])
+            .with_tensors(
+                "lora/adapter_model.safetensors",
+                &[floats(&name("A"), &[1, 64], &a), floats(&name("B"), &[96, 1], &b)],
+            )
+            .with("lora/adapter_config.json", r#"{"peft_type": "LORA", "r": 1, "lora_alpha": 1}"#)
+            .check_merge()
+    };
+    check(1.0).verdict.is(Passed);
+    check(0.0).verdict.is(Failed);
+}
+
+#[test]
+fn a_norm_that_is_stored_less_one_may_be_rounded_with_its_one() {
+    let norm = changed(&trained(NORM, &[64], 1), |value, _, _| value * 20.0);
+    let check = |export: Tensor| {
+        let files = exported(
+            &[norm.clone(), trained(UP, &[8, 64], 2)],
+            &[vec![export], int8(&trained(UP, &[8, 64], 2))].concat(),
+            &["Quantization"],
+        );
+        files.with("a/config.json", r#"{"architectures": ["Gemma2Model"]}"#).check_conversion().verdict
+    };
+    check(changed(&changed(&norm, |value, _, _| value + 1.0), |value, _, _| value - 1.0)).is(Passed);
+    check(changed(&norm, |value, _, _| value + 0.03)).is(Failed);
 }

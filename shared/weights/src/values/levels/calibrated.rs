@@ -10,7 +10,7 @@ use shardlens_kernels::{Grid, Slack, with_vectors};
 
 use super::judge::Judge;
 use super::stored::Batch;
-use super::{Calibration, LevelFindings};
+use super::{Calibration, LevelFindings, Spots};
 use crate::quant::{Groups, Tile, Window};
 use crate::values::{LANES, Precision, bounded};
 
@@ -20,6 +20,12 @@ const BLOCK: usize = 64;
 /// its cosine with the source is below that. Random codes give about zero, and sound blocks of real models 0.41.
 const RUINED_ERROR: f32 = 5.0;
 const RUINED_COSINE: f32 = 0.35;
+
+/// A column is ruined if its mean error is this many steps, and makes up this share of its squared errors. Fewer rows
+/// may agree so by chance.
+const RUINED_COLUMN_STEPS: f32 = 4.0;
+const RUINED_COLUMN_SHARE: f32 = 0.75;
+const FEWEST_ROWS: u64 = 16;
 
 /// No column's usual error counts as less than that of plain rounding, in steps.
 const LEAST_USUAL_ERROR: f32 = 0.3;
@@ -66,6 +72,9 @@ impl<'a> CalibratedTile<'a> {
     pub fn add(&mut self, stored: &Batch, wanted: &[f32], error: f32) {
         self.slack.absolute = self.slack.absolute.max(error);
         let tile = self.tile;
+        // One tiny scale must not outweigh all other errors.
+        let [lowest, highest] = self.grid.range();
+        let steps = (highest - lowest) / self.mean_gap;
         let first_column = (stored.window.columns.start - tile.window.columns.start) as usize;
         for (row, span) in stored.rows() {
             let (values, scales, wanted) = (&stored.values[span.clone()], &stored.scales[span.clone()], &wanted[span]);
@@ -76,7 +85,7 @@ impl<'a> CalibratedTile<'a> {
                 || {
                     for (((error, value), wanted), scale) in errors.iter_mut().zip(values).zip(wanted).zip(scales) {
                         let step = scale * self.mean_gap;
-                        *error = if step == 0.0 { 0.0 } else { (value - wanted) / step };
+                        *error = if step == 0.0 { 0.0 } else { ((value - wanted) / step).clamp(-steps, steps) };
                     }
                     for block in blocks(values.len()) {
                         if may_be_ruined(&errors[block.clone()], &values[block.clone()], &wanted[block.clone()]) {
@@ -100,8 +109,32 @@ impl<'a> CalibratedTile<'a> {
         for (&row, suspects) in &self.suspects {
             self.judge_row(row, suspects, &mut usual_in_columns, found);
         }
+        self.judge_columns(found);
         if let Some(extremes) = &self.extremes {
             self.judge_scales(extremes, found);
+        }
+    }
+
+    /// Damage all down a column would pass for its usual error. But codes that were zeroed are all off to one side.
+    fn judge_columns(&self, found: &mut LevelFindings) {
+        let Window { rows, columns } = &self.tile.window;
+        let (height, width) = (self.tile.window.height(), self.tile.window.width() as usize);
+        if height < FEWEST_ROWS {
+            return;
+        }
+        let (mut sums, mut squares) = (vec![0.0; width], vec![0.0; width]);
+        for errors in self.errors.chunks(width) {
+            for ((sum, squares), error) in sums.iter_mut().zip(&mut squares).zip(errors) {
+                *sum += error;
+                *squares += error * error;
+            }
+        }
+        for (column, (sum, squares)) in columns.clone().zip(sums.into_iter().zip(squares)) {
+            let (mean, mean_square): (f32, f32) = (sum / height as f32, squares / height as f32);
+            if mean.abs() > RUINED_COLUMN_STEPS && mean * mean > RUINED_COLUMN_SHARE * mean_square {
+                let extent = Window { rows: rows.clone(), columns: column..column + 1 };
+                found.ruined.merge(&Spots { count: height, lines: 0, extent });
+            }
         }
     }
 
@@ -150,12 +183,12 @@ impl<'a> CalibratedTile<'a> {
     fn follows_from_source(&self, extremes: &Extremes, group: usize) -> bool {
         let [least, greatest] = extremes.by_group[group];
         let (scale, zero) = (self.tile.operands.scales[group], self.tile.operands.zeros.get(group));
-        // A quantizer gives a group of zeros, or nearly so, some small scale that it can divide by.
-        if least == greatest || scale <= 1.01 * f32::EPSILON {
-            return true;
-        }
         let [lowest, highest] = self.grid.range();
         let steps = highest - lowest;
+        // A quantizer gives a group of zeros, or nearly so, some small scale that it can divide by.
+        if greatest - least <= steps * f32::EPSILON {
+            return true;
+        }
         let span = if zero.is_some() { greatest - least } else { 2.0 * greatest.max(-least) };
         // A range is rounded before it is divided, and so is the product of a search.
         let roundings = 1.0 + f32::from(zero.is_some()) + f32::from(extremes.least_scale < 1.0);

@@ -4,11 +4,13 @@ use shardlens_kernels::{self as kernels, Grid, Slack, with_vectors};
 
 use super::rule::{largest_zeroed_scale, nested_block};
 use super::stored::Batch;
+use super::wanted::Wanted;
 use super::{FactorRanges, LevelFindings, LevelRule, Spots, requantized};
 use crate::quant::{Fetcher, Tile, Window};
 use crate::source::SourceError;
 use crate::tensor::TensorView;
-use crate::values::{Difference, LANES, Precision, bounded};
+use crate::values::difference::SHORTEST_ROUNDED_ROW;
+use crate::values::{Comparison, Difference, LANES, Precision, bounded};
 
 /// Half the widest gap in bitsandbytes's table for nested scales, and a little for its arithmetic.
 const NESTED_SCALE_ERROR: f32 = 0.52 * 0.0140625;
@@ -16,8 +18,10 @@ const NESTED_SCALE_ERROR: f32 = 0.52 * 0.0140625;
 /// A scale may round to zero beside the larger ones that share its own scale. GGUF has that many values to a block.
 const SHARING_VALUES: usize = 256;
 
-/// The values under such a scale are within this many steps of its largest neighbour.
+/// The values under such a scale are within so many steps of its largest neighbour, and within this share of that
+/// neighbour's range. Half a unit of the scale, and of the minimum, come to less.
 const STEPS_UNDER_ZERO_SCALE: f32 = 1.5;
+const RANGE_UNDER_ZERO_SCALE: f32 = 0.12;
 
 pub struct Judge<'a> {
     rule: &'a LevelRule,
@@ -78,29 +82,45 @@ impl<'a> Judge<'a> {
         })
     }
 
-    /// Takes in a `batch` of `tile` in one pass and gives its difference, if all its values are plainly in their cells.
+    /// Takes in a `batch` of `tile` in one pass and gives its sums, if all its values are plainly in their cells.
     /// Nearly every batch of a sound weight is.
-    pub fn glance(&mut self, tile: &Tile, batch: &Window, wanted: &[f32]) -> Option<Difference> {
+    pub fn glance(&mut self, tile: &Tile, batch: &Window, wanted: &[f32]) -> Option<Comparison> {
         let has_had_misses = !self.found.misses.is_empty() || self.found.requantized_lines > 0;
         let is_listed = matches!(self.grid, Grid::Listed(_));
         if has_had_misses || is_listed || self.nested_block.is_some() || self.rule.free_factors.is_some() {
             return None;
         }
-        let mut difference = Difference::default();
+        let mut sums = Comparison::default();
         for (row, wanted) in batch.rows.clone().zip(wanted.chunks(batch.width() as usize)) {
             let stored = tile.scaled_row(row, batch, &mut self.levels)?;
             let glance = |may_clip| kernels::gaps_if_in_cells(&self.grid, &self.slack, stored, wanted, may_clip);
             let without_clipping = if self.may_clip { None } else { glance(false) };
             self.may_clip = without_clipping.is_none();
             let gaps = without_clipping.or_else(|| glance(true))?;
-            difference.merge(&Difference::of_gaps(gaps, wanted.len())?);
+            sums.add_stretch(&Difference::of_gaps(gaps, wanted.len())?, SHORTEST_ROUNDED_ROW);
         }
         self.found.lines += batch.height();
-        Some(difference)
+        Some(sums)
     }
 
-    /// Takes in a batch, whose quantizer was given the `wanted` values to within `error`.
-    pub fn add(&mut self, stored: &Batch, wanted: &[f32], error: f32) {
+    /// Takes in a batch value by value. For a merge, it also notes whether the base alone would have missed.
+    pub fn add(&mut self, stored: &Batch, wanted: &Wanted) {
+        self.add_misses(stored, &wanted.values, wanted.error);
+        if let Some(base) = wanted.without_delta().filter(|_| !self.found.differs_from_base) {
+            let mut of_base = self.fresh();
+            of_base.add_misses(stored, base, 0.0);
+            self.found.differs_from_base = !of_base.found.misses.is_empty();
+        }
+    }
+
+    /// The same judge before it has seen anything.
+    fn fresh(&self) -> Self {
+        let found = LevelFindings { factors: self.found.factors.clone(), ..LevelFindings::default() };
+        Self { found, levels: Vec::new(), lows: Vec::new(), highs: Vec::new(), ..*self }
+    }
+
+    /// The quantizer was given the `wanted` values to within `error`.
+    fn add_misses(&mut self, stored: &Batch, wanted: &[f32], error: f32) {
         let mut slack = Slack { absolute: self.slack.absolute + error, ..self.slack };
         self.found.lines += stored.window.height();
         let restored;
@@ -150,28 +170,21 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// For a merge: notes whether the `base` alone misses any cell of this batch.
-    pub fn look_for_delta(&mut self, stored: &Batch, base: &[f32]) {
-        if !self.found.differs_from_base {
-            let of_merge = std::mem::take(&mut self.found);
-            self.add(stored, base, 0.0);
-            self.found = LevelFindings { differs_from_base: !self.found.misses.is_empty(), ..of_merge };
-        }
-    }
-
     /// A scale of zero leaves one level, so its values are judged by their size. Their cells are then opened.
     fn judge_zero_scales(&mut self, stored: &Batch, wanted: &[f32], slack: Slack) {
         let [lowest, highest] = self.grid.range();
+        let levels_under_zero =
+            (STEPS_UNDER_ZERO_SCALE * self.mean_gap).min(RANGE_UNDER_ZERO_SCALE * (highest - lowest));
         let underflow = self.largest_zeroed_scale * (highest - lowest) + slack.absolute;
         for (row, span) in stored.rows() {
             let mut lost = Vec::new();
             for start in span.clone().step_by(SHARING_VALUES) {
                 let block = start..span.end.min(start + SHARING_VALUES);
                 let largest_scale = stored.scales[block.clone()].iter().fold(0.0, |most, scale| scale.abs().max(most));
-                let step = if self.has_scales_of_scales { largest_scale * self.mean_gap } else { 0.0 };
+                let beside_larger = if self.has_scales_of_scales { largest_scale * levels_under_zero } else { 0.0 };
                 for n in block.filter(|&n| stored.scales[n] == 0.0) {
                     let loss = (self.lows[n] - wanted[n]).max(wanted[n] - self.highs[n]);
-                    if loss > underflow + STEPS_UNDER_ZERO_SCALE * step {
+                    if loss > underflow + beside_larger {
                         lost.push(n - span.start);
                         self.found.largest_loss = bounded(self.found.largest_loss.max(loss.into()));
                     }

@@ -10,6 +10,7 @@ mod judge;
 mod requantized;
 mod rule;
 mod stored;
+mod wanted;
 mod zero_blocks;
 
 pub use factors::{Channels, FactorRanges};
@@ -19,9 +20,10 @@ pub use rule::{Calibration, LevelRule};
 use self::calibrated::CalibratedTile;
 use self::judge::Judge;
 use self::stored::{Batch, StoredViews};
+use self::wanted::Wanted;
 use super::trace::DeltaTrace;
 use super::{CompareUnit, Comparison, FEWEST_FOR_KERNELS};
-use crate::quant::{Fetcher, Order};
+use crate::quant::{Fetcher, Order, Tile};
 use crate::source::SourceError;
 use crate::tensor::{TensorView, common_tiles};
 use crate::work::Advance;
@@ -34,65 +36,42 @@ pub(super) async fn compare(
     fetcher: &mut Fetcher<'_>,
     advance: Advance<'_>,
 ) -> Result<Comparison, SourceError> {
-    let views = StoredViews::new(&unit.other);
+    let mut wanted = Wanted::new(unit, base, rule, fetcher).await?;
     let mut judge = match rule.has_levels {
         true => Some(Judge::new(rule, &unit.other, &unit.window, fetcher).await?),
         false => None,
     };
-    let fitting = match &unit.delta {
-        Some(delta) => Some(delta.prepare(fetcher, base, &unit.window).await?),
-        None => None,
-    };
-    let factors = match &rule.smoothed_norm {
-        Some(norm) => Some(factors::read_factors(fetcher, norm).await?),
-        None => None,
-    };
-
-    let mut comparison = Comparison::default();
-    let mut without_levels = LevelFindings::default();
-    let mut trace = DeltaTrace::default();
+    let views = StoredViews::new(&unit.other);
     let mut base_reader = base.reader();
     let mut stored_reader = views.reader();
     let mut stored = Batch::default();
-    let (mut source, mut merged) = (Vec::new(), Vec::new());
+    let mut comparison = Comparison::default();
+
     for window in common_tiles(&[base, &unit.other], &unit.window) {
         let base_tile = base_reader.tile(fetcher, window.clone()).await?;
         let tiles = stored_reader.tiles(fetcher, &window).await?;
-        let mut calibrated =
-            rule.calibration.zip(judge.as_ref()).map(|(it, judge)| CalibratedTile::new(it, &tiles.values, judge));
-        for batch in window.short_batches(Order::ByRows) {
-            base_tile.decode_in(Order::ByRows, &batch, &mut source);
-            if let Some(factors) = &factors {
-                factors::multiply_columns(&mut source, &batch, factors);
-            }
-            let may_glance = fitting.is_none() && calibrated.is_none() && window.elements() >= FEWEST_FOR_KERNELS;
-            let judge_at_a_glance = judge.as_mut().filter(|_| may_glance);
-            if let Some(difference) = judge_at_a_glance.and_then(|judge| judge.glance(&tiles.values, &batch, &source)) {
-                comparison.add_stretch(&difference);
-                continue;
-            }
+        let calibration = rule.calibration.zip(judge.as_ref());
+        let mut calibrated = calibration.map(|(it, judge)| CalibratedTile::new(it, &tiles.values, judge));
+        let may_glance = unit.delta.is_none() && calibrated.is_none() && window.elements() >= FEWEST_FOR_KERNELS;
 
-            tiles.decode(&batch, &mut stored);
-            let mut delta_error = 0.0;
-            let wanted = match &fitting {
-                Some(fitting) => {
-                    delta_error = fitting.add_delta(&batch, &source, &mut merged);
-                    trace.merge(&DeltaTrace::of(&source, &merged, &stored.values));
-                    &merged
-                }
-                None => &source,
-            };
-            comparison.add_values(&base_tile, wanted, &stored.values);
-            let Some(judge) = &mut judge else {
-                zero_blocks::find(&batch, wanted, &stored.values, &mut without_levels);
+        for batch in window.short_batches(Order::ByRows) {
+            wanted.load(&base_tile, &batch);
+            let glancing = judge.as_mut().filter(|_| may_glance);
+            if let Some(of_rows) = glancing.and_then(|judge| judge.glance(&tiles.values, &batch, &wanted.values)) {
+                comparison.merge(&of_rows);
                 continue;
-            };
-            judge.add(&stored, wanted, delta_error);
-            if fitting.is_some() {
-                judge.look_for_delta(&stored, &source);
+            }
+            tiles.decode(&batch, &mut stored);
+            add_sums(&mut comparison, rule, &base_tile, &wanted, &stored);
+            match &mut judge {
+                Some(judge) => judge.add(&stored, &wanted),
+                None if rule.is_of_ggml => {
+                    zero_blocks::find(&stored, &wanted.values, comparison.levels.get_or_insert_default())
+                }
+                None => {}
             }
             if let Some(calibrated) = &mut calibrated {
-                calibrated.add(&stored, wanted, delta_error);
+                calibrated.add(&stored, &wanted.values, wanted.error);
             }
         }
         if let (Some(calibrated), Some(judge)) = (calibrated, &mut judge) {
@@ -102,7 +81,21 @@ pub(super) async fn compare(
             return Err(SourceError::cancelled());
         }
     }
-    comparison.trace = fitting.map(|_| trace.into());
-    comparison.levels = Some(judge.map_or(without_levels, |judge| judge.found).into());
+    if let Some(judge) = judge {
+        comparison.levels = Some(judge.found.into());
+    }
     Ok(comparison)
+}
+
+/// Adds the difference of a batch of `tile`, and the trace of its delta.
+fn add_sums(comparison: &mut Comparison, rule: &LevelRule, tile: &Tile, wanted: &Wanted, stored: &Batch) {
+    if let Some(base) = wanted.without_delta() {
+        comparison.trace.get_or_insert_default().merge(&DeltaTrace::of(base, &wanted.values, &stored.values));
+    }
+    if !rule.has_levels || rule.expects_misses {
+        return comparison.add_values(tile, &wanted.values, &stored.values);
+    }
+    for (_, span) in stored.rows() {
+        comparison.add_rounded_row(tile, &wanted.values[span.clone()], &stored.values[span]);
+    }
 }

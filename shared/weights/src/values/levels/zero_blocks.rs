@@ -2,7 +2,7 @@
 //! whole block of zeros, so such a block has lost its scale.
 
 use super::LevelFindings;
-use crate::quant::Window;
+use super::stored::Batch;
 use crate::values::{Precision, bounded};
 
 const BLOCK: usize = 256;
@@ -10,8 +10,9 @@ const BLOCK: usize = 256;
 /// A block's values are less than this many times its F16 scale, which may therefore underflow.
 const LARGEST_MULTIPLE: f32 = 8192.0;
 
-/// Takes in the `wanted` and the `stored` values of a `batch`.
-pub fn find(batch: &Window, wanted: &[f32], stored: &[f32], found: &mut LevelFindings) {
+/// Takes in a `stored` batch, and the values that were `wanted` there.
+pub fn find(stored: &Batch, wanted: &[f32], found: &mut LevelFindings) {
+    let Batch { window: batch, values: stored, .. } = stored;
     let width = batch.width() as usize;
     for (row, (wanted, stored)) in batch.rows.clone().zip(wanted.chunks(width).zip(stored.chunks(width))) {
         let blocks = wanted.chunks_exact(BLOCK).zip(stored.chunks_exact(BLOCK));

@@ -40,6 +40,8 @@ pub struct FirstLook<'r, 'm, 'a> {
     pub rulings: &'r [Option<Ruling>],
     pub declared: Declared,
     pub vouched: bool,
+    /// For a row that a merge changes: plans it against what the merge should give, with a rule for its levels.
+    pub plan_merged: &'r dyn Fn(usize, &mut Planner) -> Option<UnitRange>,
 }
 
 impl FirstLook<'_, '_, '_> {
@@ -91,6 +93,11 @@ pub async fn judge(runner: &impl Runner, first: &FirstLook<'_, '_, '_>) -> Resul
 }
 
 async fn may_be_smoothed(circuit: &Circuit<'_, '_>, first: &FirstLook<'_, '_, '_>, fetcher: &mut Fetcher<'_>) -> bool {
+    // The factors are taken from the base's norm, so that must be what the quantizer had, and they must be numbers.
+    let is_norm_replaced = (first.plan_merged)(circuit.norm.row, &mut Planner::new(DiffDepth::Headers)).is_some();
+    if is_norm_replaced || first.rows[circuit.norm.row].found().is_some_and(|found| found.difference.non_finite > 0) {
+        return false;
+    }
     if first.declared.smoothing {
         return !circuit.members().all(|member| first.is_right(member));
     }
@@ -125,25 +132,26 @@ fn plan(circuit: &Circuit, first: &FirstLook, planner: &mut Planner) -> HashMap<
     let mut plans = HashMap::default();
     for member in circuit.members() {
         let Some((_, smoothed_norm, free_factors)) = asked.remove(&member.row) else { continue };
-        plans.insert(member.row, plan_member(member, first.vouched, smoothed_norm, free_factors, planner));
+        plans.insert(member.row, plan_member(member, first, smoothed_norm, free_factors, planner));
     }
     plans
 }
 
 fn plan_member(
-    Member { both, .. }: Member,
-    vouched: bool,
+    Member { row, both }: Member,
+    first: &FirstLook,
     smoothed_norm: Option<[TensorView; 2]>,
     free_factors: Option<Channels>,
     planner: &mut Planner,
 ) -> UnitRange {
-    let rule = Standard::new(both, vouched).level_rule(&both.base, &both.other);
+    let units = (first.plan_merged)(row, planner).unwrap_or_else(|| planner.compare(&both.base, &both.other))?;
+    let of_merge = planner.units.get(units.start).and_then(|unit| unit.rule.as_deref().cloned());
+    let rule = of_merge.or_else(|| Standard::new(both, first.vouched).level_rule(&both.base, &both.other));
     let mut rule = rule.filter(|rule| rule.has_levels).ok_or("its values have no levels")?;
     rule.casts += smoothed_norm.as_ref().map_or(0, |_| CASTS_OF_NORM_FACTORS);
     rule.casts += free_factors.map_or(0, |_| CASTS_OF_FREE_FACTORS);
     rule.smoothed_norm = smoothed_norm;
     rule.free_factors = free_factors;
-    let units = planner.compare(&both.base, &both.other)?;
     planner.hold_to_levels(units.clone(), &rule);
     Ok(units)
 }
