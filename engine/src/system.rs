@@ -1,5 +1,4 @@
-//! Small services of the operating system. They are public only so that the `shardlens` binary can
-//! share them, and may change in any release.
+//! Small services of the operating system. The `shardlens` binary shares them.
 
 use std::fs::DirBuilder;
 use std::io::{self, BufWriter, Write};
@@ -16,6 +15,7 @@ pub fn variable(name: &str) -> Option<String> {
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
+/// The name of this machine.
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

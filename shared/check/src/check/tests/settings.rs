@@ -54,6 +54,18 @@ fn another_class_or_none_hides_no_lost_setting() {
 }
 
 #[test]
+fn rope_by_kind_of_layer_is_that_of_the_layers_with_full_attention() {
+    let old =
+        Transformer::dense().set("rope_theta", 1e6).set("rope_scaling", json!({ "rope_type": "linear", "factor": 8 }));
+    let new = |factor: u32| {
+        let full = json!({ "rope_type": "linear", "factor": factor, "rope_theta": 1e6 });
+        Transformer::dense().set("rope_parameters", json!({ "full_attention": full }))
+    };
+    sides(&new(8), &old).check_conversion().verdict.is(Passed);
+    sides(&new(4), &old).check_conversion().verdict.is(Failed).finds(Error, SettingChanged, "factor");
+}
+
+#[test]
 fn text_from_a_config_is_quoted_so_that_it_stays_at_home() {
     let verdict = with_setting("hidden_act", json!("silu"), json!("my own")).check_conversion().verdict;
     verdict.finds(Error, SettingChanged, r#"and "my own" on"#);

@@ -94,11 +94,23 @@ pub const TIED_HEAD: Setting = changes_numbers("the tying of the head", &["tie_w
 
 pub const ROPE_BASE: Setting = changes_numbers(
     "the RoPE base",
-    &["rope_parameters.rope_theta", "rope_theta", "rotary_emb_base", "rope.freq_base"],
+    &[
+        "rope_parameters.rope_theta",
+        "rope_parameters.full_attention.rope_theta",
+        "rope_theta",
+        "rotary_emb_base",
+        "rope.freq_base",
+    ],
 );
 pub const ROPE_SCALING: Setting = changes_numbers(
     "the RoPE scaling",
-    &["rope_scaling.rope_type", "rope_scaling.type", "rope_parameters.rope_type", "rope.scaling.type"],
+    &[
+        "rope_scaling.rope_type",
+        "rope_scaling.type",
+        "rope_parameters.rope_type",
+        "rope_parameters.full_attention.rope_type",
+        "rope.scaling.type",
+    ],
 );
 pub const SLIDING_WINDOW: Setting =
     changes_numbers("the sliding window", &["sliding_window", "attention.sliding_window"]);
@@ -116,7 +128,9 @@ pub const COMPARED: &[Setting] = &[
         "rms_norm_eps", "layer_norm_epsilon", "layer_norm_eps", "norm_eps",
         "attention.layer_norm_rms_epsilon", "attention.layer_norm_epsilon",
     ]),
-    changes_numbers("the RoPE scaling factor", &["rope_scaling.factor", "rope_parameters.factor", "rope.scaling.factor"]),
+    changes_numbers("the RoPE scaling factor", &[
+        "rope_scaling.factor", "rope_parameters.factor", "rope_parameters.full_attention.factor", "rope.scaling.factor",
+    ]),
     changes_numbers("the context before RoPE scaling", &[
         "rope_scaling.original_max_position_embeddings", "rope_parameters.original_max_position_embeddings",
     ]),
@@ -126,7 +140,6 @@ pub const COMPARED: &[Setting] = &[
         "rope_parameters.partial_rotary_factor", "partial_rotary_factor", "rotary_pct",
     ]),
     changes_numbers("the local RoPE base", &["rope_local_base_freq", "rope_parameters.sliding_attention.rope_theta"]),
-    changes_numbers("the global RoPE base", &["rope_parameters.full_attention.rope_theta"]),
     changes_numbers("the scale of queries", &["query_pre_attn_scalar"]),
     changes_numbers("the scale of attention", &["attention_multiplier"]),
     changes_numbers("the scale of the embedding", &["embedding_multiplier", "scale_embedding"]),

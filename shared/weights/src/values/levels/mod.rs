@@ -92,7 +92,8 @@ fn add_sums(comparison: &mut Comparison, rule: &LevelRule, tile: &Tile, wanted: 
     if let Some(base) = wanted.without_delta() {
         comparison.trace.get_or_insert_default().merge(&DeltaTrace::of(base, &wanted.values, &stored.values));
     }
-    if !rule.has_levels || rule.expects_misses {
+    // An importance matrix may give up a whole row.
+    if !rule.has_levels || rule.expects_misses && rule.calibration.is_none() {
         return comparison.add_values(tile, &wanted.values, &stored.values);
     }
     for (_, span) in stored.rows() {
