@@ -28,6 +28,7 @@ def write_mixture(folder: Path, layers: int, experts: int, *, has_values: bool, 
     weight_map: dict[str, str] = {}
     for layer in range(layers):
         shapes = {f"self_attn.{name}_proj": (HIDDEN, HIDDEN) for name in "qkvo"} | {"mlp.gate": (experts, HIDDEN)}
+        shapes["input_layernorm"] = (HIDDEN, 1)
         for expert in range(experts):
             shapes |= {f"mlp.experts.{expert}.{name}_proj": (EXPERT_SIZE, HIDDEN) for name in ("gate", "up")}
             shapes[f"mlp.experts.{expert}.down_proj"] = (HIDDEN, EXPERT_SIZE)

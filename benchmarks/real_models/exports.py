@@ -46,4 +46,7 @@ def check_export(checker: Checker, producer: str, export: Path) -> None:
 
     variant = export.stem.removeprefix(f"{producer}-").replace(CUT, f" (first {CUT_LAYERS} layers)")
     counts = [against_source.get("proof", {}).get(proof, "") for proof in PROOFS]
-    row(f"{producer} {variant}", against_source["status"], *counts, against_base["status"])
+    # The base's norms differ too, and would fail it whatever the codes say.
+    by_codes = any(finding["code"] == "other-source" for finding in against_base["findings"])
+    verdict_on_base = "other source" if by_codes else against_base["status"]
+    row(f"{producer} {variant}", against_source["status"], *counts, verdict_on_base)

@@ -146,7 +146,7 @@ impl Fitting<'_> {
                     }
                 }
             }
-            comparison.difference.fit.get_or_insert_default().merge(&best);
+            comparison.fit.get_or_insert_default().merge(&best);
         }
     }
 
@@ -196,7 +196,7 @@ fn add_cast(rounding: Rounding, base: &Tile, cast: &Tile, comparison: &mut Compa
                 || count_miscast(rounding, before, after),
             ),
         };
-        of_batch.difference.fit = Some(Fit { misfits, ..Fit::default() });
+        comparison.fit.get_or_insert_default().misfits += misfits;
         comparison.merge(&of_batch);
     });
 }

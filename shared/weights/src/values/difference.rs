@@ -22,9 +22,6 @@ pub struct Difference {
     pub base_squares: f64,
     pub other_squares: f64,
     pub gap_squares: f64,
-    /// Against what an adapter should give.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fit: Option<Fit>,
 }
 
 /// What comparing two windows gave.
@@ -37,6 +34,9 @@ pub struct Comparison {
     pub new_inf: u64,
     /// The largest mean squared gap in any stretch of rows that has lost most of its values.
     pub ruined_mean_square: f64,
+    /// Against what a cast or an adapter should give. These three are boxed, as a `diff` keeps many without them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fit: Option<Box<Fit>>,
     /// For a quantized merge, whose `difference` is from what it should be.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace: Option<Box<DeltaTrace>>,
@@ -60,7 +60,7 @@ impl Difference {
             base_squares,
             other_squares,
             gap_squares,
-            ..Self::default()
+            non_finite: 0,
         })
     }
 
@@ -72,9 +72,6 @@ impl Difference {
         self.base_squares = bounded(self.base_squares + other.base_squares);
         self.other_squares = bounded(self.other_squares + other.other_squares);
         self.gap_squares = bounded(self.gap_squares + other.gap_squares);
-        if let Some(fit) = &other.fit {
-            self.fit.get_or_insert_default().merge(fit);
-        }
     }
 
     /// The norm of the difference over that of the base, unless only the base is all zero.
@@ -104,6 +101,9 @@ impl Comparison {
         self.difference.merge(&other.difference);
         self.new_nan += other.new_nan;
         self.new_inf += other.new_inf;
+        if let Some(fit) = &other.fit {
+            self.fit.get_or_insert_default().merge(fit);
+        }
         if let Some(trace) = &other.trace {
             self.trace.get_or_insert_default().merge(trace);
         }
@@ -217,7 +217,6 @@ fn of_finite(before: &[f32], after: &[f32]) -> Option<Difference> {
     let [base_squares, other_squares, gap_squares] = [base, other, gap].map(|lanes| lanes.iter().sum::<f64>());
     let largest = f64::from(largest.into_iter().fold(0.0, f32::max));
     let (elements, changed) = (before.len() as u64, changed.into_iter().map(u64::from).sum());
-    let difference =
-        Difference { elements, changed, largest, base_squares, other_squares, gap_squares, ..Difference::default() };
+    let difference = Difference { elements, changed, largest, base_squares, other_squares, gap_squares, non_finite: 0 };
     (base_squares + other_squares + largest).is_finite().then_some(difference)
 }

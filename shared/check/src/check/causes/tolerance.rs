@@ -70,7 +70,7 @@ impl Tolerance {
     pub fn wrong_values(self, found: &Comparison) -> Option<u64> {
         match self {
             Self::Exact => Some(found.difference.changed),
-            Self::Rounded(_) => found.difference.fit.map(|fit| fit.misfits),
+            Self::Rounded(_) => found.fit.as_ref().map(|fit| fit.misfits),
             Self::Quantized(_) => None,
         }
     }

@@ -220,7 +220,7 @@ impl<'a> MergeCheck<'a> {
             Some(Ok(found)) => found,
             None => return (self.judge_against_base(row, planned.duty), None),
         };
-        let (judgement, proof) = match (found.difference.fit, planned.quantized) {
+        let (judgement, proof) = match (found.fit.as_deref().copied(), planned.quantized) {
             (Some(fit), _) => (Judgement::new(fit, &row), Proof::Equal),
             (None, Some(standard)) => match quantized::judge(&row, planned.duty, standard, &found) {
                 Outcome::Fits(proof) => (Judgement::of_quantized(None), proof),
