@@ -238,6 +238,18 @@ fn a_shared_manifest_with_an_empty_digest_passes_nothing() {
 
 /// These files are never changed: users hold others like them.
 #[test]
+fn a_link_of_format_version_3_keeps_its_proofs() {
+    let link = std::fs::read_to_string(fixture("stored/v3/proof-link.txt")).unwrap();
+    let report = json!(unpack(&json!(link.trim())))["report"].take();
+    assert_eq!(report["proof"], json!({ "equal": 9, "rounded": 27, "close": 0 }));
+    let damaged = report["tensors"].as_array().unwrap().iter().filter(|tensor| tensor["damage"].is_object());
+    assert_eq!(
+        damaged.map(|tensor| &tensor["damage"]["rows"]).collect::<Vec<_>>(),
+        [&json!({ "start": 120, "end": 121 })]
+    );
+}
+
+#[test]
 fn what_format_version_3_stored_opens_whole() {
     let sandbox = Sandbox::with_demo();
     sandbox.shell(&format!("mkdir -p state && cp -r {} state", fixture("stored/v3/reports"))).exits(0);

@@ -9,7 +9,7 @@ use crate::check::proof::{Flaw, Ruling, how_far};
 use crate::human;
 use crate::ids::Side;
 use crate::name::family;
-use crate::report::{Cause, WrongWeight};
+use crate::report::{Cause, Proof, WrongWeight};
 use crate::source::Source;
 use crate::values::{Comparison, ErrorBound};
 use crate::verdict::{self, Code, Finding};
@@ -29,7 +29,12 @@ pub struct OtherSource {
 
 impl OtherSource {
     pub fn find(rows: &[Row], rulings: &[Option<Ruling>], wrong: &[(usize, Diagnosis)]) -> Option<Self> {
-        let quantized = rows.iter().filter_map(Row::found).filter_map(Comparison::against_levels).count();
+        // A weight that is only close would be so to any near source, and has no say.
+        let is_telling = |(row, ruling): &(&Row, &Option<Ruling>)| {
+            row.found().and_then(Comparison::against_levels).is_some()
+                && **ruling != Some(Ruling::Right(Proof::Close, None))
+        };
+        let quantized = rows.iter().zip(rulings).filter(is_telling).count();
         let mut distances = Vec::new();
         for (position, diagnosis) in wrong {
             if let Some(Ruling::Wrong(Flaw::OtherSource { distance })) = rulings[*position]
@@ -42,7 +47,8 @@ impl OtherSource {
         let mut known: Vec<f64> = distances.into_iter().flatten().collect();
         known.sort_by(f64::total_cmp);
         let distance = known.get(known.len() / 2).copied();
-        (missing_all_over * 2 > quantized).then_some(Self { missing_all_over, quantized, distance })
+        let is_alone = missing_all_over == 1 && rows.len() > 1;
+        (missing_all_over * 2 > quantized && !is_alone).then_some(Self { missing_all_over, quantized, distance })
     }
 
     /// Gives this cause to the other `wrong` weights that are merely near their source. Samples make much of a norm's
