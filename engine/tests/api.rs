@@ -41,7 +41,7 @@ fn values_are_read_by_window() {
             values.extend_from_slice(piece);
             Ok::<_, Error>(())
         };
-        engine.read(&view, &window, take).map(|()| values)
+        engine.read(view, &window, take).map(|()| values)
     };
     assert_eq!(read(Window { rows: 0..2, columns: 1..3 }), Ok(vec![2.0, 3.0, 5.0, 6.0]));
     assert_eq!(read(Window::default()), Ok(vec![]));

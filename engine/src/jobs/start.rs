@@ -32,6 +32,7 @@ pub fn start<U: Unit>(source: &Arc<NativeSource>, mut units: Vec<U>, config: &Co
 }
 
 /// Hands `units` to `start` if `U` and `V` are one type.
+#[expect(clippy::ptr_arg, reason = "only a type with a size can be downcast")]
 fn start_if_of_type<U: Unit, V: Unit>(
     units: &mut Vec<U>,
     start: impl FnOnce(Vec<V>) -> ResultReceiver<V::Output>,

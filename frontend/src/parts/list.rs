@@ -23,9 +23,8 @@ pub fn use_arriving_contents(files: Option<PtrRc<Vec<FileLookup>>>) -> PtrRc<Con
     // Listing anew only when the tensors have doubled keeps all this work within twice the last time's.
     let read: usize = files.iter().filter_map(FileLookup::header).map(|header| header.tensors.len()).sum();
     use_ptr_memo(read.checked_ilog2(), |_| {
-        let mut contents = Contents::default();
-        contents.stored = Listing::stored(files.iter().map(|file| ("", file)));
-        contents
+        let stored = Listing::stored(files.iter().map(|file| ("", file)));
+        Contents { stored, ..Contents::default() }
     })
 }
 

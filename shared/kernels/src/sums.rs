@@ -11,6 +11,9 @@ use crate::{LANES, dispatch};
 /// With more values, the rounding of the sums would show.
 pub(crate) const MOST_VALUES: usize = 8192;
 
+/// So many squares of bytes still add up exactly in `f32`.
+const EXACT_SQUARES: usize = 256;
+
 /// What a scan gathers.
 #[derive(Clone, Copy, Debug)]
 pub struct Moments {
@@ -22,13 +25,24 @@ pub struct Moments {
 }
 
 /// What a comparison gathers.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Gaps {
     pub changed: u32,
     pub largest: f32,
     pub base_squares: f64,
     pub other_squares: f64,
     pub gap_squares: f64,
+}
+
+impl Gaps {
+    #[inline(always)]
+    fn add(&mut self, more: Self) {
+        self.changed += more.changed;
+        self.largest = self.largest.max(more.largest);
+        self.base_squares += more.base_squares;
+        self.other_squares += more.other_squares;
+        self.gap_squares += more.gap_squares;
+    }
 }
 
 /// Where a value is not finite, so are the sums, and the rest means nothing.
@@ -82,6 +96,11 @@ fn sum_moments((vectors, rest): (&[[f32; LANES]], &[f32])) -> Option<Moments> {
     Some(moments)
 }
 
+#[inline(always)]
+fn lane_count<S: Simd>(_: S) -> usize {
+    S::f32s::LEN
+}
+
 /// The whole vectors of the machine's own width in `values`.
 #[inline(always)]
 pub(crate) fn vectors<S: Simd>(simd: S, values: &[f32]) -> impl Iterator<Item = S::f32s> {
@@ -126,23 +145,29 @@ impl<S: Simd> GapSums<S> {
     /// After `count` pairs.
     #[inline(always)]
     pub fn finish(self, count: usize) -> Gaps {
+        let total = |lanes: S::f32s| lanes.as_slice().iter().copied().map(f64::from).sum();
         Gaps {
             changed: count as u32 - self.equal.reduce_sum() as u32,
             largest: self.largest.reduce_max(),
-            base_squares: self.base_squares.reduce_sum().into(),
-            other_squares: self.other_squares.reduce_sum().into(),
-            gap_squares: self.gap_squares.reduce_sum().into(),
+            base_squares: total(self.base_squares),
+            other_squares: total(self.other_squares),
+            gap_squares: total(self.gap_squares),
         }
     }
 }
 
 fn sum_gaps(base: (&[[f32; LANES]], &[f32]), other: (&[[f32; LANES]], &[f32])) -> Option<Gaps> {
     let mut gaps = dispatch!(simd => {
-        let mut sums = GapSums::new(simd);
-        for (before, after) in vectors(simd, base.0.as_flattened()).zip(vectors(simd, other.0.as_flattened())) {
-            sums.add(before, after);
+        let mut gaps = Gaps::default();
+        let piece = EXACT_SQUARES * lane_count(simd);
+        for (base, other) in base.0.as_flattened().chunks(piece).zip(other.0.as_flattened().chunks(piece)) {
+            let mut sums = GapSums::new(simd);
+            for (before, after) in vectors(simd, base).zip(vectors(simd, other)) {
+                sums.add(before, after);
+            }
+            gaps.add(sums.finish(base.len()));
         }
-        sums.finish(base.0.len() * LANES)
+        gaps
     })?;
     for (&before, &after) in base.1.iter().zip(other.1) {
         let gap = before - after;

@@ -47,7 +47,7 @@ pub(super) async fn submit<U: Unit>(run: &Run, choice: &SlurmChoice, outcomes: &
         .within(commands::most_node_memory().await);
     let sbatch = commands::sbatch(&options(resources, choice, shares.len()), &script, &arguments, &needed);
 
-    let tasks = shares.iter().map(|units| units.iter().map(|unit| key_of(unit)).collect()).collect();
+    let tasks = shares.iter().map(|units| units.iter().map(key_of).collect()).collect();
     let record = Attempt::record(&run.folder, &id);
     let submitting = run.control.submitting.clone().lock_owned().await;
     // A task of its own, since this future is dropped when the job is stopped.

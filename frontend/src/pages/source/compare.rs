@@ -63,12 +63,11 @@ async fn task(
 }
 
 fn pairing_options(fields: &Fields) -> Result<PairingOptions, SourceError> {
-    let mut options = PairingOptions::default();
-    options.ignore = fields.text("ignore").split_whitespace().map(str::to_owned).collect();
+    let ignore = fields.text("ignore").split_whitespace().map(str::to_owned).collect();
+    let mut options = PairingOptions { ignore, part: fields.get("part"), ..PairingOptions::default() };
     for rename in fields.text("rename").split(',').filter(|rename| !rename.trim().is_empty()) {
         options.rename.push(PairingOptions::parse_rename(rename).map_err(|why| SourceError::other(why).about(RENAME))?);
     }
-    options.part = fields.get("part");
     Ok(options)
 }
 

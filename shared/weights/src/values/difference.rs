@@ -53,7 +53,7 @@ impl Difference {
     ) -> Option<Self> {
         let (elements, changed, largest) = (count as u64, changed.into(), largest.into());
         let sides_are_trusted = are_trusted(base_squares, elements) && are_trusted(other_squares, elements);
-        (sides_are_trusted && (changed == 0 || are_trusted(gap_squares, elements))).then(|| Self {
+        (sides_are_trusted && (changed == 0 || are_trusted(gap_squares, elements))).then_some(Self {
             elements,
             changed,
             largest,

@@ -111,7 +111,7 @@ fn stated_otherwise(base: &Part, other: &Part, setting: &'static Setting) -> Opt
         (Value::Array(old), Value::Array(new)) => (human::count(old.len(), "value"), human::count(new.len(), "value")),
         (old, new) => (value_text(old)?, value_text(new)?),
     };
-    (old != new).then(|| ChangedSetting { setting, key: before.key, values: [Some(old), Some(new)] })
+    (old != new).then_some(ChangedSetting { setting, key: before.key, values: [Some(old), Some(new)] })
 }
 
 /// `None` for a list or an object.

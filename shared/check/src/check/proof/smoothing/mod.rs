@@ -110,29 +110,44 @@ fn factor_count(circuit: &Circuit) -> u64 {
     circuit.links.iter().map(|link| link.writer.shape()[0] + link.reader.shape()[1]).sum()
 }
 
+/// How smoothing may have scaled one weight.
+#[derive(Default)]
+struct Scaling {
+    /// The norm before and after, whose ratio gives the factors.
+    smoothed_norm: Option<[TensorView; 2]>,
+    /// The channels whose factors no norm tells, so that they are fitted.
+    free_factors: Option<Channels>,
+}
+
+impl Scaling {
+    fn by_norm(before: &TensorView, after: &TensorView) -> Self {
+        Self { smoothed_norm: Some([before.clone(), after.clone()]), free_factors: None }
+    }
+}
+
 /// The comparisons that may end otherwise than the first did, by the position of their rows.
 fn plan(circuit: &Circuit, first: &FirstLook, planner: &mut Planner) -> HashMap<usize, UnitRange> {
-    let mut asked: HashMap<usize, (Member, Option<[TensorView; 2]>, Option<Channels>)> = HashMap::default();
+    let mut asked: HashMap<usize, Scaling> = HashMap::default();
     let norm = circuit.norm.both;
     if let (false, Ok(before), Ok(after)) = (first.is_right(circuit.norm), norm.base.view(), norm.other.view()) {
         for &reader in &circuit.readers {
-            asked.insert(reader.row, (reader, Some([before.clone(), after.clone()]), None));
+            asked.insert(reader.row, Scaling::by_norm(&before, &after));
         }
         // The bias is divided, as the norm is.
-        asked.extend(circuit.norm_bias.map(|bias| (bias.row, (bias, Some([after, before]), None))));
+        asked.extend(circuit.norm_bias.map(|bias| (bias.row, Scaling::by_norm(&after, &before))));
     }
     for link in circuit.links.iter().filter(|link| !link.members().all(|member| first.is_right(member))) {
         for member in link.members() {
             let channels = if member.row == link.writer.row { Channels::Rows } else { Channels::Columns };
-            asked.entry(member.row).or_insert((member, None, None)).2 = Some(channels);
+            asked.entry(member.row).or_default().free_factors = Some(channels);
         }
     }
 
     // A job finds its recorded results by their order.
     let mut plans = HashMap::default();
     for member in circuit.members() {
-        let Some((_, smoothed_norm, free_factors)) = asked.remove(&member.row) else { continue };
-        plans.insert(member.row, plan_member(member, first, smoothed_norm, free_factors, planner));
+        let Some(scaling) = asked.remove(&member.row) else { continue };
+        plans.insert(member.row, plan_member(member, first, scaling, planner));
     }
     plans
 }
@@ -140,8 +155,7 @@ fn plan(circuit: &Circuit, first: &FirstLook, planner: &mut Planner) -> HashMap<
 fn plan_member(
     Member { row, both }: Member,
     first: &FirstLook,
-    smoothed_norm: Option<[TensorView; 2]>,
-    free_factors: Option<Channels>,
+    Scaling { smoothed_norm, free_factors }: Scaling,
     planner: &mut Planner,
 ) -> UnitRange {
     let units = (first.plan_merged)(row, planner).unwrap_or_else(|| planner.compare(&both.base, &both.other))?;
