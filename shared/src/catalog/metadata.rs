@@ -78,9 +78,11 @@ impl LongArrays {
             let origin = &file.entry.name;
             let is_needed = entries.iter().any(|entry| entry.origin == *origin && entry.cut_from.is_some());
             if let (true, Ok(found), Some(header)) = (is_needed, &file.sighting, file.header()) {
-                let arrays =
-                    container::read_cut_arrays(source, &found.at, header).await.map_err(|error| error.about(origin))?;
-                all.extend(arrays.into_iter().map(|(name, items)| (origin.clone(), name, items)));
+                let is_cut = |key: &str| header.metadata.get(key).is_some_and(|value| value.cut_length().is_some());
+                let arrays = container::read_arrays(source, &found.at, header, is_cut).await;
+                for (name, items) in arrays.map_err(|error| error.about(origin))? {
+                    all.push((origin.clone(), name, items.iter().map(ToString::to_string).collect()));
+                }
             }
         }
         Ok(Self(all))

@@ -60,6 +60,11 @@ impl MetaValue {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
+    /// Its length, if it is an array.
+    pub fn length(&self) -> Option<u64> {
+        if let Self::Array { length, .. } = self { Some(*length) } else { None }
+    }
+
     /// Its length, if it is an array of which only the start was kept.
     pub fn cut_length(&self) -> Option<u64> {
         match self {

@@ -19,7 +19,7 @@ mod torch;
 use futures::future::LocalBoxFuture;
 
 pub use self::archive::{Draft, Ranges, Stop, crc};
-pub use self::gguf::arrays::read_cut_arrays;
+pub use self::gguf::arrays::read_arrays;
 use self::header::HeaderParser;
 pub use self::header::little_endian;
 pub use self::inspection::{Inspection, SNIFF_BYTES, inspect};

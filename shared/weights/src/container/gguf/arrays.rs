@@ -2,32 +2,31 @@
 //! items, so that `peek` stays quick and small; the rest is read when someone asks for it.
 
 use super::{ARRAY, Cursor};
-use crate::container::Listing;
 use crate::container::header::Stop;
+use crate::container::{Listing, MetaValue};
 use crate::source::{Location, Source, SourceError};
 
-/// The items of each array that `header` has cut, with its key. `header` is that of the file at `at`.
-pub async fn read_cut_arrays(
+/// All items of each array whose key `is_wanted`, with that key. `header` is that of the file at `at`.
+pub async fn read_arrays(
     source: &dyn Source,
     at: &Location,
     header: &Listing,
-) -> Result<Vec<(String, Vec<String>)>, SourceError> {
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Vec<(String, Vec<MetaValue>)>, SourceError> {
     // A file without tensors may end before the padding that would precede their data.
     let mut bytes = Vec::new();
     crate::source::Reader::new(source, at).fill(&mut bytes, header.data_start).await?;
-    let is_cut = |key: &str| header.metadata.get(key).is_some_and(|value| value.cut_length().is_some());
-    arrays(&bytes, is_cut).map_err(|_| SourceError::other("the file has changed since its header was read"))
+    arrays(&bytes, is_wanted).map_err(|_| SourceError::other("the file has changed since its header was read"))
 }
 
-fn arrays(bytes: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, Vec<String>)>, Stop> {
+fn arrays(bytes: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, Vec<MetaValue>)>, Stop> {
     let (mut cursor, _, key_count) = Cursor::at_metadata(bytes)?;
     let mut arrays = Vec::new();
     for _ in 0..key_count {
         let (key, kind) = (cursor.text()?, cursor.integer(4)?);
         if kind == ARRAY && is_wanted(&key) {
             let (item_kind, length) = (cursor.integer(4)?, cursor.integer(8)?);
-            let items =
-                (0..length).map(|_| Ok(cursor.value(item_kind, 1)?.to_string())).collect::<Result<_, Stop>>()?;
+            let items = (0..length).map(|_| cursor.value(item_kind, 1)).collect::<Result<_, _>>()?;
             arrays.push((key.into_owned(), items));
         } else {
             cursor.value(kind, 0)?;

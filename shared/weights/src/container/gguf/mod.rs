@@ -15,7 +15,9 @@ pub const CONTAINER: Container = Container {
     lister: Lister::Header(HeaderParser { first_read: 1_000_000, states_its_length: false, parse }),
 };
 
-/// The type id of a metadata array.
+/// Type ids of metadata.
+const FLOAT: u64 = 6;
+const TEXT: u64 = 8;
 pub(super) const ARRAY: u64 = 9;
 
 /// Metadata arrays up to this length, such as a setting for each layer, are kept whole.
@@ -89,9 +91,9 @@ impl<'a> Cursor<'a> {
             3 => MetaValue::Integer((self.integer(2)? as i16).into()),
             4 => MetaValue::Integer(self.integer(4)?.into()),
             5 => MetaValue::Integer((self.integer(4)? as i32).into()),
-            6 => MetaValue::from_f32(f32::from_bits(self.integer(4)? as u32)),
+            FLOAT => MetaValue::from_f32(f32::from_bits(self.integer(4)? as u32)),
             7 => MetaValue::Bool(self.integer(1)? != 0),
-            8 => MetaValue::Text(self.text()?.into_owned()),
+            TEXT => MetaValue::Text(self.text()?.into_owned()),
             ARRAY if depth < limits::NESTING => self.array(depth + 1)?,
             ARRAY => return Err(Stop::Invalid(format!("metadata is nested deeper than {} levels", limits::NESTING))),
             10 => MetaValue::Integer(self.integer(8)?.into()),
@@ -110,9 +112,19 @@ impl<'a> Cursor<'a> {
         let kept = if length <= LONGEST_WHOLE { length } else { ITEMS_SHOWN };
         let first = (0..kept).map(|_| self.value(kind, depth)).collect::<Result<_, _>>()?;
         for _ in kept..length {
-            self.value(kind, depth)?;
+            self.skip(kind, depth)?;
         }
         Ok(MetaValue::Array { length, first })
+    }
+
+    /// A tokenizer has hundreds of thousands of texts and scores, which are not worth decoding to pass them.
+    fn skip(&mut self, kind: u64, depth: usize) -> Result<(), Stop> {
+        match kind {
+            FLOAT => _ = self.take(4)?,
+            TEXT => _ = self.integer(8).and_then(|length| self.take(length))?,
+            _ => _ = self.value(kind, depth)?,
+        }
+        Ok(())
     }
 }
 
