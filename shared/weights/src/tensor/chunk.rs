@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Arithmetic;
 use super::encoding::Encoding;
 
 /// A distance in a stored matrix: rows, then columns.
@@ -25,8 +26,8 @@ pub struct Chunk {
     pub encoding: Arc<Encoding>,
     pub origin: Offset,
     pub axes: Vec<AxisMap>,
-    /// Added to each value, in this order.
-    pub added: Vec<f32>,
+    /// Done to each value, in this order.
+    pub arithmetic: Vec<Arithmetic>,
 }
 
 /// The indices along one axis that a chunk holds, in rising order, with their offsets.
@@ -84,11 +85,30 @@ impl AxisMap {
         Self(self.0.iter().filter_map(slice).collect())
     }
 
-    /// The axis whose index `n` is this one's `order[n]`.
-    pub fn permuted(&self, order: &[u64]) -> Self {
-        let single =
-            |(new, &old): (u64, &u64)| Some(Run { indices: new..new + 1, first: self.offset(old)?, step: [0, 0] });
-        Self((0..).zip(order).filter_map(single).collect())
+    /// The axis whose index `n` is this one's `indices[n]`. Neighbours that move together stay one run.
+    pub fn taken(&self, indices: &[u64]) -> Self {
+        let (mut runs, mut position) = (Vec::new(), 0);
+        for neighbours in indices.chunk_by(|index, next| index + 1 == *next) {
+            let old = neighbours[0]..neighbours[0] + neighbours.len() as u64;
+            let renumber = |index: u64| position + index - old.start;
+            for (held, first, step) in self.runs_in(&old) {
+                runs.push(Run { indices: renumber(held.start)..renumber(held.end), first, step });
+            }
+            position += neighbours.len() as u64;
+        }
+        Self(runs)
+    }
+
+    /// Whether it holds all `size` indices, evenly spaced.
+    pub fn is_even(&self, size: u64) -> bool {
+        matches!(&self.0[..], [only] if only.indices == (0..size))
+    }
+
+    /// An even axis as two of these sizes, the outer first. Its own offset goes to `origin`.
+    pub fn split(&self, [outer, inner]: [u64; 2], origin: &mut Offset) -> Option<[Self; 2]> {
+        let Run { first, step, .. } = self.0.first()?;
+        *origin = add(*origin, *first);
+        Some([Self::even(outer, step.map(|own| own.saturating_mul(inner))), Self::even(inner, *step)])
     }
 
     pub fn is_empty(&self) -> bool {
@@ -105,7 +125,7 @@ impl Chunk {
     /// `axes` gives the size of each axis, and the step between its neighbours.
     pub fn new(encoding: Encoding, origin: Offset, axes: impl Iterator<Item = (u64, Offset)>) -> Self {
         let axes = axes.map(|(size, step)| AxisMap::even(size, step)).collect();
-        Self { encoding: Arc::new(encoding), origin, axes, added: Vec::new() }
+        Self { encoding: Arc::new(encoding), origin, axes, arithmetic: Vec::new() }
     }
 
     /// All of a tensor of this `shape`, whose matrix is stored in this `encoding`.

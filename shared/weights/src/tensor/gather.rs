@@ -32,7 +32,7 @@ fn plain_floats(chunk: &Chunk) -> Option<&Recipe> {
     let is_in_rows = layout.columns == Axis::every(bits) && layout.rows.pattern.is_empty();
     let is_aligned = layout.rows.stride.is_multiple_of(bits);
     let is_float = matches!(recipe.levels, Codebook::BF16 | Codebook::F16 | Codebook::F32);
-    (is_in_rows && is_aligned && is_float && recipe.scaling.is_none() && chunk.added.is_empty()).then_some(recipe)
+    (is_in_rows && is_aligned && is_float && recipe.scaling.is_none() && chunk.arithmetic.is_empty()).then_some(recipe)
 }
 
 impl Gathering {
@@ -131,8 +131,8 @@ async fn values(fetcher: &mut Fetcher<'_>, pieces: &[Piece<'_>], window: &Window
     let mut gathered = Vec::new();
     for piece in pieces {
         let mut values = piece.chunk.encoding.values(fetcher, &piece.stored).await?;
-        for constant in &piece.chunk.added {
-            values.iter_mut().for_each(|value| *value += constant);
+        for arithmetic in &piece.chunk.arithmetic {
+            arithmetic.apply_to(&mut values);
         }
         let values: Vec<[u8; 4]> = values.into_iter().map(f32::to_le_bytes).collect();
         if piece.is_all_of(window) {
@@ -141,5 +141,7 @@ async fn values(fetcher: &mut Fetcher<'_>, pieces: &[Piece<'_>], window: &Window
         gathered.resize(window.elements() as usize, [0; 4]);
         piece.land(&values, piece.stored.width(), &mut gathered, window.width() as usize);
     }
+    // A window of padding has no piece at all.
+    gathered.resize(window.elements() as usize, [0; 4]);
     Ok(gathered.into_flattened())
 }

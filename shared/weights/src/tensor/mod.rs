@@ -25,7 +25,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 pub use reader::{ViewReader, common_tiles};
-pub use step::Step;
+pub use step::{Arithmetic, Step};
 pub use stored::{ListedFile, Stored};
 pub use unread::Unread;
 
@@ -56,7 +56,7 @@ struct Inner {
 enum Content {
     /// The view's matrix is this very matrix, so tiles are decoded straight from their codes.
     Stored(StoredMatrix),
-    /// Each value is in exactly one of these, and has to be gathered from there.
+    /// Each value is in exactly one of these, and has to be gathered from there. Padding is in none, and is zero.
     Gathered(Vec<Chunk>),
 }
 
@@ -162,14 +162,14 @@ impl TensorView {
         }
     }
 
-    /// The recipe of its first stored matrix, if all have recipes with the same levels and nothing is added to them.
+    /// The recipe of its first stored matrix, if all have recipes with the same levels and no arithmetic is done on them.
     pub(crate) fn common_recipe(&self) -> Option<&Recipe> {
         let Content::Gathered(chunks) = &self.0.content else { return self.recipe() };
         let first = chunks.first()?.encoding.recipe()?;
         let is_alike = |own: &Recipe| own.levels == first.levels && own.layout.bits == first.layout.bits;
         chunks
             .iter()
-            .all(|chunk| chunk.added.is_empty() && chunk.encoding.recipe().is_some_and(is_alike))
+            .all(|chunk| chunk.arithmetic.is_empty() && chunk.encoding.recipe().is_some_and(is_alike))
             .then_some(first)
     }
 

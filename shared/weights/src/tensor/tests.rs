@@ -37,8 +37,13 @@ impl Dense {
                 Step::Slice { axis, range, step } => index[*axis] = range.start + index[*axis] * step,
                 Step::Select { axis, index: chosen } => index.insert(*axis, *chosen),
                 Step::Transpose(a, b) => index.swap(*a, *b),
-                Step::Permute { axis, order } => index[*axis] = order[index[*axis] as usize],
-                Step::Add(constant) => return self.at(&index) + constant,
+                Step::Take { axis, indices } => index[*axis] = indices[index[*axis] as usize],
+                Step::Split(_) => index[0] = index.remove(0) * shape[1] + index[0],
+                Step::Pad(_) if index[0] >= self.shape[0] => return 0.0,
+                Step::Pad(_) => {}
+                Step::Compute(Arithmetic::Add(constant)) => return self.at(&index) + constant,
+                Step::Compute(Arithmetic::Multiply(factor)) => return self.at(&index) * factor,
+                Step::Compute(Arithmetic::Exponentiate) => return self.at(&index).exp(),
                 Step::AppendAxis => _ = index.pop(),
             }
             self.at(&index)
@@ -86,14 +91,16 @@ fn in_chunks(files: &mut Memory, dense: &Dense, axis: usize) -> TensorView {
 }
 
 fn step_for(shape: &[u64], [kind, a, b]: [u64; 3]) -> Step {
-    let Some(axis) = (a as usize).checked_rem(shape.len()) else { return Step::Add(0.5) };
+    let Some(axis) = (a as usize).checked_rem(shape.len()) else { return Step::Compute(Arithmetic::Add(0.5)) };
     let size = shape[axis];
-    match kind % 5 {
+    match kind % 7 {
         0 => Step::Slice { axis, range: b % size..size - a % (size - b % size), step: 1 + b % 3 },
         1 => Step::Select { axis, index: b % size },
         2 => Step::Transpose(axis, b as usize % shape.len()),
-        3 => Step::Permute { axis, order: (0..size).rev().map(|n| (n + b) % size).collect() },
-        _ => Step::Add(0.25),
+        3 => Step::Take { axis, indices: (0..size).rev().map(|n| (n + b) % size).collect() },
+        4 => Step::Take { axis, indices: (0..1 + a % (2 * size)).map(|n| (n + b) % size).collect() },
+        5 => Step::Compute(Arithmetic::Multiply(-0.5)),
+        _ => Step::Compute(Arithmetic::Add(0.25)),
     }
 }
 
@@ -156,7 +163,7 @@ fn wide_integers_are_gathered_without_rounding() {
     let mut reader = view.reader();
     let tile = block_on(reader.tile(&mut Fetcher::new(&files), view.whole())).unwrap();
     assert_eq!(tile.codes(1).collect::<Vec<_>>(), [codes[1], codes[3]]);
-    assert!(view.apply(&Step::Add(1.0)).is_err());
+    assert!(view.apply(&Step::Compute(Arithmetic::Add(1.0))).is_err());
 }
 
 #[test]
@@ -195,7 +202,13 @@ fn what_is_no_tensor_is_refused_with_its_cause() {
     assert!(TensorView::strided(storage.clone(), 0, &[2, 3], &[3, 1]).is_ok());
     assert!(TensorView::strided(storage.clone(), 1, &[2, 3], &[3, 1]).is_err());
     assert!(TensorView::strided(storage, 0, &[3, 3], &[u64::MAX, 1]).is_err());
-    for step in [Step::slice(0, 1..3), Step::Transpose(0, 2), Step::Permute { axis: 0, order: vec![1, 1] }] {
+    for step in [
+        Step::slice(0, 1..3),
+        Step::Transpose(0, 2),
+        Step::Take { axis: 0, indices: vec![1, 9] },
+        Step::Split(0),
+        Step::Pad(1),
+    ] {
         assert!(half.apply(&step).is_err(), "{step:?}");
     }
 }
@@ -239,4 +252,15 @@ fn a_spoiled_deflate_stream_is_refused_with_its_cause() {
     assert!(error(|stream| stream.truncate(100)).ends_with("its deflated data ends before its values do"));
     // No block has the type 3.
     assert!(error(|stream| stream[0] |= 0b110).ends_with("its deflated data is damaged"));
+}
+
+#[test]
+fn an_axis_is_split_and_padded_with_zeros() {
+    let (mut files, dense) = (Memory::default(), Dense::counting(&[7, 3]));
+    let view = in_fortran_order(&mut files, &dense);
+    let steps = [Step::slice(0, 1..7), Step::Split(2), Step::Compute(Arithmetic::Exponentiate), Step::Pad(4)];
+    let (view, dense) = (view.apply_all(&steps).unwrap(), steps.iter().fold(dense, |dense, step| dense.after(step)));
+    assert_eq!(view.shape(), [4, 3, 3]);
+    assert_eq!(read(&files, &view, &view.whole()), dense.values);
+    assert_eq!(read(&files, &view, &Window { rows: 9..11, columns: 0..3 }), [0.0; 6]);
 }

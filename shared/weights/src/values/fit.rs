@@ -32,6 +32,8 @@ impl Precision {
     pub const F16: Self = Self::new(11, -14);
     /// For a norm that is stored less one, and was rounded to bfloat16 while it had its one.
     pub const BF16_AROUND_ONE: Self = Self::new(7, 0);
+    /// For a function such as `exp` in float32, which each library computes to within a few steps.
+    pub const NEARLY_F32: Self = Self::new(21, -126);
     const F32: Self = Self::new(24, -126);
 
     /// For a type with this many significant `bits`, whose smallest normal value has this `exponent`.

@@ -6,7 +6,7 @@ use crate::model::{ModelConfig, TensorRef};
 use crate::name::Module;
 use crate::pairing::Match;
 use crate::quant::{Config, Weight};
-use crate::tensor::Step;
+use crate::tensor::{Arithmetic, Step};
 use crate::values::{Comparison, ErrorBound, ExpectedDelta, Precision};
 
 /// The relative error that the coarsest cast can give, which is to bfloat16.
@@ -36,9 +36,12 @@ impl Tolerance {
         );
         let holds_every_value = (source.format == converted.format || is_widened) && !is_computed(both);
         match both.other.view().ok().as_ref().and_then(Precision::of_view) {
-            // A converter may add to a half-precision weight before it widens it.
-            Some(_) if is_computed(both) && source.dtype == DType::F16 => {
-                both.base.view().ok().as_ref().and_then(Precision::of_view).map_or(Self::Exact, Self::Rounded)
+            // The converter computes with a half-precision weight before it widens it.
+            Some(precision) if is_computed(both) && source.dtype == DType::F16 => {
+                Self::Rounded(precision.coarser(Precision::F16))
+            }
+            Some(precision) if arithmetic(both).any(|it| it == Arithmetic::Exponentiate) => {
+                Self::Rounded(precision.coarser(Precision::NEARLY_F32))
             }
             Some(precision) if !holds_every_value => Self::Rounded(precision),
             _ => Self::Exact,
@@ -52,8 +55,9 @@ impl Tolerance {
         if source.whole() != converted.whole() {
             return Err("the shapes differ".to_owned());
         }
-        // Libraries dequantize in the new dtype, which rounds once more.
-        let rounding = ExpectedDelta::only_rounding(precision, both.base.tensor.is_quantized());
+        // Libraries dequantize in the new dtype, which rounds once more. So does each further factor.
+        let is_rounded_twice = both.base.tensor.is_quantized() || arithmetic(both).count() > 1;
+        let rounding = ExpectedDelta::only_rounding(precision, is_rounded_twice);
         Ok(planner.add(Some(&source), &converted, &source.whole(), Some(&rounding)))
     }
 
@@ -103,7 +107,12 @@ pub fn earlier_rounding(source: TensorRef, output: TensorRef) -> Option<Precisio
     }
 }
 
-/// Whether the converter does arithmetic on the values, which rounds them.
+/// What the converter does to each value, which rounds it.
+fn arithmetic(both: &Match) -> impl Iterator<Item = Arithmetic> {
+    let steps = both.base.steps.iter().chain(&both.other.steps);
+    steps.filter_map(|step| if let Step::Compute(arithmetic) = step { Some(*arithmetic) } else { None })
+}
+
 fn is_computed(both: &Match) -> bool {
-    both.base.steps.iter().chain(&both.other.steps).any(|step| matches!(step, Step::Add(_)))
+    arithmetic(both).next().is_some()
 }

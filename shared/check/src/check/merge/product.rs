@@ -106,7 +106,7 @@ impl Product {
         for step in steps {
             let is_as_stored = self.alignment == Alignment::AsStored;
             match (step, &mut self.factors[..]) {
-                (Step::Permute { axis: 0, .. } | Step::Slice { axis: 0, .. }, [[left, _]]) if is_as_stored => {
+                (Step::Take { axis: 0, .. } | Step::Slice { axis: 0, .. }, [[left, _]]) if is_as_stored => {
                     *left = apply(left, step)?;
                     self.magnitudes = self.magnitudes.map(|magnitudes| apply(&magnitudes, step)).transpose()?;
                 }

@@ -84,7 +84,7 @@ impl<'a> Converter<'a> {
             steps.extend(heads.zip(source.shape.first()).and_then(|(heads, &rows)| rotary_order(rows, heads)));
         }
         if self.architecture.adds_one_to_norms && source.name().ends_with("norm.weight") {
-            steps.push(Step::Add(1.0));
+            steps.push(Step::Compute(crate::tensor::Arithmetic::Add(1.0)));
         }
         if self.architecture.transposes_layers && name.layer.is_some() && source.shape.len() == 2 {
             steps.push(Step::Transpose(0, 1));
@@ -185,5 +185,5 @@ fn rotary_order(rows: u64, heads: u64) -> Option<Step> {
         let (head, within) = (row / head_rows, row % head_rows);
         head * head_rows + within % 2 * head_rows / 2 + within / 2
     };
-    Some(Step::Permute { axis: 0, order: (0..rows).map(source_row).collect() })
+    Some(Step::Take { axis: 0, indices: (0..rows).map(source_row).collect() })
 }
