@@ -16,7 +16,8 @@ pub struct Metadata(pub Vec<(String, MetaValue)>);
 pub enum MetaValue {
     Text(String),
     Integer(i128),
-    Float(f64),
+    Single(f32),
+    Double(f64),
     Bool(bool),
     /// Of a long one, such as a vocabulary, only the `first` items are kept.
     Array {
@@ -51,11 +52,6 @@ impl Serialize for Metadata {
 }
 
 impl MetaValue {
-    /// The shortest decimal that gives `value`, which is what its writer typed: 1e-5, and not 9.99999974e-6.
-    pub fn from_f32(value: f32) -> Self {
-        Self::Float(value.to_string().parse().unwrap_or(value.into()))
-    }
-
     pub fn as_text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
@@ -78,8 +74,10 @@ impl MetaValue {
         match self {
             Self::Text(text) => text.as_str().into(),
             Self::Integer(value) => serde_json::Number::from_i128(*value).into(),
-            Self::Float(value) if *value as i64 as f64 == *value => (*value as i64).into(),
-            Self::Float(value) => (*value).into(),
+            // The shortest decimal that gives it is what its writer typed: 1e-5, and not 9.99999974e-6.
+            Self::Single(value) => Self::Double(value.to_string().parse().unwrap_or((*value).into())).to_json(),
+            Self::Double(value) if *value as i64 as f64 == *value => (*value as i64).into(),
+            Self::Double(value) => (*value).into(),
             Self::Bool(value) => (*value).into(),
             Self::Array { .. } if self.cut_length().is_some() => Value::Null,
             Self::Array { first, .. } => first.iter().map(Self::to_json).collect(),
@@ -92,7 +90,8 @@ impl fmt::Display for MetaValue {
         match self {
             Self::Text(text) => f.write_str(text),
             Self::Integer(value) => write!(f, "{value}"),
-            Self::Float(value) => write!(f, "{value}"),
+            Self::Single(value) => write!(f, "{value}"),
+            Self::Double(value) => write!(f, "{value}"),
             Self::Bool(value) => write!(f, "{value}"),
             Self::Array { first, .. } => {
                 let mut items: Vec<String> = first.iter().map(Self::to_string).collect();
@@ -114,7 +113,7 @@ mod tests {
 
     #[test]
     fn a_float_of_32_bits_is_the_number_that_a_config_states() {
-        let values = [1e-5, 500_000.0, 0.1].map(MetaValue::from_f32);
+        let values = [1e-5, 500_000.0, 0.1].map(MetaValue::Single);
         assert_eq!(values.each_ref().map(MetaValue::to_json), [json!(1e-5), json!(500_000), json!(0.1)]);
         assert_eq!(values[0].to_string(), "0.00001");
     }

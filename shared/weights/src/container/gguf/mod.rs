@@ -16,7 +16,6 @@ pub const CONTAINER: Container = Container {
 };
 
 /// Type ids of metadata.
-const FLOAT: u64 = 6;
 const TEXT: u64 = 8;
 pub(super) const ARRAY: u64 = 9;
 
@@ -91,14 +90,14 @@ impl<'a> Cursor<'a> {
             3 => MetaValue::Integer((self.integer(2)? as i16).into()),
             4 => MetaValue::Integer(self.integer(4)?.into()),
             5 => MetaValue::Integer((self.integer(4)? as i32).into()),
-            FLOAT => MetaValue::from_f32(f32::from_bits(self.integer(4)? as u32)),
+            6 => MetaValue::Single(f32::from_bits(self.integer(4)? as u32)),
             7 => MetaValue::Bool(self.integer(1)? != 0),
             TEXT => MetaValue::Text(self.text()?.into_owned()),
             ARRAY if depth < limits::NESTING => self.array(depth + 1)?,
             ARRAY => return Err(Stop::Invalid(format!("metadata is nested deeper than {} levels", limits::NESTING))),
             10 => MetaValue::Integer(self.integer(8)?.into()),
             11 => MetaValue::Integer((self.integer(8)? as i64).into()),
-            12 => MetaValue::Float(f64::from_bits(self.integer(8)?)),
+            12 => MetaValue::Double(f64::from_bits(self.integer(8)?)),
             _ => {
                 let at = human::number(self.position);
                 return Err(Stop::Invalid(format!("unknown metadata type {kind} at byte {at}; the header is damaged")));
@@ -117,10 +116,9 @@ impl<'a> Cursor<'a> {
         Ok(MetaValue::Array { length, first })
     }
 
-    /// A tokenizer has hundreds of thousands of texts and scores, which are not worth decoding to pass them.
+    /// A tokenizer has hundreds of thousands of texts, which are not worth decoding to pass them.
     fn skip(&mut self, kind: u64, depth: usize) -> Result<(), Stop> {
         match kind {
-            FLOAT => _ = self.take(4)?,
             TEXT => _ = self.integer(8).and_then(|length| self.take(length))?,
             _ => _ = self.value(kind, depth)?,
         }
