@@ -12,6 +12,6 @@ pub mod report;
 pub mod request;
 pub mod tab;
 
-use shardlens_base::{VERSION, digest, format, human, ids, json, limits, source, table, text, verdict, work};
+use shardlens_base::{VERSION, digest, format, human, ids, json, lfs, limits, source, table, text, verdict, work};
 use shardlens_manifest::{manifest, receipt};
 use shardlens_weights::{container, dtype, name, quant, tensor, values};

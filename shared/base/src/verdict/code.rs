@@ -79,6 +79,8 @@ pub enum Code {
     UnlistedFile,
     OtherSource,
     OnlyClose,
+    TokenizerMismatch,
+    UntrainedToken,
 }
 
 impl Code {

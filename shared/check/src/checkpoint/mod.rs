@@ -313,6 +313,11 @@ impl ExpectedFiles {
         Some(if self.content == Content::Folder { at.clone() } else { at.parent() })
     }
 
+    /// Whether files beside `at` can be sought. To ask a server for each that may be there costs more than headers do.
+    pub(crate) fn can_seek(&self, at: &Location) -> bool {
+        self.content == Content::Folder || at.is_local()
+    }
+
     /// Only a folder's listing can rule a file out.
     pub fn may_have(&self, at: &Location) -> bool {
         self.content != Content::Folder || self.entries.iter().any(|entry| entry.places.contains(at))

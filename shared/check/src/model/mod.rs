@@ -5,6 +5,7 @@ pub mod config;
 mod prefixes;
 mod stored;
 mod tensor;
+pub(crate) mod tokenizer;
 mod unread;
 mod weights;
 
@@ -37,6 +38,8 @@ pub struct Checkpoint {
     pub config_files: ConfigFiles,
     /// For each model: its config if it has one, or why that cannot be read.
     configs: Vec<Result<Option<Arc<ModelConfig>>, String>>,
+    /// For each model, once they are read.
+    pub(crate) tokenizers: Vec<tokenizer::TokenizerReading>,
     /// For each model, the quantization config that loaders would read with it.
     pub(crate) quantization: Vec<Option<DeclaredQuantization>>,
     /// What it took to read all that is no header: indexes, configs and markers.
@@ -121,7 +124,17 @@ impl Checkpoint {
         );
         let (weights, quantization) = Weights::read(&metered, &expected, &survey, &config_files).await;
         let configs = survey.by_model(&expected).iter().map(|(_, files)| config_files.model_config(files[0])).collect();
-        Self { expected, survey, weights, config_files, configs, quantization, cost_beside_headers: metered.cost() }
+        let cost_beside_headers = metered.cost();
+        Self {
+            expected,
+            survey,
+            weights,
+            config_files,
+            configs,
+            tokenizers: Vec::new(),
+            quantization,
+            cost_beside_headers,
+        }
     }
 
     /// One whose files are gone, and whose `weights` a receipt tells of.
@@ -132,6 +145,7 @@ impl Checkpoint {
             weights,
             config_files: ConfigFiles::default(),
             configs: Vec::new(),
+            tokenizers: Vec::new(),
             quantization: Vec::new(),
             cost_beside_headers: Cost::default(),
         }

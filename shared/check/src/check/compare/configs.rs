@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 
 use super::planner::{Planner, Results, UnitRange};
 use super::settings::{self, ChangedSetting};
+use super::tokenizers::{self, Party};
 use super::{CheckpointPair, Purpose};
 use crate::checkpoint::Content;
 use crate::ids::Side;
@@ -26,6 +27,7 @@ struct Change {
 pub struct ConfigChanges {
     changes: Vec<Change>,
     findings: Vec<Finding>,
+    of_tokenizers: Vec<Finding>,
 }
 
 impl ConfigChanges {
@@ -41,6 +43,12 @@ impl ConfigChanges {
         // Several precisions of one model share a config.
         let mut compared = IndexSet::new();
         for [base_model, other_model] in models {
+            let party = |checkpoint, config, model| Party { checkpoint, config, reading: checkpoint.tokenizer(model) };
+            let parties = [
+                party(&checkpoints.base, base_configs[base_model], base_model),
+                party(&checkpoints.other, other_configs[other_model], other_model),
+            ];
+            planned.of_tokenizers.extend(tokenizers::compare(parties, checkpoints.may_have_gained_tokens));
             let Some(base) = base_configs[base_model] else { continue };
             match other_configs[other_model] {
                 Some(other) if compared.insert((&base.file, &other.file)) => {
@@ -54,6 +62,8 @@ impl ConfigChanges {
             }
         }
         planned.findings.dedup();
+        let mut seen = IndexSet::new();
+        planned.of_tokenizers.retain(|finding| seen.insert(finding.message.clone()));
         planned
     }
 
@@ -63,7 +73,6 @@ impl ConfigChanges {
         for setting in settings::changed_settings(base, other) {
             self.changes.push(Change { setting, may_be_converted, head_against_embedding: None });
         }
-        self.findings.extend(settings::changed_tokens(&base.tokenizer, &other.tokenizer));
     }
 
     /// Where the tied side stores no head, the pairing holds the other's head against the embedding already.
@@ -99,14 +108,17 @@ impl ConfigChanges {
         });
     }
 
-    /// Whether a pattern of `--ignore` names a setting that changed.
+    /// Whether a pattern of `--ignore` names the tokenizer, or a setting that changed.
     pub fn are_named_by(&self, pattern: &str) -> bool {
-        self.changes.iter().any(|change| change.setting.is_named_by(pattern))
+        pattern == tokenizers::PATTERN || self.changes.iter().any(|change| change.setting.is_named_by(pattern))
     }
 
     pub fn findings(&self, purpose: Purpose, ignored: &[String], results: Results) -> Vec<Finding> {
         let of_changes = self.changes.iter().map(|change| change.finding(purpose, ignored, results));
-        of_changes.chain(self.findings.iter().cloned()).collect()
+        let is_tokenizer_ignored = ignored.iter().any(|pattern| pattern == tokenizers::PATTERN);
+        let of_tokenizers =
+            self.of_tokenizers.iter().map(if is_tokenizer_ignored { tokenizers::ignored } else { Finding::clone });
+        of_changes.chain(self.findings.iter().cloned()).chain(of_tokenizers).collect()
     }
 }
 

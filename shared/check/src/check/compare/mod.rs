@@ -9,6 +9,7 @@ mod planner;
 mod rows;
 mod settings;
 mod sizes;
+mod tokenizers;
 
 pub(super) use activation_scales::ChangedScale;
 pub(super) use families::by_family;
@@ -19,10 +20,12 @@ use self::activation_scales::ActivationScales;
 use self::configs::ConfigChanges;
 use self::files::{FileComparisons, FilePolicy};
 use super::{header_progress, headers};
-use crate::checkpoint::{Input, PathMapping};
+use crate::checkpoint::{Content, Input, PathMapping};
+use crate::format::Format;
 use crate::human;
 use crate::ids::Side;
-use crate::model::Checkpoint;
+use crate::model::tokenizer::TokenizerReading;
+use crate::model::{Checkpoint, ModelPart};
 use crate::pairing::{self, Pair, Pairing, Rule};
 use crate::report::{Change, Counts, DiffDetails};
 use crate::request::{DiffDepth, PairingOptions};
@@ -39,6 +42,8 @@ pub struct CheckpointPair {
     options: PairingOptions,
     /// About the files beside the weights.
     findings: Vec<Finding>,
+    /// Tokens that only the other side has may be meant.
+    may_have_gained_tokens: bool,
 }
 
 /// What a comparison is to find out.
@@ -60,19 +65,36 @@ impl CheckpointPair {
     ) -> Result<Self, SourceError> {
         let source = runner.source();
         let without_root = mapping.without_root();
-        let (base, other) = futures::try_join!(
+        let (mut base, mut other) = futures::try_join!(
             Checkpoint::open(source, base, mapping, header_progress(runner)),
             Checkpoint::open(source, other, &without_root, header_progress(runner))
         )?;
+        if [&base, &other].into_iter().any(has_own_tokenizer) {
+            futures::join!(base.read_tokenizers(source), other.read_tokenizers(source));
+        }
         let sides = [&base, &other];
         let mut findings = other_files::compare(source, sides).await;
         findings.extend(self_comparison(sides));
-        Ok(Self { base, other, options: options.clone(), findings })
+        Ok(Self { base, other, options: options.clone(), findings, may_have_gained_tokens: false })
+    }
+
+    /// For a merge, which should have the tokenizer that was saved with its `adapter`, if one was.
+    pub(super) fn expect_tokenizer_of(&mut self, adapter: &Checkpoint) {
+        match adapter.tokenizer(0) {
+            TokenizerReading::NotSought | TokenizerReading::Absent => self.may_have_gained_tokens = true,
+            saved => self.base.tokenizers.fill(saved.clone()),
+        }
     }
 
     pub(super) fn sides(&self) -> [&Checkpoint; 2] {
         [&self.base, &self.other]
     }
+}
+
+/// Whoever names two single files of weights does not mean the tokenizers that lie beside them.
+fn has_own_tokenizer(checkpoint: &Checkpoint) -> bool {
+    let is_gguf = |model: &ModelPart| model.format() == Some(Format::Gguf);
+    checkpoint.expected.content == Content::Folder || checkpoint.models().iter().any(is_gguf)
 }
 
 /// A manifest without tensor digests stands for its files as they are now, and not as they were when it was written.

@@ -10,10 +10,9 @@ use crate::model::config::setting::{
     ACTIVATION, ATTENTION_CAP, COMPARED, COMPARED_IF_BOTH_STATE, Effect, HEADS, KEY_VALUE_HEADS, LATENT_RANK, LAYERS,
     LOGIT_CAP, PREDICTION_LAYERS, ROPE_BASE, ROPE_SCALING, SLIDING_WINDOW, Setting,
 };
-use crate::model::config::{Part, Stated, Tokenizer, shown_key};
+use crate::model::config::{Part, Stated, shown_key};
 use crate::name::{family, path};
 use crate::source::split_name;
-use crate::verdict::{Code, Finding, Severity};
 
 const NONE: &str = "none";
 
@@ -23,10 +22,6 @@ const KNOWN_WORDS: &[&str] = &[
     NONE, "linear", "dynamic", "yarn", "longrope", "llama3", "silu", "relu", "gelu", "gelu_pytorch_tanh", "quick_gelu",
     "full_attention", "sliding_attention", "linear_attention", "absolute",
 ];
-
-/// Each special token's label, and whether it changes the output. Padding is never predicted or read.
-const TOKENS: [(&str, bool); 3] =
-    [("the id of the start token", true), ("the id of the end token", true), ("the id of the padding token", false)];
 
 /// Nearly every class that lets a config leave out its RoPE base takes this one.
 const USUAL_ROPE_BASE: &str = "10000";
@@ -182,37 +177,4 @@ fn usual_activation(name: &str) -> &str {
         "gelu_new" | "gelu_fast" => "gelu_pytorch_tanh",
         _ => name,
     }
-}
-
-/// A finding for each special token, and for the chat template, that both sides state differently.
-pub fn changed_tokens(base: &Tokenizer, other: &Tokenizer) -> Vec<Finding> {
-    let finding = |label: &str, [before, after]: [String; 2], changes_output: bool| {
-        let (severity, effect) = match changes_output {
-            true => (Severity::Warning, ", which changes the model's output"),
-            false => (Severity::Note, ""),
-        };
-        let message = format!("{label} is {before} in the base and {after} on the other side{effect}");
-        Finding::new(Code::SettingChanged, severity, message)
-    };
-    let mut findings = Vec::new();
-    for (position, (label, changes_output)) in TOKENS.into_iter().enumerate() {
-        let [before, after] = [base, other].map(|side| &side.special_ids[position]);
-        if !before.is_empty() && !after.is_empty() && !before.iter().any(|id| after.contains(id)) {
-            let texts = [before, after].map(|ids| ids.iter().map(u64::to_string).collect::<Vec<_>>().join(" or "));
-            let is_certain = base.are_ids_certain[position] && other.are_ids_certain[position];
-            findings.push(finding(label, texts, changes_output && is_certain));
-        }
-    }
-    if let (Some(before), Some(after)) = (&base.template, &other.template)
-        && before != after
-    {
-        let describe = |template: &String| match template.chars().count() {
-            0 => "absent".to_owned(),
-            length => format!("a text of {}", human::count(length, "character")),
-        };
-        let [before, after] = [before, after].map(describe);
-        let after = if after == before { "another of that length".to_owned() } else { after };
-        findings.push(finding("the chat template", [before, after], true));
-    }
-    findings
 }

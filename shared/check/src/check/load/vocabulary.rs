@@ -4,7 +4,7 @@ use super::mismatch::{mismatch, pointing_at};
 use super::stacks::{Member, Tensors};
 use crate::human;
 use crate::model::config::setting::VOCABULARY;
-use crate::model::config::{Stated, Token};
+use crate::model::config::{Stated, Token, is_placeholder};
 use crate::model::{ModelConfig, Tie};
 use crate::name::{layouts, words};
 use crate::quant::Weight;
@@ -15,9 +15,6 @@ const GENERATORS: [&str; 3] = ["ForCausalLM", "LMHeadModel", "ForConditionalGene
 
 /// Words in the keys of settings that add rows to an embedding.
 const PADDING: [&str; 5] = ["pad_vocab", "padded_vocab", "vocab_size_divisible", "additional_vocab", "prompt_"];
-
-/// A tokenizer is often shared with a multimodal model, whose placeholders never reach the embedding.
-const PLACEHOLDERS: [&str; 5] = ["image", "img", "audio", "video", "vision"];
 
 const LOST: &str = "the save lost it, and a loader would use random values, so save the model again";
 
@@ -136,8 +133,8 @@ pub fn tokens_past_embedding(config: &ModelConfig, model: &Tensors) -> Option<Fi
     if config.parts.iter().any(|part| part.uses(&["additional_vocab"])) {
         return None;
     }
-    let is_placeholder = |token: &Token| PLACEHOLDERS.iter().any(|word| token.text.to_lowercase().contains(word));
-    let past = config.tokenizer.added.iter().filter(|token| token.id >= embedding.shape[0] && !is_placeholder(token));
+    let past =
+        config.tokenizer.added.iter().filter(|token| token.id >= embedding.shape[0] && !is_placeholder(&token.text));
     let Token { id, text, file } = past.max_by_key(|token| token.id)?;
     let message = format!(
         "{file} gives {:?} the id {}, but {} has only {}; text with that token would crash the model, so resize the \

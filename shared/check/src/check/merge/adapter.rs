@@ -26,8 +26,9 @@ impl LoraAdapter {
         let (Located::Folder { at: folder, .. } | Located::File { at: folder, .. }) =
             source.locate(&folder).await.map_err(|error| error.about(at))?;
         let tensors = if is_tensor_file { folder.join(&at.file_name()) } else { tensor_file(source, &folder).await };
-        let checkpoint =
+        let mut checkpoint =
             Checkpoint::open(source, &Input::At(tensors.clone()), &PathMapping::default(), |_, _, _| ()).await?;
+        checkpoint.read_tokenizers(source).await;
         let (verdict, _) = check_headers(&checkpoint);
         // Factors that do not fit the config can still be read, and the check judges each module by its own.
         let mut faults = verdict.findings().iter().filter(|finding| finding.status() != Status::Passed);

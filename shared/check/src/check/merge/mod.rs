@@ -37,7 +37,8 @@ use crate::work::Runner;
 pub async fn run(request: &MergeRequest, runner: &impl Runner) -> Result<Report, SourceError> {
     let adapter = LoraAdapter::read(runner.source(), &request.adapter).await?;
     let inputs = [&request.base, &request.merged].map(|at| Input::At(at.clone()));
-    let checkpoints = CheckpointPair::open(runner, inputs.each_ref(), &request.placement, &request.pairing).await?;
+    let mut checkpoints = CheckpointPair::open(runner, inputs.each_ref(), &request.placement, &request.pairing).await?;
+    checkpoints.expect_tokenizer_of(&adapter.checkpoint);
     let mut check = MergeCheck::new(&checkpoints, &adapter, request.calibrated);
     check.findings.extend(super::quantization::check_output(runner, &checkpoints).await?);
     let outcomes = check.comparer.complete(runner).await?;

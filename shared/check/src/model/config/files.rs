@@ -1,12 +1,13 @@
 //! Reads the config files of a source, each of them once.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::StreamExt;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{ModelConfig, Tokenizer, tokenizer, with_whole_numbers};
+use super::{ModelConfig, TokenizerSummary, tokenizer, with_whole_numbers};
 use crate::checkpoint::{Content, ExpectedFiles, FileLookup};
 use crate::format::Format;
 use crate::source::{Fault, Location, Source, SourceError, read_all, split_name};
@@ -20,6 +21,8 @@ const AT_ONCE: usize = 16;
 
 /// Where llm-compressor lists the methods that it applied.
 const RECIPE: &str = "recipe.yaml";
+
+pub const GENERATION_CONFIG: &str = "generation_config.json";
 
 /// The files that describe the weights in `file`, the model's own config first.
 pub fn config_files(file: &str) -> &'static [&'static str] {
@@ -63,25 +66,24 @@ impl ConfigFiles {
             Some((at, ConfigFile { name, json, model: None }))
         };
         let found = futures::stream::iter(wanted).map(read_one).buffered(AT_ONCE).collect::<Vec<_>>();
-        // To ask a server for each file that a tokenizer may have would cost more than the headers do.
-        let exists = |at: &Location| if is_listed { expected.may_have(at) } else { at.is_local() };
         let read_beside = async |config: &Location| {
-            let read = async |name| read_start(source, &config.parent().join(name), exists).await;
-            futures::join!(futures::future::join_all(tokenizer::TEXT_FILES.map(read)), read(RECIPE))
+            let folder = config.parent();
+            futures::join!(
+                tokenizer_texts(source, expected, &folder),
+                read_start(source, expected, folder.join(RECIPE))
+            )
         };
         let texts = futures::stream::iter(&of_models).map(read_beside).buffered(AT_ONCE).collect::<Vec<_>>();
         let (found, texts) = futures::join!(found, texts);
 
         let mut files = Self(found.into_iter().flatten().collect());
-        for (at, (tokenizer_texts, recipe)) in of_models.iter().zip(texts) {
+        for (at, (texts, recipe)) in of_models.iter().zip(texts) {
             let Some(ConfigFile { name, json: Ok(json), .. }) = files.0.get(at) else { continue };
             let mut model = ModelConfig::from_json(name, json);
             let tokenizer_config = files.json(&at.parent().join(tokenizer::CONFIG));
-            let were_files_sought = is_listed || at.is_local();
-            let as_text =
-                |read: Option<Result<Vec<u8>, String>>| Some(String::from_utf8_lossy(&read?.ok()?).into_owned());
-            let tokenizer_texts: Vec<Option<String>> = tokenizer_texts.into_iter().map(as_text).collect();
-            model.tokenizer = Tokenizer::from_files(&model, tokenizer_config, &tokenizer_texts, were_files_sought);
+            let were_files_sought = expected.can_seek(at);
+            model.tokenizer = TokenizerSummary::from_files(&model, tokenizer_config, &texts, were_files_sought);
+            model.generation = files.json(&at.parent().join(GENERATION_CONFIG)).cloned();
             match recipe.map(|bytes| modifiers(&bytes?)) {
                 Some(Ok(modifiers)) => model.modifiers = modifiers,
                 Some(Err(why)) => model.unread_recipe = Some(why),
@@ -215,17 +217,27 @@ async fn read_object(source: &dyn Source, at: &Location, is_listed: bool) -> Opt
     })
 }
 
+/// The starts of the tokenizer's texts in `folder`, by their names within it.
+async fn tokenizer_texts(source: &dyn Source, expected: &ExpectedFiles, folder: &Location) -> BTreeMap<String, String> {
+    let further_templates = expected.entries.iter().filter_map(|entry| {
+        let name = &entry.name[entry.name.find(tokenizer::TEMPLATE_FOLDER)?..];
+        entry.places.contains(&folder.join(name)).then_some(name)
+    });
+    let read = async |name: &str| {
+        let start = read_start(source, expected, folder.join(name)).await?.ok()?;
+        Some((name.to_owned(), String::from_utf8_lossy(&start).trim_start_matches('\u{feff}').to_owned()))
+    };
+    let texts = futures::future::join_all(tokenizer::TEXT_FILES.into_iter().chain(further_templates).map(read)).await;
+    texts.into_iter().flatten().collect()
+}
+
 /// `None` if the file is absent.
-async fn read_start(
-    source: &dyn Source,
-    at: &Location,
-    exists: impl Fn(&Location) -> bool,
-) -> Option<Result<Vec<u8>, String>> {
-    if !exists(at) {
+async fn read_start(source: &dyn Source, expected: &ExpectedFiles, at: Location) -> Option<Result<Vec<u8>, String>> {
+    if !expected.can_seek(&at) || !expected.may_have(&at) {
         return None;
     }
     let mut start = Vec::new();
-    match crate::source::Reader::new(source, at).fill(&mut start, tokenizer::START_BYTES).await {
+    match crate::source::Reader::new(source, &at).fill(&mut start, tokenizer::START_BYTES).await {
         Ok(_) => Some(Ok(start)),
         Err(error) if matches!(error.fault, Fault::Missing | Fault::Outside) => None,
         Err(error) => Some(Err(error.message)),

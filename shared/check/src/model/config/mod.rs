@@ -10,10 +10,10 @@ use std::fmt;
 use serde_json::{Map, Value};
 
 pub use self::files::config_files;
-pub use self::files::{ConfigFiles, is_adapter_file, read_config};
+pub use self::files::{ConfigFiles, GENERATION_CONFIG, is_adapter_file, read_config};
 use self::setting::Setting;
-pub use self::tokenizer::{Token, Tokenizer};
-use crate::container::{Listing, MetaValue};
+pub use self::tokenizer::{DEFAULT_TEMPLATE, Token, TokenizerSummary, is_placeholder, token_ids, token_text};
+use crate::container::Listing;
 use crate::human;
 
 /// Parts nest as in `thinker_config.vision_config.encoder_config`.
@@ -41,7 +41,9 @@ pub struct ModelConfig {
     pub parts: Vec<Part>,
     /// The position in `parts` of the language model, or else of the whole.
     main: usize,
-    pub tokenizer: Tokenizer,
+    pub tokenizer: TokenizerSummary,
+    /// The content of `generation_config.json` beside it.
+    pub generation: Option<Value>,
     /// The methods that llm-compressor's recipe beside it names, such as `AWQModifier`.
     pub modifiers: Vec<String>,
     /// Why that recipe cannot be read, if it is there.
@@ -132,16 +134,6 @@ impl ModelConfig {
         if settings.contains_key("rope.freq_base") && !has_rope_tensors && !is_split {
             settings.entry("rope.scaling.type").or_insert("none".into());
         }
-        let id_of = |token: &str| header.metadata.number(&format!("tokenizer.ggml.{token}_token_id"));
-        let tokenizer = Tokenizer {
-            size: header.metadata.get("tokenizer.ggml.tokens").and_then(MetaValue::cut_length),
-            special_ids: ["bos", "eos", "padding"].map(|token| id_of(token).into_iter().collect()),
-            are_ids_certain: [true; 3],
-            template: text("tokenizer.ggml.model")
-                .filter(|model| *model != "none")
-                .map(|_| text("tokenizer.chat_template").unwrap_or_default().trim().to_owned()),
-            added: Vec::new(),
-        };
         Some(Self {
             file: file.to_owned(),
             is_gguf: true,
@@ -149,7 +141,7 @@ impl ModelConfig {
             model_name: text("general.name").map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned),
             is_adapter: text("general.type") == Some("adapter"),
             parts: vec![Part { path: architecture.to_owned(), settings: settings.into() }],
-            tokenizer,
+            tokenizer: TokenizerSummary::from_gguf(&header.metadata),
             has_importance_matrix: header.metadata.0.iter().any(|(key, _)| key.starts_with("quantize.imatrix.")),
             ..Self::default()
         })
