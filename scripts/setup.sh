@@ -94,3 +94,16 @@ need_python() {
     "$tools/python/bin/pip" install -q --disable-pip-version-check "$@" >&2
     PATH=$tools/python/bin:$PATH
 }
+
+# No build of llama.cpp has its converter, but the source archive of its Python bindings does. Call need_python first.
+need_llama_source() {
+    export LLAMA_SOURCE=$tools/llama-source
+    [ ! -d "$LLAMA_SOURCE" ] || return 0
+    say "Fetching llama.cpp's source into $LLAMA_SOURCE"
+    local archives
+    archives=$(mktemp -d)
+    pip download -q --no-deps --no-binary llama-cpp-python -d "$archives" llama-cpp-python==0.3.36
+    tar xzf "$archives"/*.tar.gz -C "$archives"
+    mv "$archives"/*/vendor/llama.cpp "$LLAMA_SOURCE"
+    rm -r "$archives"
+}

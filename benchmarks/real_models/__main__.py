@@ -5,11 +5,12 @@ import os
 import sys
 from collections.abc import Sequence
 
+from real_models import token_swaps
 from real_models.checker import Checker
 from real_models.exports import PRODUCERS, check_exports, make_exports
 from real_models.workspace import WORK
 
-SPOILED_PARTS = ["gpt2", "smollm", "torch", "peft"]
+SPOILED_PARTS = ["gpt2", "smollm", "tokens", "torch", "peft"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -36,6 +37,8 @@ def check_spoiled_copies(checker: Checker, parts: Sequence[str]) -> None:
         from real_models import spoiled_ggufs
 
         spoiled_ggufs.check(checker, models)
+    if "tokens" in parts:
+        token_swaps.check(checker)
     if "torch" in parts:
         from real_models import torch_save
 
@@ -56,6 +59,8 @@ def main() -> None:
     if not arguments.check_only:
         for producer in producers:
             make_exports(producer)
+        if "tokens" in parts:
+            token_swaps.make()
     if arguments.make_only:
         return
 

@@ -31,6 +31,18 @@ def base(*, cut: bool = False) -> Path:
     return kept("base", BASE, cut)
 
 
+def gpt2_without_masks() -> Path:
+    """The converter refuses the causal masks in the published file, which Transformers drops."""
+
+    def save_again(out: Path) -> None:
+        import transformers
+
+        transformers.AutoModelForCausalLM.from_pretrained(download(GPT2)).save_pretrained(out)
+        transformers.AutoTokenizer.from_pretrained(download(GPT2)).save_pretrained(out)
+
+    return made("gpt2", save_again)
+
+
 def kept(name: str, model: str, cut: bool) -> Path:
     whole = made(name, lambda out: shutil.copytree(download(model), out))
     return made(name + CUT, partial(write_first_layers, whole)) if cut else whole

@@ -11,13 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import gguf
-import transformers
 from common import ROOT, heading, row
 
 from real_models.checker import Checker
 from real_models.gguf_tools import convert, measure_importance, quantize
-from real_models.sources import GPT2, INSTRUCT, download
-from real_models.workspace import WORK, made
+from real_models.sources import GPT2, INSTRUCT, download, gpt2_without_masks
+from real_models.workspace import WORK
 
 PLAIN_MIXES = ["Q8_0", "Q6_K", "Q5_K_M", "Q5_1", "Q5_0", "Q4_K_M", "Q4_1", "Q4_0", "Q3_K_M", "Q2_K"]
 # These are made with an importance matrix, which gives up error in the weights for less in the outputs.
@@ -38,15 +37,8 @@ class Model:
 
 
 def gpt2() -> Model:
-    source = download(GPT2)
-
-    # The converter refuses the causal masks in the published file, which Transformers drops.
-    def save_again(out: Path) -> None:
-        transformers.AutoModelForCausalLM.from_pretrained(source).save_pretrained(out)
-        transformers.AutoTokenizer.from_pretrained(source).save_pretrained(out)
-
     swapped = {f"blk.{layer}.ffn_up.weight": f"h.{layer}.mlp.c_fc.weight" for layer in (5, 6)}
-    return Model("gpt2", source, made("gpt2", save_again), swapped, PLAIN_MIXES, WEIGHTED_MIXES)
+    return Model("gpt2", download(GPT2), gpt2_without_masks(), swapped, PLAIN_MIXES, WEIGHTED_MIXES)
 
 
 def smollm() -> Model:
