@@ -20,7 +20,8 @@ CUT = f"-{CUT_LAYERS}-layers"
 
 def download(model: str) -> Path:
     wanted = ["*.json", "*.txt", "*.model", "*.jinja", "model.safetensors"]
-    return Path(snapshot_download(model, allow_patterns=wanted, ignore_patterns=["*/*"]))
+    # Folders hold copies in other formats, but for the numbered ones in which Sentence Transformers keeps its pooling.
+    return Path(snapshot_download(model, allow_patterns=wanted, ignore_patterns=["[!0-9]*/*"]))
 
 
 def instruct(*, cut: bool = False) -> Path:

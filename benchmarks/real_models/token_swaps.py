@@ -21,7 +21,6 @@ MODELS = {
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
     "t5": "google-t5/t5-small",
     "ms-marco": "cross-encoder/ms-marco-MiniLM-L6-v2",
-    "roberta": "FacebookAI/roberta-base",
     "distilbert": "distilbert/distilbert-base-uncased",
     "flan-t5": "google/flan-t5-small",
 }
