@@ -7,4 +7,6 @@ To add a model that the general rules do not fit, give it a line in one of these
 - `exceptions.py`, for settings that its config needs;
 - `published.py`, if Transformers saves it otherwise than its makers published it;
 - `cases.py`, if the converter knows it under another name.
+
+A model that Transformers cannot build needs a layout in `own_code`.
 """

@@ -1,4 +1,4 @@
-"""What to convert: each class that both the converter and Transformers have, and variants of a few."""
+"""What to convert: each class that both the converter and Transformers have, those in `own_code`, and variants."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +10,8 @@ import transformers
 from converter.configs import Settings
 from converter.extra_files import add_image_processor, add_index, add_mean_pooling
 from converter.llama_cpp import registered_classes
+from converter.own_code import LAYOUTS
+from converter.own_code.layout import Layout
 from converter.tokenizer_files import Writer, fallback_bpe, no_tokenizer, sentencepiece_bpe
 
 
@@ -29,6 +31,8 @@ class Case:
     as_adapter: bool = False
     # The class of the model that this one drafts tokens for, and whose tokenizer it shares.
     target_class: str | None = None
+    # What to write, if Transformers cannot build the model.
+    layout: Layout | None = None
 
 
 # These were published with code of their own, and Transformers took them in under another name.
@@ -48,8 +52,10 @@ HOLDERS = [
     "SmolVLMForConditionalGeneration",
 ]
 LEFT_OUT = {
+    "BaichuanForCausalLM": "the converter's class calls itself without end for each tensor but `W_pack`",
     "Gemma3nForConditionalGeneration": "its vision tower needs timm. Its text model is a case",
     "KimiLinearModel": "the converter stacks its experts only under the names of KimiLinearForCausalLM",
+    "PlamoForCausalLM": "the converter takes only the published hidden size of 5,120",
     "PocketTTSModel": "the converter reads only its makers' format, which has other tensors and no config",
 }
 # A case is named after its type of model, and its head unless that is the usual one.
@@ -90,6 +96,8 @@ ADJUSTMENTS: dict[str, dict[str, Any]] = {
     "modernbert-classifier": {"settings": LABELS},
     "roberta-classifier": {"settings": LABELS},
     "xlm-roberta-classifier": {"settings": ONE_SCORE},
+    # The converter reads one of its slopes, which a lazy tensor does not allow.
+    "jais": {"options": ["--no-lazy"]},
     # The converter drops this one's prediction layer, and counts it unless it is told not to.
     "minicpmv4_6": {"options": ["--no-mtp"]},
     "minimax": {"add_files": add_index},
@@ -102,6 +110,8 @@ NEED_TRANSFORMERS_4 = [
     "gpt_neox",
     "mimo_v2_flash",
     "minimax_m3_vl",
+    "nomic_bert",
+    "nomic_bert+experts",
     "qwen4_exp",
     "qwen4_exp_text",
     "step3p7",
@@ -158,6 +168,7 @@ def all_cases() -> dict[str, Case]:
     in_both = registered_classes().keys() & set(dir(transformers))
     classes = sorted(in_both.union(PUBLISHED_CLASSES, HOLDERS) - LEFT_OUT.keys())
     cases = {name_of(name): Case(name, PUBLISHED_CLASSES.get(name)) for name in classes}
+    cases |= {name: Case(layout.model_class, layout=layout) for name, layout in LAYOUTS.items()}
     cases |= {name: replace(cases[name], needs_transformers_4=True) for name in NEED_TRANSFORMERS_4}
     for name, changes in (ADJUSTMENTS | VARIANTS).items():
         cases[name] = replace(cases[name.partition("+")[0]], **changes)

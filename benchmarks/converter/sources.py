@@ -10,10 +10,12 @@ from safetensors.torch import load_file, save_file
 
 from converter.cases import Case
 from converter.configs import set_token_ids, small_config, text_part
+from converter.own_code.layout import Layout
 from converter.prediction_layers import add_prediction_layers
 from converter.published import Checkpoint, restore_form, restore_names
 from converter.tokenizer_files import writer_for
 
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
 MOST_PARAMETERS = 20_000_000
 
 
@@ -35,9 +37,20 @@ def random_like(name: str, tensor: torch.Tensor) -> torch.Tensor:
     return (noise * (0.05 if tensor.dim() > 1 else 0.5)).bfloat16()
 
 
-def write_source(case: Case, folder: Path) -> None:
-    torch.manual_seed(0)
-    folder.mkdir(parents=True)
+def laid_out(layout: Layout, folder: Path) -> Checkpoint:
+    tokenizer = layout.tokenizer(folder)
+    ids = {name: getattr(tokenizer, name, None) for name in ("bos_token_id", "eos_token_id", "pad_token_id")}
+    config = {"architectures": [layout.model_class], "torch_dtype": "bfloat16"} | layout.config
+    config |= {name: number for name, number in ids.items() if number is not None}
+    model = Checkpoint(
+        config, {name: random_like(name, torch.empty(shape)) for name, shape in layout.tensors().items()}
+    )
+    if layout.finish:
+        layout.finish(model)
+    return model
+
+
+def built(case: Case, folder: Path) -> Checkpoint:
     model_class = getattr(transformers, case.model_class)
     config = small_config(model_class.config_class, case.settings)
     text_type = text_part(config).model_type
@@ -45,15 +58,21 @@ def write_source(case: Case, folder: Path) -> None:
     refuse_large(model_class, config)
     model_class(config).to(torch.bfloat16).save_pretrained(folder)
 
-    config_file, weights_file = folder / "config.json", folder / "model.safetensors"
-    model = Checkpoint(json.loads(config_file.read_text()), load_file(weights_file))
+    model = Checkpoint(json.loads((folder / CONFIG).read_text()), load_file(folder / WEIGHTS))
     model.config["architectures"] = [case.published_class or case.model_class]
     restore_names(model, text_type)
     add_prediction_layers(model)
     model.tensors = {name: random_like(name, tensor) for name, tensor in model.tensors.items()}
     restore_form(model, text_type)
-    weights_file.unlink()
-    save_file(model.tensors, weights_file, metadata={"format": "pt"})
-    config_file.write_text(json.dumps(model.config, indent=2))
+    (folder / WEIGHTS).unlink()
+    return model
+
+
+def write_source(case: Case, folder: Path) -> None:
+    torch.manual_seed(0)
+    folder.mkdir(parents=True)
+    model = laid_out(case.layout, folder) if case.layout else built(case, folder)
+    save_file(model.tensors, folder / WEIGHTS, metadata={"format": "pt"})
+    (folder / CONFIG).write_text(json.dumps(model.config, indent=2))
     if case.add_files:
         case.add_files(folder)

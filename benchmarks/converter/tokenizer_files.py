@@ -60,13 +60,15 @@ def byte_bpe(folder: Path, *, adds_bos: bool = True) -> Any:
         )
         core.post_processor = tokenizers.processors.Sequence([core.post_processor, first])
     roles = {"bos_token": bos, "eos_token": "<|im_end|>", "pad_token": "<|endoftext|>"}
-    return saved(transformers.TokenizersBackend(tokenizer_object=core, chat_template=CHAT_TEMPLATE, **roles), folder)
+    tokenizer = transformers.TokenizersBackend(tokenizer_object=core, **roles)  # type: ignore[no-untyped-call]
+    tokenizer.chat_template = CHAT_TEMPLATE
+    return saved(tokenizer, folder)
 
 
 def roberta_bpe(folder: Path) -> Any:
     """Byte BPE for an encoder, which puts a token on either side of the text."""
     model = json.loads(trained_byte_bpe(["<s>", "<pad>", "</s>", "<unk>", "<mask>"]).to_str())["model"]
-    merges = [tuple(pair) for pair in model["merges"]]
+    merges: list[Any] = [tuple(pair) for pair in model["merges"]]
     return saved(transformers.RobertaTokenizer(vocab=model["vocab"], merges=merges), folder)
 
 
@@ -76,7 +78,7 @@ def wordpiece(folder: Path) -> Any:
     return saved(transformers.BertTokenizer(vocab=trained.get_vocab()), folder)
 
 
-def train_sentencepiece(file: Path, size: int, **options: object) -> None:
+def train_sentencepiece(file: Path, size: int, **options: Any) -> None:
     model = io.BytesIO()
     options |= {"vocab_size": size, "hard_vocab_limit": False, "num_threads": 1, "minloglevel": 2}
     sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(text()), model_writer=model, **options)
@@ -95,7 +97,12 @@ def llama_tokenizer(folder: Path, size: int) -> Any:
         user_defined_symbols=[*reserved, *TURN_TOKENS],
         **{"pad_id": 0, "unk_id": 1, "bos_id": 2, "eos_id": 3},
     )
-    options = {"eos_token": "<|im_end|>", "pad_token": "<pad>", "add_bos_token": True, "chat_template": CHAT_TEMPLATE}
+    options: dict[str, Any] = {
+        "eos_token": "<|im_end|>",
+        "pad_token": "<pad>",
+        "add_bos_token": True,
+        "chat_template": CHAT_TEMPLATE,
+    }
     return transformers.LlamaTokenizer.from_pretrained(folder, **options)
 
 
