@@ -5,6 +5,7 @@
 
 pub mod check;
 pub mod checkpoint;
+mod llama_cpp;
 pub mod model;
 mod pairing;
 pub mod preview;

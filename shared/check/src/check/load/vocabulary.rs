@@ -135,7 +135,7 @@ pub fn tokens_past_embedding(config: &ModelConfig, model: &Tensors) -> Option<Fi
     }
     let past =
         config.tokenizer.added.iter().filter(|token| token.id >= embedding.shape[0] && !is_placeholder(&token.text));
-    let Token { id, text, file } = past.max_by_key(|token| token.id)?;
+    let Token { id, text, file, .. } = past.max_by_key(|token| token.id)?;
     let message = format!(
         "{file} gives {:?} the id {}, but {} has only {}; text with that token would crash the model, so resize the \
          embedding, or use the tokenizer that the model was trained with",

@@ -23,6 +23,7 @@ const AT_ONCE: usize = 16;
 const RECIPE: &str = "recipe.yaml";
 
 pub const GENERATION_CONFIG: &str = "generation_config.json";
+const POOLING_CONFIG: &str = "1_Pooling/config.json";
 
 /// The files that describe the weights in `file`, the model's own config first.
 pub fn config_files(file: &str) -> &'static [&'static str] {
@@ -84,6 +85,7 @@ impl ConfigFiles {
             let were_files_sought = expected.can_seek(at);
             model.tokenizer = TokenizerSummary::from_files(&model, tokenizer_config, &texts, were_files_sought);
             model.generation = files.json(&at.parent().join(GENERATION_CONFIG)).cloned();
+            model.pooling = files.json(&at.parent().join(POOLING_CONFIG)).and_then(pooling);
             match recipe.map(|bytes| modifiers(&bytes?)) {
                 Some(Ok(modifiers)) => model.modifiers = modifiers,
                 Some(Err(why)) => model.unread_recipe = Some(why),
@@ -242,6 +244,14 @@ async fn read_start(source: &dyn Source, expected: &ExpectedFiles, at: Location)
         Err(error) if matches!(error.fault, Fault::Missing | Fault::Outside) => None,
         Err(error) => Some(Err(error.message)),
     }
+}
+
+/// Sentence Transformers names the mode, or in earlier releases has a flag for each.
+fn pooling(config: &Value) -> Option<&'static str> {
+    let modes = [("mean", "mean_tokens"), ("cls", "cls_token"), ("lasttoken", "lasttoken")];
+    let is_chosen =
+        |(mode, flag): &(&str, &str)| config["pooling_mode"] == *mode || config[format!("pooling_mode_{flag}")] == true;
+    modes.into_iter().find(is_chosen).map(|(mode, _)| mode)
 }
 
 /// A recipe has each method as a key, such as `AWQModifier`, within its stages.

@@ -44,6 +44,8 @@ pub struct ModelConfig {
     pub tokenizer: TokenizerSummary,
     /// The content of `generation_config.json` beside it.
     pub generation: Option<Value>,
+    /// How Sentence Transformers makes one vector of those of a text's tokens.
+    pub pooling: Option<&'static str>,
     /// The methods that llm-compressor's recipe beside it names, such as `AWQModifier`.
     pub modifiers: Vec<String>,
     /// Why that recipe cannot be read, if it is there.
@@ -156,6 +158,23 @@ impl ModelConfig {
         &self.parts[self.main]
     }
 
+    /// What the language model has for `setting`. Some configs keep that at their top.
+    pub fn get(&self, setting: &Setting) -> Option<Stated<&Value>> {
+        self.main().get(setting).or_else(|| self.whole().get(setting))
+    }
+
+    /// The same as a number. Of a list with one for each layer, it is the first.
+    pub fn real(&self, setting: &Setting) -> Option<f64> {
+        let value = self.get(setting)?.value;
+        value.as_f64().or(value[0].as_f64())
+    }
+
+    /// The same for a key that only one family of models has. A slash leads into an object or a list.
+    pub fn value(&self, key: &str) -> Option<&Value> {
+        let in_part = |part| Value::pointer(part, &format!("/{key}")).filter(|value| !value.is_null());
+        in_part(&self.main().settings).or_else(|| in_part(&self.whole().settings))
+    }
+
     pub fn is_main(&self, part: &Part) -> bool {
         part.path == self.main().path
     }
@@ -250,7 +269,9 @@ impl Part {
 
     /// Whether it gives some layers sizes or modules of their own, as models from a search for architectures do.
     pub fn overrides_layers(&self) -> bool {
-        self.uses(&["block_configs", "per_layer_config"])
+        let lacks_heads =
+            self.settings["attention.head_count"].as_array().is_some_and(|heads| heads.contains(&0.into()));
+        lacks_heads || self.uses(&["block_configs", "per_layer_config"])
     }
 }
 

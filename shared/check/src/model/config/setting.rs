@@ -13,6 +13,7 @@ pub enum Effect {
     Describes,
 }
 
+#[derive(PartialEq)]
 pub struct Setting {
     pub label: &'static str,
     /// The first that a config has is used. A dot leads into an object. Names in GGUF come last, without the
@@ -76,7 +77,17 @@ pub const EXPERTS: Setting = describes(
 );
 pub const ACTIVE_EXPERTS: Setting = changes_numbers(
     "the number of active experts",
-    &["num_experts_per_tok", "num_experts_per_token", "moe_topk", "moe_k", "top_k_experts", "expert_used_count"],
+    &[
+        "num_experts_per_tok",
+        "num_experts_per_token",
+        "moe_topk",
+        "moe_k",
+        "top_k_experts",
+        "moe_top_k",
+        "ffn_config.moe_top_k",
+        "moe_num_active_primary_experts",
+        "expert_used_count",
+    ],
 );
 pub const SHARED_EXPERTS: Setting = describes(
     "the number of shared experts",
@@ -99,6 +110,9 @@ pub const ROPE_BASE: Setting = changes_numbers(
         "rope_parameters.full_attention.rope_theta",
         "rope_theta",
         "rotary_emb_base",
+        "global_rope_theta",
+        "attn_config.rope_theta",
+        "rope_freq_constant",
         "rope.freq_base",
     ],
 );
@@ -112,41 +126,155 @@ pub const ROPE_SCALING: Setting = changes_numbers(
         "rope.scaling.type",
     ],
 );
-pub const SLIDING_WINDOW: Setting =
-    changes_numbers("the sliding window", &["sliding_window", "attention.sliding_window"]);
+pub const SLIDING_WINDOW: Setting = changes_numbers(
+    "the sliding window",
+    &["local_attention", "sliding_window", "sliding_window_size", "window_size", "attention.sliding_window"],
+);
 pub const ATTENTION_CAP: Setting = changes_numbers("the soft cap of attention", &["attn_logit_softcapping"]);
 pub const LOGIT_CAP: Setting = changes_numbers("the soft cap of the logits", &["final_logit_softcapping"]);
 pub const ACTIVATION: Setting =
     changes_numbers("the activation function", &["hidden_activation", "hidden_act", "activation_function"]);
 
+pub const NORM_EPSILON: Setting = changes_numbers(
+    "the norm epsilon",
+    &[
+        "rms_norm_eps",
+        "layer_norm_epsilon",
+        "layer_norm_eps",
+        "norm_eps",
+        "norm_epsilon",
+        "layernorm_epsilon",
+        "attention.layer_norm_rms_epsilon",
+        "attention.layer_norm_epsilon",
+    ],
+);
+
+/// A setting that Transformers 4 keeps in `rope_scaling`, and Transformers 5 in `rope_parameters`, there maybe by
+/// kind of layer. Other spellings follow.
+macro_rules! of_rope {
+    ($label:literal, $key:literal $(, $other:literal)*) => {
+        changes_numbers($label, &[
+            concat!("rope_scaling.", $key),
+            concat!("rope_parameters.", $key),
+            concat!("rope_parameters.full_attention.", $key),
+            $($other),*
+        ])
+    };
+}
+
+pub const ROPE_FACTOR: Setting = of_rope!(
+    "the RoPE scaling factor",
+    "factor",
+    "yarn.factor",
+    "rope_scaling_factor",
+    "rope.scaling.factor",
+    "rope.scale_linear"
+);
+pub const ORIGINAL_CONTEXT: Setting = of_rope!(
+    "the context before RoPE scaling",
+    "original_max_position_embeddings",
+    "yarn.original_max_position_embeddings",
+    "original_max_position_embeddings",
+    "rope.scaling.original_context_length"
+);
+pub const ROTATED_SHARE: Setting =
+    of_rope!("the rotated share of a head", "partial_rotary_factor", "partial_rotary_factor", "rotary_pct", "rope_pct");
+pub const ROTATED_SIZE: Setting = changes_numbers(
+    "the rotated size of a head",
+    &["qk_rope_head_dim", "rotary_dim", "attn_rotary_emb", "rope.dimension_count"],
+);
+pub const ROPE_SECTIONS: Setting = of_rope!("the sections of RoPE", "mrope_section", "rope.dimension_sections");
+pub const YARN_ATTENTION: Setting = of_rope!(
+    "RoPE's scale of attention",
+    "attention_factor",
+    "rope.scaling.yarn_attn_factor",
+    "rope.scaling.attn_factor"
+);
+pub const YARN_WHOLE_SCALE: Setting =
+    of_rope!("YaRN's scale of all dimensions", "mscale_all_dim", "rope.scaling.yarn_log_multiplier");
+pub const YARN_FAST: Setting = of_rope!("YaRN's fast bound", "beta_fast", "yarn.beta", "rope.scaling.yarn_beta_fast");
+pub const YARN_SLOW: Setting = of_rope!("YaRN's slow bound", "beta_slow", "yarn.alpha", "rope.scaling.yarn_beta_slow");
+pub const LOCAL_ROPE_BASE: Setting = changes_numbers(
+    "the local RoPE base",
+    &[
+        "rope_local_base_freq",
+        "rope_parameters.sliding_attention.rope_theta",
+        "local_rope_theta",
+        "swa_rope_theta",
+        "rope_local_theta",
+        "rope.freq_base_swa",
+    ],
+);
+
+pub const LAYER_KINDS: Setting =
+    changes_numbers("the kinds of layer", &["layer_types", "attention.sliding_window_pattern"]);
+pub const CAUSAL: Setting = changes_numbers("whether attention is causal", &["is_causal", "attention.causal"]);
+pub const POOLING: Setting = changes_numbers("the pooling", &["pooling_mode", "pooling_type"]);
+pub const CLIPPING: Setting = changes_numbers(
+    "the clipping of queries, keys and values",
+    &["clip_qkv", "attn_config.clip_qkv", "attention.clamp_kqv"],
+);
+pub const ATTENTION_SCALE: Setting =
+    changes_numbers("the scale of attention", &["attention_multiplier", "attention.scale"]);
+pub const EMBEDDING_SCALE: Setting = changes_numbers(
+    "the scale of the embedding",
+    &["embedding_multiplier", "scale_embedding", "scale_emb", "embedding_scale"],
+);
+pub const RESIDUAL_SCALE: Setting =
+    changes_numbers("the scale of the residuals", &["residual_multiplier", "residual_scale"]);
+pub const LOGIT_SCALE: Setting = changes_numbers("the scale of the logits", &["logits_scaling", "logit_scale"]);
+
+pub const EXPERT_SCALE: Setting = changes_numbers(
+    "the scale of the experts",
+    &[
+        "routed_scaling_factor",
+        "route_scale",
+        "router_scaling_factor",
+        "moe_routed_scaling_factor",
+        "moe_router_scaling_factor",
+        "expert_weights_scale",
+    ],
+);
+pub const EXPERT_NORMALISING: Setting = changes_numbers(
+    "the normalising of the experts' weights",
+    &["norm_topk_prob", "route_norm", "norm_expert_weight", "moe_renormalize", "expert_weights_norm"],
+);
+pub const GATING: Setting = changes_numbers(
+    "the function that weighs the experts",
+    &[
+        "scoring_func",
+        "score_function",
+        "score_func",
+        "moe_router_activation_func",
+        "expert_selection_fn",
+        "expert_gating_func",
+    ],
+);
+pub const EXPERT_GROUPS: Setting =
+    changes_numbers("the number of groups of experts", &["n_group", "expert_group_count"]);
+pub const ACTIVE_GROUPS: Setting =
+    changes_numbers("the number of active groups of experts", &["topk_group", "expert_group_used_count"]);
+
+/// To Mamba 2, these are the groups of heads that share a state.
+pub const LINEAR_KEY_HEADS: Setting = changes_numbers(
+    "the number of key heads of linear attention",
+    &["linear_num_key_heads", "mamba_n_groups", "n_groups", "ssm.group_count"],
+);
+pub const LINEAR_VALUE_HEADS: Setting =
+    changes_numbers("the number of value heads of linear attention", &["linear_num_value_heads", "ssm.time_step_rank"]);
+pub const LINEAR_KEY_SIZE: Setting =
+    changes_numbers("the size of a key of linear attention", &["linear_key_head_dim", "ssm.state_size"]);
+
 /// The settings that two checkpoints are compared by, but for [`TIED_HEAD`], whose effect depends on the values.
 #[rustfmt::skip]
 pub const COMPARED: &[Setting] = &[
     LAYERS, CONTEXT, HIDDEN_SIZE, HEADS, OTHER_HEADS, KEY_VALUE_HEADS, ACTIVE_EXPERTS, VOCABULARY, ACTIVATION,
-    ROPE_BASE, ROPE_SCALING, SLIDING_WINDOW, ATTENTION_CAP, LOGIT_CAP,
-    changes_numbers("the norm epsilon", &[
-        "rms_norm_eps", "layer_norm_epsilon", "layer_norm_eps", "norm_eps",
-        "attention.layer_norm_rms_epsilon", "attention.layer_norm_epsilon",
-    ]),
-    changes_numbers("the RoPE scaling factor", &[
-        "rope_scaling.factor", "rope_parameters.factor", "rope_parameters.full_attention.factor", "rope.scaling.factor",
-    ]),
-    changes_numbers("the context before RoPE scaling", &[
-        "rope_scaling.original_max_position_embeddings", "rope_parameters.original_max_position_embeddings",
-    ]),
-    changes_numbers("the low RoPE factor", &["rope_scaling.low_freq_factor", "rope_parameters.low_freq_factor"]),
-    changes_numbers("the high RoPE factor", &["rope_scaling.high_freq_factor", "rope_parameters.high_freq_factor"]),
-    changes_numbers("the rotated share of a head", &[
-        "rope_parameters.partial_rotary_factor", "partial_rotary_factor", "rotary_pct",
-    ]),
-    changes_numbers("the local RoPE base", &["rope_local_base_freq", "rope_parameters.sliding_attention.rope_theta"]),
+    ROPE_BASE, ROPE_SCALING, SLIDING_WINDOW, ATTENTION_CAP, LOGIT_CAP, NORM_EPSILON, ROPE_FACTOR, ORIGINAL_CONTEXT,
+    of_rope!("the low RoPE factor", "low_freq_factor"),
+    of_rope!("the high RoPE factor", "high_freq_factor"),
+    ROTATED_SHARE, LOCAL_ROPE_BASE,
     changes_numbers("the scale of queries", &["query_pre_attn_scalar"]),
-    changes_numbers("the scale of attention", &["attention_multiplier"]),
-    changes_numbers("the scale of the embedding", &["embedding_multiplier", "scale_embedding"]),
-    changes_numbers("the scale of the residuals", &["residual_multiplier"]),
-    changes_numbers("the scale of the logits", &["logits_scaling"]),
-    changes_numbers("the scale of the experts", &["routed_scaling_factor"]),
-    changes_numbers("the normalising of the experts' weights", &["norm_topk_prob"]),
+    ATTENTION_SCALE, EMBEDDING_SCALE, RESIDUAL_SCALE, LOGIT_SCALE, EXPERT_SCALE, EXPERT_NORMALISING,
 ];
 
 pub const MODEL_TYPE: Setting = Setting { label: "the model type", keys: &["model_type"], effect: Effect::ChangesCode };
@@ -154,20 +282,20 @@ pub const MODEL_TYPE: Setting = Setting { label: "the model type", keys: &["mode
 /// Releases of a library write these or leave them out as they please, so only two values that differ count.
 #[rustfmt::skip]
 pub const COMPARED_IF_BOTH_STATE: &[Setting] = &[
-    MODEL_TYPE,
-    changes_numbers("the kinds of layer", &["layer_types"]),
+    MODEL_TYPE, LAYER_KINDS, CAUSAL, POOLING, CLIPPING, ROTATED_SIZE, ROPE_SECTIONS, YARN_ATTENTION, YARN_WHOLE_SCALE,
+    YARN_FAST, YARN_SLOW, GATING, EXPERT_GROUPS, ACTIVE_GROUPS, LINEAR_KEY_HEADS, LINEAR_VALUE_HEADS, LINEAR_KEY_SIZE,
+    of_rope!("the long RoPE factors", "long_factor"),
+    of_rope!("the short RoPE factors", "short_factor"),
+    of_rope!("YaRN's scale", "mscale"),
     changes_numbers("the layers without RoPE", &["no_rope_layers"]),
-    changes_numbers("the long RoPE factors", &["rope_scaling.long_factor", "rope_parameters.long_factor"]),
-    changes_numbers("the short RoPE factors", &["rope_scaling.short_factor", "rope_parameters.short_factor"]),
-    changes_numbers("the sections of RoPE", &["rope_scaling.mrope_section", "rope_parameters.mrope_section"]),
-    changes_numbers("RoPE's scale of attention", &["rope_scaling.attention_factor", "rope_parameters.attention_factor"]),
-    changes_numbers("YaRN's scale", &["rope_scaling.mscale", "rope_parameters.mscale"]),
-    changes_numbers("YaRN's scale of all dimensions", &["rope_scaling.mscale_all_dim", "rope_parameters.mscale_all_dim"]),
-    changes_numbers("YaRN's fast bound", &["rope_scaling.beta_fast", "rope_parameters.beta_fast"]),
-    changes_numbers("YaRN's slow bound", &["rope_scaling.beta_slow", "rope_parameters.beta_slow"]),
     changes_numbers("the kind of position embedding", &["position_embedding_type"]),
     changes_numbers("the use of ALiBi", &["alibi"]),
     changes_numbers("whether the blocks run side by side", &["use_parallel_residual", "parallel_attn"]),
-    changes_numbers("the clipping of queries, keys and values", &["clip_qkv"]),
-    changes_numbers("the scale of the logits", &["logit_scale"]),
+    changes_numbers("the layers that share their keys and values", &["num_kv_shared_layers", "attention.shared_kv_layers"]),
+    changes_numbers("the tokens that sparse attention selects", &["index_topk", "attention.indexer.top_k"]),
 ];
+
+/// Two GGUF files are also compared by any other key that both have.
+pub const OTHER_KEY: Setting = changes_numbers("a setting", &[]);
+pub const ARCHITECTURE: Setting =
+    Setting { label: "the architecture", keys: &["general.architecture"], effect: Effect::ChangesCode };

@@ -48,6 +48,8 @@ pub struct Token {
     pub id: u64,
     pub text: String,
     pub file: &'static str,
+    /// If not, it is of a vocabulary so small that it was read whole.
+    pub is_added: bool,
 }
 
 impl TokenizerSummary {
@@ -147,7 +149,7 @@ pub fn token_ids(ids: &Value) -> Vec<u64> {
 }
 
 fn token(id: Option<u64>, text: Option<&str>, file: &'static str) -> Option<Token> {
-    Some(Token { id: id?, text: text?.to_owned(), file })
+    Some(Token { id: id?, text: text?.to_owned(), file, is_added: true })
 }
 
 fn tokens_of_config(config: &Value) -> Vec<Token> {
@@ -160,7 +162,8 @@ fn tokens_of_tokenizer(start: &str) -> Vec<Token> {
     let added = value_of("added_tokens", start);
     let added = added.as_array().into_iter().flatten();
     let added = added.filter_map(|added| token(added["id"].as_u64(), added["content"].as_str(), file));
-    added.chain(tokens_by_text(&value_of("vocab", start), file)).collect()
+    let trained = tokens_by_text(&value_of("vocab", start), file).into_iter();
+    added.chain(trained.map(|token| Token { is_added: false, ..token })).collect()
 }
 
 fn tokens_by_text(ids: &Value, file: &'static str) -> Vec<Token> {

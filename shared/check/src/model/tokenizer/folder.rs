@@ -137,7 +137,9 @@ impl Folder<'_> {
                 }
             }
         }
-        let adds_space = settings.config["add_prefix_space"].as_bool().or(adds_space).map(Choice::stated);
+        // A class may turn the space of a SentencePiece model off, but never on.
+        let adds_space =
+            settings.config["add_prefix_space"].as_bool().or(adds_space.filter(|adds| !adds)).map(Choice::stated);
         let mut tokenizer = Tokenizer { vocabularies, named, adds_space, ..Tokenizer::default() };
         settings.choose_special_tokens(&mut tokenizer, affixes);
         Ok(Some(tokenizer))
