@@ -30,5 +30,7 @@ fn may_be_transposed(both: &Match) -> bool {
         [experts, rows, columns] => *both.other.tensor.shape == [experts, columns, rows],
         _ => false,
     };
-    has_swapped_axes && both.base.tensor.role.expert == Expert::Stacked
+    // llama.cpp takes one order only.
+    let has_gguf = [&both.base, &both.other].iter().any(|it| it.tensor.config().is_some_and(|config| config.is_gguf));
+    has_swapped_axes && !has_gguf && both.base.tensor.role.expert == Expert::Stacked
 }

@@ -21,7 +21,7 @@ mod unreadable;
 mod unused_buffers;
 
 pub use fused_experts::ExpertWeights;
-pub use gguf::{is_computed_by_converter, is_known_architecture};
+pub use gguf::{COMPUTED, not_followed, unused_positions};
 pub use prefix::Rename;
 
 use thin_vec::ThinVec;
@@ -112,14 +112,32 @@ pub struct Match<'a> {
 pub enum Doubt {
     /// A converter that is not known may have changed the weight on purpose.
     UnknownConverter,
+    /// It may have had to, so that equal values prove nothing either.
+    UnknownTransform,
+    /// The other side lacks rows that may or may not be in use. The rest must be right.
+    UnknownCut,
     /// The two may not be the same weight at all.
     GuessedName,
 }
 
 impl Doubt {
+    /// Why not even the expected values prove the weight, if they do not.
+    pub fn despite_agreement(self) -> Option<&'static str> {
+        match self {
+            Self::UnknownTransform => {
+                Some("its values are the source's, but the converter may have had to change them")
+            }
+            Self::UnknownCut => Some("its last rows are cut, and without the source's tokenizer they may be in use"),
+            Self::UnknownConverter | Self::GuessedName => None,
+        }
+    }
+
     pub fn reason(self) -> &'static str {
         match self {
-            Self::UnknownConverter => "it differs, but the converter for this architecture may intend that",
+            Self::UnknownConverter | Self::UnknownTransform => {
+                "it differs, but the converter for this architecture may intend that"
+            }
+            Self::UnknownCut => "it differs, and its last rows are cut",
             Self::GuessedName => "it differs from the weight whose name ends alike, which may be another one",
         }
     }
@@ -190,7 +208,7 @@ impl<'a> Pair<'a> {
         for operand in matches.iter().flat_map(|both| [&both.base, &both.other]) {
             *shares.entry(operand.tensor.id).or_default() += operand.share();
         }
-        shares.values().all(|share| (share - 1.0).abs() < 1e-9)
+        shares.values().all(|share| *share > 1.0 - 1e-9)
     }
 
     /// The weights that it accounts for, those of the base first.

@@ -174,7 +174,7 @@ pub fn is_unused_buffer(name: &str, shape: &[u64], is_integer: bool) -> bool {
         // The causal mask of GPT-2 and its kin, and the constant that it was filled with.
         ["bias" | "causal_mask", "attn" | "attention" | "crossattention", ..] => is_square_mask,
         ["masked_bias", "attn" | "attention" | "crossattention", ..] => shape.iter().all(|&length| length == 1),
-        ["inv_freq" | "original_inv_freq", "rotary_emb", ..] => shape.len() == 1,
+        ["inv_freq" | "original_inv_freq", "rotary_emb" | "rotary_pos_emb", ..] => shape.len() == 1,
         ["position_ids", ..] => is_integer && matches!(shape, [_] | [1, _]),
         // T5 has a position bias only in self-attention, but its first checkpoints hold one more.
         ["weight", "relative_attention_bias", "EncDecAttention", "1", "layer", "0", "block", "decoder", ..] => true,

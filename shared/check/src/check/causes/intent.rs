@@ -275,8 +275,8 @@ async fn are_norms_folded(fetcher: &mut Fetcher<'_>, matches: &Matches<'_, '_>, 
 /// Why a weight that was paired with `doubt` is not known to be wrong, if its `diagnosis` leaves room for that.
 pub fn excuse_by_doubt(doubt: Doubt, diagnosis: &Diagnosis) -> Option<String> {
     match (doubt, diagnosis.cause) {
-        (_, Cause::Zeroed | Cause::NonFinite | Cause::Damaged) | (Doubt::UnknownConverter, Cause::Unrelated) => None,
-        (Doubt::UnknownConverter, _) => {
+        (_, Cause::Zeroed | Cause::NonFinite | Cause::Damaged) | (Doubt::UnknownCut, _) => None,
+        (Doubt::UnknownConverter | Doubt::UnknownTransform, _) => {
             Some(format!("the converter for this architecture may intend this: {}", diagnosis.words))
         }
         (Doubt::GuessedName, _) => Some(doubt.reason().to_owned()),

@@ -5,14 +5,15 @@ use indexmap::IndexSet;
 use super::planner::{Planner, Results, UnitRange};
 use super::settings::{self, ChangedSetting};
 use super::tokenizers::{self, Party};
-use super::{CheckpointPair, Purpose};
+use super::{CheckpointPair, Purpose, gguf_settings};
 use crate::checkpoint::Content;
 use crate::ids::Side;
-use crate::model::config::setting::{Effect, TIED_HEAD};
+use crate::llama_cpp::Architecture;
+use crate::model::config::setting::{Effect, LAYERS, TIED_HEAD};
 use crate::model::config::shown_key;
 use crate::model::{Checkpoint, ModelConfig, Tie};
-use crate::pairing::{self, Pair, Pairing};
-use crate::verdict::{Code, Finding};
+use crate::pairing::{Pair, Pairing};
+use crate::verdict::{Code, Finding, Severity};
 
 struct Change {
     setting: ChangedSetting,
@@ -68,9 +69,11 @@ impl ConfigChanges {
     }
 
     fn add(&mut self, base: &ModelConfig, other: &ModelConfig) {
-        let is_unknown = |config: &ModelConfig| config.is_gguf && !pairing::is_known_architecture(config);
+        let is_unknown = |config: &ModelConfig| config.is_gguf && Architecture::of(config).name.is_none();
         let may_be_converted = base.is_gguf != other.is_gguf && (is_unknown(base) || is_unknown(other));
-        for setting in settings::changed_settings(base, other) {
+        let has_gguf = base.is_gguf || other.is_gguf;
+        let compare = if has_gguf { gguf_settings::changed_settings } else { settings::changed_settings };
+        for setting in compare(base, other) {
             self.changes.push(Change { setting, may_be_converted, head_against_embedding: None });
         }
     }
@@ -98,11 +101,7 @@ impl ConfigChanges {
         let Some(head) = tensors(Side::Base).find(|tensor| tensor.role.is_head()) else { return };
         let embedding = tensors(Side::Base).find(|tensor| tensor.role.is_embedding() && tensor.shape == head.shape);
         self.changes.push(Change {
-            setting: ChangedSetting {
-                setting: &TIED_HEAD,
-                key: TIED_HEAD.keys[0].to_owned(),
-                values: [before, after].map(|value| Some(value.to_owned())),
-            },
+            setting: ChangedSetting::new(&TIED_HEAD, TIED_HEAD.keys[0].to_owned(), [before, after].map(str::to_owned)),
             may_be_converted: false,
             head_against_embedding: embedding.map(|embedding| planner.compare(&head.into(), &embedding.into())),
         });
@@ -133,6 +132,15 @@ impl Change {
             Finding::note(Code::SettingChanged, format!("{change}, which is ignored as asked"))
         } else if is_head_equal {
             Finding::note(Code::SettingChanged, format!("{change}, and the head equals the embedding"))
+        } else if self.setting.is_converters_choice {
+            let changes_numbers =
+                self.setting.setting.effect == Effect::ChangesNumbers && self.setting.setting != &LAYERS;
+            let severity = if changes_numbers { Severity::Warning } else { Severity::Note };
+            Finding::new(
+                Code::SettingChanged,
+                severity,
+                format!("{change}, as llama.cpp's converter does not carry it over"),
+            )
         } else if self.setting.setting.effect == Effect::ChangesCode {
             let message = format!("{change}, so other code runs the weights; {fix}");
             if purpose == Purpose::Diff {

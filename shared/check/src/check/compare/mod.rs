@@ -1,9 +1,11 @@
 //! What `diff`, `check-conversion` and `check-merge` share: two checkpoints, their comparisons, and a row for each weight.
 
 mod activation_scales;
+mod computed;
 mod configs;
 mod families;
 mod files;
+mod gguf_settings;
 mod other_files;
 mod planner;
 mod rows;
@@ -17,6 +19,7 @@ pub(super) use planner::{Planner, Results, UnitRange};
 pub(super) use rows::{PairPlan, Row, Standing, new_non_finite};
 
 use self::activation_scales::ActivationScales;
+use self::computed::Computed;
 use self::configs::ConfigChanges;
 use self::files::{FileComparisons, FilePolicy};
 use super::{header_progress, headers};
@@ -124,6 +127,7 @@ pub(super) struct Comparer<'a> {
     pub activation_scales: ActivationScales,
     files: FileComparisons<'a>,
     configs: ConfigChanges,
+    computed: Computed<'a>,
     purpose: Purpose,
 }
 
@@ -152,12 +156,16 @@ impl<'a> Comparer<'a> {
         let activation_scales = ActivationScales::plan(&pairing.pairs, &mut planner);
         let configs = ConfigChanges::plan(checkpoints, &pairing, &mut planner);
         pairing.unused_ignores.retain(|pattern| !configs.are_named_by(pattern));
-        Self { checkpoints, pairing, planner, activation_scales, files, configs, purpose }
+        let computed = Computed::plan(&mut pairing, &checkpoints.options.ignore);
+        Self { checkpoints, pairing, planner, activation_scales, files, configs, computed, purpose }
     }
 
     /// Has `runner` do all that was planned. The units are then freed, before the report is made.
     pub async fn complete(&mut self, runner: &impl Runner) -> Result<Vec<Result<Comparison, String>>, SourceError> {
         let outcomes = runner.complete(&std::mem::take(&mut self.planner.units)).await?;
+        if self.planner.depth != DiffDepth::Headers {
+            self.computed.check(runner.source()).await;
+        }
         runner.release_memory();
         Ok(outcomes)
     }
@@ -187,6 +195,7 @@ impl<'a> Comparer<'a> {
         findings.extend(of_files.findings);
         findings.extend(explain_pairing(&self.pairing, &rows));
         findings.extend(self.configs.findings(self.purpose, &self.checkpoints.options.ignore, results));
+        findings.extend(self.computed.record(&mut inventory));
         findings.extend(self.checkpoints.findings.iter().cloned());
         let sizes = sizes::explain(self.checkpoints, &self.pairing.pairs);
         findings.extend(sizes.as_ref().and_then(sizes::finding));

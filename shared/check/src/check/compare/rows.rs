@@ -240,7 +240,11 @@ impl<'a> Row<'a> {
 
     fn doubted(self, both: &Match) -> Self {
         match both.doubt {
-            Some(doubt) if self.compared.change == Change::Changed => {
+            Some(doubt) if self.compared.change == Change::Identical => match doubt.despite_agreement() {
+                Some(why) => self.not_checked(why),
+                None => self,
+            },
+            Some(doubt) if self.compared.change == Change::Changed && doubt != Doubt::UnknownCut => {
                 Self { standing: Standing::Doubted(doubt), ..self.not_checked(doubt.reason()) }
             }
             _ => self,

@@ -1,4 +1,4 @@
-//! The settings of two models, compared by their meaning, in whatever format each side states them.
+//! The settings in two JSON configs, compared by their meaning, however each side spells them.
 //!
 //! Defaults differ from one architecture to the next, so only what a config states is known.
 
@@ -7,20 +7,20 @@ use serde_json::Value;
 use crate::human;
 use crate::model::ModelConfig;
 use crate::model::config::setting::{
-    ACTIVATION, ATTENTION_CAP, COMPARED, COMPARED_IF_BOTH_STATE, Effect, HEADS, KEY_VALUE_HEADS, LATENT_RANK, LAYERS,
-    LOGIT_CAP, PREDICTION_LAYERS, ROPE_BASE, ROPE_SCALING, SLIDING_WINDOW, Setting,
+    ACTIVATION, ATTENTION_CAP, COMPARED, COMPARED_IF_BOTH_STATE, Effect, HEADS, LAYERS, LOGIT_CAP, ROPE_BASE,
+    ROPE_SCALING, SLIDING_WINDOW, Setting,
 };
 use crate::model::config::{Part, Stated, shown_key};
 use crate::name::{family, path};
 use crate::source::split_name;
 
-const NONE: &str = "none";
+pub const NONE: &str = "none";
 
 /// Any other value of a setting is quoted, and so is left out of what is shared.
 #[rustfmt::skip]
 const KNOWN_WORDS: &[&str] = &[
     NONE, "linear", "dynamic", "yarn", "longrope", "llama3", "silu", "relu", "gelu", "gelu_pytorch_tanh", "quick_gelu",
-    "full_attention", "sliding_attention", "linear_attention", "absolute",
+    "full_attention", "sliding_attention", "linear_attention", "absolute", "softmax", "sigmoid", "sqrtsoftplus",
 ];
 
 /// Nearly every class that lets a config leave out its RoPE base takes this one.
@@ -33,9 +33,15 @@ pub struct ChangedSetting {
     pub key: String,
     /// Each is `None` if its side leaves it to a default.
     pub values: [Option<String>; 2],
+    /// llama.cpp's converter writes this whatever the source says.
+    pub is_converters_choice: bool,
 }
 
 impl ChangedSetting {
+    pub fn new(setting: &'static Setting, key: String, values: [impl Into<Option<String>>; 2]) -> Self {
+        Self { setting, key, values: values.map(Into::into), is_converters_choice: false }
+    }
+
     /// Whether `pattern` names it, by any of its spellings or by the last key of one.
     pub fn is_named_by(&self, pattern: &str) -> bool {
         let keys = self.setting.keys.iter().copied().chain([self.key.as_str()]);
@@ -53,18 +59,17 @@ pub fn changed_settings(base: &ModelConfig, other: &ModelConfig) -> Vec<ChangedS
     let class = |config: &ModelConfig| config.whole().settings["model_type"].as_str().map(str::to_owned);
     let are_in_one_spelling = split_name(&base.file).1 == split_name(&other.file).1;
     // A config that has lost the name of its class is no better for that.
-    let are_of_one_class =
-        base.is_gguf == other.is_gguf && (class(other).is_none() && are_in_one_spelling || class(base) == class(other));
+    let are_of_one_class = class(other).is_none() && are_in_one_spelling || class(base) == class(other);
 
     let mut changes = Vec::new();
     for (base_part, other_part) in paired_parts(base, other) {
         // A library writes every setting of its own class, but leaves the defaults out of a nested part.
-        let is_written_whole = |part: &Part| are_of_one_class && (base.is_gguf || part.path.is_empty());
+        let is_written_whole = |part: &Part| are_of_one_class && part.path.is_empty();
         for setting in COMPARED {
             let stated = [meaning(base, base_part, setting), meaning(other, other_part, setting)];
             let Some(key) = stated.iter().flatten().next().map(|stated| stated.key.clone()) else { continue };
             let values = stated.map(|stated| stated.map(|stated| stated.value));
-            let is_rope_base = setting.keys == ROPE_BASE.keys;
+            let is_rope_base = *setting == ROPE_BASE;
             let is_usual = |value: &String| value == NONE || is_rope_base && value == USUAL_ROPE_BASE;
             let is_changed = match &values {
                 [Some(before), Some(after)] => before != after,
@@ -80,12 +85,10 @@ pub fn changed_settings(base: &ModelConfig, other: &ModelConfig) -> Vec<ChangedS
                 [None, None] => false,
             };
             if is_changed {
-                changes.push(ChangedSetting { setting, key, values });
+                changes.push(ChangedSetting::new(setting, key, values));
             }
         }
-        if !base.is_gguf && !other.is_gguf {
-            changes.extend(COMPARED_IF_BOTH_STATE.iter().filter_map(|it| stated_otherwise(base_part, other_part, it)));
-        }
+        changes.extend(COMPARED_IF_BOTH_STATE.iter().filter_map(|it| stated_otherwise(base_part, other_part, it)));
     }
     changes
 }
@@ -106,11 +109,11 @@ fn stated_otherwise(base: &Part, other: &Part, setting: &'static Setting) -> Opt
         (Value::Array(old), Value::Array(new)) => (human::count(old.len(), "value"), human::count(new.len(), "value")),
         (old, new) => (value_text(old)?, value_text(new)?),
     };
-    (old != new).then_some(ChangedSetting { setting, key: before.key, values: [Some(old), Some(new)] })
+    (old != new).then(|| ChangedSetting::new(setting, before.key, [old, new]))
 }
 
 /// `None` for a list or an object.
-fn value_text(value: &Value) -> Option<String> {
+pub fn value_text(value: &Value) -> Option<String> {
     match value {
         Value::Number(number) => number.as_f64().map(number_text),
         Value::String(word) if KNOWN_WORDS.contains(&word.as_str()) => Some(word.clone()),
@@ -134,7 +137,7 @@ fn paired_parts<'a>(base: &'a ModelConfig, other: &'a ModelConfig) -> Vec<(&'a P
 
 /// The value of `setting` in `part`, written so that equal text means the same model.
 fn meaning(config: &ModelConfig, part: &Part, setting: &Setting) -> Option<Stated<String>> {
-    let is = |other: &Setting| setting.keys == other.keys;
+    let is = |other: &Setting| setting == other;
     let none = || Some(Stated { key: part.full_key(setting.keys[0].split('.').next()?), value: NONE.to_owned() });
     // Some configs keep the settings of their language model at the top.
     let of_whole = || config.whole().get(setting).filter(|_| config.is_main(part));
@@ -148,15 +151,6 @@ fn meaning(config: &ModelConfig, part: &Part, setting: &Setting) -> Option<State
     };
     let value = match value {
         _ if is(&SLIDING_WINDOW) && part.settings["use_sliding_window"] == false => NONE.to_owned(),
-        // llama.cpp runs latent attention with one key-value head, whatever the config has.
-        _ if is(&KEY_VALUE_HEADS) && config.is_gguf && part.get(&LATENT_RANK).is_some() => return None,
-        // GGUF counts its prediction layers among its blocks.
-        Value::Number(count) if is(&LAYERS) && config.is_gguf => {
-            let extra = part.number(&PREDICTION_LAYERS).map_or(0, |stated| stated.value);
-            count.as_u64()?.saturating_sub(extra).to_string()
-        }
-        // GGUF writes zero for a setting that is not in use.
-        Value::Number(number) => number_text(number.as_f64().filter(|&number| number != 0.0 || !config.is_gguf)?),
         Value::String(kind) if is(&ROPE_SCALING) && matches!(kind.as_str(), "default" | "mrope") => NONE.to_owned(),
         Value::String(name) if is(&ACTIVATION) => value_text(&usual_activation(name).into())?,
         // A list has a value for each layer.
@@ -166,12 +160,12 @@ fn meaning(config: &ModelConfig, part: &Part, setting: &Setting) -> Option<State
 }
 
 /// GGUF keeps floats in 32 bits, so that is the precision at which they are compared.
-fn number_text(value: f64) -> String {
+pub fn number_text(value: f64) -> String {
     if value.fract() == 0.0 && value.abs() < 1e7 { value.to_string() } else { (value as f32).to_string() }
 }
 
 /// Transformers has several names for some functions.
-fn usual_activation(name: &str) -> &str {
+pub fn usual_activation(name: &str) -> &str {
     match name {
         "swish" => "silu",
         "gelu_new" | "gelu_fast" => "gelu_pytorch_tanh",

@@ -12,7 +12,7 @@ impl<'a> Additions<'a> {
     pub fn plan(pairs: &[Pair<'a>], planner: &mut Planner) -> Self {
         let added = pairs.iter().filter_map(|pair| match pair {
             Pair::Lone(tensor) | Pair::Tied { copy: tensor, .. } => Some(*tensor),
-            Pair::Excluded(tensor, _) if pairing::is_computed_by_converter(tensor.name()) => Some(*tensor),
+            Pair::Excluded(tensor, why) if why == pairing::COMPUTED => Some(*tensor),
             _ => None,
         });
         let inspect = |tensor: TensorRef<'a>| (tensor, tensor.view().map(|view| planner.inspect(&view)));

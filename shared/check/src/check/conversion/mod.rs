@@ -52,7 +52,12 @@ pub async fn run(request: &ConversionRequest, runner: &impl Runner) -> Result<Re
         rulings[position] = Some(ruling.clone());
     }
     for (row, ruling) in rows.iter_mut().zip(&rulings) {
-        ruling.iter().for_each(|ruling| follow(ruling, row));
+        let doubt = matches.behind(row).and_then(|both| both.doubt?.despite_agreement());
+        match (ruling, doubt) {
+            (Some(Ruling::Right(..)), Some(why)) => row.leave_unchecked(why.to_owned()),
+            (Some(ruling), _) => follow(ruling, row),
+            (None, _) => {}
+        }
     }
     let is_smoothed = |position: usize| of_smoothed.contains_key(&position);
     let mut wrong = wrong::find(runner.source(), &mut rows, &matches, &rulings, declared, is_smoothed).await;

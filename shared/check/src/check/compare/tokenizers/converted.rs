@@ -42,6 +42,9 @@ impl<'a> Converted<'a> {
         if written.kind == Unused && !has_same_text {
             return self.loss(id, source);
         }
+        if source.kind == Unused && is_mask(&written.text) {
+            return None;
+        }
         let expected_score = source.score.or(self.expects_no_scores.then_some(NO_SCORE));
         if !has_same_text {
             Some(Difference::Text)
@@ -56,8 +59,7 @@ impl<'a> Converted<'a> {
 
     /// What it means that the file has no token for `id`.
     fn loss(&self, id: u64, token: &Token) -> Option<Difference> {
-        // T5's marks for masked spans serve only in training.
-        let is_never_read = is_placeholder(&token.text) || token.text.starts_with("<extra_id_");
+        let is_never_read = is_placeholder(&token.text) || is_mask(&token.text);
         let template = self.source.config.and_then(|config| config.tokenizer.default_template());
         let is_needed = template.is_some_and(|it| it.contains(&*token.text)) || self.source.tokenizer.is_special_id(id);
         match token.kind {
@@ -110,8 +112,13 @@ fn is_same_text(source: &Token, written: &Token) -> bool {
 /// The converter takes these for control tokens, whatever the source says.
 fn looks_special(text: &str) -> bool {
     let brackets = [("<|", "|>"), ("<｜", "｜>"), ("<unused", ">")];
-    ["<pad>", "<mask>", "<2mass>", "[@BOS@]"].contains(&text)
+    ["<pad>", "<mask>", "<2mass>", "[@BOS@]", "</assistant>"].contains(&text)
         || brackets.iter().any(|(start, end)| text.starts_with(start) && text.ends_with(end))
+}
+
+/// These serve only in training. A SentencePiece model lacks them, and its class adds them.
+fn is_mask(text: &str) -> bool {
+    text == "<mask>" || text.starts_with("<extra_id_")
 }
 
 fn is_byte(text: &str) -> bool {

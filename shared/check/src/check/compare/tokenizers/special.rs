@@ -2,16 +2,21 @@
 
 use super::{Read, mismatch};
 use crate::human;
-use crate::model::config::{TokenizerSummary, token_ids};
+use crate::llama_cpp::{Architecture, Trait};
+use crate::model::config::{ModelConfig, TokenizerSummary, token_ids};
 use crate::model::tokenizer::{Algorithm, Choice, Special, Tokenizer};
 use crate::verdict::{Code, Finding, Severity};
 
 pub(super) fn compare(sides: [Read; 2]) -> Vec<Finding> {
     let tokenizers = sides.map(|side| side.tokenizer);
     let is_conversion = tokenizers[0].is_gguf() != tokenizers[1].is_gguf();
-    let mut findings: Vec<Finding> = Special::ALL.into_iter().filter_map(|it| compare_id(it, sides)).collect();
-    findings.extend(compare_adding("the start token before", tokenizers.map(|it| it.adds_start), Severity::Error));
-    findings.extend(compare_adding("the end token after", tokenizers.map(|it| it.adds_end), Severity::Error));
+    let chooses = |config: &ModelConfig| config.is_gguf && Architecture::of(config).has(Trait::ChoosesSpecialTokens);
+    let is_converters_choice = is_conversion && sides.iter().filter_map(|side| side.config).any(chooses);
+    let severity = if is_converters_choice { Severity::Warning } else { Severity::Error };
+    let mut findings: Vec<Finding> =
+        Special::ALL.into_iter().filter_map(|it| compare_id(it, sides, severity)).collect();
+    findings.extend(compare_adding("the start token before", tokenizers.map(|it| it.adds_start), severity));
+    findings.extend(compare_adding("the end token after", tokenizers.map(|it| it.adds_end), severity));
     if tokenizers.iter().any(|it| it.is_gguf()) {
         // The classes of Transformers each have their own way with this setting.
         let severity = if is_conversion { Severity::Warning } else { Severity::Error };
@@ -21,7 +26,7 @@ pub(super) fn compare(sides: [Read; 2]) -> Vec<Finding> {
     findings
 }
 
-fn compare_id(special: Special, sides: [Read; 2]) -> Option<Finding> {
+fn compare_id(special: Special, sides: [Read; 2], severity: Severity) -> Option<Finding> {
     let chosen = sides.map(|side| side.tokenizer.ids.get(&special).copied().or_else(|| first_in_config(special, side)));
     let [before, after] = [chosen[0]?, chosen[1]?];
     let is_added = |side: &Read| side.tokenizer.adds_start.is_some_and(|adds| adds.value);
@@ -40,7 +45,7 @@ fn compare_id(special: Special, sides: [Read; 2]) -> Option<Finding> {
         file.tokenizer.is_gguf() && !source.tokenizer.is_gguf() && ids_in_configs(special, source).contains(&id.value)
     };
     let is_other_choice = is_from_config(sides[0], sides[1], after) || is_from_config(sides[1], sides[0], before);
-    let severity = if is_other_choice { Severity::Warning } else { Severity::Error };
+    let severity = if is_other_choice { Severity::Warning } else { severity };
     Some(mismatch(severity, format!("{special} has the id {old} in the base and {new} on the other side")))
 }
 
