@@ -54,9 +54,15 @@ pub fn check(config: &ModelConfig, model: &Tensors, described: &Described) -> Ve
         return Vec::new();
     }
 
+    // Code of its own may use the usual names otherwise, and a draft may take all its keys from another model.
+    let is_free = |block: Block| match block {
+        Block::Attention => part.number(&LAYERS).is_some_and(|layers| part.has_number(&["shared"], layers.value)),
+        _ => config.has_own_code(),
+    };
+
     let mut findings = Vec::new();
     for (block, setting, block_name, needs) in &BLOCKS {
-        let Some(stated) = part.number(setting).filter(|_| !has_unknown(*block)) else { continue };
+        let Some(stated) = part.number(setting).filter(|_| !has_unknown(*block) && !is_free(*block)) else { continue };
         let is_met = |(_, modules): &&Need| modules.iter().any(|&module| matrices.contains(&(*block, module)));
         let lacking: Vec<&str> = needs.iter().filter(|need| !is_met(need)).map(|(name, _)| *name).collect();
         let what = match lacking[..] {

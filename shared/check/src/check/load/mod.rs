@@ -1,12 +1,15 @@
 //! Whether a checkpoint will load: its tensors' names and shapes against what its config describes.
 //!
-//! The rules are general, with no class for each architecture, so each speaks only where a config
-//! leaves no other reading. What a rule does not understand, it leaves alone.
+//! But for those of GGUF, the rules are general, with no class for each architecture, so each speaks only where a
+//! config leaves no other reading. What a rule does not understand, it leaves alone.
 
 mod adapter;
 mod blocks;
 mod experts;
+mod generation;
+mod gguf;
 mod layers;
+mod lists;
 mod mismatch;
 mod names;
 mod siblings;
@@ -65,6 +68,10 @@ fn of_model(checkpoint: &Checkpoint, model: &ModelPart) -> Vec<Finding> {
         _ if model.is_adapter() => findings.extend(of_adapter(checkpoint, model, config)),
         _ => findings.extend(against_config(config, &tensors)),
     }
+    match model.files[0].header().filter(|_| config.is_gguf) {
+        Some(header) => findings.extend(gguf::tokenizer(config, &header.metadata)),
+        None => findings.extend(generation::check(config)),
+    }
     findings
 }
 
@@ -81,6 +88,10 @@ fn against_config(config: &ModelConfig, tensors: &Tensors) -> Vec<Finding> {
         findings.extend(blocks::check(config, tensors, stack));
         findings.extend(experts::check(config, stack));
         findings.extend(widths::check(config, tensors, stack));
+    }
+    // One cause should not give many findings.
+    if findings.iter().all(|finding| finding.severity != Severity::Error) {
+        findings.extend(if config.is_gguf { gguf::blocks(config, tensors) } else { lists::check(config) });
     }
     findings.extend(vocabulary::check(config, tensors));
     findings.extend(vocabulary::tokens_past_embedding(config, tensors));

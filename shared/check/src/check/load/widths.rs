@@ -12,7 +12,7 @@ use crate::model::config::setting::{
 };
 use crate::model::config::{Part, Stated, is_in_use};
 use crate::name::layouts::{DOWN_PROJECTIONS, EXPERT_DOWN_PROJECTIONS, KEY_PROJECTIONS, OUTPUT_PROJECTIONS};
-use crate::name::{Kind, Module, Role};
+use crate::name::{Kind, Module, Role, path};
 use crate::quant::Weight;
 use crate::verdict::{Code, Finding};
 
@@ -132,11 +132,16 @@ fn has_other_heads(part: &Part) -> bool {
 }
 
 fn feed_forward_size(config: &ModelConfig, part: &Part, layer: &Tensors) -> Outcome {
+    // Arctic's size is that of its experts. The dense block beside them, with a norm of its own, is square.
+    if layer.get("ffn_norm_exps.weight").is_some() {
+        return None;
+    }
     against_size(config, part, part.number(&FEED_FORWARD_SIZE)?, matrix(layer, &DOWN_PROJECTIONS)?)
 }
 
 fn expert_size(config: &ModelConfig, part: &Part, layer: &Tensors) -> Outcome {
-    let first_expert = layer.stacks.first()?.items.values().next()?;
+    let routed = layer.stacks.iter().find(|stack| path::last_segment(stack.name) == "experts");
+    let first_expert = routed.or(layer.stacks.first())?.items.values().next()?;
     let stated = part.number(&EXPERT_SIZE).or(part.number(&FEED_FORWARD_SIZE))?;
     against_size(config, part, stated, matrix(first_expert, &EXPERT_DOWN_PROJECTIONS)?)
 }

@@ -5,6 +5,7 @@ mod health;
 mod magnitudes;
 mod repeats;
 mod roles;
+mod untrained;
 mod zeros;
 
 use std::borrow::Cow;
@@ -61,8 +62,11 @@ impl Measured<'_> {
 }
 
 pub async fn run(request: &ScanRequest, runner: &impl Runner) -> Result<Report, SourceError> {
-    let checkpoint =
+    let mut checkpoint =
         Checkpoint::open(runner.source(), &request.source, &request.placement, header_progress(runner)).await?;
+    if untrained::needs_tokenizers(&checkpoint) {
+        checkpoint.read_tokenizers(runner.source()).await;
+    }
     let mut check = ScanCheck::new(&checkpoint);
     check.of_loading.extend(quantization::check_values(runner, &checkpoint).await?);
     let results = runner.complete(&take(&mut check.units)).await?;
@@ -82,6 +86,8 @@ pub async fn run(request: &ScanRequest, runner: &impl Runner) -> Result<Report, 
     among_weights.extend(repeated.of_weights);
     among_weights.extend(check.fused_scales.findings(&checkpoint.weights.all, &results));
     drop(repeats);
+    let stats = |position: usize| Some(measured[position].as_ref().ok()?.values);
+    among_weights.extend(untrained::faults(runner.source(), &checkpoint, stats).await);
 
     let mut faults: Vec<Vec<Finding>> = checkpoint.weights.all.iter().zip(&measured).map(faults_of).collect();
     for (position, finding) in among_weights {
