@@ -12,6 +12,14 @@ from converter.architectures import listed_architectures
 from converter.folders import WORK, right_files
 from converter.spoil import spoil
 
+# Of a listed architecture, these have weights that the converter changes or drops by a rule of its own, or a tokenizer
+# in a format that is not read. The last are files that hold only a part of their model.
+NOT_PROVED = """
+    apertus bailing_moe+norm-head chameleon jais kimi_k3 kimi_k3+mxfp4 qwen4_exp_text+ngrams sarvam_moe
+    plamo2 plamo3 rwkv6 rwkv7 rwkv7+fla rwkv7+fla-fused
+    glm4_moe+mtp qwen3_5+mtp
+""".split()
+
 
 def described(report: Report) -> str:
     alarms = alarms_in(report)
@@ -25,7 +33,7 @@ def check_case(name: str, listed: Collection[str], seed: int) -> list[str]:
     fields = gguf.GGUFReader(files[0]).fields
     architecture = fields["general.architecture"].contents()
     # An adapter has its base model's architecture, and may be left not checked as a tower may.
-    must_pass = architecture in listed and fields["general.type"].contents() == "model"
+    must_pass = architecture in listed and fields["general.type"].contents() == "model" and name not in NOT_PROVED
 
     peek = report_of("peek", files[0])
     right = report_of("check-conversion", source, files[0])

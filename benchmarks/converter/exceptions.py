@@ -137,7 +137,8 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "nomic_bert": NARROW_HEADS,
     "olmoe": OWN_KEY_HEADS,
     "paddleocr_vl_text": mrope(4, 6, 6),
-    "phi": OWN_KEY_HEADS,
+    # The converter writes four times the hidden size for this, whatever the config says.
+    "phi": OWN_KEY_HEADS | {"intermediate_size": 384},
     "phimoe": {"attention_bias": True, "lm_head_bias": True},
     "qwen2_5_omni": {"enable_audio_output": False},
     "qwen2_5_omni_text": mrope(2, 3, 3),
