@@ -154,7 +154,7 @@ impl CheckConversion {
 
 #[derive(clap::Args)]
 struct Pairing {
-    /// Leave out the weights whose leading name segments match, on either side; may be repeated
+    /// Leave out the weights whose leading name segments match, or accept a changed setting or `tokenizer`; may be repeated
     #[arg(long, value_name = "GLOB")]
     ignore: Vec<String>,
     /// The second checkpoint has NEW where the first one's names have OLD; may be repeated

@@ -74,6 +74,8 @@ pub enum Trait {
     RotatesPart,
     /// The converter folds the source's dynamic scaling into the RoPE base.
     RaisesRopeBase,
+    /// A file may have both kinds of epsilon, and the runtime reads that of layer norms.
+    HasLayerNorms,
     Bidirectional,
     /// The converter chooses the special tokens, and whether they are added.
     ChoosesSpecialTokens,

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use serde_json::Value;
 
 use crate::model::ModelConfig;
-use crate::model::config::setting::{HEAD_SIZE, HEADS, HIDDEN_SIZE, ORIGINAL_CONTEXT, ROPE_BASE};
+use crate::model::config::setting::{CONTEXT, HEAD_SIZE, HEADS, HIDDEN_SIZE, ORIGINAL_CONTEXT, ROPE_BASE};
 
 /// Each has a divisor for the frequency of each rotated pair of a head.
 pub const TENSORS: [&str; 3] = ["rope_freqs.weight", "rope_factors_long.weight", "rope_factors_short.weight"];
@@ -35,6 +35,13 @@ pub fn parameters(source: &ModelConfig) -> &Value {
 
 pub fn head_size(source: &ModelConfig) -> Option<f64> {
     source.real(&HEAD_SIZE).or_else(|| Some((source.real(&HIDDEN_SIZE)? / source.real(&HEADS)?).floor()))
+}
+
+/// LongRoPE's scale of attention, which grows with the context.
+pub fn attention_factor(source: &ModelConfig) -> Option<f64> {
+    let original = source.real(&ORIGINAL_CONTEXT)?;
+    let growth = (source.real(&CONTEXT)? / original).max(1.0);
+    (parameters(source)["type"] != "yarn").then(|| (1.0 + growth.ln() / original.ln()).sqrt())
 }
 
 /// Long wavelengths are stretched by the factor, short ones are kept, and those between them are blended.

@@ -14,6 +14,13 @@ use crate::pairing;
 const GATINGS: [&str; 5] = [NONE, "softmax", "sigmoid", "softmax of the chosen", "sqrtsoftplus"];
 const POOLINGS: [&str; 5] = [NONE, "mean", "cls", "lasttoken", "rank"];
 
+/// For these, zero means that they are not in use.
+#[rustfmt::skip]
+const OFF_AT_ZERO: [Setting; 14] = [
+    CONTEXT, HEADS, KEY_VALUE_HEADS, SLIDING_WINDOW, ATTENTION_CAP, LOGIT_CAP, CLIPPING, ROTATED_SIZE, ATTENTION_SCALE,
+    LOGIT_SCALE, EXPERT_SCALE, ACTIVE_EXPERTS, EXPERT_GROUPS, LINEAR_KEY_HEADS,
+];
+
 /// More layers than any model has.
 const MOST_LAYERS: f64 = 10_000.0;
 
@@ -74,7 +81,8 @@ fn text(value: &Value) -> Option<String> {
 }
 
 fn stated(config: &ModelConfig, setting: &Setting) -> Option<String> {
-    text(config.get(setting)?.value)
+    let is_off = |text: &String| text == "0" && OFF_AT_ZERO.contains(setting);
+    text(config.get(setting)?.value).filter(|text| !is_off(text))
 }
 
 /// A config may contradict itself under two spellings, and the converter may read the other one.
@@ -110,8 +118,10 @@ impl<'a> Runtime<'a> {
             ROPE_SECTIONS => sections(config),
             GATING => named(&GATINGS).filter(|name| name != NONE),
             POOLING => named(&POOLINGS),
-            // Zero stands for a setting that is not in use.
-            _ => stated(config, setting).filter(|text| text != "0"),
+            NORM_EPSILON if self.architecture.has(Trait::HasLayerNorms) => {
+                config.value("attention.layer_norm_epsilon").and_then(text)
+            }
+            _ => stated(config, setting),
         };
         own.or_else(|| self.default(setting))
     }
@@ -158,6 +168,7 @@ impl<'a> Runtime<'a> {
             ROPE_SCALING => {
                 return source.get(&ROPE_BASE).or(source.get(&ROPE_FACTOR)).map(|_| scaling(source).to_owned());
             }
+            YARN_ATTENTION if parameters["long_factor"].is_array() => rope::attention_factor(source)?,
             ROPE_FACTOR | YARN_ATTENTION if scaling(source) == NONE => return None,
             ORIGINAL_CONTEXT if scaling(source) != "yarn" && parameters["long_factor"].is_null() => return None,
             // DeepSeek's converter folds in the tenth that YaRN's formula has.
@@ -183,7 +194,15 @@ impl<'a> Runtime<'a> {
             }
             CAUSAL => return stated(source, setting).or(self.architecture.name.map(|_| "true".to_owned())),
             POOLING => return source.pooling.map(str::to_owned),
-            _ => return stated(source, setting).filter(|text| text != "0"),
+            HEADS => return stated(source, setting).or(stated(source, &OTHER_HEADS)),
+            // MiniCPM states what these two scales are computed from.
+            RESIDUAL_SCALE if source.value("scale_depth").is_some() => {
+                source.value("scale_depth")?.as_f64()? / source.real(&LAYERS)?.sqrt()
+            }
+            LOGIT_SCALE if source.value("dim_model_base").is_some() => {
+                source.real(&HIDDEN_SIZE)? / source.value("dim_model_base")?.as_f64()?
+            }
+            _ => return stated(source, setting),
         };
         Some(number_text(number))
     }

@@ -218,11 +218,14 @@ pub const ATTENTION_SCALE: Setting =
     changes_numbers("the scale of attention", &["attention_multiplier", "attention.scale"]);
 pub const EMBEDDING_SCALE: Setting = changes_numbers(
     "the scale of the embedding",
-    &["embedding_multiplier", "scale_embedding", "scale_emb", "embedding_scale"],
+    &["embedding_multiplier", "scale_embedding", "scale_emb", "embedding_multiplier_scale", "embedding_scale"],
 );
 pub const RESIDUAL_SCALE: Setting =
     changes_numbers("the scale of the residuals", &["residual_multiplier", "residual_scale"]);
-pub const LOGIT_SCALE: Setting = changes_numbers("the scale of the logits", &["logits_scaling", "logit_scale"]);
+pub const LOGIT_SCALE: Setting = changes_numbers(
+    "the scale of the logits",
+    &["logits_scaling", "output_multiplier", "output_multiplier_scale", "logit_scale"],
+);
 
 pub const EXPERT_SCALE: Setting = changes_numbers(
     "the scale of the experts",
@@ -292,7 +295,30 @@ pub const COMPARED_IF_BOTH_STATE: &[Setting] = &[
     changes_numbers("the use of ALiBi", &["alibi"]),
     changes_numbers("whether the blocks run side by side", &["use_parallel_residual", "parallel_attn"]),
     changes_numbers("the layers that share their keys and values", &["num_kv_shared_layers", "attention.shared_kv_layers"]),
-    changes_numbers("the tokens that sparse attention selects", &["index_topk", "attention.indexer.top_k"]),
+    changes_numbers("the tokens that sparse attention selects", &[
+        "index_topk", "indexer_budget", "sparse_attention_config.sparse_topk_blocks", "attention.indexer.top_k",
+    ]),
+    changes_numbers("the largest bias of ALiBi", &["attn_config.alibi_bias_max", "attention.max_alibi_bias"]),
+    changes_numbers("the scale of values", &["attention_value_scale", "attention.value_scale"]),
+    changes_numbers("the scale of attention's output", &["attn_output_multiplier", "attention.output_scale"]),
+    changes_numbers("the growth of attention with position", &[
+        "rope_parameters.llama_4_scaling_beta", "llama_4_scaling.beta", "attention.temperature_scale",
+    ]),
+    changes_numbers("the soft cap of the router", &["router_logit_softcapping"]),
+    changes_numbers("the limit of the experts' activations", &["swiglu_limit", "swiglu_clamp_exp"]),
+    changes_numbers("the RoPE base of compressed keys", &["compress_rope_theta", "attention.compress_rope_freq_base"]),
+    changes_numbers("the lowest gate of linear attention", &[
+        "kda_lower_bound", "linear_attn_config.gate_lower_bound", "kda.gate_lower_bound",
+    ]),
+    changes_numbers("the epsilon of hyper-connections", &["hc_eps", "hyper_connection.epsilon"]),
+    changes_numbers("the magnitude of hyper-connections", &["hc_magnitude", "hyper_connection.magnitude"]),
+    changes_numbers("the steps that balance hyper-connections", &["hc_sinkhorn_iters", "hyper_connection.sinkhorn_iterations"]),
+    changes_numbers("the active stream of AltUp", &["altup_active_idx", "altup.active_idx"]),
+    changes_numbers("whether norms follow the blocks", &["swin_norm"]),
+    changes_numbers("the number of passes through the layers", &["num_loops"]),
+    changes_numbers("the slow cycles", &["H_cycles", "hrm.h_cycles"]),
+    changes_numbers("the fast cycles", &["L_cycles", "hrm.l_cycles"]),
+    changes_numbers("the first token of the decoder", &["decoder_start_token_id"]),
 ];
 
 /// Two GGUF files are also compared by any other key that both have.
