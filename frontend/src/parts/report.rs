@@ -14,7 +14,7 @@ const WORST_SHOWN: usize = 8;
 fn pictures_of(report: &Report, row: usize, here: &ViewState) -> Option<ViewState> {
     match &report.details {
         Details::Scan(scan) => {
-            Some(ViewState { tab: SourceTab::Scan, tensor: scan.tensors[row].name.to_string(), ..here.clone() })
+            Some(ViewState { tab: SourceTab::Scan, tensor: scan.weights.tensors[row].name.to_string(), ..here.clone() })
         }
         details => details.comparison().and_then(|diff| pictures_of_pair(diff, &diff.tensors[row], here)),
     }

@@ -55,7 +55,7 @@ fn spare_tensors(bundle: &Bundle, redactor: &mut Redactor) {
         report.findings().iter().filter_map(|finding| finding.tensor.as_deref()).for_each(&mut spare);
         match &report.details {
             Details::Verify(details) => details.damaged_tensors.iter().for_each(|name| spare(name)),
-            Details::Scan(details) => details.tensors.iter().for_each(|row| spare(&row.name)),
+            Details::Scan(details) => details.weights.tensors.iter().for_each(|row| spare(&row.name)),
             Details::Fingerprint(details) => details.receipt.tensors().for_each(|(_, tensor)| spare(&tensor.name)),
             Details::Comparison(details) => {
                 let forms = details.tensors.iter().flat_map(|row| [&row.base, &row.other]).flatten();
@@ -167,7 +167,7 @@ fn clean_report(report: &mut Report, redactor: &mut Redactor) {
         }
         Details::Scan(details) => {
             redactor.place(&mut details.source);
-            details.tensors.iter_mut().flat_map(|row| &mut row.remark).for_each(|remark| redactor.message(remark));
+            details.weights.tensors.iter_mut().flat_map(|row| &mut row.remark).for_each(|remark| redactor.message(remark));
         }
         Details::Comparison(details) => clean_comparison(details, redactor),
         Details::Fingerprint(details) => {

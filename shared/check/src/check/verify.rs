@@ -6,7 +6,7 @@ use super::damage::{self, Damage};
 use super::files::crcs::{self, Crcs};
 use super::files::{CheckedFile, CheckedFiles, Hashes, Hashing, windows};
 use super::{HashUnit, header_progress, show, unlisted, unused};
-use crate::checkpoint::{Document, Entry, ExpectedFiles, FileLookup, Scope, Survey};
+use crate::checkpoint::{Document, Entry, ExpectedFiles, FileLookup, PathMapping, Scope, Survey};
 use crate::digest::Digest;
 use crate::human;
 use crate::ids::{FileId, Side};
@@ -14,56 +14,79 @@ use crate::manifest::UnusedClaim;
 use crate::report::{Aspect, Details, Report, VerifyDetails};
 use crate::request::{Depth, VerifyRequest};
 use crate::source::{Hashed, Location, SourceError};
-use crate::verdict::{CheckDepth, Code, Finding, Inventory, State, Status};
+use crate::verdict::{CheckDepth, Code, Finding, Inventory, State, Status, Verdict};
 use crate::work::{ChangedFiles, Runner};
 
 pub async fn run(request: &VerifyRequest, runner: &impl Runner) -> Result<Report, SourceError> {
     let VerifyRequest { placement, depth, .. } = request;
-    let source = runner.source();
-    let (expected, unused) = ExpectedFiles::open_audited(source, &request.source, placement).await?;
-    let mut survey = Survey::run(source, &expected, Scope::All, header_progress(runner)).await;
-
-    let mut findings = survey.findings.clone();
-    let mut crcs = Crcs::default();
-    let mut hashes = Hashes::new();
-    if *depth == Depth::Hash {
-        findings.extend(windows::recompute(source, &expected, &survey).await);
-        findings.extend(advise_other_manifests(&expected));
-        crcs = crcs::check(runner, &survey).await?;
-        hashes = hash_files(runner, &survey).await?;
-    }
-    forget_changed_files(&mut survey, &runner.changed_files().await, &hashes);
-
-    let hashing = if *depth == Depth::Hash { Hashing::Asked(&hashes, &crcs) } else { Hashing::NotAsked };
-    let checked = CheckedFiles::new(&expected, &survey, hashing, findings);
-    let damage = match depth {
-        Depth::Hash => damage::search(runner, &expected, placement, &checked.files).await?,
-        Depth::Headers => Damage::default(),
-    };
-    // Last, so that a file which came while the others were hashed is seen too.
-    let unlisted = unlisted::find(source, &expected, placement, &survey).await;
-    let evidence = Evidence { expected, survey, unused, unlisted, depth: *depth, crcs, hashes, damage };
-    Ok(evidence.report(checked, runner.now()))
+    let (expected, unused) = ExpectedFiles::open_audited(runner.source(), &request.source, placement).await?;
+    let survey = Survey::run(runner.source(), &expected, Scope::All, header_progress(runner)).await;
+    let verification = Verification { expected, unused, survey, placement: placement.clone(), depth: *depth };
+    let units = verification.hash_units();
+    let results = runner.complete(&units).await?;
+    let hashes = units.into_iter().map(|unit| unit.at).zip(results).collect();
+    let (verdict, details) = verification.finish(hashes, &|_| true, runner).await?;
+    Ok(Report::new(verdict, Details::Verify(details), runner.now()))
 }
 
-/// Hashes the files that were found and have digests to check, each place once.
-async fn hash_files(runner: &impl Runner, survey: &Survey) -> Result<Hashes, SourceError> {
-    let mut by_place: IndexMap<&Location, HashUnit> = IndexMap::new();
-    for file in &survey.files {
-        let (Ok(found), digests @ [_, ..]) = (&file.sighting, &file.entry.claim.digests[..]) else { continue };
-        let size = found.inspection.size.unwrap_or(0);
-        let unit = by_place.entry(&found.at).or_insert_with(|| HashUnit {
-            at: found.at.clone(),
-            size,
-            algorithms: Vec::new(),
-        });
-        unit.algorithms.extend(digests.iter().flat_map(Digest::needs));
-        unit.algorithms.sort();
-        unit.algorithms.dedup();
+/// A source whose files have been looked for, and not yet hashed.
+pub(super) struct Verification {
+    pub expected: ExpectedFiles,
+    pub unused: Vec<UnusedClaim>,
+    pub survey: Survey,
+    pub placement: PathMapping,
+    pub depth: Depth,
+}
+
+impl Verification {
+    /// For the files that were found and have digests to check, each place once.
+    pub fn hash_units(&self) -> Vec<HashUnit> {
+        let mut by_place: IndexMap<&Location, HashUnit> = IndexMap::new();
+        for file in self.survey.files.iter().filter(|_| self.depth != Depth::Headers) {
+            let (Ok(found), digests @ [_, ..]) = (&file.sighting, &file.entry.claim.digests[..]) else { continue };
+            let size = found.inspection.size.unwrap_or(0);
+            let unit = by_place.entry(&found.at).or_insert_with(|| HashUnit {
+                at: found.at.clone(),
+                size,
+                algorithms: Vec::new(),
+            });
+            unit.algorithms.extend(digests.iter().flat_map(Digest::needs));
+            unit.algorithms.sort();
+            unit.algorithms.dedup();
+        }
+        by_place.into_values().collect()
     }
-    let units: Vec<HashUnit> = by_place.into_values().collect();
-    let results = runner.complete(&units).await?;
-    Ok(units.into_iter().map(|unit| unit.at).zip(results).collect())
+
+    /// Judges the `hashes` of its units. A file that `needs_digest` is not checked if none is listed.
+    pub async fn finish(
+        self,
+        hashes: Hashes,
+        needs_digest: &dyn Fn(&Entry) -> bool,
+        runner: &impl Runner,
+    ) -> Result<(Verdict, VerifyDetails), SourceError> {
+        let Self { expected, unused, mut survey, placement, depth } = self;
+        let (source, reads_content) = (runner.source(), depth != Depth::Headers);
+        let mut findings = survey.findings.clone();
+        let mut crcs = Crcs::default();
+        if reads_content {
+            findings.extend(windows::recompute(source, &expected, &survey).await);
+            findings.extend(advise_other_manifests(&expected));
+            crcs = crcs::check(runner, &survey).await?;
+        }
+        forget_changed_files(&mut survey, &runner.changed_files().await, &hashes);
+
+        let hashing =
+            if reads_content { Hashing::Asked { hashes: &hashes, crcs: &crcs, needs_digest } } else { Hashing::NotAsked };
+        let checked = CheckedFiles::new(&expected, &survey, hashing, findings);
+        let damage = if reads_content {
+            damage::search(runner, &expected, &placement, &checked.files).await?
+        } else {
+            Damage::default()
+        };
+        // Last, so that a file which came while the others were hashed is seen too.
+        let unlisted = unlisted::find(source, &expected, &placement, &survey).await;
+        Ok(Evidence { expected, survey, unused, unlisted, depth, crcs, hashes, damage }.judge(checked))
+    }
 }
 
 /// Leaves the `changed` files not checked, since what was seen of them no longer holds.
@@ -93,7 +116,7 @@ struct Evidence {
 }
 
 impl Evidence {
-    fn report(&self, mut checked: CheckedFiles, checked_at: String) -> Report {
+    fn judge(&self, mut checked: CheckedFiles) -> (Verdict, VerifyDetails) {
         // A receipt says nothing of a new file's own CRCs, so it cannot excuse them.
         let has_bad_crc = |file: &CheckedFile| self.crcs.get(&file.result.name).is_some_and(Option::is_some);
         checked.files.iter_mut().filter(|file| !has_bad_crc(file)).for_each(|file| self.damage.excuse(file));
@@ -151,7 +174,7 @@ impl Evidence {
             files: checked.files.into_iter().map(|file| file.result).collect(),
             damaged_tensors: self.damage.tensors.clone(),
         };
-        Report::new(inventory.finish(depth, findings), Details::Verify(details), checked_at)
+        (inventory.finish(depth, findings), details)
     }
 
     fn sizes_read_for_crcs(&self) -> impl Iterator<Item = u64> {

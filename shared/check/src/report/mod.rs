@@ -20,7 +20,7 @@ pub use fingerprint::FingerprintDetails;
 pub use map::{Map, Spot};
 pub use proof::{DeltaSurvival, Proof, ProofCounts};
 pub use ranking::sort_keys;
-pub use scan::{ScanDetails, Scanned};
+pub use scan::{ScanDetails, Scanned, ScannedWeights};
 pub use verify::{Aspect, FileResult, Outcome, SizeMeaning, VerifyDetails};
 
 use crate::checkpoint::{Document, ExpectedFiles};
@@ -52,7 +52,25 @@ pub enum Details {
     Fingerprint(FingerprintDetails),
 }
 
+/// What a report has a row for in its main table.
+#[derive(Clone, Copy)]
+pub enum Rows<'a> {
+    Files(&'a VerifyDetails),
+    Scanned(&'a ScannedWeights),
+    Compared(&'a DiffDetails),
+    Digests(&'a FingerprintDetails),
+}
+
 impl Details {
+    pub fn rows(&self) -> Rows<'_> {
+        match self {
+            Self::Verify(details) => Rows::Files(details),
+            Self::Scan(details) => Rows::Scanned(&details.weights),
+            Self::Comparison(details) => Rows::Compared(details),
+            Self::Fingerprint(details) => Rows::Digests(details),
+        }
+    }
+
     pub fn comparison(&self) -> Option<&DiffDetails> {
         if let Self::Comparison(details) = self { Some(details) } else { None }
     }
@@ -83,11 +101,13 @@ impl Report {
             kind: Kind,
             checked_at: String,
             version: String,
+            #[serde(default)]
+            source: String,
         }
-        let Stamp { kind, checked_at, version } = Stamp::deserialize(fields)?;
+        let Stamp { kind, checked_at, version, source } = Stamp::deserialize(fields)?;
         let details = match kind {
             Kind::Verify => Details::Verify(Deserialize::deserialize(fields)?),
-            Kind::Scan => Details::Scan(Deserialize::deserialize(fields)?),
+            Kind::Scan => Details::Scan(ScanDetails { source, weights: Deserialize::deserialize(fields)? }),
             Kind::Fingerprint => Details::Fingerprint(Deserialize::deserialize(fields)?),
             _ => Details::Comparison(Deserialize::deserialize(fields)?),
         };
@@ -104,11 +124,11 @@ impl Report {
 
     /// The files or weights that it has a row for.
     pub fn row_count(&self) -> usize {
-        match &self.details {
-            Details::Verify(details) => details.files.len(),
-            Details::Scan(details) => details.tensors.len(),
-            Details::Comparison(details) => details.tensors.len(),
-            Details::Fingerprint(details) => details.receipt.tensors().count(),
+        match self.details.rows() {
+            Rows::Files(details) => details.files.len(),
+            Rows::Scanned(details) => details.tensors.len(),
+            Rows::Compared(details) => details.tensors.len(),
+            Rows::Digests(details) => details.receipt.tensors().count(),
         }
     }
 
@@ -148,7 +168,7 @@ impl Report {
     pub fn summary(&self) -> String {
         match &self.details {
             Details::Verify(details) => details.summary(),
-            Details::Scan(details) => details.summary(),
+            Details::Scan(details) => details.weights.summary(),
             Details::Comparison(details) => details.summary.clone(),
             Details::Fingerprint(details) => details.summary(),
         }

@@ -1,6 +1,6 @@
 //! The tensors of a scan or comparison, the worst first.
 
-use super::{Change, Compared, Details, Report, Scanned};
+use super::{Change, Compared, Report, Rows, Scanned};
 use crate::human::natural_order;
 use crate::request::Kind;
 use crate::table::Tone;
@@ -88,19 +88,19 @@ fn ranked<T: Ranked>(tensors: &[T], measures: &[Measure<T>], key: &str) -> Vec<u
 impl Report {
     /// The rows of its [`Report::table`], in the order that one of its [`sort_keys`] names.
     pub fn ranked_rows(&self, key: &str) -> Vec<usize> {
-        match &self.details {
-            Details::Verify(_) | Details::Fingerprint(_) => (0..self.row_count()).collect(),
-            Details::Scan(details) => ranked(&details.tensors, &SCAN_MEASURES, key),
-            Details::Comparison(details) => ranked(&details.tensors, &DIFF_MEASURES, key),
+        match self.details.rows() {
+            Rows::Files(_) | Rows::Digests(_) => (0..self.row_count()).collect(),
+            Rows::Scanned(details) => ranked(&details.tensors, &SCAN_MEASURES, key),
+            Rows::Compared(details) => ranked(&details.tensors, &DIFF_MEASURES, key),
         }
     }
 
     /// At most `count` rows, the worst first. A tensor that is as it was is never among the worst.
     pub fn worst_rows(&self, count: usize) -> Vec<usize> {
-        let is_telling = |&row: &usize| match &self.details {
-            Details::Verify(_) | Details::Fingerprint(_) => false,
-            Details::Scan(_) => true,
-            Details::Comparison(details) => details.tensors[row].badness() > (Tone::Neutral, 0.0),
+        let is_telling = |&row: &usize| match self.details.rows() {
+            Rows::Files(_) | Rows::Digests(_) => false,
+            Rows::Scanned(_) => true,
+            Rows::Compared(details) => details.tensors[row].badness() > (Tone::Neutral, 0.0),
         };
         self.ranked_rows("worst").into_iter().filter(is_telling).take(count).collect()
     }

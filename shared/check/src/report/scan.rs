@@ -9,16 +9,22 @@ use serde::{Deserialize, Serialize};
 use super::Outcome;
 use crate::human;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct ScanDetails {
     pub source: String,
+    #[serde(flatten)]
+    pub weights: ScannedWeights,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ScannedWeights {
     pub device: String,
     /// Values that were read.
     pub values: u64,
     pub tensors: Vec<Scanned>,
 }
 
-impl ScanDetails {
+impl ScannedWeights {
     pub(super) fn summary(&self) -> String {
         if self.tensors.is_empty() {
             return "No tensor was scanned.".to_owned();

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{Change, Compared, Counts, Details, FileResult, Map, Metrics, Outcome, ProofCounts, Report, Scanned};
+use super::{Change, Compared, Counts, FileResult, Map, Metrics, Outcome, ProofCounts, Report, Rows, Scanned};
 use crate::human;
 use crate::name::family;
 use crate::table::{Cell, Table, Tone};
@@ -16,30 +16,30 @@ const MOST_PASSED_FILES: usize = 200;
 impl Report {
     /// A row for each file or tensor.
     pub fn table(&self) -> Table {
-        match &self.details {
-            Details::Verify(details) => verified_files(&details.files),
-            Details::Scan(details) => scanned_tensors(&details.tensors),
-            Details::Comparison(details) => compared_tensors(&details.tensors),
-            Details::Fingerprint(details) => details.receipt.tensor_table(),
+        match self.details.rows() {
+            Rows::Files(details) => verified_files(&details.files),
+            Rows::Scanned(details) => scanned_tensors(&details.tensors),
+            Rows::Compared(details) => compared_tensors(&details.tensors),
+            Rows::Digests(details) => details.receipt.tensor_table(),
         }
     }
 
     /// A table that stays short: a row for each family of tensors, and one for many files that ended alike.
     pub fn folded_table(&self) -> Table {
-        match &self.details {
-            Details::Verify(details) => folded_files(&details.files),
-            Details::Scan(details) => scanned_families(&details.tensors),
-            Details::Comparison(details) => compared_families(&details.tensors),
-            Details::Fingerprint(details) => details.receipt.model_table(),
+        match self.details.rows() {
+            Rows::Files(details) => folded_files(&details.files),
+            Rows::Scanned(details) => scanned_families(&details.tensors),
+            Rows::Compared(details) => compared_families(&details.tensors),
+            Rows::Digests(details) => details.receipt.model_table(),
         }
     }
 
     /// For reports on tensors, a row for each family, and their map by layer.
     pub fn families(&self) -> Option<(Table, Map)> {
-        match &self.details {
-            Details::Verify(_) | Details::Fingerprint(_) => None,
-            Details::Scan(details) => Some((scanned_families(&details.tensors), scan_map(&details.tensors))),
-            Details::Comparison(details) => Some((compared_families(&details.tensors), error_map(&details.tensors))),
+        match self.details.rows() {
+            Rows::Files(_) | Rows::Digests(_) => None,
+            Rows::Scanned(details) => Some((scanned_families(&details.tensors), scan_map(&details.tensors))),
+            Rows::Compared(details) => Some((compared_families(&details.tensors), error_map(&details.tensors))),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Hashes;
 use super::crcs::Crcs;
-use crate::checkpoint::{FileLookup, Found};
+use crate::checkpoint::{Entry, FileLookup, Found};
 use crate::container::{Inspection, Listing, StoredTensor};
 use crate::format::Format;
 use crate::human;
@@ -15,7 +15,12 @@ use crate::verdict::{Code, Finding, Severity, State, Status};
 #[derive(Clone, Copy)]
 pub enum Hashing<'a> {
     NotAsked,
-    Asked(&'a Hashes, &'a Crcs),
+    Asked {
+        hashes: &'a Hashes,
+        crcs: &'a Crcs,
+        /// Whether it is a shortfall that no digest is listed for a file.
+        needs_digest: &'a dyn Fn(&Entry) -> bool,
+    },
 }
 
 pub struct CheckedFile {
@@ -89,7 +94,9 @@ pub fn check(
         Ok(found) => {
             checks.record(Aspect::Presence, None);
             check_start(claim, &found.inspection, sizes, &mut checks);
-            if let Hashing::Asked(hashes, crcs) = hashing {
+            if let Hashing::Asked { hashes, crcs, needs_digest } = hashing
+                && (!claim.digests.is_empty() || crcs.contains_key(name) || needs_digest(&file.entry))
+            {
                 let hashed = hashes.get(&found.at);
                 let of_crcs = crcs.get(name).filter(|_| claim.digests.is_empty()).cloned();
                 let fault = of_crcs.unwrap_or_else(|| digest_fault(claim, found.inspection.size, hashed));

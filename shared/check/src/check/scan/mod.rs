@@ -21,13 +21,13 @@ use crate::format::Format;
 use crate::ids::Side;
 use crate::model::{Checkpoint, TensorRef, Tie};
 use crate::quant::{Weight, Window};
-use crate::report::{Details, Report, ScanDetails, Scanned};
+use crate::report::{Details, Report, ScanDetails, Scanned, ScannedWeights};
 use crate::request::ScanRequest;
 use crate::source::SourceError;
 use crate::tensor::TensorView;
 use crate::values::{CPU, Measurement, RowBands, ScanUnit, Stats, unit_windows};
-use crate::verdict::{self, CheckDepth, Code, Finding, Inventory, Severity, State, Status};
-use crate::work::Runner;
+use crate::verdict::{self, CheckDepth, Code, Finding, Inventory, Severity, State, Status, Verdict};
+use crate::work::{Results, Runner};
 
 /// A stack of more experts than this is measured as one matrix.
 const MOST_EXPERTS: u64 = 4096;
@@ -64,12 +64,35 @@ impl Measured<'_> {
 pub async fn run(request: &ScanRequest, runner: &impl Runner) -> Result<Report, SourceError> {
     let mut checkpoint =
         Checkpoint::open(runner.source(), &request.source, &request.placement, header_progress(runner)).await?;
-    if untrained::needs_tokenizers(&checkpoint) {
+    let (check, units) = plan(&mut checkpoint, runner).await?;
+    let results = runner.complete(&units).await?;
+    drop(units);
+    let (verdict, weights) = finish(check, results, runner).await?;
+    let details = ScanDetails { source: checkpoint.name().to_owned(), weights };
+    Ok(Report::new(verdict, Details::Scan(details), runner.now()))
+}
+
+/// All that comes before the values are measured, and the units that measure them.
+pub(super) async fn plan<'a>(
+    checkpoint: &'a mut Checkpoint,
+    runner: &impl Runner,
+) -> Result<(ScanCheck<'a>, Vec<ScanUnit>), SourceError> {
+    if untrained::needs_tokenizers(checkpoint) {
         checkpoint.read_tokenizers(runner.source()).await;
     }
-    let mut check = ScanCheck::new(&checkpoint);
-    check.of_loading.extend(quantization::check_values(runner, &checkpoint).await?);
-    let results = runner.complete(&take(&mut check.units)).await?;
+    let mut check = ScanCheck::new(checkpoint);
+    check.of_loading.extend(quantization::check_values(runner, check.checkpoint).await?);
+    let units = take(&mut check.units);
+    Ok((check, units))
+}
+
+/// Judges the `results` of the planned units.
+pub(super) async fn finish(
+    mut check: ScanCheck<'_>,
+    results: Results<ScanUnit>,
+    runner: &impl Runner,
+) -> Result<(Verdict, ScannedWeights), SourceError> {
+    let checkpoint = check.checkpoint;
     runner.release_memory();
 
     let devices: BTreeSet<&str> =
@@ -87,7 +110,7 @@ pub async fn run(request: &ScanRequest, runner: &impl Runner) -> Result<Report, 
     among_weights.extend(check.fused_scales.findings(&checkpoint.weights.all, &results));
     drop(repeats);
     let stats = |position: usize| Some(measured[position].as_ref().ok()?.values);
-    among_weights.extend(untrained::faults(runner.source(), &checkpoint, stats).await);
+    among_weights.extend(untrained::faults(runner.source(), checkpoint, stats).await);
 
     let mut faults: Vec<Vec<Finding>> = checkpoint.weights.all.iter().zip(&measured).map(faults_of).collect();
     for (position, finding) in among_weights {
@@ -98,11 +121,11 @@ pub async fn run(request: &ScanRequest, runner: &impl Runner) -> Result<Report, 
     totals.shrink_to_fit();
     drop(results);
     runner.release_memory();
-    Ok(check.report(&totals, faults, repeated.of_shards, device, runner.now()))
+    Ok(check.report(&totals, faults, repeated.of_shards, device))
 }
 
-struct ScanCheck<'a> {
-    checkpoint: &'a Checkpoint,
+pub(super) struct ScanCheck<'a> {
+    pub checkpoint: &'a Checkpoint,
     units: Vec<ScanUnit>,
     /// For each weight, or why it cannot be measured.
     plans: Vec<Result<Planned, String>>,
@@ -147,8 +170,7 @@ impl<'a> ScanCheck<'a> {
         faults: Vec<Vec<Finding>>,
         of_shards: Vec<Finding>,
         device: String,
-        checked_at: String,
-    ) -> Report {
+    ) -> (Verdict, ScannedWeights) {
         let mut inventory = Inventory::default();
         headers::list(&mut inventory, Side::Base, self.checkpoint);
         let mut findings = self.check_files(&mut inventory);
@@ -174,8 +196,7 @@ impl<'a> ScanCheck<'a> {
             (0, _) => CheckDepth::Headers,
             _ => CheckDepth::Values,
         };
-        let details = ScanDetails { source: self.checkpoint.name().to_owned(), device, values, tensors: rows };
-        Report::new(inventory.finish(depth, findings), Details::Scan(details), checked_at)
+        (inventory.finish(depth, findings), ScannedWeights { device, values, tensors: rows })
     }
 
     /// What shows only among several weights: findings with the positions of their weights, and possible repeats.

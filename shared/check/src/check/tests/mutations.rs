@@ -124,7 +124,7 @@ proptest! {
         prop_assert_eq!(status(&folders(layers, &shard(&merged(layers), &homes)).check_merge()), Passed);
 
         let [Details::Scan(whole), Details::Scan(sharded)] = ["a", "b"].map(|side| files.scan(side).details) else { unreachable!() };
-        prop_assert_eq!(whole.tensors, sharded.tensors);
+        prop_assert_eq!(whole.weights.tensors, sharded.weights.tensors);
         let [whole, sharded] = ["a", "b"].map(|side| files.peek(side).coverage().unwrap().tensors);
         prop_assert_eq!(whole, sharded);
     }
