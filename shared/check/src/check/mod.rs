@@ -16,6 +16,7 @@ mod merge;
 mod peek;
 mod proof;
 mod quantization;
+mod range_hashers;
 mod receipts;
 mod scan;
 mod show;
