@@ -6,19 +6,15 @@
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
-use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustix::process::{Resource, getrlimit};
-use shardlens_shared::digest::Algorithm;
-use shardlens_shared::source::Hashed;
 
 use super::kernel::{Kernel, Lane};
 use super::schedule::{self, KernelSpeeds};
-use super::stream::Stream;
-use crate::source::Access;
+use super::stream::{Feed, Input, Stream};
+use crate::source::NativeSource;
 use crate::system;
 use crate::work::{self, ResultSender};
 
@@ -26,25 +22,17 @@ use crate::work::{self, ResultSender};
 const BUFFER_BYTES: usize = 96 << 20;
 const LARGEST_PIECE: usize = 32 << 20;
 
-/// A file to hash. Its result comes back under `number`.
-pub struct LocalFile {
-    pub number: usize,
-    pub path: PathBuf,
-    /// The bytes to hash, if not all.
-    pub part: Option<Range<u64>>,
-    /// Serves for scheduling only.
-    pub size: u64,
-    pub algorithms: Vec<Algorithm>,
-}
+/// Files with the numbers under which their results come back.
+type Queue<I> = VecDeque<(usize, I)>;
 
-type Queue = VecDeque<LocalFile>;
+type Sender<I> = Arc<ResultSender<<<I as Input>::Feed as Feed>::Output>>;
 
-struct HashWorkers {
-    access: Arc<Access>,
-    sender: Arc<ResultSender<Hashed>>,
+struct HashWorkers<I: Input> {
+    source: Arc<NativeSource>,
+    sender: Sender<I>,
     speeds: KernelSpeeds,
     /// The files that each thread has yet to open, largest first.
-    queues: Vec<Mutex<Queue>>,
+    queues: Vec<Mutex<Queue<I>>>,
     /// The most files that one thread may hold open.
     open_files: usize,
     largest_piece: usize,
@@ -52,16 +40,16 @@ struct HashWorkers {
     working: AtomicUsize,
 }
 
-pub fn start(
-    access: Arc<Access>,
-    files: Vec<LocalFile>,
+pub fn start<I: Input>(
+    source: Arc<NativeSource>,
+    files: Vec<(usize, I)>,
     threads: usize,
     kernel: Option<Kernel>,
-    sender: Arc<ResultSender<Hashed>>,
+    sender: Sender<I>,
 ) {
     // The rest of the descriptors are left to sockets, and to other work in the same server.
     let descriptors = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| (limit as usize / 4).max(1));
-    let sizes: Vec<u64> = files.iter().map(|file| file.size).collect();
+    let sizes: Vec<u64> = files.iter().map(|(_, file)| file.size()).collect();
     let bins = schedule::balance(&sizes, threads.min(descriptors));
     let Some(longest) = bins.iter().map(Vec::len).max() else { return };
     let speeds = match kernel {
@@ -72,9 +60,9 @@ pub fn start(
     let cores = system::cores().min(threads);
     let (threads, open_files) = (bins.len(), descriptors / bins.len());
     let most_open = (threads * most_streams(speeds.best(longest)).min(open_files)).min(files.len());
-    let mut files: Vec<Option<LocalFile>> = files.into_iter().map(Some).collect();
+    let mut files: Vec<Option<(usize, I)>> = files.into_iter().map(Some).collect();
     let workers = Arc::new(HashWorkers {
-        access,
+        source,
         sender,
         speeds,
         queues: bins.iter().map(|bin| Mutex::new(bin.iter().filter_map(|&n| files[n].take()).collect())).collect(),
@@ -102,19 +90,19 @@ fn most_streams(kernel: Kernel) -> usize {
     2 * kernel.lanes() - 1
 }
 
-struct Worker<'a> {
-    workers: &'a HashWorkers,
+struct Worker<'a, I: Input> {
+    workers: &'a HashWorkers<I>,
     index: usize,
-    open: Vec<(usize, Stream)>,
+    open: Vec<(usize, Stream<I::Feed>)>,
 }
 
-impl Worker<'_> {
+impl<I: Input> Worker<'_, I> {
     fn run(mut self) {
         while !self.workers.sender.is_abandoned() {
-            while let Some(file) = self.next_file() {
-                match Stream::open(&self.workers.access, &file, self.workers.largest_piece) {
-                    Ok(stream) => self.open.push((file.number, stream)),
-                    Err(error) => self.workers.sender.deliver(file.number, Err(error.into())),
+            while let Some((number, file)) = self.next_file() {
+                match file.open(&self.workers.source, self.workers.largest_piece) {
+                    Ok(stream) => self.open.push((number, stream)),
+                    Err(error) => self.workers.sender.deliver(number, Err(error.into())),
                 }
             }
             if self.open.is_empty() {
@@ -124,11 +112,11 @@ impl Worker<'_> {
         }
     }
 
-    fn queue(&self, index: usize) -> MutexGuard<'_, Queue> {
+    fn queue(&self, index: usize) -> MutexGuard<'_, Queue<I>> {
         self.workers.queues[index].lock().expect("no holder panics")
     }
 
-    fn next_file(&self) -> Option<LocalFile> {
+    fn next_file(&self) -> Option<(usize, I)> {
         let mut own = self.queue(self.index);
         let files = self.open.len() + own.len();
         if files == 0 {
