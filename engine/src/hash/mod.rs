@@ -1,7 +1,9 @@
 //! Hashes many files at once: local ones in the lanes of each core, remote ones as they stream.
 
+mod file;
 mod kernel;
 mod local;
+pub mod pass;
 mod read_ahead;
 mod schedule;
 mod stream;
@@ -13,8 +15,9 @@ use futures::{StreamExt, TryStreamExt};
 use shardlens_shared::digest::Algorithm;
 use shardlens_shared::source::{Hashed, Location, SourceError, hash_source};
 
+pub use file::LocalFile;
 pub use kernel::Kernel;
-pub use local::{LocalFile, start as start_local};
+pub use local::start as start_local;
 pub use schedule::balance;
 
 use crate::error::Result;
@@ -146,11 +149,11 @@ pub fn start(
     let (mut local_files, mut remote_files) = (Vec::new(), Vec::new());
     for (number, HashInput { place, size, algorithms }) in files.into_iter().enumerate() {
         match place {
-            Place::Local(path) => local_files.push(LocalFile { number, path, part: None, size, algorithms }),
+            Place::Local(path) => local_files.push((number, LocalFile { path, part: None, size, algorithms })),
             Place::Remote(at) => remote_files.push((number, RemoteFile { at, size, algorithms })),
         }
     }
-    local::start(source.access().clone(), local_files, threads, kernel, sender.clone());
+    local::start(source.clone(), local_files, threads, kernel, sender.clone());
 
     // The largest are at the end, and so start first.
     remote_files.sort_by_key(|(_, file)| file.size);

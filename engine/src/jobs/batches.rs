@@ -8,7 +8,7 @@ use shardlens_shared::source::{Prefetched, Source};
 use shardlens_shared::work::{Advance, Unit};
 
 use crate::error::Result;
-use crate::source::{NativeSource, WorkerSource, joint_version};
+use crate::source::{NativeSource, WorkerSource};
 use crate::work::{self, Done, ResultReceiver, ResultSender};
 
 /// A batch is read ahead whole, so this bounds the memory of each thread. Longer ranges are read tile by tile.
@@ -58,11 +58,9 @@ pub fn read_in_batches<U: Unit>(
             !sender.is_abandoned()
         };
         for (number, unit) in batch.iter().take_while(|_| !sender.is_abandoned()) {
-            let outcome = work(unit, &fetched, &on_progress).await.and_then(|output| {
-                let places = unit.files();
-                places.iter().try_for_each(|at| files.ensure_is_unchanged(at))?;
-                Ok(Done { output, version: joint_version(places.iter().map(|at| files.version(at)).collect()) })
-            });
+            let outcome = work(unit, &fetched, &on_progress).await;
+            let outcome =
+                outcome.and_then(|output| Ok(Done { output, version: files.confirmed_version(&unit.files())? }));
             sender.deliver(*number, outcome);
         }
     });

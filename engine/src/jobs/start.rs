@@ -4,7 +4,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use shardlens_shared::check::{FileDigests, FileUnit, HashUnit, TensorUnit};
+use shardlens_shared::check::{FileDigests, FileUnit, HashUnit, PassResults, PassUnit, TensorUnit};
 use shardlens_shared::digest::Algorithm;
 use shardlens_shared::source::{Hashed, Location};
 use shardlens_shared::values::{Measured, ScanUnit};
@@ -23,6 +23,7 @@ pub fn start<U: Unit>(source: &Arc<NativeSource>, mut units: Vec<U>, config: &Co
     start_if_of_type(&mut units, |units| hash_files(source, units, config))
         .or_else(|| start_if_of_type(&mut units, |units| hash_tensors(source, units, config)))
         .or_else(|| start_if_of_type(&mut units, |units| hash_files_with_tensors(source, units, config)))
+        .or_else(|| start_if_of_type(&mut units, |units| hash_and_scan(source, units, config)))
         .or_else(|| start_if_of_type(&mut units, |units| measure(source, units, config)))
         .unwrap_or_else(|| {
             start_reading(source, units, config.thread_count(), async |unit: &U, source, advance| {
@@ -58,19 +59,16 @@ fn hash_tensors(source: &Arc<NativeSource>, units: Vec<TensorUnit>, config: &Con
     let mut others = Vec::new();
     for (number, unit) in units.into_iter().enumerate() {
         match unit.in_place().map(|bytes| (&*bytes.at, bytes)) {
-            Some((Location::Path(path), bytes)) => in_lanes.push(LocalFile {
-                number,
-                path: path.into(),
-                part: Some(bytes.offset..bytes.offset + bytes.bytes),
-                size: bytes.bytes,
-                algorithms: vec![Algorithm::Sha256],
-            }),
+            Some((Location::Path(path), bytes)) => {
+                let (part, algorithms) = (Some(bytes.range()), vec![Algorithm::Sha256]);
+                in_lanes.push((number, LocalFile { path: path.into(), part, size: bytes.bytes, algorithms }));
+            }
             _ => others.push((number, unit)),
         }
     }
     let (sender, receiver) = work::channel();
     let threads = config.thread_count();
-    hash::start_local(source.access().clone(), in_lanes, threads, config.kernel, sender.clone());
+    hash::start_local(source.clone(), in_lanes, threads, config.kernel, sender.clone());
     read_in_batches(&sender, source, others, threads, async |unit: &TensorUnit, source, advance| {
         Ok(unit.run(source, advance).await?)
     });
@@ -99,6 +97,18 @@ fn side_by_side(here: &mut dyn FnMut(), beside: &mut (dyn FnMut() + Send)) {
         scope.spawn(beside);
         here();
     });
+}
+
+fn hash_and_scan(source: &Arc<NativeSource>, units: Vec<PassUnit>, config: &Config) -> ResultReceiver<PassResults> {
+    let threads = config.thread_count();
+    if !hash::pass::suit_lanes(&units, threads) {
+        return start_reading(source, units, threads, async |unit: &PassUnit, source, advance| {
+            hash::pass::with_hashing_thread(unit, source, advance).await
+        });
+    }
+    let (sender, receiver) = work::channel();
+    hash::start_local(source.clone(), units.into_iter().enumerate().collect(), threads, config.kernel, sender);
+    receiver
 }
 
 fn measure(source: &Arc<NativeSource>, units: Vec<ScanUnit>, config: &Config) -> ResultReceiver<Measured> {

@@ -38,15 +38,20 @@ impl<'a> WorkerSource<'a> {
     }
 
     /// The same for one file.
-    pub fn ensure_is_unchanged(&self, at: &Location) -> Result<(), SourceError> {
+    fn ensure_is_unchanged(&self, at: &Location) -> Result<(), SourceError> {
         let seen = self.seen.borrow();
         let Some(Seen { version, file: Some(file) }) = seen.get(at) else { return Ok(()) };
         let now = FileIdentity::of(&file.metadata().map_err(io_error)?).to_string();
         if Some(now) == *version { Ok(()) } else { Err(SourceError::changed()) }
     }
 
-    /// The version in which the file was read.
-    pub fn version(&self, at: &Location) -> Option<String> {
+    /// The version in which `files` were read together, if each has one. Fails if one has changed since.
+    pub fn confirmed_version(&self, files: &[&Location]) -> Result<Option<String>, SourceError> {
+        files.iter().try_for_each(|at| self.ensure_is_unchanged(at))?;
+        Ok(super::joint_version(files.iter().map(|at| self.version(at)).collect()))
+    }
+
+    fn version(&self, at: &Location) -> Option<String> {
         super::pinned_commit(at).or_else(|| self.seen.borrow().get(at)?.version.clone())
     }
 }

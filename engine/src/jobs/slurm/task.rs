@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use shardlens_shared::api::Progress;
-use shardlens_shared::check::{CrcUnit, FileUnit, HashUnit, TensorUnit};
+use shardlens_shared::check::{CrcUnit, FileUnit, HashUnit, PassUnit, TensorUnit};
 use shardlens_shared::source::Fault;
 use shardlens_shared::values::{CompareUnit, ScanUnit};
 use shardlens_shared::work::Unit;
@@ -53,6 +53,7 @@ pub async fn run_task(config: &Config, plan: &Path) -> Result<()> {
         CrcUnit::KIND => perform::<CrcUnit>(config, state::read(plan)?).await,
         TensorUnit::KIND => perform::<TensorUnit>(config, state::read(plan)?).await,
         FileUnit::KIND => perform::<FileUnit>(config, state::read(plan)?).await,
+        PassUnit::KIND => perform::<PassUnit>(config, state::read(plan)?).await,
         ScanUnit::KIND => perform::<ScanUnit>(config, state::read(plan)?).await,
         CompareUnit::KIND => perform::<CompareUnit>(config, state::read(plan)?).await,
         other => Err(Error::Slurm(format!("the plan is for {other:?}, which needs another release of Shardlens"))),

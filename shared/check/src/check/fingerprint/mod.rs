@@ -20,7 +20,7 @@ use crate::report::{Details, FingerprintDetails, Outcome, Report};
 use crate::request::FingerprintRequest;
 use crate::source::SourceError;
 use crate::verdict::{self, CheckDepth, Finding, Inventory, State, Status, Verdict};
-use crate::work::{Runner, Unit};
+use crate::work::{Results, Runner, Unit};
 
 pub async fn run(request: &FingerprintRequest, runner: &impl Runner) -> Result<Report, SourceError> {
     let checkpoint = open(runner, &request.source, &request.placement).await?;
@@ -74,8 +74,20 @@ impl<'a> FingerprintCheck<'a> {
     }
 
     pub async fn hash(&self, runner: &impl Runner) -> Result<(Verdict, FingerprintDetails), SourceError> {
+        self.hash_after(runner.complete(self.file_units()).await?, runner).await
+    }
+
+    pub fn file_units(&self) -> &[FileUnit] {
+        &self.plan.file_units
+    }
+
+    /// Does the rest, once its file units have given the results in `files`.
+    pub async fn hash_after(
+        &self,
+        files: Results<FileUnit>,
+        runner: &impl Runner,
+    ) -> Result<(Verdict, FingerprintDetails), SourceError> {
         let tensors = runner.complete(&self.plan.tensor_units).await?;
-        let files = runner.complete(&self.plan.file_units).await?;
         Ok(self.finish(&DigestResults { tensors, files }))
     }
 

@@ -91,19 +91,19 @@ impl Unit for TensorUnit {
 /// A file to hash whole, and in the same pass the tensors that lie in it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileUnit {
-    pub(super) at: Location,
+    pub(in crate::check) at: Location,
     /// Zero if unknown. It serves for scheduling and progress only.
-    pub(super) size: u64,
+    pub(in crate::check) size: u64,
     /// By their starts. They overlap where tensors share a storage.
-    pub(super) tensors: Vec<Range<u64>>,
+    pub(in crate::check) tensors: Vec<Range<u64>>,
 }
 
 /// The result of a [`FileUnit`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileDigests {
-    pub(super) size: u64,
-    pub(super) whole: String,
-    pub(super) tensors: Vec<String>,
+    pub(in crate::check) size: u64,
+    pub(in crate::check) whole: String,
+    pub(in crate::check) tensors: Vec<String>,
 }
 
 impl Unit for FileUnit {
