@@ -12,7 +12,7 @@ use crate::source::Location;
 use crate::tab::SourceTab;
 
 /// How far files are checked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Depth {
     /// Presence, size, header and counts.
@@ -20,6 +20,8 @@ pub enum Depth {
     /// Those, and the digest of every byte.
     #[default]
     Hash,
+    /// Those, and the health of every value. A verification stops before this.
+    Values,
 }
 
 impl FromStr for Depth {
@@ -29,7 +31,8 @@ impl FromStr for Depth {
         match text {
             "headers" => Ok(Self::Headers),
             "hash" => Ok(Self::Hash),
-            _ => Err("the depth is `headers` or `hash`".to_owned()),
+            "values" => Ok(Self::Values),
+            _ => Err("the depth is `headers`, `hash` or `values`".to_owned()),
         }
     }
 }
@@ -73,6 +76,29 @@ pub struct SlurmChoice {
     /// Further options for `sbatch`. They are left out of the JSON, since a server's clients must not choose them.
     #[serde(skip)]
     pub sbatch: Vec<String>,
+}
+
+/// What to check.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CheckRequest {
+    pub source: Input,
+    #[serde(flatten)]
+    pub placement: PathMapping,
+    #[serde(default = "deepest")]
+    pub depth: Depth,
+    /// For a receipt: the files of the folder that it is to list, each with its size.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub receipt_files: Vec<(String, u64)>,
+}
+
+fn deepest() -> Depth {
+    Depth::Values
+}
+
+impl CheckRequest {
+    pub fn new(source: Input, placement: PathMapping, depth: Depth) -> Self {
+        Self { source, placement, depth, receipt_files: Vec::new() }
+    }
 }
 
 /// What to verify.
@@ -187,6 +213,7 @@ pub struct ConversionRequest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
+    Check,
     Verify,
     Scan,
     Diff,
@@ -201,6 +228,7 @@ pub enum Kind {
 impl Kind {
     pub fn label(self) -> &'static str {
         match self {
+            Self::Check => "Check",
             Self::Verify => "Verification",
             Self::Scan => "Scan",
             Self::Diff => "Comparison",
@@ -216,7 +244,7 @@ impl Kind {
     /// The page that has its tables.
     pub fn tab(self) -> SourceTab {
         match self {
-            Self::Verify | Self::Preview | Self::Manifest => SourceTab::Overview,
+            Self::Check | Self::Verify | Self::Preview | Self::Manifest => SourceTab::Overview,
             Self::Scan => SourceTab::Scan,
             Self::Diff | Self::CheckMerge | Self::CheckConversion => SourceTab::Diff,
             Self::Fingerprint => SourceTab::Fingerprint,
@@ -226,14 +254,6 @@ impl Kind {
 
     pub fn is_comparison(self) -> bool {
         self.tab() == SourceTab::Diff
-    }
-
-    /// Whether its result belongs with the page `tab`. A verification stands in on pages that have no job of their own.
-    pub fn is_shown_on(self, tab: SourceTab) -> bool {
-        match tab {
-            SourceTab::Tensors | SourceTab::Structure | SourceTab::Raw => self == Self::Verify,
-            _ => self.tab() == tab,
-        }
     }
 }
 
@@ -247,6 +267,7 @@ impl fmt::Display for Kind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Task {
+    Check(CheckRequest),
     Verify(VerifyRequest),
     Scan(ScanRequest),
     Diff(DiffRequest),
@@ -267,6 +288,7 @@ pub struct Sources<'a> {
 impl Task {
     pub fn kind(&self) -> Kind {
         match self {
+            Self::Check(_) => Kind::Check,
             Self::Verify(_) => Kind::Verify,
             Self::Scan(_) => Kind::Scan,
             Self::Diff(_) => Kind::Diff,
@@ -279,7 +301,8 @@ impl Task {
     pub fn sources(&self) -> Sources<'_> {
         let input = |at: &Location| Cow::Owned(Input::At(at.clone()));
         match self {
-            Self::Verify(VerifyRequest { source, placement, .. })
+            Self::Check(CheckRequest { source, placement, .. })
+            | Self::Verify(VerifyRequest { source, placement, .. })
             | Self::Scan(ScanRequest { source, placement })
             | Self::Fingerprint(FingerprintRequest { source, placement, .. }) => {
                 Sources { first: Cow::Borrowed(source), placement, other: None, adapter: None }
@@ -307,7 +330,8 @@ impl Task {
     /// Every place that it names.
     pub fn places(&mut self) -> Vec<&mut Location> {
         let (mut named, placement) = match self {
-            Self::Verify(VerifyRequest { source, placement, .. })
+            Self::Check(CheckRequest { source, placement, .. })
+            | Self::Verify(VerifyRequest { source, placement, .. })
             | Self::Scan(ScanRequest { source, placement })
             | Self::Fingerprint(FingerprintRequest { source, placement, .. }) => {
                 (Vec::from_iter(source.at_mut()), placement)

@@ -9,8 +9,8 @@ pub use job::{JobInfo, JobState};
 
 use crate::checkpoint::PathMapping;
 pub use crate::request::{
-    ConversionRequest, Depth, DiffDepth, DiffRequest, FingerprintRequest, Kind, MergeRequest, PairingOptions, Request,
-    ScanRequest, SlurmChoice, Sources, Task, VerifyRequest,
+    CheckRequest, ConversionRequest, Depth, DiffDepth, DiffRequest, FingerprintRequest, Kind, MergeRequest,
+    PairingOptions, Request, ScanRequest, SlurmChoice, Sources, Task, VerifyRequest,
 };
 use crate::table::{Cell, Table};
 use crate::verdict::Status;

@@ -12,12 +12,12 @@ use crate::json;
 use crate::manifest::Understood;
 use crate::preview::PreviewRequest;
 use crate::receipt::Receipt;
-use crate::report::{Details, Report, VerifyDetails};
+use crate::report::{Report, VerifyDetails};
 use crate::request::{Kind, Task};
 use crate::source::Source;
 use crate::values::Preview;
 use crate::verdict::Status;
-use crate::view::ViewState;
+use crate::view::{SourceTab, ViewState};
 
 /// Cloning is cheap. Links and saved reports hold this as JSON, so fields may be added but not
 /// changed. Format version 1 had only the first four.
@@ -92,8 +92,8 @@ impl Bundle {
     pub async fn of_job(source: &dyn Source, task: &Task, report: Report) -> Self {
         let mut bundle = Self::new(report.name());
         bundle.add_report(report.into());
-        if let Task::Verify(request) = task
-            && let Some(document) = request.source.document(source).await
+        if bundle.verification().is_some()
+            && let Some(document) = task.sources().first.document(source).await
             && bundle.verification().is_some_and(|details| details.manifest_id == Some(document.id()))
         {
             bundle.manifest = Some(document.text.into());
@@ -101,10 +101,9 @@ impl Bundle {
         bundle
     }
 
-    /// It takes the place of an earlier report of its kind. A source has one comparison at a time.
+    /// It takes the place of an earlier report on its page. So a source has one comparison at a time.
     pub fn add_report(&mut self, report: Arc<Report>) {
-        let slot = |report: &Report| if report.details.comparison().is_some() { Kind::Diff } else { report.kind };
-        let others = self.reports().filter(|other| slot(other) != slot(&report));
+        let others = self.reports().filter(|other| other.kind.tab() != report.kind.tab());
         let mut reports: Vec<Arc<Report>> = others.cloned().chain([report.clone()]).collect();
         self.report = Some(reports.remove(0));
         self.more_reports = reports;
@@ -154,18 +153,12 @@ impl Bundle {
     }
 
     pub(super) fn verification(&self) -> Option<&VerifyDetails> {
-        self.reports().find_map(|report| match &report.details {
-            Details::Verify(details) => Some(details),
-            _ => None,
-        })
+        self.reports().find_map(|report| report.details.verification())
     }
 
     /// The digests of its tensors: those that were computed, or else those that its manifest lists.
     pub fn receipt(&self) -> Option<Receipt> {
-        let computed = self.reports().find_map(|report| match &report.details {
-            Details::Fingerprint(details) => Some(details.receipt.clone()),
-            _ => None,
-        });
+        let computed = self.reports().find_map(|report| Some(report.details.digests()?.receipt.clone()));
         computed.or_else(|| Document::parse(self.manifest()?.to_owned()).ok()?.receipt()?.ok())
     }
 
@@ -190,13 +183,24 @@ impl Bundle {
 
     /// The one verdict on all its results.
     pub fn overall(&self) -> Overall {
+        Overall::of(self.all_checks())
+    }
+
+    /// The verdict that the page `tab` starts with. A comparison is about another file than the source is.
+    pub fn overall_on(&self, tab: SourceTab) -> Overall {
+        let (comparison, own): (Vec<Check>, _) = self.all_checks().into_iter().partition(|it| it.kind.is_comparison());
+        let is_of_comparison = !comparison.is_empty() && (tab == SourceTab::Diff || own.is_empty());
+        Overall::of(if is_of_comparison { comparison } else { own })
+    }
+
+    fn all_checks(&self) -> Vec<Check> {
         let mut checks: Vec<Check> = self.reports().map(|report| Check::of_report(report)).collect();
         checks.extend(self.checks.iter().cloned());
-        let judges_manifest = |check: &Check| matches!(check.kind, Kind::Manifest | Kind::Verify);
+        let judges_manifest = |check: &Check| matches!(check.kind, Kind::Manifest | Kind::Verify | Kind::Check);
         if !checks.iter().any(judges_manifest) {
             checks.extend(self.judge_manifest());
         }
-        Overall::of(checks)
+        checks
     }
 
     /// Format version 1 holds a manifest without its verdict.

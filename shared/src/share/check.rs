@@ -18,6 +18,17 @@ use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, State, Stat
 /// Reports of versions 1 and 2 tell a diff without `--only-changed` only by this start of their summary.
 const PLAIN_DIFF_IN_VERSION_2: &str = "The checkpoints differ";
 
+/// The ways in which a fine-tune may differ from its base.
+const DIFFERENCES: [Code; 7] = [
+    Code::TensorChanged,
+    Code::TensorAdded,
+    Code::FormatChanged,
+    Code::FileChanged,
+    Code::SettingChanged,
+    Code::TokenizerMismatch,
+    Code::ActivationScale,
+];
+
 /// Links and saved reports hold this as JSON, so fields may be added but not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
@@ -82,7 +93,7 @@ impl Check {
         Self {
             kind: report.kind,
             verdict: report.verdict.clone(),
-            summary: report.summary() + &other_side.unwrap_or_default(),
+            summary: report.verdict.headline(&report.summary()) + &other_side.unwrap_or_default(),
             depth: report.depth(),
             checked_at: report.checked_at.clone(),
             version: report.version.clone(),
@@ -97,6 +108,17 @@ impl Check {
     /// Whether it read all the bytes in its scope, as only a job does.
     pub(super) fn is_thorough(&self) -> bool {
         self.kind != Kind::Preview && self.depth >= CheckDepth::Bytes
+    }
+
+    pub(super) fn has_scanned(&self) -> bool {
+        matches!(self.kind, Kind::Check | Kind::Scan) && self.depth == CheckDepth::Values
+    }
+
+    /// Whether it held the content against digests, or against another checkpoint.
+    pub(super) fn proves_identity(&self) -> bool {
+        let lacks_digests = self.verdict.findings().iter().any(|finding| finding.code == Code::NoDigests);
+        let is_of_that_kind = matches!(self.kind, Kind::Check | Kind::Verify) || self.kind.is_comparison();
+        is_of_that_kind && self.is_thorough() && !lacks_digests
     }
 
     pub(super) fn has_warnings(&self) -> bool {
@@ -119,11 +141,9 @@ impl Check {
     /// Whether it fails for no more than that two checkpoints differ, as a model and its fine-tune do.
     /// To lose a tensor is more than that.
     pub(super) fn merely_differs(&self) -> bool {
-        use Code::{ActivationScale, FileChanged, FormatChanged, SettingChanged, TensorAdded, TensorChanged};
-        let differences = [TensorChanged, TensorAdded, FormatChanged, FileChanged, SettingChanged, ActivationScale];
         let mut errors = self.verdict.findings().iter().filter(|finding| finding.severity == Severity::Error);
         let was_plain_diff = || self.kind == Kind::Diff && self.summary.starts_with(PLAIN_DIFF_IN_VERSION_2);
-        self.is_plain_diff.unwrap_or_else(was_plain_diff) && errors.all(|error| differences.contains(&error.code))
+        self.is_plain_diff.unwrap_or_else(was_plain_diff) && errors.all(|error| DIFFERENCES.contains(&error.code))
     }
 
     /// Its status in a word or two. A look at a manifest or at headers is too little for a pass.

@@ -9,7 +9,9 @@ use crate::checkpoint::Document;
 use crate::manifest::{Claim, Detail, Manifest, Understood};
 use crate::receipt::Receipt;
 use crate::redact::{Redactor, is_plain_name, is_understood, is_word};
-use crate::report::{Details, DiffDetails, FileResult, Report};
+use crate::report::{
+    CheckDetails, Details, DiffDetails, FileResult, FingerprintDetails, Report, Rows, ScannedWeights, VerifyDetails,
+};
 use crate::verdict::{Finding, Verdict};
 use crate::view::{ViewState, short_name};
 
@@ -53,14 +55,16 @@ fn spare_tensors(bundle: &Bundle, redactor: &mut Redactor) {
     let mut spare = |name: &str| redactor.spare_tensor(name);
     for report in bundle.reports() {
         report.findings().iter().filter_map(|finding| finding.tensor.as_deref()).for_each(&mut spare);
-        match &report.details {
-            Details::Verify(details) => details.damaged_tensors.iter().for_each(|name| spare(name)),
-            Details::Scan(details) => details.weights.tensors.iter().for_each(|row| spare(&row.name)),
-            Details::Fingerprint(details) => details.receipt.tensors().for_each(|(_, tensor)| spare(&tensor.name)),
-            Details::Comparison(details) => {
+        let details = &report.details;
+        details.verification().iter().flat_map(|it| &it.damaged_tensors).for_each(|name| spare(name));
+        details.digests().iter().flat_map(|it| it.receipt.tensors()).for_each(|(_, tensor)| spare(&tensor.name));
+        match details.rows() {
+            Rows::Scanned(weights) => weights.tensors.iter().for_each(|row| spare(&row.name)),
+            Rows::Compared(details) => {
                 let forms = details.tensors.iter().flat_map(|row| [&row.base, &row.other]).flatten();
                 forms.for_each(|form| spare(&form.name));
             }
+            Rows::Files(_) | Rows::Digests(_) => {}
         }
     }
     for contents in bundle.contents.iter() {
@@ -161,20 +165,34 @@ fn clean_contents(contents: &mut Contents, source: &str, redactor: &mut Redactor
 fn clean_report(report: &mut Report, redactor: &mut Redactor) {
     clean_verdict(&mut report.verdict, redactor);
     match &mut report.details {
-        Details::Verify(details) => {
-            redactor.place(&mut details.source);
-            details.files.iter_mut().for_each(|file| clean_file(file, redactor));
+        Details::Check(CheckDetails { verification, weights, receipt }) => {
+            clean_verification(verification, redactor);
+            weights.iter_mut().for_each(|weights| clean_weights(weights, redactor));
+            receipt.iter_mut().for_each(|digests| clean_digests(digests, redactor));
         }
+        Details::Verify(details) => clean_verification(details, redactor),
         Details::Scan(details) => {
             redactor.place(&mut details.source);
-            details.weights.tensors.iter_mut().flat_map(|row| &mut row.remark).for_each(|remark| redactor.message(remark));
+            clean_weights(&mut details.weights, redactor);
         }
         Details::Comparison(details) => clean_comparison(details, redactor),
-        Details::Fingerprint(details) => {
-            redactor.place(&mut details.source);
-            clean_receipt(&mut details.receipt, redactor);
-        }
+        Details::Fingerprint(details) => clean_digests(details, redactor),
     }
+}
+
+fn clean_verification(details: &mut VerifyDetails, redactor: &mut Redactor) {
+    redactor.place(&mut details.source);
+    details.files.iter_mut().for_each(|file| clean_file(file, redactor));
+}
+
+fn clean_weights(weights: &mut ScannedWeights, redactor: &mut Redactor) {
+    weights.tensors.iter_mut().flat_map(|row| &mut row.remark).for_each(|remark| redactor.message(remark));
+}
+
+fn clean_digests(details: &mut FingerprintDetails, redactor: &mut Redactor) {
+    redactor.place(&mut details.source);
+    clean_receipt(&mut details.receipt, redactor);
+    details.files.iter_mut().for_each(|file| redactor.place(&mut file.path));
 }
 
 fn clean_comparison(details: &mut DiffDetails, redactor: &mut Redactor) {

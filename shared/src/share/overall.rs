@@ -15,7 +15,10 @@ pub struct Overall {
 
 impl Overall {
     pub(super) fn of(mut checks: Vec<Check>) -> Self {
-        if checks.iter().any(|check| check.kind == Kind::Verify) {
+        if checks.iter().any(|check| check.kind == Kind::Check) {
+            // It has judged the manifest and the headers itself.
+            checks.retain(|check| !matches!(check.kind, Kind::Manifest | Kind::Headers));
+        } else if checks.iter().any(|check| check.kind == Kind::Verify) {
             // A verification judges the manifest too, and also the files whose tensors could not be listed.
             // Whatever else the headers show or leave in doubt, such as a cut-off config, still counts.
             checks.retain(|check| match check.kind {
@@ -25,7 +28,7 @@ impl Overall {
             });
         }
         // A preview can only doubt values, and a scan has judged them.
-        if checks.iter().any(|check| check.kind == Kind::Scan && check.status() != Status::Incomplete) {
+        if checks.iter().any(|check| check.has_scanned() && check.status() != Status::Incomplete) {
             checks.retain(|check| check.kind != Kind::Preview || check.status() == Status::Failed);
         }
         checks.sort_by_key(|check| check.kind);
@@ -53,11 +56,12 @@ impl Overall {
         self.deciding().is_some_and(|n| self.checks[n].merely_differs())
     }
 
-    fn is_verified(&self) -> bool {
-        self.checks.iter().any(|check| check.kind == Kind::Verify && check.is_thorough())
+    /// Whether some check has held all bytes against something. To compute a fingerprint proves nothing.
+    fn is_proved(&self) -> bool {
+        self.checks.iter().any(|check| check.kind != Kind::Fingerprint && check.is_thorough())
     }
 
-    /// The verdict in a word or two. It is good only once the files were hashed and found right.
+    /// The verdict in a word or two. It is good only once the content was read and found right.
     pub fn badge(&self) -> (Tone, &'static str) {
         let has_warnings = self.checks.iter().any(Check::has_warnings);
         match self.status() {
@@ -65,7 +69,7 @@ impl Overall {
             Status::Failed if self.merely_differs() => (Tone::Doubtful, "differs"),
             Status::Failed => (Tone::Bad, "failed"),
             Status::Incomplete => (Tone::Doubtful, "incomplete"),
-            Status::Passed => match (self.is_verified(), has_warnings) {
+            Status::Passed => match (self.is_proved(), has_warnings) {
                 (true, false) => (Tone::Good, "passed"),
                 (true, true) => (Tone::Doubtful, "passed with warnings"),
                 (false, false) => (Tone::Neutral, "no faults so far"),
@@ -79,7 +83,8 @@ impl Overall {
         if self.merely_differs() {
             return Some("A difference need not be a fault. No check has found anything worse.");
         }
-        let may_mislead = self.status() == Status::Passed && !self.is_verified();
+        let is_held_against_something = self.checks.iter().any(Check::proves_identity);
+        let may_mislead = self.status() == Status::Passed && !is_held_against_something;
         may_mislead.then_some("Not verified: no file has been checked against a digest.")
     }
 
@@ -121,17 +126,20 @@ mod tests {
     }
 
     #[test]
-    fn only_a_verification_of_content_is_green() {
+    fn only_a_check_of_content_is_green() {
         assert_eq!(badge(&[]), (Tone::Neutral, "not checked yet"));
-        let others = [
-            check(Manifest, CheckDepth::Manifest, &[]),
-            check(Headers, CheckDepth::Headers, &[]),
-            check(Verify, CheckDepth::Headers, &[]),
-            check(Scan, CheckDepth::Values, &[]),
-            check(Diff, CheckDepth::Values, &[]),
-        ];
-        assert_eq!(badge(&others.each_ref()), (Tone::Neutral, "no faults so far"));
-        assert_eq!(badge(&[&others[1], &check(Verify, CheckDepth::Digests, &[])]), (Tone::Good, "passed"));
+        let shallow = [Manifest, Headers, Verify, Kind::Check].map(|kind| check(kind, CheckDepth::Headers, &[]));
+        assert_eq!(badge(&shallow.each_ref()), (Tone::Neutral, "no faults so far"));
+        for kind in [Kind::Check, Verify, Scan, Diff, Kind::CheckConversion] {
+            assert_eq!(badge(&[&shallow[1], &check(kind, CheckDepth::Values, &[])]), (Tone::Good, "passed"));
+        }
+    }
+
+    #[test]
+    fn a_pass_without_digests_says_so_unless_it_is_a_proof() {
+        let caveat = |kind, findings: &[Finding]| Overall::of(vec![check(kind, CheckDepth::Values, findings)]).caveat();
+        assert!(caveat(Scan, &[]).is_some() && caveat(Kind::Check, &[Finding::note(Code::NoDigests, "")]).is_some());
+        assert_eq!([Kind::Check, Kind::CheckConversion, Kind::CheckMerge].map(|kind| caveat(kind, &[])), [None; 3]);
     }
 
     #[test]

@@ -4,14 +4,14 @@ use std::ops::{Index, IndexMut};
 
 use crate::request::Kind;
 
-/// The id of each job, or an empty text. All comparisons share one page, and so one job.
+/// The id of each job, or an empty text. Kinds that share a page, as all comparisons do, share one job.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Jobs(pub [String; Jobs::KINDS.len()]);
 
 impl Jobs {
     /// Each with its field in the address. With no source, `job` is one of any kind that was opened from the history.
     pub const KINDS: [(Kind, &str); 4] = [
-        (Kind::Verify, "job"),
+        (Kind::Check, "job"),
         (Kind::Scan, "scan_job"),
         (Kind::Diff, "diff_job"),
         (Kind::Fingerprint, "fingerprint_job"),

@@ -81,6 +81,8 @@ pub enum Code {
     OnlyClose,
     TokenizerMismatch,
     UntrainedToken,
+    FolderReport,
+    NoDigests,
 }
 
 impl Code {

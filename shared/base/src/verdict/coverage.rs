@@ -126,6 +126,15 @@ impl Coverage {
         }
     }
 
+    /// Takes over what another check covered of the weights in the same files.
+    pub(super) fn add_weights(&mut self, other: Self) {
+        self.depth = self.depth.max(other.depth);
+        self.tensors = other.tensors;
+        let is_of_weights = |skipped: &Skipped| skipped.kind == ItemKind::Tensor;
+        self.not_checked.extend(other.not_checked.into_iter().filter(is_of_weights));
+        self.excluded.extend(other.excluded.into_iter().filter(is_of_weights));
+    }
+
     pub(super) fn tally_mut(&mut self, kind: ItemKind) -> &mut Tally {
         match kind {
             ItemKind::Tensor => &mut self.tensors,

@@ -10,6 +10,8 @@ mod finding;
 mod fold;
 mod inventory;
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -82,6 +84,35 @@ impl Verdict {
         self.findings.extend(more);
         self.findings.sort_by_key(|finding| finding.severity);
         self.status = self.status.max(Status::allowed_by(&self.findings));
+    }
+
+    /// Makes this verdict on files one on their weights too. What both found is told once.
+    pub fn add_weights(&mut self, weights: Self) {
+        let told: HashSet<&str> = self.findings.iter().map(|finding| finding.message.as_str()).collect();
+        let of_files = self.findings.iter().filter(|finding| finding.tensor.is_none());
+        let faults: HashSet<_> = of_files.filter_map(|it| Some((it.code, it.severity, it.file.as_ref()?))).collect();
+        let is_new = |finding: &&Finding| {
+            let of_file = finding.file.as_ref().filter(|_| finding.tensor.is_none() && !finding.code.is_doubt());
+            let is_same_fault = of_file.is_some_and(|file| faults.contains(&(finding.code, finding.severity, file)));
+            !is_same_fault && !told.contains(finding.message.as_str())
+        };
+        let new: Vec<Finding> = weights.findings.iter().filter(is_new).cloned().collect();
+        self.add(new);
+        self.status = self.status.max(weights.status);
+        if let Some((own, of_weights)) = self.coverage.as_mut().zip(weights.coverage) {
+            own.add_weights(of_weights);
+        }
+    }
+
+    /// `summary`, after the reason if this has failed only for being strict.
+    pub fn headline(&self, summary: &str) -> String {
+        let mut errors = self.findings.iter().filter(|finding| finding.severity == Severity::Error).peekable();
+        let is_only_strict = errors.peek().is_some() && errors.all(|error| error.code == Code::Strict);
+        if is_only_strict {
+            format!("It has warnings, and this check is strict. {summary}")
+        } else {
+            summary.to_owned()
+        }
     }
 
     /// Fails the verdict if it has warnings. Those that only say what was not checked still leave

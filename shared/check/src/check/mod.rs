@@ -13,6 +13,7 @@ mod fingerprint;
 mod headers;
 mod load;
 mod merge;
+mod pass;
 mod peek;
 mod proof;
 mod quantization;
@@ -26,6 +27,7 @@ mod units;
 mod unlisted;
 mod unused;
 mod verify;
+mod whole;
 
 use std::collections::BTreeMap;
 
@@ -35,11 +37,13 @@ pub use files::crcs::CrcUnit;
 pub use fingerprint::vouch::check_crcs;
 pub use fingerprint::{FileDigests, FileUnit, TensorUnit, run as fingerprint};
 pub(crate) use headers::explain_absence;
+pub use pass::{PassResults, PassUnit, Swept};
 pub(crate) use peek::check_headers;
 pub use peek::{FileSummary, ModelSummary, PeekCheck};
 pub use show::ShowCheck;
 pub use units::HashUnit;
 pub use verify::run as verify;
+pub use whole::at_headers;
 
 use crate::checkpoint::FileLookup;
 use crate::human;
@@ -52,6 +56,7 @@ use crate::work::{ChangedFiles, Progress, Runner};
 /// Runs the check that `task` asks for. A check may take hours, and its verdict is about the files as they are at its end.
 pub async fn run(task: &Task, runner: &impl Runner) -> Result<Report, SourceError> {
     let mut report = match task {
+        Task::Check(request) => whole::run(request, runner).await?,
         Task::Verify(request) => verify::run(request, runner).await?,
         Task::Scan(request) => scan::run(request, runner).await?,
         Task::Diff(request) => diff::run(request, runner).await?,

@@ -21,7 +21,8 @@ pub async fn run(request: &VerifyRequest, runner: &impl Runner) -> Result<Report
     let VerifyRequest { placement, depth, .. } = request;
     let (expected, unused) = ExpectedFiles::open_audited(runner.source(), &request.source, placement).await?;
     let survey = Survey::run(runner.source(), &expected, Scope::All, header_progress(runner)).await;
-    let verification = Verification { expected, unused, survey, placement: placement.clone(), depth: *depth };
+    let verification =
+        Verification { expected, unused, survey, placement: placement.clone(), depth: Depth::Hash.min(*depth) };
     let units = verification.hash_units();
     let results = runner.complete(&units).await?;
     let hashes = units.into_iter().map(|unit| unit.at).zip(results).collect();
@@ -75,8 +76,11 @@ impl Verification {
         }
         forget_changed_files(&mut survey, &runner.changed_files().await, &hashes);
 
-        let hashing =
-            if reads_content { Hashing::Asked { hashes: &hashes, crcs: &crcs, needs_digest } } else { Hashing::NotAsked };
+        let hashing = if reads_content {
+            Hashing::Asked { hashes: &hashes, crcs: &crcs, needs_digest }
+        } else {
+            Hashing::NotAsked
+        };
         let checked = CheckedFiles::new(&expected, &survey, hashing, findings);
         let damage = if reads_content {
             damage::search(runner, &expected, &placement, &checked.files).await?

@@ -276,9 +276,14 @@ impl ExpectedFiles {
         if Format::of_name(&listed.name).is_none()
             && let Ok(document) = Document::load(source, &at).await?
         {
-            return Ok(listed::of_document(&at.to_string(), Some(at), document, mapping));
+            return Ok(Self::of_document(at, document, mapping));
         }
         Ok(listed::of_weights(at, listed, mapping))
+    }
+
+    /// What the `document` that was read from `at` lists.
+    pub(crate) fn of_document(at: Location, document: Document, mapping: &PathMapping) -> Self {
+        listed::of_document(&at.to_string(), Some(at), document, mapping)
     }
 
     fn new(name: String, at: Option<Location>, content: Content) -> Self {

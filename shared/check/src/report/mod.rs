@@ -1,5 +1,6 @@
 //! The result of any job: a verdict, and a row for each file or weight.
 
+mod check;
 mod conversion;
 mod diff;
 mod fingerprint;
@@ -14,6 +15,7 @@ use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
+pub use check::CheckDetails;
 pub use conversion::{Cause, ConversionDetails, WrongWeight};
 pub use diff::{Change, Compared, Counts, DiffDetails, Form, Metrics, Sizes};
 pub use fingerprint::FingerprintDetails;
@@ -24,8 +26,10 @@ pub use scan::{ScanDetails, Scanned, ScannedWeights};
 pub use verify::{Aspect, FileResult, Outcome, SizeMeaning, VerifyDetails};
 
 use crate::checkpoint::{Document, ExpectedFiles};
+use crate::human;
 use crate::json::Tree;
 use crate::request::{Depth, DiffDepth, Kind};
+use crate::tab::SourceTab;
 use crate::verdict::{CheckDepth, Code, Finding, Status, Verdict};
 
 /// Links, saved reports and job state hold this as JSON, so fields may be added but not changed.
@@ -46,6 +50,7 @@ pub struct Report {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Details {
+    Check(CheckDetails),
     Verify(VerifyDetails),
     Scan(ScanDetails),
     Comparison(DiffDetails),
@@ -64,10 +69,27 @@ pub enum Rows<'a> {
 impl Details {
     pub fn rows(&self) -> Rows<'_> {
         match self {
-            Self::Verify(details) => Rows::Files(details),
-            Self::Scan(details) => Rows::Scanned(&details.weights),
+            Self::Check(CheckDetails { weights: Some(weights), .. }) | Self::Scan(ScanDetails { weights, .. }) => {
+                Rows::Scanned(weights)
+            }
+            Self::Check(CheckDetails { verification, .. }) | Self::Verify(verification) => Rows::Files(verification),
             Self::Comparison(details) => Rows::Compared(details),
             Self::Fingerprint(details) => Rows::Digests(details),
+        }
+    }
+
+    pub fn verification(&self) -> Option<&VerifyDetails> {
+        match self {
+            Self::Check(CheckDetails { verification, .. }) | Self::Verify(verification) => Some(verification),
+            _ => None,
+        }
+    }
+
+    pub fn digests(&self) -> Option<&FingerprintDetails> {
+        match self {
+            Self::Check(details) => details.receipt.as_ref(),
+            Self::Fingerprint(details) => Some(details),
+            _ => None,
         }
     }
 
@@ -87,6 +109,7 @@ impl Report {
     /// A comparison other than `diff` sets its own kind afterwards.
     pub(crate) fn new(verdict: Verdict, details: Details, checked_at: String) -> Self {
         let kind = match &details {
+            Details::Check(_) => Kind::Check,
             Details::Verify(_) => Kind::Verify,
             Details::Scan(_) => Kind::Scan,
             Details::Comparison(_) => Kind::Diff,
@@ -103,9 +126,17 @@ impl Report {
             version: String,
             #[serde(default)]
             source: String,
+            /// A check has this only if it scanned the weights.
+            values: Option<u64>,
+            receipt: Option<FingerprintDetails>,
         }
-        let Stamp { kind, checked_at, version, source } = Stamp::deserialize(fields)?;
+        let Stamp { kind, checked_at, version, source, values, receipt } = Stamp::deserialize(fields)?;
         let details = match kind {
+            Kind::Check => Details::Check(CheckDetails {
+                verification: Deserialize::deserialize(fields)?,
+                weights: values.map(|_| Deserialize::deserialize(fields)).transpose()?,
+                receipt,
+            }),
             Kind::Verify => Details::Verify(Deserialize::deserialize(fields)?),
             Kind::Scan => Details::Scan(ScanDetails { source, weights: Deserialize::deserialize(fields)? }),
             Kind::Fingerprint => Details::Fingerprint(Deserialize::deserialize(fields)?),
@@ -136,6 +167,7 @@ impl Report {
     fn source(&self) -> &str {
         match &self.details {
             Details::Verify(VerifyDetails { source, .. }) | Details::Scan(ScanDetails { source, .. }) => source,
+            Details::Check(details) => &details.verification.source,
             Details::Comparison(details) => &details.base,
             Details::Fingerprint(details) => &details.source,
         }
@@ -145,13 +177,13 @@ impl Report {
     pub fn name(&self) -> String {
         match &self.details {
             Details::Comparison(details) => format!("{} → {}", details.base, details.other),
-            Details::Verify(_) | Details::Scan(_) | Details::Fingerprint(_) => self.source().to_owned(),
+            _ => self.source().to_owned(),
         }
     }
 
     /// Whether it is of `subject`, and of its manifest as that is now.
     pub fn is_about(&self, subject: &ExpectedFiles) -> bool {
-        if let Details::Verify(details) = &self.details
+        if let Some(details) = self.details.verification()
             && details.manifest_id != subject.document().map(Document::id)
         {
             return false;
@@ -166,11 +198,29 @@ impl Report {
 
     /// The verdict in a sentence.
     pub fn summary(&self) -> String {
-        match &self.details {
+        let of_rows = match &self.details {
+            Details::Check(details) => details.summary(),
             Details::Verify(details) => details.summary(),
             Details::Scan(details) => details.weights.summary(),
-            Details::Comparison(details) => details.summary.clone(),
-            Details::Fingerprint(details) => details.summary(),
+            Details::Comparison(details) => return details.summary.clone(),
+            Details::Fingerprint(details) => return details.summary(),
+        };
+        // Otherwise "failed" would stand before a count in which all have passed.
+        let has_failed_rows = self.verdict.coverage().is_none_or(|it| it.files.failed + it.tensors.failed > 0);
+        let is_fault = |finding: &&Finding| finding.status() == Status::Failed && finding.code != Code::Strict;
+        match self.findings().iter().filter(is_fault).count() {
+            faults @ 1.. if !has_failed_rows => format!("The whole has {}. {of_rows}", human::count(faults, "fault")),
+            _ => of_rows,
+        }
+    }
+
+    /// Whether the page `tab` shows its rows. A verification stands in on pages that have no job of their own.
+    pub fn is_shown_on(&self, tab: SourceTab) -> bool {
+        match tab {
+            SourceTab::Scan => matches!(self.details.rows(), Rows::Scanned(_)),
+            SourceTab::Diff => self.details.comparison().is_some(),
+            SourceTab::Fingerprint => self.details.digests().is_some(),
+            _ => self.details.verification().is_some(),
         }
     }
 
@@ -184,7 +234,7 @@ impl Report {
             | Details::Comparison(DiffDetails { depth: DiffDepth::Headers, .. }) => CheckDepth::Headers,
             Details::Comparison(DiffDetails { depth: DiffDepth::Sample, .. }) => CheckDepth::SampledValues,
             Details::Verify(_) | Details::Fingerprint(_) => CheckDepth::Digests,
-            Details::Scan(_) | Details::Comparison(_) => CheckDepth::Values,
+            Details::Check(_) | Details::Scan(_) | Details::Comparison(_) => CheckDepth::Values,
         }
     }
 }

@@ -27,7 +27,7 @@ const DIFF_MEASURES: [Measure<Compared>; 4] = [
 /// The orders that a report of this `kind` can be put in. The first is the usual one.
 pub fn sort_keys(kind: Kind) -> Vec<&'static str> {
     let measures = match kind {
-        Kind::Scan => SCAN_MEASURES.map(|(name, _)| name).to_vec(),
+        Kind::Check | Kind::Scan => SCAN_MEASURES.map(|(name, _)| name).to_vec(),
         _ if kind.is_comparison() => DIFF_MEASURES.map(|(name, _)| name).to_vec(),
         _ => return Vec::new(),
     };

@@ -10,7 +10,7 @@ use self::files::{Fate, Fates};
 pub(super) use self::receipts::check_receipts;
 use super::files::CheckedFile;
 use super::fingerprint::{self, FingerprintCheck};
-use crate::checkpoint::{Content, Document, ExpectedFiles, Input, PathMapping, is_part_of_set, unsharded};
+use crate::checkpoint::{Content, Document, ExpectedFiles, FileLookup, Input, PathMapping, is_part_of_set, unsharded};
 use crate::human;
 use crate::manifest::native;
 use crate::model::Checkpoint;
@@ -74,6 +74,19 @@ pub(super) async fn search(
     }
     damage.findings = verdict::fold_tensors(damage.findings);
     Ok(damage)
+}
+
+/// The weights to judge. Where the files of a receipt are no longer as it lists them, the model may have been
+/// re-sharded, and so its folder is taken as it is now.
+pub(super) async fn as_it_is_now(runner: &impl Runner, listed: Checkpoint, mapping: &PathMapping) -> Checkpoint {
+    let is_as_listed = |file: &FileLookup| {
+        file.inspection().is_some_and(|found| file.entry.claim.size.is_none_or(|size| found.size == Some(size)))
+    };
+    if listed.survey.files.iter().all(is_as_listed) {
+        return listed;
+    }
+    let Some((_, home)) = receipt_of(runner.source(), &listed.expected).await else { return listed };
+    open_folder(runner, &listed.expected, mapping, home).await.unwrap_or(listed)
 }
 
 /// The folder of a receipt's files, as it is now.

@@ -6,6 +6,7 @@
 
 mod digests;
 mod download;
+mod report;
 mod shards;
 
 use std::collections::{BTreeSet, HashMap};

@@ -86,7 +86,8 @@ impl Survey {
         scope: Scope,
         progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Self {
-        let mut survey = Self::read_headers(source, expected, scope, progress).await;
+        let entries = expected.entries.iter().filter(|entry| scope == Scope::All || entry.model.is_some()).collect();
+        let mut survey = Self::read_headers(source, entries, scope, progress).await;
         archives::list_all(source, &mut survey).await;
         distributed::list_all(source, expected, &mut survey).await;
         // One rank's safetensors file, opened by itself, is just the tensors that it holds.
@@ -97,14 +98,27 @@ impl Survey {
         survey
     }
 
+    /// Surveys all of `expected`, but reads no header again that a survey of the same `weights` has read.
+    /// What that one found about pickles and ranks is not repeated.
+    pub async fn after(source: &dyn Source, expected: &ExpectedFiles, weights: &Self) -> Self {
+        let found = weights.files.iter().filter_map(|file| file.sighting.as_ref().ok());
+        let known: HashMap<&Location, &Found> = found.map(|found| (&found.at, found)).collect();
+        let earlier = |entry: &Entry| entry.places.iter().find_map(|at| known.get(at).copied());
+        let unread = expected.entries.iter().filter(|entry| earlier(entry).is_none()).collect();
+        let mut others = Self::read_headers(source, unread, Scope::All, |_, _, _| ()).await.files.into_iter();
+        let lookup = |entry: &Entry| match earlier(entry) {
+            Some(found) => Some(FileLookup { entry: entry.clone(), sighting: Ok(found.clone()) }),
+            None => others.next(),
+        };
+        Self { files: expected.entries.iter().filter_map(lookup).collect(), findings: Vec::new(), scope: Scope::All }
+    }
+
     async fn read_headers(
         source: &dyn Source,
-        expected: &ExpectedFiles,
+        entries: Vec<&Entry>,
         scope: Scope,
         mut progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Self {
-        let entries: Vec<&Entry> =
-            expected.entries.iter().filter(|entry| scope == Scope::All || entry.model.is_some()).collect();
         let header_probes = header_probes(&entries);
         let mut lookups: Vec<Option<FileLookup>> = vec![None; entries.len()];
         let (later, first): (Vec<usize>, Vec<usize>) = (0..entries.len()).partition(|n| header_probes.contains_key(n));

@@ -1,0 +1,137 @@
+//! `check`: all that can be checked of one source. It is `verify` and `scan`, with one reading of the files and one
+//! verdict.
+
+use foldhash::HashSet;
+
+use super::files::Hashes;
+use super::fingerprint::{self, FingerprintCheck};
+use super::pass::{self, Wanted};
+use super::verify::Verification;
+use super::{check_headers, damage, header_progress, scan};
+use crate::checkpoint::{Document, Entry, ExpectedFiles, PathMapping, Survey};
+use crate::manifest::UnusedClaim;
+use crate::model::Checkpoint;
+use crate::report::{CheckDetails, Details, Report, VerifyDetails};
+use crate::request::{CheckRequest, Depth};
+use crate::source::{Source, SourceError};
+use crate::verdict::{Code, Finding, Status, Verdict};
+use crate::work::{InTurn, Runner};
+
+pub async fn run(request: &CheckRequest, runner: &impl Runner) -> Result<Report, SourceError> {
+    let (source, depth) = (runner.source(), request.depth);
+    let (expected, unused) = ExpectedFiles::open_audited(source, &request.source, &request.placement).await?;
+    let listed = Checkpoint::of(source, expected, header_progress(runner)).await;
+    let files = FileCheck::open(source, &listed, unused, &request.placement, depth).await;
+    let mut checkpoint = match depth {
+        Depth::Headers => listed,
+        _ => damage::as_it_is_now(runner, listed, &request.placement).await,
+    };
+    let has_weights = !checkpoint.expected.models.is_empty();
+
+    let to_receipt = match request.receipt_files[..] {
+        [] => None,
+        _ => Some(fingerprint::open(runner, &request.source, &request.placement).await?),
+    };
+    let receipt = to_receipt.as_ref().map(|now| FingerprintCheck::new(now, &request.receipt_files, &|_| None));
+    let receipt = receipt.transpose()?;
+    let is_scanned = has_weights && depth == Depth::Values;
+    let of_headers = (has_weights && !is_scanned).then(|| check_headers(&checkpoint).0);
+    let (scan, scans) = if is_scanned { Some(scan::plan(&mut checkpoint, runner).await?) } else { None }.unzip();
+
+    let wanted = Wanted {
+        hashes: files.verification.hash_units(),
+        scans: scans.unwrap_or_default(),
+        receipt_files: receipt.iter().flat_map(FingerprintCheck::file_units).cloned().collect(),
+    };
+    let obtained = pass::complete(wanted, runner).await?;
+
+    let (mut verdict, verification) = files.finish(obtained.hashes, runner).await?;
+    let (of_values, weights) = match scan {
+        Some(scan) => Some(scan::finish(scan, obtained.scans, runner).await?),
+        None => None,
+    }
+    .unzip();
+    if let Some(of_weights) = of_values.or(of_headers) {
+        verdict.add_weights(of_weights);
+    }
+    let mut details = CheckDetails { verification, weights, receipt: None };
+    if let Some(receipt) = receipt {
+        let (of_digests, digests) = receipt.hash_after(obtained.receipt_files, runner).await?;
+        // Where the check found nothing, the reader must still learn why a receipt cannot be made.
+        if verdict.status() == Status::Passed {
+            verdict.add(of_digests.findings().iter().filter(|finding| finding.status() != Status::Passed).cloned());
+        }
+        details.receipt = Some(digests);
+    }
+    Ok(Report::new(verdict, Details::Check(details), runner.now()))
+}
+
+/// The verdict of `check --depth headers` on a `checkpoint` that is open already. `of_headers` is that of its peek.
+pub async fn at_headers(
+    source: &dyn Source,
+    checkpoint: &Checkpoint,
+    placement: &PathMapping,
+    of_headers: Verdict,
+) -> Result<Verdict, SourceError> {
+    let unused = checkpoint.expected.document().map(Document::unused_claims).unwrap_or_default();
+    let files = FileCheck::open(source, checkpoint, unused, placement, Depth::Headers).await;
+    let (mut verdict, _) = files.finish(Hashes::new(), &InTurn(source)).await?;
+    if !checkpoint.expected.models.is_empty() {
+        verdict.add_weights(of_headers);
+    }
+    Ok(verdict)
+}
+
+/// The part of a check that holds files against what is claimed of them.
+struct FileCheck {
+    verification: Verification,
+    /// The source's own name, and that of the report in its folder if the claims are from one.
+    source_name: String,
+    report_name: Option<String>,
+}
+
+impl FileCheck {
+    async fn open(
+        source: &dyn Source,
+        checkpoint: &Checkpoint,
+        unused: Vec<UnusedClaim>,
+        placement: &PathMapping,
+        depth: Depth,
+    ) -> Self {
+        let own = &checkpoint.expected;
+        let (report_name, expected, unused, placement) = match own.report_inside(source).await {
+            Some((at, report)) => {
+                // The folder may be a copy, and the report's absolute paths those of the original.
+                let placement = PathMapping { root: placement.root.clone().or(own.at.clone()), ..placement.clone() };
+                let unused = report.unused_claims();
+                (Some(at.file_name()), ExpectedFiles::of_document(at, report, &placement), unused, placement)
+            }
+            None => (None, own.clone(), unused, placement.clone()),
+        };
+        let survey = Survey::after(source, &expected, &checkpoint.survey).await;
+        let verification = Verification { expected, unused, survey, placement, depth };
+        Self { verification, source_name: own.name.clone(), report_name }
+    }
+
+    async fn finish(self, hashes: Hashes, runner: &impl Runner) -> Result<(Verdict, VerifyDetails), SourceError> {
+        let Self { verification, source_name, report_name } = self;
+        let entries = &verification.expected.entries;
+        let has_weights = entries.iter().any(|entry| entry.model.is_some());
+        let with_digests = entries.iter().filter(|entry| !entry.claim.digests.is_empty());
+        let vouched_models: HashSet<usize> = with_digests.filter_map(|entry| entry.model).collect();
+        // Weights have checks of their own. But a shard that a list left out, or other data, is then not checked at all.
+        let needs_digest = |entry: &Entry| !has_weights || entry.model.is_some_and(|it| vouched_models.contains(&it));
+        let lacks_digests = has_weights && vouched_models.is_empty() && verification.depth != Depth::Headers;
+
+        let (mut verdict, mut details) = verification.finish(hashes, &needs_digest, runner).await?;
+        if let Some(name) = report_name {
+            verdict.add([Finding::note(Code::FolderReport, "the files are held against this report").about(&name)]);
+            (details.source, details.manifest_id) = (source_name, None);
+        }
+        if lacks_digests {
+            let message = "no digest of its weights is listed, so nothing shows that they are the ones meant";
+            verdict.add([Finding::note(Code::NoDigests, message)]);
+        }
+        Ok((verdict, details))
+    }
+}

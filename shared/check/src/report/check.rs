@@ -1,0 +1,27 @@
+//! What `check` found: the fields of a verification, and those of a scan if it came that far.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{FingerprintDetails, ScannedWeights, VerifyDetails};
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct CheckDetails {
+    #[serde(flatten)]
+    pub verification: VerifyDetails,
+    #[serde(flatten)]
+    pub weights: Option<ScannedWeights>,
+    /// If one was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub receipt: Option<FingerprintDetails>,
+}
+
+impl CheckDetails {
+    pub(super) fn summary(&self) -> String {
+        let of_files = self.verification.summary();
+        match self.weights.as_ref().filter(|weights| !weights.tensors.is_empty()) {
+            Some(weights) => format!("{of_files} {}", weights.summary()),
+            None => of_files,
+        }
+    }
+}
