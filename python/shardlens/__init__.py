@@ -1,6 +1,7 @@
 """Check model checkpoints from a script, with the engine of the `shardlens` command.
 
     import shardlens
+    shardlens.check("model").raise_for_status()
     shardlens.check_conversion("source", "converted").raise_for_status()
 
 A source is a path, an http(s) URL, `hf://org/repo` or `s3://bucket/prefix`.
@@ -8,7 +9,7 @@ A source is a path, an http(s) URL, `hf://org/repo` or `s3://bucket/prefix`.
 
 from importlib.metadata import version
 
-from ._commands import check_conversion, check_merge, diff, fingerprint, manifest, peek, read, scan, verify
+from ._commands import check, check_conversion, check_merge, diff, fingerprint, manifest, peek, read, scan, verify
 from ._engine import Fields, InputError, ShardlensError
 from ._results import CheckFailed, CheckIncomplete, Finding, Result, StatusError
 
@@ -23,6 +24,7 @@ __all__ = [
     "Result",
     "ShardlensError",
     "StatusError",
+    "check",
     "check_conversion",
     "check_merge",
     "diff",

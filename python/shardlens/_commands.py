@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _engine
-from ._results import Result, check
+from ._results import Result, run_check
 
 if TYPE_CHECKING:
     from _typeshed import StrPath
@@ -17,9 +17,25 @@ if TYPE_CHECKING:
     from ._engine import Option, Progress
 
 
+def check(
+    source: StrPath,
+    *,
+    root: StrPath | None = None,
+    depth: Literal["headers", "hash", "values"] = "values",
+    receipt: StrPath | None = None,
+    progress: Progress = True,
+    **options: Option,
+) -> Result:
+    """Checks all that can be checked of one source: its manifest, its digests, whether it loads, and its values.
+
+    With `receipt`, it also writes the digests of a folder's files and tensors there, unless the check fails.
+    """
+    return run_check("check", [source], {"root": root, "depth": depth, "receipt": receipt, **options}, progress)
+
+
 def peek(source: StrPath, *, progress: Progress = True, **options: Option) -> Result:
     """What a checkpoint holds and whether it will load, from its headers and configs alone."""
-    return check("peek", [source], options, progress)
+    return run_check("peek", [source], options, progress)
 
 
 def verify(
@@ -31,12 +47,12 @@ def verify(
     **options: Option,
 ) -> Result:
     """Checks files against what a manifest, a receipt, the Hub or its cache claims of them."""
-    return check("verify", [source], {"root": root, "depth": depth, **options}, progress)
+    return run_check("verify", [source], {"root": root, "depth": depth, **options}, progress)
 
 
 def scan(source: StrPath, *, progress: Progress = True, **options: Option) -> Result:
     """Reads every weight, and reports its statistics and health."""
-    return check("scan", [source], options, progress)
+    return run_check("scan", [source], options, progress)
 
 
 def diff(
@@ -51,14 +67,14 @@ def diff(
 ) -> Result:
     """Compares two checkpoints tensor by tensor. Either may be a receipt."""
     named: dict[str, Option] = {"only_changed": only_changed, "ignore": ignore, "rename": rename}
-    return check("diff", [base, other], {**named, **options}, progress)
+    return run_check("diff", [base, other], {**named, **options}, progress)
 
 
 def check_merge(
     base: StrPath, merged: StrPath, adapter: StrPath, *, progress: Progress = True, **options: Option
 ) -> Result:
     """Proves that `merged` is `base` plus the LoRA `adapter`."""
-    return check("check-merge", [base, merged], {"adapter": adapter, **options}, progress)
+    return run_check("check-merge", [base, merged], {"adapter": adapter, **options}, progress)
 
 
 def check_conversion(
@@ -74,12 +90,12 @@ def check_conversion(
 
     The field `proof` counts the weights that are `equal`, `rounded` and only `close`.
     """
-    return check("check-conversion", [source, converted], {"ignore": ignore, "rename": rename, **options}, progress)
+    return run_check("check-conversion", [source, converted], {"ignore": ignore, "rename": rename, **options}, progress)
 
 
 def fingerprint(source: StrPath, *, progress: Progress = True, **options: Option) -> Result:
     """One digest of all tensors, in the field `fingerprint`, and one for each model in `models`."""
-    return check("fingerprint", [source], options, progress)
+    return run_check("fingerprint", [source], options, progress)
 
 
 def manifest(
@@ -91,7 +107,7 @@ def manifest(
     **options: Option,
 ) -> Result:
     """Hashes a folder, and writes its manifest to `output`. With `tensors`, that is a receipt."""
-    return check("manifest", [folder], {"output": output, "tensors": tensors, **options}, progress)
+    return run_check("manifest", [folder], {"output": output, "tensors": tensors, **options}, progress)
 
 
 def read(

@@ -106,7 +106,7 @@ class Result(Fields):
         return _engine.run("share", [bundle], options, progress=False)
 
 
-def check(command: str, arguments: Sequence[StrPath], options: Mapping[str, Option], progress: Progress) -> Result:
+def run_check(command: str, arguments: Sequence[StrPath], options: Mapping[str, Option], progress: Progress) -> Result:
     """Runs a command, and keeps what it would share, so that a link needs no second run."""
     with tempfile.TemporaryDirectory() as folder:
         wanted = options.get("bundle")

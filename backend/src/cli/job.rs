@@ -7,6 +7,7 @@ use shardlens_shared::verdict::Status;
 
 use super::Output;
 use super::engine::EngineOptions;
+use super::manifest::PendingReceipt;
 use super::ranking::Ranking;
 pub use super::runner::Asked;
 use super::runner::Runner;
@@ -21,6 +22,9 @@ pub struct JobOptions {
     /// Only the commands whose reports list tensors have these options.
     #[arg(skip)]
     pub ranking: Ranking,
+    /// Only `check` writes one.
+    #[arg(skip)]
+    pub receipt: Option<PendingReceipt>,
     #[command(flatten)]
     strictness: Strictness,
     #[command(flatten)]
@@ -37,6 +41,10 @@ impl JobOptions {
         self.ranking.check(asked.kind)?;
         let engine = self.engine.start()?;
         let (job, mut report) = self.runner.run(&engine, asked, self.strictness.strict)?;
+        if let Some(receipt) = self.receipt {
+            let outcome = receipt.write(&engine, &out.guard, &report).await;
+            report.verdict.add([outcome]);
+        }
 
         let task = &job.request().task;
         let shared = async { Bundle::of_job(engine.source(), task, report.clone()).await };

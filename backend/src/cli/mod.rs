@@ -1,5 +1,6 @@
 //! The command line. Each command parses, calls, and renders.
 
+mod check;
 mod demo;
 mod destination;
 mod diff;
@@ -65,6 +66,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Check(check::Check),
     Demo(demo::Demo),
     Serve(serve::Serve),
     Show(show::Show),
@@ -127,7 +129,8 @@ impl Cli {
         if !matches!(self.command, Command::Serve(_) | Command::Demo(_)) {
             engine::print_warnings();
         }
-        out.guard = Guard::from_arguments(&self.arguments, matches!(self.command, Command::Verify(_))).await;
+        let checks_digests = matches!(self.command, Command::Check(_) | Command::Verify(_));
+        out.guard = Guard::from_arguments(&self.arguments, checks_digests).await;
         let result = self.command.run(out).await;
         let status = result.unwrap_or_else(|error| {
             let cause = format!("{error:#}");
@@ -145,6 +148,7 @@ impl Command {
     async fn run(self, out: &mut Output) -> Result<Status> {
         out.guard.check_all()?;
         match self {
+            Self::Check(command) => command.run(out).await,
             Self::Demo(command) => command.run(out).await,
             Self::Serve(command) => command.run(out).await,
             Self::Show(command) => command.run(out).await,

@@ -105,7 +105,7 @@ impl Output {
         if let Some(coverage) = verdict.coverage() {
             self.line(format!("Covered: {coverage}."));
         }
-        self.status(verdict.status(), summary);
+        self.status(verdict.status(), &verdict.headline(summary));
     }
 
     fn findings(&mut self, findings: &[verdict::Finding]) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use shardlens_engine::{Engine, Error, Job, system};
-use shardlens_shared::api::{JobState, Kind, Request, SlurmChoice, Task};
+use shardlens_shared::api::{CheckRequest, FingerprintRequest, JobState, Kind, Request, SlurmChoice, Task};
 use shardlens_shared::report::Report;
 
 use super::progress::Meter;
@@ -112,8 +112,13 @@ impl Runner {
     fn explain(&self, error: Error, job: &Job) -> anyhow::Error {
         let id = job.id();
         let resume = match &job.request().task {
-            // Only `manifest --tensors` lists files, and it must write its output again.
-            Task::Fingerprint(request) if !request.files.is_empty() => "the same command with --resume".to_owned(),
+            // Only a command that writes a receipt lists files, and it must write that again.
+            Task::Fingerprint(FingerprintRequest { files, .. })
+            | Task::Check(CheckRequest { receipt_files: files, .. })
+                if !files.is_empty() =>
+            {
+                "the same command with --resume".to_owned()
+            }
             task => format!("`shardlens {} --resume {id}`", task.kind()),
         };
         if let Some(array) = job.slurm_array() {

@@ -24,10 +24,15 @@ pub struct Verify {
     #[command(flatten)]
     places: Places,
     /// `headers` checks presence, sizes and counts; `hash` also reads every byte [default: hash]
-    #[arg(long)]
+    #[arg(long, value_parser = depth)]
     depth: Option<Depth>,
     #[command(flatten)]
     job: JobOptions,
+}
+
+fn depth(text: &str) -> Result<Depth, &'static str> {
+    let depth = text.parse().ok().filter(|depth| *depth != Depth::Values);
+    depth.ok_or("the depth is `headers` or `hash`; `shardlens check` also reads the values")
 }
 
 impl Verify {

@@ -17,6 +17,7 @@ use shardlens_shared::verdict::Status;
 use shardlens_shared::work::InTurn;
 use shardlens_shared::{human, limits};
 
+pub use self::receipt::PendingReceipt;
 use super::Output;
 use super::destination::{Guard, OutputFile};
 use super::engine::EngineOptions;
@@ -69,12 +70,7 @@ impl Manifest {
         let engine = self.engine.start()?;
         // First, so that an output that cannot be written is told before hours of hashing.
         let output = self.output.as_ref().map(|file| out.guard.open(file)).transpose()?;
-        let (at, listed) = list(&engine, &out.guard, &self.dir).await?;
-        ensure!(!listed.is_empty(), "{at} has no files to list");
-        // A manifest that silently lacked a file would be worse than none, so any failure ends it.
-        if let Some((file, cause)) = listed.iter().find_map(|file| Some((file, file.unreadable.as_ref()?))) {
-            return Err(failure(&at, file, cause));
-        }
+        let (at, listed) = list_whole(&engine, &out.guard, &self.dir).await?;
         let (files, mut document, mut findings) = if self.tensors {
             let (details, findings) = receipt::hash(&self.runner, &engine, &at, &listed)?;
             let document = native::document_with_tensors(&details.files, &details.receipt);
@@ -85,8 +81,7 @@ impl Manifest {
             let document = native::document(&files);
             (files, document, Vec::new())
         };
-        let (_, listed_now) = list(&engine, &out.guard, &at).await?;
-        ensure!(listed_now == listed, "files came or went in {at} while it was hashed; no manifest was written");
+        ensure_same_files(&engine, &out.guard, &at, &listed).await?;
 
         let json = native::to_text(&document, limits::MANIFEST_BYTES)
             .map_err(|why| anyhow::anyhow!("{at}: {why}; no manifest was written"))?;
@@ -133,12 +128,28 @@ impl Manifest {
 /// The address of `folder`, pinned to a commit on the Hub, and the files that its manifest lists.
 async fn list(engine: &Engine, guard: &Guard, folder: &Location) -> Result<(Location, Vec<Listed>)> {
     let Located::Folder { at, mut files } = engine.source().locate(folder).await.context(folder.to_string())? else {
-        bail!("{folder} is not a folder; `shardlens hash` takes single files");
+        bail!("{folder} is not a folder, which a manifest is of; `shardlens hash` takes single files");
     };
     let is_output =
         |file: &Listed| matches!(at.join(&file.name), Location::Path(path) if guard.is_output(path.as_ref()));
     files.retain(|file| !is_bookkeeping(&file.name) && !is_output(file));
     Ok((at, files))
+}
+
+/// The same, before the work starts. A manifest that silently lacked a file would be worse than none.
+async fn list_whole(engine: &Engine, guard: &Guard, folder: &Location) -> Result<(Location, Vec<Listed>)> {
+    let (at, listed) = list(engine, guard, folder).await?;
+    ensure!(!listed.is_empty(), "{at} has no files to list");
+    match listed.iter().find_map(|file| Some((file, file.unreadable.as_ref()?))) {
+        Some((file, cause)) => Err(failure(&at, file, cause)),
+        None => Ok((at, listed)),
+    }
+}
+
+async fn ensure_same_files(engine: &Engine, guard: &Guard, at: &Location, listed: &[Listed]) -> Result<()> {
+    let (_, listed_now) = list(engine, guard, at).await?;
+    ensure!(listed_now == listed, "files came or went in {at} while it was hashed; no manifest was written");
+    Ok(())
 }
 
 fn sum_line(file: &native::File) -> Vec<u8> {
