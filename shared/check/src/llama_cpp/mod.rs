@@ -74,8 +74,10 @@ pub enum Trait {
     RotatesPart,
     /// The converter folds the source's dynamic scaling into the RoPE base.
     RaisesRopeBase,
-    /// A file may have both kinds of epsilon, and the runtime reads that of layer norms.
+    /// The runtime reads the epsilon of layer norms, and not that of RMS norms.
     HasLayerNorms,
+    /// It reads whichever of the two a file has.
+    ChoosesEpsilon,
     Bidirectional,
     /// The converter chooses the special tokens, and whether they are added.
     ChoosesSpecialTokens,
@@ -118,7 +120,7 @@ impl Architecture {
         self.traits.iter().copied()
     }
 
-    /// Whether it has a trait of the kind of `wanted`.
+    /// Whether it has `wanted`, which is a trait without values.
     pub fn has(&self, wanted: Trait) -> bool {
         self.traits().any(|own| std::mem::discriminant(own) == std::mem::discriminant(&wanted))
     }

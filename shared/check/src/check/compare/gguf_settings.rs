@@ -2,6 +2,7 @@
 //!
 //! llama.cpp's defaults are known, so a key that a file leaves out counts as the value that the runtime takes.
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::settings::{ChangedSetting, NONE, number_text, usual_activation, value_text};
@@ -62,11 +63,12 @@ fn other_changes(base: &ModelConfig, other: &ModelConfig) -> Vec<ChangedSetting>
     }
     let is_in_table =
         |key: &str| COMPARED.iter().chain(COMPARED_IF_BOTH_STATE).any(|setting| setting.keys.contains(&key));
-    let change = |(key, before): (&str, &Value)| {
-        let values = [text(before)?, text(other.main().settings.get(key)?)?];
+    let change = |key: &str| {
+        let values = [base, other].map(|config| config.main().settings.get(key).and_then(text));
         (values[0] != values[1]).then(|| ChangedSetting::new(&OTHER_KEY, base.main().full_key(key), values))
     };
-    base.main().entries().filter(|(key, _)| !is_in_table(key)).filter_map(change).collect()
+    let keys: IndexSet<&str> = base.main().entries().chain(other.main().entries()).map(|(key, _)| key).collect();
+    keys.into_iter().filter(|key| !is_in_table(key)).filter_map(change).collect()
 }
 
 /// A list whose items are all alike means the same as one of them.
@@ -116,6 +118,7 @@ impl<'a> Runtime<'a> {
                 return None;
             }
             ROPE_SECTIONS => sections(config),
+            ROTATED_SIZE => config.get(setting).and_then(|stated| text(stated.value)),
             GATING => named(&GATINGS).filter(|name| name != NONE),
             POOLING => named(&POOLINGS),
             NORM_EPSILON if self.architecture.has(Trait::HasLayerNorms) => {
@@ -142,6 +145,7 @@ impl<'a> Runtime<'a> {
             POOLING if self.architecture.has(Trait::Bidirectional) => NONE,
             ROPE_BASE if has_attention => "10000",
             ROPE_SECTIONS => NONE,
+            YARN_ATTENTION if scaling(self.config) == NONE && self.config.get(&ORIGINAL_CONTEXT).is_none() => "1",
             YARN_FAST => "32",
             YARN_SLOW | EXPERT_GROUPS => "1",
             CAUSAL => "true",
@@ -169,6 +173,10 @@ impl<'a> Runtime<'a> {
                 return source.get(&ROPE_BASE).or(source.get(&ROPE_FACTOR)).map(|_| scaling(source).to_owned());
             }
             YARN_ATTENTION if parameters["long_factor"].is_array() => rope::attention_factor(source)?,
+            // llama.cpp applies this key with any scaling, or none.
+            YARN_ATTENTION if self.config.value("rope.scaling.attn_factor").is_some() => {
+                source.real(setting).unwrap_or(1.0)
+            }
             ROPE_FACTOR | YARN_ATTENTION if scaling(source) == NONE => return None,
             ORIGINAL_CONTEXT if scaling(source) != "yarn" && parameters["long_factor"].is_null() => return None,
             // DeepSeek's converter folds in the tenth that YaRN's formula has.
@@ -265,7 +273,7 @@ impl<'a> Runtime<'a> {
     /// Without a `period`, it is that of the architecture.
     fn periodic(&self, period: Option<u64>) -> Option<Vec<bool>> {
         let (period, full) = match self.window()? {
-            SlidingLayers::Listed => return None,
+            SlidingLayers::Listed => return Some(vec![false; self.layers()? as usize]).filter(|_| period.is_none()),
             SlidingLayers::AllButFirstOfEach(usual) => (period.unwrap_or(usual), 0),
             SlidingLayers::AllButLastOfEach(usual) => {
                 (period.unwrap_or(usual), period.unwrap_or(usual).saturating_sub(1))

@@ -23,8 +23,7 @@ pub fn check(config: &ModelConfig, described: &Described) -> Vec<Finding> {
         let stated = stated.as_ref().filter(|stated| stated.value > 1)?;
         miscount(config, stated, &format!("{stack}.{number}"), layer)
     });
-    let mut uneven =
-        described.layers().filter_map(|(number, layer)| uneven(config, &format!("{stack}.{number}"), layer));
+    let mut uneven = described.layers().filter_map(|(number, layer)| uneven(&format!("{stack}.{number}"), layer));
     [first_of(&mut miscounts), first_of(&mut uneven)].into_iter().flatten().collect()
 }
 
@@ -77,12 +76,12 @@ fn miscount(config: &ModelConfig, stated: &Stated, place: &str, layer: &Tensors)
 }
 
 /// An expert that lacks a tensor which the others of its layer have.
-fn uneven(config: &ModelConfig, place: &str, layer: &Tensors) -> Option<Finding> {
+fn uneven(place: &str, layer: &Tensors) -> Option<Finding> {
     layer.stacks.iter().find_map(|experts| {
         let groups = siblings::groups(experts.items.iter().map(|(number, expert)| (*number, expert)));
         let lacks = siblings::lacks(&groups);
         let lack =
             lacks.iter().find(|lack| lack.members.iter().any(|member| member.weight.role.kind == Kind::Weight))?;
-        Some(lack.finding(config, &format!("{place}.{}", experts.name), "expert"))
+        Some(lack.finding(&format!("{place}.{}", experts.name), "expert"))
     })
 }

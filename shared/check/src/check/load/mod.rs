@@ -8,6 +8,7 @@ mod blocks;
 mod experts;
 mod generation;
 mod gguf;
+mod gguf_keys;
 mod layers;
 mod lists;
 mod mismatch;
@@ -69,7 +70,12 @@ fn of_model(checkpoint: &Checkpoint, model: &ModelPart) -> Vec<Finding> {
         _ => findings.extend(against_config(config, &tensors)),
     }
     match model.files[0].header().filter(|_| config.is_gguf) {
-        Some(header) => findings.extend(gguf::tokenizer(config, &header.metadata)),
+        Some(header) => {
+            findings.extend(gguf::tokenizer(config, &header.metadata));
+            if header.metadata.get("tokenizer.ggml.tokens").is_some() {
+                findings.extend(gguf_keys::check(config, &tensors));
+            }
+        }
         None => findings.extend(generation::check(config)),
     }
     findings

@@ -51,7 +51,7 @@ pub fn check(config: &ModelConfig, described: &Described) -> Vec<Finding> {
             !is_by_design && (is_odd_one_out || is_essential(member))
         });
         if !lack.members.is_empty() {
-            findings.push(lack.finding(config, described.stack.name, "layer"));
+            findings.push(lack.finding(described.stack.name, "layer"));
         }
     }
     findings
@@ -114,17 +114,14 @@ impl Lack<'_, '_> {
     }
 
     /// `noun` says what the items of the `stack` are.
-    pub fn finding(&self, config: &ModelConfig, stack: &str, noun: &str) -> Finding {
+    pub fn finding(&self, stack: &str, noun: &str) -> Finding {
         let places: Vec<String> = self.group.numbers.iter().map(|number| format!("{stack}.{number}")).collect();
         let message = format!(
-            "{} {} {}, which {} of the model in {} {}; the save lost {}, and a loader would refuse the model or \
-             use random values, so save it again",
+            "{} {} {}, unlike {}; the save lost {}, so a loader would refuse the model or use random values. Save it again",
             human::short_list(&places),
             if places.len() == 1 { "lacks" } else { "lack" },
             human::short_list(&Vec::from_iter(names(&self.members))),
             human::count(self.fuller.numbers.len(), &format!("other {noun}")),
-            config.name(),
-            if self.fuller.numbers.len() == 1 { "has" } else { "have" },
             if places.len() * self.members.len() == 1 { "it" } else { "them" },
         );
         Finding::error(Code::ConfigMismatch, message)

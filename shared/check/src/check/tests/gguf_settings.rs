@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::gguf::{changed, converted, gguf_file};
 use super::support::*;
-use crate::verdict::Code::SettingChanged;
+use crate::verdict::Code::{ConfigMismatch, SettingChanged};
 use crate::verdict::Severity::{Error, Warning};
 use crate::verdict::Status::{Failed, Incomplete, Passed};
 use crate::verdict::Verdict;
@@ -85,4 +85,37 @@ fn two_files_are_compared_by_every_key() {
         |limit| gguf_file(&[("general.architecture", "future"), ("future.limit", limit)], &[weight("w", &[2], 0)]);
     let files = Files::default().with("a/m.gguf", file("7")).with("b/m.gguf", file("9"));
     files.check_conversion().verdict.is(Failed).finds(Error, SettingChanged, "(future.limit) is 7 in the base and 9");
+}
+
+#[test]
+fn a_file_that_is_meant_to_run_needs_its_sizes_and_epsilon() {
+    let whole = [
+        ("general.architecture", "qwen2"),
+        ("tokenizer.ggml.model", "llama"),
+        ("tokenizer.ggml.tokens", r#"["a", "b"]"#),
+        ("qwen2.context_length", "8"),
+        ("qwen2.embedding_length", "2"),
+        ("qwen2.block_count", "1"),
+        ("qwen2.attention.layer_norm_rms_epsilon", "1e-5"),
+    ];
+    let norms = ["attn_norm", "ffn_norm"].map(|norm| weight(&format!("blk.0.{norm}.weight"), &[2], 0));
+    let peek = |changes| Files::default().with("m.gguf", gguf_file(&changed(&whole, changes), &norms)).peek("m.gguf");
+    peek(&[]).is(Passed);
+    let changes = [whole[1], whole[3], whole[4], whole[5], whole[6]].map(|(key, _)| [(key, "")]);
+    for change in &changes {
+        peek(change).is(Failed).finds(Error, ConfigMismatch, change[0].0);
+    }
+    peek(&[("qwen2.context_length", "0")]).is(Failed);
+}
+
+#[test]
+fn a_key_that_only_the_file_has_is_compared_with_what_its_absence_means() {
+    for (key, value) in [("rope.scale_linear", "4"), ("rope.scaling.attn_factor", "4"), ("rope.dimension_count", "0")] {
+        let settings = [("rope.freq_base", "1e4"), ("attention.key_length", "8"), (key, value)];
+        check(json!({ "rope_theta": 1e4 }), "qwen2", &settings, &[]).is(Failed).finds(
+            Error,
+            SettingChanged,
+            "in the base",
+        );
+    }
 }

@@ -141,3 +141,21 @@ fn a_sentencepiece_model_gives_the_scores() {
         check(&model[..length], right).is(Incomplete).finds(Warning, NotChecked, "cut off");
     }
 }
+
+#[test]
+fn two_files_are_compared_by_all_keys_of_their_tokenizers() {
+    let with_end_of_turn = |id| changed(&BPE, &[("tokenizer.ggml.eot_token_id", id)]);
+    let compare = |id| {
+        let files = with_gguf(with_gguf(Files::default(), "a", &with_end_of_turn("3")), "b", &with_end_of_turn(id));
+        files.check_conversion().verdict
+    };
+    compare("1").is(Failed).finds(Error, TokenizerMismatch, "eot_token_id is 3 in the base and 1");
+    compare("").is(Passed).finds(Warning, TokenizerMismatch, "not stated on the other side");
+}
+
+#[test]
+fn a_folder_that_has_lost_its_end_token_fails() {
+    let files = with_folder(with_folder(Files::default(), "a", tokenizer_json()), "b", tokenizer_json());
+    let verdict = files.with("b/tokenizer_config.json", "{}").check_conversion().verdict;
+    verdict.is(Failed).finds(Error, TokenizerMismatch, "names no end token");
+}

@@ -133,7 +133,8 @@ impl ModelConfig {
         // Some kinds of RoPE scaling are stored as tensors, and leave no setting. Those may be in a later part.
         let has_rope_tensors = header.tensors.iter().any(|tensor| tensor.name.starts_with("rope_f"));
         let is_split = header.metadata.number("split.count") > Some(1);
-        if settings.contains_key("rope.freq_base") && !has_rope_tensors && !is_split {
+        let has_factor = settings.contains_key("rope.scale_linear") || settings.contains_key("rope.scaling.factor");
+        if settings.contains_key("rope.freq_base") && !has_rope_tensors && !is_split && !has_factor {
             settings.entry("rope.scaling.type").or_insert("none".into());
         }
         Some(Self {
@@ -202,7 +203,10 @@ impl ModelConfig {
     /// Either level of a nested config may tie the head.
     pub fn tie(&self) -> Tie {
         let stated = [self.whole(), self.main()].map(|part| Some(is_in_use(part.get(&setting::TIED_HEAD)?.value)));
-        if stated.contains(&Some(true)) {
+        // Transformers 5 calls every T5 tied, marks so those that were not, and then keeps a head that is stored.
+        if self.whole().settings["scale_decoder_outputs"] == false {
+            Tie::Unstated
+        } else if stated.contains(&Some(true)) {
             Tie::Tied
         } else if stated.contains(&Some(false)) {
             Tie::Untied

@@ -321,7 +321,7 @@ pub const COMPARED_IF_BOTH_STATE: &[Setting] = &[
     changes_numbers("the first token of the decoder", &["decoder_start_token_id"]),
 ];
 
-/// Two GGUF files are also compared by any other key that both have.
+/// Two GGUF files are also compared by any other key that either has.
 pub const OTHER_KEY: Setting = changes_numbers("a setting", &[]);
 pub const ARCHITECTURE: Setting =
     Setting { label: "the architecture", keys: &["general.architecture"], effect: Effect::ChangesCode };

@@ -5,7 +5,9 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::json::{self, AddedToken, Affix, TokenizerJson};
-use super::{Choice, Origin, Special, Token, TokenKind, Tokenizer, TokenizerReading, Vocabulary, sentencepiece};
+use super::{
+    Algorithm, Choice, Origin, Special, Token, TokenKind, Tokenizer, TokenizerReading, Vocabulary, sentencepiece,
+};
 use crate::checkpoint::ExpectedFiles;
 use crate::model::config::token_text;
 use crate::source::{Fault, Location, Source, read_all, split_name};
@@ -107,6 +109,7 @@ impl Folder<'_> {
     fn parse(&mut self) -> Result<Option<Tokenizer>, Damage> {
         let json = self.text(JSON)?.map(|text| TokenizerJson::parse(&text).map_err(|why| (JSON, why))).transpose()?;
         let affixes = json.as_ref().map(TokenizerJson::affixes);
+        let lowercases = json.as_ref().and_then(TokenizerJson::lowercases);
         let in_json = json.as_ref().map(|json| json.added_tokens.clone()).unwrap_or_default();
         let listed = match json {
             Some(json) => Some(json.into_vocabulary(&self.name_of(JSON))),
@@ -140,7 +143,10 @@ impl Folder<'_> {
         // A class may turn the space of a SentencePiece model off, but never on.
         let adds_space =
             settings.config["add_prefix_space"].as_bool().or(adds_space.filter(|adds| !adds)).map(Choice::stated);
-        let mut tokenizer = Tokenizer { vocabularies, named, adds_space, ..Tokenizer::default() };
+        let is_word_piece = vocabularies[0].algorithm == Algorithm::WordPiece;
+        let lowercases = lowercases.or(settings.config["do_lower_case"].as_bool()).filter(|_| is_word_piece);
+        let lowercases = lowercases.map(Choice::stated);
+        let mut tokenizer = Tokenizer { vocabularies, named, adds_space, lowercases, ..Tokenizer::default() };
         settings.choose_special_tokens(&mut tokenizer, affixes);
         Ok(Some(tokenizer))
     }

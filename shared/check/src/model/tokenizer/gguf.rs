@@ -104,10 +104,23 @@ fn with_settings(vocabulary: Vocabulary, metadata: &Metadata) -> Tokenizer {
         adds_start: Some(adds_start),
         adds_end: Some(adds_end),
         adds_space: has_pieces.then(|| flag("add_space_prefix", algorithm == Algorithm::ScoredBpe)),
+        lowercases: (algorithm == Algorithm::WordPiece).then(|| flag("normalizer.lowercase", true)),
+        other_keys: metadata.0.iter().filter_map(|(key, value)| other_key(key, value)).collect(),
         pre_tokenizer: pre_tokenizer.map(str::to_owned),
         named: Default::default(),
         vocabularies: vec![vocabulary],
     }
+}
+
+fn other_key(key: &str, value: &MetaValue) -> Option<(String, String)> {
+    #[rustfmt::skip]
+    const WITH_FIELDS: [&str; 11] = [
+        "pre", "add_bos_token", "add_eos_token", "add_space_prefix", "normalizer.lowercase", "bos_token_id",
+        "eos_token_id", "unknown_token_id", "seperator_token_id", "mask_token_id", "padding_token_id",
+    ];
+    key.strip_prefix("tokenizer.ggml.").filter(|name| !WITH_FIELDS.contains(name) && !ARRAYS.contains(&key))?;
+    let words = value.length().map_or_else(|| value.to_json().to_string(), |length| human::count(length, "value"));
+    Some((key.to_owned(), human::clip(&words, 60).into_owned()))
 }
 
 fn special_id(special: Special, algorithm: &Algorithm, metadata: &Metadata) -> Option<Choice<u64>> {

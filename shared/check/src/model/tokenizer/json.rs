@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{Algorithm, Origin, Token, TokenKind, Vocabulary};
 
 /// An id takes room whether or not those below it are used. No real vocabulary is near this size.
-const MOST_IDS: u64 = 1 << 23;
+const MOST_IDS: u64 = 1 << 22;
 
 #[derive(Deserialize)]
 pub struct TokenizerJson {
@@ -20,6 +20,8 @@ pub struct TokenizerJson {
     pub added_tokens: Vec<AddedToken>,
     #[serde(default)]
     post_processor: Value,
+    #[serde(default)]
+    normalizer: Value,
     model: Model,
 }
 
@@ -53,7 +55,15 @@ pub enum Affix {
 
 impl TokenizerJson {
     pub fn parse(text: &str) -> Result<Self, String> {
+        if text.trim().is_empty() {
+            return Err("it is empty".to_owned());
+        }
         serde_json::from_str(text).map_err(|error| error.to_string())
+    }
+
+    /// Only BERT's normalizer says.
+    pub fn lowercases(&self) -> Option<bool> {
+        self.normalizer["lowercase"].as_bool()
     }
 
     /// What goes before each text, and what after it.

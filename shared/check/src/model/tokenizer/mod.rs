@@ -8,6 +8,7 @@ mod gguf;
 mod json;
 mod sentencepiece;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -48,6 +49,10 @@ pub struct Tokenizer {
     pub adds_end: Option<Choice<bool>>,
     /// Whether it puts a space before each text.
     pub adds_space: Option<Choice<bool>>,
+    /// For WordPiece, whether it puts each text in lower case.
+    pub lowercases: Option<Choice<bool>>,
+    /// The keys of GGUF that no other field stands for, with their values in words.
+    pub other_keys: BTreeMap<String, String>,
     /// GGUF's name for the way in which text is split into words.
     pub pre_tokenizer: Option<String>,
 }

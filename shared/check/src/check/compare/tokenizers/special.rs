@@ -1,9 +1,11 @@
 //! The special tokens, and what a tokenizer does to a text besides cutting it up.
 
+use std::collections::BTreeSet;
+
 use super::{Read, mismatch};
 use crate::human;
 use crate::llama_cpp::{Architecture, Trait};
-use crate::model::config::{ModelConfig, TokenizerSummary, token_ids};
+use crate::model::config::{ModelConfig, TokenizerSummary, shown_key, token_ids};
 use crate::model::tokenizer::{Algorithm, Choice, Special, Tokenizer};
 use crate::verdict::{Code, Finding, Severity};
 
@@ -22,8 +24,33 @@ pub(super) fn compare(sides: [Read; 2]) -> Vec<Finding> {
         let severity = if is_conversion { Severity::Warning } else { Severity::Error };
         findings.extend(compare_adding("a space before", tokenizers.map(|it| it.adds_space), severity));
     }
+    findings.extend(compare_adding("into lower case", tokenizers.map(|it| it.lowercases), Severity::Error));
     findings.extend(compare_pre_tokenizers(tokenizers));
+    match tokenizers.map(Tokenizer::is_gguf) {
+        [true, true] => findings.extend(compare_other_keys(tokenizers)),
+        [false, false] => findings.extend(lost_end_token(tokenizers)),
+        _ => {}
+    }
     findings
+}
+
+/// Releases of the converter write different keys, so only two values that differ are sure to be a fault.
+fn compare_other_keys([base, other]: [&Tokenizer; 2]) -> Vec<Finding> {
+    let compare_one = |key: &String| {
+        let values = [base, other].map(|it| it.other_keys.get(key));
+        let severity = if values.contains(&None) { Severity::Warning } else { Severity::Error };
+        let [before, after] = values.map(|value| value.map_or("not stated", String::as_str));
+        let difference = format!("{} is {before} in the base and {after} on the other side", shown_key(key));
+        (before != after).then(|| mismatch(severity, difference))
+    };
+    let keys: BTreeSet<&String> = base.other_keys.keys().chain(other.other_keys.keys()).collect();
+    keys.into_iter().filter_map(compare_one).collect()
+}
+
+/// The model's config may still have the id, but scripts ask the tokenizer for it.
+fn lost_end_token([base, other]: [&Tokenizer; 2]) -> Option<Finding> {
+    let is_lost = base.ids.contains_key(&Special::End) && !other.ids.contains_key(&Special::End);
+    is_lost.then(|| mismatch(Severity::Error, "the other side's tokenizer names no end token that it has"))
 }
 
 fn compare_id(special: Special, sides: [Read; 2], severity: Severity) -> Option<Finding> {

@@ -19,7 +19,19 @@ pub(super) enum Difference {
 }
 
 pub(super) fn compare(sides: [Read; 2], may_have_grown: bool) -> Vec<Finding> {
-    let vocabularies = comparable(sides);
+    let first = comparable(sides);
+    let mut findings = compare_pair(sides, first, may_have_grown);
+    // Transformers takes one of a folder's two vocabularies, and llama.cpp's converter the other.
+    if let [[_, base], [_, other]] = sides.map(|side| &side.tokenizer.vocabularies[..])
+        && findings.is_empty()
+    {
+        findings = compare_pair(sides, [base, other], may_have_grown);
+        findings.iter_mut().for_each(|finding| finding.message = format!("{}: {}", other.file, finding.message));
+    }
+    findings
+}
+
+fn compare_pair(sides: [Read; 2], vocabularies: [&Vocabulary; 2], may_have_grown: bool) -> Vec<Finding> {
     let [base, other] = vocabularies;
     // The side that a GGUF file was made from is first here, whichever was given first.
     let is_reversed = base.origin == Origin::Gguf;
@@ -71,7 +83,9 @@ fn difference(old: &Token, new: &Token, are_of_one_origin: bool) -> Option<Diffe
         _ if old.text != new.text => Some(Difference::Text),
         _ if !are_of_one_origin => None,
         _ if old.kind != new.kind => Some(Difference::Kind),
-        _ => old.score.zip(new.score).filter(|(old, new)| old.total_cmp(new).is_ne()).map(|_| Difference::Score),
+        // A file may have the same token as a piece, with a score, and as an addition, without one.
+        _ if old.is_added != new.is_added => None,
+        _ => (old.score.unwrap_or(0.0).total_cmp(&new.score.unwrap_or(0.0)).is_ne()).then_some(Difference::Score),
     }
 }
 
