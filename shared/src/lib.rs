@@ -12,7 +12,7 @@ pub mod view;
 
 use shardlens_base::ids;
 pub use shardlens_base::{VERSION, digest, format, human, json, limits, source, table, text, verdict, work};
-pub use shardlens_check::{check, checkpoint, model, preview, report};
+pub use shardlens_check::{check, checkpoint, model, preview, report, watch};
 use shardlens_check::{request, tab};
 pub use shardlens_manifest::{manifest, receipt};
 pub use shardlens_weights::{container, dtype, name, quant, tensor, values};

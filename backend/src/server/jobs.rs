@@ -8,6 +8,7 @@ use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
 use shardlens_engine::Job;
 use shardlens_shared::api::{JobInfo, JobState, Request};
+use shardlens_shared::report::Report;
 
 use super::large::Encoded;
 use super::{ApiError, Id, Server, ServerState, on_own_thread};
@@ -64,6 +65,14 @@ pub async fn show(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Enco
         Some(version) => server.large_answers.get(format!("{} {version}", job.id()), move || in_full(&job)).await,
         None => on_own_thread(async move || Encoded::new(&in_full(&job)?)).await,
     }
+}
+
+pub async fn changes(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<Vec<String>>, ApiError> {
+    on_own_thread(async move || Ok(Json(find(&server, &id)?.changed_files()))).await
+}
+
+pub async fn faults(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<Option<Report>>, ApiError> {
+    on_own_thread(async move || Ok(Json(find(&server, &id)?.faults_so_far()))).await
 }
 
 pub async fn cancel(server: ServerState, Path(Id { id }): Path<Id>) -> Result<Json<JobInfo>, ApiError> {

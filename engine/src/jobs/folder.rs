@@ -8,6 +8,7 @@ use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 use shardlens_shared::api::{JobInfo, JobState, Request};
 use shardlens_shared::report::Report;
+use shardlens_shared::watch::Sightings;
 
 use crate::error::{Error, Result};
 use crate::{state, system};
@@ -22,6 +23,9 @@ const SILENCE: i64 = 60;
 const MOST_PLAIN_ROWS: usize = 1000;
 const REPORT: &str = "report.json";
 const LARGE_REPORT: &str = "report.json.gz";
+
+/// The files that its report is about, as they were then.
+const SIGHTINGS: &str = "seen.json";
 
 /// What was asked, when, and by whom.
 #[derive(Clone, Serialize, Deserialize)]
@@ -141,7 +145,7 @@ impl JobFolder {
 
     /// Records a new job, or clears how an earlier run of it ended.
     pub fn begin(&self, spec: &Spec) -> Result<()> {
-        for name in ["cancel", REPORT, LARGE_REPORT] {
+        for name in ["cancel", REPORT, LARGE_REPORT, SIGHTINGS] {
             _ = std::fs::remove_file(self.path.join(name));
         }
         state::write(&self.path.join("job.json"), spec)?;
@@ -172,6 +176,15 @@ impl JobFolder {
 
     pub fn set_report(&self, report: &Report) -> Result<()> {
         state::write(&self.path.join(if report.row_count() > MOST_PLAIN_ROWS { LARGE_REPORT } else { REPORT }), report)
+    }
+
+    pub fn set_sightings(&self, sightings: &Sightings) -> Result<()> {
+        state::write(&self.path.join(SIGHTINGS), sightings)
+    }
+
+    /// `None` unless it has finished, in format version 3 or later.
+    pub fn sightings(&self) -> Option<Sightings> {
+        state::read(&self.path.join(SIGHTINGS)).ok()
     }
 
     /// `None` if it has no report.

@@ -5,10 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use shardlens_shared::api::{JobInfo, JobState, Request};
+use shardlens_shared::check;
 use shardlens_shared::report::Report;
+use shardlens_shared::verdict::Status;
 use tokio::sync::Semaphore;
 
 use super::folder::{JobFolder, Spec};
+use super::recorded::Recorded;
 use super::run::{Control, Run, final_state};
 use super::slurm;
 use crate::config::Config;
@@ -192,6 +195,19 @@ impl Job {
             Some(control) => Ok(control.ending().and_then(Result::ok)),
             None => folder.has_report().then(|| folder.report()).transpose(),
         }
+    }
+
+    /// The names of the files that have changed since its report was made, as far as that is known.
+    pub fn changed_files(&self) -> Vec<String> {
+        let sightings = self.record.folder.sightings().unwrap_or_default();
+        runtime::block_on(sightings.changed_names(&*self.jobs.source))
+    }
+
+    /// For a job that was stopped: the report on the work that it had done, if that shows a fault already.
+    pub fn faults_so_far(&self) -> Option<Report> {
+        let recorded = Recorded { source: &self.jobs.source, folder: &self.record.folder };
+        let report = runtime::block_on(check::run(&self.request().task, &recorded)).ok()?;
+        (report.status() == Status::Failed).then_some(report)
     }
 
     /// Changes whenever its recorded report does. `None` if it has none on disk.

@@ -7,6 +7,7 @@ mod batches;
 mod folder;
 mod job;
 mod outcomes;
+mod recorded;
 mod results;
 mod run;
 mod slurm;

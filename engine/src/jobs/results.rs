@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use sha2::{Digest, Sha256};
 use shardlens_shared::source::Location;
+use shardlens_shared::watch::joint_version;
 use shardlens_shared::work::Unit;
 
 use crate::error::Result;
-use crate::source::{NativeSource, joint_version};
+use crate::source::NativeSource;
 use crate::state;
 use crate::work::Outcome;
 

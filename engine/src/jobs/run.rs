@@ -12,6 +12,7 @@ use shardlens_shared::human;
 use shardlens_shared::report::Report;
 use shardlens_shared::source::{Location, Source, SourceError};
 use shardlens_shared::verdict::{Code, Finding};
+use shardlens_shared::watch::{CHANGED, WatchedSource};
 use shardlens_shared::work::{ChangedFiles, Results, Runner, Unit};
 use tokio::sync::{Mutex, Semaphore, SetOnce, watch};
 
@@ -21,7 +22,7 @@ use super::results::{self, ResultLog, key_of};
 use super::{slurm, start};
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::source::{CHANGED, NativeSource, WatchedSource};
+use crate::source::NativeSource;
 use crate::values::Gpu;
 use crate::{platform, runtime, system};
 
@@ -98,7 +99,7 @@ pub fn final_state(ending: &Result<Report>) -> JobState {
 
 pub struct Run {
     /// Checks read through this, so that every file they open is looked at again at the end.
-    pub files: WatchedSource,
+    pub files: WatchedSource<Arc<NativeSource>>,
     source: Arc<NativeSource>,
     pub config: Arc<Config>,
     pub folder: JobFolder,
@@ -114,7 +115,7 @@ impl Run {
     /// Records the job in `folder`, which may hold an earlier run of it.
     pub fn begin(source: Arc<NativeSource>, config: Arc<Config>, folder: JobFolder, spec: Arc<Spec>) -> Result<Self> {
         let run = Self {
-            files: WatchedSource::new(source.clone(), JobFolder::parent(&config.state_dir)),
+            files: WatchedSource::new(source.clone(), Some(JobFolder::parent(&config.state_dir).display().to_string())),
             source,
             config,
             folder,
@@ -142,6 +143,7 @@ impl Run {
         let ending = catch_unwind(AssertUnwindSafe(|| runtime::block_on(self.run_until_stopped(turn))))
             .unwrap_or_else(|_| Err(Error::Internal("an internal fault; see the log".to_owned())));
         if let Ok(report) = &ending {
+            self.warn_if_unrecorded(self.folder.set_sightings(&self.files.sightings()));
             self.warn_if_unrecorded(self.folder.set_report(report));
         }
         self.warn_if_unrecorded(self.folder.set_state(final_state(&ending)));

@@ -7,7 +7,6 @@ mod hub;
 mod local;
 mod redirects;
 mod s3;
-mod watched;
 mod worker;
 
 use std::path::Path;
@@ -24,7 +23,6 @@ use shardlens_shared::source::{Located, Location, Reading, Remote, Source, Sourc
 pub use access::{Access, Confinement};
 pub use hub::HubSettings;
 pub use local::{FileIdentity, open_regular};
-pub use watched::{CHANGED, WatchedSource};
 pub use worker::WorkerSource;
 
 /// Files whose versions are asked for at once. Latency, not bandwidth, bounds that.
@@ -88,7 +86,7 @@ impl NativeSource {
 
     /// A mark that changes whenever the file does, if its place gives one.
     pub async fn version(&self, at: &Location) -> Result<Option<String>, SourceError> {
-        match pinned_commit(at) {
+        match at.pinned_commit() {
             None => Ok(self.open(at, Span { start: 0, end: Some(1) }).await?.version),
             commit => Ok(commit),
         }
@@ -97,7 +95,7 @@ impl NativeSource {
     /// Whether the files that `survey` found are known to be still as it saw them.
     pub async fn is_unchanged(&self, survey: &Survey) -> bool {
         let found = survey.files.iter().filter_map(|file| file.sighting.as_ref().ok());
-        let may_change = found.filter(|found| pinned_commit(&found.at).is_none());
+        let may_change = found.filter(|found| found.at.pinned_commit().is_none());
         let is_same = async |found: &Found| self.version(&found.at).await.as_ref() == Ok(&found.inspection.version);
         futures::stream::iter(may_change).map(is_same).buffer_unordered(AT_ONCE).all(std::future::ready).await
     }
@@ -136,23 +134,6 @@ impl Source for NativeSource {
     async fn pause(&self, duration: Duration) {
         tokio::time::sleep(duration).await;
     }
-}
-
-/// The commit of a file on the Hub, which fixes its content.
-fn pinned_commit(at: &Location) -> Option<String> {
-    if let Location::Hub(path) = at
-        && path.is_pinned()
-    {
-        Some(path.revision.clone())
-    } else {
-        None
-    }
-}
-
-/// The version of several files together, if each has one.
-pub fn joint_version(versions: Vec<Option<String>>) -> Option<String> {
-    let versions: Option<Vec<String>> = versions.into_iter().collect();
-    Some(versions?.join(" "))
 }
 
 fn only_in_browser() -> SourceError {

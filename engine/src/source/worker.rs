@@ -11,6 +11,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use shardlens_shared::source::{Located, Location, Reading, Source, SourceError, Span, read_range};
+use shardlens_shared::watch::joint_version;
 
 use super::{FileIdentity, NativeSource, local, open_regular};
 use crate::system::io_error;
@@ -48,11 +49,11 @@ impl<'a> WorkerSource<'a> {
     /// The version in which `files` were read together, if each has one. Fails if one has changed since.
     pub fn confirmed_version(&self, files: &[&Location]) -> Result<Option<String>, SourceError> {
         files.iter().try_for_each(|at| self.ensure_is_unchanged(at))?;
-        Ok(super::joint_version(files.iter().map(|at| self.version(at)).collect()))
+        Ok(joint_version(files.iter().map(|at| self.version(at)).collect()))
     }
 
     fn version(&self, at: &Location) -> Option<String> {
-        super::pinned_commit(at).or_else(|| self.seen.borrow().get(at)?.version.clone())
+        at.pinned_commit().or_else(|| self.seen.borrow().get(at)?.version.clone())
     }
 }
 

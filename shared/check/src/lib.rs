@@ -12,6 +12,7 @@ pub mod preview;
 pub mod report;
 pub mod request;
 pub mod tab;
+pub mod watch;
 
 use shardlens_base::{VERSION, digest, format, human, ids, json, lfs, limits, source, table, text, verdict, work};
 use shardlens_manifest::{manifest, receipt};

@@ -319,6 +319,15 @@ impl Task {
         }
     }
 
+    /// Whether it reads the content of the files, and not only their headers or a sample.
+    pub fn reads_all(&self) -> bool {
+        match self {
+            Self::Check(CheckRequest { depth, .. }) | Self::Verify(VerifyRequest { depth, .. }) => *depth != Depth::Headers,
+            Self::Diff(request) => request.depth == DiffDepth::Full,
+            Self::Scan(_) | Self::CheckMerge(_) | Self::CheckConversion(_) | Self::Fingerprint(_) => true,
+        }
+    }
+
     /// What it is about.
     pub fn name(&self) -> String {
         match self.sources() {

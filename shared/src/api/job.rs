@@ -51,6 +51,9 @@ pub struct JobInfo {
     /// Whether warnings fail it.
     #[serde(default)]
     pub strict: bool,
+    /// Whether it was asked to read only headers, or a sample.
+    #[serde(default)]
+    pub shallow: bool,
     /// Left out of the history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub report: Option<Report>,
@@ -62,7 +65,8 @@ pub struct JobInfo {
 impl JobInfo {
     /// A job as the history lists it, without its report and task.
     pub fn new(id: String, task: &Task, created_at: String, state: JobState) -> Self {
-        Self { id, kind: task.kind(), source: task.name(), created_at, state, strict: false, report: None, task: None }
+        let (kind, source, shallow) = (task.kind(), task.name(), !task.reads_all());
+        Self { id, kind, source, created_at, state, strict: false, shallow, report: None, task: None }
     }
 
     /// Whether `text` has the form of a job's id, and so is safe in a path or a route.
@@ -72,16 +76,14 @@ impl JobInfo {
 
     pub fn table(jobs: &[Self]) -> Table {
         let row = |job: &Self| {
-            let tone = match job.state {
-                JobState::Finished { status } => status.into(),
-                _ => Tone::Neutral,
+            let state = match job.state {
+                JobState::Finished { status: Status::Passed } if job.shallow => {
+                    Cell::Verdict(Tone::Neutral, "no faults in headers".to_owned())
+                }
+                JobState::Finished { status } => Cell::Verdict(status.into(), job.state.label()),
+                _ => Cell::Verdict(Tone::Neutral, job.state.label()),
             };
-            [
-                Cell::of_name(&job.id),
-                Cell::of_text(job.kind),
-                Cell::of_name(&job.source),
-                Cell::Verdict(tone, job.state.label()),
-            ]
+            [Cell::of_name(&job.id), Cell::of_text(job.kind), Cell::of_name(&job.source), state]
         };
         Table::new(["job", "kind", "source", "state"], jobs.iter().map(row))
     }

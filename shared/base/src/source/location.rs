@@ -70,6 +70,14 @@ impl Location {
         matches!(self, Self::Path(_))
     }
 
+    /// The commit of a file on the Hub, which fixes its content.
+    pub fn pinned_commit(&self) -> Option<String> {
+        match self {
+            Self::Hub(path) if path.is_pinned() => Some(path.revision.clone()),
+            _ => None,
+        }
+    }
+
     /// The last part of the path.
     pub fn file_name(&self) -> String {
         let last = |path: &str| path.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned();

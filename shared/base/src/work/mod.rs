@@ -23,6 +23,9 @@ pub type Advance<'a> = &'a dyn Fn(u64) -> bool;
 /// For each unit, its output or why it has none.
 pub type Results<U> = Vec<Result<<U as Unit>::Output, String>>;
 
+/// Why a unit has no output after its check was cancelled.
+pub const STOPPED: &str = "the check was stopped before it got there";
+
 /// The files that are not known to be still as they were read, each with the reason.
 pub type ChangedFiles = HashMap<Location, String>;
 
