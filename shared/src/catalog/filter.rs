@@ -1,5 +1,7 @@
 //! The search over tensor names.
 
+use crate::table::{Cell, Tone};
+
 use std::ops::RangeInclusive;
 
 /// Words, each of which must be found in a name, or be the first word of its format.
@@ -15,6 +17,17 @@ impl Filter {
 
     pub fn matches(&self, name: &str, format: &str) -> bool {
         self.0.iter().all(|word| word.is_in(name) || word.is_format(format))
+    }
+
+    /// For the row of a table, which is found by its name or by its result. Any fault is `failed` and `wrong`.
+    pub fn matches_row(&self, row: &[Cell]) -> bool {
+        let Some(name) = row.first().map(Cell::text) else { return false };
+        let (tone, result) = match row.iter().find(|cell| matches!(cell, Cell::Verdict(..))).or(row.get(1)) {
+            Some(cell) => (cell.tone(), cell.text()),
+            None => (Tone::Neutral, "".into()),
+        };
+        let results = || result.split(' ').chain(["failed", "wrong"].into_iter().filter(|_| tone == Tone::Bad));
+        self.0.iter().all(|word| word.is_in(&name) || results().any(|result| word.is_format(result)))
     }
 
     /// The same search among many names of one `format`.

@@ -89,11 +89,10 @@ impl Check {
     }
 
     pub(super) fn of_report(report: &Report) -> Self {
-        let other_side = report.details.comparison().map(|details| format!(" Compared with {}.", details.other));
         Self {
             kind: report.kind,
             verdict: report.verdict.clone(),
-            summary: report.verdict.headline(&report.summary()) + &other_side.unwrap_or_default(),
+            summary: report.verdict.headline(&report.summary()),
             depth: report.depth(),
             checked_at: report.checked_at.clone(),
             version: report.version.clone(),

@@ -8,7 +8,7 @@ use crate::human;
 use crate::manifest::{self, Family};
 use crate::report::Report;
 use crate::table::Tone;
-use crate::table::{Cell, Table};
+use crate::table::Table;
 use crate::values::Preview;
 use crate::values::paint::Palette;
 use crate::view::{SourceTab, ViewState};
@@ -55,11 +55,7 @@ impl Section {
     /// The rows that the filter of `view` lets through, if it has one.
     fn filtered(&self, view: &ViewState) -> Option<Self> {
         let filter = (!view.filter.is_empty()).then(|| Filter::new(&view.filter))?;
-        let passes = |row: &&Vec<Cell>| {
-            let text = |column: usize| row.get(column).map(Cell::text).unwrap_or_default();
-            filter.matches(&text(0), &text(1))
-        };
-        let rows = self.table.rows.iter().filter(passes).cloned().collect();
+        let rows = self.table.rows.iter().filter(|row| filter.matches_row(row)).cloned().collect();
         let title = format!("{} that match “{}”", self.title, view.filter);
         Some(Self::new(self.tab, title, Table { columns: self.table.columns.clone(), rows }))
     }

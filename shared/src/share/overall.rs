@@ -52,7 +52,8 @@ impl Overall {
         self.checks.iter().position(|check| gravity(check) == worst)
     }
 
-    fn merely_differs(&self) -> bool {
+    /// Whether two checkpoints differ as a model and its fine-tune do, and nothing worse was found.
+    pub fn merely_differs(&self) -> bool {
         self.deciding().is_some_and(|n| self.checks[n].merely_differs())
     }
 

@@ -32,10 +32,9 @@ mod whole;
 use std::collections::BTreeMap;
 
 pub(crate) use compare::CheckpointPair;
-pub use diff::run_without_values as diff_without_values;
 pub use files::crcs::CrcUnit;
 pub use fingerprint::vouch::check_crcs;
-pub use fingerprint::{FileDigests, FileUnit, TensorUnit, run as fingerprint};
+pub use fingerprint::{FileDigests, FileUnit, TensorUnit};
 pub(crate) use headers::explain_absence;
 pub use pass::{PassResults, PassUnit, Swept};
 pub(crate) use peek::check_headers;

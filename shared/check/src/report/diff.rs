@@ -37,8 +37,30 @@ pub struct DiffDetails {
     /// For a quantized merge.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delta: Option<DeltaSurvival>,
+    /// For a plain diff: the relative L2 distance of all changed weights together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distance: Option<f64>,
     #[serde(flatten)]
     pub conversion: Option<ConversionDetails>,
+}
+
+impl DiffDetails {
+    /// Whether a rule says what each weight should be, so that a row is right or wrong.
+    pub fn is_judged(&self) -> bool {
+        self.is_plain_diff == Some(false) || self.conversion.is_some() || self.adapter.is_some()
+    }
+
+    /// Makes it a list of what changed. A weight that is lost, reshaped or no longer finite still stands out.
+    pub(crate) fn into_plain(mut self) -> Self {
+        for tensor in self.tensors.iter_mut().filter(|tensor| tensor.tone == Tone::Bad) {
+            let is_reshaped = tensor.base.as_ref().zip(tensor.other.as_ref()).is_some_and(|(a, b)| a.shape != b.shape);
+            let is_finite = tensor.metrics.is_none_or(|metrics| metrics.max_abs.is_some());
+            if tensor.change != Change::Removed && is_finite && !is_reshaped {
+                tensor.tone = Tone::Neutral;
+            }
+        }
+        Self { is_plain_diff: Some(true), ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -112,8 +134,18 @@ pub struct Compared {
 }
 
 impl Compared {
+    /// Whether it is as a rule says that it should be.
+    pub fn judgement(&self) -> (Tone, &'static str) {
+        match (self.tone, self.change) {
+            (Tone::Bad, _) => (Tone::Bad, "wrong"),
+            (_, Change::NotChecked) => (Tone::Doubtful, "not checked"),
+            (Tone::Doubtful, _) => (Tone::Doubtful, "doubtful"),
+            (Tone::Good | Tone::Neutral, _) => (Tone::Good, "right"),
+        }
+    }
+
     /// What was proved of it, or else how it changed.
-    pub fn result(&self) -> String {
+    pub fn how(&self) -> String {
         self.proof.map_or_else(|| self.change.to_string(), |proof| proof.to_string())
     }
 

@@ -216,6 +216,7 @@ impl<'a> Comparer<'a> {
             is_plain_diff: Some(false),
             proof: None,
             delta: None,
+            distance: None,
             conversion: None,
         };
         (verdict, details)

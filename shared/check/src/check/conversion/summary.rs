@@ -44,6 +44,8 @@ pub fn figures(rows: &[Row], proofs: ProofCounts, is_smoothed: impl Fn(usize) ->
     let right =
         (0..rows.len()).filter(|&position| rows[position].standing == Standing::Allowed && !is_smoothed(position));
     let worst = right.filter_map(|position| rows[position].compared.metrics?.relative_l2).reduce(f64::max);
+    // Beside a wrong weight, the error of the others would be taken for that of all.
+    let worst = worst.filter(|_| rows.iter().all(|row| row.standing != Standing::Fault));
     let error = worst.map(|worst| format!(", with relative errors up to {}", human::real(worst))).unwrap_or_default();
     format!("{proved} From {before:.2} to {after:.2} bits per weight{error}.")
 }

@@ -14,7 +14,7 @@ use crate::pairing::Pair;
 use crate::report::{Change, Details, DiffDetails, Report};
 use crate::request::{DiffDepth, DiffRequest};
 use crate::source::SourceError;
-use crate::values::Comparison;
+use crate::values::{Comparison, Difference};
 use crate::verdict::{self, Code, Finding, Status};
 use crate::work::Runner;
 
@@ -22,25 +22,11 @@ pub async fn run(request: &DiffRequest, runner: &impl Runner) -> Result<Report, 
     if let Some(report) = receipts::run(request, runner).await? {
         return Ok(report);
     }
-    let checkpoints = open(request, runner).await?;
+    let other = Input::At(request.other.clone());
+    let checkpoints = CheckpointPair::open(runner, [&request.base, &other], &request.placement, &request.pairing).await?;
     let mut check = DiffCheck::new(&checkpoints, request.depth, &request.only_changed);
     let outcomes = check.comparer.complete(runner).await?;
     Ok(check.report(&outcomes, runner.now()))
-}
-
-/// Compares digests if either side is a receipt, and else headers. This keeps the code that compares values out of
-/// the viewer's first page.
-pub async fn run_without_values(request: &DiffRequest, runner: &impl Runner) -> Result<Report, SourceError> {
-    if let Some(report) = receipts::run(request, runner).await? {
-        return Ok(report);
-    }
-    let checkpoints = open(request, runner).await?;
-    Ok(DiffCheck::new(&checkpoints, DiffDepth::Headers, &request.only_changed).report(&[], runner.now()))
-}
-
-async fn open(request: &DiffRequest, runner: &impl Runner) -> Result<CheckpointPair, SourceError> {
-    let other = Input::At(request.other.clone());
-    CheckpointPair::open(runner, [&request.base, &other], &request.placement, &request.pairing).await
 }
 
 struct DiffCheck<'a> {
@@ -89,6 +75,8 @@ impl<'a> DiffCheck<'a> {
                 spoiled.extend(self.judge_allowed(row, results));
             } else if !self.allowance.is_empty() && row.compared.format_change().is_some() {
                 row.standing = Standing::Fault;
+            } else if let Some(found) = row.found().filter(|_| self.allowance.is_empty() && row.partner.is_some()) {
+                spoiled.extend(compare::new_non_finite(&row.compared.name, row.tensor.role.kind, found));
             }
         }
         // A weight that is spoiled has a finding of its own, which names the cause.
@@ -102,9 +90,11 @@ impl<'a> DiffCheck<'a> {
 
         let has_non_finite = findings.iter().any(|finding| finding.code == Code::NonFinite);
         let (total, converted) = (rows.len(), rows.iter().filter(|row| row.compared.format_change().is_some()).count());
+        let distance = overall_distance(&rows).filter(|_| self.allowance.is_empty() && !has_non_finite);
+        let how_far = distance.map(|it| format!(", by {} in the changed weights", human::percent(it))).unwrap_or_default();
         let (verdict, details) =
             self.comparer.finish(self.comparer.inventory(), rows, findings, results, |status, counts, depth| {
-                let conclusion = self.conclusion(status, has_non_finite);
+                let conclusion = self.conclusion(status, has_non_finite) + &how_far;
                 let converted = match converted {
                     0 => String::new(),
                     count => format!("; {} in another format", human::number(count as u64)),
@@ -114,7 +104,7 @@ impl<'a> DiffCheck<'a> {
                     _ => format!("{conclusion}. Of {}: {counts}{converted} ({depth}).", human::count(total, "tensor")),
                 }
             });
-        let details = DiffDetails { is_plain_diff: Some(self.allowance.is_empty()), ..details };
+        let details = if self.allowance.is_empty() { DiffDetails { distance, ..details.into_plain() } } else { details };
         Report::new(verdict, Details::Comparison(details), checked_at)
     }
 
@@ -145,10 +135,16 @@ impl<'a> DiffCheck<'a> {
         let has_only_files = self.allowance.is_empty() && self.comparer.pairing.pairs.is_empty();
         match status {
             Status::Passed if has_only_files => "The files are identical".to_owned(),
-            Status::Failed if has_non_finite && !self.allowance.is_empty() => {
-                "The change brought in NaN or infinities".to_owned()
-            }
+            Status::Failed if has_non_finite => "The change brought in NaN or infinities".to_owned(),
             _ => self.allowance.conclusion(status),
         }
     }
+}
+
+/// The relative L2 distance of the weights that changed, taken as one vector.
+fn overall_distance(rows: &[Row]) -> Option<f64> {
+    let mut total = Difference::default();
+    let changed = rows.iter().filter(|row| row.compared.change == Change::Changed && !row.is_of_bytes);
+    changed.filter_map(Row::found).for_each(|found| total.merge(&found.difference));
+    total.relative_error().filter(|_| total.changed > 0)
 }

@@ -160,6 +160,7 @@ impl DigestSide {
             status => allowance.conclusion(status),
         };
         let is_plain_diff = allowance.is_empty() && rows.iter().any(|row| row.standing == Standing::Fault);
+        let has_failed = verdict.status() == Status::Failed;
         let tensors: Vec<_> = rows.into_iter().map(Row::into_compared).collect();
         let (counts, total) = (Counts::of(&tensors), human::count(tensors.len(), "tensor"));
         let how = if is_hashed { "by their digests" } else { "headers only" };
@@ -172,11 +173,15 @@ impl DigestSide {
             counts,
             sizes: None,
             tensors,
-            is_plain_diff: Some(is_plain_diff),
+            is_plain_diff: Some(false),
             proof: None,
             delta: None,
+            distance: None,
             conversion: None,
         };
+        let details = if allowance.is_empty() { details.into_plain() } else { details };
+        // Where only a file is damaged or differs, that is more than a difference of two models.
+        let details = DiffDetails { is_plain_diff: Some(is_plain_diff || allowance.is_empty() && !has_failed), ..details };
         Ok(Report::new(verdict, Details::Comparison(details), runner.now()))
     }
 }

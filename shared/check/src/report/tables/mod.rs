@@ -1,14 +1,13 @@
 //! The tables and layer maps of reports.
 
+mod compared;
+
 use indexmap::IndexMap;
 
-use super::{Change, Compared, Counts, FileResult, Map, Metrics, Outcome, ProofCounts, Report, Rows, Scanned};
+use super::{FileResult, Map, Outcome, Report, Rows, Scanned};
 use crate::human;
 use crate::name::family;
 use crate::table::{Cell, Table, Tone};
-
-/// Up to this many changed tensors are always marked on a map.
-const FEW_FAULTS: usize = 8;
 
 /// Up to this many files that passed are listed one by one.
 const MOST_PASSED_FILES: usize = 200;
@@ -19,7 +18,7 @@ impl Report {
         match self.details.rows() {
             Rows::Files(details) => verified_files(&details.files),
             Rows::Scanned(details) => scanned_tensors(&details.tensors),
-            Rows::Compared(details) => compared_tensors(&details.tensors),
+            Rows::Compared(details) => compared::tensors(details),
             Rows::Digests(details) => details.receipt.tensor_table(),
         }
     }
@@ -29,7 +28,7 @@ impl Report {
         match self.details.rows() {
             Rows::Files(details) => folded_files(&details.files),
             Rows::Scanned(details) => scanned_families(&details.tensors),
-            Rows::Compared(details) => compared_families(&details.tensors),
+            Rows::Compared(details) => compared::families(details),
             Rows::Digests(details) => details.receipt.model_table(),
         }
     }
@@ -39,7 +38,7 @@ impl Report {
         match self.details.rows() {
             Rows::Files(_) | Rows::Digests(_) => None,
             Rows::Scanned(details) => Some((scanned_families(&details.tensors), scan_map(&details.tensors))),
-            Rows::Compared(details) => Some((compared_families(&details.tensors), error_map(&details.tensors))),
+            Rows::Compared(details) => Some((compared::families(details), compared::error_map(&details.tensors))),
         }
     }
 }
@@ -135,71 +134,4 @@ fn tally<'a>(formats: impl Iterator<Item = &'a str>) -> String {
     let mut counts: IndexMap<&str, u64> = IndexMap::new();
     formats.for_each(|format| *counts.entry(format).or_default() += 1);
     human::tally(counts.into_iter())
-}
-
-fn formats(tensor: &Compared) -> String {
-    match tensor.format_change() {
-        Some((base, other)) => format!("{base} → {other}"),
-        None => tensor.base.as_ref().or(tensor.other.as_ref()).map(|form| form.format.to_string()).unwrap_or_default(),
-    }
-}
-
-fn compared_tensors(tensors: &[Compared]) -> Table {
-    let row = |tensor: &Compared| {
-        let metrics = tensor.metrics;
-        [
-            Cell::of_name(tensor.name.as_str()),
-            Cell::Verdict(tensor.tone, tensor.result()),
-            Cell::Text(formats(tensor)),
-            metrics.map(|metrics| Cell::Share(metrics.changed_share)).into(),
-            real(metrics.and_then(|metrics| metrics.max_abs)),
-            real(metrics.and_then(|metrics| metrics.relative_l2)),
-            metrics.and_then(|metrics| metrics.cosine).map(Cell::Cosine).into(),
-            tensor.remark.as_ref().map(Cell::of_text).into(),
-        ]
-    };
-    let titles = ["tensor", "result", "format", "changed", "largest", "relative L2", "cosine", "remark"];
-    Table::new(titles, tensors.iter().map(row))
-}
-
-fn compared_families(tensors: &[Compared]) -> Table {
-    let row = |(family, members): (String, Vec<&Compared>)| {
-        let tone = members.iter().map(|tensor| tensor.tone).max().unwrap_or(Tone::Neutral);
-        let all_formats: Vec<String> = members.iter().map(|tensor| formats(tensor)).collect();
-        let changed = members.iter().filter(|tensor| tensor.change == Change::Changed);
-        let metrics: Vec<Metrics> = changed.filter_map(|tensor| tensor.metrics).collect();
-        [
-            Cell::Name(family),
-            Cell::Verdict(tone, family_result(&members)),
-            Cell::Text(tally(all_formats.iter().map(String::as_str))),
-            real(metrics.iter().filter_map(|metrics| metrics.max_abs).reduce(f64::max)),
-            real(metrics.iter().filter_map(|metrics| metrics.relative_l2).reduce(f64::max)),
-            metrics.iter().filter_map(|metrics| metrics.cosine).reduce(f64::min).map(Cell::Cosine).into(),
-        ]
-    };
-    let families = family::by_family(tensors, |tensor| &tensor.name);
-    let titles = ["family", "result", "format", "largest", "worst relative L2", "worst cosine"];
-    Table::new(titles, families.into_iter().map(row))
-}
-
-/// `2 of 32 changed`, or what was proved. Identical members are mentioned only if all are.
-fn family_result(members: &[&Compared]) -> String {
-    let changes = Counts::of(members.iter().copied().filter(|tensor| tensor.proof.is_none())).listed();
-    let telling = changes.filter(|&(count, change)| change != Change::Identical || count == members.len());
-    let proofs: ProofCounts = members.iter().filter_map(|tensor| tensor.proof).collect();
-    let mut parts: Vec<String> =
-        telling.map(|(count, change)| format!("{count} of {} {change}", members.len())).collect();
-    parts.extend(proofs.listed().map(|(count, proof)| format!("{count} of {} {proof}", members.len())));
-    parts.join(", ")
-}
-
-/// Of each tensor's relative error.
-fn error_map(tensors: &[Compared]) -> Map {
-    let error = |tensor: &Compared| tensor.metrics.and_then(|metrics| metrics.relative_l2).unwrap_or(0.0);
-    // Where every change is a fault, as when a quantization is compared with its source, marking
-    // each one would say nothing and hide the colours.
-    let all_are_faults = tensors.iter().filter(|tensor| error(tensor) > 0.0).all(|tensor| tensor.tone == Tone::Bad);
-    let is_crowded = all_are_faults && tensors.iter().filter(|tensor| error(tensor) > 0.0).count() > FEW_FAULTS;
-    let tone = |tensor: &Compared| if is_crowded && error(tensor) > 0.0 { Tone::Neutral } else { tensor.tone };
-    Map::new(tensors.iter().map(|tensor| (tensor.name.as_str(), tone(tensor), error(tensor))))
 }
