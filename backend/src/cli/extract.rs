@@ -53,6 +53,7 @@ impl Selection {
         Ok(PreviewRequest {
             of: Address { source, placement: self.places.clone().into(), tensor: self.tensor.clone() },
             minus: None,
+            side: None,
             slice: self.slice,
             rows: self.rows.clone(),
             columns: self.columns.clone(),
@@ -77,7 +78,7 @@ pub struct Extract {
 impl Extract {
     pub fn run(self, out: &mut Output) -> Result<Status> {
         let mut request = self.selection.request()?;
-        let mut file = out.guard.open(&self.output)?;
+        let file = out.guard.open(&self.output)?;
         let engine = self.engine.start()?;
         let checkpoint = engine.open(&request.of.source, &request.of.placement)?;
         // A vector is a matrix of one row, but whoever asks for its rows means its elements, as in NumPy.
@@ -92,13 +93,7 @@ impl Extract {
             _ if is_vector => vec![target.window.width()],
             _ => vec![target.window.height(), target.window.width()],
         };
-        match wide_type(&target) {
-            Some((numpy_type, width)) => {
-                file.append(&npy_header(numpy_type, &shape))?;
-                write_as_stored(&engine, &target, width, file)?;
-            }
-            None => write_float32(&engine, &target, &shape, file)?,
-        }
+        write_array(&engine, &target, &shape, file)?;
         let name = &target.weight.name;
         if out.is_json {
             out.answer(&[], json!({ "tensor": name, "shape": shape, "output": self.output.path }));
@@ -109,19 +104,14 @@ impl Extract {
     }
 }
 
-/// NumPy's name for the type of a weight that float32 would round, and the bytes in an element.
-fn wide_type(target: &PreviewTarget) -> Option<(&'static str, u64)> {
-    match &*target.weight.format {
-        "I32" => Some(("<i4", 4)),
-        "U32" => Some(("<u4", 4)),
-        "I64" => Some(("<i8", 8)),
-        "U64" => Some(("<u8", 8)),
-        "F64" => Some(("<f8", 8)),
-        _ => None,
-    }
+/// As float32, unless that would round the values.
+pub fn write_array(engine: &Engine, target: &PreviewTarget, shape: &[u64], mut file: Destination) -> Result<()> {
+    let Some(wide) = target.wide_type() else { return write_float32(engine, target, shape, file) };
+    file.append(&npy_header(wide.numpy_name(), shape))?;
+    write_as_stored(engine, target, wide.bytes(), file)
 }
 
-pub fn write_float32(engine: &Engine, target: &PreviewTarget, shape: &[u64], mut file: Destination) -> Result<()> {
+fn write_float32(engine: &Engine, target: &PreviewTarget, shape: &[u64], mut file: Destination) -> Result<()> {
     file.append(&npy_header("<f4", shape))?;
     let mut progress = Progress { bytes: 4 * target.window.elements(), ..Progress::new("decoding", "weight", 1) };
     let (mut meter, started) = (Meter::new(), Instant::now());

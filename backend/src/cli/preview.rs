@@ -9,7 +9,7 @@ use shardlens_shared::verdict::Status;
 
 use super::destination::{Guard, OutputFile};
 use super::engine::{Device, EngineOptions};
-use super::extract::{Selection, write_float32};
+use super::extract::{Selection, write_array};
 use super::share::{Joined, Sharing};
 use super::strict::Strictness;
 use super::{Output, png};
@@ -29,7 +29,7 @@ pub struct Preview {
     /// Draw its heatmap, histogram, scales and codes
     #[arg(long, value_name = "FILE")]
     png: Option<OutputFile>,
-    /// Write its values as float32
+    /// Write its values as float32, or as they are stored if that is wider
     #[arg(long, value_name = "FILE", value_parser = OutputFile::array_parser())]
     npy: Option<OutputFile>,
     /// Where to decode
@@ -67,7 +67,7 @@ impl Preview {
             // A whole weight keeps its own shape, and a window is a matrix.
             let PreviewTarget { view, window, .. } = &target;
             let shape = if *window == view.whole() { view.shape() } else { &[window.height(), window.width()] };
-            write_float32(&engine, &target, shape, npy)?;
+            write_array(&engine, &target, shape, npy)?;
         }
         if !out.is_json {
             out.line(&preview.tensor);

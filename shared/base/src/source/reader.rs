@@ -35,7 +35,8 @@ impl AddAssign for Cost {
 impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}, {}", human::count(self.requests, "request"), human::bytes(self.bytes))?;
-        if self.of_bytes > 0 {
+        // Ranges overlap a little, so all of a small file may take more than its size.
+        if self.of_bytes >= self.bytes.max(1) {
             write!(f, " of {}", human::bytes(self.of_bytes))?;
         }
         Ok(())

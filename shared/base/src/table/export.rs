@@ -42,6 +42,7 @@ impl Cell {
         match *self {
             Self::Empty => Value::Null,
             Self::Number(whole) | Self::Bytes(whole) => whole.into(),
+            Self::Integer(integer) => integer.into(),
             Self::Real(real) | Self::Share(real) | Self::Cosine(real) => real.into(),
             _ => self.in_full().into(),
         }

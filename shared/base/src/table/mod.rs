@@ -26,6 +26,8 @@ pub enum Cell {
     /// A word such as `passed`, with how good that is.
     Verdict(Tone, String),
     Number(u64),
+    /// A whole number that may be negative.
+    Integer(i64),
     Bytes(u64),
     Real(f64),
     /// Between zero and one.
@@ -50,6 +52,7 @@ impl Cell {
             Self::Text(text) | Self::Name(text) | Self::Verdict(_, text) => text.into(),
             Self::Digest(digest) => human::clip(digest, 12),
             Self::Number(number) => human::number(*number).into(),
+            Self::Integer(integer) => format!("{}{}", if *integer < 0 { "-" } else { "" }, human::number(integer.unsigned_abs())).into(),
             Self::Bytes(bytes) => human::bytes(*bytes).into(),
             Self::Real(real) => human::real(*real).into(),
             Self::Share(share) => human::percent(*share).into(),
@@ -69,6 +72,7 @@ impl Cell {
     pub fn number(&self) -> Option<f64> {
         match *self {
             Self::Number(whole) | Self::Bytes(whole) => Some(whole as f64),
+            Self::Integer(integer) => Some(integer as f64),
             Self::Real(real) | Self::Share(real) | Self::Cosine(real) => Some(real),
             _ => None,
         }

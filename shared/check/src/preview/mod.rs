@@ -2,16 +2,16 @@
 
 mod request;
 
-pub use self::request::{Address, PreviewRequest};
+pub use self::request::{Address, PairSide, PreviewRequest};
 use crate::check;
 use crate::ids::{Side, TensorId};
 use crate::model::Checkpoint;
-use crate::pairing::{self, Match, Operand, Pair, Pairing};
+use crate::pairing::{self, Match, Pair, Pairing};
 use crate::quant::{self, Fetcher, Weight, Window};
 use crate::request::PairingOptions;
 use crate::source::{Cost, SourceError};
-use crate::tensor::{Step, TensorView, common_tiles};
-use crate::values::{Cells, Histogram, Picture, Preview, Reduction, code_use, saturated, subtract};
+use crate::tensor::{TensorView, common_tiles};
+use crate::values::{Cells, Histogram, Picture, Preview, Reduction, Stats, WideType, code_use, saturated, subtract};
 use crate::verdict::{CheckDepth, Inventory, State, Verdict};
 
 /// Up to this many values come with their codes and scales.
@@ -38,18 +38,32 @@ impl PreviewTarget {
         checkpoint: &Checkpoint,
         base: Option<&Checkpoint>,
     ) -> Result<Self, SourceError> {
-        let weight = find(checkpoint, &request.of.tensor)?;
-        let refuse = |why: String| SourceError::other(why).about(&weight.name);
-        let (view, minus, transposed) = match base.zip(request.minus.as_ref()) {
+        let own = find(checkpoint, &request.of.tensor)?;
+        let (weight, views) = match base.zip(request.minus.as_ref()) {
+            None => (own.clone(), values_of(&own).map(|view| (view, None))),
             Some((base, minus)) => {
-                let [minus, view] =
-                    aligned((base, &find(base, &minus.tensor)?), (checkpoint, &weight)).map_err(refuse)?;
-                (view.values, Some(minus.values), [view.is_transposed, minus.is_transposed])
+                let minus = find(base, &minus.tensor)?;
+                let pair = aligned((base, &minus), (checkpoint, &own));
+                match request.side {
+                    None => (own, pair.map(|[before, after]| (after, Some(before)))),
+                    // Two tensors that have no difference can still be looked at.
+                    Some(side) => {
+                        let (weight, place) = if side == PairSide::Base { (minus, 0) } else { (own, 1) };
+                        let view = pair.map(|views| views[place].clone()).or_else(|_| values_of(&weight));
+                        (weight, view.map(|view| (view, None)))
+                    }
+                }
             }
-            None => (values_of(&weight).map_err(refuse)?, None, [false; 2]),
         };
+        let refuse = |why: String| SourceError::other(why).about(&weight.name);
+        let (view, minus) = views.map_err(refuse)?;
         let window = request.window(view.shape()).map_err(refuse)?;
-        Ok(Self { weight, view, minus, transposed, window, pixels: request.most_pixels() })
+        Ok(Self { weight, view, minus, window, pixels: request.most_pixels() })
+    }
+
+    /// Its stored type, if `f32` would round what it shows.
+    pub fn wide_type(&self) -> Option<WideType> {
+        WideType::of(&self.weight.format).filter(|_| self.minus.is_none())
     }
 
     /// An empty reduction, for any share of the window.
@@ -81,7 +95,6 @@ impl PreviewTarget {
             weight: self.weight.clone(),
             view: self.view.scales()?,
             minus: None,
-            transposed: [false; 2],
             window: quant::group_window(recipe, &self.window),
             pixels: self.pixels.map(|pixels| pixels.div_ceil(2)),
         })
@@ -96,8 +109,15 @@ impl PreviewTarget {
         scales: Option<Reduction>,
         device: &str,
     ) -> Result<Preview, SourceError> {
-        let Reduction { stats, plot } = reduction;
+        let Reduction { mut stats, plot } = reduction;
         let plot = plot.ok_or_else(|| SourceError::other("no picture was drawn"))?;
+        let mut picture = Picture::of(&plot);
+        if self.wide_type().is_some() {
+            stats = self.exact_stats(fetcher).await?;
+            if stats.inf == 0 {
+                picture.values.iter_mut().for_each(|value| *value = value.clamp(f32::MIN, f32::MAX));
+            }
+        }
         let shows_single_values = plot.step == [1, 1] && self.window.elements() <= MOST_CELLS;
         let stored = self.view.recipe();
         let has_codes = stored.is_some() && self.minus.is_none();
@@ -110,8 +130,8 @@ impl PreviewTarget {
             shape: self.view.shape().to_vec(),
             bits_per_weight: self.weight.bits_per_weight(),
             device: device.to_owned(),
-            cost: Cost { of_bytes: self.weight.bytes, ..fetcher.cost },
-            picture: Picture::of(&plot),
+            cost: Cost { of_bytes: if self.minus.is_none() { self.weight.bytes } else { 0 }, ..fetcher.cost },
+            picture,
             histogram: Histogram::of(&plot, &stats),
             saturated: scaled.and_then(|recipe| saturated(&codes, &recipe.levels)),
             stats,
@@ -119,6 +139,15 @@ impl PreviewTarget {
             codes,
             cells,
         })
+    }
+
+    /// A picture is drawn from `f32`, in which a large F64 is infinite and a large integer is rounded.
+    async fn exact_stats(&self, fetcher: &mut Fetcher<'_>) -> Result<Stats, SourceError> {
+        let (mut stats, mut reader) = (Stats::default(), self.view.reader());
+        for window in self.view.tiles(&self.window) {
+            stats.add_tile(&reader.tile(fetcher, window).await?);
+        }
+        Ok(stats)
     }
 
     /// The code and scale of each value, row by row.
@@ -146,34 +175,23 @@ fn values_of(weight: &Weight) -> Result<TensorView, String> {
     weight.values().cloned().map_err(ToString::to_string)
 }
 
-/// One side of a difference.
-struct Aligned {
-    values: TensorView,
-    is_transposed: bool,
-}
-
-impl Aligned {
-    fn of(operand: &Operand) -> Result<Self, String> {
-        Ok(Self { values: operand.view()?, is_transposed: matches!(operand.steps[..], [Step::Transpose(..)]) })
-    }
-}
-
 /// The values of two weights in one layout, as `diff` would compare them.
-fn aligned(base: (&Checkpoint, &Weight), other: (&Checkpoint, &Weight)) -> Result<[Aligned; 2], String> {
+fn aligned(base: (&Checkpoint, &Weight), other: (&Checkpoint, &Weight)) -> Result<[TensorView; 2], String> {
     // Pairing all weights takes time, and a matrix of one name and shape on both sides needs none.
     if base.1.name != other.1.name || base.1.shape != other.1.shape || base.1.shape.len() == 3 {
         let options = PairingOptions::default();
         let pairing = Pairing::new([base.0, other.0], &options, pairing::RULES);
         let mut matches = pairing.pairs.iter().flat_map(Pair::matches);
         let is_it = |both: &&Match| both.base.tensor.name == base.1.name && both.other.tensor.name == other.1.name;
-        if let Some(both) = matches.find(is_it).filter(|both| both.layout.is_some()) {
-            return Ok([Aligned::of(&both.base)?, Aligned::of(&both.other)?]);
+        let is_laid_out = |both: &&Match| !(both.base.steps.is_empty() && both.other.steps.is_empty());
+        if let Some(both) = matches.find(is_it).filter(is_laid_out).filter(|both| !both.is_reshaped()) {
+            return Ok([both.base.view()?, both.other.view()?]);
         }
     }
     if base.1.shape != other.1.shape {
         return Err("the two tensors differ in shape, so they have no difference".to_owned());
     }
-    Ok([values_of(base.1)?, values_of(other.1)?].map(|values| Aligned { values, is_transposed: false }))
+    Ok([values_of(base.1)?, values_of(other.1)?])
 }
 
 /// It covers the window that `preview` shows, of one weight.

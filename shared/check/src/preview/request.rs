@@ -22,6 +22,15 @@ pub struct Address {
     pub tensor: String,
 }
 
+/// One of the two tensors of a difference.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum PairSide {
+    /// The one that is subtracted.
+    Base,
+    Other,
+}
+
 /// Which part of a tensor to show. Rows count from the top of the slice, if one is chosen.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PreviewRequest {
@@ -29,6 +38,9 @@ pub struct PreviewRequest {
     pub of: Address,
     /// A tensor whose values are subtracted.
     pub minus: Option<Address>,
+    /// With `minus`: one of the two tensors in place of their difference, laid out as it is there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub side: Option<PairSide>,
     /// One matrix of a stack.
     pub slice: Option<u64>,
     pub rows: Option<Range<u64>>,

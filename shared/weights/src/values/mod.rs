@@ -20,7 +20,7 @@ pub use delta::ExpectedDelta;
 pub use difference::{Comparison, Difference};
 pub use fit::{Fit, Precision, Rounding};
 pub use levels::{Calibration, Channels, FactorRanges, LevelFindings, LevelRule, Spots};
-pub use preview::{Cells, CodeUse, Frame, Histogram, Move, Picture, Point, Preview, Tick};
+pub use preview::{Cells, CodeUse, Frame, Histogram, Move, Picture, Point, Preview, Tick, WideType};
 pub use preview::{code_use, saturated};
 pub use reduction::subtract;
 pub use reduction::{FINE_BITS, Plot, Reduction};

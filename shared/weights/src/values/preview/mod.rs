@@ -2,6 +2,7 @@
 
 mod layout;
 mod tables;
+mod wide;
 mod words;
 mod zoom;
 
@@ -9,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use layout::Tick;
+pub use wide::WideType;
 pub use zoom::{Frame, Move, Point};
 
 use super::{FINE_BITS, Plot, Stats};

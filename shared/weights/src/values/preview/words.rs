@@ -3,6 +3,7 @@
 use super::{Picture, Point, Preview};
 use crate::human;
 use crate::quant::{self, Window};
+use crate::table::Cell;
 use crate::verdict::{Code, Finding};
 
 impl Preview {
@@ -26,7 +27,12 @@ impl Preview {
             let code = cells.and_then(|cells| cells.codes.get(n)).map(|code| format!("code {code} ({code:#x}), "));
             let scale = cells.and_then(|cells| cells.scales.get(n)).map(|scale| format!("scale {scale:?}, "));
             let index = human::shape(&quant::index_of(&self.shape, position));
-            format!("{index}: {}{}value {value:?}", code.unwrap_or_default(), scale.unwrap_or_default())
+            let value = match self.value_cell(n) {
+                Cell::Real(real) if self.format == "F64" => format!("{real:?}"),
+                whole @ (Cell::Integer(_) | Cell::Number(_)) => whole.text().into_owned(),
+                _ => format!("{value:?}"),
+            };
+            format!("{index}: {}{}value {value}", code.unwrap_or_default(), scale.unwrap_or_default())
         })
     }
 
