@@ -8,6 +8,7 @@ mod engine;
 mod extract;
 mod fingerprint;
 mod hash;
+mod help;
 mod history;
 mod input;
 mod job;
@@ -25,6 +26,7 @@ mod share;
 mod show;
 mod site;
 mod strict;
+mod terminal;
 mod verify;
 
 use std::path::{Path, PathBuf};
@@ -44,15 +46,14 @@ a Hub page address, or s3://bucket/prefix.
 Exit status: 0 passed, 1 failed, 2 incomplete (something could not be checked or used).
 
 Examples:
-  shardlens demo
-  shardlens peek hf://distilbert/distilgpt2
-  shardlens verify conversion-report.json --root /scratch/model
-  shardlens diff /scratch/base /scratch/model
+  shardlens check /scratch/model
+  shardlens check hf://distilbert/distilgpt2 --depth headers
+  shardlens check-conversion /scratch/model model-Q4_K_M.gguf
   shardlens serve /scratch/model";
 
 /// Look inside sharded model checkpoints, and check them against their manifests
 #[derive(Parser)]
-#[command(name = "shardlens", version, after_help = SOURCES, max_term_width = 110)]
+#[command(name = "shardlens", version, after_help = SOURCES, max_term_width = 100)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -102,7 +103,7 @@ enum Command {
 
 /// Reads the arguments, or exits.
 pub fn parse() -> Cli {
-    let parsed = Cli::command().try_get_matches().and_then(|matches| {
+    let parsed = help::with_groups(Cli::command()).try_get_matches().and_then(|matches| {
         let arguments = matches.subcommand().map(|(_, arguments)| arguments.clone()).unwrap_or_default();
         Ok(Cli { arguments, ..Cli::from_arg_matches(&matches)? })
     });

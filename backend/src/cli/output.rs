@@ -2,20 +2,21 @@
 
 use std::io::{self, BufWriter, Stdout, Write};
 
-use comfy_table::{CellAlignment, Table, presets};
 use console::style;
 use serde::Serialize;
-use shardlens_shared::human::{self, printable};
+use shardlens_shared::human::printable;
 use shardlens_shared::table;
-use shardlens_shared::verdict::{self, Finding, Severity, Status, Verdict};
+use shardlens_shared::verdict::{self, Code, Finding, Severity, Status, Verdict};
 
 use super::destination::Guard;
+use super::terminal;
 
 pub struct Output {
     pub is_json: bool,
     /// The way to all files that the command writes.
     pub guard: Guard,
     stdout: BufWriter<Stdout>,
+    width: Option<u16>,
     /// The first failure to write. Nothing is written after it.
     failure: Option<io::Error>,
 }
@@ -32,7 +33,7 @@ struct Answer<'a, T> {
 impl Output {
     pub fn new(is_json: bool) -> Self {
         let stdout = BufWriter::with_capacity(64 << 10, io::stdout());
-        Self { is_json, guard: Guard::default(), stdout, failure: None }
+        Self { is_json, guard: Guard::default(), stdout, width: terminal::width(), failure: None }
     }
 
     fn attempt(&mut self, write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) {
@@ -57,6 +58,12 @@ impl Output {
     /// A line that may hold text from files.
     pub fn line(&mut self, text: impl AsRef<str>) {
         self.attempt(|stdout| writeln!(stdout, "{}", printable(text.as_ref())));
+    }
+
+    /// The same for text that is already printable, and that nobody will copy as one piece.
+    fn sentence(&mut self, text: &str) {
+        let text = terminal::wrapped(text, self.width);
+        self.attempt(|stdout| writeln!(stdout, "{text}"));
     }
 
     pub fn json(&mut self, answer: &impl Serialize) {
@@ -87,23 +94,15 @@ impl Output {
         if content.rows.is_empty() {
             return;
         }
-        let mut table = Table::new();
-        table.load_style(presets::NOTHING).set_header(content.columns.iter().map(|column| column.title.to_uppercase()));
-        for row in &content.rows {
-            table.add_row(row.iter().map(|cell| printable(&human::clip(&cell.text(), 300)).into_owned()));
-        }
-        for (column, kind) in table.column_iter_mut().zip(&content.columns) {
-            column.set_padding((0, 2));
-            column.set_cell_alignment(if kind.is_numeric { CellAlignment::Right } else { CellAlignment::Left });
-        }
-        self.attempt(|stdout| writeln!(stdout, "\n{}", table.trim_fmt()));
+        let text = terminal::table(content, self.width);
+        self.attempt(|stdout| writeln!(stdout, "\n{text}"));
     }
 
     /// The findings, what was covered, and last of all, where a terminal leaves it in view, the status.
     pub fn conclusion(&mut self, verdict: &Verdict, summary: &str) {
         self.findings(verdict.findings());
         if let Some(coverage) = verdict.coverage() {
-            self.line(format!("Covered: {coverage}."));
+            self.sentence(&format!("Covered: {coverage}."));
         }
         self.status(verdict.status(), &verdict.headline(summary));
     }
@@ -117,7 +116,13 @@ impl Output {
                 Severity::Warning => label.yellow(),
                 Severity::Note => label.dim(),
             };
-            self.attempt(|stdout| writeln!(stdout, "{label}: {}", printable(&finding.message)));
+            let text = format!("{label}: {}", printable(&finding.message));
+            // A next step may have a command to copy.
+            if finding.code == Code::NextStep {
+                self.attempt(|stdout| writeln!(stdout, "{text}"));
+            } else {
+                self.sentence(&text);
+            }
         }
     }
 
@@ -128,7 +133,7 @@ impl Output {
             Status::Incomplete => word.yellow(),
             Status::Failed => word.red(),
         };
-        self.attempt(|stdout| writeln!(stdout, "{word}  {}", printable(summary)));
+        self.sentence(&format!("{word}  {}", printable(summary)));
     }
 
     /// A closed pipe only means that the reader has seen enough.
