@@ -34,11 +34,13 @@ impl SavedReports {
     /// Keeps `bundle` under a new id.
     pub fn save(&self, bundle: &Outgoing) -> Result<Saved> {
         self.ensure_room()?;
+        let (tone, word) = bundle.overall().badge();
         let saved = Saved {
             id: system::random_hex::<ID_BYTES>(),
             name: human::clip(bundle.name(), 300).into_owned(),
             saved_at: system::now(),
             status: bundle.status(),
+            verdict: Some((tone, word.to_owned())),
         };
         let Files { content, label } = self.files(&saved.id);
         // The label comes last, so that all that is listed is whole.

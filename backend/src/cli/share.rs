@@ -21,6 +21,9 @@ use super::Output;
 use super::destination::{Guard, OutputFile};
 use super::history::find_job;
 
+const NEEDS_SERVER: &str =
+    " A saved report opens only where `shardlens serve` has this state folder; for a static viewer, use --link.";
+
 fn table_format(file: &OutputFile) -> Result<Export, &'static str> {
     file.path.to_string_lossy().rsplit('.').next().unwrap_or_default().parse()
 }
@@ -169,7 +172,9 @@ impl Sharing {
         results.extend(self.bundle.iter().map(|file| write(guard, file, &serde_json::to_string(&outgoing)?)));
 
         if addresses.link.is_some() || addresses.saved.is_some() {
-            addresses.audience = Some(format!("{} --viewer-url sets where it points.", who_can_open(&self.viewer())));
+            let viewer = if addresses.link.is_some() { self.viewer() } else { self.server() };
+            let of_saved = if addresses.saved.is_some() { NEEDS_SERVER } else { "" };
+            addresses.audience = Some(format!("{} --viewer-url sets where it points.{of_saved}", who_can_open(&viewer)));
         }
         // Tables and summaries show no fields, so of those only the quotations are missed.
         let shows_fields = self.gives_address() || self.html.is_some() || self.bundle.is_some();
@@ -206,14 +211,22 @@ impl Sharing {
 
     fn save(&self, outgoing: &Outgoing) -> Result<String> {
         let saved = super::engine()?.saved_reports().save(outgoing)?;
-        Ok(ViewState { saved: saved.id, ..ViewState::default() }.at(&self.viewer()))
+        Ok(ViewState { saved: saved.id, ..ViewState::default() }.at(&self.server()))
+    }
+
+    /// Only a server can open a saved report, and none has the address of a file.
+    fn server(&self) -> Url {
+        Some(self.viewer()).filter(|viewer| !viewer.path().ends_with(".html")).unwrap_or_else(usual_server)
     }
 
     fn viewer(&self) -> Url {
         let of_environment = || system::variable("SHARDLENS_VIEWER_URL")?.parse().ok();
-        let usual = || format!("http://127.0.0.1:{}/", super::serve::USUAL_PORT).parse().expect("the address is valid");
-        self.viewer_url.clone().or_else(of_environment).unwrap_or_else(usual)
+        self.viewer_url.clone().or_else(of_environment).unwrap_or_else(usual_server)
     }
+}
+
+fn usual_server() -> Url {
+    format!("http://127.0.0.1:{}/", super::serve::USUAL_PORT).parse().expect("the address is valid")
 }
 
 fn write(guard: &Guard, file: &OutputFile, text: &str) -> Result<()> {
@@ -269,7 +282,7 @@ fn read_bundle(path: &str) -> Result<Bundle> {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  shardlens reports --revoke 4f0c9a51d2e87b36a1c05e9d7f3b2a68")]
 pub struct Reports {
-    /// Delete this report, so that its address no longer opens
+    /// Delete the report with this id or address, so that it no longer opens
     #[arg(long, value_name = "ID")]
     revoke: Option<String>,
 }
@@ -277,7 +290,8 @@ pub struct Reports {
 impl Reports {
     pub fn run(self, out: &mut Output) -> Result<Status> {
         let reports = super::engine()?.saved_reports();
-        if let Some(id) = &self.revoke {
+        if let Some(typed) = &self.revoke {
+            let id = &typed.split_once('#').map_or(typed.clone(), |(_, fragment)| ViewState::parse(fragment).saved);
             reports.revoke(id)?.with_context(|| format!("there is no saved report {id}"))?;
         }
         let all = reports.list();

@@ -12,7 +12,7 @@ pub use crate::request::{
     CheckRequest, ConversionRequest, Depth, DiffDepth, DiffRequest, FingerprintRequest, Kind, MergeRequest,
     PairingOptions, Request, ScanRequest, SlurmChoice, Sources, Task, VerifyRequest,
 };
-use crate::table::{Cell, Table};
+use crate::table::{Cell, Table, Tone};
 use crate::verdict::Status;
 pub use crate::work::Progress;
 
@@ -49,14 +49,26 @@ pub struct Saved {
     pub name: String,
     pub saved_at: String,
     pub status: Status,
+    /// The verdict as its page words it. Format versions 1 and 2 lack this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<(Tone, String)>,
 }
 
 impl Saved {
+    pub fn badge(&self) -> Cell {
+        match (&self.verdict, self.status) {
+            (Some((tone, word)), _) => Cell::Verdict(*tone, word.clone()),
+            // It may rest on a manifest alone, and green is only for what was proved.
+            (None, Status::Passed) => Cell::Verdict(Tone::Neutral, "no faults".to_owned()),
+            (None, status) => Cell::Verdict(status.into(), status.to_string()),
+        }
+    }
+
     pub fn table(all: &[Self]) -> Table {
         let row = |saved: &Self| {
             [
                 Cell::of_name(&saved.name),
-                Cell::Verdict(saved.status.into(), saved.status.to_string()),
+                saved.badge(),
                 Cell::of_text(&saved.saved_at),
                 Cell::of_name(&saved.id),
             ]

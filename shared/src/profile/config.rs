@@ -7,7 +7,7 @@ use crate::model::ModelConfig;
 use crate::model::config::Part;
 use crate::model::config::setting::{
     ACTIVE_EXPERTS, CONTEXT, DECODER_LAYERS, ENCODER_LAYERS, EXPERT_SIZE, EXPERTS, FEED_FORWARD_SIZE, HEADS,
-    HIDDEN_SIZE, KEY_VALUE_HEADS, LAYERS, PREDICTION_LAYERS, SHARED_EXPERTS, Setting, TOWER_WIDTH, VOCABULARY,
+    HIDDEN_SIZE, KEY_VALUE_HEADS, LAYERS, OTHER_HEADS, PREDICTION_LAYERS, SHARED_EXPERTS, Setting, TOWER_WIDTH, VOCABULARY,
 };
 
 /// `None` if the config says nothing of a model, or is that of another one in the same folder.
@@ -63,7 +63,7 @@ fn main_facts(config: &ModelConfig, shapes: &Shapes) -> Vec<(String, String)> {
         layers,
         ("Hidden size", stated(&HIDDEN_SIZE).map(number)),
         ("Feed-forward size", stated(&FEED_FORWARD_SIZE).filter(shows).map(number)),
-        ("Attention heads", with_details(stated(&HEADS), &[(key_value_heads, "key-value")])),
+        ("Attention heads", with_details(stated(&HEADS).or(stated(&OTHER_HEADS)), &[(key_value_heads, "key-value")])),
         ("Experts", with_details(experts, &[(stated(&ACTIVE_EXPERTS), "active"), (stated(&SHARED_EXPERTS), "shared")])),
         ("Expert size", experts.and(stated(&EXPERT_SIZE)).filter(shows).map(number)),
         ("Vocabulary", stated(&VOCABULARY).or(config.tokenizer.size).map(number)),

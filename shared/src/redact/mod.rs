@@ -182,8 +182,8 @@ impl Redactor {
 }
 
 /// `table` as it may leave a page. Its text is taken for messages, and its names for those of tensors and files.
-pub fn table(mut table: Table) -> Table {
-    let mut redactor = Redactor::default();
+pub fn table(mut table: Table, choices: &Choices) -> Table {
+    let mut redactor = Redactor::new(choices);
     for cell in table.rows.iter_mut().flatten() {
         match cell {
             Cell::Name(name) => {

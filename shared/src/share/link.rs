@@ -68,6 +68,9 @@ pub(super) fn unpack(packed: &str) -> Result<Vec<u8>, LinkError> {
         Ok(0) | Err(_) => return Err(LinkError::Damaged),
         Ok(newer) => return Err(LinkError::Newer(newer)),
     };
+    // Mail wraps and quotes a long link, and a sentence puts its punctuation after one.
+    let data = data.replace(|c: char| c.is_whitespace() || c == '>', "");
+    let data = data.trim_end_matches(|c: char| !(c.is_ascii_alphanumeric() || "-_".contains(c)));
     let bytes = URL_SAFE_NO_PAD.decode(data).map_err(|_| LinkError::Damaged)?;
     let (compressed, digests) = split(version, &bytes).ok_or(LinkError::Damaged)?;
     let inflated = match version {
@@ -163,6 +166,15 @@ mod tests {
             let mut damaged = new.clone();
             damaged.replace_range(place..=place, if &new[place..=place] == "A" { "B" } else { "A" });
             assert_eq!(unpack(&damaged), Err(LinkError::Damaged));
+        }
+    }
+
+    #[test]
+    fn a_link_opens_as_mail_and_sentences_leave_it() {
+        let link = pack(b"{}").unwrap();
+        let (start, end) = link.split_at(6);
+        for as_sent in [format!("{link}."), format!("{link})."), format!("{start}\r\n> {end}>")] {
+            assert_eq!(unpack(&as_sent), Ok(b"{}".to_vec()), "{as_sent}");
         }
     }
 

@@ -18,7 +18,9 @@ impl Outgoing {
     /// The verdict, what each check covered, the gravest findings, and the folded tables.
     pub fn markdown(&self) -> String {
         let overall = self.overall();
-        let mut text = format!("{TITLE}{}\n\nSource: {}\n\n", overall.status(), markdown_text(self.name()));
+        let caveat = overall.caveat().map(|caveat| format!("{caveat} ")).unwrap_or_default();
+        let (word, source) = (overall.badge().1, markdown_text(self.name()));
+        let mut text = format!("{TITLE}{word}\n\n{caveat}This is its sender's claim.\n\nSource: {source}\n\n");
         for check in overall.checks() {
             let (label, summary) = (check.kind.label(), markdown_text(&check.summary));
             _ = writeln!(text, "- **{label}: {}.** {summary} {}", check.badge().1, markdown_text(&check.provenance()));

@@ -51,10 +51,15 @@ impl Cell {
     fn csv(&self) -> String {
         match self.value() {
             Value::Null => String::new(),
-            Value::String(text) if looks_like_formula(&text) => format!("'{text}"),
+            Value::String(text) if looks_like_formula(&text) || self.is_numeric_name() => format!("'{text}"),
             Value::String(text) => text,
             number => number.to_string(),
         }
+    }
+
+    /// A spreadsheet would make 7 of the name `007`, with or without quotes.
+    fn is_numeric_name(&self) -> bool {
+        matches!(self, Self::Name(name) if name.trim().parse::<f64>().is_ok_and(f64::is_finite))
     }
 
     fn markdown(&self) -> String {
@@ -64,8 +69,22 @@ impl Cell {
 
 /// `text` as Markdown that shows just that, on one line.
 pub fn markdown_text(text: &str) -> String {
-    let escape = |c: char| "\\`*_[]<>|&~$".contains(c).then_some('\\').into_iter().chain([c]);
-    crate::human::printable(text).chars().flat_map(escape).collect()
+    let text = crate::human::printable(text);
+    let (mut markdown, mut is_in_word) = (String::new(), false);
+    for (place, c) in text.char_indices() {
+        if "\\`*_[]<>|&~$".contains(c) {
+            markdown.push('\\');
+        }
+        markdown.push(c);
+        // GitHub finds `@name` and `#12` in the rendered text, so no escape stops it. A comment between the two does.
+        let next = &text[place + c.len_utf8()..];
+        let is_mention = c == '@' && !is_in_word && next.starts_with(char::is_alphanumeric);
+        if is_mention || c == '#' && next.starts_with(char::is_numeric) {
+            markdown += "<!-- -->";
+        }
+        is_in_word = c.is_alphanumeric();
+    }
+    markdown
 }
 
 /// Whether a file that begins with `start` is a command's table, in any of the formats.
@@ -132,6 +151,13 @@ impl Table {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_name_becomes_a_number_a_mention_or_a_reference() {
+        let table = Table::new(["name"], ["007", "1e5", "inf"].map(|name| [Cell::of_name(name)]));
+        assert!(table.export(Export::Csv).contains("\"'007\"\r\n\"'1e5\"\r\n"));
+        assert_eq!(markdown_text("@ann #12 o/r@v1 #a"), "@<!-- -->ann #<!-- -->12 o/r@v1 #a");
+    }
 
     #[test]
     fn names_stay_text_and_numbers_stay_exact() {
