@@ -13,7 +13,7 @@ use crate::report::{
     CheckDetails, Details, DiffDetails, FileResult, FingerprintDetails, Report, Rows, ScannedWeights, VerifyDetails,
 };
 use crate::verdict::{Finding, Verdict};
-use crate::view::{ViewState, short_name};
+use crate::view::{Comparing, ViewState, short_name};
 
 pub(super) fn bundle(bundle: &mut Bundle, redactor: &mut Redactor) {
     spare_tensors(bundle, redactor);
@@ -48,6 +48,8 @@ pub(super) fn bundle(bundle: &mut Bundle, redactor: &mut Redactor) {
     }
     let ViewState { shard, other, adapter, .. } = &mut view;
     [shard, other, adapter].into_iter().for_each(|place| redactor.place(place));
+    // The patterns that the sender typed are free text, and the findings say what they did.
+    view.comparing = Comparing { is_conversion: view.comparing.is_conversion, ..Comparing::default() };
     bundle.set_view(&view);
 }
 

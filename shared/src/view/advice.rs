@@ -6,17 +6,24 @@ pub mod label {
     pub const MAP: &str = "Moved paths";
     pub const HEADERS_ONLY: &str = "Check headers only";
     pub const ONLY_CHANGED: &str = "Pass if only these changed";
+    pub const IGNORE: &str = "Weights to ignore";
+    pub const RENAME: &str = "Renames";
+    pub const SAMPLE: &str = "Only sample the values";
+    pub const CALIBRATED: &str = "It was quantized by a method such as GPTQ";
     pub const ADAPTER: &str = "LoRA adapter";
 }
 
 /// Each option as messages spell it, the longer spellings first, and the field that stands for it.
-const OPTIONS: [(&str, &str); 7] = [
+const OPTIONS: [(&str, &str); 10] = [
     ("--map OLD=NEW", label::MAP),
     ("--map URL=PLACE", label::MAP),
     ("--map", label::MAP),
     ("--root", label::ROOT),
     ("--depth headers", label::HEADERS_ONLY),
     ("--only-changed", label::ONLY_CHANGED),
+    ("--ignore", label::IGNORE),
+    ("--rename", label::RENAME),
+    ("--calibrated", label::CALIBRATED),
     ("--adapter", label::ADAPTER),
 ];
 

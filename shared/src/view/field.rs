@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::preview::PairSide;
 use crate::quant::Window;
 pub use crate::tab::SourceTab;
 
@@ -67,6 +68,26 @@ impl Field for Option<bool> {
 
     fn set(&mut self, text: &str) {
         *self = [Some(true), Some(false)].into_iter().find(|value| value.text() == text).flatten();
+    }
+}
+
+impl Field for bool {
+    fn text(&self) -> String {
+        self.then_some(true).text()
+    }
+
+    fn set(&mut self, text: &str) {
+        *self = text == true.text();
+    }
+}
+
+impl Field for Option<PairSide> {
+    fn text(&self) -> String {
+        self.map_or("", |side| if side == PairSide::Base { "base" } else { "other" }).to_owned()
+    }
+
+    fn set(&mut self, text: &str) {
+        *self = [PairSide::Base, PairSide::Other].into_iter().find(|side| Some(*side).text() == text);
     }
 }
 

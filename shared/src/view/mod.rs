@@ -1,6 +1,7 @@
 //! The address of a view. It is all in the URL fragment, which browsers send to no server.
 
 mod advice;
+mod comparing;
 mod field;
 mod intake;
 mod jobs;
@@ -10,6 +11,7 @@ mod places;
 use std::ops::Range;
 
 pub use advice::{in_page_words, label};
+pub use comparing::Comparing;
 pub use field::{Sort, SourceTab, parse_range};
 pub use intake::{Dropped, PastedText};
 pub use jobs::Jobs;
@@ -18,6 +20,7 @@ pub use places::{paths_moved_by, place_among_dropped, served_paths};
 
 use self::field::Field;
 use crate::checkpoint::PathMapping;
+use crate::preview::PairSide;
 use crate::quant::Window;
 use crate::request::Kind;
 use crate::source::{Location, SourceError};
@@ -51,6 +54,7 @@ pub struct ViewState {
     /// What the source is compared with, and the adapter that was merged into it.
     pub other: String,
     pub adapter: String,
+    pub comparing: Comparing,
     pub jobs: Jobs,
     /// The weight that is previewed, and which part of it.
     pub tensor: String,
@@ -59,6 +63,8 @@ pub struct ViewState {
     pub slice: Option<u64>,
     pub rows: Option<Range<u64>>,
     pub columns: Option<Range<u64>>,
+    /// The only side of the comparison that has it, if the other lacks it.
+    pub lone_side: Option<PairSide>,
     /// Where a check found it damaged, which the picture of its difference marks.
     pub damage: Option<Window>,
 }
@@ -83,8 +89,16 @@ impl ViewState {
             ("stored", &mut self.stored),
             ("other", &mut self.other),
             ("adapter", &mut self.adapter),
+            ("conversion", &mut self.comparing.is_conversion),
+            ("only", &mut self.comparing.only_changed),
+            ("ignore", &mut self.comparing.ignore),
+            ("rename", &mut self.comparing.rename),
+            ("part", &mut self.comparing.part),
+            ("sample", &mut self.comparing.is_sampled),
+            ("calibrated", &mut self.comparing.is_calibrated),
             ("tensor", &mut self.tensor),
             ("renamed", &mut self.renamed),
+            ("side", &mut self.lone_side),
             ("slice", &mut self.slice),
             ("rows", &mut self.rows),
             ("columns", &mut self.columns),
@@ -124,8 +138,12 @@ impl ViewState {
         Self { jobs: Jobs::default(), ..self }
     }
 
+    pub fn with_comparison_of(self, view: &Self) -> Self {
+        Self { other: view.other.clone(), adapter: view.adapter.clone(), comparing: view.comparing.clone(), ..self }
+    }
+
     pub fn without_comparison(self) -> Self {
-        Self { other: String::new(), adapter: String::new(), ..self }.following(Kind::Diff, String::new())
+        self.with_comparison_of(&Self::default()).following(Kind::Diff, String::new())
     }
 
     /// Looks at the same thing, in the source that `other` has open and with its places and jobs.
@@ -139,6 +157,7 @@ impl ViewState {
         Self {
             tensor: String::new(),
             renamed: String::new(),
+            lone_side: None,
             slice: None,
             rows: None,
             columns: None,
