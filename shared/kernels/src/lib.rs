@@ -3,7 +3,7 @@
 //! Values pass through three of them, a few thousand at a time so that they stay in the first cache:
 //! [`unpack`] turns codes into levels, [`scale`] applies their scales, and [`moments`] or [`gaps`] sums them.
 //! For most four-bit formats a scan takes a shorter way, in which [`Runs`] sums the codes as bytes.
-//! A kernel may leave any work undone, and does so on a machine without AVX2 or NEON. The plain code in
+//! A kernel may leave any work undone, and does so on a machine without AVX2, NEON or WebAssembly's vectors. The plain code in
 //! `shardlens-weights` then does it, and is also what each kernel is tested against.
 //!
 //! No kernel fuses a product with a sum as it decodes, so every machine decodes the same bits.
@@ -44,7 +44,9 @@ macro_rules! dispatch {
         };
         #[cfg(target_arch = "aarch64")]
         let result = $crate::dispatch!(fearless_simd::Level::new().as_neon(), $simd => $work);
-        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        #[cfg(target_feature = "simd128")]
+        let result = $crate::dispatch!(fearless_simd::Level::new().as_wasm_simd128(), $simd => $work);
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64", target_feature = "simd128")))]
         let result = $crate::dispatch!(None::<fearless_simd::Fallback>, $simd => $work);
         result
     }};

@@ -6,6 +6,7 @@
 // A check stays on its thread, so nobody needs these futures to be `Send`.
 #![allow(async_fn_in_trait)]
 
+mod batches;
 mod progress;
 
 use std::collections::HashMap;
@@ -14,6 +15,7 @@ use std::ops::Range;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::batches::{Batch, batches, read_ahead};
 pub use self::progress::Progress;
 use crate::source::{Location, Source, SourceError};
 
