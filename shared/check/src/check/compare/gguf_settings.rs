@@ -236,8 +236,8 @@ impl<'a> Runtime<'a> {
     }
 
     fn is_converters_choice(&self, setting: &Setting) -> bool {
-        // For some architectures, the converter leaves the kinds of layer to the runtime.
-        *setting == LAYER_KINDS && self.config.get(setting).is_none()
+        // For some architectures, the converter leaves these to the runtime.
+        [LAYER_KINDS, YARN_ATTENTION].contains(setting) && self.config.get(setting).is_none()
             || self.architecture.traits().any(|own| matches!(own, Trait::Fixes(fixed) if *fixed == setting))
     }
 

@@ -13,12 +13,16 @@ const SIZES: [&str; 3] = ["context_length", "embedding_length", "block_count"];
 const RMS_EPSILON: &str = "attention.layer_norm_rms_epsilon";
 const LAYER_NORM_EPSILON: &str = "attention.layer_norm_epsilon";
 
+/// A file that states fewer than two of a model's sizes is only a few tensors.
+pub fn describes_a_model(config: &ModelConfig) -> bool {
+    SIZES.iter().filter(|key| config.main().settings.get(**key).is_some()).count() >= 2
+}
+
 /// For a file that has a tokenizer, and so is meant to be run.
 pub fn check(config: &ModelConfig, model: &Tensors) -> Vec<Finding> {
     let architecture = Architecture::of(config);
     let stated = |key: &str| config.main().settings.get(key);
-    // With fewer, it is a few tensors and no model.
-    if architecture.name.is_none() || SIZES.iter().filter_map(|key| stated(key)).count() < 2 {
+    if architecture.name.is_none() || !describes_a_model(config) {
         return Vec::new();
     }
     // A hybrid lists a value for each layer, with zero for those that do without.

@@ -62,6 +62,13 @@ fn of_model(checkpoint: &Checkpoint, model: &ModelPart) -> Vec<Finding> {
         return findings;
     };
     let tensors = Tensors::new(weights, model.prefix);
+    let gguf_header = model.files[0].header().filter(|_| config.is_gguf);
+    let names_no_tokenizer = gguf_header.is_some_and(|header| header.metadata.get("tokenizer.ggml.model").is_none());
+    // Nobody means to run such a file, so it need not have all that a model has.
+    if names_no_tokenizer && !gguf_keys::describes_a_model(config) {
+        findings.extend(of_layers(config, &tensors));
+        return findings;
+    }
     match widths::flat_matrices(config, &tensors) {
         Some(flat) if !model.is_adapter() => findings.push(flat),
         // Such a save has no shapes to compare, and one cause should not give many findings.
@@ -69,7 +76,7 @@ fn of_model(checkpoint: &Checkpoint, model: &ModelPart) -> Vec<Finding> {
         _ if model.is_adapter() => findings.extend(of_adapter(checkpoint, model, config)),
         _ => findings.extend(against_config(config, &tensors)),
     }
-    match model.files[0].header().filter(|_| config.is_gguf) {
+    match gguf_header {
         Some(header) => {
             findings.extend(gguf::tokenizer(config, &header.metadata));
             if header.metadata.get("tokenizer.ggml.tokens").is_some() {
@@ -87,7 +94,7 @@ fn of_adapter(checkpoint: &Checkpoint, model: &ModelPart, config: &ModelConfig) 
     check_adapter(&contents, &AdapterConfig::from_settings(&config.whole().settings), &config.file)
 }
 
-fn against_config(config: &ModelConfig, tensors: &Tensors) -> Vec<Finding> {
+fn of_layers(config: &ModelConfig, tensors: &Tensors) -> Vec<Finding> {
     let (described, mut findings) = layers::pair_with_config(config, tensors);
     for stack in &described {
         findings.extend(siblings::check(config, stack));
@@ -95,6 +102,11 @@ fn against_config(config: &ModelConfig, tensors: &Tensors) -> Vec<Finding> {
         findings.extend(experts::check(config, stack));
         findings.extend(widths::check(config, tensors, stack));
     }
+    findings
+}
+
+fn against_config(config: &ModelConfig, tensors: &Tensors) -> Vec<Finding> {
+    let mut findings = of_layers(config, tensors);
     // One cause should not give many findings.
     if findings.iter().all(|finding| finding.severity != Severity::Error) {
         findings.extend(if config.is_gguf { gguf::blocks(config, tensors) } else { lists::check(config) });

@@ -98,8 +98,9 @@ fn a_file_that_is_meant_to_run_needs_its_sizes_and_epsilon() {
         ("qwen2.block_count", "1"),
         ("qwen2.attention.layer_norm_rms_epsilon", "1e-5"),
     ];
-    let norms = ["attn_norm", "ffn_norm"].map(|norm| weight(&format!("blk.0.{norm}.weight"), &[2], 0));
-    let peek = |changes| Files::default().with("m.gguf", gguf_file(&changed(&whole, changes), &norms)).peek("m.gguf");
+    let tensors = ["token_embd", "output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"]
+        .map(|module| weight(&format!("{module}.weight"), if module == "token_embd" { &[2, 2] } else { &[2] }, 0));
+    let peek = |changes| Files::default().with("m.gguf", gguf_file(&changed(&whole, changes), &tensors)).peek("m.gguf");
     peek(&[]).is(Passed);
     let changes = [whole[1], whole[3], whole[4], whole[5], whole[6]].map(|(key, _)| [(key, "")]);
     for change in &changes {
