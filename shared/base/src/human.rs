@@ -79,8 +79,8 @@ pub fn shape(dimensions: &[u64]) -> String {
     format!("{dimensions:?}")
 }
 
-/// Orders numbers inside names by value, so that layer 2 comes before layer 10.
-pub fn natural_order(a: &str, b: &str) -> Ordering {
+/// How many bytes the two start with alike.
+pub fn shared_start(a: &str, b: &str) -> usize {
     let (a, b) = (a.as_bytes(), b.as_bytes());
     // Tensor names share long starts, which are skipped eight bytes at a time.
     let mut shared = 0;
@@ -94,6 +94,12 @@ pub fn natural_order(a: &str, b: &str) -> Ordering {
     while a.get(shared).is_some_and(|byte| b.get(shared) == Some(byte)) {
         shared += 1;
     }
+    shared
+}
+
+/// Orders numbers inside names by value, so that layer 2 comes before layer 10.
+pub fn natural_order(a: &str, b: &str) -> Ordering {
+    let (shared, a, b) = (shared_start(a, b), a.as_bytes(), b.as_bytes());
     let digits = |rest: &[u8]| rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let (rest_a, rest_b) = (&a[shared..], &b[shared..]);
     let (digits_a, digits_b) = (digits(rest_a), digits(rest_b));

@@ -30,9 +30,8 @@ impl Filter {
         self.0.iter().all(|word| word.is_in(&name) || results().any(|result| word.is_format(result)))
     }
 
-    /// The same search among many names of one `format`.
-    pub(super) fn for_format(&self, format: &str) -> NameSearch<'_> {
-        NameSearch(self.0.iter().filter(|word| !word.is_format(format)).collect())
+    pub(super) fn words(&self) -> &[Word] {
+        &self.0
     }
 
     /// Whether it lets everything through.
@@ -41,16 +40,7 @@ impl Filter {
     }
 }
 
-/// The words that are left for a name to have.
-pub(super) struct NameSearch<'a>(Vec<&'a Word>);
-
-impl NameSearch<'_> {
-    pub fn matches(&self, name: &str) -> bool {
-        self.0.iter().all(|word| word.is_in(name))
-    }
-}
-
-struct Word {
+pub(super) struct Word {
     /// In lower case.
     text: String,
     is_ascii: bool,
@@ -72,7 +62,7 @@ impl Word {
         Self { is_ascii: text.is_ascii(), text, skips, glob }
     }
 
-    fn is_format(&self, format: &str) -> bool {
+    pub fn is_format(&self, format: &str) -> bool {
         let ends_there = matches!(format.as_bytes().get(self.text.len()), None | Some(b' '));
         ends_there && format.get(..self.text.len()).is_some_and(|first| first.eq_ignore_ascii_case(&self.text))
     }
@@ -84,25 +74,43 @@ impl Word {
 
     fn is_in_bytes(&self, name: &[u8]) -> bool {
         // Names can hold brackets and stars too, so a glob is also looked for as plain text.
-        self.is_literally_in(name) || self.glob.as_ref().is_some_and(|runs| matches_glob(runs, name))
+        self.end_in(name, 0).is_some() || self.glob.as_ref().is_some_and(|runs| matches_glob(runs, name))
     }
 
-    /// Horspool's search. It runs over every name at each keystroke, and reads only a few bytes of each.
-    fn is_literally_in(&self, name: &[u8]) -> bool {
+    /// Whether each of `names` has it. `shared` says how many bytes each starts with that the one before it does too.
+    ///
+    /// Sorted names differ only in their last few bytes, so most of the search for one holds for the next.
+    pub fn is_in_each(&self, names: &[String], shared: &[u8]) -> Vec<bool> {
+        if self.glob.is_some() || !self.is_ascii {
+            return names.iter().map(|name| self.is_in(name)).collect();
+        }
+        let (mut found, mut first_end) = (vec![false; names.len()], None);
+        for row in 0..names.len() {
+            let shared = usize::from(shared[row]);
+            if !matches!(first_end, Some(end) if end < shared) {
+                first_end = self.end_in(names[row].as_bytes(), shared);
+            }
+            found[row] = first_end.is_some();
+        }
+        found
+    }
+
+    /// The first end of it, as plain text, at `earliest` or later. This is Horspool's search.
+    fn end_in(&self, name: &[u8], earliest: usize) -> Option<usize> {
         let text = self.text.as_bytes();
-        let Some(&last) = text.last() else { return true };
-        let mut end = text.len();
+        let last = *text.last()?;
+        let mut end = if earliest > text.len() { earliest } else { text.len() };
         while let Some(&byte) = name.get(end - 1) {
             if byte.to_ascii_lowercase() == last {
                 let start = end - text.len();
                 let is_equal = name[start..end].eq_ignore_ascii_case(text);
                 if is_equal && !splits_number(name, start) && !splits_number(name, end) {
-                    return true;
+                    return Some(end);
                 }
             }
             end += self.skips[usize::from(byte)];
         }
-        false
+        None
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Filter, Item};
 use crate::checkpoint::FileLookup;
-use crate::human::natural_order;
+use crate::human::{natural_order, shared_start};
 use crate::profile::bits_per_weight;
 use crate::quant::Weight;
 
@@ -30,6 +30,9 @@ struct Columns {
     offsets: Vec<u64>,
     forms: Vec<Form>,
     files: Vec<String>,
+    /// How many of its first bytes each name has in common with the one before it.
+    #[serde(skip)]
+    shared_starts: Vec<u8>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -50,11 +53,17 @@ impl TryFrom<Columns> for Listing {
         let is_sound = are_sound(&columns.form_ids, columns.forms.len())
             && are_sound(&columns.file_ids, columns.files.len())
             && columns.offsets.len() == if columns.is_logical { 0 } else { rows };
-        if is_sound { Ok(Self(columns)) } else { Err("the columns of the list of tensors do not fit together") }
+        if is_sound { Ok(Self::new(columns)) } else { Err("the columns of the list of tensors do not fit together") }
     }
 }
 
 impl Listing {
+    fn new(mut columns: Columns) -> Self {
+        let shared = |pair: &[String]| shared_start(&pair[0], &pair[1]).try_into().unwrap_or(u8::MAX);
+        columns.shared_starts = [0].into_iter().chain(columns.names.windows(2).map(shared)).collect();
+        Self(columns)
+    }
+
     /// The tensors of `files`. Each file comes with what its model puts before its tensors' names.
     pub fn stored<'a>(files: impl IntoIterator<Item = (&'a str, &'a FileLookup)>) -> Self {
         let mut builder = Builder::default();
@@ -126,18 +135,22 @@ impl Listing {
 
     /// The rows that pass `filter` and, unless it is empty, have this `format`.
     pub fn matching(&self, filter: &Filter, format: &str) -> Vec<usize> {
-        let Columns { names, form_ids, forms, .. } = &self.0;
-        let is_wanted = |form: &Form| format.is_empty() || form.format == format;
-        let searches: Vec<_> =
-            forms.iter().map(|form| is_wanted(form).then(|| filter.for_format(&form.format))).collect();
-        let mut rows = Vec::with_capacity(names.len());
-        for row in 0..names.len() {
-            if let Some(search) = &searches[form_ids[row] as usize]
-                && search.matches(&names[row])
-            {
-                rows.push(row);
+        let Columns { names, form_ids, forms, shared_starts, .. } = &self.0;
+        let mut is_left = vec![true; names.len()];
+        for word in filter.words() {
+            let in_name = word.is_in_each(names, shared_starts);
+            let in_form: Vec<bool> = forms.iter().map(|form| word.is_format(&form.format)).collect();
+            for row in 0..names.len() {
+                is_left[row] &= in_name[row] || in_form[form_ids[row] as usize];
             }
         }
+        let is_wanted: Vec<bool> = forms.iter().map(|form| format.is_empty() || form.format == format).collect();
+        let (mut rows, mut count) = (vec![0; names.len()], 0);
+        for row in 0..names.len() {
+            rows[count] = row;
+            count += usize::from(is_left[row] && is_wanted[form_ids[row] as usize]);
+        }
+        rows.truncate(count);
         rows
     }
 
@@ -255,7 +268,7 @@ impl<'a> Builder<'a> {
         order.sort_by(|&a, &b| natural_order(&rows[a].name, &rows[b].name));
         let form =
             |(format, shape, bytes, count): FormKey| Form { format: format.into(), shape: shape.into(), bytes, count };
-        Listing(Columns {
+        Listing::new(Columns {
             is_logical,
             names: order.iter().map(|&n| std::mem::take(&mut rows[n].name)).collect(),
             form_ids: order.iter().map(|&n| rows[n].form_id).collect(),
@@ -263,6 +276,7 @@ impl<'a> Builder<'a> {
             offsets: order.iter().filter_map(|&n| rows[n].offset).collect(),
             forms: forms.into_iter().map(form).collect(),
             files: files.into_iter().map(str::to_owned).collect(),
+            shared_starts: Vec::new(),
         })
     }
 }
@@ -309,6 +323,17 @@ pub(super) mod tests {
 
     proptest! {
         #![proptest_config(Config { cases: 32, rng_seed: RngSeed::Fixed(1), ..Config::default() })]
+
+        #[test]
+        fn the_fast_search_agrees_with_a_plain_one(
+            names in prop::collection::vec("[aB1.]{0,6}", 0..200),
+            words in "[ab1. ]{0,4}",
+        ) {
+            let listing = listing_of(&Vec::from_iter(names.iter().map(|name| (name.as_str(), "A1", 1, 0))));
+            let filter = Filter::new(&words);
+            let expected = (0..listing.len()).filter(|&row| filter.matches(listing.item(row).name, "A1"));
+            prop_assert_eq!(listing.matching(&filter, ""), Vec::from_iter(expected));
+        }
 
         #[test]
         fn the_fast_sorts_agree_with_a_plain_one(
