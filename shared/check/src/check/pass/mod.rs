@@ -36,6 +36,12 @@ enum Origin {
 }
 
 pub(super) async fn complete(wanted: Wanted, runner: &impl Runner) -> Result<Obtained, SourceError> {
+    // Plain hashing reads further ahead, and shares its recorded results with `verify`.
+    if wanted.scans.is_empty() && wanted.receipt_files.is_empty() {
+        let results = runner.complete(&wanted.hashes).await?;
+        let hashes = wanted.hashes.into_iter().map(|unit| unit.at).zip(results).collect();
+        return Ok(Obtained { hashes, scans: Vec::new(), receipt_files: Vec::new() });
+    }
     let mut passes: IndexMap<Location, PassUnit> = IndexMap::new();
     for unit in &wanted.hashes {
         pass_of(&mut passes, &unit.at, unit.size).add_algorithms(&unit.algorithms);
