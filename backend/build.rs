@@ -48,17 +48,18 @@ mod viewer {
     use super::*;
 
     const TARGET: &str = "wasm32-unknown-unknown";
-    const NAME: &str = "shardlens-frontend";
+    const PACKAGE: &str = "shardlens-frontend";
 
-    /// These make the code compress better, and a profile cannot say them. A debug build has them too, so that
-    /// the tests run the code that a release is made of.
-    const SMALLER: [&str; 2] = [
-        // A struct moves in half as many steps.
-        "-Ctarget-feature=+simd128",
-        // A function that is called once is otherwise always inlined. Its variables then lie at odd
-        // places in a huge frame, where those of small functions repeat one another.
-        "-Cllvm-args=-inline-max-stacksize=32",
-    ];
+    /// Each program of the viewer, the feature that it needs, and the profile of its release.
+    const PROGRAMS: [[&str; 3]; 2] =
+        [["shardlens-frontend", "page", "viewer"], ["shardlens-worker", "worker", "worker"]];
+
+    /// The worker's kernels use vectors, and in the page a struct moves in half as many steps.
+    const VECTORS: &str = "-Ctarget-feature=+simd128";
+
+    /// A function that is called once is otherwise always inlined. Its variables then lie at odd places in a huge
+    /// frame, where those of small functions repeat one another, and so compress better.
+    const SMALL_FRAMES: &str = "-Cllvm-args=-inline-max-stacksize=32";
 
     pub fn files(out: &Path) -> Result<Vec<PathBuf>> {
         let root =
@@ -66,38 +67,45 @@ mod viewer {
         for input in ["index.html", "frontend", "shared", "Cargo.lock"] {
             println!("cargo::rerun-if-changed={}", root.join(input).display());
         }
-        let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
-        bindgen.input_path(compile(&root, out)?).out_name(NAME).web(true)?;
-        bindgen.typescript(false).omit_default_module_path(false).generate(out)?;
         fs::write(out.join("index.html"), without_trunk(&fs::read_to_string(root.join("index.html"))?))?;
-
-        let mut files =
-            ["index.html", &format!("{NAME}.js"), &format!("{NAME}_bg.wasm")].map(|name| out.join(name)).to_vec();
+        let mut files = vec![out.join("index.html")];
+        for [name, feature, profile] in PROGRAMS {
+            // A debug build makes both at once, so that they share their dependencies.
+            let (features, profile) = if is_release() { (feature, profile) } else { ("default", "viewer-dev") };
+            let built = compile(&root, out, features, profile)?.join(name).with_extension("wasm");
+            let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
+            bindgen.input_path(built).out_name(name).web(true)?;
+            bindgen.typescript(false).omit_default_module_path(false).generate(out)?;
+            files.extend([format!("{name}.js"), format!("{name}_bg.wasm")].map(|file| out.join(file)));
+        }
         for asset in fs::read_dir(root.join("frontend/static"))? {
             files.push(asset?.path());
         }
         Ok(files)
     }
 
-    fn compile(root: &Path, out: &Path) -> Result<PathBuf> {
-        let profile = if is_release() { "viewer" } else { "viewer-dev" };
+    /// Returns the folder of what was built.
+    fn compile(root: &Path, out: &Path, features: &str, profile: &str) -> Result<PathBuf> {
         // The outer Cargo holds the lock of its own folder. This one lies beside it, and so
         // outlives any one run of this script.
         let target_dir = out.ancestors().nth(4).context("OUT_DIR is in a target folder")?.join("viewer");
         let mut cargo = Command::new(env::var("CARGO")?);
-        cargo.current_dir(root).args(["build", "--package", NAME, "--target", TARGET, "--profile", profile]);
-        cargo.arg("--target-dir").arg(&target_dir);
+        cargo.current_dir(root).args(["build", "--package", PACKAGE, "--target", TARGET, "--profile", profile]);
+        cargo.args(["--no-default-features", "--features", features, "--target-dir"]).arg(&target_dir);
         // These are meant for the native build.
         for name in ["CARGO_ENCODED_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_TARGET"] {
             cargo.env_remove(name);
         }
-        cargo.env("RUSTFLAGS", SMALLER.join(" "));
+        cargo.env(
+            "RUSTFLAGS",
+            if profile == "viewer" { format!("{VECTORS} {SMALL_FRAMES}") } else { VECTORS.to_owned() },
+        );
         ensure!(
             cargo.status()?.success(),
             "the viewer did not build. If its target is missing, run `rustup target add {TARGET}`; \
              --no-default-features builds Shardlens without it"
         );
-        Ok(target_dir.join(TARGET).join(profile).join(NAME).with_extension("wasm"))
+        Ok(target_dir.join(TARGET).join(profile))
     }
 
     /// Drops the lines that only tell Trunk what to build and copy.

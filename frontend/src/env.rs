@@ -43,7 +43,7 @@ impl Env {
         if let ServerStatus::Ready(_, session) = &self.server { Some(session) } else { None }
     }
 
-    /// The place that someone typed. `a/b` is a Hub repository only if the server has no such path.
+    /// The place that someone typed. `a/b` is a Hub repository only if the server has nothing called `a`.
     pub async fn resolve(&self, typed: &str) -> Result<Location, SourceError> {
         let typed = typed.trim().trim_matches(['"', '\'']);
         let at: Location = typed.parse()?;
@@ -54,6 +54,13 @@ impl Env {
         for served in served_paths(typed, folders).into_iter().map(Location::Path) {
             if self.browser.locate(&served).await.is_ok() {
                 return Ok(served);
+            }
+        }
+        // A mistyped name in a served folder must not be sent to the Hub.
+        let top = typed.trim_start_matches("./").split('/').next().unwrap_or_default();
+        for served in served_paths(top, folders).into_iter().map(Location::Path) {
+            if self.browser.locate(&served).await.is_ok() {
+                return Ok(served.parent().join(typed));
             }
         }
         match PastedText::of(typed) {

@@ -5,19 +5,16 @@
 mod app;
 mod env;
 mod hooks;
-mod io;
 mod pages;
 mod parts;
 mod router;
 mod scroll;
 mod store;
 
+use shardlens_frontend::io;
+
 fn main() {
-    match web_sys::window().and_then(|window| window.document()?.get_element_by_id("app")) {
-        Some(root) => {
-            root.set_text_content(None);
-            yew::Renderer::<app::App>::with_root(root).render();
-        }
-        None => io::worker::serve(),
-    }
+    let root = gloo::utils::document().get_element_by_id("app").expect("index.html has it");
+    root.set_text_content(None);
+    yew::Renderer::<app::App>::with_root(root).render();
 }

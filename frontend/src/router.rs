@@ -97,10 +97,9 @@ impl Router {
         Callback::from(move |event| router.go(router.with(|view| change(view, event))))
     }
 
-    /// The first page of what is open. Its comparison stays, since that is part of its verdict.
+    /// The first page of what is open. Its comparison stays, for the way back to it.
     pub fn first_page(&self) -> ViewState {
-        ViewState { other: self.view.other.clone(), adapter: self.view.adapter.clone(), ..ViewState::default() }
-            .within(&self.view)
+        ViewState::default().with_comparison_of(&self.view).within(&self.view)
     }
 }
 

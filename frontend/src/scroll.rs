@@ -52,6 +52,14 @@ fn pass_tall_verdict() -> Option<()> {
     (tabs.get_bounding_client_rect().top() > MOST_OF_THE_SCREEN * screen_height).then(|| tabs.scroll_into_view())
 }
 
+/// A form may lie far below the verdict that it changes, as it does on a phone.
+pub fn back_to_verdict() {
+    let verdict = document().query_selector(".verdict").ok().flatten();
+    if verdict.is_some_and(|verdict| verdict.get_bounding_client_rect().top() < 0.0) {
+        window().scroll_to_with_x_and_y(0.0, 0.0);
+    }
+}
+
 /// Moves the focus, and with it the page, to the first element that `selector` finds.
 pub fn focus(selector: &str) {
     if let Ok(Some(element)) = document().query_selector(selector) {

@@ -1,7 +1,6 @@
-// Starts the viewer in the page, or a hashing worker: the same module does both.
+// Starts the viewer in the page.
 import start from "./shardlens-frontend.js";
 
 start().catch((error) => {
-  if (!self.document) return self.reportError(error);
   document.getElementById("app").textContent = `Shardlens could not start: ${error}`;
 });

@@ -17,7 +17,10 @@ pub fn with_groups(cli: Command) -> Command {
     let heading = *cli.get_styles().get_header();
     let mut groups = String::new();
     for (title, names) in GROUPS {
-        let members = names.iter().zip(0..).filter_map(|(name, order)| Some(cli.find_subcommand(name)?.clone().display_order(order)));
+        let members = names
+            .iter()
+            .zip(0..)
+            .filter_map(|(name, order)| Some(cli.find_subcommand(name)?.clone().display_order(order)));
         let mut group = Command::new("").subcommands(members).disable_help_subcommand(true);
         group = group.max_term_width(100).help_template("{subcommands}");
         groups += &format!("{heading}{title}:{heading:#}\n{}\n", group.render_help().ansi());
@@ -33,7 +36,8 @@ mod tests {
     #[test]
     fn each_command_is_in_one_group() {
         let cli = crate::cli::Cli::command();
-        let mut shown: Vec<&str> = cli.get_subcommands().filter(|it| !it.is_hide_set()).map(|it| it.get_name()).collect();
+        let mut shown: Vec<&str> =
+            cli.get_subcommands().filter(|it| !it.is_hide_set()).map(|it| it.get_name()).collect();
         let mut grouped: Vec<&str> = super::GROUPS.iter().flat_map(|(_, names)| names.iter().copied()).collect();
         shown.sort_unstable();
         grouped.sort_unstable();

@@ -174,7 +174,8 @@ impl Sharing {
         if addresses.link.is_some() || addresses.saved.is_some() {
             let viewer = if addresses.link.is_some() { self.viewer() } else { self.server() };
             let of_saved = if addresses.saved.is_some() { NEEDS_SERVER } else { "" };
-            addresses.audience = Some(format!("{} --viewer-url sets where it points.{of_saved}", who_can_open(&viewer)));
+            addresses.audience =
+                Some(format!("{} --viewer-url sets where it points.{of_saved}", who_can_open(&viewer)));
         }
         // Tables and summaries show no fields, so of those only the quotations are missed.
         let shows_fields = self.gives_address() || self.html.is_some() || self.bundle.is_some();

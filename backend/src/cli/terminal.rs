@@ -15,7 +15,10 @@ const NARROWEST_TEXT: usize = 24;
 /// `None` for a pipe or a file, whose lines programs read, unless `COLUMNS` is set.
 pub fn width() -> Option<u16> {
     let of_terminal = || Term::stdout().size_checked().map(|(_, columns)| columns);
-    system::variable("COLUMNS").and_then(|columns| columns.parse().ok()).or_else(of_terminal).filter(|&width| width >= 20)
+    system::variable("COLUMNS")
+        .and_then(|columns| columns.parse().ok())
+        .or_else(of_terminal)
+        .filter(|&width| width >= 20)
 }
 
 /// `text`, which may have colours, with its later lines indented.
@@ -59,7 +62,13 @@ fn columns_that_fit(content: &Table, titles: &[String], rows: &[Vec<String>], wi
     let needed = |column: usize| {
         let texts = rows.iter().map(|row| &row[column]).chain([&titles[column]]);
         let widest = texts.map(|text| measure_text_width(text)).max().unwrap_or(0);
-        let most = if column == 0 { width / 2 } else if content.columns[column].is_numeric { widest } else { NARROWEST_TEXT };
+        let most = if column == 0 {
+            width / 2
+        } else if content.columns[column].is_numeric {
+            widest
+        } else {
+            NARROWEST_TEXT
+        };
         widest.min(most) + usize::from(GAP)
     };
     let needs: Vec<usize> = (0..titles.len()).map(needed).collect();

@@ -40,7 +40,10 @@ pub fn api(server: &Arc<Server>) -> Router<Arc<Server>> {
         .api_route("/api/jobs", get_with(jobs::history, guarded("The latest jobs")))
         .api_route("/api/jobs", post_with(jobs::submit, guarded("Start a check of any kind")))
         .api_route("/api/jobs/{id}", get_with(jobs::show, guarded("A job's progress, or its report")))
-        .api_route("/api/jobs/{id}/changes", get_with(jobs::changes, guarded("The files that changed after its report")))
+        .api_route(
+            "/api/jobs/{id}/changes",
+            get_with(jobs::changes, guarded("The files that changed after its report")),
+        )
         .api_route("/api/jobs/{id}/faults", get_with(jobs::faults, guarded("What a stopped job had found to be wrong")))
         .api_route("/api/jobs/{id}/cancel", post_with(jobs::cancel, guarded("Stop a job")))
         .api_route("/api/jobs/{id}/resume", post_with(jobs::resume, guarded("Do what a job left undone")))

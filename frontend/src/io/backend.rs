@@ -1,8 +1,8 @@
 //! The API of the server that the page came from, and the token for it.
 
 use gloo::utils::{history, window};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use shardlens_shared::api::{TOKEN_HEADER, read_headers};
 use shardlens_shared::json;
 use shardlens_shared::source::{Fault, Located, Location, Reading, SourceError, Span};
@@ -11,14 +11,9 @@ use wasm_bindgen::JsValue;
 
 use super::fetch::{Answer, fetch};
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Backend {
     token: String,
-}
-
-/// Browsers may forbid storage, and then the token lasts only as long as the page.
-fn storage() -> Option<web_sys::Storage> {
-    window().local_storage().ok()?
 }
 
 /// A proxy may show several servers under one origin.
@@ -38,7 +33,7 @@ impl Backend {
     /// The tokens to try: that of the page's address, and then the one that worked last. It takes
     /// the token out of the address, so that no copied address holds it.
     pub fn of_page() -> Vec<Self> {
-        let remembered = storage().and_then(|storage| storage.get_item(&storage_key()).ok()?);
+        let remembered = super::page::remembered(&storage_key());
         let address = super::page::address();
         let Some(token) = token_in(&address) else { return vec![Self { token: remembered.unwrap_or_default() }] };
         let without = format!("{}{}", &address[..Position::AfterPath], &address[Position::AfterQuery..]);
@@ -54,7 +49,7 @@ impl Backend {
 
     /// Keeps its token for later visits.
     pub fn remember(&self) {
-        _ = storage().map(|storage| storage.set_item(&storage_key(), &self.token));
+        super::page::remember(&storage_key(), &self.token);
     }
 
     async fn ask(&self, method: &str, route: &str, body: Option<&str>) -> Result<Answer, SourceError> {

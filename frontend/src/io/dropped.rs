@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
@@ -22,30 +23,23 @@ thread_local! {
     static BATCHES: Cell<u32> = const { Cell::new(0) };
 }
 
-/// The files of one drop. They lie in a folder of their own, so that no file of an earlier drop
-/// can stand in for one that this drop lacks.
-pub struct Batch {
-    /// That of its own folder, such as `drop-2`.
-    pub name: String,
-    /// The folder that was dropped, or its own if there were several things.
-    pub folder: Location,
-    pub paths: Vec<String>,
-}
-
-pub fn keep(files: Files) -> Batch {
+/// Keeps the files of one drop, and gives their paths. They lie in a folder of their own, such as `drop-2`, so that no
+/// file of an earlier drop can stand in for one that this drop lacks.
+pub fn keep(files: Files) -> (String, Vec<String>) {
     BATCHES.set(BATCHES.get() + 1);
     let name = format!("drop-{}", BATCHES.get());
-    let top_of = |path: &String| path.split_once('/').map(|(top, _)| top.to_owned());
-    let top =
-        files.keys().next().and_then(top_of).filter(|top| files.keys().all(|path| top_of(path).as_ref() == Some(top)));
     let files = Files::from_iter(files.into_iter().map(|(path, file)| (format!("{name}/{path}"), file)));
     let paths = files.keys().cloned().collect();
     add(files);
-    Batch { folder: Location::Dropped(name.clone()).join(&top.unwrap_or_default()), name, paths }
+    (name, paths)
 }
 
-pub(super) fn add(files: impl IntoIterator<Item = (String, File)>) {
+pub fn add(files: impl IntoIterator<Item = (String, File)>) {
     FILES.with_borrow_mut(|all| all.extend(files));
+}
+
+pub(super) fn all() -> Files {
+    FILES.with_borrow(Files::clone)
 }
 
 pub fn get(path: &str) -> Option<File> {
@@ -69,19 +63,27 @@ pub(super) fn open(path: &str, span: Span) -> Result<Reading, SourceError> {
     let end = span.end.unwrap_or(size).min(size);
     let starts =
         std::iter::successors(Some(span.start), |start| start.checked_add(PIECE)).take_while(move |&start| start < end);
-    let piece = move |start: u64| {
-        let slice =
-            file.slice_with_f64_and_f64(start as f64, end.min(start + PIECE) as f64).map(|slice| slice.array_buffer());
-        async move { Ok::<_, JsValue>(Bytes::from(Uint8Array::new(&JsFuture::from(slice?).await?).to_vec())) }
-    };
-    let unreadable = |thrown| {
+    let piece = move |start: u64| slice(file.clone(), start..end.min(start + PIECE));
+    let body = stream::iter(starts).map(piece).buffered(2).boxed_local();
+    Ok(Reading { start: span.start, size: Some(size), version: None, requests: 1, body })
+}
+
+pub(super) async fn read(path: &str, range: Range<u64>) -> Result<Bytes, SourceError> {
+    ensure_any()?;
+    let file = get(path).ok_or_else(SourceError::missing)?;
+    if range.end > file.size() as u64 { Err(SourceError::ends_early()) } else { slice(file, range).await }
+}
+
+async fn slice(file: File, range: Range<u64>) -> Result<Bytes, SourceError> {
+    let unreadable = |thrown: JsValue| {
         SourceError::other(format!(
             "it cannot be read, or has changed since it was dropped: {}",
             super::describe(&thrown)
         ))
     };
-    let body = stream::iter(starts).map(piece).buffered(2).map(move |piece| piece.map_err(unreadable)).boxed_local();
-    Ok(Reading { start: span.start, size: Some(size), version: None, requests: 1, body })
+    let part = file.slice_with_f64_and_f64(range.start as f64, range.end as f64).map_err(unreadable)?;
+    let buffer = JsFuture::from(part.array_buffer()).await.map_err(unreadable)?;
+    Ok(Uint8Array::new(&buffer).to_vec().into())
 }
 
 pub fn of_list(list: Option<FileList>) -> Files {

@@ -4,16 +4,17 @@ pub mod backend;
 pub mod dropped;
 mod fetch;
 pub mod page;
-pub mod runner;
 pub mod worker;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
+use std::ops::Range;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use shardlens_shared::source::{
-    DEFAULT_ENDPOINT, Fault, Located, Location, Reading, Remote, Source, SourceError, Span,
+    DEFAULT_ENDPOINT, Fault, Located, Location, Reading, Remote, Source, SourceError, Span, read_range,
 };
 use url::Url;
 
@@ -27,6 +28,7 @@ pub struct Browser {
     backend: Option<Backend>,
     /// Hosts and repositories that refused the page, and that the backend could read.
     relayed: RefCell<HashSet<String>>,
+    /// Infinite in a worker, which no user waits for.
     yielded_at: Cell<f64>,
 }
 
@@ -40,6 +42,10 @@ impl Browser {
             relayed: RefCell::default(),
             yielded_at: Cell::new(0.0),
         }
+    }
+
+    pub fn off_the_page(self) -> Self {
+        Self { yielded_at: Cell::new(f64::INFINITY), ..self }
     }
 
     /// Tries the page's own way first, where there is one.
@@ -87,6 +93,13 @@ impl Source for Browser {
         match at {
             Location::Dropped(path) => dropped::open(path, span),
             _ => self.either(at, self.web.open(at, span), async |backend| backend.read(at, span).await).await,
+        }
+    }
+
+    async fn read(&self, at: &Location, range: Range<u64>) -> Result<Bytes, SourceError> {
+        match at {
+            Location::Dropped(path) => dropped::read(path, range).await,
+            _ => read_range(self, at, range).await,
         }
     }
 

@@ -1,4 +1,4 @@
-//! Small services of the page: its address, the clock, the clipboard and downloads.
+//! Small services of the page: its address, the clock, its memory, the clipboard and downloads.
 
 use gloo::utils::{body, document, window};
 use js_sys::{Array, Date, Reflect};
@@ -14,6 +14,15 @@ pub fn address() -> Url {
 /// RFC 3339, in UTC, to the second.
 pub fn now() -> String {
     format!("{:.19}Z", String::from(Date::new_0().to_iso_string()))
+}
+
+/// Keeps `value` for later visits, unless the browser forbids storage.
+pub fn remember(key: &str, value: &str) {
+    _ = window().local_storage().ok().flatten().map(|storage| storage.set_item(key, value));
+}
+
+pub fn remembered(key: &str) -> Option<String> {
+    window().local_storage().ok()??.get_item(key).ok()?
 }
 
 /// Returns whether it worked.

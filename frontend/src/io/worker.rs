@@ -1,4 +1,6 @@
-//! Hashing off the page's thread. A worker runs this same module, and takes one file at a time.
+//! Starting a worker, and what is said to and by one.
+//!
+//! The page starts one worker for each check. That one starts helpers, which do the check's units.
 
 use futures::StreamExt;
 use futures::channel::mpsc;
@@ -6,94 +8,110 @@ use gloo::events::EventListener;
 use js_sys::Array;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use shardlens_shared::check::HashUnit;
 use shardlens_shared::json;
-use shardlens_shared::source::{Hashed, Location};
-use shardlens_shared::work::{Advance, Unit};
+use shardlens_shared::source::SourceError;
+use shardlens_shared::work::Progress;
 use wasm_bindgen::{JsCast, JsValue};
-use web_sys::{DedicatedWorkerGlobalScope, EventTarget, File, MessageEvent, WorkerOptions, WorkerType};
+use web_sys::{EventTarget, MessageEvent, WorkerOptions, WorkerType};
 
+use super::backend::Backend;
 use super::{Browser, describe, dropped};
 
+/// Each message has a payload beside it, which is JSON unless its variant says otherwise.
 #[derive(Serialize, Deserialize)]
-enum Reply {
+pub enum Order {
+    /// Always the first: how to reach files. The payload is the dropped files, in the order of their paths.
+    Connect { backend: Option<Backend>, hub_endpoint: String, dropped: Vec<String> },
+    /// The payload is a task.
+    Check,
+    /// The user agrees to the download that was asked for.
+    Download,
+    /// End with what is known so far.
+    Stop,
+    /// For a helper. The payload is units of this kind.
+    Batch(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
     Ready,
+    Progress(Progress),
+    /// The check waits for leave to download this many bytes.
+    WantsDownload(u64),
+    /// A helper has read this many more bytes.
     Read(u64),
-    Done(Result<Hashed, String>),
+    /// The payload is the outcome of the check, or the results of the batch.
+    Done,
 }
 
-fn data(event: &web_sys::Event) -> JsValue {
-    event.unchecked_ref::<MessageEvent>().data()
-}
-
-fn parse<T: DeserializeOwned>(json: &JsValue) -> Option<T> {
-    json::read(json.as_string()?.as_bytes()).ok()
-}
-
-fn json(value: &impl Serialize) -> JsValue {
+pub fn to_json(value: &impl Serialize) -> JsValue {
     serde_json::to_string(value).expect("plain data serialises").into()
 }
 
-/// The worker's side.
-pub fn serve() {
-    let reply =
-        |reply: Reply| _ = js_sys::global().unchecked_into::<DedicatedWorkerGlobalScope>().post_message(&json(&reply));
-    let listener = EventListener::new(js_sys::global().unchecked_ref::<EventTarget>(), "message", move |event| {
-        let message = Array::from(&data(event));
-        let Some(unit) = parse::<HashUnit>(&message.get(0)) else { return };
-        if let (Location::Dropped(path), Ok(file)) = (&unit.at, message.get(1).dyn_into::<File>()) {
-            dropped::add([(path.clone(), file)]);
-        }
-        wasm_bindgen_futures::spawn_local(async move {
-            let browser = Browser::new(None, message.get(2).as_string().as_deref());
-            let advance = |bytes| {
-                reply(Reply::Read(bytes));
-                true
-            };
-            let hashed = unit.run(&browser, &advance).await;
-            reply(Reply::Done(hashed.map_err(|error| error.message)));
-        });
-    });
-    listener.forget();
-    reply(Reply::Ready);
+pub fn from_json<T: DeserializeOwned>(text: &JsValue) -> Result<T, SourceError> {
+    let unreadable = |error| SourceError::other(format!("a message of the browser's worker cannot be read: {error}"));
+    json::read(text.as_string().unwrap_or_default().as_bytes()).map_err(unreadable)
 }
 
-/// The page's side. Dropping it ends the worker.
-pub struct Worker {
-    worker: web_sys::Worker,
-    replies: mpsc::UnboundedReceiver<Option<Reply>>,
+pub fn envelope(message: &impl Serialize, payload: &JsValue) -> JsValue {
+    Array::of2(&to_json(message), payload).into()
+}
+
+/// The messages that come from a worker, or to one.
+pub struct Inbox {
+    /// `None` stands for an error that ended the worker.
+    events: mpsc::UnboundedReceiver<Option<Array>>,
     _listeners: [EventListener; 2],
 }
 
-impl Worker {
-    pub async fn start() -> Result<Self, String> {
-        let options = WorkerOptions::new();
-        options.set_type(WorkerType::Module);
-        let worker = web_sys::Worker::new_with_options("boot.js", &options).map_err(|thrown| describe(&thrown))?;
-        let (sender, replies) = mpsc::unbounded();
+impl Inbox {
+    pub fn new(target: &EventTarget) -> Self {
+        let (sender, events) = mpsc::unbounded();
         let listen = |kind| {
             let sender = sender.clone();
-            EventListener::new(&worker, kind, move |event| _ = sender.unbounded_send(parse(&data(event))))
+            EventListener::new(target, kind, move |event| {
+                _ = sender.unbounded_send(event.dyn_ref::<MessageEvent>().map(|event| event.data().unchecked_into()));
+            })
         };
-        let mut started = Self { _listeners: [listen("message"), listen("error")], worker, replies };
-        started.reply().await.map(|_| started)
+        Self { _listeners: [listen("message"), listen("error")], events }
     }
 
-    async fn reply(&mut self) -> Result<Reply, String> {
-        self.replies.next().await.flatten().ok_or_else(|| "the browser's worker failed".to_owned())
+    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<(T, JsValue), SourceError> {
+        let failure =
+            "the browser's worker could not be loaded, or ran out of memory; the command line has no such limit";
+        let envelope = self.events.next().await.flatten().ok_or_else(|| SourceError::other(failure))?;
+        Ok((from_json(&envelope.get(0))?, envelope.get(1)))
+    }
+}
+
+/// Dropping it ends the worker, and any that it has started.
+pub struct Worker {
+    worker: web_sys::Worker,
+    replies: Inbox,
+}
+
+impl Worker {
+    /// It reaches all files that `browser` does. `module` is its compiled code, or null if it is to fetch that.
+    pub async fn start(browser: &Browser, module: &JsValue) -> Result<Self, SourceError> {
+        let options = WorkerOptions::new();
+        options.set_type(WorkerType::Module);
+        let worker = web_sys::Worker::new_with_options("worker.js", &options).map_err(refusal)?;
+        let mut started = Self { replies: Inbox::new(&worker), worker };
+        started.worker.post_message(module).map_err(refusal)?;
+        started.reply().await?;
+
+        let (paths, files): (Vec<String>, Vec<_>) = dropped::all().into_iter().unzip();
+        let (backend, hub_endpoint) = (browser.backend.clone(), browser.web.endpoint.to_string());
+        started.send(&Order::Connect { backend, hub_endpoint, dropped: paths }, &Array::from_iter(files))?;
+        Ok(started)
     }
 
-    pub async fn hash(&mut self, browser: &Browser, unit: &HashUnit, advance: Advance<'_>) -> Result<Hashed, String> {
-        let file = if let Location::Dropped(path) = &unit.at { dropped::get(path) } else { None };
-        let message = Array::of3(&json(unit), &file.into(), &browser.web.endpoint.as_str().into());
-        self.worker.post_message(&message).map_err(|thrown| describe(&thrown))?;
-        loop {
-            match self.reply().await? {
-                Reply::Ready => {}
-                Reply::Read(bytes) => _ = advance(bytes),
-                Reply::Done(result) => return result,
-            }
-        }
+    pub fn send(&self, order: &Order, payload: &JsValue) -> Result<(), SourceError> {
+        self.worker.post_message(&envelope(order, payload)).map_err(refusal)
+    }
+
+    pub async fn reply(&mut self) -> Result<(Reply, JsValue), SourceError> {
+        self.replies.next().await
     }
 }
 
@@ -101,4 +119,8 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.worker.terminate();
     }
+}
+
+fn refusal(thrown: JsValue) -> SourceError {
+    SourceError::other(format!("the browser refuses a worker: {}", describe(&thrown)))
 }

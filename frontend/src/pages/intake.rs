@@ -5,12 +5,13 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use gloo::events::{EventListener, EventListenerOptions};
-use shardlens_shared::checkpoint::{Document, ExpectedFiles, Input, PathMapping};
+use shardlens_shared::api::Kind;
+use shardlens_shared::checkpoint::{Document, ExpectedFiles, Input, PathMapping, is_list};
 use shardlens_shared::format::Format;
 use shardlens_shared::manifest::{Family, Manifest};
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Location, SourceError};
-use shardlens_shared::view::{Dropped, PastedText, ViewState, place_among_dropped, short_name};
+use shardlens_shared::view::{Dropped, PastedText, SourceTab, ViewState, place_among_dropped, short_name};
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::spawn_local;
 use web_sys::{ClipboardEvent, Element, HtmlInputElement};
@@ -18,7 +19,7 @@ use yew::prelude::*;
 
 use crate::env::{Env, ServerStatus, use_env};
 use crate::hooks::PtrRc;
-use crate::io::dropped::{self, Batch, Files};
+use crate::io::dropped::{self, Files};
 use crate::parts::{Failure, Loading, text};
 use crate::router::{Link, Router, use_router};
 use crate::store::{Open, Store, pack_manifest, placement, use_store};
@@ -27,9 +28,6 @@ const PASTED: &str = "pasted text";
 
 /// Larger text is kept in the page, as packing it would take long and not fit anyway.
 const WORTH_PACKING: usize = 8_000_000;
-
-/// Of a dropped folder, this many small files are tried as its manifest.
-const CANDIDATES: usize = 20;
 
 /// The source on the page, which dropped files may be meant for.
 type OnPage = PtrRc<RefCell<Option<PtrRc<ExpectedFiles>>>>;
@@ -87,6 +85,10 @@ pub fn use_opener() -> Opener {
 
 /// A view to go to, and what to say there.
 type Destination = (ViewState, Option<Notice>);
+
+fn dropped_at(path: &str) -> Location {
+    Location::Dropped(path.to_owned())
+}
 
 /// The part of `view` that says what is open.
 fn page_of(view: &ViewState) -> ViewState {
@@ -152,14 +154,17 @@ impl Opener {
         let input = Rc::new(Input::At(at));
         let placement = placement(&input, &view, &self.env)?;
         let open = Open::read(&*self.env.browser, input.clone(), placement.clone()).await?;
-        self.store.entry(&input, &placement, &Rc::default()).refresh(open, &self.env.browser);
+        let entry = self.store.entry(&input, &placement, &Rc::default());
+        entry.look_for_changes(&self.env.browser).await;
+        entry.refresh(open, &self.env.browser);
         Ok(view)
     }
 
-    fn keep(&self, files: Files) -> Batch {
-        let batch = dropped::keep(files);
-        self.store.forget_drop(&batch.name);
-        batch
+    /// Gives the paths that `files` have from now on.
+    fn keep(&self, files: Files) -> Vec<String> {
+        let (name, paths) = dropped::keep(files);
+        self.store.forget_drop(&name);
+        paths
     }
 
     /// A manifest goes into the address, so that it survives a reload.
@@ -167,39 +172,77 @@ impl Opener {
         let pack = || pack_manifest(name, document).ok();
         match (document.text.len() < WORTH_PACKING).then(pack).flatten() {
             Some(packed) => ViewState { packed, ..ViewState::default() },
-            None => ViewState::of_source(self.keep(dropped::of_text(name, &document.text)).folder.join(name)),
+            None => ViewState::of_source(dropped_at(&self.keep(dropped::of_text(name, &document.text)).concat())),
         }
     }
 
     async fn view_of_files(&self, files: Files) -> Result<Destination, SourceError> {
-        let batch = self.keep(files);
-        let paths: Vec<&str> = batch.paths.iter().map(String::as_str).collect();
-        let documents = self.documents(&batch).await;
+        let kept = self.keep(files);
+        let paths: Vec<&str> = kept.iter().map(String::as_str).collect();
         let on_page = self.state.on_page.borrow().clone();
+        let by_itself = Dropped::of(&paths, &[]);
+        match by_itself {
+            Dropped::File(path) | Dropped::Folder(path)
+                if on_page.is_some() && self.router.view.tab == SourceTab::Diff =>
+            {
+                return Ok((self.view_compared_with(path, &paths).await?, None));
+            }
+            Dropped::File(path) => {
+                if let Some(document) = self.lone_manifest(path).await {
+                    return Ok((self.view_of_manifest(&short_name(path), &document), None));
+                }
+            }
+            _ => {}
+        }
         let open_manifest = on_page.as_ref().and_then(|files| Some((files, &files.document()?.manifest)));
         let listed: Vec<&str> =
             open_manifest.iter().flat_map(|(files, _)| &files.entries).map(|entry| &*entry.name).collect();
-        match (Dropped::of(&paths, &documents, &listed), open_manifest) {
-            (Dropped::Manifest(..), _) => {
-                Ok((self.view_of_manifest(&short_name(documents[0].0), &documents[0].1), None))
+        let (alone, own_manifest) = self.view_alone(&by_itself, &paths).await;
+        match open_manifest.filter(|_| Dropped::of(&paths, &listed) == Dropped::ForOpenManifest) {
+            Some((_, manifest)) => {
+                let folder = if let Dropped::Folder(folder) = by_itself {
+                    dropped_at(folder)
+                } else {
+                    dropped_at(paths[0]).parent()
+                };
+                let notice = own_manifest.map(|name| Notice::HasOwnManifest { name, alone: alone.into() });
+                Ok((self.view_against(manifest, folder, &paths)?, notice))
             }
-            (Dropped::ForOpenManifest, Some((_, manifest))) => {
-                let own = documents.iter().find(|(_, document)| document.manifest.family != Family::WeightIndex);
-                let alone = Box::new(self.view_alone(&batch, &paths, &documents).await);
-                let notice = own.map(|(path, _)| Notice::HasOwnManifest { name: short_name(path), alone });
-                Ok((self.view_against(manifest, &batch, &paths)?, notice))
-            }
-            _ => Ok((self.opened(self.view_alone(&batch, &paths, &documents).await).await?, None)),
+            None => Ok((self.opened(alone).await?, None)),
         }
     }
 
-    /// The open manifest, with its files in `batch`.
-    fn view_against(&self, manifest: &Manifest, batch: &Batch, paths: &[&str]) -> Result<ViewState, SourceError> {
+    async fn lone_manifest(&self, path: &str) -> Option<Document> {
+        let is_small = dropped::get(path).is_some_and(|file| file.size() < WORTH_PACKING as f64);
+        if !is_small || Format::of_name(path).is_some() {
+            return None;
+        }
+        let document = Document::read(&*self.env.browser, &dropped_at(path)).await.ok()?;
+        (!matches!(document.manifest.family, Family::Document | Family::LfsPointer)).then_some(document)
+    }
+
+    /// The open comparison, with what is at `path` as its adapter if it is one, and else as its other side.
+    async fn view_compared_with(&self, path: &str, paths: &[&str]) -> Result<ViewState, SourceError> {
+        let at = dropped_at(path);
+        ExpectedFiles::open(&*self.env.browser, &Input::At(at.clone()), &PathMapping::default()).await?;
+        let mut view =
+            ViewState { tab: SourceTab::Diff, ..self.router.first_page() }.following(Kind::Diff, String::new());
+        if paths.contains(&format!("{path}/adapter_config.json").as_str()) {
+            view.adapter = at.address();
+        } else {
+            view.comparing.is_conversion |= Format::of_name(path) == Some(Format::Gguf);
+            view.other = at.address();
+        }
+        Ok(view)
+    }
+
+    /// The open manifest, with its files among `paths`. They are sought in `folder` if their names do not say where.
+    fn view_against(&self, manifest: &Manifest, folder: Location, paths: &[&str]) -> Result<ViewState, SourceError> {
         let (page, found) = (page_of(&self.router.view), place_among_dropped(manifest, paths));
         let mut placement = page.placement()?;
         // Only pinned inputs add to what was there. Other files take the place of every earlier drop.
         if found.root.is_some() || found.maps.is_empty() {
-            placement.root = found.root.or(Some(batch.folder.clone()));
+            placement.root = found.root.or(Some(folder));
             placement.maps.retain(|mapping| !matches!(mapping.new, Location::Dropped(_)));
         }
         placement.maps.retain(|mapping| found.maps.iter().all(|new| new.old != mapping.old));
@@ -207,39 +250,28 @@ impl Opener {
         Ok(page.placed(&placement))
     }
 
-    /// The view of `batch` by itself. A folder with a list of digests is verified whole, as the
-    /// command line does. A folder with only a report is verified against that.
-    async fn view_alone(&self, batch: &Batch, paths: &[&str], documents: &[(&str, Document)]) -> ViewState {
-        let as_folder =
-            ExpectedFiles::open(&*self.env.browser, &Input::At(batch.folder.clone()), &PathMapping::default()).await;
-        let has_digests =
-            as_folder.is_ok_and(|files| files.entries.iter().any(|entry| !entry.claim.digests.is_empty()));
-        match Dropped::of(paths, if has_digests { &[] } else { documents }, &[]) {
-            Dropped::Open(path) if !path.is_empty() => {
-                let document = documents.iter().find(|(own, _)| *own == path);
-                let maps = document.map(|(_, document)| place_among_dropped(&document.manifest, paths).maps);
-                let placement = PathMapping { root: None, maps: maps.unwrap_or_default() };
-                ViewState::of_source(Location::Dropped(path.to_owned())).placed(&placement)
+    /// The view of a drop by itself, and the name of the list or report that came with it.
+    async fn view_alone(&self, what: &Dropped<'_>, paths: &[&str]) -> (ViewState, Option<String>) {
+        let list = paths.iter().find(|path| is_list(path)).map(|path| short_name(path));
+        let folder = match *what {
+            Dropped::Folder(folder) => dropped_at(folder),
+            Dropped::File(path) => return (ViewState::of_source(dropped_at(path)), None),
+            Dropped::Conversion { source, converted } => {
+                let mut view = ViewState { tab: SourceTab::Diff, ..ViewState::of_source(dropped_at(source)) };
+                (view.other, view.comparing.is_conversion) = (dropped_at(converted).address(), true);
+                return (view, list);
             }
-            _ => ViewState::of_source(batch.folder.address()),
-        }
-    }
-
-    /// The files at the top of `batch` that read as manifests.
-    async fn documents<'a>(&self, batch: &'a Batch) -> Vec<(&'a str, Document)> {
-        let is_candidate = |path: &&String| {
-            let is_small = dropped::get(path).is_some_and(|file| file.size() < WORTH_PACKING as f64);
-            is_small && Format::of_name(path).is_none() && Location::Dropped((*path).clone()).parent() == batch.folder
+            Dropped::ForOpenManifest => return (ViewState::default(), None),
         };
-        let mut documents = Vec::new();
-        for path in batch.paths.iter().filter(is_candidate).take(CANDIDATES) {
-            if let Ok(document) = Document::read(&*self.env.browser, &Location::Dropped(path.clone())).await
-                && document.manifest.family != Family::Document
-            {
-                documents.push((path.as_str(), document));
-            }
-        }
-        documents
+        let (browser, view) = (&*self.env.browser, ViewState::of_source(folder.address()));
+        let opened = ExpectedFiles::open(browser, &Input::At(folder), &PathMapping::default()).await;
+        let Some((at, report)) = (if let Ok(files) = opened { files.report_inside(browser).await } else { None })
+        else {
+            return (view, list);
+        };
+        // A page cannot follow the absolute paths of a report's pinned inputs, so it looks for them in the drop.
+        let maps = place_among_dropped(&report.manifest, paths).maps;
+        (view.placed(&PathMapping { root: None, maps }), Some(at.file_name()))
     }
 
     fn on_drop(&self, event: &DragEvent) {

@@ -29,7 +29,7 @@ pub fn Page() -> Html {
         at if env.server.needs_token() && !matches!(at, Ok(Location::Dropped(_))) => html! { <TokenForm /> },
         Ok(at) => html! { <source::SourcePage key={view.source.clone()} input={Rc::new(Input::At(at))} /> },
         Err(error) if !view.source.is_empty() => html! { <Failure error={error.about(&view.source)} /> },
-        _ if !view.jobs[Kind::Verify].is_empty() => html! { <received::JobPage /> },
+        _ if !view.jobs[Kind::Check].is_empty() => html! { <received::JobPage /> },
         _ => html! { <start::Start /> },
     }
 }

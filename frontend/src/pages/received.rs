@@ -2,10 +2,11 @@
 
 use std::rc::Rc;
 
+use serde::de::IgnoredAny;
 use shardlens_shared::api::{JobInfo, Kind, Sources};
 use shardlens_shared::checkpoint::{Document, Input};
 use shardlens_shared::share::Bundle;
-use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::source::SourceError;
 use shardlens_shared::view::ViewState;
 use yew::prelude::*;
 
@@ -19,7 +20,13 @@ use crate::store::{Sent, pack_manifest, unpack};
 
 async fn receive(packed: &str, saved_id: &str) -> Result<Sent, SourceError> {
     let bundle: Bundle = if packed.is_empty() {
-        let id = saved_id.replace(|letter: char| !letter.is_ascii_hexdigit(), "-");
+        // A sentence may have put its punctuation after the address.
+        let id: String = saved_id.chars().take_while(char::is_ascii_hexdigit).collect();
+        if Backend::default().get::<IgnoredAny>("health").await.is_err() {
+            return Err(SourceError::other(
+                "a saved report opens only on the Shardlens server that keeps it, and this page has none",
+            ));
+        }
         Backend::default().get(&format!("saved/{id}")).await?
     } else {
         unpack(packed).map_err(|error| SourceError::other(error.to_string()))?
@@ -74,9 +81,8 @@ async fn view_of_job(backend: Option<Backend>, id: String) -> Result<ViewState, 
     }
     let job: JobInfo = backend.get(&format!("jobs/{id}")).await?;
     let task = job.task.ok_or_else(no_such_job)?;
-    let Sources { first, placement, other, adapter } = task.sources();
-    let [other, adapter] = [other, adapter].map(|at| at.map(Location::address).unwrap_or_default());
-    let view = ViewState { tab: task.kind().tab(), other, adapter, ..view_of_input(&first)?.placed(placement) };
+    let Sources { first, placement, .. } = task.sources();
+    let view = ViewState { tab: task.kind().tab(), ..view_of_input(&first)?.placed(placement).comparing_as(&task) };
     Ok(view.following(task.kind(), id))
 }
 
@@ -84,7 +90,7 @@ async fn view_of_job(backend: Option<Backend>, id: String) -> Result<ViewState, 
 #[component]
 pub fn JobPage() -> Html {
     let (env, router) = (use_env(), use_router());
-    let view = use_loaded((env.backend(), router.view.jobs[Kind::Verify].clone()), async |(backend, id)| {
+    let view = use_loaded((env.backend(), router.view.jobs[Kind::Check].clone()), async |(backend, id)| {
         view_of_job(backend, id).await
     });
     use_effect_with(view.clone().and_then(Result::ok), move |view| {

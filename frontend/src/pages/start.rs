@@ -3,8 +3,7 @@
 use shardlens_shared::api::{Child, JobInfo, Kind, Saved};
 use shardlens_shared::human;
 use shardlens_shared::source::{Location, SourceError};
-use shardlens_shared::table::{Cell, Table, Tone};
-use shardlens_shared::verdict::Status;
+use shardlens_shared::table::{Cell, Table};
 use shardlens_shared::view::ViewState;
 use web_sys::HtmlTextAreaElement;
 use yew::prelude::*;
@@ -13,7 +12,7 @@ use super::intake::{Chooser, use_opener};
 use crate::env::use_env;
 use crate::hooks::{PtrRc, act, use_loaded};
 use crate::io::backend::Backend;
-use crate::parts::{DataTable, Failure, Fields, Loading, breadcrumbs, card, cell, text, use_children};
+use crate::parts::{DataTable, Failure, Fields, Loading, breadcrumbs, card, cell, on_single_click, text, use_children};
 use crate::router::{Link, use_router};
 
 const RECENT: usize = 12;
@@ -50,7 +49,7 @@ pub fn Start() -> Html {
                     <button class="primary">{ "Open" }</button>
                     <Chooser label="Choose files…" />
                     <Chooser label="Choose a folder…" is_for_folder=true />
-                    <span class="soft">{ "or drop them anywhere. They stay in your browser." }</span>
+                    <span class="soft">{ "or drop a model anywhere, alone or with its GGUF. Files stay in your browser." }</span>
                 </div>
             </form>
             if let (Some(backend), Some(session)) = (env.backend(), env.session()) {
@@ -61,7 +60,7 @@ pub fn Start() -> Html {
                 <Recent {backend} />
             } else {
                 <p class="soft">
-                    { "This copy has no server. For files on a cluster, scans and full diffs, run " }
+                    { "This copy has no server. All checks run in this browser. For files on a cluster, run " }
                     <code>{ "shardlens serve" }</code>{ " there." }
                 </p>
             }
@@ -126,6 +125,7 @@ struct RecentProps {
 #[component]
 fn Recent(RecentProps { backend }: &RecentProps) -> Html {
     let (revoked, refusal) = (use_state(String::new), use_state(|| None::<SourceError>));
+    let to_revoke = use_state(String::new);
     let lists = use_loaded((backend.clone(), (*revoked).clone()), async |(backend, _)| {
         futures::try_join!(backend.get::<Vec<JobInfo>>("jobs"), backend.get::<Vec<Saved>>("reports")).map(PtrRc::new)
     });
@@ -137,28 +137,41 @@ fn Recent(RecentProps { backend }: &RecentProps) -> Html {
     let (jobs, saved) = (&lists.0[..lists.0.len().min(RECENT)], &lists.1);
     let saved_row = |saved: &Saved| {
         let (backend, id, revoked, refusal) = (backend.clone(), saved.id.clone(), revoked.setter(), refusal.setter());
-        let onclick = act(async move || {
+        let revoke = act(async move || {
             refusal.set(backend.delete(&format!("reports/{id}")).await.err());
             revoked.set(id);
         });
         let link = ViewState { saved: saved.id.clone(), ..ViewState::default() };
-        let status = match saved.status {
-            // A saved report may rest on a manifest alone, and green is only for what was verified.
-            Status::Passed => Cell::Verdict(Tone::Neutral, "no faults".to_owned()),
-            other => Cell::Verdict(other.into(), other.to_string()),
+        let ask = {
+            let (to_revoke, id) = (to_revoke.setter(), saved.id.clone());
+            on_single_click(move || to_revoke.set(id.clone()))
+        };
+        let keep = {
+            let to_revoke = to_revoke.setter();
+            move || to_revoke.set(String::new())
         };
         html! {
             <tr>
                 { cell(&Cell::of_name(&saved.name), Some(link), None) }
-                { cell(&status, None, None) }
+                { cell(&saved.badge(), None, None) }
                 <td>{ human::moment(&saved.saved_at) }</td>
-                <td><button class="small" {onclick}>{ "Revoke" }</button></td>
+                <td>
+                    if *to_revoke == saved.id {
+                        <span class="row tight" role="alert">
+                            { "Its address will stop working." }
+                            <button class="small" onclick={on_single_click(move || revoke.emit(()))}>{ "Delete it" }</button>
+                            <button class="small" onclick={on_single_click(keep)}>{ "Keep it" }</button>
+                        </span>
+                    } else {
+                        <button class="small" onclick={ask}>{ "Revoke" }</button>
+                    }
+                </td>
             </tr>
         }
     };
     let link = {
         let lists = lists.clone();
-        Callback::from(move |n: usize| Some(ViewState::default().following(Kind::Verify, lists.0[n].id.clone())))
+        Callback::from(move |n: usize| Some(ViewState::default().following(Kind::Check, lists.0[n].id.clone())))
     };
     html! {
         <>
@@ -170,7 +183,7 @@ fn Recent(RecentProps { backend }: &RecentProps) -> Html {
                     </tbody></table></div>
                 }) }
             } else if jobs.is_empty() {
-                <p class="card empty">{ "No reports yet. Those of Verify, Scan and Compare will be listed here." }</p>
+                <p class="card empty">{ "No reports yet. Those of Check, Scan and Compare will be listed here." }</p>
             }
             if let Some(error) = &*refusal { <Failure error={error.clone()} /> }
         </>

@@ -8,6 +8,7 @@ use web_sys::{FormData, HtmlFormElement, HtmlInputElement};
 use yew::prelude::*;
 
 use super::Failure;
+use crate::scroll;
 
 /// What a form held when it was sent.
 pub struct Fields(Option<FormData>);
@@ -76,6 +77,9 @@ pub fn StartForm(StartFormProps { label, action, is_running, above, children }: 
             spawn_local(async move {
                 let outcome = acting.await;
                 is_acting.replace(false);
+                if outcome.is_ok() {
+                    scroll::back_to_verdict();
+                }
                 refusal.set(outcome.err());
             });
         })

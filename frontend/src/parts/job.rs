@@ -1,14 +1,17 @@
 //! The options of a server's job, and how running work is getting on.
 
 use shardlens_shared::api::{Progress, Request, SlurmChoice, Task};
+use shardlens_shared::human;
+use shardlens_shared::report::Report;
 use shardlens_shared::source::SourceError;
-use shardlens_shared::view::in_page_words;
+use shardlens_shared::view::{ViewState, in_page_words};
 use yew::prelude::*;
 
-use super::{Failure, Fields, field, text, tick};
+use super::{Failure, Fields, field, on_single_click, text, tick};
 use crate::env::use_env;
 use crate::hooks::PtrRc;
-use crate::store::{Activity, Run};
+use crate::router::use_router;
+use crate::store::{Activity, Run, pack_report};
 
 /// `task`, with the [`JobOptions`] among `fields`.
 pub fn job_request(task: Task, fields: &Fields) -> Result<Request, SourceError> {
@@ -76,15 +79,16 @@ pub struct RunStatusProps {
     pub run: PtrRc<Run>,
     /// That of `run`. It is a property so that a change draws this again.
     pub activity: Activity,
+    pub outdated: Option<(PtrRc<Report>, Vec<String>)>,
 }
 
 /// How a run is getting on, or why it has no report.
 #[component]
-pub fn RunStatus(RunStatusProps { name, run, activity }: &RunStatusProps) -> Html {
+pub fn RunStatus(RunStatusProps { name, run, activity, outdated }: &RunStatusProps) -> Html {
     let backend = use_env().backend();
     let resume = backend.clone().filter(|_| run.can_resume()).map(|backend| {
         let run = run.clone();
-        Callback::from(move |_: MouseEvent| run.resume(backend.clone()))
+        on_single_click(move || run.resume(backend.clone()))
     });
     let stopped = |message: &str, resume: Option<Callback<MouseEvent>>| {
         html! {
@@ -94,16 +98,57 @@ pub fn RunStatus(RunStatusProps { name, run, activity }: &RunStatusProps) -> Htm
             </div>
         }
     };
-    match activity {
-        Activity::Running(now) => {
-            let run = run.clone();
-            let named = Progress { stage: format!("{name}, {}", now.stage), ..now.clone() };
-            progress(&named, Some(Callback::from(move |_| run.cancel(backend.clone()))))
+    let cancel = {
+        let run = run.clone();
+        on_single_click(move || run.cancel(backend.clone()))
+    };
+    match (activity, outdated) {
+        (Activity::Running(now), _) => match run.wanted_download() {
+            Some(bytes) => download_question(name, bytes, run, cancel),
+            None => progress(&Progress { stage: format!("{name}, {}", now.stage), ..now.clone() }, Some(cancel)),
+        },
+        (Activity::Cancelled, _) => stopped(&format!("{name} was cancelled, so it has proved nothing right."), None),
+        (Activity::Failed(error), _) if resume.is_some() => stopped(&error.message, resume),
+        (Activity::Failed(error), _) => html! { <Failure error={error.clone()} /> },
+        (_, Some((report, changed))) => html! { <Outdated report={report.clone()} changed={changed.clone()} /> },
+        (Activity::Done, None) if resume.is_some() => stopped(&format!("{name} left some work undone."), resume),
+        (Activity::Done | Activity::Idle, None) => Html::default(),
+    }
+}
+
+#[derive(PartialEq, Properties)]
+struct OutdatedProps {
+    report: PtrRc<Report>,
+    changed: Vec<String>,
+}
+
+/// Such a report says nothing of the files as they are, but it can still be read, as a link's can.
+#[component]
+fn Outdated(OutdatedProps { report, changed }: &OutdatedProps) -> Html {
+    let (what, when) = (report.kind.label().to_lowercase(), human::moment(&report.checked_at));
+    let (status, changed) = (report.status(), human::short_list(changed));
+    let (router, report) = (use_router(), report.clone());
+    let onclick = on_single_click(move || {
+        if let Ok(packed) = pack_report(&report) {
+            router.go(ViewState { packed, ..ViewState::default() });
         }
-        Activity::Cancelled => stopped(&format!("{name} was cancelled, so it has proved nothing."), None),
-        Activity::Failed(error) if resume.is_some() => stopped(&error.message, resume),
-        Activity::Failed(error) => html! { <Failure error={error.clone()} /> },
-        Activity::Done if resume.is_some() => stopped(&format!("{name} left some work undone."), resume),
-        Activity::Done | Activity::Idle => Html::default(),
+    });
+    let message = format!("Out of date: {changed} changed after the {what} of {when}, whose verdict was “{status}”.");
+    html! {
+        <div class="card verdict doubtful row" role="alert">
+            <p class="grow">{ text(&message) }</p>
+            <button type="button" {onclick}>{ "Read it anyway" }</button>
+        </div>
+    }
+}
+
+fn download_question(name: &str, bytes: u64, run: &PtrRc<Run>, cancel: Callback<MouseEvent>) -> Html {
+    let (run, bytes) = (run.clone(), human::bytes(bytes));
+    html! {
+        <div class="card padded row" role="alert">
+            <p class="grow">{ format!("{name}: this browser has to download {bytes} for it, and keeps none of that.") }</p>
+            <button type="button" class="primary" onclick={on_single_click(move || run.allow_download())}>{ "Download" }</button>
+            <button type="button" onclick={cancel}>{ "Cancel" }</button>
+        </div>
     }
 }

@@ -20,7 +20,7 @@ pub use job::{JobOptions, RunStatus, job_request, progress};
 pub use list::use_arriving_contents;
 pub use model::{ContentsView, ModelCard};
 pub use picker::{PathField, breadcrumbs, use_children};
-pub use report::ReportView;
+pub use report::{ReportView, pictures_of_tensor};
 pub use rows::{Rows, Sorting};
 pub use share::Share;
 pub use table::{DataTable, Exports, cell, filter_box};
@@ -71,6 +71,15 @@ pub fn title(heading: &str, kind: Option<&str>, source: &str) -> Html {
 
 fn checkbox(label: &str, checked: bool, on_change: impl Fn(bool) + 'static) -> Html {
     html! { <label><input type="checkbox" {checked} onchange={move |_| on_change(!checked)} />{ " " }{ text(label) }</label> }
+}
+
+/// For a button that may appear under the pointer between the two clicks of a double click.
+pub fn on_single_click(act: impl Fn() + 'static) -> Callback<MouseEvent> {
+    Callback::from(move |click: MouseEvent| {
+        if click.detail() < 2 {
+            act();
+        }
+    })
 }
 
 fn focus(element: &NodeRef) {

@@ -1,6 +1,7 @@
 //! A report's tables: the worst tensors, the map, the families and all rows. Rows lead to their tensors' pictures.
 
-use shardlens_shared::report::{Compared, Details, DiffDetails, Report};
+use shardlens_shared::preview::PairSide;
+use shardlens_shared::report::{Compared, DiffDetails, Report, Rows};
 use shardlens_shared::view::{SourceTab, ViewState};
 use yew::prelude::*;
 
@@ -12,35 +13,44 @@ const WORST_SHOWN: usize = 8;
 
 /// The view of the pictures of `row`. It keeps the filter and order of `here`, for the way back.
 fn pictures_of(report: &Report, row: usize, here: &ViewState) -> Option<ViewState> {
-    match &report.details {
-        Details::Scan(scan) => {
-            Some(ViewState { tab: SourceTab::Scan, tensor: scan.weights.tensors[row].name.to_string(), ..here.clone() })
-        }
-        details => details.comparison().and_then(|diff| pictures_of_pair(diff, &diff.tensors[row], here)),
+    match report.details.rows() {
+        // A weight that could not be measured cannot be drawn either.
+        Rows::Scanned(scan) => Some(&scan.tensors[row]).filter(|tensor| tensor.nan.is_some()).map(|tensor| ViewState {
+            tab: SourceTab::Scan,
+            tensor: tensor.name.to_string(),
+            ..here.clone().without_tensor()
+        }),
+        Rows::Compared(diff) => pictures_of_pair(diff, &diff.tensors[row], here),
+        Rows::Files(_) | Rows::Digests(_) => None,
     }
 }
 
-fn pictures_of_pair(diff: &DiffDetails, compared: &Compared, here: &ViewState) -> Option<ViewState> {
-    // The reader of a link may have no way to either side, and stays with what the link holds.
-    let alone = |source: &str, tensor: &str| {
-        (!here.source.is_empty()).then(|| ViewState { tensor: tensor.to_owned(), ..ViewState::of_source(source) })
+/// The same for the row of the tensor `name`.
+pub fn pictures_of_tensor(report: &Report, name: &str, here: &ViewState) -> Option<ViewState> {
+    let row = match report.details.rows() {
+        Rows::Scanned(scan) => scan.tensors.iter().position(|tensor| tensor.name == name),
+        Rows::Compared(diff) => diff.tensors.iter().position(|tensor| tensor.name == name),
+        Rows::Files(_) | Rows::Digests(_) => None,
     };
-    let other_side = if here.other.is_empty() { &diff.other } else { &here.other };
-    match (&compared.base, &compared.other) {
-        (Some(base), Some(other)) => {
-            let renamed = if other.name == base.name { String::new() } else { other.name.to_string() };
-            Some(ViewState {
-                tab: SourceTab::Diff,
-                other: other_side.clone(),
-                tensor: base.name.to_string(),
-                renamed,
-                damage: compared.damage.as_deref().cloned(),
-                ..here.clone()
-            })
-        }
-        (Some(removed), None) => alone(&diff.base, &removed.name),
-        (None, added) => alone(other_side, &added.as_ref()?.name),
-    }
+    pictures_of(report, row?, here)
+}
+
+fn pictures_of_pair(diff: &DiffDetails, compared: &Compared, here: &ViewState) -> Option<ViewState> {
+    let other = if here.other.is_empty() { &diff.other } else { &here.other };
+    let (named, renamed, lone_side) = match (&compared.base, &compared.other) {
+        (Some(base), Some(other)) => (base, Some(&other.name).filter(|name| **name != base.name), None),
+        (Some(removed), None) => (removed, None, Some(PairSide::Base)),
+        (None, added) => (added.as_ref()?, None, Some(PairSide::Other)),
+    };
+    Some(ViewState {
+        tab: SourceTab::Diff,
+        other: other.clone(),
+        tensor: named.name.to_string(),
+        renamed: renamed.map(ToString::to_string).unwrap_or_default(),
+        lone_side,
+        damage: compared.damage.as_deref().cloned(),
+        ..here.clone().without_tensor()
+    })
 }
 
 #[derive(PartialEq, Properties)]
@@ -64,10 +74,12 @@ pub fn ReportView(ReportProps { report }: &ReportProps) -> Html {
         return html! { <DataTable title="Results" {table} link={link.clone()} is_filtered=true /> };
     };
 
-    let (amount, order) = match report.details {
-        Details::Scan(_) => ("standard deviation", "faults first, then the largest values"),
+    let (amount, order) = match report.details.rows() {
+        Rows::Scanned(_) => ("standard deviation", "faults first, then the largest values"),
         _ => ("relative error", "faults first, then the largest relative error"),
     };
+    let is_plain_diff = report.details.comparison().is_some_and(|diff| !diff.is_judged());
+    let title = if is_plain_diff { "Largest changes" } else { "Worst tensors" };
     let worst_link = link.reform(move |n: usize| worst_rows[n]);
     let family_link = {
         let families = families.clone();
@@ -75,8 +87,8 @@ pub fn ReportView(ReportProps { report }: &ReportProps) -> Html {
     };
     html! {
         <>
-            <DataTable title="Worst tensors" note={order} table={worst} link={worst_link} />
             { map::map(by_layer, amount, |row| (table.rows[row][0].text().into_owned(), link.emit(row))) }
+            <DataTable {title} note={order} table={worst} link={worst_link} />
             <DataTable title="Families" table={families.clone()} link={family_link} />
             <DataTable title="Tensors" table={table.clone()} link={link.clone()} is_filtered=true />
         </>

@@ -11,7 +11,7 @@ use wasm_bindgen_futures::spawn_local;
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
 
-use super::{Copy, Failure, card, checkbox, on_escape, text};
+use super::{Copy, Failure, card, checkbox, on_escape, on_single_click, text};
 use crate::env::use_env;
 use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::io::page;
@@ -20,6 +20,15 @@ use crate::router::use_router;
 /// Many chat and mail programs cut longer links.
 const LONG_LINK: usize = 8000;
 const MOST_LISTED: usize = 200;
+
+/// The keys under which the browser remembers the sender's choices.
+const STRIPS_PATHS: &str = "shardlens-strip-paths";
+const VIEWER: &str = "shardlens-viewer";
+
+/// Free text is included anew each time, but whoever strips paths once means all that leaves the page.
+pub(super) fn usual_choices() -> Choices {
+    Choices { strip_paths: page::remembered(STRIPS_PATHS).is_some_and(|it| it == "true"), ..Choices::default() }
+}
 
 #[derive(PartialEq, Properties)]
 pub struct ShareProps {
@@ -139,8 +148,8 @@ fn removed(outgoing: &Outgoing) -> Html {
 #[component]
 fn Panel(ShareProps { bundle, is_busy }: &ShareProps) -> Html {
     let env = use_env();
-    let choices = use_state(Choices::default);
-    let typed_viewer = use_state(String::new);
+    let choices = use_state(usual_choices);
+    let typed_viewer = use_state(|| page::remembered(VIEWER).unwrap_or_default());
     let outgoing = use_ptr_memo((bundle.clone(), (*choices).clone()), |(bundle, choices)| {
         Outgoing::new((**bundle).clone(), choices)
     });
@@ -152,21 +161,21 @@ fn Panel(ShareProps { bundle, is_busy }: &ShareProps) -> Html {
 
     let download = {
         let outgoing = outgoing.clone();
-        move |click: MouseEvent| {
-            // The second click of a double click would download it again.
-            if click.detail() < 2 {
-                page::download("shardlens-report.html", &outgoing.html());
-            }
-        }
+        on_single_click(move || page::download("shardlens-report.html", &outgoing.html()))
     };
     let on_strip = {
         let choices = choices.clone();
-        move |strip_paths| choices.set(Choices { strip_paths, ..(*choices).clone() })
+        move |strip_paths: bool| {
+            page::remember(STRIPS_PATHS, &strip_paths.to_string());
+            choices.set(Choices { strip_paths, ..(*choices).clone() });
+        }
     };
     let oninput = {
         let typed_viewer = typed_viewer.setter();
         move |event: InputEvent| {
-            typed_viewer.set(event.target_unchecked_into::<HtmlInputElement>().value().trim().to_owned())
+            let typed = event.target_unchecked_into::<HtmlInputElement>().value().trim().to_owned();
+            page::remember(VIEWER, &typed);
+            typed_viewer.set(typed);
         }
     };
     let content = html! {
@@ -175,7 +184,7 @@ fn Panel(ShareProps { bundle, is_busy }: &ShareProps) -> Html {
             { packed.link(typed.as_ref().unwrap_or(&usual_viewer)) }
             <label class="field">
                 <span>{ "For others, point it at a copy of the viewer that they can reach" }</span>
-                <input name="viewer" type="url" placeholder="https://example.org/shardlens/" {oninput} />
+                <input name="viewer" type="url" placeholder="https://example.org/shardlens/" value={(*typed_viewer).clone()} {oninput} />
             </label>
             if is_mistyped { <p role="alert">{ "A viewer's address starts with https:// or http://." }</p> }
             <div class="row">

@@ -2,7 +2,7 @@
 
 use yew::prelude::*;
 
-use super::{Fields, field};
+use super::Fields;
 use crate::env::{Env, ServerStatus, use_env};
 
 /// The view stays in the address meanwhile, so it opens once the token is given.
@@ -19,7 +19,7 @@ pub fn TokenForm() -> Html {
             if server == ServerStatus::WrongToken {
                 <p role="alert">{ "It does not accept the token that this browser has." }</p>
             }
-            { field("token", "Access token", "", "") }
+            <label class="field"><span>{ "Access token" }</span><input name="token" type="password" autocomplete="off" /></label>
             <div><button class="primary">{ "Continue" }</button></div>
         </form>
     };

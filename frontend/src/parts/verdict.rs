@@ -2,20 +2,21 @@
 
 use shardlens_shared::api::Kind;
 use shardlens_shared::human;
-use shardlens_shared::share::{Check, Overall};
-use shardlens_shared::source::{Fault, SourceError};
+use shardlens_shared::name::family;
+use shardlens_shared::share::{Bundle, Check, Overall};
+use shardlens_shared::source::{Fault, Location, SourceError};
 use shardlens_shared::table::Tone;
 use shardlens_shared::verdict::{Code, Finding, Severity};
 use shardlens_shared::view::{SourceTab, ViewState, in_page_words};
 use yew::prelude::*;
 
-use super::{TokenForm, text};
+use super::{TokenForm, pictures_of_tensor, text};
 use crate::hooks::PtrRc;
 use crate::router::{Link, use_router};
 
 /// Few, so that the page's own content starts on the first screen.
 const SHOWN_AT_FIRST: usize = 3;
-const MOST_FINDINGS: usize = 1000;
+const MOST_FINDINGS: usize = 200;
 
 /// So that no status is told by colour alone.
 pub fn symbol(tone: Tone) -> &'static str {
@@ -40,24 +41,41 @@ pub fn badge(tone: Tone, word: &str) -> Html {
 pub struct Targets {
     /// The names of the files that have a page.
     pub files: PtrRc<Vec<String>>,
+    /// The source itself, which may be a folder with a report.
+    pub folder: Option<Location>,
+    pub bundle: PtrRc<Bundle>,
     pub has_tensor_list: bool,
     pub has_pictures: bool,
 }
 
 impl Targets {
-    fn of(&self, kind: Kind, finding: &Finding, first_page: &ViewState) -> Vec<(&'static str, ViewState)> {
-        let mut targets = Vec::new();
-        if let Some(tensor) = finding.tensor.clone() {
-            let listed_on = match kind.tab() {
-                SourceTab::Overview | SourceTab::Tensors => self.has_tensor_list.then_some(SourceTab::Tensors),
-                tab => Some(tab),
-            };
-            if matches!(kind, Kind::Scan | Kind::Preview) && self.has_pictures {
-                targets.push(("See its picture", ViewState { tab: kind.tab(), tensor, ..first_page.clone() }));
-            } else if let Some(tab) = listed_on {
-                targets.push(("Find the tensor", ViewState { tab, filter: tensor, ..first_page.clone() }));
-            }
+    fn of_tensor(&self, kind: Kind, tensor: &str, first_page: &ViewState) -> Option<(&'static str, ViewState)> {
+        let report = self.bundle.reports().find(|report| report.kind == kind);
+        let picture = match report {
+            Some(report) => pictures_of_tensor(report, tensor, first_page),
+            None => (kind == Kind::Preview).then(|| ViewState { tensor: tensor.to_owned(), ..first_page.clone() }),
+        };
+        // A family's finding names only one of the weights that are lost or new.
+        if let Some(picture) = picture.filter(|picture| self.has_pictures && picture.lone_side.is_none()) {
+            return Some(("See its picture", picture));
         }
+        let (tab, filter) = if kind.is_comparison() {
+            (SourceTab::Diff, family::family(tensor))
+        } else if report.is_some_and(|report| report.is_shown_on(SourceTab::Scan)) {
+            (SourceTab::Scan, tensor.to_owned())
+        } else {
+            (self.has_tensor_list.then_some(SourceTab::Tensors)?, tensor.to_owned())
+        };
+        Some(("Find the tensor", ViewState { tab, filter, ..first_page.clone() }))
+    }
+
+    fn of(&self, kind: Kind, finding: &Finding, first_page: &ViewState) -> Vec<(&'static str, ViewState)> {
+        if finding.code == Code::FolderReport {
+            let report = self.folder.as_ref().zip(finding.file.as_ref()).map(|(folder, name)| folder.join(name));
+            let view = |at: Location| ViewState { map: first_page.map.clone(), ..ViewState::of_source(at.address()) };
+            return Vec::from_iter(report.map(|at| ("Open the report", view(at))));
+        }
+        let mut targets = Vec::from_iter(finding.tensor.as_ref().and_then(|it| self.of_tensor(kind, it, first_page)));
         // A comparison's files may be those of its other side.
         if let Some(shard) = finding.file.clone().filter(|file| !kind.is_comparison() && self.files.contains(file)) {
             let label = if finding.files.len() > 1 { "Open the first" } else { "Open the file" };
@@ -104,23 +122,31 @@ fn check_item(check: &Check, is_in_headline: bool) -> Html {
 pub struct VerdictProps {
     pub overall: PtrRc<Overall>,
     pub targets: Targets,
+    /// The messages of the findings that the page tells further down.
+    pub told_below: Vec<String>,
     /// Whether some of it came from someone else, and so is only their word.
     pub has_claims: bool,
 }
 
 #[component]
-pub fn Verdict(VerdictProps { overall, targets, has_claims }: &VerdictProps) -> Html {
+pub fn Verdict(VerdictProps { overall, targets, told_below, has_claims }: &VerdictProps) -> Html {
     let router = use_router();
     let (view, first_page) = (&router.view, router.first_page());
     let mut findings = overall.findings();
+    // That there are no digests is said above the findings.
+    findings.retain(|(_, finding)| finding.code != Code::NoDigests && !told_below.contains(&finding.message));
     // Among findings of one severity, those that concern the open page come first.
     let is_here = |kind: Kind, finding: &Finding| match view.shard.as_str() {
+        "" if view.tab == SourceTab::Scan => finding.tensor.is_some(),
         "" => kind.tab() == view.tab,
         shard => finding.file.as_deref() == Some(shard),
     };
     findings.sort_by_key(|(kind, finding)| (finding.severity, !is_here(*kind, finding)));
     findings.truncate(MOST_FINDINGS);
-    let (first, more) = findings.split_at(findings.len().min(SHOWN_AT_FIRST));
+    // Beside a fault, a note only distracts.
+    let has_fault = overall.badge().0 == Tone::Bad;
+    let leads = |(_, finding): &(Kind, &Finding)| !has_fault || finding.severity != Severity::Note;
+    let (first, more) = findings.split_at(findings.partition_point(leads).min(SHOWN_AT_FIRST));
     let list = |findings: &[(Kind, &Finding)]| {
         let items =
             findings.iter().map(|(kind, finding)| finding_item(finding, targets.of(*kind, finding, &first_page)));

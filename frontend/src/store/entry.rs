@@ -4,9 +4,8 @@ use std::cell::RefCell;
 use std::pin::pin;
 use std::rc::Rc;
 
-use futures::future::{pending, select};
-use shardlens_shared::api::{Depth, FingerprintRequest, Kind, Progress, VerifyRequest};
-use shardlens_shared::check;
+use futures::future::{join_all, pending, select};
+use shardlens_shared::api::{self, CheckRequest, Depth, Kind, Progress};
 use shardlens_shared::checkpoint::{Document, ExpectedFiles, Input, MergePlaces, PathMapping};
 use shardlens_shared::manifest::Detail;
 use shardlens_shared::preview;
@@ -57,8 +56,8 @@ impl Open {
         self.files.at.is_some() || places.any(|at| env.session().is_some() || !needs_server(at))
     }
 
-    pub fn verify_request(&self, depth: Depth) -> VerifyRequest {
-        VerifyRequest { source: self.pinned(), placement: self.placement.clone(), depth }
+    pub fn check(&self, depth: Depth) -> api::Task {
+        api::Task::Check(CheckRequest::new(self.pinned(), self.placement.clone(), depth))
     }
 
     /// For a merge report, where its checkpoints are.
@@ -106,7 +105,7 @@ pub struct Entry {
     pub headers: PtrRc<HeaderReading>,
     /// The headers that were read alone, for a shard's page.
     shards: ByName<HeaderReading>,
-    /// One for each kind, and for a comparison one for each other side and adapter.
+    /// One for each page, and for a comparison one for each other side and set of options.
     runs: ByName<Run>,
     /// What is doubtful in the pictures that were looked at.
     pictures: RefCell<Option<PtrRc<Check>>>,
@@ -159,12 +158,12 @@ impl Entry {
 
     /// For a check of this source alone.
     pub fn run(&self, kind: Kind) -> PtrRc<Run> {
-        self.run_named(kind.label())
+        self.run_named(kind.tab().label())
     }
 
     /// The comparison that `view` asks for.
     pub fn comparison(&self, view: &ViewState) -> PtrRc<Run> {
-        self.run_named(&format!("{}\n{}", view.other, view.adapter))
+        self.run_named(&ViewState::default().with_comparison_of(view).fragment())
     }
 
     /// The run behind each of the jobs that `view` may follow.
@@ -204,7 +203,7 @@ impl Entry {
         let has_changed = self.opening.result().is_none_or(|earlier| *earlier.files != *open.files);
         let had_faults = self.headers.task.result().is_some_and(|headers| headers.check.status() != Status::Passed);
         if !self.headers.task.is_idle() && (has_changed || had_faults) {
-            self.headers.start(browser.clone(), (*open.files).clone());
+            self.headers.start(browser.clone(), (*open.files).clone(), open.placement.clone());
         }
         self.shards.0.take();
         if has_changed {
@@ -213,12 +212,13 @@ impl Entry {
         }
     }
 
-    pub fn fingerprint_in_browser(&self, browser: PtrRc<Browser>, request: FingerprintRequest) {
-        self.run(Kind::Fingerprint)
-            .start_in_browser(browser, async move |runner| check::fingerprint(&request, runner).await);
-    }
-
-    pub fn verify_in_browser(&self, browser: PtrRc<Browser>, request: VerifyRequest) {
-        self.run(Kind::Verify).start_in_browser(browser, async move |runner| check::verify(&request, runner).await);
+    /// Sets aside the reports whose files have changed. All else that was read of those files is then read again.
+    pub async fn look_for_changes(&self, browser: &PtrRc<Browser>) {
+        if join_all(self.runs.all().iter().map(|run| run.look_for_changes())).await.contains(&true)
+            && let Ok(open) = Open::read(&**browser, self.input.clone(), self.placement.clone()).await
+        {
+            self.opening.set_result(None);
+            self.refresh(open, browser);
+        }
     }
 }

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use js_sys::Date;
 use shardlens_shared::api::Progress;
 use shardlens_shared::catalog::Contents;
-use shardlens_shared::check::PeekCheck;
-use shardlens_shared::checkpoint::{ExpectedFiles, FileLookup};
+use shardlens_shared::check::{self, PeekCheck};
+use shardlens_shared::checkpoint::{ExpectedFiles, FileLookup, PathMapping};
 use shardlens_shared::model::Checkpoint;
 use shardlens_shared::share::Check;
 use shardlens_shared::source::Source;
@@ -52,7 +52,7 @@ impl HeaderReading {
         self.arrived.replace((!files.is_empty()).then(|| PtrRc::new(files)));
     }
 
-    pub(super) fn start(&self, browser: PtrRc<Browser>, files: ExpectedFiles) {
+    pub(super) fn start(&self, browser: PtrRc<Browser>, files: ExpectedFiles, placement: PathMapping) {
         let arrived = self.arrived.clone();
         self.task.start("reading headers", async move |reporter| {
             let (mut so_far, mut reported_at, mut tensors) = (Vec::new(), 0.0, 0);
@@ -76,7 +76,9 @@ impl HeaderReading {
             let peek = PeekCheck::new(&checkpoint);
             browser.yield_now().await;
             let contents = Contents::read(&*browser, &checkpoint, &peek).await;
-            let check = Check::of_headers(&peek, page::now());
+            browser.yield_now().await;
+            let verdict = check::at_headers(&*browser, &checkpoint, &placement, peek.verdict.clone()).await?;
+            let check = Check { verdict, ..Check::of_headers(&peek, page::now()) };
             arrived.take();
             Ok(Headers { checkpoint: PtrRc::new(checkpoint), contents: PtrRc::new(contents), check: PtrRc::new(check) })
         });

@@ -4,6 +4,8 @@
 mod entry;
 mod first_look;
 mod headers;
+mod in_browser;
+mod job;
 mod pasted;
 mod results;
 mod run;
@@ -17,7 +19,7 @@ use shardlens_shared::source::Location;
 use yew::prelude::*;
 
 pub use entry::{Entry, Open};
-pub use pasted::{pack_manifest, unpack};
+pub use pasted::{pack_manifest, pack_report, unpack};
 pub use results::{Results, Sent, place_of, placement, use_results};
 pub use run::Run;
 pub use task::Activity;

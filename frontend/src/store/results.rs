@@ -2,15 +2,16 @@
 
 use std::rc::Rc;
 
-use shardlens_shared::api::{Depth, DiffDepth, DiffRequest, Kind};
+use gloo::events::EventListener;
+use shardlens_shared::api::{Depth, DiffDepth, DiffRequest, Kind, Task};
 use shardlens_shared::catalog::Contents;
-use shardlens_shared::check;
 use shardlens_shared::checkpoint::{Input, PathMapping};
-use shardlens_shared::manifest::{Family, Manifest};
+use shardlens_shared::manifest::Manifest;
 use shardlens_shared::report::Report;
 use shardlens_shared::share::{Bundle, Check, Overall};
 use shardlens_shared::source::{Location, SourceError};
 use shardlens_shared::view::{SourceTab, ViewState};
+use wasm_bindgen_futures::spawn_local;
 use yew::prelude::*;
 
 use super::headers::Headers;
@@ -74,6 +75,7 @@ pub struct Results {
     pub open: Option<Open>,
     /// All that is known, as it would be shared.
     pub bundle: PtrRc<Bundle>,
+    /// Of the open page: the source's, or that of its comparison.
     pub overall: PtrRc<Overall>,
     /// Of all headers, whether read here or sent.
     pub contents: Option<PtrRc<Contents>>,
@@ -92,7 +94,8 @@ impl Results {
     }
 
     pub fn report_on(&self, tab: SourceTab) -> Option<PtrRc<Report>> {
-        self.bundle.reports().find(|report| report.kind.is_shown_on(tab)).cloned().map(PtrRc::from)
+        let shown = self.bundle.reports().filter(|report| report.is_shown_on(tab));
+        shown.max_by_key(|report| &report.checked_at).cloned().map(PtrRc::from)
     }
 
     pub fn is_receipt(&self) -> bool {
@@ -121,6 +124,7 @@ pub fn use_results(input: &Rc<Input>, placement: &PathMapping, sent: Option<&Sen
         }
     });
     use_jobs_in_address(&runs, &env, &router);
+    use_watch_for_changes(&entry, &env, &router.view);
 
     // A job's report cannot be matched with its source until that has opened.
     let is_opening = is_opened_here && open.is_none() && !matches!(entry.opening.activity(), Activity::Failed(_));
@@ -130,7 +134,7 @@ pub fn use_results(input: &Rc<Input>, placement: &PathMapping, sent: Option<&Sen
         reports.iter().filter(is_current).cloned().collect::<Vec<_>>()
     });
     // The reader's own verification is of their copy, so what the sender found in theirs gives way.
-    let is_verified_here = current_reports.iter().any(|report| report.kind == Kind::Verify);
+    let is_verified_here = current_reports.iter().any(|report| report.details.verification().is_some());
     let sent = sent.filter(|_| !is_verified_here);
     let has_claims = sent.as_ref().is_some_and(|sent| sent.has_results());
     let can_read = !has_claims && open.as_ref().is_some_and(|open| open.is_reachable(&env));
@@ -146,7 +150,7 @@ pub fn use_results(input: &Rc<Input>, placement: &PathMapping, sent: Option<&Sen
         let start = start.as_deref().cloned().unwrap_or_else(|| Bundle::new(input.name()));
         gather(start, headers.as_ref(), pictures.as_deref(), reports)
     });
-    let overall = use_ptr_memo(bundle.clone(), |bundle| bundle.overall());
+    let overall = use_ptr_memo((bundle.clone(), router.view.tab), |(bundle, tab)| bundle.overall_on(*tab));
     let has_stale_report = current_reports.len() < reports.len();
     let header_activity = entry.headers.task.activity();
     Results { entry, header_activity, open, bundle, overall, contents, has_claims, can_read, has_stale_report }
@@ -173,6 +177,22 @@ fn is_about(report: &Report, open: &Open) -> bool {
     // A merge report's comparison is of the checkpoints that it names.
     let compares_others = open.merge_places().is_some() && report.kind.is_comparison();
     compares_others || report.is_about(&open.files)
+}
+
+/// Files may be replaced at any time. So they are looked at whenever the reader turns to another page of their source,
+/// or comes back to the window.
+#[hook]
+fn use_watch_for_changes(entry: &PtrRc<Entry>, env: &Env, view: &ViewState) {
+    use_effect_with((entry.clone(), env.browser.clone(), view.tab, view.tensor.clone()), |(entry, browser, ..)| {
+        let (entry, browser) = (entry.clone(), browser.clone());
+        let look = move || {
+            let (entry, browser) = (entry.clone(), browser.clone());
+            spawn_local(async move { entry.look_for_changes(&browser).await });
+        };
+        look();
+        let listener = EventListener::new(&gloo::utils::window(), "focus", move |_| look());
+        || drop(listener)
+    });
 }
 
 /// Follows the jobs that the address names, and keeps the latest ones there for a reload.
@@ -203,76 +223,71 @@ fn use_needed_work(
     env: &Env,
     view: &Rc<ViewState>,
 ) {
-    let browser = env.browser.clone();
-    let shard = entry.shard(&view.shard);
+    let (env, shard) = (env.clone(), entry.shard(&view.shard));
     use_effect_with(
         (entry.clone(), open.cloned(), can_read, view.clone(), shard),
         move |(entry, open, can_read, view, shard)| {
-            let Some(open) = open else { return };
-            if entry.run(Kind::Verify).is_idle()
-                && view.jobs[Kind::Verify].is_empty()
-                && is_verified_unasked(entry, open)
-            {
-                entry.verify_in_browser(browser.clone(), open.verify_request(Depth::Hash));
+            let (Some(open), browser) = (open, &env.browser) else { return };
+            let check = entry.run(Kind::Check);
+            if check.is_idle() && view.jobs[Kind::Check].is_empty() && is_checked_unasked(entry, open, view) {
+                check.start_unasked(browser.clone(), Ok(open.check(Depth::Values)));
             }
             let comparison = entry.comparison(view);
             if (*can_read || open.is_receipt && !has_claims)
                 && comparison.is_idle()
                 && view.jobs[Kind::Diff].is_empty()
                 && !view.other.is_empty()
-                && let Some(base) = open.base()
+                && let Some((base, placement)) = open.base()
             {
-                let request = diff_request(base, &view.other, open.is_receipt);
-                comparison.start_in_browser(browser.clone(), async move |runner| {
-                    check::diff_without_values(&request?, runner).await
-                });
+                let task = view.comparison(base, placement).map(|task| unasked_comparison(task, open, &env));
+                comparison.start_unasked(browser.clone(), task);
             }
             if !can_read {
                 return;
             }
             if entry.headers.task.is_idle() && needs_headers(open, view) {
-                entry.headers.start(browser.clone(), (*open.files).clone());
+                entry.headers.start(browser.clone(), (*open.files).clone(), open.placement.clone());
             }
             if shard.task.is_idle()
                 && let Some(alone) = open.files.only(&view.shard)
             {
-                shard.start(browser.clone(), alone);
+                shard.start(browser.clone(), alone, open.placement.clone());
             }
         },
     );
 }
 
-/// The side opposite a receipt is hashed, unless that would mean downloading it unasked.
-fn diff_request(
-    (base, placement): (Input, PathMapping),
-    other: &str,
-    base_is_receipt: bool,
-) -> Result<DiffRequest, SourceError> {
-    let other: Location = other.parse()?;
-    let is_dropped = if base_is_receipt {
-        matches!(other, Location::Dropped(_))
-    } else {
-        matches!(base, Input::At(Location::Dropped(_)))
-    };
-    let depth = if is_dropped { DiffDepth::Full } else { DiffDepth::Headers };
-    Ok(DiffRequest { base, other, placement, depth, only_changed: Vec::new(), pairing: Default::default() })
+fn is_dropped(at: &Location) -> bool {
+    matches!(at, Location::Dropped(_))
 }
 
-/// Dropped files are checked at once, if anything says what they should be.
-fn is_verified_unasked(entry: &Entry, open: &Open) -> bool {
-    let is_dropped = |at: &Location| matches!(at, Location::Dropped(_));
-    let lists_files = open.files.document().is_some() && !open.files.entries.is_empty();
-    let has_digests = open.files.entries.iter().any(|entry| !entry.claim.digests.is_empty());
-    let is_index = open.files.document().is_some_and(|document| document.manifest.family == Family::WeightIndex);
-    entry.places().iter().any(is_dropped) && (has_digests || lists_files && !is_index)
+/// What the page makes by itself of an address that asks for `task`. Only its user starts a job on a server, and only
+/// headers are compared unasked where a diff would download the values.
+fn unasked_comparison(mut task: Task, open: &Open, env: &Env) -> Task {
+    let needs_server = env.backend_for(task.places()).is_some();
+    let sources = task.sources();
+    let Some(other) = sources.other.cloned() else { return task };
+    let is_at_hand =
+        is_dropped(&other) || !open.is_receipt && matches!(&*sources.first, Input::At(at) if is_dropped(at));
+    if is_at_hand || task.kind() != Kind::Diff && !needs_server {
+        return task;
+    }
+    let (base, placement) = (sources.first.into_owned(), sources.placement.clone());
+    let (depth, pairing) = (DiffDepth::Headers, Default::default());
+    Task::Diff(DiffRequest { base, other, placement, depth, only_changed: Vec::new(), pairing })
 }
 
+/// Dropped files cost nothing to read, so they are checked at once, unless they were dropped to be compared.
+fn is_checked_unasked(entry: &Entry, open: &Open, view: &ViewState) -> bool {
+    entry.places().iter().any(is_dropped) && !open.files.entries.is_empty() && view.tab != SourceTab::Diff
+}
+
+/// The verdict must not depend on the tabs that were visited, so weights are always looked at if they have a place.
 fn needs_headers(open: &Open, view: &ViewState) -> bool {
-    // Weights and indexes say nothing without their headers. A pasted index has no files to read yet.
+    // A pasted manifest or a link may name any host, which is not asked until the reader wants its tensors.
     let has_place = open.files.at.is_some() || !view.root.is_empty();
-    let is_peeked =
-        open.files.document().is_none_or(|document| document.manifest.family == Family::WeightIndex && has_place);
-    is_peeked
+    open.files.document().is_none()
+        || has_place && !open.files.models.is_empty()
         || matches!(view.tab, SourceTab::Tensors | SourceTab::Structure)
         || !view.tensor.is_empty() && view.tab != SourceTab::Diff
 }

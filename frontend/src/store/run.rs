@@ -1,86 +1,78 @@
-//! A verification, scan or comparison, whether a server's job or done in the browser.
+//! A check of any kind, whether a server's job or done in the browser, and whether its report still holds.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::Duration;
 
-use shardlens_shared::api::{JobInfo, JobState, Progress, Request};
+use shardlens_shared::api::{JobInfo, Request};
 use shardlens_shared::report::Report;
-use shardlens_shared::source::{Fault, SourceError};
+use shardlens_shared::source::SourceError;
 use shardlens_shared::verdict::Status;
+use shardlens_shared::watch::Sightings;
 use wasm_bindgen_futures::spawn_local;
 use yew::Callback;
 
+use super::in_browser::{self, Controls};
+use super::job::{Ending, Job};
 use super::task::{Activity, Reporter, Task};
+use crate::env::Env;
 use crate::hooks::PtrRc;
 use crate::io::Browser;
 use crate::io::backend::Backend;
-use crate::io::runner::PageRunner;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-
-/// The server's side of a run.
-#[derive(Default)]
-struct Job {
-    /// Empty if the browser does the work.
-    id: RefCell<String>,
-    /// The jobs that this run has followed. Going back to the address of one does not revive it.
-    seen: RefCell<Vec<String>>,
-    can_resume: Cell<bool>,
+/// Who knows which files a report is about.
+#[derive(Clone)]
+enum Witness {
+    Job(Backend, String),
+    Browser(PtrRc<Browser>, PtrRc<Sightings>),
 }
 
-impl Job {
-    fn adopt(&self, id: &str) {
-        self.id.replace(id.to_owned());
-        self.seen.borrow_mut().push(id.to_owned());
-    }
-
-    /// Asks after the job until it ends.
-    async fn follow(&self, backend: &Backend, reporter: &Reporter) -> Result<PtrRc<Report>, SourceError> {
-        let (route, mut pause) = (format!("jobs/{}", self.id.borrow()), FIRST_PAUSE);
-        self.can_resume.set(false);
-        loop {
-            match backend.get::<JobInfo>(&route).await {
-                Ok(JobInfo { state: JobState::Queued, .. }) => {
-                    reporter.report(Progress::new("waiting for its turn", "", 0))
-                }
-                Ok(JobInfo { state: JobState::Running { progress }, .. }) => reporter.report(progress),
-                Ok(JobInfo { state: JobState::Stopped { reason }, kind, .. }) => {
-                    self.can_resume.set(true);
-                    return Err(SourceError::other(format!("The {kind} job stopped: {reason}")));
-                }
-                Ok(JobInfo { report, .. }) => {
-                    let report = report.ok_or_else(|| SourceError::other("the job ended without a report"))?;
-                    self.can_resume.set(report.is_unfinished());
-                    return Ok(PtrRc::new(report));
-                }
-                // A tunnel that drops may come back, and the job goes on meanwhile.
-                Err(error) if error.fault == Fault::Interrupted => {
-                    reporter.report(Progress::new(&error.message, "", 0))
-                }
-                Err(error) => return Err(error),
-            }
-            gloo::timers::future::sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+impl Witness {
+    async fn changed_files(&self) -> Vec<String> {
+        match self {
+            Self::Job(backend, id) => backend.get(&format!("jobs/{id}/changes")).await.unwrap_or_default(),
+            Self::Browser(browser, sightings) => sightings.changed_names(&**browser).await,
         }
     }
 }
 
+#[derive(Clone)]
+struct Outcome {
+    report: PtrRc<Report>,
+    witness: Witness,
+    /// The files that have changed since. With any, the report is out of date.
+    changed_files: Vec<String>,
+}
+
+impl Outcome {
+    fn is_known_failure(&self) -> bool {
+        self.changed_files.is_empty() && self.report.status() == Status::Failed
+    }
+}
+
 pub struct Run {
-    task: Rc<Task<PtrRc<Report>>>,
+    task: Rc<Task<Outcome>>,
     job: Rc<Job>,
-    is_in_browser: Cell<bool>,
+    /// `None` unless the browser does the work.
+    controls: RefCell<Option<Rc<Controls>>>,
+    was_asked_for: Cell<bool>,
 }
 
 /// An earlier pass must not stand for a run that may yet be cancelled. An earlier fault stays known.
-fn withdraw_pass(task: &Task<PtrRc<Report>>) {
-    task.set_result(task.result().filter(|report| report.status() != Status::Passed));
+fn withdraw_pass(task: &Task<Outcome>) {
+    task.set_result(task.result().filter(|outcome| outcome.report.status() != Status::Passed));
+}
+
+/// Keeps what a run that was stopped had found, unless a whole run's failure is known.
+fn keep_faults(task: &Task<Outcome>, outcome: Outcome) {
+    if outcome.is_known_failure() && !task.result().is_some_and(|earlier| earlier.is_known_failure()) {
+        task.set_result(Some(outcome));
+    }
 }
 
 impl Run {
     pub(super) fn new(changed: Callback<()>) -> Self {
-        Self { task: Task::new(changed).into(), job: Rc::default(), is_in_browser: Cell::new(false) }
+        let task = Task::new(changed).into();
+        Self { task, job: Rc::default(), controls: RefCell::default(), was_asked_for: Cell::new(false) }
     }
 
     pub fn activity(&self) -> Activity {
@@ -95,75 +87,150 @@ impl Run {
         self.task.is_running()
     }
 
+    /// Work that the page began by itself gives way to what its user asks for.
+    pub fn is_running_as_asked(&self) -> bool {
+        self.is_running() && self.was_asked_for.get()
+    }
+
+    /// `None` too if it is out of date.
     pub fn report(&self) -> Option<PtrRc<Report>> {
-        self.task.result()
+        self.task.result().filter(|outcome| outcome.changed_files.is_empty()).map(|outcome| outcome.report)
     }
 
-    /// Empty if it has no job on the server.
+    /// The report that is out of date, and the files that have changed.
+    pub fn outdated(&self) -> Option<(PtrRc<Report>, Vec<String>)> {
+        let outcome = self.task.result().filter(|outcome| !outcome.changed_files.is_empty())?;
+        Some((outcome.report, outcome.changed_files))
+    }
+
+    /// Looks at the files of its report again, and tells whether that has just turned out to be out of date.
+    pub async fn look_for_changes(&self) -> bool {
+        let Some(outcome) = self.task.result() else { return false };
+        let changed_files = outcome.witness.changed_files().await;
+        let is_still_latest = self.task.result().is_some_and(|latest| latest.report == outcome.report);
+        let has_news = is_still_latest && changed_files != outcome.changed_files;
+        if has_news {
+            self.task.set_result(Some(Outcome { changed_files, ..outcome }));
+        }
+        has_news
+    }
+
+    /// The job that a reload is to open, or an empty text. A known failure goes before a job that has no result yet.
     pub fn job_id(&self) -> String {
-        self.job.id.borrow().clone()
-    }
-
-    pub fn is_in_browser(&self) -> bool {
-        self.is_in_browser.get()
+        match self.task.result().filter(Outcome::is_known_failure) {
+            Some(Outcome { witness: Witness::Job(_, id), .. }) => id,
+            _ => self.job.id(),
+        }
     }
 
     pub fn can_resume(&self) -> bool {
-        self.job.can_resume.get() && !self.is_running()
+        self.job.can_resume() && !self.is_running()
     }
 
-    pub fn start_in_browser(
+    /// The bytes that it waits for leave to download.
+    pub fn wanted_download(&self) -> Option<u64> {
+        self.controls.borrow().as_ref()?.wanted_download().filter(|_| self.is_running())
+    }
+
+    pub fn allow_download(&self) {
+        self.controls.borrow().iter().for_each(|controls| controls.allow_download());
+    }
+
+    /// On the server if that can reach all its files, and else in the browser.
+    pub fn start(&self, env: &Env, mut request: Request) {
+        match env.backend_for(request.task.places()) {
+            Some(backend) => self.start_on_server(backend, request),
+            None => self.start_unasked(env.browser.clone(), Ok(request.task)),
+        }
+        self.was_asked_for.set(true);
+    }
+
+    /// In the browser, since nobody has asked the server for a job.
+    pub(super) fn start_unasked(
         &self,
         browser: PtrRc<Browser>,
-        check: impl AsyncFnOnce(&PageRunner) -> Result<Report, SourceError> + 'static,
+        check: Result<shardlens_shared::api::Task, SourceError>,
     ) {
-        self.is_in_browser.set(true);
-        self.job.id.take();
-        self.job.can_resume.set(false);
+        let (controls, orders) = Controls::new();
+        self.controls.replace(Some(controls.clone()));
+        self.was_asked_for.set(false);
+        self.job.forget();
         withdraw_pass(&self.task);
-        self.task.start("reading headers", async move |reporter| {
-            let runner = PageRunner { browser: &browser, on_progress: &|progress| reporter.report(progress) };
-            check(&runner).await.map(PtrRc::new)
+        let task = Rc::downgrade(&self.task);
+        self.task.start("starting", async move |reporter| {
+            let (report, sightings) = in_browser::check(&browser, &check?, &controls, orders, &reporter).await?;
+            let witness = Witness::Browser(browser, PtrRc::new(sightings));
+            let outcome = Outcome { report: PtrRc::new(report), witness, changed_files: Vec::new() };
+            if !controls.was_stopped() {
+                return Ok(outcome);
+            }
+            task.upgrade().inspect(|task| keep_faults(task, outcome));
+            Err(SourceError::cancelled())
         });
     }
 
-    pub fn start_on_server(&self, backend: Backend, request: Request) {
+    fn start_on_server(&self, backend: Backend, request: Request) {
         let (job, task) = (self.job.clone(), Rc::downgrade(&self.task));
-        self.is_in_browser.set(false);
-        self.task.start("starting", async move |reporter| {
+        self.follow("starting", backend, async move |backend| {
             job.adopt(&backend.post::<JobInfo>("jobs", &request).await?.id);
             task.upgrade().inspect(|task| withdraw_pass(task));
-            job.follow(&backend, &reporter).await
+            Ok(())
         });
     }
 
     /// Follows the job that an address names, unless it has done so before.
     pub(super) fn adopt(&self, backend: &Backend, id: &str) {
-        if JobInfo::is_id(id) && !self.job.seen.borrow().iter().any(|seen| seen == id) {
-            let (job, backend) = (self.job.clone(), backend.clone());
-            job.adopt(id);
-            self.is_in_browser.set(false);
+        if JobInfo::is_id(id) && !self.job.has_seen(id) {
+            self.job.adopt(id);
             self.task.set_result(None);
-            self.task.start("opening the job", async move |reporter| job.follow(&backend, &reporter).await);
+            self.was_asked_for.set(true);
+            self.follow("opening the job", backend.clone(), async |_| Ok(()));
         }
     }
 
     pub fn resume(&self, backend: Backend) {
-        let (job, route) = (self.job.clone(), format!("jobs/{}/resume", self.job_id()));
-        self.task.start("resuming", async move |reporter| {
-            backend.post::<JobInfo>(&route, &()).await?;
-            job.follow(&backend, &reporter).await
+        let route = format!("jobs/{}/resume", self.job.id());
+        self.follow("resuming", backend, async move |backend| backend.post::<JobInfo>(&route, &()).await.map(drop));
+    }
+
+    /// Does `begin`, and then follows its job to the end.
+    fn follow(
+        &self,
+        stage: &str,
+        backend: Backend,
+        begin: impl AsyncFnOnce(&Backend) -> Result<(), SourceError> + 'static,
+    ) {
+        let (job, task) = (self.job.clone(), Rc::downgrade(&self.task));
+        self.controls.take();
+        self.task.start(stage, async move |reporter: Reporter| {
+            begin(&backend).await?;
+            let witness = Witness::Job(backend.clone(), job.id());
+            match job.follow(&backend, &reporter).await? {
+                Ending::Finished(report) => {
+                    Ok(Outcome { report, changed_files: witness.changed_files().await, witness })
+                }
+                Ending::Stopped(error) => {
+                    // This reads the headers again, which the word that it has stopped need not wait for.
+                    spawn_local(async move {
+                        if let Some((report, task)) = job.faults_so_far(&backend).await.zip(task.upgrade()) {
+                            keep_faults(&task, Outcome { report, witness, changed_files: Vec::new() });
+                        }
+                    });
+                    Err(error)
+                }
+            }
         });
     }
 
     pub fn cancel(&self, backend: Option<Backend>) {
-        let id = self.job_id();
-        match backend.filter(|_| !id.is_empty()) {
+        let (controls, id) = (self.controls.borrow().clone(), self.job.id());
+        match (controls, backend) {
+            (Some(controls), _) => controls.stop(),
             // The job is still followed, so its state tells whether this worked.
-            Some(backend) => {
+            (None, Some(backend)) if !id.is_empty() => {
                 spawn_local(async move { _ = backend.post::<JobInfo>(&format!("jobs/{id}/cancel"), &()).await })
             }
-            None => self.task.cancel(),
+            (None, _) => self.task.cancel(),
         }
     }
 }

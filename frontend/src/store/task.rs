@@ -91,7 +91,11 @@ impl<T: Clone + 'static> Task<T> {
         let (control, result) = (Rc::downgrade(&self.control), self.result.clone());
         let run = async move {
             let outcome = work(Reporter(control.clone())).await;
-            let activity = outcome.as_ref().map_or_else(|error| Activity::Failed(error.clone()), |_| Activity::Done);
+            let activity = match &outcome {
+                Ok(_) => Activity::Done,
+                Err(error) if *error == SourceError::cancelled() => Activity::Cancelled,
+                Err(error) => Activity::Failed(error.clone()),
+            };
             if let Ok(value) = outcome {
                 result.replace(Some(value));
             }

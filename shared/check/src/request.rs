@@ -322,7 +322,9 @@ impl Task {
     /// Whether it reads the content of the files, and not only their headers or a sample.
     pub fn reads_all(&self) -> bool {
         match self {
-            Self::Check(CheckRequest { depth, .. }) | Self::Verify(VerifyRequest { depth, .. }) => *depth != Depth::Headers,
+            Self::Check(CheckRequest { depth, .. }) | Self::Verify(VerifyRequest { depth, .. }) => {
+                *depth != Depth::Headers
+            }
             Self::Diff(request) => request.depth == DiffDepth::Full,
             Self::Scan(_) | Self::CheckMerge(_) | Self::CheckConversion(_) | Self::Fingerprint(_) => true,
         }

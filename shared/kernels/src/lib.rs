@@ -44,9 +44,9 @@ macro_rules! dispatch {
         };
         #[cfg(target_arch = "aarch64")]
         let result = $crate::dispatch!(fearless_simd::Level::new().as_neon(), $simd => $work);
-        #[cfg(target_feature = "simd128")]
+        #[cfg(all(feature = "wasm", target_feature = "simd128"))]
         let result = $crate::dispatch!(fearless_simd::Level::new().as_wasm_simd128(), $simd => $work);
-        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64", target_feature = "simd128")))]
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64", all(feature = "wasm", target_feature = "simd128"))))]
         let result = $crate::dispatch!(None::<fearless_simd::Fallback>, $simd => $work);
         result
     }};

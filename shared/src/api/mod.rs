@@ -66,12 +66,7 @@ impl Saved {
 
     pub fn table(all: &[Self]) -> Table {
         let row = |saved: &Self| {
-            [
-                Cell::of_name(&saved.name),
-                saved.badge(),
-                Cell::of_text(&saved.saved_at),
-                Cell::of_name(&saved.id),
-            ]
+            [Cell::of_name(&saved.name), saved.badge(), Cell::of_text(&saved.saved_at), Cell::of_name(&saved.id)]
         };
         Table::new(["report", "status", "saved", "id"], all.iter().map(row))
     }

@@ -7,7 +7,8 @@ use crate::model::ModelConfig;
 use crate::model::config::Part;
 use crate::model::config::setting::{
     ACTIVE_EXPERTS, CONTEXT, DECODER_LAYERS, ENCODER_LAYERS, EXPERT_SIZE, EXPERTS, FEED_FORWARD_SIZE, HEADS,
-    HIDDEN_SIZE, KEY_VALUE_HEADS, LAYERS, OTHER_HEADS, PREDICTION_LAYERS, SHARED_EXPERTS, Setting, TOWER_WIDTH, VOCABULARY,
+    HIDDEN_SIZE, KEY_VALUE_HEADS, LAYERS, OTHER_HEADS, PREDICTION_LAYERS, SHARED_EXPERTS, Setting, TOWER_WIDTH,
+    VOCABULARY,
 };
 
 /// `None` if the config says nothing of a model, or is that of another one in the same folder.

@@ -109,6 +109,12 @@ impl Check {
         self.kind != Kind::Preview && self.depth >= CheckDepth::Bytes
     }
 
+    /// Those of a plain diff that only say which families changed are left to its tables.
+    pub(super) fn telling_findings(&self) -> impl Iterator<Item = &Finding> {
+        let is_in_tables = |finding: &Finding| self.is_plain_diff == Some(true) && finding.code == Code::TensorChanged;
+        self.verdict.findings().iter().filter(move |finding| !is_in_tables(finding))
+    }
+
     pub(super) fn has_scanned(&self) -> bool {
         matches!(self.kind, Kind::Check | Kind::Scan) && self.depth == CheckDepth::Values
     }

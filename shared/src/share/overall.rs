@@ -94,7 +94,7 @@ impl Overall {
         let mut seen = HashSet::new();
         let mut findings = Vec::new();
         for check in &self.checks {
-            let new = check.verdict.findings().iter().filter(|finding| seen.insert(&finding.message));
+            let new = check.telling_findings().filter(|finding| seen.insert(&finding.message));
             findings.extend(new.map(|finding| (check.kind, finding)));
         }
         findings.sort_by_key(|(_, finding)| finding.severity);

@@ -62,7 +62,13 @@ impl ViewState {
             Input::At(base) => base,
         };
         Ok(match self.adapter.as_str() {
-            "" => Task::CheckConversion(ConversionRequest { source: base, converted: other, placement, pairing, calibrated }),
+            "" => Task::CheckConversion(ConversionRequest {
+                source: base,
+                converted: other,
+                placement,
+                pairing,
+                calibrated,
+            }),
             adapter => {
                 let adapter = adapter.parse()?;
                 Task::CheckMerge(MergeRequest { base, merged: other, adapter, placement, pairing, calibrated })
@@ -102,14 +108,18 @@ mod tests {
 
     #[test]
     fn an_address_gives_the_task_that_gives_that_address() {
-        for fragment in ["#other=/b&only=x%20y&sample=yes", "#other=/b&conversion=yes&rename=a%3Db", "#other=/b&adapter=/c"] {
+        for fragment in
+            ["#other=/b&only=x%20y&sample=yes", "#other=/b&conversion=yes&rename=a%3Db", "#other=/b&adapter=/c"]
+        {
             assert_eq!(ViewState::default().comparing_as(&task(fragment).unwrap()).fragment(), fragment);
         }
     }
 
     #[test]
     fn an_option_that_would_be_ignored_is_refused() {
-        for fragment in ["#other=/b&conversion=yes&sample=yes", "#other=/b&adapter=/c&only=x", "#other=/b&calibrated=yes"] {
+        for fragment in
+            ["#other=/b&conversion=yes&sample=yes", "#other=/b&adapter=/c&only=x", "#other=/b&calibrated=yes"]
+        {
             assert!(task(fragment).is_err(), "{fragment}");
         }
     }

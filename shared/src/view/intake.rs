@@ -55,7 +55,10 @@ pub enum Dropped<'a> {
     /// One folder, or loose files that count as one.
     Folder(&'a str),
     /// A folder, and a GGUF file beside it that was made from it.
-    Conversion { source: &'a str, converted: &'a str },
+    Conversion {
+        source: &'a str,
+        converted: &'a str,
+    },
 }
 
 impl<'a> Dropped<'a> {

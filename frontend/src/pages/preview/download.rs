@@ -1,10 +1,10 @@
-//! The values of a picture, as an npy file of float32.
+//! The values of a picture, as an npy file of float32, or of their stored type if that is wider.
 
-use js_sys::{Array, Float32Array, Uint8Array};
+use js_sys::{Array, Uint8Array};
 use shardlens_shared::container::npy_header;
 use shardlens_shared::human;
 use shardlens_shared::source::SourceError;
-use shardlens_shared::values::Preview;
+use shardlens_shared::values::{Preview, WideType};
 use web_sys::Blob;
 use yew::prelude::*;
 
@@ -39,12 +39,12 @@ pub fn NpyButton(NpyButtonProps { preview, live, is_difference }: &NpyButtonProp
         let (preview, live, is_difference, state) = (preview.clone(), live.clone(), *is_difference, state.setter());
         act(async move || {
             state.set(State::Decoding);
-            let file = npy_file(&env, &preview, live.as_ref()).await;
+            let file = npy_file(&env, &preview, live.as_ref(), is_difference).await;
             let result = file.map(|file| page::download_blob(&file_name(&preview, is_difference), &file));
             state.set(result.map_or_else(|error| State::Failed(error.message), |()| State::Idle));
         })
     };
-    let title = format!("Download these values as float32, in the shape {}", human::shape(&preview.window_shape()));
+    let title = format!("Download these values, in the shape {}", human::shape(&preview.window_shape()));
     html! {
         <>
             <button type="button" {title} {onclick} disabled={*state == State::Decoding}>
@@ -57,18 +57,25 @@ pub fn NpyButton(NpyButtonProps { preview, live, is_difference }: &NpyButtonProp
     }
 }
 
-async fn npy_file(env: &Env, preview: &Preview, live: Option<&Live>) -> Result<Blob, SourceError> {
-    let window = &preview.picture.window;
-    let bytes = window.height().saturating_mul(window.width()).saturating_mul(size_of::<f32>() as u64);
+async fn npy_file(env: &Env, preview: &Preview, live: Option<&Live>, is_difference: bool) -> Result<Blob, SourceError> {
+    let (window, wide) = (&preview.picture.window, WideType::of(&preview.format).filter(|_| !is_difference));
+    let (numpy_type, width) = wide.map_or(("<f4", 4), |wide| (wide.numpy_name(), wide.bytes()));
+    let bytes = window.height().saturating_mul(window.width()).saturating_mul(width);
     if bytes > LARGEST_FILE {
         let (bytes, limit) = (human::bytes(bytes), human::bytes(LARGEST_FILE));
         return Err(SourceError::other(format!("it would take {bytes}, and a page can write {limit}; zoom in first")));
     }
-    let parts = Array::of1(&Uint8Array::from(&npy_header("<f4", &preview.window_shape())[..]));
-    // WebAssembly is little-endian, as the header says.
-    let add = |values: &[f32]| _ = parts.push(&Float32Array::from(values));
-    match (preview.exact_values(), live) {
-        (Some(values), _) => add(values),
+    let parts = Array::new();
+    let add = |bytes: &[u8]| _ = parts.push(&Uint8Array::from(bytes));
+    add(&npy_header(numpy_type, &preview.window_shape()));
+    let shown: Option<Vec<u8>> = match wide {
+        Some(_) => preview.cells.as_ref().map(|cells| {
+            cells.codes.iter().flat_map(|code| code.to_le_bytes().into_iter().take(width as usize)).collect()
+        }),
+        None => preview.exact_values().map(|values| values.iter().flat_map(|value| value.to_le_bytes()).collect()),
+    };
+    match (shown, live) {
+        (Some(bytes), _) => add(&bytes),
         (None, Some(Live { loader, loaded, .. })) => {
             loader.read_values(&env.browser, &loaded.request, window, add).await?
         }

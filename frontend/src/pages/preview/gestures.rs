@@ -11,7 +11,7 @@ const CLICK: f64 = 0.01;
 const STRIDE: f64 = 0.125;
 
 pub const HINT: &str =
-    "Click or pinch to zoom in, Shift-click to zoom out, drag to pan; or use + − and the arrow keys.";
+    "Click or pinch to zoom in, Shift-click to zoom out, drag to pan, tap for a value; or use + − and the arrow keys.";
 
 pub struct Gestures {
     pub hovered: Option<Point>,
@@ -30,12 +30,42 @@ fn point(picture: &NodeRef, event: &MouseEvent) -> Option<Point> {
     })
 }
 
-fn of_release(from: Point, to: Point, event: &MouseEvent) -> Move {
-    let by = Point { down: from.down - to.down, across: from.across - to.across };
-    if by.down.hypot(by.across) > CLICK {
-        Move::Pan(by)
-    } else {
-        Move::Zoom(if event.shift_key() { 4.0 } else { 0.25 }, to)
+/// A finger or a mouse button that is down.
+#[derive(Clone, Copy)]
+struct Press {
+    pointer: i32,
+    from: Point,
+    to: Point,
+}
+
+fn distance(one: Point, other: Point) -> f64 {
+    (one.down - other.down).hypot(one.across - other.across)
+}
+
+/// A finger cannot hover, so its tap shows a value and moves nothing.
+fn of_release(presses: &[Press], event: &PointerEvent) -> Option<Move> {
+    match *presses {
+        [one, other] => {
+            let middle = Point {
+                down: one.from.down.midpoint(other.from.down),
+                across: one.from.across.midpoint(other.from.across),
+            };
+            Some(Move::Zoom(distance(one.from, other.from).max(CLICK) / distance(one.to, other.to).max(CLICK), middle))
+        }
+        [Press { from, to, .. }] if distance(from, to) > CLICK => {
+            Some(Move::Pan(Point { down: from.down - to.down, across: from.across - to.across }))
+        }
+        [Press { to, .. }] if event.pointer_type() != "touch" => {
+            Some(Move::Zoom(if event.shift_key() { 4.0 } else { 0.25 }, to))
+        }
+        _ => None,
+    }
+}
+
+/// Moves the press of the pointer of `event` to where that is now.
+fn follow(presses: &mut [Press], event: &PointerEvent, now: Option<Point>) {
+    if let Some((press, now)) = presses.iter_mut().find(|press| press.pointer == event.pointer_id()).zip(now) {
+        press.to = now;
     }
 }
 
@@ -60,21 +90,28 @@ fn of_key(key: &str) -> Option<Move> {
 
 #[hook]
 pub fn use_gestures(picture: &NodeRef, on_move: Callback<Move>) -> Gestures {
-    let (hovered, pressed) = (use_state(|| None), use_mut_ref(|| None));
+    let (hovered, presses) = (use_state(|| None), use_mut_ref(Vec::<Press>::new));
     let needs = (picture.clone(), on_move, hovered.setter());
-    let press = pressed.clone();
+    let (moving, pressing) = (presses.clone(), presses.clone());
     Gestures {
         hovered: *hovered,
-        onpointermove: use_callback(needs.clone(), |event: PointerEvent, (picture, _, hovered)| {
+        onpointermove: use_callback(needs.clone(), move |event: PointerEvent, (picture, _, hovered)| {
+            follow(&mut moving.borrow_mut(), &event, point(picture, &event));
             hovered.set(point(picture, &event))
         }),
-        onpointerdown: use_callback(needs.clone(), move |event: PointerEvent, (picture, ..)| {
-            *press.borrow_mut() = point(picture, &event).filter(|_| event.button() == 0)
+        onpointerdown: use_callback(needs.clone(), move |event: PointerEvent, (picture, _, hovered)| {
+            let (mut presses, at) = (pressing.borrow_mut(), point(picture, &event));
+            if event.is_primary() {
+                presses.clear();
+            }
+            let press = |at| Press { pointer: event.pointer_id(), from: at, to: at };
+            presses.extend(at.filter(|_| event.button() == 0).map(press));
+            hovered.set(at);
         }),
         onpointerup: use_callback(needs.clone(), move |event: PointerEvent, (picture, on_move, _)| {
-            if let Some((from, to)) = pressed.take().zip(point(picture, &event)) {
-                on_move.emit(of_release(from, to, &event));
-            }
+            let mut presses = presses.take();
+            follow(&mut presses, &event, point(picture, &event));
+            of_release(&presses, &event).into_iter().for_each(|step| on_move.emit(step));
         }),
         onwheel: use_callback(needs.clone(), |event: WheelEvent, (picture, on_move, _)| {
             if let Some(step) = point(picture, &event).and_then(|around| of_wheel(around, &event)) {

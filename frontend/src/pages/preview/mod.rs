@@ -6,12 +6,14 @@ mod gestures;
 mod heatmap;
 mod load;
 mod panel;
+mod thumbnail;
 
 use std::rc::Rc;
 
+use shardlens_shared::api::Progress;
 use shardlens_shared::catalog::{Contents, Neighbours};
 use shardlens_shared::checkpoint::{Input, PathMapping};
-use shardlens_shared::preview::{Address, PreviewRequest};
+use shardlens_shared::preview::{Address, PairSide, PreviewRequest};
 use shardlens_shared::source::{Fault, SourceError};
 use shardlens_shared::values::Preview;
 use shardlens_shared::view::{SourceTab, ViewState};
@@ -19,10 +21,12 @@ use yew::prelude::*;
 
 use self::load::{Loaded, Loader};
 use self::panel::{Live, Panel, Subject};
+pub use self::thumbnail::Thumbnail;
 use crate::env::{ServerStatus, use_env};
 use crate::hooks::{PtrRc, use_ptr_memo, use_task};
-use crate::parts::{Copy, Failure, Loading, card, facts, text};
+use crate::parts::{Copy, Failure, card, facts, progress, text};
 use crate::router::{Link, Router, use_router};
+use crate::scroll;
 
 #[derive(PartialEq, Properties)]
 pub struct TensorPageProps {
@@ -50,12 +54,17 @@ pub fn TensorPage(TensorPageProps { source, placement, contents, received, on_sh
         && received.iter().all(|preview| preview.is_drawable());
 
     let requests = if is_received { Vec::new() } else { requests(source, placement, view) };
+    let wanted = requests.first().map(|request| request.of.clone());
     let task = use_task((env.clone(), loader.clone(), requests), async |(env, loader, requests), tell: Callback<_>| {
         tell.emit(PtrRc::new(loader.load_all(&env, requests).await));
     });
     let is_pending = task.is_pending();
-    // The last pictures stay until the next are ready, so that zooming does not flicker.
-    let results = task.latest.filter(|results| !is_pending || results.first().is_some_and(Result::is_ok));
+    // The last pictures of the same weight stay until the next are ready, so that zooming does not flicker.
+    let is_of_same_weight =
+        |loaded: &Result<Loaded, _>| loaded.as_ref().is_ok_and(|it| Some(&it.request.of) == wanted.as_ref());
+    let results = task.latest.filter(|results| !is_pending || results.first().is_some_and(is_of_same_weight));
+    // The link that led here is gone, so the keyboard needs a new place. That also brings the picture into view.
+    use_effect_with((), |()| scroll::focus(".tensor-title"));
     let decoded = results
         .iter()
         .filter(|_| !is_pending)
@@ -75,7 +84,10 @@ pub fn TensorPage(TensorPageProps { source, placement, contents, received, on_sh
     let live = |loaded: &Loaded| Live { loaded: loaded.clone(), loader: loader.clone(), is_pending };
     let body = match results.as_deref().map(Vec::as_slice) {
         _ if is_received => sent_pictures(received, go_live),
-        None => html! { <Loading what="Decoding" /> },
+        None => {
+            let cancel = router.on(|view, _: MouseEvent| *view = view.clone().without_tensor());
+            progress(&Progress::new("Decoding…", "", 0), Some(cancel))
+        }
         Some([Err(error), rest @ ..]) if rest.iter().all(Result::is_err) => {
             let retry = (env.server == ServerStatus::NotAsked).then_some(go_live);
             no_picture(error, contents.as_deref(), &view.tensor, retry)
@@ -89,7 +101,7 @@ pub fn TensorPage(TensorPageProps { source, placement, contents, received, on_sh
         <>
             <div class="row">
                 <Link to={(**view).clone().without_tensor()}>{ "← Back" }</Link>
-                <h2 class="title grow"><Copy value={view.tensor.clone()} /></h2>
+                <h2 class="title grow tensor-title" tabindex="-1"><Copy value={view.tensor.clone()} /></h2>
                 if let Some(contents) = contents { { layer_links(contents, &router) } }
             </div>
             { body }
@@ -97,11 +109,13 @@ pub fn TensorPage(TensorPageProps { source, placement, contents, received, on_sh
     }
 }
 
-/// For the view's tensor alone or, on the Compare page, for base, other and their difference.
+/// For the view's tensor alone or, on the Compare page, for base, other and their difference, all laid
+/// out as the check compared them.
 fn requests(source: &Input, placement: &PathMapping, view: &ViewState) -> Vec<PreviewRequest> {
-    let request = |of: &Address, minus: Option<&Address>| PreviewRequest {
+    let request = |of: &Address, minus: Option<&Address>, side| PreviewRequest {
         of: of.clone(),
         minus: minus.cloned(),
+        side,
         slice: view.slice,
         rows: view.rows.clone(),
         columns: view.columns.clone(),
@@ -109,11 +123,17 @@ fn requests(source: &Input, placement: &PathMapping, view: &ViewState) -> Vec<Pr
     };
     let own = Address { source: source.clone(), placement: placement.clone(), tensor: full_name(view) };
     let Some(at) = view.other.parse().ok().filter(|_| view.tab == SourceTab::Diff) else {
-        return vec![request(&own, None)];
+        return vec![request(&own, None, None)];
     };
     let tensor = if view.renamed.is_empty() { view.tensor.clone() } else { view.renamed.clone() };
     let other = Address { source: Input::At(at), placement: placement.without_root(), tensor };
-    vec![request(&own, None), request(&other, None), request(&other, Some(&own))]
+    match view.lone_side {
+        Some(PairSide::Base) => vec![request(&own, None, None)],
+        Some(PairSide::Other) => vec![request(&other, None, None)],
+        None => {
+            [Some(PairSide::Base), Some(PairSide::Other), None].map(|side| request(&other, Some(&own), side)).into()
+        }
+    }
 }
 
 /// A shard's page may list its tensors without the name of their model, which the shard then tells.

@@ -8,7 +8,7 @@ use yew::prelude::*;
 use super::charts;
 use super::download::NpyButton;
 use super::heatmap::{Heatmap, Layer};
-use super::load::{Alignment, Loaded, Loader};
+use super::load::{Loaded, Loader};
 use crate::hooks::{PtrRc, use_ptr_memo};
 use crate::parts::{DataTable, card, text};
 use crate::router::{Router, use_router};
@@ -57,7 +57,7 @@ pub fn Panel(PanelProps { subject, preview, live }: &PanelProps) -> Html {
     let is_alone = *subject == Subject::Values;
     let router = use_router();
     let grid = use_ptr_memo(preview.clone(), |preview| preview.grid().unwrap_or_default());
-    let on_move = live.as_ref().and_then(|live| mover(&live.loaded, &router));
+    let on_move = live.as_ref().map(|live| mover(&live.loaded, &router));
     let is_pending = live.as_ref().is_some_and(|live| live.is_pending);
     let damage =
         router.view.damage.clone().filter(|it| *subject == Subject::Difference && it.height().min(it.width()) > 0);
@@ -89,17 +89,12 @@ pub fn Panel(PanelProps { subject, preview, live }: &PanelProps) -> Html {
 }
 
 /// Puts the window that a move leads to into the address.
-fn mover(Loaded { preview, request, alignment }: &Loaded, router: &Router) -> Option<Callback<Move>> {
-    let (router, frame, alignment) = (router.clone(), Frame::new(preview, request.slice), *alignment);
-    let on_move = Callback::from(move |step: Move| {
-        let mut window = frame.after(step);
-        if alignment == Alignment::Transposed {
-            window.reverse();
-        }
-        let [rows, columns] = window;
+fn mover(Loaded { preview, request }: &Loaded, router: &Router) -> Callback<Move> {
+    let (router, frame) = (router.clone(), Frame::new(preview, request.slice));
+    Callback::from(move |step: Move| {
+        let [rows, columns] = frame.after(step);
         router.replace(ViewState { rows, columns, ..(*router.view).clone() });
-    });
-    (alignment != Alignment::Whole).then_some(on_move)
+    })
 }
 
 fn zoom_buttons(on_move: &Callback<Move>) -> Html {

@@ -1,17 +1,19 @@
 //! The pages of one source: a manifest, a folder or repository, or a weights file. They all start
-//! with the same verdict.
+//! with the same verdict, but for a comparison, which is a page about its other side.
 
+mod check;
 mod compare;
 mod fingerprint;
 mod headers;
 mod manifest;
 mod scan;
-mod verify;
+mod wrong;
 
 use std::rc::Rc;
 
 use shardlens_shared::api::Kind;
 use shardlens_shared::checkpoint::{Content, Input, PathMapping};
+use shardlens_shared::report::Report;
 use shardlens_shared::source::Location;
 use shardlens_shared::values::Preview;
 use shardlens_shared::view::{SourceTab, ViewState, short_name, telling_name};
@@ -54,9 +56,9 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
     let results = use_results(input, placement, sent.as_ref());
     use_on_page(results.open.as_ref().map(|open| open.files.clone()));
     let pictures = use_state_eq(Vec::<PtrRc<Preview>>::new);
-    let judged = (!results.has_claims).then(|| results.entry.clone());
+    // The pictures of a comparison are not the source's alone.
+    let judged = (!results.has_claims && router.view.tab != SourceTab::Diff).then(|| results.entry.clone());
     let on_pictures = use_callback((pictures.setter(), judged), |shown: Vec<PtrRc<Preview>>, (pictures, judged)| {
-        // Any further pictures are of the other side of a comparison.
         if let Some((entry, own)) = judged.as_ref().zip(shown.first()) {
             entry.note_picture(own);
         }
@@ -104,7 +106,13 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
     let available = available_tabs(&results);
     let tab = Some(router.view.tab).filter(|tab| available.contains(tab)).or(available.first().copied());
     let has_tensor_list = results.contents.is_some() || results.can_read && results.has_weights();
-    let targets = Targets { files: files_with_pages, has_tensor_list, has_pictures: !results.has_claims };
+    let folder = results.open.as_ref().and_then(|open| open.files.at.clone());
+    let (bundle, has_pictures) = (results.bundle.clone(), !results.has_claims);
+    let targets = Targets { files: files_with_pages, folder, bundle, has_tensor_list, has_pictures };
+    let comparison = results.report_on(SourceTab::Diff).filter(|_| tab == Some(SourceTab::Diff));
+    let is_list = router.view.tensor.is_empty() && router.view.shard.is_empty();
+    let below = comparison.iter().filter(|_| is_list).flat_map(|report| wrong::faults(report));
+    let told_below: Vec<String> = below.map(|(finding, _)| finding.message.clone()).collect();
     let body = match tab {
         _ if !router.view.tensor.is_empty() => tensor_page(&results, &router.view, &env, on_pictures),
         _ if !router.view.shard.is_empty() => html! { <headers::Shard results={results.clone()} /> },
@@ -115,11 +123,11 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
     html! {
         <>
             <div class="row">
-                <div class="grow">{ heading(&results) }</div>
+                <div class="grow">{ comparison.as_deref().and_then(comparison_heading).unwrap_or_else(|| heading(&results)) }</div>
                 { source_link(&results, &env).unwrap_or_default() }
                 <Share bundle={outgoing} {is_busy} />
             </div>
-            <Verdict overall={results.overall.clone()} {targets} has_claims={results.has_claims} />
+            <Verdict overall={results.overall.clone()} {targets} {told_below} has_claims={results.has_claims} />
             { failure.unwrap_or_default() }
             { run_statuses(&runs) }
             if results.has_stale_report {
@@ -136,8 +144,16 @@ fn Placed(PlacedProps { input, placement, sent }: &PlacedProps) -> Html {
 }
 
 fn run_statuses(runs: &[(Kind, PtrRc<Run>)]) -> Html {
-    let status = |(kind, run): &(Kind, PtrRc<Run>)| html! { <RunStatus name={kind.label()} run={run.clone()} activity={run.activity()} /> };
+    let status = |(kind, run): &(Kind, PtrRc<Run>)| html! { <RunStatus name={kind.label()} run={run.clone()} activity={run.activity()} outdated={run.outdated()} /> };
     runs.iter().map(status).collect()
+}
+
+/// A comparison is called after the side that it judges.
+fn comparison_heading(report: &Report) -> Option<Html> {
+    let details = report.details.comparison()?;
+    let sides = [details.base.clone(), details.other.clone()];
+    let [base, other] = sides.each_ref().map(|side| telling_name(side, &sides));
+    Some(title(&other, Some(&format!("{} against {base}", report.kind.label())), &details.other))
 }
 
 /// A manifest is called by its kind, and weights by their model's name.
@@ -216,7 +232,12 @@ fn tab_page(tab: SourceTab, results: &Results) -> Html {
     match tab {
         SourceTab::Raw => manifest::raw(&results),
         SourceTab::Scan => html! { <><scan::Scan {results} />{ report }</> },
-        SourceTab::Diff => html! { <><compare::Compare {results} />{ report }</> },
+        SourceTab::Diff => {
+            let wrong = results
+                .report_on(tab)
+                .map(|report| html! { <wrong::WrongWeights {report} results={results.clone()} /> });
+            html! { <>{ wrong.unwrap_or_default() }{ report }<compare::Compare {results} /></> }
+        }
         SourceTab::Fingerprint => {
             html! { <><fingerprint::FingerprintForm results={results.clone()} /><fingerprint::Fingerprints {results} /></> }
         }
@@ -226,12 +247,12 @@ fn tab_page(tab: SourceTab, results: &Results) -> Html {
         },
         SourceTab::Tensors => html! { <headers::Model {results} /> },
         _ => {
-            let verify = html! { <verify::Verify results={results.clone()} /> };
+            let check = html! { <check::Check results={results.clone()} /> };
             if results.manifest().is_some() {
                 let fingerprints = html! { <fingerprint::Fingerprints results={results.clone()} is_brief=true /> };
-                html! { <>{ verify }{ fingerprints }<manifest::Overview {results} /></> }
+                html! { <>{ check }{ fingerprints }<manifest::Overview {results} /></> }
             } else {
-                html! { <headers::Model {results}>{ verify }</headers::Model> }
+                html! { <headers::Model {results}>{ check }</headers::Model> }
             }
         }
     }

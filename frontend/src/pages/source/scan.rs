@@ -16,22 +16,15 @@ pub struct ScanProps {
 pub fn Scan(ScanProps { results }: &ScanProps) -> Html {
     let (env, _) = (use_env(), use_store());
     let Some(open) = results.open.as_ref().filter(|_| results.can_read) else { return Html::default() };
-    let mut task = Task::Scan(ScanRequest { source: open.pinned(), placement: open.placement.clone() });
-    let Some(backend) = env.backend_for(task.places()) else {
-        return html! {
-            <p class="card empty">
-                { "A scan reads every byte, so it needs a server beside the files: run " }
-                <code>{ "shardlens serve" }</code>{ " there." }
-            </p>
-        };
-    };
+    let task = Task::Scan(ScanRequest { source: open.pinned(), placement: open.placement.clone() });
+    let has_server = env.session().is_some();
     let run = results.entry.run(Kind::Scan);
     let is_running = run.is_running();
-    let action = action(async move |fields| job_request(task, &fields).map(|job| run.start_on_server(backend, job)));
+    let action = action(async move |fields| job_request(task, &fields).map(|job| run.start(&env, job)));
     html! {
         <StartForm label="Scan all weights" {action} {is_running}>
             <span class="soft">{ "Finds NaN, infinities, zero weights and scales, failed calibration and outliers." }</span>
-            { options(false, html! { <JobOptions /> }) }
+            if has_server { { options(false, html! { <JobOptions /> }) } }
         </StartForm>
     }
 }

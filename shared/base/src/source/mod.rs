@@ -25,7 +25,7 @@ pub use hub::{DEFAULT_ENDPOINT, HubPath, RepoKind};
 pub use location::Location;
 pub use location::split_name;
 pub use metered::Metered;
-pub use prefetched::Prefetched;
+pub use prefetched::{Prefetched, joined_ranges};
 pub use reader::{Cost, Reader, read_all, read_range};
 
 use crate::digest::Digest;

@@ -28,25 +28,30 @@ type Fetched = (Range<u64>, Result<Bytes, SourceError>);
 impl<'a> Prefetched<'a> {
     /// Reads all `ranges`, with up to `at_once` requests in flight.
     pub async fn new(source: &'a dyn Source, ranges: Vec<(&'a Location, Range<u64>)>, at_once: usize) -> Self {
-        let mut by_file: HashMap<&Location, Vec<Range<u64>>> = HashMap::new();
-        for (at, range) in ranges.into_iter().filter(|(_, range)| !range.is_empty()) {
-            by_file.entry(at).or_default().push(range);
-        }
-        let mut requests = Vec::new();
-        for (at, ranges) in by_file {
-            // A local read is nearly free, and so not worth any bytes that nobody wants.
-            let gap = if at.is_local() { 4096 } else { LARGEST_GAP };
-            requests.extend(joined(ranges, gap).into_iter().map(|range| (at, range)));
-        }
         let request =
             async |(at, range): (&'a Location, Range<u64>)| (at, (range.clone(), source.read(at, range).await));
-        let mut answers = futures::stream::iter(requests).map(request).buffered(at_once);
+        let mut answers = futures::stream::iter(joined_ranges(ranges)).map(request).buffered(at_once);
         let mut fetched: HashMap<&Location, Vec<Fetched>> = HashMap::new();
         while let Some((at, answer)) = answers.next().await {
             fetched.entry(at).or_default().push(answer);
         }
         Self { source, fetched }
     }
+}
+
+/// The requests that cover `ranges`, file by file and in the order of their starts.
+pub fn joined_ranges(ranges: Vec<(&Location, Range<u64>)>) -> Vec<(&Location, Range<u64>)> {
+    let mut by_file: HashMap<&Location, Vec<Range<u64>>> = HashMap::new();
+    for (at, range) in ranges.into_iter().filter(|(_, range)| !range.is_empty()) {
+        by_file.entry(at).or_default().push(range);
+    }
+    let mut requests = Vec::new();
+    for (at, ranges) in by_file {
+        // A local read is nearly free, and so not worth any bytes that nobody wants.
+        let gap = if at.is_local() { 4096 } else { LARGEST_GAP };
+        requests.extend(joined(ranges, gap).into_iter().map(|range| (at, range)));
+    }
+    requests
 }
 
 /// Each of `ranges` lies within the last of the result that does not start after it.

@@ -52,7 +52,9 @@ impl Cell {
             Self::Text(text) | Self::Name(text) | Self::Verdict(_, text) => text.into(),
             Self::Digest(digest) => human::clip(digest, 12),
             Self::Number(number) => human::number(*number).into(),
-            Self::Integer(integer) => format!("{}{}", if *integer < 0 { "-" } else { "" }, human::number(integer.unsigned_abs())).into(),
+            Self::Integer(integer) => {
+                format!("{}{}", if *integer < 0 { "-" } else { "" }, human::number(integer.unsigned_abs())).into()
+            }
             Self::Bytes(bytes) => human::bytes(*bytes).into(),
             Self::Real(real) => human::real(*real).into(),
             Self::Share(share) => human::percent(*share).into(),

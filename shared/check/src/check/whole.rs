@@ -8,14 +8,17 @@ use super::fingerprint::{self, FingerprintCheck};
 use super::pass::{self, Wanted};
 use super::verify::Verification;
 use super::{check_headers, damage, header_progress, scan};
-use crate::checkpoint::{Document, Entry, ExpectedFiles, PathMapping, Survey};
+use crate::checkpoint::{Content, Document, Entry, ExpectedFiles, PathMapping, Survey};
 use crate::manifest::UnusedClaim;
 use crate::model::Checkpoint;
 use crate::report::{CheckDetails, Details, Report, VerifyDetails};
 use crate::request::{CheckRequest, Depth};
-use crate::source::{Source, SourceError};
+use crate::source::{Location, Source, SourceError};
 use crate::verdict::{Code, Finding, Status, Verdict};
 use crate::work::{InTurn, Runner};
+
+/// A page opens each of a source's other files unasked, up to this many.
+const MOST_OTHER_FILES: usize = 256;
 
 pub async fn run(request: &CheckRequest, runner: &impl Runner) -> Result<Report, SourceError> {
     let (source, depth) = (runner.source(), request.depth);
@@ -73,12 +76,18 @@ pub async fn at_headers(
     placement: &PathMapping,
     of_headers: Verdict,
 ) -> Result<Verdict, SourceError> {
-    let unused = checkpoint.expected.document().map(Document::unused_claims).unwrap_or_default();
-    let files = FileCheck::open(source, checkpoint, unused, placement, Depth::Headers).await;
-    let (mut verdict, _) = files.finish(Hashes::new(), &InTurn(source)).await?;
-    if !checkpoint.expected.models.is_empty() {
-        verdict.add_weights(of_headers);
+    let expected = &checkpoint.expected;
+    // The Hub's listing is all that is claimed of a repository, and it has just been read.
+    let is_repository = expected.content == Content::Folder && matches!(expected.at, Some(Location::Hub(_)));
+    let other_files = expected.entries.iter().filter(|entry| entry.model.is_none()).count();
+    if expected.models.is_empty() || other_files > MOST_OTHER_FILES || is_repository && placement.root.is_none() {
+        return Ok(of_headers);
     }
+    let unused = expected.document().map(Document::unused_claims).unwrap_or_default();
+    let files = FileCheck::open(source, checkpoint, unused, placement, Depth::Headers).await;
+    source.yield_now().await;
+    let (mut verdict, _) = files.finish(Hashes::new(), &InTurn(source)).await?;
+    verdict.add_weights(of_headers);
     Ok(verdict)
 }
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use folder::is_list;
+pub use folder::is_list;
 pub use hub_cache::is_bookkeeping;
 pub use listed::MergePlaces;
 pub use place::{Mapping, PathMapping};

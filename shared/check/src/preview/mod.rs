@@ -25,8 +25,6 @@ pub struct PreviewTarget {
     pub view: TensorView,
     /// The values that are subtracted.
     pub minus: Option<TensorView>,
-    /// In a difference, whether the matrices of `view`, and those of `minus`, were transposed to fit the other.
-    pub transposed: [bool; 2],
     pub window: Window,
     pub(crate) pixels: [u64; 2],
 }

@@ -23,7 +23,8 @@ pub async fn run(request: &DiffRequest, runner: &impl Runner) -> Result<Report, 
         return Ok(report);
     }
     let other = Input::At(request.other.clone());
-    let checkpoints = CheckpointPair::open(runner, [&request.base, &other], &request.placement, &request.pairing).await?;
+    let checkpoints =
+        CheckpointPair::open(runner, [&request.base, &other], &request.placement, &request.pairing).await?;
     let mut check = DiffCheck::new(&checkpoints, request.depth, &request.only_changed);
     let outcomes = check.comparer.complete(runner).await?;
     Ok(check.report(&outcomes, runner.now()))
@@ -91,7 +92,8 @@ impl<'a> DiffCheck<'a> {
         let has_non_finite = findings.iter().any(|finding| finding.code == Code::NonFinite);
         let (total, converted) = (rows.len(), rows.iter().filter(|row| row.compared.format_change().is_some()).count());
         let distance = overall_distance(&rows).filter(|_| self.allowance.is_empty() && !has_non_finite);
-        let how_far = distance.map(|it| format!(", by {} in the changed weights", human::percent(it))).unwrap_or_default();
+        let how_far =
+            distance.map(|it| format!(", by {} in the changed weights", human::percent(it))).unwrap_or_default();
         let (verdict, details) =
             self.comparer.finish(self.comparer.inventory(), rows, findings, results, |status, counts, depth| {
                 let conclusion = self.conclusion(status, has_non_finite) + &how_far;
@@ -104,7 +106,8 @@ impl<'a> DiffCheck<'a> {
                     _ => format!("{conclusion}. Of {}: {counts}{converted} ({depth}).", human::count(total, "tensor")),
                 }
             });
-        let details = if self.allowance.is_empty() { DiffDetails { distance, ..details.into_plain() } } else { details };
+        let details =
+            if self.allowance.is_empty() { DiffDetails { distance, ..details.into_plain() } } else { details };
         Report::new(verdict, Details::Comparison(details), checked_at)
     }
 

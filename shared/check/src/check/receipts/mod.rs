@@ -181,7 +181,8 @@ impl DigestSide {
         };
         let details = if allowance.is_empty() { details.into_plain() } else { details };
         // Where only a file is damaged or differs, that is more than a difference of two models.
-        let details = DiffDetails { is_plain_diff: Some(is_plain_diff || allowance.is_empty() && !has_failed), ..details };
+        let details =
+            DiffDetails { is_plain_diff: Some(is_plain_diff || allowance.is_empty() && !has_failed), ..details };
         Ok(Report::new(verdict, Details::Comparison(details), runner.now()))
     }
 }

@@ -14,7 +14,8 @@ use std::collections::{BTreeSet, HashMap};
 use futures::StreamExt;
 use indexmap::IndexMap;
 
-pub(crate) use self::digests::{is_list, is_own_manifest};
+pub use self::digests::is_list;
+pub(crate) use self::digests::is_own_manifest;
 use super::sets::{self, has_weights_name};
 use super::{Content, Document, Entry, ExpectedFiles, IfAbsent, PathMapping, hub_cache};
 use crate::format::Format;

@@ -32,7 +32,9 @@ impl Preview {
         let moments = ["min", "max", "mean", "deviation"].into_iter().zip(self.stats.summary().into_iter().flatten());
         let counts = [("values", self.stats.count()), ("zeros", zeros), ("NaN", nan), ("infinite", inf)];
         let rows = moments
-            .map(|(name, value)| (name, if matches!(name, "min" | "max") { self.extreme_cell(value) } else { Cell::Real(value) }))
+            .map(|(name, value)| {
+                (name, if matches!(name, "min" | "max") { self.extreme_cell(value) } else { Cell::Real(value) })
+            })
             .chain(counts.map(|(name, count)| (name, Cell::Number(count))));
         let others = [
             first_bad.map(|position| {

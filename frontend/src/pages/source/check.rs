@@ -1,9 +1,10 @@
-//! The Verify form. The server does the work if it can reach the files, and else the browser.
+//! The form of the main check. The server does the work if it can reach the files, and else the browser.
 
-use shardlens_shared::api::{Depth, Kind, Task};
+use shardlens_shared::api::{Depth, Kind};
 use shardlens_shared::checkpoint::PathMapping;
 use shardlens_shared::human;
 use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::verdict::Status;
 use shardlens_shared::view::{ViewState, label, paths_moved_by};
 use yew::prelude::*;
 
@@ -39,15 +40,21 @@ async fn start(fields: Fields, earlier: &Open, env: &Env, router: &Router, store
         let advice = format!("drop them here, or say where they are in “{}”", label::ROOT);
         return Err(SourceError::other(format!("this page has no way to the listed files; {advice}")));
     }
-    let request = open.verify_request(if fields.has("headers") { Depth::Headers } else { Depth::Hash });
-    let mut job = job_request(Task::Verify(request.clone()), &fields)?;
+    let depth = [("headers", Depth::Headers), ("hash", Depth::Hash)].into_iter().find(|(name, _)| fields.has(name));
+    let depth = depth.map_or(Depth::Values, |(_, depth)| depth);
+    let request = job_request(open.check(depth), &fields)?;
 
     let entry = store.entry(&earlier.input, &placement, &router.link());
-    entry.refresh(open, &env.browser);
-    match env.backend_for(job.task.places()) {
-        Some(backend) => entry.run(Kind::Verify).start_on_server(backend, job),
-        None => entry.verify_in_browser(env.browser.clone(), request),
+    let run = entry.run(Kind::Check);
+    entry.look_for_changes(&env.browser).await;
+    let failure = run.report().filter(|report| report.status() == Status::Failed);
+    if failure.is_some_and(|report| report.details.verification().is_some_and(|details| details.depth > depth)) {
+        return Err(SourceError::other(
+            "a deeper check has failed these very files, so a shallower one cannot pass them",
+        ));
     }
+    entry.refresh(open, &env.browser);
+    run.start(env, request);
     if placement != earlier.placement {
         // A scan or comparison of other files says nothing about these.
         router.go(placed.without_jobs().without_comparison());
@@ -70,12 +77,12 @@ fn mapping_notes(results: &Results, view: &ViewState) -> Html {
 }
 
 #[derive(PartialEq, Properties)]
-pub struct VerifyProps {
+pub struct CheckProps {
     pub results: Results,
 }
 
 #[component]
-pub fn Verify(VerifyProps { results }: &VerifyProps) -> Html {
+pub fn Check(CheckProps { results }: &CheckProps) -> Html {
     let (env, router, store) = (use_env(), use_router(), use_store());
     let Some(open) = results.open.clone() else { return Html::default() };
     let are_dropped = matches!(open.placement.root.as_ref().or(open.files.at.as_ref()), Some(Location::Dropped(_)));
@@ -88,7 +95,7 @@ pub fn Verify(VerifyProps { results }: &VerifyProps) -> Html {
     if env.server == ServerStatus::NotAsked && !are_dropped {
         let onclick = env.connect.reform(|_| None);
         return html! {
-            <div class="row"><button type="button" {onclick}>{ "Verify it yourself…" }</button>{ choosers }</div>
+            <div class="row"><button type="button" {onclick}>{ "Check it yourself…" }</button>{ choosers }</div>
         };
     }
     let has_no_place = open.files.at.is_none() && open.placement.root.is_none();
@@ -98,6 +105,7 @@ pub fn Verify(VerifyProps { results }: &VerifyProps) -> Html {
             <PathField name="root" label={label::ROOT} initial={root.clone()} example="/scratch/model" />
             { field("map", label::MAP, map, "/lustre/old = /mnt/new; /old/two = /mnt/two") }
             { tick("headers", label::HEADERS_ONLY) }
+            { tick("hash", "Check digests, but not values") }
             <JobOptions />
         </>
     };
@@ -108,7 +116,7 @@ pub fn Verify(VerifyProps { results }: &VerifyProps) -> Html {
     html! {
         <>
             if env.server.needs_token() && !are_dropped { <TokenForm /> }
-            <StartForm label="Verify" {action} is_running={results.entry.run(Kind::Verify).is_running()}>
+            <StartForm label="Check" {action} is_running={results.entry.run(Kind::Check).is_running()}>
                 { choosers }
                 { options(has_no_place && env.session().is_some(), fields) }
             </StartForm>
