@@ -291,7 +291,10 @@ fn any_verdict_has_a_markdown_summary_in_which_names_stay_text() {
         assert_eq!(sandbox.read("summary.md"), sandbox.read("again.md"));
         String::from_utf8(sandbox.read("summary.md")).unwrap()
     };
-    for command in ["peek m", "scan m", "show receipt.json", "verify receipt.json --root m", "check-conversion m m"] {
+    for command in ["peek m", "show receipt.json"] {
+        assert!(summary(command).starts_with("### Shardlens: no faults so far"), "{command}");
+    }
+    for command in ["check m", "scan m", "verify receipt.json --root m", "check-conversion m m"] {
         assert!(summary(command).starts_with("### Shardlens: passed"), "{command}");
     }
     assert!(summary("fingerprint m").contains(&by_definition(&layers())));

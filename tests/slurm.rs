@@ -300,6 +300,18 @@ fn an_array_takes_a_fingerprint_and_writes_a_receipt() {
 }
 
 #[test]
+fn an_array_hashes_and_scans_in_one_round() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    sandbox.three_shards("m");
+    sandbox.shell("cd m && sha256sum *.safetensors *.json > SHA256SUMS").exits(0);
+    let (on_cluster, here) = (sandbox.json("check m --slurm --tasks 2").is("passed"), sandbox.json("check m"));
+    for field in ["tensors", "bytes_hashed", "coverage"] {
+        assert_eq!(on_cluster.0[field], here.0[field]);
+    }
+    assert_eq!(sandbox.shell("squeue -h -r -t all | wc -l").stdout.trim(), "2");
+}
+
+#[test]
 fn a_resumed_job_follows_the_array_of_its_second_round() {
     let Cluster { _daemons, sandbox } = Cluster::start();
     sandbox.three_shards("m");

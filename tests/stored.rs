@@ -58,8 +58,15 @@ fn what_format_version_2_stored_opens_whole() {
 }
 
 #[test]
+fn checks_of_format_version_3_open_whole() {
+    let sandbox = with_state("v3/state");
+    assert_eq!(sandbox.json("jobs").column("jobs", "kind"), json!(["check"]));
+    assert_jobs_open_whole(&sandbox, &sandbox.serve("."));
+}
+
+#[test]
 fn jobs_of_every_format_version_resume_to_their_verdict() {
-    for state in ["v1/state", "v2/state", "v2/more-state"] {
+    for state in ["v1/state", "v2/state", "v2/more-state", "v3/state"] {
         let sandbox = with_state(state);
         for job in sandbox.json("jobs").list("jobs") {
             let [kind, id, status] = ["kind", "id", "status"].map(|field| job[field].as_str().unwrap());

@@ -37,6 +37,13 @@ def test_results_have_the_fields_of_the_json():
     assert not hasattr(result, "no_such_field")
 
 
+def test_one_call_checks_a_model_and_leaves_a_receipt():
+    result = shardlens.check("merge/base", receipt="checked.json").raise_for_status()
+    assert result.tensors == shardlens.scan("merge/base", device="cpu").tensors
+    assert shardlens.verify("checked.json", root="merge/base")
+    assert shardlens.check("conversion/nvfp4", depth="headers").status == "failed"
+
+
 def test_a_result_raises_unless_it_passed(checkout):
     assert shardlens.check_conversion(*conversion(checkout, True)).raise_for_status()
     with pytest.raises(shardlens.CheckFailed, match="permuted") as failure:
