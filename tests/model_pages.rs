@@ -289,7 +289,7 @@ fn a_comparison_leads_with_the_worst_tensors_and_its_map_ranks_layers() {
         sandbox.path("other")
     )));
     browser.click("Compare values").shows("relative error up to");
-    assert_eq!(listed(&browser, "Worst tensors")[..3], ["h.3.w", "h.11.w", "h.10.w"]);
+    assert_eq!(listed(&browser, "Largest changes")[..3], ["h.3.w", "h.11.w", "h.10.w"]);
     let depths = browser.script("return [...document.querySelectorAll('.map .spot:not(.bad)')].map(spot => +spot.className.match(/depth-(.)/)[1])");
     let mut depths: Vec<u64> = serde_json::from_value(depths).unwrap();
     assert_eq!((depths.remove(3), depths[0], depths[10]), (7, 1, 6));

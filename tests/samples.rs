@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
+use crate::sharing::unpack;
 use crate::support::browser::Browser;
-use crate::support::{Sandbox, fixture, read_json};
+use crate::support::{Sandbox, fixture, folders_in, read_json};
+use crate::viewer::static_site;
 
 fn shared(path: &str) -> String {
     fixture(&format!("../../../shared/{path}"))
@@ -96,4 +98,33 @@ fn all_manifests_survive_sharing() {
 fn reference_weights_and_merges() {
     crate::quant::check_cases(&shared("quant"), "cpu");
     crate::diff::check_merges(&shared("merges"));
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn every_way_in_gives_the_verdict_of_the_command_on_every_folder_of_faults() {
+    let sandbox = Sandbox::new();
+    let (server, (_host, page)) = (sandbox.serve(&shared("faults")), static_site(&sandbox));
+    let browser = Browser::open("about:blank");
+    browser.go(server.url.as_str());
+    for folder in folders_in(&shared("faults")) {
+        let folder = std::fs::canonicalize(folder).unwrap().display().to_string();
+        let answer = sandbox.json(&format!("check {folder} --viewer-url {page} --html r.html --markdown r.md"));
+        let verdict = unpack(&answer.0["link"]).overall();
+        let word = verdict.badge().1;
+        assert!(word.starts_with(answer.0["status"].as_str().unwrap()), "{folder}: {word}");
+        let text = |file| String::from_utf8(sandbox.read(file)).unwrap();
+        assert!(text("r.md").starts_with(&format!("### Shardlens: {word}\n")), "{folder}");
+        assert!(text("r.html").contains(&format!("\">{}</b>", word.to_uppercase())), "{folder}");
+
+        let summary = verdict.checks()[0].summary.as_str();
+        browser
+            .go(&server.at(&format!("#source={folder}")))
+            .shows(&folder)
+            .click("Check")
+            .shows(summary)
+            .has_verdict(word);
+        browser.go(answer.0["link"].as_str().unwrap()).shows("sender's claim").has_verdict(word);
+        browser.click("Shardlens").shows("no server").drop_folder(&folder).shows(summary).has_verdict(word);
+    }
 }

@@ -1,9 +1,12 @@
 //! The viewer in headless browsers: with its server, on static hosting, and behind nginx.
 
 mod access;
+mod comparing;
 mod dropping;
 mod firefox;
 mod forms;
+mod freshness;
+mod in_browser;
 mod reading;
 mod receipts;
 mod sharing;
@@ -27,7 +30,7 @@ fn demo() -> (Sandbox, Server, Browser) {
 }
 
 /// Copies the viewer's files to a plain web server, which also serves the sandbox.
-fn static_site(sandbox: &Sandbox) -> (Hub, String) {
+pub fn static_site(sandbox: &Sandbox) -> (Hub, String) {
     sandbox.run("site site").exits(0);
     let host = Hub::serve(&sandbox.path(""));
     let page = host.file("site/index.html");
@@ -43,7 +46,7 @@ fn the_main_job() {
     browser.click(&shard_name(2, 8)).shows("layers.0.attn.wq.weight").shows("Headers took");
     browser.type_in("input[type=search]", "w2.weight_scale_2").hides("attn.wq").reload().shows("4 of 51");
     browser.script("history.back()");
-    browser.shows("Totals").click("Verify").shows("2 failed, 6 passed").reload().shows("digest-mismatch");
+    browser.shows("Totals").click("Check").shows("2 failed, 6 passed").reload().shows("digest-mismatch");
     browser.click("Raw").shows("As written").back().shows("Totals");
 
     let link = browser.shows("2 failed").click("Share").value(LINK);
@@ -58,15 +61,15 @@ fn the_main_job() {
     assert!(host.asked().iter().all(|asked| asked.path.starts_with("/files/site/") && !asked.path.contains("api")));
     browser.go(&format!("{page}#r=1.AAAA")).shows("damaged");
 
-    browser.go(server.url.as_str()).click("Verify").shows("2 failed");
+    browser.go(server.url.as_str()).click("Check").shows("2 failed");
     sandbox.shell(&format!("echo >> {REPORT}")).exits(0);
-    browser.reload().shows("the manifest has changed since").hides("2 failed");
+    browser.reload().shows("Out of date: conversion-report.json changed").hides("2 failed");
 }
 
 #[test]
 fn a_verification_outlives_other_jobs_and_a_reload_of_pasted_text() {
     let (sandbox, _server, browser) = demo();
-    browser.click("Verify").shows("2 failed").click("Scan").click("Scan all weights").shows("1 NaN among");
+    browser.click("Check").shows("2 failed").click("Scan").click("Scan all weights").shows("1 NaN among");
     browser.click("Overview").shows("2 failed").click("Scan").shows("1 NaN among");
 
     browser.click("Shardlens").shows("Look inside").paste(&String::from_utf8(sandbox.read(REPORT)).unwrap());
@@ -154,7 +157,9 @@ fn scans_merge_checks_and_their_pictures() {
         .go(server.url.as_str())
         .click("Shardlens")
         .shows("check-merge")
-        .click("Revoke")
+        .double_click("Revoke")
+        .shows("will stop working")
+        .click("Delete it")
         .hides("Saved reports")
         .go(&saved)
         .shows("revoked");

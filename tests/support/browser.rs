@@ -227,15 +227,27 @@ impl Browser {
         self
     }
 
-    /// WebDriver cannot drag a folder in, so this builds the entries that a browser would give for it.
     pub fn drop_folder(&self, folder: &str) -> &Self {
+        let (above, name) = folder.rsplit_once('/').unwrap();
+        self.drop_entries(folder, above, &[format!("/{name}")])
+    }
+
+    /// Drops all that is in `folder` at once.
+    pub fn drop_contents(&self, folder: &str) -> &Self {
+        let names =
+            Path::new(folder).read_dir().unwrap().map(|entry| format!("/{}", entry.unwrap().file_name().display()));
+        self.drop_entries(folder, folder, &Vec::from_iter(names))
+    }
+
+    /// WebDriver cannot drag a folder in, so this builds the entries that a browser would give for the `dropped` paths.
+    /// They count from `above`, and their files are in `folder`.
+    fn drop_entries(&self, folder: &str, above: &str, dropped: &[String]) -> &Self {
         let (mut paths, mut folders) = (Vec::new(), vec![Path::new(folder).to_owned()]);
         while let Some(folder) = folders.pop() {
             for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
                 if path.is_dir() { folders.push(path) } else { paths.push(path.display().to_string()) }
             }
         }
-        let (above, name) = folder.rsplit_once('/').unwrap();
         let full_paths: Vec<&str> = paths.iter().map(|path| &path[above.len()..]).collect();
         let body = format!(
             "const paths = {}, entry = fullPath => {{
@@ -245,8 +257,9 @@ impl Browser {
                  return {{ fullPath, name: fullPath.split('/').pop(), isFile: !!file, isDirectory: !file, file: done => done(file),
                      createReader: () => ({{ readEntries: done => done(children.splice(0, 3).map(entry)) }}) }};
              }};
-             drop({{ items: [{{ webkitGetAsEntry: () => entry('/{name}') }}], files: null, getData: () => '' }})",
-            json!(full_paths)
+             drop({{ items: {}.map(path => ({{ webkitGetAsEntry: () => entry(path) }})), files: null, getData: () => '' }})",
+            json!(full_paths),
+            json!(dropped)
         );
         self.with_files(&paths, &body);
         self

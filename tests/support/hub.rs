@@ -39,6 +39,8 @@ pub struct Behaviour {
     pub changes_etag: bool,
     /// Only the starts of files can be read, as if the storage died after the headers.
     pub fails_values: bool,
+    /// Requests for the file of this name wait until it is taken away.
+    pub held: Option<&'static str>,
     pub rate_limits: u32,
     pub expiries: u32,
     pub drops: u32,
@@ -82,8 +84,14 @@ impl Hub {
         let [url, storage] = listeners.each_ref().map(|listener| format!("http://{}", listener.local_addr().unwrap()));
         let hub = Self { url, storage, root: root.into(), behaviour: Arc::default() };
         for listener in listeners {
-            let router =
-                Router::new().fallback(async |hub: State<Self>, request| hub.handle(request)).with_state(hub.clone());
+            let handle = async |hub: State<Self>, request: Request| {
+                let path = request.uri().path().to_owned();
+                while hub.behaviour.lock().unwrap().held.is_some_and(|name| path.ends_with(name)) {
+                    tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+                }
+                hub.handle(request)
+            };
+            let router = Router::new().fallback(handle).with_state(hub.clone());
             runtime().spawn(axum::serve(listener, router).into_future());
         }
         hub

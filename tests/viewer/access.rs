@@ -38,7 +38,7 @@ fn it_takes_its_places_from_the_server_and_gives_each_claim_its_own_result() {
     sandbox.write("near/b.dat", "b");
     let server = sandbox.serve("m/m.json --root root --map /far=near --viewer-url https://viewer.test/");
     let browser = Browser::open(server.url.as_str());
-    browser.click("Verify").shows("1 failed, 2 passed");
+    browser.click("Check").shows("1 failed, 2 passed");
     let marks = "return [...document.querySelectorAll('[aria-label=Files] .badge')].map(badge => badge.innerText)";
     assert_eq!(browser.script(marks), json!(["✕ failed", "✓ passed", "✓ passed"]));
     assert!(browser.click("Share").value(LINK).starts_with("https://viewer.test/#r="));
@@ -69,7 +69,7 @@ fn it_works_behind_nginx_whether_or_not_that_keeps_the_base_path() {
     for (path, shown) in [("kept/it", "kept/it/"), ("stripped/", "stripped/")] {
         browser
             .go(&format!("http://127.0.0.1:{port}/{path}{}", &server.url[url::Position::AfterPath..]))
-            .click("Verify")
+            .click("Check")
             .shows("2 failed");
         assert!(browser.click("Share").value(LINK).starts_with(&format!("http://127.0.0.1:{port}/{shown}#r=")));
     }

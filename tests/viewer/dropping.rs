@@ -4,7 +4,7 @@ use super::static_site;
 use super::verdict::{corrupt, sound_model};
 use crate::support::Sandbox;
 use crate::support::browser::Browser;
-use crate::support::tensors::shard_name;
+use crate::support::tensors::{shard_name, weight};
 
 #[test]
 pub fn no_file_of_an_earlier_drop_stands_in_for_a_missing_one() {
@@ -49,14 +49,21 @@ fn a_dropped_folder_gets_the_verdict_of_the_command_line() {
     sandbox.shell(&format!("cd lacking && rm {} && sha256sum model* > SHA256SUMS", shard_name(3, 3))).exits(0);
     let (_host, page) = static_site(&sandbox);
     let browser = Browser::open(&page);
-    for (folder, verified, status) in [
-        ("cache", "cache/cache_manifest.json", "passed"),
-        ("conversion/nvfp4", super::REPORT, "failed"),
-        ("lacking", "lacking", "failed"),
+    // Its tensors are those of its receipt, in other files.
+    sandbox.three_shards("resharded");
+    sandbox
+        .shell("$S manifest resharded --tensors -o resharded/shardlens-manifest.json && rm resharded/model*")
+        .exits(0);
+    sandbox.model("resharded", &[0, 1, 2].map(|n| weight(&format!("layers.{n}.weight"), &[40, 32], n)));
+    for (folder, status, word) in [
+        ("cache", "passed", "passed"),
+        ("conversion/nvfp4", "failed", "failed"),
+        ("lacking", "failed", "failed"),
+        ("resharded", "passed", "passed with warnings"),
     ] {
-        let files = sandbox.json(&format!("verify {verified}")).is(status).list("files").len();
+        let files = sandbox.json(&format!("check {folder}")).is(status).list("files").len();
         browser.click("Shardlens").shows("no server").drop_folder(&sandbox.path(folder));
-        browser.shows(&format!("Of {files} files")).has_verdict(status);
+        browser.shows(&format!("Of {files} files")).has_verdict(word);
     }
 }
 
@@ -68,6 +75,8 @@ fn a_pinned_input_can_be_dropped_after_the_shards() {
     let browser = Browser::open(&page);
     browser.shows("no server").drop_folder(&sandbox.path("cache")).shows("1 not checked").has_verdict("incomplete");
     browser
+        .click("Open the report")
+        .shows("Row arithmetic")
         .drop_files(&[sandbox.path("inputs/encoder.safetensors")])
         .has_verdict("passed")
         .shows("matches 1 listed path");

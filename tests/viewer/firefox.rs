@@ -21,3 +21,13 @@ fn a_link_with_all_results() {
 fn a_preview() {
     in_firefox(super::sharing::a_preview_travels_with_its_picture);
 }
+
+#[test]
+fn a_conversion_check() {
+    in_firefox(super::in_browser::a_dropped_folder_and_gguf_get_the_conversion_check_of_the_command);
+}
+
+#[test]
+fn large_files() {
+    in_firefox(super::in_browser::values_past_four_gigabytes_are_compared);
+}

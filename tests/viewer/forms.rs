@@ -20,7 +20,7 @@ fn a_folder_is_picked_through_breadcrumbs() {
         .screenshot("picker")
         .tab_to("Choose this folder");
     assert_eq!(browser.value("input[name=root]"), sandbox.path("all/runs/m"));
-    browser.click("Verify").has_verdict("passed");
+    browser.click("Check").has_verdict("passed");
     browser
         .click("Shardlens")
         .click("runs/")
@@ -45,7 +45,7 @@ fn a_mapping_says_whether_it_matched_and_advice_names_the_pages_fields() {
     sandbox.shell("mv cache/inputs cache/moved").exits(0);
     let server = sandbox.serve("cache/cache_manifest.json");
     let browser = Browser::open(server.url.as_str());
-    browser.click("Verify").has_verdict("incomplete").shows("point to it with “Moved paths”").hides("--map");
+    browser.click("Check").has_verdict("incomplete").shows("point to it with “Moved paths”").hides("--map");
     let (old, new) = (sandbox.path("cache/inputs"), sandbox.path("cache/moved"));
     browser.click("Options").type_in("input[name=map]", &format!("/elsewhere = {new} ; {old} = {new}\n"));
     browser.has_verdict("passed").shows("matches 1 listed path").shows("matches no listed path").screenshot("mappings");
@@ -78,7 +78,7 @@ fn the_compare_tab_of_a_merge_report_compares_its_base_and_output() {
     browser
         .click("Compare values")
         .shows("12 of 12 targets as expected")
-        .shows("Merge report")
+        .shows("Merge check against")
         .screenshot("merge-compare");
     browser.click_on(".spot[href*=tensor]").shows("Difference").hides("Decoding");
     assert_eq!(browser.script("return document.querySelectorAll('canvas').length"), 3);
@@ -123,7 +123,7 @@ fn one_wrong_code_is_framed_in_the_picture_of_the_difference() {
 fn bad_input_is_explained_and_takes_no_result_off_the_page() {
     let (sandbox, _server, browser) = demo();
     let keeps_result = |cause: &str| _ = browser.shows(cause).shows("2 failed, 6 passed").shows("Conversion report");
-    browser.click("Verify").shows("2 failed").click("Options");
+    browser.click("Check").shows("2 failed").click("Options");
     browser.type_in("input[name=root]", &format!("{}\n", sandbox.path("conversion/absent")));
     keeps_result("Folder of the files: ");
     browser.replace_in("input[name=root]", "").type_in("input[name=map]", "no equals sign\n");
@@ -139,5 +139,5 @@ fn bad_input_is_explained_and_takes_no_result_off_the_page() {
 
     browser.click("Dismiss").click("Compare").type_in("input[name=other]", "merge/base\n").shows("By layer");
     browser.replace_in("input[name=other]", &format!("{}\n", sandbox.path("merge/absent")));
-    browser.shows("Compare it with: ").shows("By layer").shows("2 failed, 6 passed");
+    browser.shows("Compare it with: ").shows("By layer").click("Overview").shows("2 failed, 6 passed");
 }

@@ -34,7 +34,7 @@ fn a_page_that_fails_on_its_headers_is_shared_as_failed() {
 #[test]
 pub fn a_link_holds_all_results_and_the_view_and_is_explored_with_no_server() {
     let (sandbox, _server, browser) = demo();
-    browser.click("Verify").shows("2 failed").click("Tensors").shows("Formats");
+    browser.click("Check").shows("2 failed").click("Tensors").shows("Formats");
     browser.click("Scan").click("Scan all weights").shows("1 NaN among").type_in("input[type=search]", "layers.1 wq");
     let link = browser.click("Share").value(LINK);
     let (host, page) = static_site(&sandbox);
@@ -53,7 +53,7 @@ pub fn a_link_holds_all_results_and_the_view_and_is_explored_with_no_server() {
     browser.click("Scan").click("Find the tensor").shows("By layer");
     assert!(host.asked().iter().all(|asked| asked.path.starts_with("/files/site/") && !asked.path.contains("api")));
 
-    browser.click("Overview").click("Verify it yourself…").click("Verify").shows("no way to the listed files");
+    browser.click("Overview").click("Check it yourself…").click("Check").shows("no way to the listed files");
     browser.shows("2 failed, 6 passed");
 
     // Every link on every tab stays with the results, and leads to no error.
@@ -166,7 +166,9 @@ fn stored_links_of_every_format_version_open() {
         for line in std::fs::read_to_string(fixture(&format!("stored/{version}/links.txt"))).unwrap().lines() {
             let link = line.split_once(' ').unwrap().0;
             let bundle = crate::sharing::unpack(&json!(link));
-            browser.go("about:blank").go(&at(&page, link)).has_verdict(bundle.overall().badge().1).shows(bundle.name());
+            // A comparison is named for the side that it judges.
+            let name = bundle.name().rsplit(" → ").next().unwrap();
+            browser.go("about:blank").go(&at(&page, link)).has_verdict(bundle.overall().badge().1).shows(name);
             assert_eq!(browser.script("return document.querySelectorAll('main table, main canvas').length > 0"), true);
         }
     }

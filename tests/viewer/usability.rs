@@ -9,7 +9,7 @@ use crate::support::fixture;
 #[test]
 fn the_keyboard_alone_verifies_and_copies() {
     let (_sandbox, _server, browser) = demo();
-    browser.shows("agrees with itself").tab_to("Verify").shows("2 failed");
+    browser.shows("agrees with itself").tab_to("Check").shows("2 failed");
     browser.tab_to("Share").shows("This link").tab_to("Copy").shows("copied");
     let link = browser.value(LINK);
     assert_eq!(browser.click("Shardlens").type_in("textarea", "\u{e009}v").value("textarea"), link);
@@ -33,7 +33,7 @@ fn the_keyboard_gets_past_a_long_table_and_out_of_a_panel() {
 #[test]
 fn on_a_phone_all_tabs_are_in_sight_and_lead_past_a_tall_verdict() {
     let (_sandbox, _server, browser) = demo();
-    browser.click("Verify").shows("2 failed").resize(390);
+    browser.click("Check").shows("2 failed").resize(390);
     let tabs = "const tabs = document.querySelector('.tabs'), { top, height } = tabs.getBoundingClientRect();
         return [top < innerHeight / 4, height < 100, tabs.scrollWidth <= tabs.clientWidth]";
     assert_eq!(browser.click("Raw").shows("As written").script(tabs), json!([true, true, true]));
@@ -58,7 +58,7 @@ fn no_page_has_serious_accessibility_faults_or_overflows_a_phone() {
         }
         browser.screenshot(&format!("phone-{}", pages.replace(pages.get() + 1))).resize(1280);
     };
-    check(browser.click("Verify").shows("2 failed").click("Options").click("Share").shows("This link"));
+    check(browser.click("Check").shows("2 failed").click("Options").click("Share").shows("This link"));
     check(browser.click("Browse…").shows("Choose this folder"));
     check(browser.click("Open the file").shows("This file"));
     check(browser.click("Tensors").shows("Formats"));

@@ -28,14 +28,19 @@ fn green_means_verified() {
     let server = sandbox.serve(&sound_model(&sandbox, "m"));
     let browser = Browser::open(server.url.as_str());
     assert_eq!(browser.verdict("no faults so far"), "neutral");
-    browser.shows("the manifest alone").shows("Not verified").hides("Passed").screenshot("unverified");
+    browser
+        .shows("the manifest alone")
+        .shows("headers only")
+        .shows("Not verified")
+        .hides("Passed")
+        .screenshot("unverified");
     browser.click("Tensors").shows("layers.2.weight").shows("headers only").hides("Passed").hides("passed");
-    browser.click("Overview").click("Options").click("Check headers only").click("Verify").shows("content not hashed");
+    browser.click("Overview").click("Options").click("Check headers only").click("Check").shows("content not hashed");
     assert_eq!(browser.verdict("no faults so far"), "neutral");
 
-    browser.click("Check headers only").click("Verify");
+    browser.click("Check headers only").click("Check");
     assert_eq!(browser.verdict("passed"), "good");
-    browser.shows("content hashed").screenshot("verified");
+    browser.shows("values in full").screenshot("verified");
     for tab in ["Tensors", "Structure", "Scan", "Compare", "Raw"] {
         browser.click(tab).has_verdict("passed");
     }
@@ -47,7 +52,7 @@ fn a_failed_digest_shows_on_every_tab_and_on_the_page_of_its_shard() {
     let server = sandbox.serve(&sound_model(&sandbox, "m"));
     corrupt(&sandbox, &format!("m/{shard}"));
     let browser = Browser::open(server.url.as_str());
-    browser.click("Verify").has_verdict("failed");
+    browser.click("Check").has_verdict("failed");
     let row = format!(
         "return [...document.querySelectorAll('.rows tr')].find(row => row.cells[0].innerText.includes('{shard}')).innerText"
     );
@@ -71,7 +76,7 @@ fn a_cancelled_job_is_no_pass_and_can_be_resumed() {
     let sandbox = sandbox.with_faulty_disk();
     let server = sandbox.serve(&sums);
     let browser = Browser::open(server.url.as_str());
-    browser.click("Verify");
+    browser.click("Check");
     sandbox.await_hung_read();
     browser.click("Cancel").shows("job stopped").has_verdict("no faults so far").hides("Passed");
     sandbox.open_gate();
@@ -84,20 +89,12 @@ fn a_verification_in_the_browser_outlives_its_tab_until_it_is_cancelled() {
     sandbox.summed("m", &[("a.txt", 100)]);
     let ((_host, page), files) = (static_site(&sandbox), Hub::serve(&sandbox.path("m")));
     let browser = Browser::open(&format!("{page}#source={}", files.file("SHA256SUMS")));
-    // From here on, the page's reads of the listed file wait until they are let through.
-    browser.has_verdict("no faults so far").script(
-        "const real = window.fetch; window.hold = () => { window.gate = new Promise(open => window.release = open) };
-         window.fetch = async (url, init) => { if (url.endsWith('a.txt')) await gate; return real(url, init) }; hold()",
-    );
-    browser
-        .click("Verify")
-        .shows("Verification, ")
-        .click("Raw")
-        .shows("As written")
-        .shows("Verification, ")
-        .script("release()");
-    browser.has_verdict("passed").click("Overview").script("hold()");
-    browser.click("Verify").click("Cancel").shows("was cancelled").has_verdict("no faults so far").hides("Passed");
+    browser.has_verdict("no faults so far");
+    files.behave(|files| files.held = Some("a.txt"));
+    browser.click("Check").shows("Check, ").click("Cancel").shows("was cancelled").has_verdict("no faults so far");
+    browser.click("Check").shows("Check, ").click("Raw").shows("As written").shows("Check, ");
+    files.behave(|files| files.held = None);
+    browser.has_verdict("passed").hides("Check, ");
 }
 
 #[test]
@@ -109,10 +106,10 @@ fn going_back_in_compare_shows_the_comparison_of_that_step() {
     let server = sandbox.serve("all/a --allow all");
     let browser = Browser::open(server.url.as_str());
     browser.click("Compare").type_in("input[name=other]", "other\n").shows("1 changed").has_verdict("differs");
-    browser.shows(&format!("Compared with {}", sandbox.path("all/other"))).hides("Failed").screenshot("differs");
-    browser.replace_in("input[name=other]", "same\n").shows("1 identical").has_verdict("no faults so far");
+    browser.shows("Comparison against a").shows(&sandbox.path("all/other")).hides("Failed").screenshot("differs");
+    browser.replace_in("input[name=other]", "same\n").shows("1 identical").has_verdict("passed");
     browser.back().shows("1 changed").has_verdict("differs").hides("1 identical");
-    browser.click("Structure").has_verdict("differs").back();
+    browser.click("Structure").has_verdict("no faults so far").back();
     browser.back().hides("1 changed").hides("1 identical").has_verdict("no faults so far").hides("Passed");
 
     // With a rule for what may change, another change is a fault.
@@ -138,15 +135,10 @@ fn a_nan_in_a_picture_is_a_warning_everywhere_until_a_scan_judges_it() {
 #[test]
 fn a_double_click_starts_one_job_and_saves_one_report() {
     let (sandbox, _server, browser) = demo();
-    browser
-        .double_click("Verify")
-        .shows("2 failed")
-        .click("Scan")
-        .double_click("Scan all weights")
-        .shows("1 NaN among");
+    browser.double_click("Check").shows("2 failed").click("Scan").double_click("Scan all weights").shows("1 NaN among");
     browser.click("Share").double_click("Save on this server").shows("Saved until").click("Save on this server");
     browser.click("Shardlens").shows("Saved reports");
-    assert_eq!(sandbox.json("jobs").column("jobs", "kind"), json!(["scan", "verify"]));
+    assert_eq!(sandbox.json("jobs").column("jobs", "kind"), json!(["scan", "check"]));
     assert_eq!(sandbox.json("reports").column("reports", "status"), json!(["failed"]));
 }
 
@@ -156,7 +148,7 @@ fn findings_lead_to_their_file_and_picture_and_the_shards_are_on_the_first_scree
     let first_row =
         "return document.querySelector('[aria-label=Shards] tbody tr').getBoundingClientRect().bottom < innerHeight";
     assert_eq!(browser.shows(" bytes)").screenshot("report").script(first_row), true);
-    assert_eq!(browser.click("Verify").shows("2 failed").screenshot("report-failed").script(first_row), true);
+    assert_eq!(browser.click("Check").shows("2 failed").screenshot("report-failed").script(first_row), true);
     browser.click("Open the file").shows("This file").click("Scan").click("Scan all weights").shows("By layer");
     browser.screenshot("scan").click("See its picture").shows("Code usage").has_verdict("failed").screenshot("picture");
 }
@@ -186,6 +178,8 @@ fn a_job_from_the_history_opens_beside_its_source() {
     browser
         .click("Shardlens")
         .click(diff.as_str().unwrap())
+        .shows("Out of date")
+        .click("Read it anyway")
         .shows("tensor-removed")
         .shows("By layer")
         .has_verdict("failed");
