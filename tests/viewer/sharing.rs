@@ -166,9 +166,13 @@ fn stored_links_of_every_format_version_open() {
         for line in std::fs::read_to_string(fixture(&format!("stored/{version}/links.txt"))).unwrap().lines() {
             let link = line.split_once(' ').unwrap().0;
             let bundle = crate::sharing::unpack(&json!(link));
-            // A comparison is named for the side that it judges.
+            // A comparison has a page of its own, which is named for the side that it judges.
             let name = bundle.name().rsplit(" → ").next().unwrap();
-            browser.go("about:blank").go(&at(&page, link)).has_verdict(bundle.overall().badge().1).shows(name);
+            browser.go("about:blank").go(&at(&page, link)).shows(name);
+            if bundle.reports().any(|report| report.kind.is_comparison()) {
+                browser.click("Compare");
+            }
+            browser.has_verdict(bundle.overall().badge().1);
             assert_eq!(browser.script("return document.querySelectorAll('main table, main canvas').length > 0"), true);
         }
     }

@@ -38,7 +38,10 @@ impl Dense {
                 Step::Select { axis, index: chosen } => index.insert(*axis, *chosen),
                 Step::Transpose(a, b) => index.swap(*a, *b),
                 Step::Take { axis, indices } => index[*axis] = indices[index[*axis] as usize],
-                Step::Split(_) => index[0] = index.remove(0) * shape[1] + index[0],
+                Step::Split(_) => {
+                    let outer = index.remove(0);
+                    index[0] += outer * shape[1];
+                }
                 Step::Pad(_) if index[0] >= self.shape[0] => return 0.0,
                 Step::Pad(_) => {}
                 Step::Compute(Arithmetic::Add(constant)) => return self.at(&index) + constant,
