@@ -32,14 +32,14 @@ def as_in_gguf(name: str, values: NDArray[np.generic]) -> NDArray[np.generic]:
     """The converter interleaves the two halves of each head in q and k."""
     if "q_proj" not in name and "k_proj" not in name:
         return values
-    return values.reshape(HEADS, 2, -1, HIDDEN).swapaxes(1, 2).reshape(values.shape)
+    return values.reshape(HEADS, 2, -1, values.shape[-1]).swapaxes(1, 2).reshape(values.shape)
 
 
 def widened(codes: NDArray[np.generic]) -> NDArray[np.float32]:
     return (codes.astype(np.uint32) << 16).view(np.float32)
 
 
-def write_models(source: Path, converted: Path) -> None:
+def write_models(source: Path, converted: Path, matrices: gguf.GGMLQuantizationType = gguf.GGMLQuantizationType.F16) -> None:
     """Weights of one shape are equal, which saves time here and none in the checks."""
     random = np.random.default_rng(0)
     floats = {shape: random.standard_normal(shape, np.float32) * np.float32(0.02) for shape in set(shapes().values())}
@@ -53,9 +53,10 @@ def write_models(source: Path, converted: Path) -> None:
     writer.add_feed_forward_length(INNER)
     writer.add_head_count(HEADS)
     writer.add_layer_norm_rms_eps(1e-5)
-    stored = {shape: widened(own).astype(np.float16 if len(shape) > 1 else np.float32) for shape, own in codes.items()}
+    types = {shape: matrices if len(shape) > 1 else gguf.GGMLQuantizationType.F32 for shape in codes}
+    stored = {shape: gguf.quantize(widened(own), types[shape]) for shape, own in codes.items()}
     for name, shape in shapes().items():
-        writer.add_tensor(gguf_name(name), as_in_gguf(name, stored[shape]))
+        writer.add_tensor(gguf_name(name), as_in_gguf(name, stored[shape]), raw_dtype=types[shape])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -84,7 +85,7 @@ def memory_for_huge_weights(folder: Path) -> None:
     row("F16, from 2 weights of 4 GiB", f"{own.seconds:.2f} s", "", "", f"{own.megabytes:.0f} MB")
 
 
-with scratch() as folder:
+def main(folder: Path) -> None:
     source, whole, quantized = folder / "model.safetensors", folder / "f16.gguf", folder / "quantized.gguf"
     write_models(source, whole)
     heading("conversion", "shardlens", "script", "against the script", "memory")
@@ -95,3 +96,8 @@ with scratch() as folder:
         [own], peer = race(f"{BINARY} check-conversion {source} {converted}"), fastest(lambda: script(source, converted), rounds=1)
         row(mix, f"{own.seconds:.2f} s", f"{peer:.2f} s", f"{peer / own.seconds:.1f} x", f"{own.megabytes:.0f} MB")
     memory_for_huge_weights(folder)
+
+
+if __name__ == "__main__":
+    with scratch() as root:
+        main(root)

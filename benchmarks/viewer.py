@@ -1,16 +1,14 @@
 """The viewer in Chromium, on checkpoints of 48 shards."""
 
-import shutil
 import statistics
 import urllib.request
 
 import hub
+from chromium import WATCH_FREEZES, launch
 from common import heading, row, scratch, serving
 from playwright.sync_api import Page, sync_playwright
 
-WATCH = """
-window.freezes = [0];
-new PerformanceObserver(list => freezes.push(...list.getEntries().map(task => task.duration))).observe({ type: 'longtask' });
+WATCH_ROWS = """
 new MutationObserver(() => { if (document.querySelector('.virtual td a')) window.firstRows ??= performance.now(); })
     .observe(document, { childList: true, subtree: true });
 """
@@ -34,7 +32,7 @@ def sort(page: Page, column: int) -> float:
 
 
 def visit(page: Page, url: str) -> list[float]:
-    page.add_init_script(WATCH)
+    page.add_init_script(WATCH_FREEZES + WATCH_ROWS)
     page.goto(f"{url}&stored=yes")
     page.get_by_text("Headers took").wait_for(timeout=120_000)
     loading = page.evaluate("[firstRows, performance.now(), Math.max(...freezes)]")
@@ -44,15 +42,17 @@ def visit(page: Page, url: str) -> list[float]:
     return [*loading, max(keys), max(sort(page, column) for column in [0, 0, 1, 2, 3, 4, 5, 6])]
 
 
-def compressed_size(url: str, encoding: str) -> int:
-    names = ["", "boot.js", "style.css", "source.css", "icon.svg", "shardlens-frontend.js", "shardlens-frontend_bg.wasm"]
-    requests = [urllib.request.Request(url.split("?")[0] + name, headers={"Accept-Encoding": encoding}) for name in names]
+FIRST_PAGE = ["", "boot.js", "style.css", "source.css", "icon.svg", "shardlens-frontend.js", "shardlens-frontend_bg.wasm"]
+WORKER = ["worker.js", "shardlens-worker.js", "shardlens-worker_bg.wasm"]
+
+
+def compressed_size(url: str, names: list[str]) -> int:
+    requests = [urllib.request.Request(url.split("?")[0] + name, headers={"Accept-Encoding": "br"}) for name in names]
     return sum(len(urllib.request.urlopen(request).read()) for request in requests)
 
 
 with scratch() as folder, sync_playwright() as playwright:
-    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-    browser = playwright.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("chromium-browser"), args=flags)
+    browser = launch(playwright)
     heading("tensors", "first rows", "all read", "longest freeze", "slowest keystroke", "slowest sort")
     for wanted in [140_000, 500_000]:
         count = hub.write_checkpoint(folder / str(wanted), wanted)
@@ -62,5 +62,5 @@ with scratch() as folder, sync_playwright() as playwright:
                 with browser.new_context() as context:
                     visits.append(visit(context.new_page(), url))
             row(f"{count:,}", *(f"{statistics.median(times):.0f} ms" for times in zip(*visits)))
-            brotli, gzip = (compressed_size(url, encoding) / 1000 for encoding in ("br", "gzip"))
-    print(f"\nThe viewer is {brotli:.0f} kB with Brotli, and {gzip:.0f} kB with gzip.")
+            page, worker = (compressed_size(url, names) / 1000 for names in (FIRST_PAGE, WORKER))
+    print(f"\nWith Brotli, the first page is {page:.0f} kB, and the worker {worker:.0f} kB.")
