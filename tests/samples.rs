@@ -105,8 +105,9 @@ fn reference_weights_and_merges() {
 fn every_way_in_gives_the_verdict_of_the_command_on_every_folder_of_faults() {
     let sandbox = Sandbox::new();
     let (server, (_host, page)) = (sandbox.serve(&shared("faults")), static_site(&sandbox));
-    let browser = Browser::open("about:blank");
-    browser.go(server.url.as_str());
+    let browser = Browser::open(server.url.as_str());
+    // Only once it has started has the page taken the token from its address.
+    browser.shows("Overview");
     for folder in folders_in(&shared("faults")) {
         let folder = std::fs::canonicalize(folder).unwrap().display().to_string();
         let answer = sandbox.json(&format!("check {folder} --viewer-url {page} --html r.html --markdown r.md"));
