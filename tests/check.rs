@@ -82,6 +82,10 @@ fn weights_without_digests_pass_but_a_shard_that_a_list_leaves_out_does_not() {
     sandbox.json("check m --strict").is("passed").finds("no-digests", "the ones meant");
     sandbox.shell("cd m && sha256sum *.safetensors > SHA256SUMS").exits(0);
     sandbox.json("check m").is("passed").lacks("no-digests");
+    sandbox.run("check m --receipt m/SHA256SUMS").exits(2).says("is not written");
+    sandbox.shell("cp m/model-00001* m/extra.safetensors").exits(0);
+    sandbox.json("check m").is("incomplete").finds("not-checked", "no digest is listed");
+    sandbox.shell("rm m/extra.safetensors").exits(0);
     sandbox.shell("sed -i 1d m/SHA256SUMS").exits(0);
     sandbox.json("check m").is("incomplete").finds("not-checked", "no digest is listed");
     sandbox.write("data/notes.txt", "words");

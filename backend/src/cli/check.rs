@@ -31,7 +31,7 @@ pub struct Check {
     #[arg(long)]
     depth: Option<Depth>,
     /// Also write a receipt of the folder, with the digest of each file and tensor, unless the check fails
-    #[arg(long, value_name = "FILE", value_parser = OutputFile::manifest_parser())]
+    #[arg(long, value_name = "FILE", value_parser = OutputFile::receipt_parser())]
     receipt: Option<OutputFile>,
     #[command(flatten)]
     ranking: Ranking,

@@ -20,7 +20,9 @@ const START_BYTES: u64 = 4096;
 pub enum OutputKind {
     /// A page, summary, bundle, table or picture.
     Result,
+    /// A receipt or a checksum list.
     Manifest,
+    Receipt,
     Array,
 }
 
@@ -51,8 +53,9 @@ impl EarlierFile {
             OutputKind::Result => share::is_export(&text) || crate::cli::png::is_preview(&self.start),
             OutputKind::Manifest => {
                 let is_list = sums::Line::parse(first_line.as_bytes()).is_some_and(|line| line.value.len() == 64);
-                is_list || text.starts_with("{\n  \"format\": \"shardlens-manifest\"")
+                is_list || self.is_output(OutputKind::Receipt)
             }
+            OutputKind::Receipt => text.starts_with("{\n  \"format\": \"shardlens-manifest\""),
             // Our header has a comma and a space after the last size of a shape, and NumPy's has not.
             OutputKind::Array => {
                 self.format() == Format::Npy && [", ), }", "(), }"].iter().any(|end| first_line.contains(end))

@@ -36,6 +36,10 @@ impl OutputFile {
         PathBufValueParser::new().map(|path| Self { path, kind: OutputKind::Manifest })
     }
 
+    pub fn receipt_parser() -> impl TypedValueParser<Value = Self> {
+        PathBufValueParser::new().map(|path| Self { path, kind: OutputKind::Receipt })
+    }
+
     /// Whether a write here would replace the file at `path`. Any number of outputs may share a pipe or device.
     fn replaces(&self, path: &Path) -> bool {
         if self.path.exists() {

@@ -1,8 +1,6 @@
 //! `check`: all that can be checked of one source. It is `verify` and `scan`, with one reading of the files and one
 //! verdict.
 
-use foldhash::HashSet;
-
 use super::files::Hashes;
 use super::fingerprint::{self, FingerprintCheck};
 use super::pass::{self, Wanted};
@@ -126,11 +124,10 @@ impl FileCheck {
         let Self { verification, source_name, report_name } = self;
         let entries = &verification.expected.entries;
         let has_weights = entries.iter().any(|entry| entry.model.is_some());
-        let with_digests = entries.iter().filter(|entry| !entry.claim.digests.is_empty());
-        let vouched_models: HashSet<usize> = with_digests.filter_map(|entry| entry.model).collect();
-        // Weights have checks of their own. But a shard that a list left out, or other data, is then not checked at all.
-        let needs_digest = |entry: &Entry| !has_weights || entry.model.is_some_and(|it| vouched_models.contains(&it));
-        let lacks_digests = has_weights && vouched_models.is_empty() && verification.depth != Depth::Headers;
+        let has_digests = entries.iter().any(|entry| entry.model.is_some() && !entry.claim.digests.is_empty());
+        // Weights have checks of their own. But those that a list left out would pass on the strength of the others.
+        let needs_digest = |entry: &Entry| !has_weights || has_digests && entry.model.is_some();
+        let lacks_digests = has_weights && !has_digests && verification.depth != Depth::Headers;
 
         let (mut verdict, mut details) = verification.finish(hashes, &needs_digest, runner).await?;
         if let Some(name) = report_name {
