@@ -45,7 +45,9 @@ fn a_mapping_says_whether_it_matched_and_advice_names_the_pages_fields() {
     sandbox.shell("mv cache/inputs cache/moved").exits(0);
     let server = sandbox.serve("cache/cache_manifest.json");
     let browser = Browser::open(server.url.as_str());
-    browser.click("Check").has_verdict("incomplete").shows("point to it with “Moved paths”").hides("--map");
+    // The headers give this verdict too, and the form takes nothing while a check runs.
+    browser.click("Check").shows("values in full");
+    browser.has_verdict("incomplete").shows("point to it with “Moved paths”").hides("--map");
     let (old, new) = (sandbox.path("cache/inputs"), sandbox.path("cache/moved"));
     browser.click("Options").type_in("input[name=map]", &format!("/elsewhere = {new} ; {old} = {new}\n"));
     browser.has_verdict("passed").shows("matches 1 listed path").shows("matches no listed path").screenshot("mappings");
