@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use fantoccini::actions::{InputSource, KeyAction, KeyActions, MOUSE_BUTTON_LEFT, MouseActions, PointerAction};
 use fantoccini::elements::Element;
+use fantoccini::error::CmdError;
 use fantoccini::key::Key;
 use fantoccini::{Client, ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -135,24 +136,43 @@ impl Browser {
     }
 
     #[track_caller]
-    fn act<T>(&self, locator: Locator, action: impl AsyncFn(Element) -> Result<T, fantoccini::error::CmdError>) -> T {
+    fn act<T>(&self, locator: Locator, action: impl AsyncFn(Element) -> Result<T, CmdError>) -> T {
         self.until(&format!("{locator:?}"), || {
             runtime().block_on(async { action(self.client.find(locator).await?).await }).ok()
         })
+    }
+
+    /// A driver aims first and clicks later, and a result that arrives in between moves the page. Clicks that miss
+    /// are therefore swallowed, and made again.
+    #[track_caller]
+    fn hit(&self, locator: Locator, clicks: impl AsyncFn(Element) -> Result<(), CmdError>) -> &Self {
+        const AIM: &str = "window.aim?.abort(); const target = arguments[0], aim = window.aim = new AbortController();
+            addEventListener('click', event => {
+                aim.hasMissed ??= !target.contains(event.target);
+                if (aim.hasMissed) { event.preventDefault(); event.stopImmediatePropagation(); }
+            }, { capture: true, signal: aim.signal })";
+        const HAS_MISSED: &str = "window.aim?.abort(); return window.aim?.hasMissed === true";
+        let attempt = async || {
+            let element = self.client.find(locator).await.ok()?;
+            self.client.execute(AIM, vec![json!(element)]).await.ok()?;
+            clicks(element).await.ok()?;
+            // A page that has gone since was left by the click.
+            let has_missed = self.client.execute(HAS_MISSED, Vec::new()).await.is_ok_and(|answer| answer == true);
+            (!has_missed).then_some(self)
+        };
+        self.until(&format!("{locator:?}"), || runtime().block_on(attempt()))
     }
 
     /// The link, button, label or summary with this text.
     #[track_caller]
     pub fn click(&self, text: &str) -> &Self {
         let path = format!("//*[self::a or self::button or self::summary or self::label][normalize-space()={text:?}]");
-        self.act(Locator::XPath(&path), async |element| element.click().await);
-        self
+        self.hit(Locator::XPath(&path), async |element| element.click().await)
     }
 
     #[track_caller]
     pub fn click_on(&self, selector: &str) -> &Self {
-        self.act(Locator::Css(selector), async |element| element.click().await);
-        self
+        self.hit(Locator::Css(selector), async |element| element.click().await)
     }
 
     #[track_caller]
@@ -289,7 +309,7 @@ impl Browser {
 
     #[track_caller]
     pub fn double_click(&self, text: &str) -> &Self {
-        self.act(Locator::XPath(&format!("//button[normalize-space()={text:?}]")), async |element| {
+        self.hit(Locator::XPath(&format!("//button[normalize-space()={text:?}]")), async |element| {
             let mut steps = MouseActions::new("mouse".into()).then(PointerAction::MoveToElement {
                 element,
                 duration: None,
@@ -302,8 +322,7 @@ impl Browser {
                     .then(PointerAction::Up { button: MOUSE_BUTTON_LEFT });
             }
             self.client.perform_actions(steps).await
-        });
-        self
+        })
     }
 
     /// Empties a field, and types `keys` there.

@@ -135,8 +135,9 @@ fn a_nan_in_a_picture_is_a_warning_everywhere_until_a_scan_judges_it() {
 #[test]
 fn a_double_click_starts_one_job_and_saves_one_report() {
     let (sandbox, _server, browser) = demo();
-    browser.double_click("Check").shows("2 failed").click("Scan").double_click("Scan all weights").shows("1 NaN among");
-    browser.click("Share").double_click("Save on this server").shows("Saved until").click("Save on this server");
+    browser.double_click("Check").shows("2 failed").click("Scan").double_click("Scan all weights").shows("By layer");
+    browser.click("Share").hides("still running").double_click("Save on this server").shows("Saved until");
+    browser.click("Save on this server").click("Strip absolute paths").shows("It lacks what has changed");
     browser.click("Shardlens").shows("Saved reports");
     assert_eq!(sandbox.json("jobs").column("jobs", "kind"), json!(["scan", "check"]));
     assert_eq!(sandbox.json("reports").column("reports", "status"), json!(["failed"]));

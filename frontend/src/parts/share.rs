@@ -224,10 +224,12 @@ fn Save(SaveProps { bundle }: &SaveProps) -> Html {
             });
         }
     };
-    let outcome = match answer.as_ref().filter(|(saved, _)| saved == bundle) {
-        Some((_, Ok(Saved { id, .. }))) => html! {
+    // The address stays when a result arrives or a choice changes, since that report is on the server all the same.
+    let outcome = match answer.as_ref() {
+        Some((saved, Ok(Saved { id, .. }))) => html! {
             <>
                 <p>{ format!("Saved until you revoke it on the start page. {}", who_can_open(&page::address())) }</p>
+                if saved != bundle { <p role="status">{ "It lacks what has changed here since. Save again for that." }</p> }
                 { address("Address of the saved report", &ViewState { saved: id.clone(), ..ViewState::default() }.at(&page::address())) }
             </>
         },
