@@ -24,6 +24,9 @@ const BETWEEN_UPDATES: f64 = 150.0;
 /// A first shard often holds only one.
 const ENOUGH_TO_SHOW: usize = 1000;
 
+/// To list more than this while the page is drawn would freeze it. The rest shows when all is read.
+const MOST_SHOWN_EARLY: usize = 40_000;
+
 /// All that some headers show.
 #[derive(Clone, PartialEq)]
 pub struct Headers {
@@ -58,8 +61,10 @@ impl HeaderReading {
             let (mut so_far, mut reported_at, mut tensors) = (Vec::new(), 0.0, 0);
             let shown_meanwhile = arrived.borrow().as_ref().map_or(0, |files| files.len());
             let on_arrival = |file: &FileLookup, done, total| {
-                let place = so_far.partition_point(|earlier: &FileLookup| earlier.entry.name < file.entry.name);
-                so_far.insert(place, file.clone());
+                if tensors < MOST_SHOWN_EARLY {
+                    let place = so_far.partition_point(|earlier: &FileLookup| earlier.entry.name < file.entry.name);
+                    so_far.insert(place, file.clone());
+                }
                 let own_tensors = file.header().map_or(0, |header| header.tensors.len());
                 let has_doubled = tensors < ENOUGH_TO_SHOW && own_tensors > tensors;
                 tensors += own_tensors;
@@ -73,7 +78,7 @@ impl HeaderReading {
             };
             let checkpoint = Checkpoint::of(&*browser, files, on_arrival).await;
             browser.yield_now().await;
-            let peek = PeekCheck::new(&checkpoint);
+            let peek = PeekCheck::in_steps(&*browser, &checkpoint).await;
             browser.yield_now().await;
             let contents = Contents::read(&*browser, &checkpoint, &peek).await;
             browser.yield_now().await;

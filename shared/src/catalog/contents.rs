@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Item, Listing, LongArrays, MetadataEntry, family_table};
 use crate::check::PeekCheck;
+use crate::checkpoint::FileLookup;
 use crate::model::Checkpoint;
 use crate::profile::{FormatShare, ModelProfile, Totals};
 use crate::report::FileResult;
@@ -37,7 +38,7 @@ impl Contents {
     /// `peek` is the check of its headers. Nothing is read; `source` only lets a page draw between the steps.
     pub async fn read(source: &dyn Source, checkpoint: &Checkpoint, peek: &PeekCheck<'_>) -> Self {
         let Checkpoint { survey, weights, .. } = checkpoint;
-        let stored = Listing::of_stored_tensors(checkpoint);
+        let stored = Listing::stored_in_steps(source, &prefixed_files(checkpoint)).await;
         source.yield_now().await;
         let logical = checkpoint.has_composed_weights().then(|| Listing::logical(&weights.all));
         source.yield_now().await;
@@ -84,11 +85,15 @@ impl Contents {
 }
 
 impl Listing {
-    /// Named as their weights are, so that two models' tensors of one name stay apart.
     pub fn of_stored_tensors(checkpoint: &Checkpoint) -> Self {
-        let models = checkpoint.models();
-        Self::stored(models.iter().flat_map(|model| model.files.iter().map(|file| (model.prefix, *file))))
+        Self::stored(prefixed_files(checkpoint))
     }
+}
+
+/// Stored tensors are named as their weights are, so that two models' tensors of one name stay apart.
+fn prefixed_files(checkpoint: &Checkpoint) -> Vec<(&str, &FileLookup)> {
+    let models = checkpoint.models();
+    models.iter().flat_map(|model| model.files.iter().map(|file| (model.prefix, *file))).collect()
 }
 
 impl FileRow {

@@ -12,6 +12,7 @@ use crate::checkpoint::FileLookup;
 use crate::human::{natural_order, shared_start};
 use crate::profile::bits_per_weight;
 use crate::quant::Weight;
+use crate::source::Source;
 
 /// Stored tensors or logical weights, by name, with layer 2 before layer 10.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -67,13 +68,19 @@ impl Listing {
     /// The tensors of `files`. Each file comes with what its model puts before its tensors' names.
     pub fn stored<'a>(files: impl IntoIterator<Item = (&'a str, &'a FileLookup)>) -> Self {
         let mut builder = Builder::default();
-        for (prefix, file) in files {
-            let Some(header) = file.header() else { continue };
-            for tensor in &header.tensors {
-                builder.push([prefix, &tensor.name].concat(), Item::stored(&file.entry.name, header, tensor));
-            }
-        }
+        files.into_iter().for_each(|(prefix, file)| builder.push_file(prefix, file));
         builder.finish(false)
+    }
+
+    /// The same, in steps between which `source` lets a page draw.
+    pub async fn stored_in_steps(source: &dyn Source, files: &[(&str, &FileLookup)]) -> Self {
+        let mut builder = Builder::default();
+        for (prefix, file) in files {
+            builder.push_file(prefix, file);
+            source.yield_now().await;
+        }
+        builder.sort_in_steps(source).await;
+        builder.into_listing(false)
     }
 
     /// For respelling the names of its files.
@@ -202,18 +209,24 @@ fn by_rank(rows: &[usize], ids: &[u32], ranks: &[usize]) -> Vec<usize> {
     counting_sort(rows, &keys, ranks.len())
 }
 
-/// A radix sort, from the lowest digit up.
+/// A radix sort, from the lowest digit up, in as few rounds as the bits in use allow.
 fn by_number(rows: &[usize], numbers: &[u64], is_descending: bool) -> Vec<usize> {
-    const DIGIT_BITS: usize = 12;
-    const DIGIT_MASK: usize = (1 << DIGIT_BITS) - 1;
-    let used_bits = u64::BITS - numbers.iter().fold(0, |all, number| all | number).leading_zeros();
-    let flip = if is_descending { DIGIT_MASK } else { 0 };
+    const WIDEST_DIGIT: u32 = 16;
+    let mut used = 0;
+    for &number in numbers {
+        used |= number;
+    }
+    let bits = used.trailing_zeros()..u64::BITS - used.leading_zeros();
+    let rounds = (bits.len() as u32).div_ceil(WIDEST_DIGIT).max(1);
+    let digit_bits = (bits.len() as u32).div_ceil(rounds).max(1);
+    let digit_mask = (1 << digit_bits) - 1;
+    let flip = if is_descending { digit_mask } else { 0 };
     let (mut sorted, mut digits) = (rows.to_vec(), vec![0; rows.len()]);
-    for shift in (0..used_bits).step_by(DIGIT_BITS) {
+    for shift in bits.step_by(digit_bits as usize) {
         for n in 0..sorted.len() {
-            digits[n] = ((numbers[sorted[n]] >> shift) as usize & DIGIT_MASK) ^ flip;
+            digits[n] = ((numbers[sorted[n]] >> shift) as usize & digit_mask) ^ flip;
         }
-        sorted = counting_sort(&sorted, &digits, DIGIT_MASK + 1);
+        sorted = counting_sort(&sorted, &digits, digit_mask + 1);
     }
     sorted
 }
@@ -244,6 +257,8 @@ type FormKey<'a> = (&'a str, &'a [u64], u64, Option<u64>);
 #[derive(Default)]
 struct Builder<'a> {
     rows: Vec<Row>,
+    /// Positions in `rows`.
+    order: Vec<usize>,
     forms: IndexSet<FormKey<'a>, RandomState>,
     files: IndexSet<&'a str, RandomState>,
 }
@@ -259,13 +274,40 @@ impl<'a> Builder<'a> {
     fn push(&mut self, name: String, item: Item<'a>) {
         let form_id = self.forms.insert_full((item.format, item.shape, item.bytes, item.count)).0 as u32;
         let file_id = self.files.insert_full(item.file).0 as u32;
+        self.order.push(self.rows.len());
         self.rows.push(Row { name, form_id, file_id, offset: item.offset });
     }
 
-    fn finish(self, is_logical: bool) -> Listing {
-        let Self { mut rows, forms, files } = self;
-        let mut order: Vec<usize> = (0..rows.len()).collect();
-        order.sort_by(|&a, &b| natural_order(&rows[a].name, &rows[b].name));
+    fn push_file(&mut self, prefix: &str, file: &'a FileLookup) {
+        let Some(header) = file.header() else { return };
+        for tensor in &header.tensors {
+            self.push([prefix, &tensor.name].concat(), Item::stored(&file.entry.name, header, tensor));
+        }
+    }
+
+    /// The standard sort only merges what is sorted in parts, so each step is short.
+    async fn sort_in_steps(&mut self, source: &dyn Source) {
+        const FIRST_STEP: usize = 1 << 15;
+        let mut step = FIRST_STEP;
+        loop {
+            for part in self.order.chunks_mut(step) {
+                sort_by_name(part, &self.rows);
+                source.yield_now().await;
+            }
+            if step >= self.order.len() {
+                return;
+            }
+            step *= 2;
+        }
+    }
+
+    fn finish(mut self, is_logical: bool) -> Listing {
+        sort_by_name(&mut self.order, &self.rows);
+        self.into_listing(is_logical)
+    }
+
+    fn into_listing(self, is_logical: bool) -> Listing {
+        let Self { mut rows, order, forms, files } = self;
         let form =
             |(format, shape, bytes, count): FormKey| Form { format: format.into(), shape: shape.into(), bytes, count };
         Listing::new(Columns {
@@ -279,6 +321,10 @@ impl<'a> Builder<'a> {
             shared_starts: Vec::new(),
         })
     }
+}
+
+fn sort_by_name(order: &mut [usize], rows: &[Row]) {
+    order.sort_by(|&a, &b| natural_order(&rows[a].name, &rows[b].name));
 }
 
 #[cfg(test)]
@@ -307,6 +353,19 @@ pub(super) mod tests {
         assert_eq!(listing.formats(), ["BF16", "F32"]);
         assert_eq!(listing.matching(&Filter::new("h.1*"), ""), [0, 2]);
         assert_eq!(listing.matching(&Filter::new(""), "BF16"), [1]);
+    }
+
+    #[test]
+    fn a_sort_in_steps_gives_the_order_of_one_sort() {
+        let filled = || {
+            let mut builder = Builder::default();
+            let item = Item { name: "", format: "F32", shape: &[], bytes: 4, count: None, offset: None, file: "f" };
+            (0..70_000u64).for_each(|n| builder.push(format!("h.{}", n * 7919 % 70_001), item));
+            builder
+        };
+        let mut in_steps = filled();
+        futures::executor::block_on(in_steps.sort_in_steps(&crate::source::Memory::default()));
+        assert!(in_steps.into_listing(true) == filled().finish(true));
     }
 
     #[test]

@@ -7,7 +7,7 @@ use super::TextError;
 
 /// The text in `bytes`, without its byte order mark.
 pub fn decode(bytes: &[u8]) -> Result<String, TextError> {
-    let text = match bytes {
+    let mut text = match bytes {
         [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => {
             return Err(TextError::whole("it is UTF-32 text; save it as UTF-8"));
         }
@@ -19,7 +19,9 @@ pub fn decode(bytes: &[u8]) -> Result<String, TextError> {
     if text.contains('\0') {
         return Err(TextError::whole("it holds zero bytes, so it is binary or damaged, not text"));
     }
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let marks = text.len() - text.trim_start_matches('\u{feff}').len();
+    text.drain(..marks);
+    Ok(text)
 }
 
 fn utf8(bytes: &[u8]) -> Result<String, TextError> {

@@ -13,9 +13,9 @@ use crate::ids::Side;
 use crate::model::Checkpoint;
 use crate::quant::Weight;
 use crate::report::FileResult;
-use crate::source::Cost;
+use crate::source::{Cost, Source};
 use crate::tensor::Unread;
-use crate::verdict::{CheckDepth, Code, Inventory, Severity, State, Verdict};
+use crate::verdict::{CheckDepth, Code, Finding, Inventory, Severity, State, Verdict};
 
 static NO_METADATA: Metadata = Metadata(Vec::new());
 
@@ -99,10 +99,12 @@ fn as_tensors<S: Serializer>(files: &[FileLookup], serializer: S) -> Result<S::O
 
 /// The verdict on all that headers and configs show, and the result of each file.
 pub fn check_headers(checkpoint: &Checkpoint) -> (Verdict, Vec<FileResult>) {
-    let of_loading = load::findings(checkpoint);
+    judge(checkpoint, load::findings(checkpoint), CheckedHeaders::new(checkpoint))
+}
+
+fn judge(checkpoint: &Checkpoint, of_loading: Vec<Finding>, mut checked: CheckedHeaders) -> (Verdict, Vec<FileResult>) {
     let mut inventory = Inventory::default();
     headers::list(&mut inventory, Side::Base, checkpoint);
-    let mut checked = CheckedHeaders::new(checkpoint);
     checked.record_files(&mut inventory, Side::Base);
     for tensor in checkpoint.tensors(Side::Base) {
         inventory.record(tensor.id, state_of(&tensor));
@@ -134,8 +136,20 @@ fn state_of(weight: &Weight) -> State {
 
 impl<'a> PeekCheck<'a> {
     pub fn new(checkpoint: &'a Checkpoint) -> Self {
+        Self::of(checkpoint, check_headers(checkpoint))
+    }
+
+    /// The same, in steps between which `source` lets a page draw.
+    pub async fn in_steps(source: &dyn Source, checkpoint: &'a Checkpoint) -> Self {
+        let of_loading = load::findings(checkpoint);
+        source.yield_now().await;
+        let checked = CheckedHeaders::new(checkpoint);
+        source.yield_now().await;
+        Self::of(checkpoint, judge(checkpoint, of_loading, checked))
+    }
+
+    fn of(checkpoint: &'a Checkpoint, (verdict, results): (Verdict, Vec<FileResult>)) -> Self {
         let Checkpoint { expected, survey, weights, .. } = checkpoint;
-        let (verdict, results) = check_headers(checkpoint);
         let mut cost = survey.cost();
         cost += checkpoint.cost_beside_headers;
         let mut models = Vec::new();

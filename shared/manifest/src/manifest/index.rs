@@ -25,8 +25,8 @@ pub struct Index {
 
 pub(super) fn read(root: &Value) -> Option<Manifest> {
     let map = root["weight_map"].as_object()?;
-    let mut manifest =
-        of_pairs(map.iter().filter_map(|(tensor, file)| Some((tensor.as_str(), file.as_str()?))), &root["metadata"]);
+    let pairs: Vec<_> = map.iter().filter_map(|(tensor, file)| Some((tensor.as_str(), file.as_str()?))).collect();
+    let mut manifest = of_pairs(&pairs, &root["metadata"]);
     let unplaced: Vec<&String> = map.iter().filter(|(_, file)| !file.is_string()).map(|(tensor, _)| tensor).collect();
     if !unplaced.is_empty() {
         manifest
@@ -52,7 +52,7 @@ pub(super) fn read_strict(text: &str) -> Option<Manifest> {
     let mut seen = HashSet::default();
     let is_each_once =
         weight_map.is_sorted_by(|a, b| a.0 < b.0) || weight_map.iter().all(|(tensor, _)| seen.insert(*tensor));
-    let mut manifest = is_each_once.then(|| of_pairs(weight_map.into_iter(), &metadata))?;
+    let mut manifest = is_each_once.then(|| of_pairs(&weight_map, &metadata))?;
     // Some writers keep the shards' digests in the metadata.
     parts::join(&mut manifest, parts::read_rest(&serde_json::json!({ "metadata": metadata })), false);
     Some(manifest)
@@ -88,9 +88,11 @@ fn pairs<'de, D: Deserializer<'de>>(map: D) -> Result<Vec<(&'de str, &'de str)>,
 }
 
 /// Of each tensor and its file.
-fn of_pairs<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>, metadata: &Value) -> Manifest {
+fn of_pairs(pairs: &[(&str, &str)], metadata: &Value) -> Manifest {
     let mut shards: IndexMap<&str, Vec<String>, foldhash::fast::RandomState> = IndexMap::default();
-    pairs.for_each(|(tensor, file)| shards.entry(file).or_default().push(tensor.to_owned()));
+    for neighbours in pairs.chunk_by(|a, b| a.1 == b.1) {
+        shards.entry(neighbours[0].1).or_default().extend(neighbours.iter().map(|(tensor, _)| (*tensor).to_owned()));
+    }
     let columns =
         [("weight_map.*", "the shard that holds this tensor"), ("metadata.total_size", "bytes of tensor data")];
     let manifest = Manifest::new(Family::WeightIndex, shards.keys().copied().map(Claim::named).collect(), &columns);

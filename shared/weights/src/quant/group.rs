@@ -50,6 +50,7 @@ pub async fn group<'a>(
     config: &'a Config,
     is_complete: bool,
 ) -> Vec<Weight> {
+    source.yield_now().await;
     let is_flag = |stored: &mut Stored| matches!(stored.shape[..], [0 | 2]) && formats::is_flag(stored.role());
     let flags = stored.extract_if(.., is_flag).map(|flag| flag.name.as_str()).collect();
     let mut builder = Builder::default();
@@ -57,9 +58,11 @@ pub async fn group<'a>(
     if stored.iter().any(may_hold_codes) {
         // Formats compute with sizes, so absurd ones are kept from them.
         let absurd: Vec<Stored> = stored.extract_if(.., |stored| !is_described(stored) || stored.bytes == 0).collect();
+        source.yield_now().await;
         let data = read_markers(source, &stored).await;
         source.yield_now().await;
         let context = Context::new(stored, flags, config, data);
+        source.yield_now().await;
         let taken;
         (weights, taken) = Claims::new(&context, &mut builder, is_complete).into_weights(source).await;
         stored = context.stored;

@@ -14,9 +14,26 @@ pub(super) fn check(model: &Model, files: &[&FileLookup]) -> Vec<Finding> {
     let headers = files.iter().filter_map(|file| Some((file.entry.name.as_str(), file.header()?)));
     let headers: Vec<(&str, &Listing)> = headers.filter(|(name, _)| seen.insert(*name)).collect();
 
+    let differences: Vec<Difference> = match &model.index {
+        Some(index) => headers.iter().map(|&(file, header)| Difference::of(index, file, header)).collect(),
+        None => Vec::new(),
+    };
+    // An index gives each name one shard, so shards that agree with it repeat none.
+    let agrees_with_index = model.index.is_some() && differences.iter().all(Difference::is_empty);
+    let (homes, mut findings) = if agrees_with_index { Default::default() } else { find_homes(&headers) };
+    findings.extend(differences.iter().flat_map(|difference| difference.findings(&model.name, &homes)));
+    if headers.len() == files.len() {
+        findings.extend(model.index.as_ref().and_then(|index| against_total(&model.name, index, files)));
+        findings.extend(against_split(&headers, model.index.as_ref().map_or(homes.len(), |index| index.tensor_count)));
+    }
+    findings
+}
+
+/// The first file that holds each tensor, and a finding for each file that holds some again.
+fn find_homes<'a>(headers: &[(&'a str, &'a Listing)]) -> (HashMap<&'a str, &'a str>, Vec<Finding>) {
     let mut findings = Vec::new();
     let mut homes: HashMap<&str, &str> = HashMap::with_capacity(headers.iter().map(|(_, h)| h.tensors.len()).sum());
-    for &(file, header) in &headers {
+    for &(file, header) in headers {
         // Chunks share the name of their tensor. Whether they fit together shows when they are assembled.
         let are_chunks = holds_chunks(file, header);
         let names = header.tensors.iter().map(|tensor| tensor.name.as_str()).filter(|_| !are_chunks);
@@ -31,17 +48,7 @@ pub(super) fn check(model: &Model, files: &[&FileLookup]) -> Vec<Finding> {
             findings.push(Finding::error(Code::DuplicateTensor, message).about(file).on_tensor(first));
         }
     }
-    if let Some(index) = &model.index {
-        findings
-            .extend(headers.iter().flat_map(|&(file, header)| against_index(&model.name, index, file, header, &homes)));
-        if headers.len() == files.len() {
-            findings.extend(against_total(&model.name, index, files));
-        }
-    }
-    if headers.len() == files.len() {
-        findings.extend(against_split(&headers, homes.len()));
-    }
-    findings
+    (homes, findings)
 }
 
 /// `2 tensors (a, b) are`.
@@ -54,32 +61,42 @@ fn tensors(names: &[&str], one: &str, many: &str) -> String {
     )
 }
 
-fn against_index(
-    index_name: &str,
-    index: &Index,
-    file: &str,
-    header: &Listing,
-    homes: &HashMap<&str, &str>,
-) -> Vec<Finding> {
-    let listed = index.shards.get(file).map_or(&[][..], |tensors| tensors);
-    let mut unlisted: HashSet<&str> = header.tensors.iter().map(|tensor| tensor.name.as_str()).collect();
-    let missing: Vec<&str> = listed.iter().map(String::as_str).filter(|name| !unlisted.remove(name)).collect();
-    let unlisted: Vec<&str> =
-        header.tensors.iter().map(|t| t.name.as_str()).filter(|name| unlisted.contains(name)).collect();
-    let fix = "the index and the shards are from different saves, so fetch or write both again";
+/// How one shard differs from what the index says of it.
+struct Difference<'a> {
+    file: &'a str,
+    missing: Vec<&'a str>,
+    unlisted: Vec<&'a str>,
+}
 
-    let mut findings = Vec::new();
-    if let Some(first) = missing.first() {
-        let elsewhere = homes.get(first).map(|home| format!(" ({first} is in {home})")).unwrap_or_default();
-        let message = format!("{} not here, where {index_name} says{elsewhere}; {fix}", tensors(&missing, "is", "are"));
-        findings.push(Finding::error(Code::IndexMissingTensor, message).about(file).on_tensor(first));
+impl<'a> Difference<'a> {
+    fn of(index: &'a Index, file: &'a str, header: &'a Listing) -> Self {
+        let listed = index.shards.get(file).map_or(&[][..], |tensors| tensors);
+        let names = || header.tensors.iter().map(|tensor| tensor.name.as_str());
+        let mut left: HashSet<&str> = names().collect();
+        let missing = listed.iter().map(String::as_str).filter(|name| !left.remove(name)).collect();
+        Self { file, missing, unlisted: names().filter(|name| left.contains(name)).collect() }
     }
-    if let Some(first) = unlisted.first() {
-        let message =
-            format!("{} here, but not listed for this shard in {index_name}; {fix}", tensors(&unlisted, "is", "are"));
-        findings.push(Finding::error(Code::IndexUnlistedTensor, message).about(file).on_tensor(first));
+
+    fn is_empty(&self) -> bool {
+        self.missing.is_empty() && self.unlisted.is_empty()
     }
-    findings
+
+    fn findings(&self, index_name: &str, homes: &HashMap<&str, &str>) -> Vec<Finding> {
+        let Self { file, missing, unlisted } = self;
+        let fix = "the index and the shards are from different saves, so fetch or write both again";
+        let mut findings = Vec::new();
+        if let Some(first) = missing.first() {
+            let elsewhere = homes.get(first).map(|home| format!(" ({first} is in {home})")).unwrap_or_default();
+            let message = format!("{} not here, where {index_name} says{elsewhere}; {fix}", tensors(missing, "is", "are"));
+            findings.push(Finding::error(Code::IndexMissingTensor, message).about(file).on_tensor(first));
+        }
+        if let Some(first) = unlisted.first() {
+            let message =
+                format!("{} here, but not listed for this shard in {index_name}; {fix}", tensors(unlisted, "is", "are"));
+            findings.push(Finding::error(Code::IndexUnlistedTensor, message).about(file).on_tensor(first));
+        }
+        findings
+    }
 }
 
 /// A warning only: no loader depends on `total_size`, and some writers put file sizes there.
