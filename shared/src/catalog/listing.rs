@@ -364,7 +364,7 @@ pub(super) mod tests {
             builder
         };
         let mut in_steps = filled();
-        futures::executor::block_on(in_steps.sort_in_steps(&crate::source::Memory::default()));
+        futures::executor::block_on(in_steps.sort_in_steps(&crate::source::memory::Memory::default()));
         assert!(in_steps.into_listing(true) == filled().finish(true));
     }
 

@@ -87,12 +87,15 @@ impl<'a> Difference<'a> {
         let mut findings = Vec::new();
         if let Some(first) = missing.first() {
             let elsewhere = homes.get(first).map(|home| format!(" ({first} is in {home})")).unwrap_or_default();
-            let message = format!("{} not here, where {index_name} says{elsewhere}; {fix}", tensors(missing, "is", "are"));
+            let message =
+                format!("{} not here, where {index_name} says{elsewhere}; {fix}", tensors(missing, "is", "are"));
             findings.push(Finding::error(Code::IndexMissingTensor, message).about(file).on_tensor(first));
         }
         if let Some(first) = unlisted.first() {
-            let message =
-                format!("{} here, but not listed for this shard in {index_name}; {fix}", tensors(unlisted, "is", "are"));
+            let message = format!(
+                "{} here, but not listed for this shard in {index_name}; {fix}",
+                tensors(unlisted, "is", "are")
+            );
             findings.push(Finding::error(Code::IndexUnlistedTensor, message).about(file).on_tensor(first));
         }
         findings
