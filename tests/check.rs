@@ -120,6 +120,43 @@ fn a_folder_is_held_against_the_report_in_it_and_not_against_a_stray_list() {
 }
 
 #[test]
+fn a_list_written_after_the_damage_does_not_hide_what_a_receipt_says() {
+    let sandbox = Sandbox::new();
+    sandbox.three_shards("m");
+    sandbox.model("one", &[weight("w", &[4, 4], 0)]);
+    for (folder, file, status) in
+        [("m", shard_name(2, 3).as_str(), "failed"), ("one", "model.safetensors", "incomplete")]
+    {
+        sandbox.json(&format!("check {folder} --receipt {folder}/receipt.json")).is("passed");
+        let receipt = sandbox.read(&format!("{folder}/receipt.json"));
+        let list = format!("cd {folder} && sha256sum *.safetensors > SHA256SUMS");
+        sandbox.shell(&list).exits(0);
+        sandbox.json(&format!("check {folder}")).is("passed");
+
+        let mut bytes = sandbox.read(&format!("{folder}/{file}"));
+        *bytes.iter_mut().nth_back(3).unwrap() ^= 1;
+        sandbox.write(&format!("{folder}/{file}"), bytes);
+        sandbox.shell(&list).exits(0);
+        let code = if status == "failed" { "digest-mismatch" } else { "not-checked" };
+        sandbox
+            .json(&format!("check {folder} --receipt {folder}/receipt.json"))
+            .is(status)
+            .finds(code, "receipt.json: it and another");
+        assert_eq!(sandbox.read(&format!("{folder}/receipt.json")), receipt);
+    }
+}
+
+#[test]
+fn weights_that_the_report_in_a_folder_leaves_out_are_not_passed() {
+    let sandbox = Sandbox::new();
+    let path = sandbox.model("m", &[weight("w", &[4, 4], 0)]);
+    let digest = sha256(sandbox.read("m/model.safetensors"));
+    sandbox.write("m/report.json", json!({ "files": [{ "path": path, "sha256": digest }] }).to_string());
+    sandbox.model("m/extra", &[weight("v", &[4, 4], 1)]);
+    sandbox.json("check m").is("incomplete").finds("not-checked", "extra/model.safetensors");
+}
+
+#[test]
 fn its_receipt_is_that_of_manifest_and_is_not_written_for_a_failure() {
     let sandbox = with_receipt();
     sandbox.json("check m --receipt own.json").is("passed").finds("next-step", "own.json is a receipt");

@@ -84,6 +84,9 @@ impl PendingReceipt {
 
     async fn try_write(&self, engine: &Engine, guard: &Guard, report: &Report) -> Result<()> {
         ensure!(report.status() != Status::Failed, "it would vouch for files that have failed");
+        let own_name = self.output.path.file_name().and_then(|name| name.to_str());
+        let is_disputed = doubts(report).any(|doubt| doubt.file.is_some() && doubt.file.as_deref() == own_name);
+        ensure!(!is_disputed, "it would replace a file that the check has doubts about");
         let details = whole_digests(report, &self.listed).context("not all files and tensors could be hashed")?;
         ensure_same_files(engine, guard, &self.folder, &self.listed).await?;
         let document = native::document_with_tensors(&details.files, &details.receipt);

@@ -123,6 +123,14 @@ impl Digest {
         Some(Self { algorithm, value: hex::encode(hex::decode(id).ok()?), guessed: false })
     }
 
+    /// Whether both can be of the same content. `None` if their algorithms differ, or may.
+    pub fn agrees_with(&self, other: &Self) -> Option<bool> {
+        let is_same = self.value.starts_with(&other.value) || other.value.starts_with(&self.value);
+        let is_comparable =
+            self.algorithm == other.algorithm && self.needs() == [self.algorithm] && other.needs() == [self.algorithm];
+        (is_same || is_comparable).then_some(is_same)
+    }
+
     /// What must be computed to check this digest. Forty bare hex digits are as often a git
     /// blob id as a SHA-1, and the blob id of an LFS file follows from its SHA-256.
     pub fn needs(&self) -> Vec<Algorithm> {

@@ -106,15 +106,24 @@ impl FileCheck {
         depth: Depth,
     ) -> Self {
         let own = &checkpoint.expected;
-        let (report_name, expected, unused, placement) = match own.report_inside(source).await {
+        // The folder may be a copy, and a report's absolute paths those of the original.
+        let in_folder = PathMapping { root: placement.root.clone().or(own.at.clone()), ..placement.clone() };
+        let mut reports = own.reports_inside(source).await.into_iter();
+        let main_report = if own.has_digests() { None } else { reports.next() };
+        let (report_name, mut expected, unused, placement) = match main_report {
             Some((at, report)) => {
-                // The folder may be a copy, and the report's absolute paths those of the original.
-                let placement = PathMapping { root: placement.root.clone().or(own.at.clone()), ..placement.clone() };
-                let unused = report.unused_claims();
-                (Some(at.file_name()), ExpectedFiles::of_document(at, report, &placement), unused, placement)
+                let (name, unused) = (at.file_name(), report.unused_claims());
+                let mut expected = ExpectedFiles::of_document(at, report, &in_folder);
+                expected.add_other_weights(own);
+                (Some(name), expected, unused, in_folder.clone())
             }
             None => (None, own.clone(), unused, placement.clone()),
         };
+        for (at, report) in reports {
+            let name = at.file_name();
+            let dispute = expected.dispute(&ExpectedFiles::of_document(at, report, &in_folder), &name);
+            expected.findings.extend(dispute);
+        }
         let survey = Survey::after(source, &expected, &checkpoint.survey).await;
         let verification = Verification { expected, unused, survey, placement, depth };
         Self { verification, source_name: own.name.clone(), report_name }

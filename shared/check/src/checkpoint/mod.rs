@@ -205,6 +205,8 @@ pub struct ExpectedFiles {
     pub models: Vec<Model>,
     /// The Shardlens manifests that lie in a folder, whether or not their claims were taken in.
     pub own_manifests: Vec<String>,
+    /// Whether the Hub, or its cache, gave digests of a folder's files.
+    pub has_hub_digests: bool,
     /// What shows before any listed file is opened.
     pub findings: Vec<Finding>,
 }
@@ -294,6 +296,7 @@ impl ExpectedFiles {
             entries: Vec::new(),
             models: Vec::new(),
             own_manifests: Vec::new(),
+            has_hub_digests: false,
             findings: Vec::new(),
         }
     }

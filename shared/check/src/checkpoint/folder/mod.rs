@@ -58,6 +58,7 @@ pub(super) async fn open(
         folder.claims.keys().filter(|name| shards::is_index(name) || digests::is_list(name)).cloned().collect();
     let cache = hub_cache::add_claims(source, &at, &files, &mut folder.claims).await;
     folder.findings.extend(cache.findings);
+    let has_hub_digests = folder.claims.values().any(|claim| !claim.digests.is_empty());
 
     let indexes = folder.read_documents(source, &at, documents).await;
     folder.complete_sets(&indexes)?;
@@ -72,6 +73,7 @@ pub(super) async fn open(
     }
     expected.entries.sort_by(|a, b| a.name.cmp(&b.name));
     expected.own_manifests = own_manifests;
+    expected.has_hub_digests = has_hub_digests;
     expected.findings = folder.findings;
     sets::group(&mut expected, indexes, has_weights_name);
     Ok((expected, folder.unused))

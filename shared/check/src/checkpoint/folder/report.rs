@@ -1,12 +1,16 @@
-//! The report that a script left in a folder, among all the other small files there.
+//! The reports that scripts left in a folder, among all the other small files there.
 
-use foldhash::HashSet;
+use std::cmp::Reverse;
+
+use foldhash::{HashMap, HashSet};
 use futures::StreamExt;
 
+use crate::checkpoint::sets::{self, holds_model};
 use crate::checkpoint::{Content, Document, Entry, ExpectedFiles, is_config};
 use crate::manifest::{Claim, Family, Role};
 use crate::source::{Location, Source, read_all};
-use crate::text;
+use crate::verdict::{Code, Finding};
+use crate::{human, text};
 
 const ENDINGS: [&str; 9] = [".json", ".jsonl", ".yaml", ".yml", ".csv", ".tsv", ".txt", ".md", ".log"];
 
@@ -18,16 +22,12 @@ const LARGEST: u64 = 8_000_000;
 const AT_ONCE: usize = 8;
 
 impl ExpectedFiles {
-    /// For a folder whose own lists have no digest of its weights: the document at its top that says most about them.
-    pub async fn report_inside(&self, source: &dyn Source) -> Option<(Location, Document)> {
-        let folder = self.at.as_ref().filter(|_| self.content == Content::Folder)?;
-        // In a folder of other data, any file may be the subject of a report.
-        let subjects: Vec<&Entry> =
-            self.entries.iter().filter(|entry| entry.model.is_some() || self.models.is_empty()).collect();
-        if subjects.iter().any(|entry| !entry.claim.digests.is_empty()) {
-            return None;
-        }
-        let names: HashSet<&str> = subjects.iter().map(|entry| last_part(&entry.name)).collect();
+    /// The documents at the top of a folder that say something of its weights, those that say most first.
+    pub async fn reports_inside(&self, source: &dyn Source) -> Vec<(Location, Document)> {
+        // What the Hub itself says of a file outranks any text that was uploaded with it.
+        let is_open_to_reports = self.content == Content::Folder && !self.has_hub_digests;
+        let Some(folder) = self.at.as_ref().filter(|_| is_open_to_reports) else { return Vec::new() };
+        let names: HashSet<&str> = self.subjects().map(|entry| last_part(&entry.name)).collect();
 
         let mut candidates: Vec<&Entry> = self.entries.iter().filter(|entry| may_be_report(&entry.name)).collect();
         let likely: Vec<&Entry> = self.likely_manifests().collect();
@@ -35,17 +35,62 @@ impl ExpectedFiles {
         let read = async |entry: &Entry| {
             let at = folder.join(&entry.name);
             let text = text::decode(&read_all(source, &at, LARGEST).await.ok()?).ok()?;
-            Some((at, Document::parse(text).ok()?))
+            let document = Document::parse(text).ok()?;
+            let worth = worth(&document, &names);
+            (worth > (0, 0)).then_some((worth, at, document))
         };
-        let mut documents = futures::stream::iter(candidates).take(MOST_TRIED).map(read).buffered(AT_ONCE);
-        let (mut best, mut best_worth) = (None, (0, 0));
-        while let Some(found) = documents.next().await {
-            let own_worth = found.as_ref().map_or((0, 0), |(_, document)| worth(document, &names));
-            if own_worth > best_worth {
-                (best, best_worth) = (found, own_worth);
+        let documents = futures::stream::iter(candidates).take(MOST_TRIED).map(read).buffered(AT_ONCE);
+        let mut reports: Vec<_> = documents.filter_map(std::future::ready).collect().await;
+        reports.sort_by_key(|(worth, ..)| Reverse(*worth));
+        reports.into_iter().map(|(_, at, document)| (at, document)).collect()
+    }
+
+    /// The files that a report would be about: the weights, or in a folder of other data any file.
+    fn subjects(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.model.is_some() || self.models.is_empty())
+    }
+
+    pub fn has_digests(&self) -> bool {
+        self.subjects().any(|entry| !entry.claim.digests.is_empty())
+    }
+
+    /// Also expects the weights files of `folder` that these leave out, of which nothing is then claimed.
+    pub fn add_other_weights(&mut self, folder: &Self) {
+        let listed: HashSet<&Location> = self.entries.iter().flat_map(|entry| &entry.places).collect();
+        let is_left_out =
+            |entry: &&Entry| holds_model(&entry.name) && !entry.places.iter().any(|at| listed.contains(at));
+        let others: Vec<Entry> = folder.entries.iter().filter(is_left_out).cloned().collect();
+        let positions = (self.entries.len()..self.entries.len() + others.len()).collect();
+        self.entries.extend(others);
+        sets::add_models(self, positions);
+    }
+
+    /// Files cannot be right by both these claims and those of the `rival` document called `name`, if they disagree.
+    pub fn dispute(&self, rival: &Self, name: &str) -> Option<Finding> {
+        let by_place = self.subjects().flat_map(|entry| entry.places.iter().map(move |at| (at, entry)));
+        let by_place: HashMap<&Location, &Entry> = by_place.collect();
+        let (mut disputed, mut has_agreed) = (Vec::new(), false);
+        for other in rival.entries.iter().filter(|other| other.claim.role != Role::Pinned) {
+            let Some(own) = other.places.iter().find_map(|at| by_place.get(at)) else { continue };
+            let mut pairs = own.claim.digests.iter().flat_map(|a| other.claim.digests.iter().map(move |b| (a, b)));
+            match pairs.find_map(|(a, b)| a.agrees_with(b)) {
+                Some(true) => has_agreed = true,
+                Some(false) => disputed.push(own.name.as_str()),
+                None => {}
             }
         }
-        best
+        let files = human::short_list(&disputed);
+        let finding = if has_agreed {
+            let cause = "they have changed since one of the two was written";
+            Finding::error(
+                Code::DigestMismatch,
+                format!("it and another list differ in the digests of {files}; {cause}"),
+            )
+        } else {
+            let cause = "either they have changed, or it is about another checkpoint and does not belong here";
+            Finding::not_checked(format!("it and another list differ in the digests of {files}; {cause}"))
+        };
+        (!disputed.is_empty()).then(|| finding.about(name))
     }
 }
 
