@@ -23,7 +23,7 @@ use self::stacks::Tensors;
 use crate::ids::Side;
 use crate::model::adapter::{AdapterConfig, Contents};
 use crate::model::{Checkpoint, ModelConfig, ModelPart};
-use crate::verdict::{Finding, Inventory, Severity, State};
+use crate::verdict::{Code, Finding, Inventory, Severity, State};
 
 /// Fails the weights that the errors among its [`findings`] name, for a checkpoint that is checked on its own.
 pub(super) fn record(inventory: &mut Inventory, checkpoint: &Checkpoint, findings: &[Finding]) {
@@ -66,6 +66,9 @@ fn of_model(checkpoint: &Checkpoint, model: &ModelPart) -> Vec<Finding> {
     let names_no_tokenizer = gguf_header.is_some_and(|header| header.metadata.get("tokenizer.ggml.model").is_none());
     // Nobody means to run such a file, so it need not have all that a model has.
     if names_no_tokenizer && !gguf_keys::describes_a_model(config) {
+        let message =
+            "it has no tokenizer and hardly any settings, so it is checked as loose tensors, and not as a model";
+        findings.push(Finding::note(Code::NotChecked, message).about(&model.files[0].entry.name));
         findings.extend(of_layers(config, &tensors));
         return findings;
     }
