@@ -21,6 +21,18 @@ fn a_pass_is_out_of_date_once_its_files_change() {
 }
 
 #[test]
+fn a_failure_is_out_of_date_once_its_missing_file_is_back() {
+    let sandbox = Sandbox::new();
+    let sums = sandbox.summed("m", &[("a.txt", 100), ("b.txt", 100)]);
+    sandbox.shell("mv m/b.txt .").exits(0);
+    let server = sandbox.serve(&sums);
+    let browser = Browser::open(server.url.as_str());
+    browser.click("Check").shows("1 failed, 1 passed");
+    sandbox.shell("mv b.txt m").exits(0);
+    browser.reload().shows("Out of date: b.txt changed").click("Check").has_verdict("passed");
+}
+
+#[test]
 fn a_shallower_check_does_not_erase_a_failure() {
     let sandbox = Sandbox::new();
     sound_model(&sandbox, "m");

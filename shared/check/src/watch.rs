@@ -42,6 +42,9 @@ fn are_known_to_differ<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
 pub struct Sightings {
     files: Vec<(Location, Marks)>,
     listings: Vec<(Location, HashSet<String>)>,
+    /// Files that were sought and not found.
+    #[serde(default)]
+    absent: Vec<Location>,
 }
 
 pub struct WatchedSource<S> {
@@ -51,6 +54,7 @@ pub struct WatchedSource<S> {
     first_seen: RefCell<HashMap<Location, Marks>>,
     /// The names of the weights and configs in each folder when it was first listed.
     listings: RefCell<HashMap<Location, HashSet<String>>>,
+    absent: RefCell<HashSet<Location>>,
     /// What the last look found, unless anything was read after it.
     last_look: RefCell<Option<ChangedFiles>>,
 }
@@ -65,6 +69,7 @@ impl<S: Deref<Target: Source + Sized>> WatchedSource<S> {
             own_folder,
             first_seen: RefCell::default(),
             listings: RefCell::default(),
+            absent: RefCell::default(),
             last_look: RefCell::default(),
         }
     }
@@ -98,7 +103,8 @@ impl<S: Deref<Target: Source + Sized>> WatchedSource<S> {
 
     pub fn sightings(&self) -> Sightings {
         let (files, listings) = (self.first_seen.borrow().clone(), self.listings.borrow().clone());
-        Sightings { files: files.into_iter().collect(), listings: listings.into_iter().collect() }
+        let absent = self.absent.borrow().iter().cloned().collect();
+        Sightings { files: files.into_iter().collect(), listings: listings.into_iter().collect(), absent }
     }
 
     fn needs_watching(&self, at: &Location) -> bool {
@@ -125,10 +131,14 @@ impl Sightings {
         changed
     }
 
-    /// The same by name, in order.
+    /// The names of those, and of the files that were absent and have come since, in order.
     pub async fn changed_names(&self, source: &dyn Source) -> Vec<String> {
         let mut names: Vec<String> = self.changes(source).await.keys().map(Location::file_name).collect();
+        let if_there = async |at: &Location| marks_now(source, at).await.ok().map(|_| at.file_name());
+        let looks = stream::iter(&self.absent).map(if_there).buffer_unordered(AT_ONCE);
+        names.extend(looks.filter_map(std::future::ready).collect::<Vec<_>>().await);
         names.sort();
+        names.dedup();
         names
     }
 
@@ -176,7 +186,12 @@ impl<S: Deref<Target: Source + Sized>> Source for WatchedSource<S> {
 
     async fn open(&self, at: &Location, span: Span) -> Result<Reading, SourceError> {
         self.last_look.take();
-        let reading = self.source.open(at, span).await?;
+        let note_absence = |error: &SourceError| {
+            if error.fault == Fault::Missing && self.needs_watching(at) {
+                self.absent.borrow_mut().insert(at.clone());
+            }
+        };
+        let reading = self.source.open(at, span).await.inspect_err(note_absence)?;
         if self.needs_watching(at) {
             let marks = Marks { version: reading.version.clone(), size: reading.size };
             self.first_seen.borrow_mut().entry(at.clone()).or_insert(marks);
