@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use js_sys::{Array, Promise, Uint8Array};
+use js_sys::{Array, ArrayBuffer, Promise, Uint8Array};
 use shardlens_shared::limits;
 use shardlens_shared::source::{Located, Location, Reading, SourceError, Span, memory};
 use wasm_bindgen::{JsCast, JsValue};
@@ -83,7 +83,10 @@ async fn slice(file: File, range: Range<u64>) -> Result<Bytes, SourceError> {
     };
     let part = file.slice_with_f64_and_f64(range.start as f64, range.end as f64).map_err(unreadable)?;
     let buffer = JsFuture::from(part.array_buffer()).await.map_err(unreadable)?;
-    Ok(Uint8Array::new(&buffer).to_vec().into())
+    let bytes = Uint8Array::new(&buffer).to_vec();
+    // This frees the buffer now. The garbage collector would let hundreds of megabytes pile up in each worker.
+    _ = buffer.unchecked_into::<ArrayBuffer>().transfer_with_length(0);
+    Ok(bytes.into())
 }
 
 pub fn of_list(list: Option<FileList>) -> Files {
