@@ -167,7 +167,9 @@ pub fn Verdict(VerdictProps { overall, targets, told_below, has_claims }: &Verdi
             if !more.is_empty() {
                 <details><summary>{ human::count(more.len(), "more finding") }</summary>{ list(more) }</details>
             }
-            if !checks.is_empty() {
+            if let [only] = checks {
+                <p class="soft" aria-label="What was checked">{ text(&only.provenance()) }</p>
+            } else if !checks.is_empty() {
                 <ul class="findings checks" aria-label="What was checked">
                     { for checks.iter().enumerate().map(|(n, check)| check_item(check, Some(n) == deciding)) }
                 </ul>

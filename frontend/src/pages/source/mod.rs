@@ -169,8 +169,13 @@ fn heading(results: &Results) -> Html {
         None => results.overall.checks().first().map_or("Results", |check| check.kind.label()),
     };
     let place = place_of(&results.bundle).address();
-    let name = match results.contents.as_deref().map(|contents| &contents.models[..]) {
-        Some([only]) if only.name != short_name(&place) => only.name.clone(),
+    // A model that lies among other weights files, such as those of a cache, does not name the whole.
+    let whole_model = results
+        .contents
+        .as_deref()
+        .and_then(|contents| contents.models.first().filter(|model| model.totals.files == contents.totals.files));
+    let name = match whole_model {
+        Some(model) if model.name != short_name(&place) => model.name.clone(),
         _ => telling_name(&place, &[]),
     };
     title(&name, Some(kind), source)

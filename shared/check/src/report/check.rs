@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{FingerprintDetails, ScannedWeights, VerifyDetails};
+use super::{FingerprintDetails, Outcome, ScannedWeights, VerifyDetails};
+use crate::human;
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct CheckDetails {
@@ -19,9 +20,10 @@ pub struct CheckDetails {
 impl CheckDetails {
     pub(super) fn summary(&self) -> String {
         let of_files = self.verification.summary();
-        match self.weights.as_ref().filter(|weights| !weights.tensors.is_empty()) {
-            Some(weights) => format!("{of_files} {}", weights.summary()),
-            None => of_files,
-        }
+        let Some(weights) = self.weights.as_ref().filter(|weights| !weights.tensors.is_empty()) else {
+            return of_files;
+        };
+        let outcomes = Outcome::tally(weights.tensors.iter().map(|tensor| tensor.status));
+        format!("{of_files} Of {}: {outcomes}.", human::count(weights.tensors.len(), "weight"))
     }
 }
