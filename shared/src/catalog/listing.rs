@@ -329,10 +329,12 @@ fn sort_by_name(order: &mut [usize], rows: &[Row]) {
 
 #[cfg(test)]
 pub(super) mod tests {
+    use futures::FutureExt;
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
+    use crate::source::memory::Memory;
 
     /// Stored tensors, of each name, format, length and offset.
     pub fn listing_of(tensors: &[(&str, &str, u64, u64)]) -> Listing {
@@ -364,7 +366,7 @@ pub(super) mod tests {
             builder
         };
         let mut in_steps = filled();
-        futures::executor::block_on(in_steps.sort_in_steps(&crate::source::memory::Memory::default()));
+        in_steps.sort_in_steps(&Memory::default()).now_or_never().unwrap();
         assert!(in_steps.into_listing(true) == filled().finish(true));
     }
 
