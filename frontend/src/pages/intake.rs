@@ -265,8 +265,11 @@ impl Opener {
         };
         let (browser, view) = (&*self.env.browser, ViewState::of_source(folder.address()));
         let opened = ExpectedFiles::open(browser, &Input::At(folder), &PathMapping::default()).await;
-        let Some((at, report)) = (if let Ok(files) = opened { files.report_inside(browser).await } else { None })
-        else {
+        let reports = match opened {
+            Ok(files) if !files.has_digests() => files.reports_inside(browser).await,
+            _ => Vec::new(),
+        };
+        let Some((at, report)) = reports.into_iter().next() else {
             return (view, list);
         };
         // A page cannot follow the absolute paths of a report's pinned inputs, so it looks for them in the drop.
