@@ -60,14 +60,15 @@ def diff(
     other: StrPath,
     *,
     only_changed: Sequence[str] = (),
+    must_change: Sequence[str] = (),
     ignore: Sequence[str] = (),
     rename: Mapping[str, str] | None = None,
     progress: Progress = True,
     **options: Option,
 ) -> Result:
     """Compares two checkpoints tensor by tensor. Either may be a receipt."""
-    named: dict[str, Option] = {"only_changed": only_changed, "ignore": ignore, "rename": rename}
-    return run_check("diff", [base, other], {**named, **options}, progress)
+    patterns: dict[str, Option] = {"only_changed": only_changed, "must_change": must_change, "ignore": ignore}
+    return run_check("diff", [base, other], {**patterns, "rename": rename, **options}, progress)
 
 
 def check_merge(

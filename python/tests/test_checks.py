@@ -57,6 +57,7 @@ def test_a_result_raises_unless_it_passed(checkout):
 def test_options_of_every_kind_reach_the_command():
     assert not shardlens.diff("merge/base", "merge/merged")
     assert shardlens.diff("merge/base", "merge/merged", only_changed=["**.self_attn", "mtp"])
+    assert not shardlens.diff("merge/base", "merge/base", must_change=["**.self_attn"])
     renamed = shardlens.diff("merge/base", "merge/base", rename={"absent": "name"}, ignore="lm_head")
     assert any("absent" in finding.message for finding in renamed.findings)
     assert shardlens.check_merge("merge/base", "merge/merged", "merge/adapter", jobs=1).kind == "check-merge"

@@ -15,6 +15,7 @@ const EXAMPLES: &str = "\
 Examples:
   shardlens diff ./base ./merged
   shardlens diff hf://org/source ./converted --only-changed 'layers.*.ffn.experts'
+  shardlens diff ./base ./trained --must-change '**.self_attn'
   shardlens diff ./a ./b --sample
   shardlens diff ./source ./quantized --top 10";
 
@@ -29,6 +30,9 @@ pub struct Diff {
     /// Pass only if all else keeps its format and values. Matches leading name segments; may be repeated
     #[arg(long, value_name = "GLOB")]
     only_changed: Vec<String>,
+    /// Fail unless every weight that matches has changed. Alone, it lets all else differ; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    must_change: Vec<String>,
     /// Compare a few stretches of each tensor, which can prove a difference but never identity
     #[arg(long, conflicts_with = "headers")]
     sample: bool,
@@ -48,7 +52,7 @@ pub struct Diff {
 impl Diff {
     pub async fn run(mut self, out: &mut Output) -> Result<Status> {
         self.job.ranking = self.ranking;
-        let has_options = !self.only_changed.is_empty() || self.sample || self.headers;
+        let has_options = !self.only_changed.is_empty() || !self.must_change.is_empty() || self.sample || self.headers;
         let has_more_than_id =
             self.other.is_some() || has_options || self.places.are_given() || self.pairing.is_given();
         let first = self.base.to_string();
@@ -57,10 +61,17 @@ impl Diff {
             (_, true) => DiffDepth::Headers,
             _ => DiffDepth::Full,
         };
-        let Self { base, other, only_changed, places, pairing, job, .. } = self;
+        let Self { base, other, only_changed, must_change, places, pairing, job, .. } = self;
         let base = Input::At(base);
-        let request =
-            |other| DiffRequest { base, other, placement: places.into(), depth, only_changed, pairing: pairing.into() };
+        let request = |other| DiffRequest {
+            base,
+            other,
+            placement: places.into(),
+            depth,
+            only_changed,
+            must_change,
+            pairing: pairing.into(),
+        };
         job.run(out, Asked { kind: Kind::Diff, first, has_more_than_id, task: other.map(request).map(Task::Diff) })
             .await
     }

@@ -274,7 +274,15 @@ fn unasked_comparison(mut task: Task, open: &Open, env: &Env) -> Task {
     }
     let (base, placement) = (sources.first.into_owned(), sources.placement.clone());
     let (depth, pairing) = (DiffDepth::Headers, Default::default());
-    Task::Diff(DiffRequest { base, other, placement, depth, only_changed: Vec::new(), pairing })
+    Task::Diff(DiffRequest {
+        base,
+        other,
+        placement,
+        depth,
+        only_changed: Vec::new(),
+        must_change: Vec::new(),
+        pairing,
+    })
 }
 
 /// Dropped files cost nothing to read, so they are checked at once, unless they were dropped to be compared.

@@ -174,6 +174,9 @@ pub struct DiffRequest {
     /// Patterns for the only weights that may differ.
     #[serde(default)]
     pub only_changed: Vec<String>,
+    /// Patterns for weights that must differ.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub must_change: Vec<String>,
     #[serde(flatten)]
     pub pairing: PairingOptions,
 }

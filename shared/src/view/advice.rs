@@ -6,6 +6,7 @@ pub mod label {
     pub const MAP: &str = "Moved paths";
     pub const HEADERS_ONLY: &str = "Check headers only";
     pub const ONLY_CHANGED: &str = "Pass if only these changed";
+    pub const MUST_CHANGE: &str = "Fail unless these changed";
     pub const IGNORE: &str = "Weights to ignore";
     pub const RENAME: &str = "Renames";
     pub const SAMPLE: &str = "Only sample the values";
@@ -14,13 +15,14 @@ pub mod label {
 }
 
 /// Each option as messages spell it, the longer spellings first, and the field that stands for it.
-const OPTIONS: [(&str, &str); 10] = [
+const OPTIONS: [(&str, &str); 11] = [
     ("--map OLD=NEW", label::MAP),
     ("--map URL=PLACE", label::MAP),
     ("--map", label::MAP),
     ("--root", label::ROOT),
     ("--depth headers", label::HEADERS_ONLY),
     ("--only-changed", label::ONLY_CHANGED),
+    ("--must-change", label::MUST_CHANGE),
     ("--ignore", label::IGNORE),
     ("--rename", label::RENAME),
     ("--calibrated", label::CALIBRATED),

@@ -10,6 +10,7 @@ pub struct Comparing {
     pub is_conversion: bool,
     /// Patterns, with spaces between them.
     pub only_changed: String,
+    pub must_change: String,
     pub ignore: String,
     /// `OLD=NEW`, with commas between them.
     pub rename: String,
@@ -51,13 +52,14 @@ impl ViewState {
                 return refuse(label::CALIBRATED, "this is only for a conversion or a merge");
             }
             let depth = if options.is_sampled { DiffDepth::Sample } else { DiffDepth::Full };
-            let only_changed = words(&options.only_changed);
-            return Ok(Task::Diff(DiffRequest { base, other, placement, depth, only_changed, pairing }));
+            let (only_changed, must_change) = (words(&options.only_changed), words(&options.must_change));
+            return Ok(Task::Diff(DiffRequest { base, other, placement, depth, only_changed, must_change, pairing }));
         }
         let needs_all = "a conversion or a merge is proved by all values of all weights";
         let base = match base {
             _ if options.is_sampled => return refuse(label::SAMPLE, needs_all),
             _ if !options.only_changed.is_empty() => return refuse(label::ONLY_CHANGED, needs_all),
+            _ if !options.must_change.is_empty() => return refuse(label::MUST_CHANGE, needs_all),
             Input::Text { name, .. } => return refuse(&name, needs_all),
             Input::At(base) => base,
         };
@@ -81,6 +83,7 @@ impl ViewState {
         let comparing = match task {
             Task::Diff(request) => Comparing {
                 only_changed: request.only_changed.join(" "),
+                must_change: request.must_change.join(" "),
                 is_sampled: request.depth == DiffDepth::Sample,
                 ..Comparing::of_pairing(&request.pairing)
             },
@@ -109,7 +112,7 @@ mod tests {
     #[test]
     fn an_address_gives_the_task_that_gives_that_address() {
         for fragment in
-            ["#other=/b&only=x%20y&sample=yes", "#other=/b&conversion=yes&rename=a%3Db", "#other=/b&adapter=/c"]
+            ["#other=/b&only=x%20y&must=x&sample=yes", "#other=/b&conversion=yes&rename=a%3Db", "#other=/b&adapter=/c"]
         {
             assert_eq!(ViewState::default().comparing_as(&task(fragment).unwrap()).fragment(), fragment);
         }

@@ -91,6 +91,7 @@ impl ViewState {
             ("adapter", &mut self.adapter),
             ("conversion", &mut self.comparing.is_conversion),
             ("only", &mut self.comparing.only_changed),
+            ("must", &mut self.comparing.must_change),
             ("ignore", &mut self.comparing.ignore),
             ("rename", &mut self.comparing.rename),
             ("part", &mut self.comparing.part),

@@ -47,6 +47,7 @@ async fn start(
     let comparing = Comparing {
         is_conversion: fields.has("conversion"),
         only_changed: fields.text("only"),
+        must_change: fields.text("must"),
         ignore: fields.text("ignore"),
         rename: fields.text("rename"),
         part: fields.text("part"),
@@ -64,6 +65,7 @@ fn more_fields(comparing: &Comparing) -> Html {
     html! {
         <>
             { field("only", label::ONLY_CHANGED, &comparing.only_changed, "layers.*.ffn.experts") }
+            { field("must", label::MUST_CHANGE, &comparing.must_change, "**.self_attn") }
             { field("ignore", label::IGNORE, &comparing.ignore, "mtp **.k_scale") }
             { field("rename", label::RENAME, &comparing.rename, "ffn=mlp, w1=gate_proj") }
             { field("part", "Part of a training checkpoint", &comparing.part, "ema") }

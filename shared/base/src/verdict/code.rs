@@ -52,6 +52,7 @@ pub enum Code {
     TensorAdded,
     TensorRemoved,
     TensorChanged,
+    TensorUnchanged,
     FormatChanged,
     Renamed,
     Tied,

@@ -9,9 +9,6 @@ use crate::quant::{Config, Weight};
 use crate::tensor::{Arithmetic, Step};
 use crate::values::{Comparison, ErrorBound, ExpectedDelta, Precision};
 
-/// The relative error that the coarsest cast can give, which is to bfloat16.
-const LARGEST_CAST_ERROR: f64 = 0.004;
-
 #[derive(Clone, Copy)]
 pub enum Tolerance {
     /// The new format can hold every value of the source.
@@ -22,6 +19,9 @@ pub enum Tolerance {
 }
 
 impl Tolerance {
+    /// The relative error that the coarsest cast can give, which is to bfloat16.
+    pub const LARGEST_CAST_ERROR: f64 = 0.004;
+
     pub fn of(both: &Match) -> Self {
         let (source, converted) = (both.base.tensor, both.other.tensor);
         if let Some(bound) = ErrorBound::of(&converted) {
@@ -82,7 +82,7 @@ impl Tolerance {
     /// The largest relative error of a weight that is right.
     pub fn relative_error(self) -> f64 {
         match self {
-            Self::Exact | Self::Rounded(_) => LARGEST_CAST_ERROR,
+            Self::Exact | Self::Rounded(_) => Self::LARGEST_CAST_ERROR,
             Self::Quantized(ErrorBound(bound)) => bound,
         }
     }

@@ -1,11 +1,10 @@
 //! `--only-changed`: the weights that may differ, and the changes that are suspect even in those.
 
-use std::fmt;
-
 use crate::check::compare::{Row, Standing};
 use crate::human;
 use crate::name::family;
 use crate::report::Change;
+use crate::request::DiffRequest;
 use crate::verdict::{Code, Finding, Status};
 
 /// A relative L2 error from here up is no rounding: two-bit formats stay near 0.3, a weight that
@@ -13,20 +12,27 @@ use crate::verdict::{Code, Finding, Status};
 const HUGE_ERROR: f64 = 0.7;
 
 pub struct Allowance {
-    patterns: Vec<String>,
+    only_changed: Vec<String>,
+    /// What must change may do so. Without `only_changed`, so may all else.
+    must_change: Vec<String>,
 }
 
 impl Allowance {
-    pub fn new(patterns: &[String]) -> Self {
-        Self { patterns: patterns.to_vec() }
+    pub fn new(request: &DiffRequest) -> Self {
+        Self { only_changed: request.only_changed.clone(), must_change: request.must_change.clone() }
+    }
+
+    fn patterns(&self) -> impl Iterator<Item = &String> {
+        self.only_changed.iter().chain(&self.must_change)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.patterns.is_empty()
+        self.patterns().next().is_none()
     }
 
     pub fn covers(&self, name: &str) -> bool {
-        self.patterns.iter().any(|pattern| family::matches_start(pattern, name))
+        let allows_all = self.only_changed.is_empty() && !self.must_change.is_empty();
+        allows_all || self.patterns().any(|pattern| family::matches_start(pattern, name))
     }
 
     /// Either side's name for the weight may match.
@@ -34,14 +40,23 @@ impl Allowance {
         names(row).any(|name| self.covers(name))
     }
 
-    /// What a `diff` with this allowance has shown, if it ends with `status`.
-    pub fn conclusion(&self, status: Status) -> String {
-        match (status, self.is_empty()) {
-            (Status::Incomplete, _) => "No difference that matters was found, but not all was compared".to_owned(),
-            (Status::Passed, true) => "The checkpoints are identical in value".to_owned(),
-            (Status::Failed, true) => "The checkpoints differ".to_owned(),
-            (Status::Passed, false) => format!("Nothing outside {self} changed"),
-            (Status::Failed, false) => format!("More than {self} changed"),
+    /// What a `diff` with this allowance has shown, if it ends with `status`. It `lacks_change` if a weight that must
+    /// have changed did not.
+    pub fn conclusion(&self, status: Status, lacks_change: bool) -> String {
+        let [only, must] = [&self.only_changed, &self.must_change].map(|patterns| patterns.join(", "));
+        match (status, only.is_empty(), must.is_empty()) {
+            (Status::Incomplete, _, true) => {
+                "No difference that matters was found, but not all was compared".to_owned()
+            }
+            (Status::Incomplete, _, false) => "No fault was found, but not all could be checked".to_owned(),
+            (Status::Passed, true, true) => "The checkpoints are identical in value".to_owned(),
+            (Status::Passed, false, true) => format!("Nothing outside {only} changed"),
+            (Status::Passed, true, false) => format!("All of {must} changed"),
+            (Status::Passed, false, false) => format!("All of {must} changed, and nothing else outside {only}"),
+            (Status::Failed, ..) if lacks_change => format!("Not all of {must} changed"),
+            (Status::Failed, true, true) => "The checkpoints differ".to_owned(),
+            (Status::Failed, true, false) => "The checkpoints differ in more than their weights' values".to_owned(),
+            (Status::Failed, false, _) => format!("More than {only} changed"),
         }
     }
 
@@ -54,17 +69,11 @@ impl Allowance {
                 matches_any(&anywhere).then(|| format!("; it matches from the start of a name, so try {anywhere:?}"));
             Finding::warning(Code::UnusedPattern, format!("{pattern:?} matches no tensor{}", hint.unwrap_or_default()))
         };
-        self.patterns.iter().filter(|pattern| !matches_any(pattern)).map(warn).collect()
+        self.patterns().filter(|pattern| !matches_any(pattern)).map(warn).collect()
     }
 }
 
-impl fmt::Display for Allowance {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.patterns.join(", "))
-    }
-}
-
-fn names<'a>(row: &Row<'a>) -> impl Iterator<Item = &'a str> + use<'a> {
+pub(super) fn names<'a>(row: &Row<'a>) -> impl Iterator<Item = &'a str> + use<'a> {
     [row.tensor].into_iter().chain(row.partner).map(|tensor| tensor.name())
 }
 

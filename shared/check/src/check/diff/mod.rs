@@ -1,6 +1,7 @@
 //! `diff`: two checkpoints, weight by weight, whatever their sharding and formats.
 
 pub(super) mod allowance;
+pub(super) mod required;
 
 use foldhash::HashMap;
 
@@ -12,7 +13,7 @@ use crate::human;
 use crate::ids::{Side, TensorId};
 use crate::pairing::Pair;
 use crate::report::{Change, Details, DiffDetails, Report};
-use crate::request::{DiffDepth, DiffRequest};
+use crate::request::DiffRequest;
 use crate::source::SourceError;
 use crate::values::{Comparison, Difference};
 use crate::verdict::{self, Code, Finding, Status};
@@ -25,7 +26,7 @@ pub async fn run(request: &DiffRequest, runner: &impl Runner) -> Result<Report, 
     let other = Input::At(request.other.clone());
     let checkpoints =
         CheckpointPair::open(runner, [&request.base, &other], &request.placement, &request.pairing).await?;
-    let mut check = DiffCheck::new(&checkpoints, request.depth, &request.only_changed);
+    let mut check = DiffCheck::new(&checkpoints, request);
     let outcomes = check.comparer.complete(runner).await?;
     Ok(check.report(&outcomes, runner.now()))
 }
@@ -37,14 +38,15 @@ struct DiffCheck<'a> {
     /// The search for NaN in each weight that may be new, and so has no base to be compared with.
     inspections: HashMap<TensorId, UnitRange>,
     allowance: Allowance,
+    must_change: &'a [String],
 }
 
 impl<'a> DiffCheck<'a> {
     /// With patterns in `only_changed`, weights that match one may differ, and all others must keep
     /// even their format.
-    fn new(checkpoints: &'a CheckpointPair, depth: DiffDepth, only_changed: &[String]) -> Self {
-        let allowance = Allowance::new(only_changed);
-        let mut comparer = Comparer::for_diff(checkpoints, depth, !allowance.is_empty());
+    fn new(checkpoints: &'a CheckpointPair, request: &'a DiffRequest) -> Self {
+        let allowance = Allowance::new(request);
+        let mut comparer = Comparer::for_diff(checkpoints, request.depth, !allowance.is_empty());
         let Comparer { pairing, planner, .. } = &mut comparer;
 
         let plans = pairing.pairs.iter().map(|pair| PairPlan::new(pair, planner)).collect();
@@ -59,7 +61,7 @@ impl<'a> DiffCheck<'a> {
                 inspections.insert(new.id, new.view().map(|view| planner.inspect(&view)));
             }
         }
-        Self { comparer, plans, inspections, allowance }
+        Self { comparer, plans, inspections, allowance, must_change: &request.must_change }
     }
 
     /// `results` has the outcome of each unit.
@@ -88,7 +90,9 @@ impl<'a> DiffCheck<'a> {
             |row: &Row, scale: ChangedScale| self.allowance.covers_row(row) || self.allowance.covers(scale.name);
         findings.extend(self.comparer.activation_scales.judge(&mut rows, results, may_change));
         findings.extend(self.allowance.unused_patterns(&rows));
+        findings.extend(required::judge(self.must_change, &mut rows));
 
+        let lacks_change = findings.iter().any(|finding| finding.code == Code::TensorUnchanged);
         let has_non_finite = findings.iter().any(|finding| finding.code == Code::NonFinite);
         let (total, converted) = (rows.len(), rows.iter().filter(|row| row.compared.format_change().is_some()).count());
         let distance = overall_distance(&rows).filter(|_| self.allowance.is_empty() && !has_non_finite);
@@ -96,7 +100,7 @@ impl<'a> DiffCheck<'a> {
             distance.map(|it| format!(", by {} in the changed weights", human::percent(it))).unwrap_or_default();
         let (verdict, details) =
             self.comparer.finish(self.comparer.inventory(), rows, findings, results, |status, counts, depth| {
-                let conclusion = self.conclusion(status, has_non_finite) + &how_far;
+                let conclusion = self.conclusion(status, has_non_finite, lacks_change) + &how_far;
                 let converted = match converted {
                     0 => String::new(),
                     count => format!("; {} in another format", human::number(count as u64)),
@@ -134,12 +138,12 @@ impl<'a> DiffCheck<'a> {
         None
     }
 
-    fn conclusion(&self, status: Status, has_non_finite: bool) -> String {
+    fn conclusion(&self, status: Status, has_non_finite: bool, lacks_change: bool) -> String {
         let has_only_files = self.allowance.is_empty() && self.comparer.pairing.pairs.is_empty();
         match status {
             Status::Passed if has_only_files => "The files are identical".to_owned(),
             Status::Failed if has_non_finite => "The change brought in NaN or infinities".to_owned(),
-            _ => self.allowance.conclusion(status),
+            _ => self.allowance.conclusion(status, lacks_change),
         }
     }
 }

@@ -11,6 +11,7 @@ use self::rows::Judge;
 use self::side::Recorded;
 use super::compare::{self, Row, Standing};
 use super::diff::allowance::Allowance;
+use super::diff::required;
 use super::fingerprint::{self, FingerprintCheck};
 use crate::checkpoint::{Content, Input, PathMapping};
 use crate::format::Format;
@@ -121,7 +122,7 @@ impl DigestSide {
 
     async fn compare(&self, other: &Self, request: &DiffRequest, runner: &impl Runner) -> Result<Report, SourceError> {
         let sides = [self, other];
-        let allowance = Allowance::new(&request.only_changed);
+        let allowance = Allowance::new(request);
         let recorded = sides.map(|side| Recorded::new(&side.name, &side.receipt));
         let checkpoints = recorded.each_ref().map(|side| &side.checkpoint);
         let pairing = Pairing::new(checkpoints, &request.pairing, &pairing::rules_of_diff());
@@ -131,6 +132,8 @@ impl DigestSide {
         let mut rows: Vec<Row> = pairing.pairs.iter().flat_map(|pair| judge.rows(pair)).collect();
         let of_allowance = allowed::judge(runner, &allowance, &mut rows, other.checkpoint.as_ref()).await?;
         let has_non_finite = of_allowance.iter().any(|finding| finding.code == Code::NonFinite);
+        let of_required = required::judge(&request.must_change, &mut rows);
+        let lacks_change = of_required.iter().any(|finding| finding.code == Code::TensorUnchanged);
 
         let mut inventory = Inventory::default();
         for (side, checkpoint) in Side::BOTH.into_iter().zip(checkpoints) {
@@ -142,6 +145,7 @@ impl DigestSide {
             compare::explain_doubts(&rows),
             compare::explain_pairing(&pairing, &rows),
             of_allowance,
+            of_required,
             files::compare_unread(sides, &mut inventory, !allowance.is_empty()),
             Vec::from_iter(files::compare_others(sides)),
             sides.iter().flat_map(|side| side.findings.clone()).collect(),
@@ -157,7 +161,7 @@ impl DigestSide {
                 "No tensor is known to differ, but a file is damaged or differs".to_owned()
             }
             Status::Failed if has_non_finite => "The change brought in NaN or infinities".to_owned(),
-            status => allowance.conclusion(status),
+            status => allowance.conclusion(status, lacks_change),
         };
         let is_plain_diff = allowance.is_empty() && rows.iter().any(|row| row.standing == Standing::Fault);
         let has_failed = verdict.status() == Status::Failed;

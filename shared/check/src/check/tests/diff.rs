@@ -280,3 +280,29 @@ fn an_old_bert_equals_its_state_dict_with_a_tied_decoder() {
     with_decoder([weight(&head.name, &[5, 2], 4), head_bias.clone()]).is(Failed);
     with_decoder([head, weight(&head_bias.name, &[5], 4)]).is(Failed);
 }
+
+#[test]
+fn weights_that_must_change_fail_if_they_stay_or_go() {
+    let mut trained = model();
+    trained[0] = weight("layers.0.w", &[2, 4], 9);
+    trained[1] = weight("layers.1.w", &[2, 4], 8);
+    let files = sides(&model(), &trained);
+    files.diff_requiring(&[], &["layers.0"]).verdict.is(Passed);
+    let stayed = "1 of 3 kept all their values";
+    files.diff_requiring(&[], &["layers"]).verdict.is(Failed).finds(Error, Code::TensorUnchanged, stayed);
+    files.diff_requiring(&["layers.1"], &["layers.0"]).verdict.is(Passed);
+    files.diff_requiring(&["layers.2"], &["layers.0"]).verdict.is(Failed).finds(Error, Code::TensorChanged, "2 of 3");
+    files.diff_requiring(&[], &["head"]).verdict.is(Incomplete).finds(Warning, Code::NotChecked, "no weight matches");
+
+    let lost = sides(&model(), &trained[..2]).diff_requiring(&[], &["layers"]);
+    lost.verdict.is(Failed).finds(Error, Code::TensorUnchanged, "1 of 3 are gone");
+}
+
+#[test]
+fn a_cast_is_not_the_change_that_was_required() {
+    let in_bfloat16 = |bits: u16| bytes("w", Dtype::BF16, &[1], &bits.to_le_bytes());
+    let base = floats("w", &[1], &[1.001]);
+    let rounded = sides(from_ref(&base), &[in_bfloat16(0x3f80)]).diff_requiring(&[], &["w"]);
+    rounded.verdict.is(Incomplete).finds(Warning, Code::NotChecked, "its new format may explain");
+    sides(&[base], &[in_bfloat16(0x3fa0)]).diff_requiring(&[], &["w"]).verdict.is(Passed);
+}

@@ -183,12 +183,17 @@ impl Files {
 
     /// Of the folders `a` and `b`.
     pub fn diff(&self, only_changed: &[&str]) -> Report {
+        self.diff_requiring(only_changed, &[])
+    }
+
+    pub fn diff_requiring(&self, only_changed: &[&str], must_change: &[&str]) -> Report {
         self.run(Task::Diff(DiffRequest {
             base: Input::At(at("a")),
             other: at("b"),
             placement: PathMapping::default(),
             depth: DiffDepth::Full,
             only_changed: only_changed.iter().map(|&pattern| pattern.to_owned()).collect(),
+            must_change: must_change.iter().map(|&pattern| pattern.to_owned()).collect(),
             pairing: PairingOptions::default(),
         }))
     }
