@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::names::{self, looks_like_file};
 use super::spelling::{self, Meaning};
+use crate::digest::Digest;
 
 pub type Object = Map<String, Value>;
 
@@ -47,7 +48,12 @@ impl<'a> Field<'a> {
 }
 
 fn own(object: &Object) -> Vec<Field<'_>> {
-    object.iter().filter_map(|(key, value)| Some(Field::new(key, value, spelling::meaning(key)?))).collect()
+    object.iter().filter_map(|(key, value)| Some(Field::new(key, value, meaning_with(key, value)?))).collect()
+}
+
+fn meaning_with(key: &str, value: &Value) -> Option<Meaning> {
+    let is_digest = || value.as_str().is_some_and(|text| Digest::parse(text, None).is_ok());
+    spelling::meaning(key).or_else(|| is_digest().then(|| spelling::attested_digest(key))?)
 }
 
 /// The objects such as `metadata`, in which a record may keep some of its fields.
@@ -115,7 +121,7 @@ pub fn with_prefix<'a>(prefix: &[String], object: &'a Object) -> Vec<Field<'a>> 
     }
     let as_fact = |(key, value): (&'a String, &'a Value)| {
         let rest = spelling::words(key).strip_prefix(prefix)?.join("_");
-        Some(Field::new(key, value, spelling::meaning(&rest).filter(Meaning::is_fact)?))
+        Some(Field::new(key, value, meaning_with(&rest, value).filter(Meaning::is_fact)?))
     };
     let names_own_file =
         |(key, value): (&String, &Value)| value.as_str().is_some_and(looks_like_file) && spelling::stem(key) == prefix;

@@ -11,6 +11,8 @@ use crate::manifest::{Claim, Role};
 /// Why a text is taken for a record's name, best first. Within a kind, a lower rank is better.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Ground {
+    /// It says where the file is put, from the manifest's folder.
+    Destination,
     /// Its key says that it names a file, as `path` does.
     FileField(usize),
     /// It is the record's key in a map.
@@ -62,7 +64,7 @@ pub(super) fn read(map_key: Option<&str>, object: &Object, algorithm: Option<&st
     }
 
     let mut record = Record::of_fields(Claim::named(name.text), name.key, &fields, algorithm);
-    let says_file = matches!(name.ground, Ground::FileField(_));
+    let says_file = matches!(name.ground, Ground::Destination | Ground::FileField(_));
     let has_facts = record.fields.len() > 1;
     record.evidence = match (has_facts, looks_like_file(name.text)) {
         (true, true) => Evidence::Sure,
@@ -72,6 +74,7 @@ pub(super) fn read(map_key: Option<&str>, object: &Object, algorithm: Option<&st
         (false, _) => Evidence::NameOnly,
     };
     record.claim.aliases.extend(names::folder_in(object, name.key).map(|folder| format!("{folder}/{}", name.text)));
+    record.claim.aliases.extend(destination_folder(object).map(|folder| format!("{folder}/{}", base_name(name.text))));
     record.says_file = says_file;
     record.has_shape = object.get("shape").is_some_and(|shape| shape.is_array());
     record.has_offset = spelling::has_offset(object);
@@ -86,6 +89,19 @@ pub(super) fn read(map_key: Option<&str>, object: &Object, algorithm: Option<&st
         record.others.extend(nested_records(&record.claim, object, algorithm));
     }
     Some(record)
+}
+
+/// An absolute path holds on one machine only, and so says less than any name from the manifest's folder.
+fn is_relative(path: &str) -> bool {
+    !path.starts_with(['/', '\\', '~', '$']) && !path.contains(':')
+}
+
+/// A destination that is a folder, in which the file keeps its name.
+fn destination_folder(object: &Object) -> Option<&str> {
+    let mut destinations = object.iter().filter(|(key, _)| spelling::is_destination(key));
+    let folder =
+        destinations.find_map(|(_, value)| value.as_str().filter(|text| !text.is_empty() && !looks_like_file(text)));
+    folder.map(|folder| folder.trim_end_matches('/'))
 }
 
 /// The files in `object` that have facts under their own prefix.
@@ -127,6 +143,9 @@ fn candidates<'a>(map_key: Option<&'a str>, object: &'a Object, fields: &[Field]
     let ground_for = |key: &str, text: &str| {
         let is_input = || spelling::is_about_input(key);
         match fields.iter().find(|field| field.key == key).map(|field| &field.meaning) {
+            Some(Meaning::FileName(_)) if spelling::is_destination(key) && is_relative(text) => {
+                Some(Ground::Destination)
+            }
             Some(Meaning::FileName(rank)) => Some(Ground::FileField(*rank)),
             Some(Meaning::Label(_)) if key != "name" && names::is_log(key, text) => None,
             Some(Meaning::Label(_)) if is_input() => Some(Ground::Input),

@@ -8,7 +8,14 @@ use crate::manifest::CountKind;
 #[rustfmt::skip]
 const FILE_NAMES: &[&str] = &[
     "relativepath", "relpath", "filepath", "path", "filename", "rfilename", "file", "fname", "shardpath",
-    "shardfile", "shardname", "datapath", "localpath", "basename", "shard", "objectkey",
+    "shardfile", "shardname", "datapath", "basename", "shard", "objectkey",
+];
+
+/// Where a download is put. The record's `path` is then the file's name at its origin.
+#[rustfmt::skip]
+const DESTINATIONS: &[&str] = &[
+    "destination", "dest", "dst", "destinationpath", "destpath", "dstpath", "localpath", "localfile", "localfilename",
+    "localname", "saveas", "savepath", "saveto", "installpath",
 ];
 
 /// These hold a file's name as often as a title.
@@ -94,12 +101,29 @@ pub fn meaning(key: &str) -> Option<Meaning> {
     let rank = |list: &[&str]| list.iter().position(|known| *known == joined);
     let ends_as_name = words.last().is_some_and(|last| matches!(last.as_str(), "path" | "file" | "filename"));
     (rank(FILE_NAMES).map(Meaning::FileName))
+        .or_else(|| rank(DESTINATIONS).map(|rank| Meaning::FileName(FILE_NAMES.len() + rank)))
         .or_else(|| rank(LABELS).map(Meaning::Label))
         .or_else(|| rank(SIZES).map(Meaning::Size))
         .or_else(|| count_kind(&joined).map(Meaning::Count))
         .or_else(|| digest(&words).map(Meaning::Digest))
         // `output_path` beats `source_path`, and both lose to a plain `name`.
         .or_else(|| ends_as_name.then(|| Meaning::Label(LABELS.len() + usize::from(!joined.starts_with("out")))))
+}
+
+pub fn is_destination(key: &str) -> bool {
+    DESTINATIONS.contains(&words(key).concat().as_str())
+}
+
+/// The meaning of a key such as `sha256_verified` if its value is a digest. As often, that is a date or a yes.
+pub fn attested_digest(key: &str) -> Option<Meaning> {
+    #[rustfmt::skip]
+    const ATTESTATIONS: &[&str] = &[
+        "verified", "validated", "confirmed", "checked", "pinned", "locked", "known", "trusted", "official", "published",
+        "recorded", "computed", "calculated", "measured", "observed", "actual", "final", "full", "value",
+    ];
+    let mut words = words(key);
+    words.retain(|word| !ATTESTATIONS.contains(&word.as_str()));
+    digest(&words).map(Meaning::Digest)
 }
 
 /// Reads `rows`, `num_rows`, `nsamples`, `tensor_count` and the like.
