@@ -54,6 +54,49 @@ fn each_family_is_read() {
 }
 
 #[test]
+fn a_destination_goes_before_a_remote_path_and_an_attested_digest_is_one() {
+    let a = sha256("a");
+    for (record, name, digest) in [
+        (json!({ "path": "release/w.bin", "destination": "loras/x.bin", "sha256": a }), "loras/x.bin", json!(a)),
+        (json!({ "filename": "w.bin", "local_path": "m/w.bin", "sha256": a }), "m/w.bin", json!(a)),
+        (json!({ "path": "w.bin", "local_path": "/home/me/w.bin", "sha256": a }), "w.bin", json!(a)),
+        (json!({ "path": "w.bin", "sha256_verified": a }), "w.bin", json!(a)),
+        (json!({ "path": "w.bin", "publishedChecksum": a }), "w.bin", json!(a)),
+        (json!({ "path": "w.bin", "sha256": a, "sha256_verified": "2026-08-14" }), "w.bin", json!(a)),
+        (json!({ "path": "w.bin", "checksum_verified": true }), "w.bin", Value::Null),
+    ] {
+        let answer = show(json!({ "files": [record] }).to_string()).is("passed");
+        assert_eq!(files(&answer), json!([[name, null, digest]]), "{record}");
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("loras/w.txt", "a");
+    sandbox.write("list.json", json!([{ "path": "release/w.txt", "dest": "loras/", "sha256": a }]).to_string());
+    sandbox.json("verify list.json").is("passed");
+}
+
+#[test]
+fn names_may_count_from_the_folder_above_the_list() {
+    let sandbox = Sandbox::new();
+    sandbox.write("models/a.txt", "a");
+    sandbox.write("models/deep/b.txt", "b");
+    sandbox
+        .shell("mkdir lists && sha256sum models/a.txt models/deep/b.txt | tee lists/all.txt > models/SHA256SUMS")
+        .exits(0);
+    let sources = ["models/SHA256SUMS", "models", "lists/all.txt"];
+    for source in sources {
+        sandbox.json(&format!("verify {source}")).is("passed").finds("renamed", "the folder above");
+    }
+    sandbox.shell(&format!("cd models && {} verify SHA256SUMS", crate::support::binary())).exits(0);
+    sandbox.write("models/deep/b.txt", "c");
+    for source in sources {
+        sandbox.json(&format!("verify {source}")).is("failed").finds("digest-mismatch", "b.txt").lacks("missing-file");
+    }
+    // A copy that has lost a file is not passed on the strength of the original above it.
+    sandbox.shell("cd models && sha256sum a.txt deep/b.txt > list && mkdir copy && cp list a.txt copy").exits(0);
+    sandbox.json("verify models/copy/list").is("failed").finds("missing-file", "b.txt");
+}
+
+#[test]
 fn files_are_found_however_a_script_lays_them_out() {
     let a = sha256("a");
     let (bare, whole) = (|name| json!([name, null, null]), |name| json!([name, 7, a]));

@@ -3,6 +3,7 @@
 
 mod disguised;
 mod folder;
+mod from_parent;
 mod hub_cache;
 mod listed;
 mod place;
@@ -278,7 +279,9 @@ impl ExpectedFiles {
         if Format::of_name(&listed.name).is_none()
             && let Ok(document) = Document::load(source, &at).await?
         {
-            return Ok(Self::of_document(at, document, mapping));
+            let mut expected = Self::of_document(at.clone(), document, mapping);
+            from_parent::place(source, &mut expected, &at, mapping).await;
+            return Ok(expected);
         }
         Ok(listed::of_weights(at, listed, mapping))
     }

@@ -2,7 +2,7 @@
 
 use super::{Folder, beside};
 use crate::checkpoint::place::is_absolute;
-use crate::checkpoint::{Document, IfAbsent};
+use crate::checkpoint::{Document, IfAbsent, from_parent};
 use crate::manifest::{Claim, Role, UnusedClaim, looks_like_file, native, sums};
 use crate::source::{SourceError, split_name};
 use crate::verdict::{Code, Finding};
@@ -19,7 +19,7 @@ pub fn is_own_manifest(name: &str) -> bool {
 }
 
 impl Folder {
-    pub(super) fn add_digest_list(&mut self, name: &str, document: Document) {
+    pub(super) fn add_digest_list(&mut self, name: &str, mut document: Document) {
         let own = self.claims.get(name);
         if own.is_some_and(|own| own.digests.is_empty()) {
             // A list cannot hold its own digest, and is not part of what it vouches for.
@@ -30,7 +30,24 @@ impl Folder {
             return;
         }
         let unused = document.unused_claims();
+        if let Some(names) = self.without_own_folder(name, &document.manifest.files) {
+            document.manifest.files.iter_mut().zip(names).for_each(|(claim, name)| claim.name = Some(name));
+            self.findings.push(from_parent::note(name));
+        }
         self.add_claims(name, document.manifest, unused);
+    }
+
+    /// The names of the `claims` of the list `by` without their first folder, if only that finds them, and finds all.
+    fn without_own_folder(&self, by: &str, claims: &[Claim]) -> Option<Vec<String>> {
+        let slashed: Vec<String> = claims.iter().map(|claim| claim.label().replace('\\', "/")).collect();
+        let is_there = |name: &str| self.present.contains(&beside(by, name));
+        let (folder, _) =
+            slashed.first().filter(|name| !is_absolute(name))?.trim_start_matches("./").split_once('/')?;
+        let shorten = |name: &String| {
+            let rest = name.trim_start_matches("./").strip_prefix(folder)?.strip_prefix('/')?;
+            (!is_there(name) && is_there(rest)).then(|| rest.to_owned())
+        };
+        slashed.iter().map(shorten).collect()
     }
 
     pub(super) fn add_unreadable_list(&mut self, name: &str, error: SourceError) {
