@@ -146,7 +146,9 @@ impl Browser {
     /// are therefore swallowed, and made again.
     #[track_caller]
     fn hit(&self, locator: Locator, clicks: impl AsyncFn(Element) -> Result<(), CmdError>) -> &Self {
-        const AIM: &str = "window.aim?.abort(); const target = arguments[0], aim = window.aim = new AbortController();
+        // The click that chooses an option goes to its list.
+        const AIM: &str = "window.aim?.abort();
+            const target = arguments[0].closest('select') ?? arguments[0], aim = window.aim = new AbortController();
             addEventListener('click', event => {
                 aim.hasMissed ??= !target.contains(event.target);
                 if (aim.hasMissed) { event.preventDefault(); event.stopImmediatePropagation(); }
