@@ -1,6 +1,7 @@
 //! End to end: the real binary, against real files, servers, a browser and Slurm.
 //! `scripts/test` installs what these need.
 
+mod caches;
 mod check;
 mod claims;
 mod conversion;

@@ -113,8 +113,9 @@ def manifest(
 
 def read(
     source: StrPath,
-    name: str,
+    name: str = "",
     *,
+    samples: slice | range | None = None,
     rows: slice | range | None = None,
     columns: slice | range | None = None,
     expert: int | None = None,
@@ -123,11 +124,13 @@ def read(
 ) -> NDArray[Any]:
     """A weight, dequantized to float32, or as it is stored if that is wider. Only its own bytes are read.
 
-    `rows` and `columns` give a part of its matrix, and `expert` one matrix of a stack.
+    `rows` and `columns` give a part of its matrix, `expert` one matrix of a stack, and `samples` a range of its
+    first axis. A file with one array needs no `name`.
     """
     import numpy  # Only this function needs it, and it is slow to import.
 
     window: dict[str, Option] = {"rows": _span(rows), "columns": _span(columns), "slice": expert}
+    window["samples"] = _span(samples)
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "weight.npy")
         _engine.run("extract", [source, name], {"output": output, **window, **options}, progress)

@@ -28,8 +28,12 @@ const ELEMENTS_AT_ONCE: u64 = 1 << 20;
 #[derive(clap::Args)]
 pub struct Selection {
     source: Location,
-    /// A name as `peek` lists it
+    /// A name as `peek` lists it. A file with one array needs none
+    #[arg(default_value = "", hide_default_value = true)]
     pub tensor: String,
+    /// Only these indices of its first axis, such as the samples of a cache
+    #[arg(long, value_name = "FROM:TO", value_parser = range, conflicts_with_all = ["slice", "rows", "columns"])]
+    samples: Option<Range<u64>>,
     /// Only this one of its stacked experts
     #[arg(long, value_name = "N")]
     slice: Option<u64>,
@@ -50,14 +54,13 @@ fn range(text: &str) -> Result<Range<u64>, &'static str> {
 impl Selection {
     pub fn request(&self) -> Result<PreviewRequest> {
         let source = input::read(self.source.clone())?;
+        let of = Address { source, placement: self.places.clone().into(), tensor: self.tensor.clone() };
         Ok(PreviewRequest {
-            of: Address { source, placement: self.places.clone().into(), tensor: self.tensor.clone() },
-            minus: None,
-            side: None,
             slice: self.slice,
+            samples: self.samples.clone(),
             rows: self.rows.clone(),
             columns: self.columns.clone(),
-            pixels: None,
+            ..PreviewRequest::new(of)
         })
     }
 }
@@ -77,22 +80,12 @@ pub struct Extract {
 
 impl Extract {
     pub fn run(self, out: &mut Output) -> Result<Status> {
-        let mut request = self.selection.request()?;
+        let request = self.selection.request()?;
         let file = out.guard.open(&self.output)?;
         let engine = self.engine.start()?;
         let checkpoint = engine.open(&request.of.source, &request.of.placement)?;
-        // A vector is a matrix of one row, but whoever asks for its rows means its elements, as in NumPy.
-        let is_vector = checkpoint.find(&request.of.tensor).is_ok_and(|weight| weight.shape.len() == 1);
-        if is_vector && request.columns.is_none() {
-            request.columns = request.rows.take();
-        }
-        let target = PreviewTarget::new(&request, &checkpoint, None)?;
+        let (target, shape) = PreviewTarget::for_array(request, &checkpoint)?;
         Guard::spare(&self.output, &target.view)?;
-        let shape = match (&request.slice, &request.rows, &request.columns) {
-            (None, None, None) => target.view.shape().to_vec(),
-            _ if is_vector => vec![target.window.width()],
-            _ => vec![target.window.height(), target.window.width()],
-        };
         write_array(&engine, &target, &shape, file)?;
         let name = &target.weight.name;
         if out.is_json {

@@ -64,10 +64,10 @@ impl Preview {
             png.write(&png::encode(&preview)?)?;
         }
         if let Some(npy) = npy {
-            // A whole weight keeps its own shape, and a window is a matrix.
             let PreviewTarget { view, window, .. } = &target;
-            let shape = if *window == view.whole() { view.shape() } else { &[window.height(), window.width()] };
-            write_array(&engine, &target, shape, npy)?;
+            let is_whole = *window == view.whole();
+            let shape = if is_whole { view.shape().to_vec() } else { request.array_shape(view.shape(), window) };
+            write_array(&engine, &target, &shape, npy)?;
         }
         if !out.is_json {
             out.line(&preview.tensor);

@@ -45,7 +45,9 @@ pub async fn measure(device: &Device, unit: &ScanUnit, source: &dyn Source, adva
         }
     };
     // The shader's values are `f32`, which is enough for a picture but not for exact statistics.
+    // The samples of a cache are hashed on the CPU, which then has their bytes at hand.
     if !unit.view.exceeds_f32()
+        && unit.samples.is_none()
         && let Some(measured) = device.on_gpu(on_gpu).await?
     {
         return Ok(measured);

@@ -22,7 +22,7 @@ async fn scan(device: &Device, before_tile: impl Fn(usize) -> bool) -> Result<Me
     let source = Memory::from_iter([("bytes", [1, 2, 3, 6].repeat(LENGTH as usize / 4))]);
     let at = Arc::new("dropped://bytes".parse().unwrap());
     let view = TensorView::from_bytes(ByteRange { at, offset: 0, bytes: LENGTH });
-    let unit = ScanUnit { window: view.whole(), view, bands: RowBands::default() };
+    let unit = ScanUnit::new(view.clone(), view.whole());
     let count = Cell::new(0);
     measure(device, &unit, &source, &|_| before_tile(count.replace(count.get() + 1))).await
 }

@@ -3,6 +3,7 @@
 //! The dimensions come from GGUF metadata, else from `config.json`, else from the tensors. A profile
 //! leaves out whatever is in doubt, and never affects a verdict.
 
+mod cache;
 mod config;
 mod name;
 mod tensors;
@@ -17,7 +18,7 @@ pub use totals::{FormatShare, Totals};
 use self::tensors::Shapes;
 use crate::format::Format;
 use crate::human;
-use crate::model::{Checkpoint, ModelPart};
+use crate::model::{Checkpoint, DataCache, ModelPart};
 use crate::quant::Weight;
 use crate::table::{Cell, Table};
 
@@ -43,7 +44,7 @@ struct Description {
 }
 
 impl ModelProfile {
-    /// Every model of which a header was read, the main one first. Arrays of data are no models.
+    /// Every model of which a header was read, the main one first, and then each cache of data.
     pub fn all(checkpoint: &Checkpoint) -> Vec<Self> {
         let mut profiles = Vec::new();
         for model in checkpoint.models() {
@@ -68,7 +69,8 @@ impl ModelProfile {
         if let Some(main) = main {
             profiles[..=main].rotate_right(1);
         }
-        profiles.into_iter().map(|(_, profile)| profile).collect()
+        let caches = checkpoint.data_caches().into_iter().filter(DataCache::is_sharded);
+        profiles.into_iter().map(|(_, profile)| profile).chain(caches.map(|cache| cache::profile(&cache))).collect()
     }
 
     /// All that is known of it, as labels and values.

@@ -80,7 +80,11 @@ impl Bundle {
 
     /// It opens on the picture.
     pub fn of_preview(name: impl Into<String>, request: &PreviewRequest, preview: Preview, now: String) -> Self {
-        let PreviewRequest { slice, rows, columns, .. } = request.clone();
+        let PreviewRequest { slice, mut rows, mut columns, .. } = request.clone();
+        if request.samples.is_some() {
+            let window = preview.picture.window.clone();
+            (rows, columns) = (Some(window.rows), Some(window.columns));
+        }
         let mut bundle = Self::new(name);
         bundle.set_view(&ViewState { tensor: preview.tensor.clone(), slice, rows, columns, ..ViewState::default() });
         bundle.add_check(Check::of_preview(&preview, now));

@@ -113,6 +113,7 @@ pub fn TensorPage(TensorPageProps { source, placement, contents, received, on_sh
 /// out as the check compared them.
 fn requests(source: &Input, placement: &PathMapping, view: &ViewState) -> Vec<PreviewRequest> {
     let request = |of: &Address, minus: Option<&Address>, side| PreviewRequest {
+        samples: None,
         of: of.clone(),
         minus: minus.cloned(),
         side,

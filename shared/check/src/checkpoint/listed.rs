@@ -2,12 +2,16 @@
 
 use std::collections::HashSet;
 
+use futures::{StreamExt, stream};
+
 use super::sets::{self, Numbered};
 use super::{Content, Document, Entry, ExpectedFiles, IfAbsent, PathMapping, hub_cache};
 use crate::manifest::{Claim, Detail, Family, Index, Manifest, Merge, Role, sums};
-use crate::source::{Listed, Location};
+use crate::source::{Listed, Location, Source, Span};
 use crate::verdict::{Code, Finding};
 use crate::{human, limits};
+
+const AT_ONCE: usize = 32;
 
 const ABSENT_PIN: &str = "this pinned input is not at its path here";
 
@@ -45,6 +49,23 @@ pub(super) fn of_document(
     // OCI blobs have no extensions, and any of them may be the model.
     sets::group(&mut expected, indexes, |name| manifest.family == Family::Oci || sets::has_weights_name(name));
     ExpectedFiles { content: Content::Document(document.into()), ..expected }
+}
+
+/// Also expects the shards that a cache's manifest only implies, for each field of which any shard is there.
+pub(super) async fn add_implied_shards(source: &dyn Source, expected: &mut ExpectedFiles, mapping: &PathMapping) {
+    let Content::Document(document) = expected.content.clone() else { return };
+    let Detail::Cache(cache) = &document.manifest.detail else { return };
+    let folder = expected.folder();
+    let is_there = async |at: &Location| source.open(at, Span { start: 0, end: Some(1) }).await.is_ok();
+    for claims in cache.implied_files(&document.manifest.files) {
+        let entries = Vec::from_iter(claims.iter().map(|it| entry(it.label(), it, folder.as_ref(), mapping, false)));
+        let looks = stream::iter(entries.iter().flat_map(|entry| &entry.places)).map(is_there).buffered(AT_ONCE);
+        if looks.any(std::future::ready).await {
+            let positions = (expected.entries.len()..expected.entries.len() + entries.len()).collect();
+            expected.entries.extend(entries);
+            sets::add_models(expected, positions);
+        }
+    }
 }
 
 /// What a merge report claims in lists other than that of its windows.

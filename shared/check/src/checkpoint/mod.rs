@@ -30,6 +30,12 @@ use crate::source::{Listed, Located, Location, Reader, Source, SourceError, spli
 use crate::verdict::Finding;
 use crate::{human, limits, text};
 
+/// Whether a file's name suggests that a script described other files in it.
+pub(crate) fn may_be_manifest(name: &str) -> bool {
+    let base = split_name(name).1.to_ascii_lowercase();
+    base.ends_with(".json") && (base.contains("manifest") || base.contains("report"))
+}
+
 /// What the user asked to open.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
@@ -266,6 +272,7 @@ impl ExpectedFiles {
             },
         };
         let (mut expected, unused) = opened.map_err(|error| error.about(input.name()))?;
+        listed::add_implied_shards(source, &mut expected, mapping).await;
         disguised::add_to_models(source, &mut expected).await;
         Ok((expected, unused))
     }
@@ -337,10 +344,7 @@ impl ExpectedFiles {
     /// The files of a folder whose names suggest that a script described the others in them.
     pub(crate) fn likely_manifests(&self) -> impl Iterator<Item = &Entry> {
         const MOST: usize = 8;
-        let is_likely = |entry: &&Entry| {
-            let base = split_name(&entry.name).1.to_ascii_lowercase();
-            base.ends_with(".json") && (base.contains("manifest") || base.contains("report"))
-        };
+        let is_likely = |entry: &&Entry| may_be_manifest(&entry.name);
         self.entries.iter().filter(|_| self.content == Content::Folder).filter(is_likely).take(MOST)
     }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod adapter;
 pub mod config;
+mod data_cache;
 mod prefixes;
 mod stored;
 mod tensor;
@@ -14,8 +15,9 @@ use std::sync::Arc;
 
 pub use config::config_files;
 pub use config::{ConfigFiles, ModelConfig, Tie};
+pub use data_cache::DataCache;
 pub(crate) use stored::Elements;
-pub(crate) use tensor::TensorRef;
+pub use tensor::TensorRef;
 pub(crate) use unread::UnreadFile;
 pub(crate) use weights::DeclaredQuantization;
 pub use weights::{UnreadTensors, Weights};
@@ -196,7 +198,16 @@ impl Checkpoint {
 
     /// The weight that `name` means: a weight's name, a stored tensor's, or `FILE:NAME`. A stored
     /// scale or table is a weight of its own here, while codes mean the weight that they encode.
+    /// A source with just one weight needs no name.
     pub fn find(&self, name: &str) -> Result<Weight, String> {
+        if name.is_empty() {
+            return match &self.weights.all[..] {
+                [only] => Ok(only.clone()),
+                all => {
+                    Err(format!("it has {}, so name one; `peek` lists them", crate::human::count(all.len(), "tensor")))
+                }
+            };
+        }
         let in_model = |model: &ModelPart| {
             let after_file = model.files.iter().find_map(|file| name.strip_prefix(&file.entry.name)?.strip_prefix(':'));
             self.find_in(model, after_file.or(name.strip_prefix(model.prefix))?)

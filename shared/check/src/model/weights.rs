@@ -6,14 +6,17 @@ use foldhash::HashSet;
 
 use super::stored::{has_all_files, listed_file};
 use super::{ConfigFiles, prefixes};
-use crate::checkpoint::{Document, ExpectedFiles, FileLookup, Model, Survey, is_part_of_set};
-use crate::container::Holds;
+use crate::checkpoint::{
+    Content, Document, Entry, ExpectedFiles, FileLookup, Model, Survey, is_part_of_set, may_be_manifest,
+};
+use crate::container::{Holds, Listing};
+use crate::dtype::DType;
 use crate::format::Format;
 use crate::human;
 use crate::manifest::Detail;
 use crate::name::path;
 use crate::quant::{self, Config, Weight};
-use crate::source::{Source, split_name};
+use crate::source::{Located, Location, Source, split_name};
 use crate::tensor::{ListedFile, Stored, Unread};
 use crate::verdict::{self, Code, Finding};
 
@@ -170,17 +173,35 @@ fn holds_bfloat16(document: &Document) -> bool {
     matches!(&document.manifest.detail, Detail::Cache(cache) if cache.holds_bfloat16())
 }
 
-/// The files of a folder that a cache manifest among them calls bfloat16.
+/// The arrays that a cache manifest beside them calls bfloat16.
 async fn bfloat16_shards(source: &dyn Source, expected: &ExpectedFiles, survey: &Survey) -> HashSet<String> {
+    let is_of_16_bits = |listing: &Listing| {
+        listing.holds == Holds::Data && listing.tensors.iter().any(|array| array.dtype == DType::U16)
+    };
     let mut shards = HashSet::default();
-    let has_arrays = survey.files.iter().any(|file| file.header().is_some_and(|listing| listing.holds == Holds::Data));
-    for entry in expected.likely_manifests().filter(|_| has_arrays) {
-        if let Some(at) = entry.places.first()
-            && let Some(document) = Document::read(source, at).await.ok().filter(holds_bfloat16)
+    if !survey.files.iter().filter_map(FileLookup::header).any(is_of_16_bits) {
+        return shards;
+    }
+    for (name, at) in likely_manifests(source, expected).await {
+        let Ok(Document { manifest, .. }) = Document::read(source, &at).await else { continue };
+        if let Detail::Cache(cache) = &manifest.detail
+            && cache.holds_bfloat16()
         {
-            let (folder, _) = split_name(&entry.name);
-            shards.extend(document.manifest.files.iter().map(|claim| format!("{folder}{}", claim.label())));
+            let implied = cache.implied_files(&manifest.files).concat();
+            let (folder, _) = split_name(&name);
+            shards.extend(manifest.files.iter().chain(&implied).map(|claim| format!("{folder}{}", claim.label())));
         }
     }
     shards
+}
+
+/// The names and places of those in a folder, or beside one local file.
+async fn likely_manifests(source: &dyn Source, expected: &ExpectedFiles) -> Vec<(String, Location)> {
+    let Some(folder) = expected.folder().filter(|at| expected.content == Content::Weights && at.is_local()) else {
+        let with_place = |entry: &Entry| Some((entry.name.clone(), entry.places.first()?.clone()));
+        return expected.likely_manifests().filter_map(with_place).collect();
+    };
+    let Ok(Located::Folder { files, .. }) = source.locate(&folder).await else { return Vec::new() };
+    let beside = files.into_iter().map(|file| file.name).filter(|name| !name.contains('/') && may_be_manifest(name));
+    beside.map(|name| (name.clone(), folder.join(&name))).collect()
 }

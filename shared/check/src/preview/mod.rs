@@ -59,6 +59,22 @@ impl PreviewTarget {
         Ok(Self { weight, view, minus, window, pixels: request.most_pixels() })
     }
 
+    /// What `request` means to someone who reads arrays, and the shape of that array. A vector is a matrix of one
+    /// row, but its rows are then its elements, as in NumPy.
+    pub fn for_array(mut request: PreviewRequest, checkpoint: &Checkpoint) -> Result<(Self, Vec<u64>), SourceError> {
+        let is_vector = find(checkpoint, &request.of.tensor)?.shape.len() == 1;
+        if is_vector && request.columns.is_none() {
+            request.columns = request.rows.take();
+        }
+        let target = Self::new(&request, checkpoint, None)?;
+        let shape = if is_vector {
+            vec![target.window.width()]
+        } else {
+            request.array_shape(target.view.shape(), &target.window)
+        };
+        Ok((target, shape))
+    }
+
     /// Its stored type, if `f32` would round what it shows.
     pub fn wide_type(&self) -> Option<WideType> {
         WideType::of(&self.weight.format).filter(|_| self.minus.is_none())

@@ -9,6 +9,7 @@ use crate::checkpoint::{Input, PathMapping};
 use crate::human;
 use crate::quant::{Window, matrix};
 use crate::source::Location;
+use crate::values::rows_of_sample;
 
 const USUAL_PIXELS: [u64; 2] = [512, 1024];
 const MOST_PIXELS: u64 = 2048;
@@ -43,6 +44,9 @@ pub struct PreviewRequest {
     pub side: Option<PairSide>,
     /// One matrix of a stack.
     pub slice: Option<u64>,
+    /// A range of the first axis, whatever the shape. It stands in place of `slice` and `rows`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub samples: Option<Range<u64>>,
     pub rows: Option<Range<u64>>,
     pub columns: Option<Range<u64>>,
     /// The most pixels, down and across.
@@ -50,6 +54,10 @@ pub struct PreviewRequest {
 }
 
 impl PreviewRequest {
+    /// For all of a tensor.
+    pub fn new(of: Address) -> Self {
+        Self { of, minus: None, side: None, slice: None, samples: None, rows: None, columns: None, pixels: None }
+    }
     /// Every place that it names.
     pub fn places(&mut self) -> impl Iterator<Item = &mut Location> {
         let addresses = [&mut self.of].into_iter().chain(&mut self.minus);
@@ -67,20 +75,46 @@ impl PreviewRequest {
                 return Err(format!("its shape {shape} has no slice {slice}; a slice is one matrix of a stack"));
             }
         };
-        let within = |range: &Option<Range<u64>>, size: u64| match range {
-            Some(range) => range.start.min(size)..range.end.min(size),
-            None => 0..size,
-        };
         let rows = within(&self.rows, height);
-        let window = Window { rows: top + rows.start..top + rows.end, columns: within(&self.columns, all_columns) };
+        let mut window = Window { rows: top + rows.start..top + rows.end, columns: within(&self.columns, all_columns) };
+        if self.samples.is_some() {
+            if self.slice.is_some() || self.rows.is_some() || self.columns.is_some() {
+                return Err("a range of samples does not go with a slice, rows or columns".to_owned());
+            }
+            let samples = within(&self.samples, shape.first().copied().unwrap_or(1));
+            match rows_of_sample(shape) {
+                Some(rows_each) => window.rows = samples.start * rows_each..samples.end * rows_each,
+                None => window.columns = samples,
+            }
+        }
         if window.elements() == 0 {
             return Err(format!("that holds no values; its shape is {}", human::shape(shape)));
         }
         Ok(window)
     }
 
+    /// The shape that an array of its values has, in a tensor of this `shape` whose `window` it asks for.
+    pub fn array_shape(&self, shape: &[u64], window: &Window) -> Vec<u64> {
+        match (&self.slice, &self.rows, &self.columns, shape) {
+            (None, None, None, [length, rest @ ..]) => {
+                let samples = within(&self.samples, *length);
+                [&[samples.end - samples.start], rest].concat()
+            }
+            (None, None, None, []) => Vec::new(),
+            _ => vec![window.height(), window.width()],
+        }
+    }
+
     /// The most pixels that its picture gets, down and across.
     pub(crate) fn most_pixels(&self) -> [u64; 2] {
         self.pixels.unwrap_or(USUAL_PIXELS).map(|pixels| pixels.clamp(1, MOST_PIXELS))
+    }
+}
+
+/// As much of `range` as lies before `size`, or else all.
+fn within(range: &Option<Range<u64>>, size: u64) -> Range<u64> {
+    match range {
+        Some(range) => range.start.min(size)..range.end.min(size).max(range.start.min(size)),
+        None => 0..size,
     }
 }

@@ -8,6 +8,8 @@ use super::{Claim, Column, Count, CountKind, Detail, Family, Layout, Manifest, R
 use crate::verdict::{Code, Finding};
 use crate::{human, limits};
 
+const MOST_UNNAMED_FIELDS: usize = 16;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cache {
     /// Each name pattern, by its field.
@@ -18,11 +20,26 @@ pub struct Cache {
     pub stride: Option<u64>,
     /// The type of the cached values, which may differ from the type that stores their bits.
     pub dtype: Option<String>,
+    /// Each field that has no pattern, after a field of its group that has one.
+    #[serde(skip)]
+    pub unnamed_fields: Vec<[String; 2]>,
 }
 
 impl Cache {
     pub fn holds_bfloat16(&self) -> bool {
         self.dtype.as_deref().is_some_and(|dtype| dtype.ends_with("bfloat16") || dtype == "bf16")
+    }
+
+    /// For each field without a pattern, the files that it would have if they are named as its sibling's `files` are.
+    pub fn implied_files(&self, files: &[Claim]) -> Vec<Vec<Claim>> {
+        let of_field = |[sibling, field]: &[String; 2]| {
+            let implied = |claim: &Claim| {
+                let (before, after) = claim.label().rsplit_once(sibling.as_str())?;
+                Some(Claim { count: claim.count, ..Claim::named(format!("{before}{field}{after}")) })
+            };
+            files.iter().filter(|claim| claim.layout.is_some()).filter_map(implied).collect()
+        };
+        self.unnamed_fields.iter().map(of_field).collect()
     }
 
     /// The row arithmetic, a line for each side.
@@ -68,13 +85,14 @@ pub(super) fn read(root: &Value) -> Option<Manifest> {
             add_inputs(&mut manifest, key, object);
         }
     }
-    manifest.findings.extend(fields_without_pattern(fields, &patterns));
+    let unnamed_fields = fields_without_pattern(fields, &patterns, &mut manifest.findings);
     let cache = Cache {
         patterns,
         rows: shards.iter().filter_map(|shard| whole_number(&shard["rows"])).collect(),
         dataset_size: whole_number(&root["dataset_size"]),
         stride: whole_number(&root["stride"]).filter(|&stride| stride > 0),
         dtype: root["dtype"].as_str().map(str::to_owned),
+        unnamed_fields,
     };
     manifest.totals = totals(root, &cache, shards.len());
     Some(Manifest { detail: Detail::Cache(cache), ..manifest })
@@ -163,18 +181,28 @@ fn expand<'a>(pattern: &str, value_of: impl Fn(&str) -> Option<&'a Value>) -> Re
 }
 
 /// `posterior_fields: ["mu"]` promises files that only `posterior_mu_pattern` could name.
-fn fields_without_pattern(fields: &Map<String, Value>, patterns: &[(String, String)]) -> Vec<Finding> {
-    let mut findings = Vec::new();
+fn fields_without_pattern(
+    fields: &Map<String, Value>,
+    patterns: &[(String, String)],
+    findings: &mut Vec<Finding>,
+) -> Vec<[String; 2]> {
+    let mut unnamed_fields = Vec::new();
     for (key, names) in fields {
         let Some(group) = key.strip_suffix("fields") else { continue };
-        for name in names.as_array().into_iter().flatten().filter_map(Value::as_str) {
-            if !patterns.iter().any(|(field, _)| field.starts_with(&format!("{group}{name}_"))) {
-                let message = format!("{key} lists {name:?}, but no pattern names its files, so they are not checked");
-                findings.push(Finding::note(Code::NotChecked, message));
-            }
+        let has_pattern = |name: &&str| patterns.iter().any(|(field, _)| field.starts_with(&format!("{group}{name}_")));
+        let (named, unnamed): (Vec<&str>, Vec<&str>) =
+            names.as_array().into_iter().flatten().filter_map(Value::as_str).partition(has_pattern);
+        for name in unnamed {
+            let message = format!(
+                "{key} lists {name:?}, but no pattern names its files, so they are checked only if they are named as \
+                 those of another field are"
+            );
+            findings.push(Finding::note(Code::NotChecked, message));
+            unnamed_fields.extend(named.first().map(|sibling| [(*sibling).to_owned(), name.to_owned()]));
         }
     }
-    findings
+    unnamed_fields.truncate(MOST_UNNAMED_FIELDS);
+    unnamed_fields
 }
 
 fn totals(root: &Value, cache: &Cache, shards: usize) -> Vec<Total> {

@@ -2,6 +2,7 @@
 //!
 //! [`Tile::cell`] is the oracle. `lines` has the fast form of it, and the GPU's shader reads the same tables.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::Range;
 
@@ -183,6 +184,15 @@ impl<'a> Tile<'a> {
     pub fn codes(&self, row: u64) -> impl Iterator<Item = u64> {
         let address = self.row_address(row);
         self.fields().iter().map(move |&field| self.code(address, field))
+    }
+
+    /// The codes of `row` as they are stored. They are each a whole number of bytes.
+    pub(crate) fn row_bytes(&self, row: u64) -> Cow<'_, [u8]> {
+        let width = usize::from(self.recipe.layout.bits / 8);
+        if self.recipe.layout.is_linear() {
+            return self.bytes[self.row_address(row) as usize / 8..][..self.window.width() as usize * width].into();
+        }
+        self.codes(row).flat_map(|code| code.to_le_bytes().into_iter().take(width)).collect()
     }
 
     /// For codes of up to eight bits.

@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 use super::bytes::have_same_bytes;
-use super::{Comparison, Difference, ExpectedDelta, LevelRule, RowBands, Stats, levels};
+use super::samples::SampleHashes;
+use super::{Comparison, Difference, ExpectedDelta, LevelRule, RowBands, SampleRun, SampleSearch, Stats, levels};
 use crate::quant::{Fetcher, Tile, Window};
 use crate::source::{Location, Source, SourceError};
 use crate::tensor::{TensorView, common_tiles, files_of};
@@ -18,6 +20,16 @@ pub struct ScanUnit {
     pub window: Window,
     /// The rows among which runs of zeros are looked for, with nothing seen yet.
     pub bands: RowBands,
+    /// For an array of data. The window then holds whole samples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub samples: Option<Box<SampleSearch>>,
+}
+
+impl ScanUnit {
+    /// For the statistics alone.
+    pub fn new(view: TensorView, window: Window) -> Self {
+        Self { view, window, bands: RowBands::default(), samples: None }
+    }
 }
 
 /// The outcome of a [`ScanUnit`], or of several together.
@@ -28,6 +40,9 @@ pub struct Measurement {
     /// Of just those scales that are zero or not finite, if there are any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bad_scales: Option<Box<Stats>>,
+    /// If its samples were hashed. A merge leaves these out, as a cache has millions.
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    pub samples: ThinVec<SampleRun>,
 }
 
 impl Measurement {
@@ -106,15 +121,18 @@ impl Unit for ScanUnit {
     async fn run(&self, source: &dyn Source, advance: Advance<'_>) -> Result<Measured, SourceError> {
         let fetcher = &mut Fetcher::new(source);
         let mut measurement = Measurement::new(self.bands.clone());
+        let mut samples = self.samples.as_deref().map(|&search| SampleHashes::new(search, &self.window));
         let mut reader = self.view.reader();
         for window in self.view.tiles(&self.window) {
             let tile = reader.tile(fetcher, window).await?;
             measurement.stats.add_tile(&tile);
             measurement.observe(&tile);
+            samples.iter_mut().for_each(|samples| samples.add_tile(&tile));
             if !advance(self.view.bytes_in(&tile.window)) {
                 return Err(SourceError::cancelled());
             }
         }
+        measurement.samples.extend(samples.into_iter().flat_map(SampleHashes::into_runs));
         Ok(Measured { measurement, gpu: None })
     }
 }
@@ -163,7 +181,7 @@ impl Unit for CompareUnit {
 
     async fn run(&self, source: &dyn Source, advance: Advance<'_>) -> Result<Comparison, SourceError> {
         let Some(base) = &self.base else {
-            let unit = ScanUnit { view: self.other.clone(), window: self.window.clone(), bands: RowBands::default() };
+            let unit = ScanUnit::new(self.other.clone(), self.window.clone());
             let stats = unit.run(source, advance).await?.measurement.stats;
             return Ok(Comparison { new_nan: stats.nan, new_inf: stats.inf, ..Comparison::default() });
         };

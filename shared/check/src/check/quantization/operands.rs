@@ -16,7 +16,7 @@ use crate::name::Expert;
 use crate::quant::{Codebook, Weight, Window};
 use crate::source::SourceError;
 use crate::tensor::TensorView;
-use crate::values::{Measured, RowBands, ScanUnit, Stats, unit_windows};
+use crate::values::{Measured, ScanUnit, Stats, unit_windows};
 use crate::verdict::{Code, Finding, Severity};
 use crate::work::Runner;
 
@@ -82,7 +82,7 @@ fn plan<'a>(model: &Model<'a>, units: &mut Vec<ScanUnit>) -> Vec<Probe<'a>> {
         let of_index = group_index(view).filter(|_| (model.rules.reorders_groups)(module) == Some(false));
         for (assumption, view, windows) in of_zero_points.into_iter().chain(of_index) {
             let first = units.len();
-            let unit = |window| ScanUnit { view: view.clone(), window, bands: RowBands::default() };
+            let unit = |window| ScanUnit::new(view.clone(), window);
             units.extend(windows.into_iter().map(unit));
             probes.push(Probe { weight, assumption, units: first..units.len() });
         }

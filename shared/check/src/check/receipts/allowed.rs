@@ -10,7 +10,7 @@ use crate::ids::Side;
 use crate::model::{Checkpoint, TensorRef};
 use crate::report::Change;
 use crate::source::SourceError;
-use crate::values::{Comparison, RowBands, ScanUnit, Stats, unit_windows};
+use crate::values::{Comparison, ScanUnit, Stats, unit_windows};
 use crate::verdict::Finding;
 use crate::work::Runner;
 
@@ -61,7 +61,7 @@ async fn measure(
         let view = tensor.ok_or("it is part of no weight")?.view()?;
         let first = units.len();
         for window in unit_windows(&[&view], &view.whole()) {
-            units.push(ScanUnit { view: view.clone(), window, bands: RowBands::default() });
+            units.push(ScanUnit::new(view.clone(), window));
         }
         Ok::<_, String>(first..units.len())
     };

@@ -1,8 +1,6 @@
 //! What the statistics of one weight say about its health.
 
 use super::{Measured, zeros};
-use crate::container::Holds;
-use crate::dtype::DType;
 use crate::human;
 use crate::name::{Kind, path};
 use crate::quant::{self, Weight};
@@ -20,7 +18,6 @@ pub(super) fn faults(weight: &Weight, measured: &Measured) -> Vec<Finding> {
     }
     findings.extend(zeros::fault(weight, measured));
     findings.extend(zero_scales(weight, measured.bad_scales().zeros));
-    findings.extend(assumed_dtype(weight));
     findings
 }
 
@@ -72,18 +69,4 @@ fn zero_scales(weight: &Weight, zeros: u64) -> Option<Finding> {
         let (zeros, all) = (human::number(zeros), human::count(scales.whole().elements(), "scale"));
         Finding::new(Code::ZeroScale, severity, format!("{zeros} of its {all} are zero, which erases their blocks"))
     })
-}
-
-/// NumPy has no bfloat16, so scripts save its bits as 16-bit integers, among which no NaN shows.
-fn assumed_dtype(weight: &Weight) -> Option<Finding> {
-    let is_16_bit_integer = matches!(weight.dtype, DType::U16 | DType::I16);
-    if !is_16_bit_integer || weight.holds != Holds::Data {
-        return None;
-    }
-    // Token ids are saved so too, so only a name that suggests bits is worth a warning.
-    let name = weight.file.to_ascii_lowercase();
-    let suggests_bits = ["u16", "bf16", "bfloat"].iter().any(|sign| name.contains(sign));
-    let message = "it was read as 16-bit integers. If it holds the bits of bfloat16, its NaN and infinities were not \
-                   looked for; scan the cache's manifest, or the folder that holds both";
-    Some(Finding::new(Code::AssumedDtype, if suggests_bits { Severity::Warning } else { Severity::Note }, message))
 }

@@ -1,5 +1,6 @@
 //! `scan`: the statistics and health of every weight.
 
+mod caches;
 mod fused_scales;
 mod health;
 mod magnitudes;
@@ -9,7 +10,7 @@ mod untrained;
 mod zeros;
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::mem::take;
 use std::ops::Range;
 
@@ -19,13 +20,13 @@ use super::headers::{self, CheckedHeaders};
 use super::{header_progress, load, quantization};
 use crate::format::Format;
 use crate::ids::Side;
-use crate::model::{Checkpoint, TensorRef, Tie};
+use crate::model::{Checkpoint, DataCache, TensorRef, Tie};
 use crate::quant::{Weight, Window};
 use crate::report::{Details, Report, ScanDetails, Scanned, ScannedWeights};
 use crate::request::ScanRequest;
 use crate::source::SourceError;
 use crate::tensor::TensorView;
-use crate::values::{CPU, Measurement, RowBands, ScanUnit, Stats, unit_windows};
+use crate::values::{CPU, Measurement, RowBands, SampleSearch, ScanUnit, Stats, UNIT_ELEMENTS, unit_windows};
 use crate::verdict::{self, CheckDepth, Code, Finding, Inventory, Severity, State, Status, Verdict};
 use crate::work::{Results, Runner};
 
@@ -101,9 +102,11 @@ pub(super) async fn finish(
     let mut results: Vec<_> = results.into_iter().map(|result| result.map(|measured| measured.measurement)).collect();
     results.shrink_to_fit();
 
-    let measured: Vec<Result<Measured, String>> =
-        take(&mut check.plans).iter().map(|plan| gather(plan, &results)).collect();
+    let plans = take(&mut check.plans);
+    let measured: Vec<Result<Measured, String>> = plans.iter().map(|plan| gather(plan, &results)).collect();
     let (mut among_weights, repeats) = check.look_among_weights(&measured);
+    among_weights.extend(check.look_among_shards(&plans, &measured, &results));
+    drop(plans);
     let comparisons = if repeats.units().is_empty() { Vec::new() } else { runner.complete(repeats.units()).await? };
     let repeated = repeats.findings(&comparisons);
     among_weights.extend(repeated.of_weights);
@@ -114,6 +117,8 @@ pub(super) async fn finish(
 
     let mut faults: Vec<Vec<Finding>> = checkpoint.weights.all.iter().zip(&measured).map(faults_of).collect();
     for (position, finding) in among_weights {
+        // What the other weights show of a fault says more than the weight does by itself.
+        faults[position].retain(|own| own.code != finding.code || own.severity <= finding.severity);
         faults[position].push(finding);
     }
     // Only the totals are kept, so that the rows of the report have room.
@@ -130,6 +135,9 @@ pub(super) struct ScanCheck<'a> {
     /// For each weight, or why it cannot be measured.
     plans: Vec<Result<Planned, String>>,
     fused_scales: FusedScales,
+    caches: Vec<DataCache<'a>>,
+    /// For the arrays whose rows are hashed, by the positions of their weights.
+    searches: HashMap<usize, SampleSearch>,
     /// Found before the units are planned, so that the memory for both is not needed at once.
     of_loading: Vec<Finding>,
 }
@@ -138,7 +146,9 @@ impl<'a> ScanCheck<'a> {
     fn new(checkpoint: &'a Checkpoint) -> Self {
         let of_loading = load::findings(checkpoint);
         let units = Vec::with_capacity(checkpoint.weights.all.len());
-        let mut check = Self { checkpoint, units, plans: Vec::new(), fused_scales: FusedScales::default(), of_loading };
+        let caches = checkpoint.data_caches();
+        let (searches, fused_scales) = (caches::searches(&caches), FusedScales::default());
+        let mut check = Self { checkpoint, units, plans: Vec::new(), fused_scales, caches, searches, of_loading };
         check.plans = checkpoint.tensors(Side::Base).map(|tensor| check.plan(tensor)).collect();
         check.fused_scales = FusedScales::plan(&checkpoint.weights.all, |view| check.add_whole(view));
         check
@@ -146,6 +156,9 @@ impl<'a> ScanCheck<'a> {
 
     fn plan(&mut self, tensor: TensorRef) -> Result<Planned, String> {
         let view = tensor.view()?;
+        if let Some(&search) = self.searches.get(&tensor.id.index) {
+            return Ok(Planned { matrices: [self.add_samples(&view, search)].into(), activation_scales: [].into() });
+        }
         Ok(Planned {
             matrices: matrices(&tensor, &view).map(|(window, bands)| self.add_units(&view, &window, &bands)).collect(),
             activation_scales: tensor.activation_scales.iter().map(|(_, view)| self.add_whole(view)).collect(),
@@ -158,9 +171,39 @@ impl<'a> ScanCheck<'a> {
 
     fn add_units(&mut self, view: &TensorView, window: &Window, bands: &RowBands) -> Range<usize> {
         let first = self.units.len();
-        let unit = |window| ScanUnit { view: view.clone(), window, bands: bands.clone() };
+        let unit = |window| ScanUnit { bands: bands.clone(), ..ScanUnit::new(view.clone(), window) };
         self.units.extend(unit_windows(&[view], window).into_iter().map(unit));
         first..self.units.len()
+    }
+
+    /// Each unit gets whole samples, and few enough that their hashes take little room.
+    fn add_samples(&mut self, view: &TensorView, search: SampleSearch) -> Range<usize> {
+        const MOST_SAMPLES: u64 = 1 << 18;
+        let (first, whole) = (self.units.len(), view.whole());
+        let samples = (UNIT_ELEMENTS / (search.rows_each * whole.width())).clamp(1, MOST_SAMPLES);
+        let unit = |window| ScanUnit { samples: Some(search.into()), ..ScanUnit::new(view.clone(), window) };
+        self.units.extend(whole.cut(samples * search.rows_each, whole.width()).map(unit));
+        first..self.units.len()
+    }
+
+    /// What shows among the shards of each data cache.
+    fn look_among_shards(
+        &self,
+        plans: &[Result<Planned, String>],
+        measured: &[Result<Measured, String>],
+        results: &[Result<Measurement, String>],
+    ) -> Vec<(usize, Finding)> {
+        let shard = |&tensor: &TensorRef<'a>| {
+            let (plan, measured) = (plans[tensor.id.index].as_ref().ok()?, measured[tensor.id.index].as_ref().ok()?);
+            let of_units = plan.matrices.iter().flat_map(|units| &results[units.clone()]).flatten();
+            let runs = of_units.flat_map(|measurement| &measurement.samples).collect();
+            Some(caches::Shard { tensor, stats: measured.values, runs })
+        };
+        let mut findings = caches::assumed_dtypes(&self.caches);
+        for cache in &self.caches {
+            findings.extend(caches::faults(cache, &Vec::from_iter(cache.shards.iter().filter_map(shard))));
+        }
+        findings
     }
 
     /// `totals` and `faults` have an entry for each weight. `device` names what measured the values.
@@ -226,7 +269,13 @@ impl<'a> ScanCheck<'a> {
             repeats.add_shards(samples.iter());
         }
         findings.extend(magnitudes::faults(&arrays));
-        repeats.add_arrays(&arrays);
+        // Masks and lengths are often the same in every shard, and the hashes of rows tell more where there are any.
+        let is_compared =
+            |shard: &&TensorRef| !roles::is_integer(shard) && !self.searches.contains_key(&shard.id.index);
+        for cache in &self.caches {
+            let shards = cache.shards.iter().filter(is_compared).filter_map(|shard| sample(shard.id.index));
+            repeats.add_shards(Vec::from_iter(shards).iter());
+        }
         (findings, repeats)
     }
 

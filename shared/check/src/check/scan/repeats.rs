@@ -12,6 +12,7 @@ use indexmap::IndexMap;
 
 use super::{Sample, roles};
 use crate::check::compare::{Planner, Results, UnitRange};
+use crate::container::Holds;
 use crate::human;
 use crate::model::TensorRef;
 use crate::name::{layouts, split_at_expert};
@@ -19,7 +20,7 @@ use crate::pairing::Operand;
 use crate::request::DiffDepth;
 use crate::tensor::Step;
 use crate::values::{CompareUnit, Comparison, Difference, Stats};
-use crate::verdict::{Code, Finding};
+use crate::verdict::{Code, Finding, Severity};
 
 /// Fewer values than this could be equal by chance.
 const FEWEST_VALUES: u64 = 64;
@@ -56,6 +57,8 @@ enum Suspect<'a> {
     Shard {
         file: &'a str,
         earlier: &'a str,
+        /// A model's shards may be equal before it is trained, but those of a cache never are.
+        severity: Severity,
         arrays: Vec<UnitRange>,
     },
     TiedHead {
@@ -144,24 +147,12 @@ impl<'a> Repeats<'a> {
                 && twins.iter().all(|twin| twin.file == first.file)
             {
                 let compared = twins.iter().zip(&arrays).map(|(&twin, &(_, own))| self.compare(twin, own)).collect();
-                self.suspects.push(Suspect::Shard { file, earlier: &first.weight().file, arrays: compared });
+                let severity = if first.holds == Holds::Data { Severity::Error } else { Severity::Warning };
+                self.suspects.push(Suspect::Shard { file, earlier: &first.weight().file, severity, arrays: compared });
             }
             for (signature, tensor) in arrays {
                 first_by_values.entry(signature).or_insert(tensor);
             }
-        }
-    }
-
-    /// The shards of a cache are separate files, alike in their names but for a number.
-    pub fn add_arrays(&mut self, arrays: &[Sample<'a>]) {
-        let mut by_series: IndexMap<String, Vec<&Sample>> = IndexMap::new();
-        // Masks and lengths are often the same in every shard.
-        for sample in arrays.iter().filter(|sample| !roles::is_integer(&sample.tensor)) {
-            let series = sample.tensor.file.replace(|letter: char| letter.is_ascii_digit(), "");
-            by_series.entry(series).or_default().push(sample);
-        }
-        for series in by_series.into_values() {
-            self.add_shards(series.into_iter());
         }
     }
 
@@ -218,13 +209,13 @@ impl Suspect<'_> {
                 );
                 (!equal.is_empty()).then(|| repeated(message))
             }
-            Self::Shard { earlier, arrays, .. } => {
+            Self::Shard { earlier, severity, arrays, .. } => {
                 let message = format!(
                     "the values of its {} are those in {earlier}; one shard was written or copied in place of another, \
                      so write it again",
                     human::count(arrays.len(), "array"),
                 );
-                arrays.iter().all(are_equal).then(|| repeated(message))
+                arrays.iter().all(are_equal).then(|| Finding::new(Code::DuplicateTensor, *severity, message))
             }
             Self::TiedHead { head, embeddings } => {
                 let differs = |(embedding, units): &(TensorRef, UnitRange)| {

@@ -85,7 +85,7 @@ fn a_shard_with_the_values_of_another_is_a_warning_unless_it_is_a_tied_head() {
     let array = |seed| npy_file("<f4", false, &[16, 16], &matrix("", seed).data);
     let cache = Files::default().with("c/part_0.npy", array(1)).with("c/part_1.npy", array(2));
     cache.scan("c").verdict.is_quiet();
-    cache.with("c/part_2.npy", array(1)).scan("c").verdict.finds(Warning, DuplicateTensor, "part_2.npy: the values");
+    cache.with("c/part_2.npy", array(1)).scan("c").verdict.finds(Error, DuplicateTensor, "of part_0.npy");
 }
 
 #[test]
