@@ -4,7 +4,7 @@ use futures::executor::block_on;
 use proptest::prelude::*;
 use safetensors::Dtype;
 use serde_json::{Value, json};
-use shardlens_shared::checkpoint::{Input, PathMapping};
+use shardlens_shared::checkpoint::{Input, PathMapping, Scope};
 use shardlens_shared::model::Checkpoint;
 use shardlens_shared::quant::{Fetcher, Window};
 use shardlens_shared::source::memory::Memory;
@@ -105,6 +105,7 @@ fn in_memory(case: &str) -> (Memory, Checkpoint) {
         &source,
         &Input::At("dropped://".parse().unwrap()),
         &PathMapping::default(),
+        Scope::Training,
         |_, _, _| (),
     ))
     .unwrap();

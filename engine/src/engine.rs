@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shardlens_shared::api::{Child, Request};
-use shardlens_shared::checkpoint::{Input, PathMapping};
+use shardlens_shared::checkpoint::{Input, PathMapping, Scope};
 use shardlens_shared::model::Checkpoint;
 use shardlens_shared::preview::PreviewTarget;
 use shardlens_shared::quant::Window;
@@ -71,7 +71,7 @@ impl Engine {
 
     /// Reads the headers and configs of a checkpoint.
     pub fn open(&self, input: &Input, mapping: &PathMapping) -> Result<Checkpoint> {
-        Ok(self.block_on(Checkpoint::open(self.source(), input, mapping, |_, _, _| ()))?)
+        Ok(self.block_on(Checkpoint::open(self.source(), input, mapping, Scope::Training, |_, _, _| ()))?)
     }
 
     /// Whether the weight files of `checkpoint` are still as they were when it was opened.

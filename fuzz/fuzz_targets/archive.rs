@@ -4,7 +4,7 @@
 use futures::executor::block_on;
 use shardlens_shared::api::{Depth, VerifyRequest};
 use shardlens_shared::check;
-use shardlens_shared::checkpoint::{Input, PathMapping};
+use shardlens_shared::checkpoint::{Input, PathMapping, Scope};
 use shardlens_shared::model::Checkpoint;
 use shardlens_shared::source::Location;
 use shardlens_shared::source::memory::Memory;
@@ -13,7 +13,7 @@ use shardlens_shared::work::InTurn;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let source = Memory::from_iter([("m.pt", bytes.to_vec())]);
     let (input, placement) = (Input::At(Location::Dropped("m.pt".to_owned())), PathMapping::default());
-    block_on(Checkpoint::open(&source, &input, &placement, |_, _, _| ())).unwrap();
+    block_on(Checkpoint::open(&source, &input, &placement, Scope::Training, |_, _, _| ())).unwrap();
     let request = VerifyRequest { source: input, placement, depth: Depth::Hash };
     block_on(check::verify(&request, &InTurn(&source))).unwrap();
 });

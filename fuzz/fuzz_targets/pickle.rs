@@ -2,7 +2,7 @@
 #![no_main]
 
 use futures::executor::block_on;
-use shardlens_shared::checkpoint::{Input, PathMapping};
+use shardlens_shared::checkpoint::{Input, PathMapping, Scope};
 use shardlens_shared::model::Checkpoint;
 use shardlens_shared::source::Location;
 use shardlens_shared::source::memory::Memory;
@@ -14,5 +14,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let legacy = [LEGACY_START, bytes, b"].", &[0; 4096]].concat();
     let files = [("m/legacy.pt", legacy), ("m/.metadata", bytes.to_vec()), ("m/__0_0.distcp", vec![0; 64])];
     let input = Input::At(Location::Dropped("m".to_owned()));
-    block_on(Checkpoint::open(&Memory::from_iter(files), &input, &PathMapping::default(), |_, _, _| ())).unwrap();
+    block_on(Checkpoint::open(&Memory::from_iter(files), &input, &PathMapping::default(), Scope::Training, |_, _, _| ())).unwrap();
 });

@@ -4,7 +4,7 @@ use anyhow::Result;
 use shardlens_shared::api::Progress;
 use shardlens_shared::catalog::{Contents, FileRow, Filter, Item, Listing, LongArrays, MetadataEntry, family_table};
 use shardlens_shared::check::PeekCheck;
-use shardlens_shared::checkpoint::FileLookup;
+use shardlens_shared::checkpoint::{FileLookup, Scope};
 use shardlens_shared::human;
 use shardlens_shared::model::Checkpoint;
 use shardlens_shared::profile::{ModelProfile, Totals};
@@ -78,7 +78,8 @@ impl Peek {
         let Self { source, places, selection, metadata, strictness, sharing } = self;
         let (engine, mut meter) = (super::engine()?, Meter::new());
         let progress = move |_: &FileLookup, done, total| meter.show(&Progress::of_headers(done, total));
-        let checkpoint = Checkpoint::open(engine.source(), &input::read(source)?, &places.into(), progress).await?;
+        let checkpoint =
+            Checkpoint::open(engine.source(), &input::read(source)?, &places.into(), Scope::Training, progress).await?;
         let mut report = PeekCheck::new(&checkpoint);
         strictness.apply(&mut report.verdict);
         let bundle = selection.bundle(engine.source(), &checkpoint, &report);

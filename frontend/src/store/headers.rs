@@ -7,7 +7,7 @@ use js_sys::Date;
 use shardlens_shared::api::Progress;
 use shardlens_shared::catalog::Contents;
 use shardlens_shared::check::{self, PeekCheck};
-use shardlens_shared::checkpoint::{ExpectedFiles, FileLookup, PathMapping};
+use shardlens_shared::checkpoint::{ExpectedFiles, FileLookup, PathMapping, Scope};
 use shardlens_shared::model::Checkpoint;
 use shardlens_shared::share::Check;
 use shardlens_shared::source::Source;
@@ -76,7 +76,7 @@ impl HeaderReading {
                     reported_at = Date::now();
                 }
             };
-            let checkpoint = Checkpoint::of(&*browser, files, on_arrival).await;
+            let checkpoint = Checkpoint::of(&*browser, files, Scope::Training, on_arrival).await;
             browser.yield_now().await;
             let peek = PeekCheck::in_steps(&*browser, &checkpoint).await;
             browser.yield_now().await;

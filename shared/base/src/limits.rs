@@ -54,3 +54,9 @@ pub const TENSOR_AXES: usize = 64;
 
 /// Elements of a tensor that has more of them than it stores, as `expand` makes one.
 pub const EXPANDED_ELEMENTS: u64 = 1 << 28;
+
+/// Ranks of one save.
+pub const RANKS: u64 = 100_000;
+
+/// Values in a rank's record of how its tensors are cut. A parameter takes about four.
+pub const RECORD_VALUES: usize = 1_000_000;

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use futures::future::join_all;
-use shardlens_shared::checkpoint::Input;
+use shardlens_shared::checkpoint::{Input, Scope};
 use shardlens_shared::model::Checkpoint;
 use shardlens_shared::preview::{Address, PreviewRequest, PreviewTarget};
 use shardlens_shared::quant::{Fetcher, Window};
@@ -96,7 +96,9 @@ impl Loader {
         if let Some((_, checkpoint)) = known.iter().find(|(source, _)| *source == address.source) {
             return Ok(checkpoint.clone());
         }
-        let checkpoint = Rc::new(Checkpoint::open(browser, &address.source, &address.placement, |_, _, _| ()).await?);
+        let checkpoint = Rc::new(
+            Checkpoint::open(browser, &address.source, &address.placement, Scope::Training, |_, _, _| ()).await?,
+        );
         known.push((address.source.clone(), checkpoint.clone()));
         Ok(checkpoint)
     }

@@ -84,6 +84,9 @@ pub enum Code {
     UntrainedToken,
     FolderReport,
     NoDigests,
+    StepMismatch,
+    OptimizerMismatch,
+    RanksDiffer,
 }
 
 impl Code {

@@ -11,6 +11,7 @@ use crate::format::Format;
 use crate::human;
 use crate::ids::Side;
 use crate::model::Checkpoint;
+use crate::name::Kind;
 use crate::quant::Weight;
 use crate::report::FileResult;
 use crate::source::{Cost, Source};
@@ -212,5 +213,6 @@ impl<'a> PeekCheck<'a> {
 }
 
 fn parameters(weights: &[Weight]) -> Option<u64> {
-    weights.iter().try_fold(0u64, |sum, weight| sum.checked_add(weight.parameters?))
+    let mut of_model = weights.iter().filter(|weight| weight.role.kind != Kind::OptimizerState);
+    of_model.try_fold(0u64, |sum, weight| sum.checked_add(weight.parameters?))
 }

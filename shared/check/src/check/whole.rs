@@ -6,7 +6,7 @@ use super::fingerprint::{self, FingerprintCheck};
 use super::pass::{self, Wanted};
 use super::verify::Verification;
 use super::{check_headers, damage, header_progress, scan};
-use crate::checkpoint::{Content, Document, Entry, ExpectedFiles, PathMapping, Survey};
+use crate::checkpoint::{Content, Document, Entry, ExpectedFiles, PathMapping, Scope, Survey};
 use crate::manifest::UnusedClaim;
 use crate::model::Checkpoint;
 use crate::report::{CheckDetails, Details, Report, VerifyDetails};
@@ -21,7 +21,7 @@ const MOST_OTHER_FILES: usize = 256;
 pub async fn run(request: &CheckRequest, runner: &impl Runner) -> Result<Report, SourceError> {
     let (source, depth) = (runner.source(), request.depth);
     let (expected, unused) = ExpectedFiles::open_audited(source, &request.source, &request.placement).await?;
-    let listed = Checkpoint::of(source, expected, header_progress(runner)).await;
+    let listed = Checkpoint::of(source, expected, Scope::Training, header_progress(runner)).await;
     let files = FileCheck::open(source, &listed, unused, &request.placement, depth).await;
     let mut checkpoint = match depth {
         Depth::Headers => listed,

@@ -25,6 +25,7 @@ const NOT_WEIGHTS: &[&str] = &[
     "jpeg", "gif", "webp", "svg", "wav", "mp3", "flac", "ogg", "mp4", "webm", "pdf", "docx", "xlsx", "pptx", "whl",
     "jar", "parquet", "arrow", "mds", "tfrecord", "gz", "zst", "zstd", "xz", "bz2", "sig", "asc", "chk", "sha256", "md5",
     "metadata", "gitattributes", "gitignore", "ds_store", "license", "notice", "readme", "sha256sums", "md5sums",
+    "latest",
 ];
 
 fn may_be_weights(entry: &Entry) -> bool {

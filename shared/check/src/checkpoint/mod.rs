@@ -21,7 +21,7 @@ pub use listed::MergePlaces;
 pub use place::{Mapping, PathMapping};
 pub use sets::is_part_of_model;
 pub use sets::{has_usual_name, is_config, is_part_of_set, set_size, split_rank, unsharded};
-pub use survey::{Exclusion, FileLookup, Found, ReadModels, Scope, Sighting, Survey};
+pub use survey::{Exclusion, FileLookup, Found, ReadModels, Scope, Sighting, Survey, is_optimizer_file};
 
 use crate::format::Format;
 use crate::manifest::{self, Claim, Manifest, Understood, UnusedClaim};

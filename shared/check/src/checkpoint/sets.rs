@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::{ExpectedFiles, Model};
+use crate::container::ranks::Layout;
 use crate::format::Format;
 use crate::manifest::{Index, Role};
 use crate::source::split_name;
@@ -84,6 +85,9 @@ pub fn split_rank(name: &str) -> Option<(&str, u32)> {
 
 /// The files of all ranks of a distributed checkpoint are one set.
 fn set_of(name: &str) -> String {
+    if let Some((_, save)) = Layout::find(name) {
+        return save;
+    }
     if name.ends_with(".distcp") {
         return format!("{}*.distcp", split_name(name).0);
     }

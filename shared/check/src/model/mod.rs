@@ -20,7 +20,7 @@ pub(crate) use stored::Elements;
 pub use tensor::TensorRef;
 pub(crate) use unread::UnreadFile;
 pub(crate) use weights::DeclaredQuantization;
-pub use weights::{UnreadTensors, Weights};
+pub use weights::{RankCopy, UnreadTensors, Weights};
 
 use crate::checkpoint::{
     ExpectedFiles, FileLookup, Input, Model, PathMapping, Scope, Survey, has_usual_name, set_size, unsharded,
@@ -104,11 +104,12 @@ impl Checkpoint {
         source: &dyn Source,
         input: &Input,
         mapping: &PathMapping,
+        scope: Scope,
         progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Result<Self, SourceError> {
         let metered = Metered::new(source);
         let expected = ExpectedFiles::open(&metered, input, mapping).await?;
-        let mut checkpoint = Self::of(source, expected, progress).await;
+        let mut checkpoint = Self::of(source, expected, scope, progress).await;
         checkpoint.cost_beside_headers += metered.cost();
         Ok(checkpoint)
     }
@@ -117,13 +118,12 @@ impl Checkpoint {
     pub async fn of(
         source: &dyn Source,
         expected: ExpectedFiles,
+        scope: Scope,
         progress: impl FnMut(&FileLookup, usize, usize),
     ) -> Self {
         let metered = Metered::new(source);
-        let (survey, config_files) = futures::join!(
-            Survey::run(source, &expected, Scope::Weights, progress),
-            ConfigFiles::read(&metered, &expected)
-        );
+        let (survey, config_files) =
+            futures::join!(Survey::run(source, &expected, scope, progress), ConfigFiles::read(&metered, &expected));
         let (weights, quantization) = Weights::read(&metered, &expected, &survey, &config_files).await;
         let configs = survey.by_model(&expected).iter().map(|(_, files)| config_files.model_config(files[0])).collect();
         let cost_beside_headers = metered.cost();

@@ -5,7 +5,8 @@
 
 use foldhash::HashSet;
 
-use crate::checkpoint::{FileLookup, Model, split_rank, unsharded};
+use crate::checkpoint::{FileLookup, Model, is_optimizer_file, split_rank, unsharded};
+use crate::container::ranks::Layout;
 use crate::container::{Holds, distributed};
 use crate::quant::Weight;
 use crate::source::split_name;
@@ -40,11 +41,13 @@ struct Candidate<'a> {
 
 impl<'a> Candidate<'a> {
     fn new((model, files): &(&'a Model, Vec<&'a FileLookup>)) -> Self {
-        let (folder, file) = split_name(&files[0].entry.name);
+        let first = &files[0].entry.name;
         // A distributed checkpoint is named by a pattern, as no one rank's file stands for it.
-        let is_distributed = distributed::is_data(file) || split_rank(file).is_some();
-        let file = if is_distributed { split_name(&model.name).1.to_owned() } else { unsharded(file) };
-        Self { model, file, folder, is_readable: files.iter().any(|file| file.header().is_some()) }
+        let is_distributed =
+            distributed::is_data(first) || split_rank(first).is_some() || Layout::find(first).is_some();
+        let (folder, file) = split_name(if is_distributed { &model.name } else { first });
+        let is_readable = files.iter().any(|file| file.header().is_some());
+        Self { model, file: unsharded(file), folder, is_readable }
     }
 
     /// An array's one tensor is named after its file already.
@@ -107,8 +110,10 @@ fn usual_prefix(candidates: &[Candidate], position: usize) -> String {
     if own.is_array() {
         return own.folder.to_owned();
     }
-    let is_neighbour =
-        |(n, other): &(usize, &Candidate)| *n != position && other.is_readable && other.folder == own.folder;
+    let is_neighbour = |(n, other): &(usize, &Candidate)| {
+        let gives_way = is_optimizer_file(&other.file) && !is_optimizer_file(&own.file);
+        *n != position && other.is_readable && other.folder == own.folder && !gives_way
+    };
     let neighbours: Vec<(usize, &Candidate)> = candidates.iter().enumerate().filter(is_neighbour).collect();
     let is_outranked = |rank| {
         neighbours.iter().any(|(n, other)| other.rank().is_some_and(|other_rank| (other_rank, *n) < (rank, position)))

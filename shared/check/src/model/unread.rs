@@ -25,7 +25,7 @@ impl<'a> UnreadFile<'a> {
     }
 
     pub fn is_trainer_state(&self) -> bool {
-        self.exclusion == Some(Exclusion::TrainerState)
+        matches!(self.exclusion, Some(Exclusion::TrainerState | Exclusion::OptimizerState))
     }
 
     pub fn reason(&self) -> String {

@@ -15,7 +15,7 @@ use crate::format::Format;
 use crate::human;
 use crate::manifest::Detail;
 use crate::name::path;
-use crate::quant::{self, Config, Weight};
+use crate::quant::{self, Builder, Config, Weight};
 use crate::source::{Located, Location, Source, split_name};
 use crate::tensor::{ListedFile, Stored, Unread};
 use crate::verdict::{self, Code, Finding};
@@ -42,8 +42,16 @@ pub struct Weights {
     /// What each model puts before its names, and its share of `all`.
     pub models: Vec<(String, Range<usize>)>,
     pub hidden: UnreadTensors,
+    pub copies: Vec<RankCopy>,
     /// About scales and configs.
     pub findings: Vec<Finding>,
+}
+
+/// A stored tensor that several ranks hold, and what one of the others has of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RankCopy {
+    pub first: Weight,
+    pub copy: Weight,
 }
 
 /// What the configs that loaders read with a model say of its quantization.
@@ -74,6 +82,7 @@ impl Weights {
             let listed: Vec<ListedFile> = listed.map(|file| ListedFile { u16_is_bf16, ..file }).collect();
             let stored = Stored::all(&listed, has_all_files(expected, files));
             let is_complete = has_all_shards(model, files) && stored.iter().all(quant::is_described);
+            weights.add_copies(&stored);
             let config = configs.quantization(files[0]);
 
             let mut own = quant::group(source, stored, &config, is_complete).await;
@@ -91,6 +100,14 @@ impl Weights {
         let faults = weights.all.iter().filter_map(format_fault).collect();
         weights.findings.extend(verdict::fold_tensors(faults));
         (weights, declared)
+    }
+
+    fn add_copies(&mut self, stored: &[Stored]) {
+        let mut builder = Builder::default();
+        for first in stored {
+            let pair = |copy| RankCopy { first: builder.plain(first), copy: builder.plain(copy) };
+            self.copies.extend(first.copies.iter().map(pair));
+        }
     }
 
     fn add_model(&mut self, prefix: String, mut own: Vec<Weight>) {

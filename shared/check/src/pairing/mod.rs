@@ -11,6 +11,7 @@ mod gguf;
 mod ignored;
 mod moved_modules;
 mod prefix;
+mod rank_slices;
 mod renamed;
 mod same_name;
 mod spare_copies;
@@ -40,6 +41,7 @@ pub const RULES: &[Rule] = &[
     training_state::apply,
     renamed::apply,
     same_name::apply,
+    rank_slices::apply,
     spare_copies::apply,
     gguf::apply,
     prefix::apply,
@@ -49,6 +51,7 @@ pub const RULES: &[Rule] = &[
     fused_projections::apply,
     unreadable::apply,
     tied::apply,
+    rank_slices::doubt_the_rest,
 ];
 
 pub fn rules_of_diff() -> Vec<Rule> {

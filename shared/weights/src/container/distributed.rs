@@ -88,7 +88,8 @@ fn read_entry<'a>(
     let bytes = start..start.checked_add(place.attribute("length")?.unsigned()?)?;
     let chunk = match described.get(name)?.attribute("size") {
         Some(size) => {
-            Some(ChunkPosition { offsets: index.attribute("offset")?.dimensions()?, whole: Some(size.dimensions()?) })
+            let (offsets, whole) = (index.attribute("offset")?.dimensions()?, Some(size.dimensions()?));
+            Some(ChunkPosition { offsets, whole, ..ChunkPosition::default() })
         }
         None => None,
     };
@@ -149,8 +150,7 @@ fn mark_as_chunk(draft: &mut Draft, name: &str, position: &ChunkPosition) {
         let unknown = Described::unknown(name.to_owned(), Vec::new());
         draft.tensors = vec![unknown.refused("one of its chunks cannot be read")];
     }
-    let tensor = &mut draft.tensors[0];
-    tensor.set_placement(Placement { chunk: Some(position.clone()), ..tensor.placement().clone() });
+    draft.tensors[0].set_chunk(position.clone());
 }
 
 /// Whether the file called `name` is one that `.metadata` describes.
@@ -158,9 +158,9 @@ pub fn is_data(name: &str) -> bool {
     name.ends_with(".distcp")
 }
 
-/// Whether the tensors of this file are chunks, whose names other files repeat.
-pub fn holds_chunks(file_name: &str, listing: &Listing) -> bool {
-    is_data(file_name) || listing.metadata.get(SHARDING_INFO).is_some()
+/// Whether the Hugging Face writer saved the file of this `listing`.
+pub fn holds_chunks(listing: &Listing) -> bool {
+    listing.metadata.get(SHARDING_INFO).is_some()
 }
 
 /// Marks the tensors of a safetensors file as chunks, if the Hugging Face writer saved it.
@@ -171,7 +171,7 @@ pub fn place_chunks(listing: &mut Listing) {
         let saved = info[tensor.name.as_str()]["saved_offsets"].as_array();
         let offsets: Option<Vec<u64>> = saved.and_then(|saved| saved.iter().map(|offset| offset.as_u64()).collect());
         let refusal = offsets.is_none().then(|| format!("{SHARDING_INFO} does not place it").into());
-        let chunk = ChunkPosition { offsets: offsets.unwrap_or_default(), whole: None };
+        let chunk = ChunkPosition { offsets: offsets.unwrap_or_default(), ..ChunkPosition::default() };
         tensor.set_placement(Placement { chunk: Some(chunk), refusal, ..Placement::default() });
     }
 }

@@ -19,6 +19,8 @@ pub struct Listing {
     pub data_start: u64,
     /// Where its zip archives are, if it has one for each tensor.
     pub archives: Option<Vec<Range<u64>>>,
+    /// The values of its pickle that say how the files of ranks fit together, by their dotted paths.
+    pub rank_record: serde_json::Map<String, serde_json::Value>,
 }
 
 /// A tensor, or one chunk of it, in its file. Offsets are `u64` because `usize` stops at 4 GiB in the browser.
@@ -58,11 +60,15 @@ pub struct Placement {
 }
 
 /// The place of a chunk in the tensor that it is part of.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ChunkPosition {
     pub offsets: Vec<u64>,
     /// The shape of that tensor, if the container records it.
     pub whole: Option<Vec<u64>>,
+    /// The chunk is a run of that tensor's elements, whatever its shape, and has just one offset.
+    pub is_flat: bool,
+    /// Ranks that each hold the same chunk number their copies from zero.
+    pub copy: u32,
 }
 
 static PLAIN: Placement = Placement { strides: None, inflated: None, chunk: None, is_big_endian: false, refusal: None };
@@ -115,6 +121,10 @@ impl StoredTensor {
 
     pub fn set_placement(&mut self, placement: Placement) {
         self.storage = if placement == PLAIN { Storage::Plain } else { Storage::Placed(placement.into()) };
+    }
+
+    pub fn set_chunk(&mut self, position: ChunkPosition) {
+        self.set_placement(Placement { chunk: Some(position), ..self.placement().clone() });
     }
 }
 

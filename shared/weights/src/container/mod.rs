@@ -13,6 +13,7 @@ mod metadata;
 mod npy;
 mod npz;
 mod pickle;
+pub mod ranks;
 mod safetensors;
 mod torch;
 
@@ -58,6 +59,8 @@ pub enum Holds {
     ModelOrData,
     /// One array of data, such as a shard of a cache. It is named after its file.
     Data,
+    /// The state of an optimizer, whatever its tensors are called.
+    OptimizerState,
 }
 
 /// How a container's tensors are found.

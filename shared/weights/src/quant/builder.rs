@@ -8,8 +8,9 @@ use foldhash::HashMap;
 
 use super::weight::Undecoded;
 use super::{Codebook, Part, Recipe, StoredMatrix, UNKNOWN, Weight, formats, matrix};
+use crate::container::Holds;
 use crate::dtype::{DType, element_count};
-use crate::name::Role;
+use crate::name::{Kind, Role};
 use crate::pool::Pool;
 use crate::tensor::{Stored, TensorView, Unread};
 
@@ -71,9 +72,13 @@ pub fn of_unknown_packing(stored: &Stored, why: &ArcStr) -> Weight {
 
 /// A weight with these `values`, which is like `stored` in all else.
 fn single(stored: &Stored, values: Result<TensorView, Box<Undecoded>>) -> Weight {
+    let mut role = Role::from_name(stored.name);
+    if stored.file.listing.holds == Holds::OptimizerState {
+        role.kind = Kind::OptimizerState;
+    }
     Weight {
         name: stored.name.clone(),
-        role: Role::from_name(stored.name),
+        role,
         format: stored.dtype_name(),
         dtype: stored.dtype,
         shape: stored.shape.clone(),

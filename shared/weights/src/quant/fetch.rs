@@ -5,6 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::inflate::Inflater;
+use super::part::pieces_of;
 use super::tile::{Operands, Tile};
 use super::{Bias, ByteRange, Codebook, Groups, Inflated, LONGEST_READ, Order, Part, Recipe, Window};
 use crate::source::{Cost, Location, Source, SourceError};
@@ -58,15 +59,27 @@ impl<'a> Fetcher<'a> {
     /// The bytes of `part` in `range`, and perhaps a few more.
     async fn fetch(&mut self, part: &Part, range: Range<u64>) -> Result<Bytes, SourceError> {
         match part {
-            Part::Range(in_file) => {
-                let bytes = self.source.read(&in_file.at, with_overrun(in_file, range)).await;
-                let bytes = bytes.map_err(|error| error.about(in_file.at.file_name()))?;
-                self.cost += Cost { requests: 1, bytes: bytes.len() as u64, of_bytes: 0 };
-                Ok(bytes)
-            }
+            Part::Range(in_file) => self.read_file(&in_file.at, with_overrun(in_file, range)).await,
+            Part::Joined(ranges) => Box::pin(self.join(ranges, range)).await,
+            Part::Decoded(bytes) => Ok(Bytes::copy_from_slice(&bytes[range.start as usize..range.end as usize])),
             Part::Inflated(inflated) => Box::pin(self.inflate(inflated, range)).await,
             Part::Gathered { view, width } => Box::pin(view.stored_range(self, range, *width)).await,
         }
+    }
+
+    async fn read_file(&mut self, at: &Location, range: Range<u64>) -> Result<Bytes, SourceError> {
+        let bytes = self.source.read(at, range).await.map_err(|error| error.about(at.file_name()))?;
+        self.cost += Cost { requests: 1, bytes: bytes.len() as u64, of_bytes: 0 };
+        Ok(bytes)
+    }
+
+    async fn join(&mut self, ranges: &[ByteRange], wanted: Range<u64>) -> Result<Bytes, SourceError> {
+        let mut pieces = Vec::new();
+        for (at, range) in pieces_of(ranges, wanted) {
+            pieces.push(self.read_file(at, range).await?);
+        }
+        // Most tiles lie within one piece, and need no copy.
+        Ok(if let [only] = &pieces[..] { only.clone() } else { pieces.concat().into() })
     }
 
     async fn inflate(&mut self, inflated: &Inflated, range: Range<u64>) -> Result<Bytes, SourceError> {
@@ -201,7 +214,8 @@ pub(crate) fn plan_reads<'p>(
         Part::Inflated(inflated) if *window == recipe.whole() => {
             reads.push((&inflated.stream.at, inflated.stream.range()))
         }
-        Part::Inflated(_) | Part::Gathered { .. } => {}
+        Part::Joined(ranges) => reads.extend(pieces_of(ranges, cover(recipe, window))),
+        Part::Inflated(_) | Part::Decoded(_) | Part::Gathered { .. } => {}
     }
     if let Codebook::Stored(table) = &recipe.levels {
         plan_reads(parts, table, &table.whole(), reads);

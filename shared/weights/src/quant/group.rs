@@ -34,7 +34,7 @@ pub fn may_hold_codes(stored: &Stored) -> bool {
     // bitsandbytes may store its bytes under any dtype, as one column.
     let is_one_column = matches!(stored.shape[..], [(2..), 1]) && stored.role() == "weight";
     let is_codes = is_narrow_matrix || is_one_column || formats::gguf::may_have_global_scale(stored);
-    is_codes && stored.file.listing.holds != Holds::Data
+    is_codes && !matches!(stored.file.listing.holds, Holds::Data | Holds::OptimizerState)
 }
 
 /// Whether a tensor's entry can be believed. That of one whose file is cut short still can.

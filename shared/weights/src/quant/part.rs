@@ -9,7 +9,7 @@ use crate::source::Location;
 use crate::tensor::TensorView;
 
 /// Some bytes of a file.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ByteRange {
     pub at: Arc<Location>,
     pub offset: u64,
@@ -23,12 +23,30 @@ impl ByteRange {
     }
 }
 
+/// Where in their files the `wanted` bytes of the `joined` ranges are.
+pub(super) fn pieces_of(joined: &[ByteRange], wanted: Range<u64>) -> Vec<(&Location, Range<u64>)> {
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    for range in joined {
+        let (from, to) = (wanted.start.max(start), wanted.end.min(start + range.bytes));
+        if from < to {
+            pieces.push((&*range.at, range.offset + from - start..range.offset + to - start));
+        }
+        start += range.bytes;
+    }
+    pieces
+}
+
 /// A tensor's elements, one after the other. A [`super::Fetcher`] reads any range of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Part {
     /// They lie just so in a file.
     Range(ByteRange),
     Inflated(Arc<Inflated>),
+    /// They are these ranges, one after the other.
+    Joined(Arc<[ByteRange]>),
+    /// Their file has them in a form that had to be decoded to list it.
+    Decoded(Arc<[u8]>),
     /// They are strided or in chunks, and have to be put in order. Each is `width` bytes long.
     Gathered {
         view: TensorView,
@@ -54,6 +72,8 @@ impl Part {
     pub fn bytes(&self) -> u64 {
         match self {
             Self::Range(range) => range.bytes,
+            Self::Joined(ranges) => ranges.iter().map(|range| range.bytes).sum(),
+            Self::Decoded(bytes) => bytes.len() as u64,
             Self::Inflated(inflated) => inflated.content.end - inflated.content.start,
             Self::Gathered { view, width } => view.whole().elements().saturating_mul(*width),
         }
@@ -63,6 +83,8 @@ impl Part {
     pub fn byte_ranges(&self) -> Vec<&ByteRange> {
         match self {
             Self::Range(range) => vec![range],
+            Self::Joined(ranges) => ranges.iter().collect(),
+            Self::Decoded(_) => Vec::new(),
             Self::Inflated(inflated) => vec![&inflated.stream],
             Self::Gathered { view, .. } => view.byte_ranges(),
         }
@@ -71,7 +93,7 @@ impl Part {
     /// Whether it can only be read front to back.
     pub fn is_sequential(&self) -> bool {
         match self {
-            Self::Range(_) => false,
+            Self::Range(_) | Self::Joined(_) | Self::Decoded(_) => false,
             Self::Inflated(_) => true,
             Self::Gathered { view, .. } => view.is_sequential(),
         }

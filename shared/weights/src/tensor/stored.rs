@@ -1,9 +1,11 @@
 //! The stored tensors of one model, each with the way to its elements. Chunks are joined here.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arcstr::ArcStr;
 use indexmap::IndexMap;
+use thin_vec::ThinVec;
 
 use super::{TensorView, Unread};
 use crate::container::{Listing, StoredTensor};
@@ -39,6 +41,8 @@ pub struct Stored<'a> {
     pub elements: Result<Part, Unread>,
     /// What a format's recipe calls it: its position among the tensors that formats are shown.
     pub part: usize,
+    /// What other ranks hold of it, which should be the same.
+    pub copies: ThinVec<Self>,
 }
 
 impl ListedFile<'_> {
@@ -52,17 +56,22 @@ impl<'a> Stored<'a> {
     /// Those in `files`, the ones in chunks last. `has_all_files` says that no file of the model is absent or unread.
     pub fn all(files: &'a [ListedFile<'a>], has_all_files: bool) -> Vec<Self> {
         let mut all = Vec::with_capacity(files.iter().map(|file| file.listing.tensors.len()).sum());
-        let mut chunks_by_name: IndexMap<&str, Vec<Self>> = IndexMap::new();
+        let mut chunks_by_name: IndexMap<&str, BTreeMap<u32, Vec<Self>>> = IndexMap::new();
         for file in files {
             for tensor in &file.listing.tensors {
                 let stored = Self::new(file, tensor);
-                match tensor.placement().chunk {
-                    Some(_) => chunks_by_name.entry(&tensor.name).or_default().push(stored),
+                match &tensor.placement().chunk {
+                    Some(at) => {
+                        chunks_by_name.entry(&tensor.name).or_default().entry(at.copy).or_default().push(stored)
+                    }
                     None => all.push(stored),
                 }
             }
         }
-        all.extend(chunks_by_name.values().map(|chunks| Self::from_chunks(chunks, has_all_files)));
+        for chunks_by_copy in chunks_by_name.into_values() {
+            let mut copies = chunks_by_copy.values().map(|chunks| Self::from_chunks(chunks, has_all_files));
+            all.extend(copies.next().map(|first| Self { copies: copies.collect(), ..first }));
+        }
         all
     }
 
@@ -74,7 +83,17 @@ impl<'a> Stored<'a> {
             placement.strides.is_some() || placement.inflated.is_some() || placement.refusal.is_some();
         let bytes = size_of_elements(dtype, &tensor.shape).filter(|_| spans_other_bytes).unwrap_or(tensor.bytes());
         let elements = find_elements(file, tensor, dtype);
-        Self { name: &tensor.name, dtype, shape: tensor.shape.clone(), bytes, tensor, file, elements, part: 0 }
+        Self {
+            name: &tensor.name,
+            dtype,
+            shape: tensor.shape.clone(),
+            bytes,
+            tensor,
+            file,
+            elements,
+            part: 0,
+            copies: ThinVec::new(),
+        }
     }
 
     fn from_chunks(chunks: &[Self], has_all_files: bool) -> Self {
@@ -83,7 +102,7 @@ impl<'a> Stored<'a> {
         let of_chunks = || chunks.iter().map(|chunk| chunk.bytes).fold(0, u64::saturating_add);
         let bytes = size_of_elements(dtype, &shape).unwrap_or_else(of_chunks);
         let elements = join_elements(chunks, &shape, has_all_files);
-        Self { name, dtype, shape, bytes, tensor, file, elements, part: 0 }
+        Self { name, dtype, shape, bytes, tensor, file, elements, part: 0, copies: ThinVec::new() }
     }
 
     pub fn dtype_name(&self) -> ArcStr {
@@ -172,6 +191,9 @@ fn join_elements(chunks: &[Stored], shape: &[u64], has_all_files: bool) -> Resul
         return Err(Unread::Refused("its chunks differ in dtype".into()));
     }
 
+    if first.tensor.placement().chunk.as_ref().is_some_and(|position| position.is_flat) {
+        return join_runs(chunks, shape).ok_or(Unread::ChunksElsewhere);
+    }
     let (_, width) = element_codes(first.tensor, first.dtype)?;
     let mut parts = Vec::new();
     // A rank that has no rows of a small tensor still saves an empty chunk.
@@ -187,4 +209,16 @@ fn join_elements(chunks: &[Stored], shape: &[u64], has_all_files: bool) -> Resul
             Err(Unread::Broken(Finding::error(Code::MissingFile, message).into()))
         }
     }
+}
+
+/// `None` unless the flat `chunks` fill `shape`.
+fn join_runs(chunks: &[Stored], shape: &[u64]) -> Option<Part> {
+    let mut runs = Vec::new();
+    for chunk in chunks.iter().filter(|chunk| chunk.bytes > 0) {
+        let Ok(Part::Range(range)) = &chunk.elements else { return None };
+        runs.push((*chunk.tensor.placement().chunk.as_ref()?.offsets.first()?, range.clone()));
+    }
+    runs.sort_by_key(|(offset, _)| *offset);
+    let joined = Part::Joined(runs.into_iter().map(|(_, range)| range).collect());
+    (size_of_elements(chunks[0].dtype, shape) == Some(joined.bytes())).then_some(joined)
 }

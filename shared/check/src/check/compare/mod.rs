@@ -8,6 +8,7 @@ mod files;
 mod gguf_settings;
 mod other_files;
 mod planner;
+mod rank_copies;
 mod rows;
 mod settings;
 mod sizes;
@@ -16,6 +17,7 @@ mod tokenizers;
 pub(super) use activation_scales::ChangedScale;
 pub(super) use families::by_family;
 pub(super) use planner::{Planner, Results, UnitRange};
+pub(super) use rank_copies::RankCopies;
 pub(super) use rows::{PairPlan, Row, Standing, new_non_finite};
 
 use self::activation_scales::ActivationScales;
@@ -23,7 +25,7 @@ use self::computed::Computed;
 use self::configs::ConfigChanges;
 use self::files::{FileComparisons, FilePolicy};
 use super::{header_progress, headers};
-use crate::checkpoint::{Content, Input, PathMapping};
+use crate::checkpoint::{Content, Input, PathMapping, Scope};
 use crate::format::Format;
 use crate::human;
 use crate::ids::Side;
@@ -69,8 +71,8 @@ impl CheckpointPair {
         let source = runner.source();
         let without_root = mapping.without_root();
         let (mut base, mut other) = futures::try_join!(
-            Checkpoint::open(source, base, mapping, header_progress(runner)),
-            Checkpoint::open(source, other, &without_root, header_progress(runner))
+            Checkpoint::open(source, base, mapping, Scope::Models, header_progress(runner)),
+            Checkpoint::open(source, other, &without_root, Scope::Models, header_progress(runner))
         )?;
         if [&base, &other].into_iter().any(has_own_tokenizer) {
             futures::join!(base.read_tokenizers(source), other.read_tokenizers(source));
@@ -128,6 +130,7 @@ pub(super) struct Comparer<'a> {
     files: FileComparisons<'a>,
     configs: ConfigChanges,
     computed: Computed<'a>,
+    rank_copies: RankCopies<'a>,
     purpose: Purpose,
 }
 
@@ -157,7 +160,8 @@ impl<'a> Comparer<'a> {
         let configs = ConfigChanges::plan(checkpoints, &pairing, &mut planner);
         pairing.unused_ignores.retain(|pattern| !configs.are_named_by(pattern));
         let computed = Computed::plan(&mut pairing, &checkpoints.options.ignore);
-        Self { checkpoints, pairing, planner, activation_scales, files, configs, computed, purpose }
+        let rank_copies = RankCopies::plan(&checkpoints.sides(), &mut planner);
+        Self { checkpoints, pairing, planner, activation_scales, files, configs, computed, rank_copies, purpose }
     }
 
     /// Has `runner` do all that was planned. The units are then freed, before the report is made.
@@ -196,6 +200,7 @@ impl<'a> Comparer<'a> {
         findings.extend(explain_pairing(&self.pairing, &rows));
         findings.extend(self.configs.findings(self.purpose, &self.checkpoints.options.ignore, results));
         findings.extend(self.computed.record(&mut inventory));
+        findings.extend(self.rank_copies.findings(results));
         findings.extend(self.checkpoints.findings.iter().cloned());
         let sizes = sizes::explain(self.checkpoints, &self.pairing.pairs);
         findings.extend(sizes.as_ref().and_then(sizes::finding));

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
 use crate::checkpoint::{FileLookup, Model};
-use crate::container::distributed::holds_chunks;
+
 use crate::container::{Listing, StoredTensor};
 use crate::human;
 use crate::manifest::Index;
@@ -35,8 +35,8 @@ fn find_homes<'a>(headers: &[(&'a str, &'a Listing)]) -> (HashMap<&'a str, &'a s
     let mut homes: HashMap<&str, &str> = HashMap::with_capacity(headers.iter().map(|(_, h)| h.tensors.len()).sum());
     for &(file, header) in headers {
         // Chunks share the name of their tensor. Whether they fit together shows when they are assembled.
-        let are_chunks = holds_chunks(file, header);
-        let names = header.tensors.iter().map(|tensor| tensor.name.as_str()).filter(|_| !are_chunks);
+        let whole = header.tensors.iter().filter(|tensor| tensor.placement().chunk.is_none());
+        let names = whole.map(|tensor| tensor.name.as_str());
         let repeated: Vec<&str> = names.filter(|name| *homes.entry(name).or_insert(file) != file).collect();
         if let Some(first) = repeated.first() {
             let message = format!(

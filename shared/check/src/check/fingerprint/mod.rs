@@ -9,7 +9,7 @@ pub use self::units::{FileDigests, FileUnit, TensorUnit};
 use self::plan::{DigestResults, Origin, Plan};
 use super::headers::CheckedHeaders;
 use super::{damage, header_progress};
-use crate::checkpoint::{ExpectedFiles, Input, PathMapping};
+use crate::checkpoint::{ExpectedFiles, Input, PathMapping, Scope};
 use crate::format::Format;
 use crate::human;
 use crate::ids::{Side, TensorId};
@@ -176,7 +176,7 @@ pub(super) async fn open(
     placement: &PathMapping,
 ) -> Result<Checkpoint, SourceError> {
     let expected = ExpectedFiles::open_without_lists(runner.source(), input, placement).await?;
-    Ok(Checkpoint::of(runner.source(), expected, header_progress(runner)).await)
+    Ok(Checkpoint::of(runner.source(), expected, Scope::Models, header_progress(runner)).await)
 }
 
 fn plan_model(checkpoint: &Checkpoint, model: &ModelPart, plan: &mut Plan, known: Known) -> PlannedModel {

@@ -1,7 +1,7 @@
 //! Opens the adapter of a merge.
 
 use crate::check::{check_headers, load};
-use crate::checkpoint::{Input, PathMapping};
+use crate::checkpoint::{Input, PathMapping, Scope};
 use crate::format::Format;
 use crate::ids::Side;
 use crate::model::Checkpoint;
@@ -27,7 +27,8 @@ impl LoraAdapter {
             source.locate(&folder).await.map_err(|error| error.about(at))?;
         let tensors = if is_tensor_file { folder.join(&at.file_name()) } else { tensor_file(source, &folder).await };
         let mut checkpoint =
-            Checkpoint::open(source, &Input::At(tensors.clone()), &PathMapping::default(), |_, _, _| ()).await?;
+            Checkpoint::open(source, &Input::At(tensors.clone()), &PathMapping::default(), Scope::Models, |_, _, _| ())
+                .await?;
         checkpoint.read_tokenizers(source).await;
         let (verdict, _) = check_headers(&checkpoint);
         // Factors that do not fit the config can still be read, and the check judges each module by its own.

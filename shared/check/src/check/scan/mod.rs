@@ -16,14 +16,17 @@ use std::ops::Range;
 
 use self::fused_scales::FusedScales;
 use self::repeats::Repeats;
+use super::compare::{Planner, RankCopies};
 use super::headers::{self, CheckedHeaders};
 use super::{header_progress, load, quantization};
+use crate::checkpoint::Scope;
 use crate::format::Format;
 use crate::ids::Side;
 use crate::model::{Checkpoint, DataCache, TensorRef, Tie};
+use crate::name::Kind;
 use crate::quant::{Weight, Window};
 use crate::report::{Details, Report, ScanDetails, Scanned, ScannedWeights};
-use crate::request::ScanRequest;
+use crate::request::{DiffDepth, ScanRequest};
 use crate::source::SourceError;
 use crate::tensor::TensorView;
 use crate::values::{CPU, Measurement, RowBands, SampleSearch, ScanUnit, Stats, UNIT_ELEMENTS, unit_windows};
@@ -63,8 +66,14 @@ impl Measured<'_> {
 }
 
 pub async fn run(request: &ScanRequest, runner: &impl Runner) -> Result<Report, SourceError> {
-    let mut checkpoint =
-        Checkpoint::open(runner.source(), &request.source, &request.placement, header_progress(runner)).await?;
+    let mut checkpoint = Checkpoint::open(
+        runner.source(),
+        &request.source,
+        &request.placement,
+        Scope::Training,
+        header_progress(runner),
+    )
+    .await?;
     let (check, units) = plan(&mut checkpoint, runner).await?;
     let results = runner.complete(&units).await?;
     drop(units);
@@ -83,8 +92,16 @@ pub(super) async fn plan<'a>(
     }
     let mut check = ScanCheck::new(checkpoint);
     check.of_loading.extend(quantization::check_values(runner, check.checkpoint).await?);
+    check.of_loading.extend(compare_rank_copies(check.checkpoint, runner).await?);
     let units = take(&mut check.units);
     Ok((check, units))
+}
+
+async fn compare_rank_copies(checkpoint: &Checkpoint, runner: &impl Runner) -> Result<Vec<Finding>, SourceError> {
+    let mut planner = Planner::new(DiffDepth::Full);
+    let copies = RankCopies::plan(&[checkpoint], &mut planner);
+    let outcomes = if planner.units.is_empty() { Vec::new() } else { runner.complete(&planner.units).await? };
+    Ok(copies.findings(planner.results(&outcomes)))
 }
 
 /// Judges the `results` of the planned units.
@@ -255,7 +272,9 @@ impl<'a> ScanCheck<'a> {
         let mut repeats = Repeats::new();
         let mut arrays = Vec::new();
         for model in self.checkpoint.models() {
-            let samples: Vec<Sample> = model.weights.clone().filter_map(sample).collect();
+            let mut samples: Vec<Sample> = model.weights.clone().filter_map(sample).collect();
+            // Sound moments differ between parameters by a factor of over a thousand, and may be zero or alike.
+            samples.retain(|sample| sample.tensor.role.kind != Kind::OptimizerState);
             if model.format() == Some(Format::Npy) {
                 arrays.extend(samples);
                 continue;

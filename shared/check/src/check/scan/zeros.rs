@@ -25,7 +25,7 @@ fn is_zero(stats: &Stats) -> bool {
 
 /// The finding about one weight, which does not name it yet.
 pub(super) fn fault(weight: &Weight, measured: &Measured) -> Option<Finding> {
-    if is_zero(&measured.values) {
+    if is_zero(&measured.values) && weight.role.kind != Kind::OptimizerState {
         return all_zero(weight, measured);
     }
     if !roles::is_learned_matrix(weight) {

@@ -9,7 +9,7 @@ use futures::executor::block_on;
 use super::pytorch_files::{pickled_tensor, pickled_text};
 use super::support::Expect;
 use crate::check::PeekCheck;
-use crate::checkpoint::{Input, PathMapping};
+use crate::checkpoint::{Input, PathMapping, Scope};
 use crate::model::Checkpoint;
 use crate::quant::Fetcher;
 use crate::source::{Located, Location, Reading, Source, SourceError, Span};
@@ -109,7 +109,8 @@ fn tensors_of_over_4_gib_and_after_them_are_found() {
         file.add_directory(&entries);
 
         let input = Input::At(Location::Dropped("large.pt".to_owned()));
-        let checkpoint = block_on(Checkpoint::open(&file, &input, &PathMapping::default(), |_, _, _| ())).unwrap();
+        let checkpoint =
+            block_on(Checkpoint::open(&file, &input, &PathMapping::default(), Scope::Training, |_, _, _| ())).unwrap();
         let peek = PeekCheck::new(&checkpoint);
         peek.verdict.is(Passed);
         assert_eq!(peek.parameters, Some((rows * columns + 3) as u64));

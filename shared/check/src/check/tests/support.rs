@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sha2::Digest as _;
 
 use crate::check::{self, PeekCheck};
-use crate::checkpoint::{Input, PathMapping};
+use crate::checkpoint::{Input, PathMapping, Scope};
 use crate::model::Checkpoint;
 use crate::report::{Cause, Compared, Report};
 use crate::request::{
@@ -162,7 +162,14 @@ impl Files {
     }
 
     pub fn open(&self, path: &str) -> Checkpoint {
-        block_on(Checkpoint::open(&self.source(), &Input::At(at(path)), &PathMapping::default(), |_, _, _| ())).unwrap()
+        block_on(Checkpoint::open(
+            &self.source(),
+            &Input::At(at(path)),
+            &PathMapping::default(),
+            Scope::Training,
+            |_, _, _| (),
+        ))
+        .unwrap()
     }
 
     pub fn peek(&self, path: &str) -> Verdict {

@@ -71,7 +71,7 @@ pub(super) async fn open(
         let if_absent = folder.needed.remove(&name).unwrap_or_else(fail);
         expected.entries.push(Entry::new(&name, claim, vec![root.join(&name)], if_absent));
     }
-    expected.entries.sort_by(|a, b| a.name.cmp(&b.name));
+    expected.entries.sort_by(|a, b| human::natural_order(&a.name, &b.name));
     expected.own_manifests = own_manifests;
     expected.has_hub_digests = has_hub_digests;
     expected.findings = folder.findings;

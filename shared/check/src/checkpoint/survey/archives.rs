@@ -2,8 +2,8 @@
 
 use futures::StreamExt;
 
-use super::{FileLookup, ReadModels, Scope, Survey};
-use crate::container::{Container, Draft, Lister, Listing, Ranges, Stop};
+use super::{Exclusion, FileLookup, ReadModels, Scope, Survey, is_optimizer_file};
+use crate::container::{Container, Draft, Holds, Lister, Listing, Ranges, Stop};
 use crate::format::is_first_piece;
 use crate::source::{Cost, Source};
 use crate::verdict::{Code, Finding, Status};
@@ -18,14 +18,19 @@ pub struct Listed {
     pub cost: Cost,
 }
 
-/// Lists each archive in `survey`, unless it is only a copy or a trainer's state.
+/// Lists each archive in `survey`, unless it is only a copy or a trainer's state that is out of scope.
 pub async fn list_all(source: &dyn Source, survey: &mut Survey) {
     // A `pytorch_model.bin` that is read has copies and trainer state of its own, so it goes first.
     for wants_main_models in [true, false] {
         let models = ReadModels::from_survey(survey);
         let is_wanted = |(_, file): &(usize, &FileLookup)| {
             let name = &file.entry.name;
-            ReadModels::is_main_pytorch(name) == wants_main_models && models.exclusion(name).is_none()
+            let is_in_scope = match models.exclusion(name) {
+                None => true,
+                Some(Exclusion::OptimizerState) => survey.scope == Scope::Training,
+                Some(Exclusion::Copy | Exclusion::TrainerState) => false,
+            };
+            ReadModels::is_main_pytorch(name) == wants_main_models && is_in_scope
         };
         let wanted = survey.files.iter().enumerate().filter(is_wanted);
         let listed = futures::stream::iter(wanted).map(async |(position, file)| (position, list(source, file).await));
@@ -51,7 +56,8 @@ async fn list(source: &dyn Source, file: &FileLookup) -> Option<Listed> {
     }
     source.yield_now().await;
     let (listing, findings) = draft.finish();
-    let listing = (!listing.tensors.is_empty()).then(|| Listing { holds: container.holds, ..listing });
+    let holds = if is_optimizer_file(&file.entry.name) { Holds::OptimizerState } else { container.holds };
+    let listing = (!listing.tensors.is_empty()).then(|| Listing { holds, ..listing });
     Some(Listed { listing, findings, cost: ranges.cost() })
 }
 

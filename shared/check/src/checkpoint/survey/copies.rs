@@ -12,13 +12,15 @@ use crate::source::split_name;
 pub enum Exclusion {
     Copy,
     TrainerState,
+    /// The part of a trainer's state that a check of one source reads all the same.
+    OptimizerState,
 }
 
 impl Exclusion {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Copy => "by convention, a copy for another framework of a model that is read",
-            Self::TrainerState => "by convention, a trainer's state and no part of the model",
+            Self::TrainerState | Self::OptimizerState => "by convention, a trainer's state and no part of the model",
         }
     }
 }
@@ -34,7 +36,17 @@ const EXPORT_FOLDERS: [&str; 6] = ["onnx", "openvino", "coreml", "tflite", "orig
 const EXPORT_ENDINGS: [&str; 4] = [".onnx", ".onnx_data", ".tflite", ".mlmodel"];
 
 /// What the Trainer of Transformers saves beside a model. A rank's number may follow.
-const TRAINER_STEMS: [&str; 6] = ["training_args", "optimizer", "scheduler", "rng_state", "scaler", "random_states"];
+const TRAINER_STEMS: [&str; 6] = ["training_args", "scheduler", "rng_state", "scaler", "random_states", "extra_state"];
+
+/// A file's stem, without the numbers of its ranks.
+fn unnumbered(name: &str) -> &str {
+    let stem = stem(split_name(name).1);
+    stem.split("_world_size_").next().unwrap_or(stem).trim_end_matches(|c: char| c.is_ascii_digit() || c == '_')
+}
+
+pub fn is_optimizer_file(name: &str) -> bool {
+    matches!(unnumbered(name), "optimizer" | "optim")
+}
 
 /// The PyTorch files that libraries load from a folder, and the safetensors file that each stands for.
 const MAIN_PYTORCH_FILES: [(&str, &str); 3] = [
@@ -72,6 +84,9 @@ impl ReadModels {
 
 fn as_safetensors(name: &str) -> Option<String> {
     let (folder, file) = split_name(name);
+    if file.starts_with("model_world_size_") {
+        return Some(format!("{folder}model.safetensors"));
+    }
     let (_, safetensors) = MAIN_PYTORCH_FILES.iter().find(|(pytorch, _)| *pytorch == file)?;
     Some(format!("{folder}{safetensors}"))
 }
@@ -83,9 +98,14 @@ fn exclusion(name: &str, models: &[String]) -> Option<Exclusion> {
     let beside: Vec<&str> =
         models.iter().map(|model| split_name(model)).filter(|model| model.0 == folder).map(|model| model.1).collect();
 
-    let unnumbered = stem(file).trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
-    if !beside.is_empty() && TRAINER_STEMS.contains(&unnumbered) {
+    if !beside.is_empty() && TRAINER_STEMS.contains(&unnumbered(file)) {
         return Some(Exclusion::TrainerState);
+    }
+    // The Trainer puts DeepSpeed's save in a folder beside the model that it has gathered.
+    let (above, own_folder) = split_name(folder.trim_end_matches('/'));
+    let is_below_model = own_folder.starts_with("global_step") && models.iter().any(|it| split_name(it).0 == above);
+    if !beside.is_empty() && is_optimizer_file(file) || is_below_model && file.ends_with("_states.pt") {
+        return Some(Exclusion::OptimizerState);
     }
     let is_copy = beside.iter().any(|model| is_copy_of(file, model)) || is_in_export_folder(folder, models);
     is_copy.then_some(Exclusion::Copy)

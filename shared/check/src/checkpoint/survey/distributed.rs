@@ -7,7 +7,7 @@ use crate::checkpoint::{Content, Entry, ExpectedFiles, FileLookup, Survey};
 use crate::container::distributed::{Plan, is_data, read_items};
 use crate::container::{Listing, Stop};
 use crate::limits;
-use crate::manifest::Claim;
+
 use crate::source::{Fault, Location, Source, read_all, split_name};
 use crate::verdict::{Code, Finding, Status};
 
@@ -87,9 +87,7 @@ impl Save<'_> {
     }
 
     fn unusable_file(&self, name: &str, fault: Finding) -> FileLookup {
-        let name = format!("{}{name}", self.folder);
-        let entry = Entry { claim: Claim::named(&name), name, places: Vec::new(), ..self.first.clone() };
-        FileLookup { entry, sighting: Err(fault) }
+        FileLookup::unusable(format!("{}{name}", self.folder), self.first.model, fault)
     }
 
     async fn read_files(&self, source: &dyn Source, plan: &Plan, survey: &mut Survey) {

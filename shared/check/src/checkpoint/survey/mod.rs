@@ -11,12 +11,12 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 
-pub use self::copies::{Exclusion, ReadModels};
+pub use self::copies::{Exclusion, ReadModels, is_optimizer_file};
 use super::{Content, Entry, ExpectedFiles, IfAbsent, Model};
 use crate::container::distributed::{holds_chunks, place_chunks};
 use crate::container::{self, Inspection, Listing};
 use crate::format::Format;
-use crate::manifest::Role;
+use crate::manifest::{Claim, Role};
 use crate::source::{Cost, Fault, Location, Source, SourceError, Span};
 use crate::verdict::{Code, Finding};
 
@@ -26,8 +26,11 @@ const AT_ONCE: usize = 64;
 /// Which of the expected files to look at.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Scope {
+    /// For a comparison or a fingerprint, which leave out the state that a trainer saves with a model.
     #[default]
-    Weights,
+    Models,
+    /// Models, and the state of their optimizers.
+    Training,
     /// For a check of files, to which it is no shortfall that some tensors cannot be listed.
     All,
 }
@@ -58,6 +61,12 @@ impl FileLookup {
             return Self { entry: (**other).clone(), sighting: found };
         }
         Self { entry: entry.clone(), sighting }
+    }
+
+    /// For a file that turns out to be needed, and that has this `fault`.
+    fn unusable(name: String, model: Option<usize>, fault: Finding) -> Self {
+        let entry = Entry::new(&name, Claim::named(&name), Vec::new(), IfAbsent::Fail(fault.message.clone()));
+        Self { entry: Entry { model, ..entry }, sighting: Err(fault) }
     }
 
     pub fn inspection(&self) -> Option<&Inspection> {
@@ -93,6 +102,7 @@ impl Survey {
         // One rank's safetensors file, opened by itself, is just the tensors that it holds.
         if expected.content != Content::Weights {
             survey.place_chunks();
+            ranks::join_all(source, expected, &mut survey).await;
         }
         survey.findings.extend(ranks::findings(expected, &survey));
         survey
@@ -141,9 +151,9 @@ impl Survey {
     }
 
     fn place_chunks(&mut self) {
-        for FileLookup { entry, sighting } in &mut self.files {
+        for FileLookup { sighting, .. } in &mut self.files {
             let listing = sighting.as_mut().ok().and_then(|found| found.inspection.header.as_mut());
-            if let Some(listing) = listing.filter(|listing| holds_chunks(&entry.name, listing)) {
+            if let Some(listing) = listing.filter(|listing| holds_chunks(listing)) {
                 place_chunks(Arc::make_mut(listing));
             }
         }

@@ -21,6 +21,7 @@ use crate::{human, limits};
 pub struct Draft {
     pub tensors: Vec<StoredTensor>,
     pub metadata: Vec<(String, String)>,
+    pub rank_record: serde_json::Map<String, serde_json::Value>,
     pub unusual_imports: IndexSet<String>,
     /// They do not name the file yet.
     pub findings: Vec<Finding>,
@@ -91,10 +92,9 @@ impl Draft {
         for tensor in &mut self.tensors {
             tensor.shape = shapes.share(&tensor.shape[..]);
         }
-        (
-            Listing { tensors: self.tensors, metadata: Metadata::from_texts(self.metadata), ..Listing::default() },
-            self.findings,
-        )
+        let (tensors, rank_record) = (self.tensors, self.rank_record);
+        let metadata = Metadata::from_texts(self.metadata);
+        (Listing { tensors, metadata, rank_record, ..Listing::default() }, self.findings)
     }
 }
 

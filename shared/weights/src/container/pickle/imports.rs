@@ -1,9 +1,11 @@
-//! The imports that checkpoints need for tensors and plain data. Loading them runs no other code.
+//! The imports that checkpoints need for tensors and plain data, and the records that trainers always save.
 
 const BUILTINS: &str = "set frozenset dict list tuple bytearray bytes complex int long float bool slice range";
 
+const PLACEMENTS: &str = "Shard _StridedShard Replicate Partial DTensorSpec TensorMeta";
+
 /// Modules, and the usual names in each.
-const USUAL: [(&str, &str); 19] = [
+const USUAL: &[(&str, &str)] = &[
     ("builtins", BUILTINS),
     ("__builtin__", BUILTINS),
     ("collections", "OrderedDict Counter defaultdict deque"),
@@ -32,6 +34,22 @@ const USUAL: [(&str, &str); 19] = [
          TensorProperties _MEM_FORMAT_ENCODING",
     ),
     ("torch.distributed.checkpoint.filesystem", "_StorageInfo"),
+    ("torch.distributed.tensor", "DTensor"),
+    ("torch.distributed._tensor.api", "DTensor"),
+    ("torch.distributed.tensor.placement_types", PLACEMENTS),
+    ("torch.distributed._tensor.placement_types", PLACEMENTS),
+    ("torch.distributed.tensor._dtensor_spec", "DTensorSpec TensorMeta ShardOrderEntry"),
+    ("torch.distributed.device_mesh", "DeviceMesh"),
+    ("torch.distributed._mesh_layout", "_MeshLayout _FlatLayout"),
+    ("deepspeed.runtime.fp16.loss_scaler", "LossScaler DynamicLossScaler"),
+    ("deepspeed.runtime.zero.config", "ZeroStageEnum"),
+    ("deepspeed.utils.tensor_fragment", "fragment_address"),
+    ("transformers.training_args", "TrainingArguments OptimizerNames"),
+    ("transformers.training_args_seq2seq", "Seq2SeqTrainingArguments"),
+    ("transformers.trainer_utils", "IntervalStrategy SaveStrategy HubStrategy SchedulerType"),
+    ("transformers.trainer_pt_utils", "AcceleratorConfig"),
+    ("accelerate.state", "PartialState"),
+    ("accelerate.utils.dataclasses", "DistributedType"),
 ];
 
 pub(super) fn is_usual(module: &str, name: &str) -> bool {

@@ -14,6 +14,9 @@ use crate::human;
 /// A value's position in its pickle.
 type Id = u32;
 
+/// Characters of a text that is turned into JSON.
+const LONGEST_TEXT: usize = 300;
+
 #[derive(Debug, PartialEq)]
 enum Value<'a> {
     None,
@@ -207,11 +210,36 @@ impl<'a> Node<'a> {
         entries.iter().map(move |entry| entry.map(|id| self.at(id)))
     }
 
-    /// An attribute of an object that has only a few, as a dataclass does.
+    /// An attribute of an object such as a dataclass.
     pub fn attribute(self, name: &str) -> Option<Self> {
-        const MOST_ATTRIBUTES: usize = 32;
+        const MOST_ATTRIBUTES: usize = 1000;
         let mut attributes = self.state()?.entries().take(MOST_ATTRIBUTES);
         attributes.find(|[key, _]| key.text() == Some(name)).map(|[_, value]| value)
+    }
+
+    /// The value under `key` in a dictionary.
+    pub fn get(self, key: &str) -> Option<Self> {
+        self.entries().find(|[own, _]| own.text() == Some(key)).map(|[_, value]| value)
+    }
+
+    /// Its numbers, texts, shapes and containers. Other values are null, and so is all past the `budget` of values.
+    pub fn to_json(self, depth: usize, budget: &mut usize) -> serde_json::Value {
+        let Some((depth, left)) = depth.checked_sub(1).zip(budget.checked_sub(1)) else { return ().into() };
+        *budget = left;
+        if let Some(dimensions) = self.dimensions() {
+            *budget = left.saturating_sub(dimensions.len());
+            return dimensions.into();
+        }
+        match self.value() {
+            Value::Int(number) => (*number).into(),
+            Value::Text(text) => human::clip(text, LONGEST_TEXT).into(),
+            Value::Sequence(_) => self.items().take(left).map(|item| item.to_json(depth, budget)).collect(),
+            Value::Dict(_) | Value::Call(_) => {
+                let entry = |[key, value]: [Self; 2]| Some((key.scalar(LONGEST_TEXT)?, value.to_json(depth, budget)));
+                self.entries().take(left).filter_map(entry).collect()
+            }
+            _ => ().into(),
+        }
     }
 
     /// A shape, strides or an index: a tuple of numbers, or a `torch.Size`.

@@ -16,7 +16,7 @@ use crate::container::archive::placement::Buffer;
 use crate::container::archive::zip::{self, Archive, Member, Method};
 use crate::container::archive::{Draft, Ranges, Stop, list_zip};
 use crate::container::pickle::Pickle;
-use crate::container::{Container, Holds, Lister};
+use crate::container::{Container, Holds, Lister, ranks};
 use crate::format::Format;
 use crate::verdict::Finding;
 use crate::{human, limits};
@@ -108,11 +108,12 @@ fn add_tensors(
 ) -> Result<(), Stop> {
     let found = walk::walk(pickle.root()?, root)?;
     draft.metadata.extend(found.metadata);
+    draft.rank_record = ranks::record(pickle.root()?);
 
     let (mut faults, mut used) = (Vec::new(), HashSet::default());
-    for Saved { tensor, storage } in found.tensors {
+    for Saved { tensor, storage, chunk } in found.tensors {
         used.extend(storage.ok());
-        draft.tensors.push(match storage.map(|key| storages.get(key)) {
+        let mut stored = match storage.map(|key| storages.get(key)) {
             Err(why) => tensor.refused(why),
             Ok(_) if is_big_endian => tensor.refused("big-endian data is not decoded"),
             Ok(Some(storage)) => tensor.placed_in(storage, &mut faults),
@@ -120,12 +121,15 @@ fn add_tensors(
                 faults.push(Stop::damaged(format!("the data of {} is not in it", human::clip(&tensor.name, 200))));
                 tensor.refused("its data is not in the file")
             }
-        });
+        };
+        chunk.into_iter().for_each(|position| stored.set_chunk(position));
+        draft.tensors.push(stored);
     }
-
     let has_refusal = draft.tensors.iter().any(|tensor| tensor.placement().refusal.is_some());
-    let has_unused = pickle.nodes().filter_map(StorageRef::of).any(|storage| !used.contains(storage.key));
-    if has_unused && !has_refusal {
+    // The mesh of a DTensor keeps the numbers of its ranks in a tensor.
+    let has_mesh = draft.tensors.iter().any(|tensor| tensor.placement().chunk.is_some());
+    let is_unused = |storage: StorageRef| !(used.contains(storage.key) || has_mesh && storage.dtype.starts_with('I'));
+    if !has_refusal && pickle.nodes().filter_map(StorageRef::of).any(is_unused) {
         draft.findings.push(Finding::not_checked("it holds tensor data in objects that are not understood"));
     }
     faults.into_iter().next().map_or(Ok(()), Err)

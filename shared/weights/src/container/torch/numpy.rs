@@ -43,5 +43,5 @@ pub fn as_unread_tensor(array: Node<'_>) -> Option<Saved<'_>> {
         return None;
     }
     let storage = Err("NumPy arrays inside a pickle are not decoded");
-    Some(Saved { tensor: Described::unknown(String::new(), shape), storage })
+    Some(Saved::new(Described::unknown(String::new(), shape), storage))
 }

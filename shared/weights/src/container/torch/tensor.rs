@@ -1,8 +1,10 @@
 //! Recognises the calls with which PyTorch would rebuild a tensor.
 
 use super::dtypes;
+use crate::container::ChunkPosition;
 use crate::container::archive::placement::Described;
 use crate::container::pickle::Node;
+use crate::container::ranks::dtensor;
 
 /// Wrappers around one tensor, such as a subclass around a parameter, go no deeper than this.
 const MOST_WRAPPERS: usize = 8;
@@ -15,12 +17,20 @@ pub struct Saved<'a> {
     pub tensor: Described,
     /// The key of its storage, or why its values are not read.
     pub storage: Result<&'a str, &'static str>,
+    /// Its place, if it is one rank's chunk of a larger tensor.
+    pub chunk: Option<ChunkPosition>,
+}
+
+impl<'a> Saved<'a> {
+    pub fn new(tensor: Described, storage: Result<&'a str, &'static str>) -> Self {
+        Self { tensor, storage, chunk: None }
+    }
 }
 
 /// A pickle's reference to a storage.
 pub struct StorageRef<'a> {
     pub key: &'a str,
-    dtype: &'static str,
+    pub dtype: &'static str,
     /// Bytes in an element.
     pub width: u64,
     pub elements: u64,
@@ -42,12 +52,14 @@ impl<'a> StorageRef<'a> {
 }
 
 /// The name of the function in `torch._utils` that makes `node`, and its arguments, with any
-/// wrappers taken off.
-fn unwrapped(node: Node<'_>) -> Option<(&str, Node<'_>)> {
+/// wrappers taken off. A subclass also has a state.
+fn unwrapped(node: Node<'_>) -> Option<(&str, Node<'_>, Option<Node<'_>>)> {
     let (mut function, mut arguments) = (node.function()?, node.arguments()?);
+    let mut state = None;
     for _ in 0..MOST_WRAPPERS {
         match function {
             ["torch._tensor" | "torch.tensor", "_rebuild_from_type" | "_rebuild_from_type_v2"] => {
+                state = arguments.item(3);
                 (function, arguments) = (arguments.item(0)?.import()?, arguments.item(2)?);
             }
             ["torch.nn.parameter", "Parameter"]
@@ -58,7 +70,7 @@ fn unwrapped(node: Node<'_>) -> Option<(&str, Node<'_>)> {
                 let inner = arguments.item(0)?;
                 (function, arguments) = (inner.function()?, inner.arguments()?);
             }
-            ["torch._utils", name] => return Some((name.strip_prefix("_rebuild_")?, arguments)),
+            ["torch._utils", name] => return Some((name.strip_prefix("_rebuild_")?, arguments, state)),
             _ => return None,
         }
     }
@@ -70,12 +82,12 @@ pub fn recognise(node: Node<'_>) -> Option<Saved<'_>> {
     if let Some(storage) = StorageRef::of(node) {
         let (dtype, width) = (storage.dtype.into(), storage.width);
         let tensor = Described { dtype, width, ..Described::unknown(String::new(), vec![storage.elements]) };
-        return Some(Saved { tensor, storage: Ok(storage.key) });
+        return Some(Saved::new(tensor, Ok(storage.key)));
     }
-    let (kind, arguments) = unwrapped(node)?;
+    let (kind, arguments, state) = unwrapped(node)?;
     let refused = |shape: Option<Node>, why| {
         let shape = shape.and_then(Node::dimensions).unwrap_or_default();
-        Saved { tensor: Described::unknown(String::new(), shape), storage: Err(why) }
+        Saved::new(Described::unknown(String::new(), shape), Err(why))
     };
     Some(match kind {
         "tensor" | "tensor_v2" | "tensor_v3" => dense(arguments, kind == "tensor_v3")
@@ -84,11 +96,24 @@ pub fn recognise(node: Node<'_>) -> Option<Saved<'_>> {
         "sparse_tensor" => refused(None, "sparse tensors are not decoded"),
         "meta_tensor_no_storage" => refused(arguments.item(1), "it was saved from the meta device, without values"),
         "wrapper_subclass" if arguments.item(0).and_then(Node::import).is_some_and(|[_, class]| class == "DTensor") => {
-            refused(arguments.item(2), "it is a DTensor, of which the file holds only one rank's slice")
+            let unknown = || refused(arguments.item(2), "it is a DTensor whose placement is not understood");
+            state.and_then(|state| local_chunk(arguments.item(2)?.dimensions()?, state)).unwrap_or_else(unknown)
         }
         "wrapper_subclass" => refused(arguments.item(2), "it is a subclass of Tensor whose layout is not known"),
         _ => refused(None, "tensors of its kind are not decoded"),
     })
+}
+
+/// What this rank holds of a DTensor of the shape `whole`.
+fn local_chunk(whole: Vec<u64>, state: Node<'_>) -> Option<Saved<'_>> {
+    // An object with slots has them in the second item of a pair.
+    let attributes = state.item(1).unwrap_or(state);
+    let (kind @ ("tensor_v2" | "tensor_v3"), arguments, _) = unwrapped(attributes.get("_local_tensor")?)? else {
+        return None;
+    };
+    let local = dense(arguments, kind == "tensor_v3")?;
+    let position = dtensor::position(attributes.get("_spec")?, whole, &local.tensor.shape)?;
+    Some(Saved { chunk: Some(position), ..local })
 }
 
 /// The arguments are storage, offset, shape, strides, two about gradients, perhaps a dtype, and flags.
@@ -104,5 +129,5 @@ fn dense(arguments: Node<'_>, names_dtype: bool) -> Option<Saved<'_>> {
     let is_flagged = flags.is_some_and(|flags| flags.entries().take(8).any(|[_, value]| value.is_true()));
     let tensor = Described { name: String::new(), dtype: dtype.into(), width, shape, strides: Some(strides), offset };
     let storage = if is_flagged { Err("it is saved as a negated or conjugated view") } else { Ok(storage.key) };
-    Some(Saved { tensor, storage })
+    Some(Saved::new(tensor, storage))
 }
