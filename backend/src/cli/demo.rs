@@ -33,7 +33,7 @@ impl Demo {
             Some(dir) => dir.clone(),
             None => std::path::absolute(Config::from_env()?.state_dir)?.join("demo"),
         };
-        let Examples { files: Files(files), manifests, model } = Examples::in_folder(&folder)?;
+        let Examples { files: Files(files), manifests, folders } = Examples::in_folder(&folder)?;
         let is_written =
             |(path, content): &(PathBuf, Vec<u8>)| std::fs::read(path).is_ok_and(|bytes| bytes == *content);
         if self.dir.is_some() {
@@ -48,7 +48,7 @@ impl Demo {
         let place = |path: &Path| Location::Path(path.to_string_lossy().into_owned());
         let mut sources: Vec<Location> = manifests.iter().map(|path| place(path)).collect();
         if !self.no_serve {
-            sources.push(place(&model));
+            sources.extend(folders.iter().map(|path| place(path)));
             let offer = Offer::new(sources, vec![place(&folder)], PathMapping::default()).await?;
             return self.server.serve(out, offer).await;
         }

@@ -1,10 +1,11 @@
-//! Small, real checkpoints with a manifest of each of the three kinds, and a GGUF conversion.
+//! Small, real checkpoints with a manifest of each of the three kinds, a GGUF conversion and a training run.
 //! The same every time.
 
 mod cache;
 mod conversion;
 mod gguf;
 mod merge;
+mod run;
 mod tensors;
 
 use std::path::{Path, PathBuf};
@@ -17,8 +18,8 @@ use sha2::{Digest, Sha256};
 pub struct Examples {
     pub files: Files,
     pub manifests: [PathBuf; 3],
-    /// The folder of the model that has a faulty GGUF conversion.
-    pub model: PathBuf,
+    /// Those of the model that has a faulty GGUF conversion, and of a training run.
+    pub folders: [PathBuf; 2],
 }
 
 impl Examples {
@@ -30,8 +31,8 @@ impl Examples {
             cache::add(&mut files, &folder.join("cache"))?,
             merge::add(&mut files, &folder.join("merge"))?,
         ];
-        let model = gguf::add(&mut files, &folder.join("gguf"))?;
-        Ok(Self { files, manifests, model })
+        let folders = [gguf::add(&mut files, &folder.join("gguf"))?, run::add(&mut files, &folder.join("run"))?];
+        Ok(Self { files, manifests, folders })
     }
 }
 

@@ -16,9 +16,9 @@ const MOST_FAMILIES: usize = 80;
 const MOST_LAYERS: usize = 200;
 
 /// `amount` names what the colour shows. `describe` gives a row's name and where it leads.
-pub fn map(map: &Map, amount: &str, describe: impl Fn(usize) -> (String, Option<ViewState>)) -> Html {
-    let layers: Vec<Option<u64>> = map.layers.iter().copied().take(MOST_LAYERS).collect();
-    let spots = || map.families.values().flat_map(BTreeMap::values);
+pub fn map(title: &str, map: &Map, amount: &str, describe: impl Fn(usize) -> (String, Option<ViewState>)) -> Html {
+    let layers: Vec<Option<u64>> = map.columns.iter().copied().take(MOST_LAYERS).collect();
+    let spots = || map.lines.values().flat_map(BTreeMap::values);
     let scale = RankScale::new(spots().map(|spot| spot.amount));
     let spot = |spot: &Spot| {
         let mark = if spot.tone >= Tone::Doubtful { symbol(spot.tone) } else { "" };
@@ -39,16 +39,16 @@ pub fn map(map: &Map, amount: &str, describe: impl Fn(usize) -> (String, Option<
         }
     };
     let heading = |layer: &Option<u64>| html! { <th scope="col">{ layer.map_or("–".to_owned(), human::number) }</th> };
-    let is_cut = map.families.len() > MOST_FAMILIES || map.layers.len() > MOST_LAYERS;
+    let is_cut = map.lines.len() > MOST_FAMILIES || map.columns.len() > MOST_LAYERS;
     let content = html! {
         <>
-            <div class="scroll" tabindex="0" role="group" aria-label="Map by layer and family">
+            <div class="scroll" tabindex="0" role="group" aria-label={format!("Map: {title}")}>
                 <table class="map">
                     <thead><tr>
                         <th><span class="hidden">{ "family" }</span></th>
                         { for layers.iter().map(heading) }
                     </tr></thead>
-                    <tbody>{ for map.families.iter().take(MOST_FAMILIES).map(row) }</tbody>
+                    <tbody>{ for map.lines.iter().take(MOST_FAMILIES).map(row) }</tbody>
                 </table>
             </div>
             <div class="body stack tight">
@@ -61,7 +61,7 @@ pub fn map(map: &Map, amount: &str, describe: impl Fn(usize) -> (String, Option<
             </div>
         </>
     };
-    card("By layer and family", content)
+    card(title, content)
 }
 
 /// Nothing, if nothing was measured.

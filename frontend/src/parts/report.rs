@@ -87,7 +87,7 @@ pub fn ReportView(ReportProps { report }: &ReportProps) -> Html {
     };
     html! {
         <>
-            { map::map(by_layer, amount, |row| (table.rows[row][0].text().into_owned(), link.emit(row))) }
+            { map::map("By layer and family", by_layer, amount, |row| (table.rows[row][0].text().into_owned(), link.emit(row))) }
             <DataTable {title} note={order} table={worst} link={worst_link} />
             <DataTable title="Families" table={families.clone()} link={family_link} />
             <DataTable title="Tensors" table={table.clone()} link={link.clone()} is_filtered=true />

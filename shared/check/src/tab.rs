@@ -7,6 +7,7 @@ pub enum SourceTab {
     Overview,
     Tensors,
     Structure,
+    Run,
     Scan,
     Diff,
     Fingerprint,
@@ -14,14 +15,23 @@ pub enum SourceTab {
 }
 
 impl SourceTab {
-    pub const ALL: &[Self] =
-        &[Self::Overview, Self::Tensors, Self::Structure, Self::Scan, Self::Diff, Self::Fingerprint, Self::Raw];
+    pub const ALL: &[Self] = &[
+        Self::Overview,
+        Self::Tensors,
+        Self::Structure,
+        Self::Run,
+        Self::Scan,
+        Self::Diff,
+        Self::Fingerprint,
+        Self::Raw,
+    ];
 
     pub fn label(self) -> &'static str {
         match self {
             Self::Overview => "Overview",
             Self::Tensors => "Tensors",
             Self::Structure => "Structure",
+            Self::Run => "Run",
             Self::Scan => "Scan",
             Self::Diff => "Compare",
             Self::Fingerprint => "Fingerprint",

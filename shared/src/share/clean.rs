@@ -189,6 +189,7 @@ fn clean_verification(details: &mut VerifyDetails, redactor: &mut Redactor) {
 
 fn clean_weights(weights: &mut ScannedWeights, redactor: &mut Redactor) {
     weights.tensors.iter_mut().flat_map(|row| &mut row.remark).for_each(|remark| redactor.message(remark));
+    // A run has only codes, and names that its rows have too. Those are within the source, and never absolute.
 }
 
 fn clean_digests(details: &mut FingerprintDetails, redactor: &mut Redactor) {

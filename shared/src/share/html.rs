@@ -125,10 +125,12 @@ fn report_sections(report: &Report) -> Vec<Section> {
     let Some((families, _)) = report.families() else { return Vec::new() };
     let kind = report.kind;
     let (tab, label) = (if kind.is_comparison() { SourceTab::Diff } else { SourceTab::Scan }, kind.label());
-    vec![
+    let of_run = report.details.run().map(|(run, _)| Section::new(SourceTab::Run, "Checkpoints", run.table()));
+    let of_weights = [
         Section::new(tab, format!("{label}: families"), families),
         Section::new(tab, format!("{label}: tensors"), report.table()),
-    ]
+    ];
+    of_run.into_iter().chain(of_weights).collect()
 }
 
 impl Outgoing {

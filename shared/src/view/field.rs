@@ -18,6 +18,7 @@ impl Field for SourceTab {
             Self::Overview => "",
             Self::Tensors => "tensors",
             Self::Structure => "structure",
+            Self::Run => "run",
             Self::Scan => "scan",
             Self::Diff => "diff",
             Self::Fingerprint => "fingerprint",

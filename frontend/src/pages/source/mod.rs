@@ -23,7 +23,7 @@ use super::intake::use_on_page;
 use super::preview::TensorPage;
 use crate::env::{Env, use_env};
 use crate::hooks::{PtrRc, use_ptr_memo};
-use crate::parts::{Failure, Loading, ReportView, RunStatus, Share, Structure, Targets, Verdict, text, title};
+use crate::parts::{Failure, Loading, ReportView, RunStatus, RunView, Share, Structure, Targets, Verdict, text, title};
 use crate::router::{Link, Router, use_router};
 use crate::store::{Activity, Results, Run, Sent, place_of, placement, use_results};
 
@@ -206,6 +206,7 @@ fn available_tabs(results: &Results) -> Vec<SourceTab> {
         }
         SourceTab::Tensors => has_tensors && has_manifest,
         SourceTab::Structure => has_tensors,
+        SourceTab::Run => results.report_on(SourceTab::Run).is_some(),
         SourceTab::Scan => can_read_weights || results.report_on(SourceTab::Scan).is_some(),
         SourceTab::Diff => {
             can_read_weights && has_base || results.is_receipt() || results.report_on(SourceTab::Diff).is_some()
@@ -236,6 +237,7 @@ fn tab_page(tab: SourceTab, results: &Results) -> Html {
     let results = results.clone();
     match tab {
         SourceTab::Raw => manifest::raw(&results),
+        SourceTab::Run => results.report_on(tab).map(|report| html! { <RunView {report} /> }).unwrap_or_default(),
         SourceTab::Scan => html! { <><scan::Scan {results} />{ report }</> },
         SourceTab::Diff => {
             let wrong = results

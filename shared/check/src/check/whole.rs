@@ -47,7 +47,7 @@ pub async fn run(request: &CheckRequest, runner: &impl Runner) -> Result<Report,
     let obtained = pass::complete(wanted, runner).await?;
 
     let (mut verdict, verification) = files.finish(obtained.hashes, runner).await?;
-    let (of_values, weights) = match scan {
+    let (of_values, mut weights) = match scan {
         Some(scan) => Some(scan::finish(scan, obtained.scans, runner).await?),
         None => None,
     }
@@ -55,6 +55,8 @@ pub async fn run(request: &CheckRequest, runner: &impl Runner) -> Result<Report,
     if let Some(of_weights) = of_values.or(of_headers) {
         verdict.add_weights(of_weights);
     }
+    // A wrong digest fails its checkpoint too.
+    weights.iter_mut().flat_map(|weights| &mut weights.run).for_each(|run| run.apply(&verdict));
     let mut details = CheckDetails { verification, weights, receipt: None };
     if let Some(receipt) = receipt {
         let (of_digests, digests) = receipt.hash_after(obtained.receipt_files, runner).await?;

@@ -19,8 +19,8 @@ pub use folder::is_list;
 pub use hub_cache::is_bookkeeping;
 pub use listed::MergePlaces;
 pub use place::{Mapping, PathMapping};
-pub use sets::is_part_of_model;
 pub use sets::{has_usual_name, is_config, is_part_of_set, set_size, split_rank, unsharded};
+pub use sets::{holds_model, is_part_of_model};
 pub use survey::{Exclusion, FileLookup, Found, ReadModels, Scope, Sighting, Survey, is_optimizer_file};
 
 use crate::format::Format;

@@ -150,7 +150,7 @@ pub fn is_part_of_model(name: &str) -> bool {
 }
 
 /// Whether `name` is that of a model's weights, and not of a trainer's state or a small side file.
-pub(super) fn holds_model(name: &str) -> bool {
+pub fn holds_model(name: &str) -> bool {
     const TRAINER_STATE: [&str; 5] = ["training_args", "optimizer", "scheduler", "rng_state", "scaler"];
     const SIDE_FILES: [&str; 4] = [".pkl", ".pickle", ".npy", ".zip"];
     let is_trainer_state = TRAINER_STATE.iter().any(|start| split_name(name).1.starts_with(start));

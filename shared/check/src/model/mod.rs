@@ -7,6 +7,7 @@ mod prefixes;
 mod stored;
 mod tensor;
 pub(crate) mod tokenizer;
+pub(crate) mod training;
 mod unread;
 mod weights;
 
@@ -23,7 +24,8 @@ pub(crate) use weights::DeclaredQuantization;
 pub use weights::{RankCopy, UnreadTensors, Weights};
 
 use crate::checkpoint::{
-    ExpectedFiles, FileLookup, Input, Model, PathMapping, Scope, Survey, has_usual_name, set_size, unsharded,
+    ExpectedFiles, FileLookup, Input, Model, PathMapping, Scope, Survey, has_usual_name, is_optimizer_file, set_size,
+    unsharded,
 };
 use crate::format::Format;
 use crate::ids::{Side, TensorId};
@@ -44,6 +46,7 @@ pub struct Checkpoint {
     pub(crate) tokenizers: Vec<tokenizer::TokenizerReading>,
     /// For each model, the quantization config that loaders would read with it.
     pub(crate) quantization: Vec<Option<DeclaredQuantization>>,
+    pub(crate) trainer_states: Vec<training::TrainerState>,
     /// What it took to read all that is no header: indexes, configs and markers.
     pub(crate) cost_beside_headers: Cost,
 }
@@ -93,6 +96,15 @@ impl<'a> ModelPart<'a> {
         has_usual_name(name) && !name.ends_with(".pth")
     }
 
+    /// The folder of its first file. That is empty, or ends in a slash.
+    pub fn folder(&self) -> &'a str {
+        split_name(&self.files[0].entry.name).0
+    }
+
+    pub fn is_optimizer_state(&self) -> bool {
+        is_optimizer_file(&self.files[0].entry.name)
+    }
+
     pub fn is_adapter(&self) -> bool {
         config::is_adapter_file(split_name(&self.files[0].entry.name).1)
     }
@@ -126,6 +138,10 @@ impl Checkpoint {
             futures::join!(Survey::run(source, &expected, scope, progress), ConfigFiles::read(&metered, &expected));
         let (weights, quantization) = Weights::read(&metered, &expected, &survey, &config_files).await;
         let configs = survey.by_model(&expected).iter().map(|(_, files)| config_files.model_config(files[0])).collect();
+        let trainer_states = match scope {
+            Scope::Training => training::TrainerState::read_all(&metered, &expected).await,
+            Scope::Models | Scope::All => Vec::new(),
+        };
         let cost_beside_headers = metered.cost();
         Self {
             expected,
@@ -135,6 +151,7 @@ impl Checkpoint {
             configs,
             tokenizers: Vec::new(),
             quantization,
+            trainer_states,
             cost_beside_headers,
         }
     }
@@ -149,6 +166,7 @@ impl Checkpoint {
             configs: Vec::new(),
             tokenizers: Vec::new(),
             quantization: Vec::new(),
+            trainer_states: Vec::new(),
             cost_beside_headers: Cost::default(),
         }
     }

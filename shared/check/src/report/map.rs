@@ -17,25 +17,28 @@ pub struct Spot {
     pub amount: f64,
 }
 
-/// Layers across and families down. A cell shows the worst of its tensors, such as its experts.
+/// Layers across and families down, or for a run its steps across. A cell shows the worst of its tensors, such as its experts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Map {
     /// `None` is for tensors outside the layers.
-    pub layers: BTreeSet<Option<u64>>,
-    pub families: IndexMap<String, BTreeMap<Option<u64>, Spot>>,
+    pub columns: BTreeSet<Option<u64>>,
+    pub lines: IndexMap<String, BTreeMap<Option<u64>, Spot>>,
 }
 
 impl Map {
     pub fn new<'a>(tensors: impl IntoIterator<Item = (&'a str, Tone, f64)>) -> Self {
         let mut map = Self::default();
         for (row, (name, tone, amount)) in tensors.into_iter().enumerate() {
-            let (layer, spot) = (layer(name), Spot { row, tone, amount });
-            map.layers.insert(layer);
-            let worst = map.families.entry(family(name)).or_default().entry(layer).or_insert(spot.clone());
-            if (tone, amount) > (worst.tone, worst.amount) {
-                *worst = spot;
-            }
+            map.add(family(name), layer(name), Spot { row, tone, amount });
         }
         map
+    }
+
+    pub fn add(&mut self, line: String, column: Option<u64>, spot: Spot) {
+        self.columns.insert(column);
+        let worst = self.lines.entry(line).or_default().entry(column).or_insert(spot.clone());
+        if (spot.tone, spot.amount) > (worst.tone, worst.amount) {
+            *worst = spot;
+        }
     }
 }

@@ -7,6 +7,7 @@ mod fingerprint;
 mod map;
 mod proof;
 mod ranking;
+mod run;
 mod scan;
 mod tables;
 mod verify;
@@ -22,6 +23,7 @@ pub use fingerprint::FingerprintDetails;
 pub use map::{Map, Spot};
 pub use proof::{DeltaSurvival, Proof, ProofCounts};
 pub use ranking::sort_keys;
+pub use run::{Run, RunCheckpoint, RunLines, RunMeasure};
 pub use scan::{ScanDetails, Scanned, ScannedWeights};
 pub use verify::{Aspect, FileResult, Outcome, SizeMeaning, VerifyDetails};
 
@@ -83,6 +85,12 @@ impl Details {
             Self::Check(CheckDetails { verification, .. }) | Self::Verify(verification) => Some(verification),
             _ => None,
         }
+    }
+
+    /// The training run that was scanned, with the rows of all its weights.
+    pub fn run(&self) -> Option<(&Run, &[Scanned])> {
+        let Rows::Scanned(weights) = self.rows() else { return None };
+        Some((weights.run.as_ref()?, &weights.tensors))
     }
 
     pub fn digests(&self) -> Option<&FingerprintDetails> {
@@ -198,6 +206,9 @@ impl Report {
 
     /// The verdict in a sentence.
     pub fn summary(&self) -> String {
+        if let Some((run, _)) = self.details.run() {
+            return run.summary();
+        }
         let of_rows = match &self.details {
             Details::Check(details) => details.summary(),
             Details::Verify(details) => details.summary(),
@@ -218,6 +229,7 @@ impl Report {
     pub fn is_shown_on(&self, tab: SourceTab) -> bool {
         match tab {
             SourceTab::Scan => matches!(self.details.rows(), Rows::Scanned(_)),
+            SourceTab::Run => self.details.run().is_some(),
             SourceTab::Diff => self.details.comparison().is_some(),
             SourceTab::Fingerprint => self.details.digests().is_some(),
             _ => self.details.verification().is_some(),

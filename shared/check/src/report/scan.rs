@@ -6,7 +6,7 @@ use arcstr::ArcStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Outcome;
+use super::{Outcome, Run};
 use crate::human;
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -22,6 +22,9 @@ pub struct ScannedWeights {
     /// Values that were read.
     pub values: u64,
     pub tensors: Vec<Scanned>,
+    /// If the source is a folder of checkpoints.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Run>,
 }
 
 impl ScannedWeights {
@@ -51,6 +54,9 @@ pub struct Scanned {
     pub zeros: Option<u64>,
     pub nan: Option<u64>,
     pub inf: Option<u64>,
+    /// In a run: the relative change of a sample of its values since the checkpoint before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved: Option<f64>,
     /// The gravest thing found.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remark: Option<String>,

@@ -13,6 +13,7 @@ mod layers;
 mod lists;
 mod mismatch;
 mod names;
+mod resuming;
 mod siblings;
 mod stacks;
 mod vocabulary;
@@ -42,6 +43,7 @@ pub(super) fn findings(checkpoint: &Checkpoint) -> Vec<Finding> {
     let mut findings: Vec<Finding> = readable.flat_map(|model| of_model(checkpoint, model)).collect();
     // Several precisions of one model share a config, and so its faults.
     findings.dedup();
+    findings.extend(resuming::findings(checkpoint, &models));
     findings.extend(checkpoint.config_files.findings());
     findings.extend(super::quantization::findings(checkpoint));
     findings

@@ -1,6 +1,6 @@
 //! What the statistics of one weight say about its health.
 
-use super::{Measured, zeros};
+use super::{Measured, optimizer, zeros};
 use crate::human;
 use crate::name::{Kind, path};
 use crate::quant::{self, Weight};
@@ -16,6 +16,7 @@ pub(super) fn faults(weight: &Weight, measured: &Measured) -> Vec<Finding> {
     for ((role, _), stats) in weight.activation_scales.iter().zip(&measured.activation_scales) {
         findings.extend(failed_calibration(&format!("its {role}"), stats));
     }
+    findings.extend(optimizer::negative_moment(weight, &measured.values));
     findings.extend(zeros::fault(weight, measured));
     findings.extend(zero_scales(weight, measured.bad_scales().zeros));
     findings

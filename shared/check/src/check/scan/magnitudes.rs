@@ -26,7 +26,7 @@ const FAR: f64 = 10.0;
 const FAR_FOR_VECTORS: f64 = 1000.0;
 const FEWEST_SIBLINGS: usize = 4;
 
-fn root_mean_square(stats: &Stats) -> Option<f64> {
+pub(super) fn root_mean_square(stats: &Stats) -> Option<f64> {
     let [_, _, mean, std] = stats.summary()?;
     Some(mean.hypot(std)).filter(|&size| size > 0.0)
 }

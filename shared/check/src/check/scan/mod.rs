@@ -4,8 +4,11 @@ mod caches;
 mod fused_scales;
 mod health;
 mod magnitudes;
+mod optimizer;
 mod repeats;
 mod roles;
+mod run;
+mod trends;
 mod untrained;
 mod zeros;
 
@@ -131,6 +134,10 @@ pub(super) async fn finish(
     drop(repeats);
     let stats = |position: usize| Some(measured[position].as_ref().ok()?.values);
     among_weights.extend(untrained::faults(runner.source(), checkpoint, stats).await);
+    check.of_loading.extend(optimizer::stale_steps(checkpoint, stats));
+    let steps = checkpoint.expected.saved_steps();
+    let trends = trends::find(checkpoint, &steps, stats, runner).await?;
+    among_weights.extend(trends.findings);
 
     let mut faults: Vec<Vec<Finding>> = checkpoint.weights.all.iter().zip(&measured).map(faults_of).collect();
     for (position, finding) in among_weights {
@@ -143,7 +150,12 @@ pub(super) async fn finish(
     totals.shrink_to_fit();
     drop(results);
     runner.release_memory();
-    Ok(check.report(&totals, faults, repeated.of_shards, device))
+    let (verdict, mut weights) = check.report(&totals, faults, repeated.of_shards, device);
+    for (position, moved) in trends.moved {
+        weights.tensors[position].moved = Some(moved);
+    }
+    weights.run = run::judge(checkpoint, &steps, &weights.tensors, &verdict);
+    Ok((verdict, weights))
 }
 
 pub(super) struct ScanCheck<'a> {
@@ -256,7 +268,7 @@ impl<'a> ScanCheck<'a> {
             (0, _) => CheckDepth::Headers,
             _ => CheckDepth::Values,
         };
-        (inventory.finish(depth, findings), ScannedWeights { device, values, tensors: rows })
+        (inventory.finish(depth, findings), ScannedWeights { device, values, tensors: rows, run: None })
     }
 
     /// What shows only among several weights: findings with the positions of their weights, and possible repeats.
@@ -372,6 +384,7 @@ fn row(weight: &Weight, stats: Option<&Stats>, faults: &[Finding]) -> Scanned {
         zeros: stats.map(|stats| stats.zeros),
         nan: stats.map(|stats| stats.nan),
         inf: stats.map(|stats| stats.inf),
+        moved: None,
         remark: gravest.map(|fault| fault.code.to_string()),
     }
 }

@@ -4,7 +4,7 @@ mod compared;
 
 use indexmap::IndexMap;
 
-use super::{FileResult, Map, Outcome, Report, Rows, Scanned};
+use super::{FileResult, Map, Outcome, Report, Rows, Scanned, ScannedWeights};
 use crate::human;
 use crate::name::family;
 use crate::table::{Cell, Table, Tone};
@@ -27,6 +27,7 @@ impl Report {
     pub fn folded_table(&self) -> Table {
         match self.details.rows() {
             Rows::Files(details) => folded_files(&details.files),
+            Rows::Scanned(ScannedWeights { run: Some(run), .. }) => run.table(),
             Rows::Scanned(details) => scanned_families(&details.tensors),
             Rows::Compared(details) => compared::families(details),
             Rows::Digests(details) => details.receipt.model_table(),

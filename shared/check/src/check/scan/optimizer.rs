@@ -1,0 +1,39 @@
+//! What the values of an optimizer's state say: whether they are possible, and of which step they are.
+
+use crate::human;
+use crate::model::{Checkpoint, ModelPart};
+use crate::name::{Kind, path};
+use crate::quant::Weight;
+use crate::values::Stats;
+use crate::verdict::{Code, Finding};
+
+/// A mean of squares is never negative.
+pub(super) fn negative_moment(weight: &Weight, stats: &Stats) -> Option<Finding> {
+    let is_of_squares = weight.role.kind == Kind::OptimizerState && weight.name.ends_with("exp_avg_sq");
+    let message = || {
+        let least = human::real(stats.min);
+        format!("this mean of squares goes down to {least}; the file is damaged, and resuming from it gives NaN")
+    };
+    (is_of_squares && stats.finite > 0 && stats.min < 0.0).then(|| Finding::error(Code::ImplausibleValues, message()))
+}
+
+/// Each optimizer against the Trainer's state beside it. `stats` gives those of the weight at a position.
+pub(super) fn stale_steps(checkpoint: &Checkpoint, stats: impl Fn(usize) -> Option<Stats>) -> Vec<Finding> {
+    let judge = |optimizer: &ModelPart| {
+        let state = checkpoint.trainer_states.iter().find(|state| state.folder == optimizer.folder())?;
+        let stated = *state.step.as_ref().ok()?;
+        // A parameter without a gradient in some step, such as an expert's, counts fewer.
+        let is_step = |position: &usize| path::last_segment(&checkpoint.weights.all[*position].name) == "step";
+        let own = optimizer.weights.clone().filter(is_step).filter_map(&stats).map(|step| step.max as u64).max()?;
+        // Training in float16 skips the steps whose gradients overflow.
+        let scaler = format!("{}scaler.pt", state.folder);
+        let may_have_skipped = checkpoint.expected.entries.iter().any(|entry| entry.name == scaler);
+        let message = format!(
+            "it has made {own} steps, but the checkpoint is of step {stated}; unless the optimizer was started anew \
+             during the run, this file is left from another save"
+        );
+        let is_explained = own == stated || own < stated && may_have_skipped;
+        (!is_explained).then(|| Finding::warning(Code::StepMismatch, message).about(&optimizer.files[0].entry.name))
+    };
+    checkpoint.models().iter().filter(|model| model.is_optimizer_state()).filter_map(judge).collect()
+}
