@@ -36,6 +36,7 @@ impl EngineOptions {
         let mut config = Config::from_env()?;
         config.threads = self.jobs;
         config.kernel = self.kernel;
+        config.slurm_binary = crate::SCRIPT.get().cloned();
         config.device = match self.device {
             Device::Auto => DeviceChoice::Auto,
             Device::Cpu => DeviceChoice::Cpu,
@@ -99,14 +100,19 @@ impl KernelName {
 
 /// Prints the engine's warnings as plain lines. A server has them in its log instead.
 pub fn print_warnings() {
-    let warnings = Targets::new().with_target("shardlens_engine", Level::WARN);
-    tracing_subscriber::registry().with(PlainLines).with(warnings).init();
+    warnings_to(crate::say).init();
 }
 
-struct PlainLines;
+/// A subscriber that hands each of the engine's warnings to `take`, as a plain line.
+pub fn warnings_to(take: impl Fn(String) + Send + Sync + 'static) -> impl Subscriber + Send + Sync {
+    let warnings = Targets::new().with_target("shardlens_engine", Level::WARN);
+    tracing_subscriber::registry().with(PlainLines(take)).with(warnings)
+}
 
-impl<S: Subscriber> Layer<S> for PlainLines {
+struct PlainLines<F>(F);
+
+impl<S: Subscriber, F: Fn(String) + 'static> Layer<S> for PlainLines<F> {
     fn on_event(&self, event: &Event, _: Context<S>) {
-        event.record(&mut |_: &Field, message: &dyn Debug| crate::say(format!("{message:?}")));
+        event.record(&mut |_: &Field, message: &dyn Debug| self.0(format!("{message:?}")));
     }
 }

@@ -13,6 +13,7 @@ mod history;
 mod input;
 mod job;
 mod manifest;
+mod opening;
 mod output;
 mod peek;
 mod png;
@@ -29,6 +30,7 @@ mod strict;
 mod terminal;
 mod verify;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -37,6 +39,8 @@ use shardlens_shared::verdict::Status;
 
 use self::destination::Guard;
 use self::engine::engine;
+pub use self::engine::warnings_to;
+pub use self::opening::Opening;
 use self::output::Output;
 
 const SOURCES: &str = "\
@@ -102,8 +106,8 @@ enum Command {
 }
 
 /// Reads the arguments, or exits.
-pub fn parse() -> Cli {
-    let parsed = help::with_groups(Cli::command()).try_get_matches().and_then(|matches| {
+pub fn parse(words: &[OsString]) -> Cli {
+    let parsed = help::with_groups(Cli::command()).try_get_matches_from(words).and_then(|matches| {
         let arguments = matches.subcommand().map(|(_, arguments)| arguments.clone()).unwrap_or_default();
         Ok(Cli { arguments, ..Cli::from_arg_matches(&matches)? })
     });
@@ -112,14 +116,19 @@ pub fn parse() -> Cli {
             error.exit()
         }
         _ = error.print();
-        if std::env::args_os().any(|argument| argument == "--json") {
-            let text = error.to_string();
-            let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
-            Output::new(true).failure(&cause.split_whitespace().collect::<Vec<_>>().join(" "));
+        if words.iter().any(|word| word == "--json") {
+            Output::new(true).failure(&usage_fault(&error));
         }
         // `sha256sum` exits with 1 on bad usage.
-        std::process::exit(if std::env::args_os().nth(1).is_some_and(|command| command == "hash") { 1 } else { 2 })
+        std::process::exit(if words.get(1).is_some_and(|command| command == "hash") { 1 } else { 2 })
     })
+}
+
+/// What is wrong with the arguments, in one line and without the usage.
+fn usage_fault(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    cause.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 impl Cli {
