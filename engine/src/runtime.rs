@@ -3,17 +3,34 @@
 //! The futures of `shared` are not `Send`, since they also run in a browser. So each one stays on
 //! the thread that blocks on it, and this runtime only moves bytes for them.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use tokio::runtime::{Builder, Runtime};
 
 use crate::error::{Error, Result};
 
-static RUNTIME: LazyLock<std::io::Result<Runtime>> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build());
+/// The runtime of one process. A forked child, such as a data loader's, has none of its parent's threads, and so
+/// adds a runtime of its own. A list needs no lock, which a fork could leave locked.
+struct Started {
+    process: u32,
+    runtime: std::io::Result<Runtime>,
+    in_child: OnceLock<Box<Started>>,
+}
+
+impl Started {
+    fn here() -> Box<Self> {
+        let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build();
+        Box::new(Self { process: std::process::id(), runtime, in_child: OnceLock::new() })
+    }
+}
 
 pub fn start() -> Result<&'static Runtime> {
-    RUNTIME.as_ref().map_err(|error| Error::Internal(format!("threads cannot be started: {error}")))
+    static FIRST: OnceLock<Box<Started>> = OnceLock::new();
+    let mut started = FIRST.get_or_init(Started::here);
+    while started.process != std::process::id() {
+        started = started.in_child.get_or_init(Started::here);
+    }
+    started.runtime.as_ref().map_err(|error| Error::Internal(format!("threads cannot be started: {error}")))
 }
 
 /// Runs `future` on this thread. The caller may itself be in a multi-threaded Tokio runtime.
