@@ -29,7 +29,7 @@ use crate::{runtime, values};
 #[derive(Clone)]
 pub struct Engine {
     config: Arc<Config>,
-    source: Arc<NativeSource>,
+    pub(crate) source: Arc<NativeSource>,
     jobs: Arc<Jobs>,
 }
 

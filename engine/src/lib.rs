@@ -22,6 +22,7 @@
 
 #![warn(missing_docs)]
 
+mod arrays;
 mod config;
 mod engine;
 mod error;
@@ -36,6 +37,7 @@ pub mod system;
 mod values;
 mod work;
 
+pub use arrays::{Arrays, Watcher};
 pub use config::Config;
 pub use engine::Engine;
 pub use error::{Error, Result};

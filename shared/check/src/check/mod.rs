@@ -35,7 +35,7 @@ pub(crate) use compare::CheckpointPair;
 pub use files::crcs::CrcUnit;
 pub use fingerprint::vouch::check_crcs;
 pub use fingerprint::{FileDigests, FileUnit, TensorUnit};
-pub(crate) use headers::explain_absence;
+pub use headers::explain_absence;
 pub use pass::{PassResults, PassUnit, Swept};
 pub(crate) use peek::check_headers;
 pub use peek::{FileSummary, ModelSummary, PeekCheck};

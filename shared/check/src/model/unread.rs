@@ -43,6 +43,13 @@ impl<'a> UnreadFile<'a> {
 }
 
 impl Checkpoint {
+    /// The files that should hold some of its weights, but are absent or damaged.
+    pub fn lost_files(&self) -> Vec<&str> {
+        let other_formats: foldhash::HashSet<usize> = self.unread_files().iter().map(|file| file.index).collect();
+        let files = self.survey.files.iter().enumerate();
+        let lost = files.filter(|(index, file)| file.header().is_none() && !other_formats.contains(index));
+        lost.map(|(_, file)| file.entry.name.as_str()).collect()
+    }
     /// The files that are in a format whose tensors are not read. A safetensors file or a shard of
     /// a read model that is absent or damaged is not among them: that is a fault.
     pub(crate) fn unread_files(&self) -> Vec<UnreadFile<'_>> {

@@ -1,7 +1,9 @@
 //! What a preview request turns out to ask for, and reading it.
 
+mod array;
 mod request;
 
+pub use self::array::AxisSlice;
 pub use self::request::{Address, PairSide, PreviewRequest};
 use crate::check;
 use crate::ids::{Side, TensorId};
@@ -57,22 +59,6 @@ impl PreviewTarget {
         let (view, minus) = views.map_err(refuse)?;
         let window = request.window(view.shape()).map_err(refuse)?;
         Ok(Self { weight, view, minus, window, pixels: request.most_pixels() })
-    }
-
-    /// What `request` means to someone who reads arrays, and the shape of that array. A vector is a matrix of one
-    /// row, but its rows are then its elements, as in NumPy.
-    pub fn for_array(mut request: PreviewRequest, checkpoint: &Checkpoint) -> Result<(Self, Vec<u64>), SourceError> {
-        let is_vector = find(checkpoint, &request.of.tensor)?.shape.len() == 1;
-        if is_vector && request.columns.is_none() {
-            request.columns = request.rows.take();
-        }
-        let target = Self::new(&request, checkpoint, None)?;
-        let shape = if is_vector {
-            vec![target.window.width()]
-        } else {
-            request.array_shape(target.view.shape(), &target.window)
-        };
-        Ok((target, shape))
     }
 
     /// Its stored type, if `f32` would round what it shows.
