@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
-from . import _engine
 from ._results import Result, run_check
 
 if TYPE_CHECKING:
     from _typeshed import StrPath
-    from numpy.typing import NDArray
 
     from ._engine import Option, Progress
 
@@ -109,40 +105,3 @@ def manifest(
 ) -> Result:
     """Hashes a folder, and writes its manifest to `output`. With `tensors`, that is a receipt."""
     return run_check("manifest", [folder], {"output": output, "tensors": tensors, **options}, progress)
-
-
-def read(
-    source: StrPath,
-    name: str = "",
-    *,
-    samples: slice | range | None = None,
-    rows: slice | range | None = None,
-    columns: slice | range | None = None,
-    expert: int | None = None,
-    progress: Progress = True,
-    **options: Option,
-) -> NDArray[Any]:
-    """A weight, dequantized to float32, or as it is stored if that is wider. Only its own bytes are read.
-
-    `rows` and `columns` give a part of its matrix, `expert` one matrix of a stack, and `samples` a range of its
-    first axis. A file with one array needs no `name`.
-    """
-    import numpy  # Only this function needs it, and it is slow to import.
-
-    window: dict[str, Option] = {"rows": _span(rows), "columns": _span(columns), "slice": expert}
-    window["samples"] = _span(samples)
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "weight.npy")
-        _engine.run("extract", [source, name], {"output": output, **window, **options}, progress)
-        values: NDArray[Any] = numpy.load(output)
-        return values
-
-
-def _span(span: slice | range | None) -> str | None:
-    if span is None:
-        return None
-    if not isinstance(span, (slice, range)):
-        raise _engine.InputError(f"rows and columns are given as a slice or a range, and {span!r} is neither")
-    if span.step not in (None, 1):
-        raise _engine.InputError(f"rows and columns are read without gaps, so the step cannot be {span.step}")
-    return ":".join("" if end is None else str(end) for end in (span.start, span.stop))

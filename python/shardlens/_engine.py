@@ -1,4 +1,4 @@
-"""Runs the binary that came in the same wheel. A process of its own can always be stopped."""
+"""Runs the command that came in the same wheel. A process of its own can always be stopped."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from importlib.metadata import distribution
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -76,11 +75,13 @@ def _wrap(value: Any) -> Any:
 
 
 @cache
-def _binary() -> str:
+def _program() -> str:
+    from importlib.metadata import distribution  # It is slow to import, and every command starts with this package.
+
     installed = (file for file in distribution("shardlens").files or [] if file.name == "shardlens")
     for file in installed:
         return str(file.locate())
-    raise ShardlensError("the shardlens binary is missing from this installation; install the wheel again")
+    raise ShardlensError("the shardlens command is missing from this installation; install the wheel again")
 
 
 def _spell(name: str, value: Option) -> list[str]:
@@ -94,7 +95,13 @@ def _spell(name: str, value: Option) -> list[str]:
     return [f"{flag}={value}"]
 
 
-def _show(line: str, progress: Progress) -> None:
+def words(arguments: Sequence[StrPath], options: Mapping[str, Option]) -> list[str]:
+    """As on the command line. After `--`, a path that starts with a dash is still a path."""
+    flags = [flag for name, value in options.items() for flag in _spell(name, value)]
+    return [*flags, "--", *(os.fspath(argument) for argument in arguments)]
+
+
+def show(line: str, progress: Progress) -> None:
     if callable(progress):
         progress(line.removeprefix("shardlens: "))
     elif progress:
@@ -114,19 +121,17 @@ def run(
     command: str, arguments: Sequence[StrPath], options: Mapping[str, Option], progress: Progress
 ) -> dict[str, Any]:
     """The JSON answer of one command."""
-    flags = [flag for name, value in options.items() for flag in _spell(name, value)]
-    # After `--`, a path that starts with a dash is still a path.
-    words = [_binary(), command, "--json", *flags, "--", *(os.fspath(argument) for argument in arguments)]
+    call = [_program(), command, "--json", *words(arguments, options)]
     environment = {"SHARDLENS_PROGRESS_SECONDS": "2", **os.environ}
     last_line = ""
     with tempfile.TemporaryFile() as output:
         with subprocess.Popen(
-            words, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE, env=environment, encoding="utf-8"
+            call, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE, env=environment, encoding="utf-8"
         ) as process:
             try:
                 for line in process.stderr or ():
                     last_line = line.rstrip()
-                    _show(last_line, progress)
+                    show(last_line, progress)
             except BaseException:
                 _stop(process)
                 raise
