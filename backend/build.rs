@@ -2,27 +2,39 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, fs, panic, thread};
 
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
+const MAIN_THREADS_STACK: usize = 8 << 20;
+
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let mut entries = String::new();
-    for path in viewer::files(&out)? {
-        let name = path.file_name().unwrap_or_default();
-        let (content, [gzip, brotli]) =
-            (fs::read(&path)?, ["gz", "br"].map(|kind| out.join(name).with_added_extension(kind)));
-        let level = if is_release() { 11 } else { 1 };
-        GzEncoder::new(fs::File::create(&gzip)?, Compression::new(level.min(9))).write_all(&content)?;
-        brotli::CompressorWriter::new(fs::File::create(&brotli)?, 4096, level, 22).write_all(&content)?;
-        entries +=
-            &format!("({name:?}, include_bytes!({path:?}), [include_bytes!({brotli:?}), include_bytes!({gzip:?})]),");
-    }
-    Ok(fs::write(out.join("viewer.rs"), format!("&[{entries}]"))?)
+    let entries = at_once(&viewer::files(&out)?, |path| compress(path, &out))?;
+    Ok(fs::write(out.join("viewer.rs"), format!("&[{}]", entries.join(",")))?)
+}
+
+/// Returns the file's entry in the server's list.
+fn compress(path: &Path, out: &Path) -> Result<String> {
+    let (name, content) = (path.file_name().unwrap_or_default(), fs::read(path)?);
+    let [gzip, brotli] = ["gz", "br"].map(|kind| out.join(name).with_added_extension(kind));
+    let level = if is_release() { 11 } else { 1 };
+    GzEncoder::new(fs::File::create(&gzip)?, Compression::new(level.min(9))).write_all(&content)?;
+    brotli::CompressorWriter::new(fs::File::create(&brotli)?, 4096, level, 22).write_all(&content)?;
+    Ok(format!("File {{ name: {name:?}, brotli: include_bytes!({brotli:?}), gzip: include_bytes!({gzip:?}) }}"))
+}
+
+/// The binary waits for this script, and neither linking a program nor compressing it uses more than one core.
+fn at_once<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    thread::scope(|scope| {
+        let with_room = || thread::Builder::new().stack_size(MAIN_THREADS_STACK);
+        let threads = items.iter().map(|item| with_room().spawn_scoped(scope, || work(item)));
+        let threads: Vec<_> = threads.collect::<Result<_, _>>()?;
+        threads.into_iter().map(|thread| thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))).collect()
+    })
 }
 
 /// Only then is the viewer made small, which takes minutes.
@@ -69,19 +81,22 @@ mod viewer {
         }
         fs::write(out.join("index.html"), without_trunk(&fs::read_to_string(root.join("index.html"))?))?;
         let mut files = vec![out.join("index.html")];
-        for [name, feature, profile] in PROGRAMS {
-            // A debug build makes both at once, so that they share their dependencies.
-            let (features, profile) = if is_release() { (feature, profile) } else { ("default", "viewer-dev") };
-            let built = compile(&root, out, features, profile)?.join(name).with_extension("wasm");
-            let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
-            bindgen.input_path(built).out_name(name).web(true)?;
-            bindgen.typescript(false).omit_default_module_path(false).generate(out)?;
-            files.extend([format!("{name}.js"), format!("{name}_bg.wasm")].map(|file| out.join(file)));
-        }
+        files.extend(at_once(&PROGRAMS, |program| build(&root, out, *program))?.concat());
         for asset in fs::read_dir(root.join("frontend/static"))? {
             files.push(asset?.path());
         }
         Ok(files)
+    }
+
+    /// Returns the script and the module of one of the [`PROGRAMS`].
+    fn build(root: &Path, out: &Path, [name, feature, profile]: [&str; 3]) -> Result<[PathBuf; 2]> {
+        // A debug build makes both with one Cargo, so that they share their dependencies. The other then waits for it.
+        let (features, profile) = if is_release() { (feature, profile) } else { ("default", "viewer-dev") };
+        let built = compile(root, out, features, profile)?.join(name).with_extension("wasm");
+        let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
+        bindgen.input_path(built).out_name(name).web(true)?;
+        bindgen.typescript(false).omit_default_module_path(false).generate(out)?;
+        Ok([format!("{name}.js"), format!("{name}_bg.wasm")].map(|file| out.join(file)))
     }
 
     /// Returns the folder of what was built.

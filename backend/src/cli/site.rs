@@ -19,7 +19,7 @@ pub struct Site {
 impl Site {
     pub fn run(self, out: &mut Output) -> Result<Status> {
         ensure!(!VIEWER_FILES.is_empty(), "this binary was built without the viewer");
-        let files: Vec<_> = VIEWER_FILES.iter().map(|(name, content, _)| (self.dir.join(name), content)).collect();
+        let files: Vec<_> = VIEWER_FILES.iter().map(|(name, content)| (self.dir.join(name), content)).collect();
         let page = std::fs::read_to_string(self.dir.join("index.html")).unwrap_or_default();
         let is_earlier_viewer = page.contains("<title>Shardlens</title>") && page.contains("shardlens-frontend");
         write_set(&files, is_earlier_viewer)?;

@@ -21,7 +21,7 @@ use axum::{Router, routing};
 use shardlens_engine::{Engine, system};
 use shardlens_shared::api::Session;
 
-pub use assets::FILES as VIEWER_FILES;
+pub use assets::PLAIN_FILES as VIEWER_FILES;
 pub use connections::serve;
 pub use guard::Guard;
 pub use jobs::JobSettings;
