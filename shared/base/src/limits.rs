@@ -60,3 +60,6 @@ pub const RANKS: u64 = 100_000;
 
 /// Values in a rank's record of how its tensors are cut. A parameter takes about four.
 pub const RECORD_VALUES: usize = 1_000_000;
+
+/// About the bytes of memory that the nodes, names and listed numbers of an ONNX graph may take.
+pub const GRAPH_BYTES: u64 = 256_000_000;

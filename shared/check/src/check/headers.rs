@@ -90,7 +90,9 @@ impl<'a> CheckedHeaders<'a> {
     /// They could hold weights in a format of their own, so the user must learn that they were left out.
     fn name_unrecognised_files(&self) -> Option<Finding> {
         let expected = &self.checkpoint.expected;
-        let names: Vec<&str> = expected.unrecognised().map(|entry| entry.name.as_str()).collect();
+        let read: foldhash::HashSet<&str> = self.checkpoint.survey.files.iter().map(|file| &*file.entry.name).collect();
+        let unrecognised = expected.unrecognised().map(|entry| entry.name.as_str());
+        let names: Vec<&str> = unrecognised.filter(|name| !read.contains(name)).collect();
         if expected.content != Content::Folder || names.is_empty() {
             return None;
         }

@@ -92,8 +92,8 @@ impl<'a> ModelPart<'a> {
     /// Whether a library would load it with the config beside it.
     pub fn has_usual_name(&self) -> bool {
         let name = if self.model.index.is_some() { &self.model.name } else { &self.files[0].entry.name };
-        // Each of `consolidated.00.pth` and the like holds one rank's slices.
-        has_usual_name(name) && !name.ends_with(".pth")
+        // Meta's `consolidated.00.pth` has names of its own, and an ONNX graph needs no config.
+        has_usual_name(name) && !name.ends_with(".pth") && !name.ends_with(".onnx")
     }
 
     /// The folder of its first file. That is empty, or ends in a slash.

@@ -12,19 +12,20 @@ use crate::quant::Weight;
 use crate::source::split_name;
 
 /// The files that libraries load when they are given a folder, in order of preference.
-const MAIN_MODELS: [&str; 6] = [
+const MAIN_MODELS: [&str; 7] = [
     "model.safetensors",
     "pytorch_model.bin",
     "diffusion_pytorch_model.safetensors",
     "diffusion_pytorch_model.bin",
     "adapter_model.safetensors",
     "adapter_model.bin",
+    "model.onnx",
 ];
 
 /// Whether `model` is what libraries build as the quantization config of its folder says.
 pub(super) fn goes_with_config(model: &Model, files: &[&FileLookup]) -> bool {
     let names = [model.name.trim_end_matches(".index.json").to_owned(), unsharded(&files[0].entry.name)];
-    let is_main = |name: &str| MAIN_MODELS.contains(&name) && !name.starts_with("adapter");
+    let is_main = |name: &str| MAIN_MODELS.contains(&name) && !name.starts_with("adapter") && !name.ends_with(".onnx");
     // MLX goes by the tensors, and its conversions keep the config of their source.
     let is_mlx = files[0].header().is_some_and(|listing| listing.metadata.text("format") == Some("mlx"));
     !is_mlx && names.iter().any(|name| is_main(split_name(name).1))

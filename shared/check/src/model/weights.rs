@@ -85,7 +85,10 @@ impl Weights {
             weights.add_copies(&stored);
             let config = configs.quantization(files[0]);
 
-            let mut own = quant::group(source, stored, &config, is_complete).await;
+            let mut own = match files[0].header().and_then(|listing| listing.graph.as_deref()) {
+                Some(graph) => quant::group_by_graph(stored, graph),
+                None => quant::group(source, stored, &config, is_complete).await,
+            };
             source.yield_now().await;
             own.sort_by(|a, b| human::natural_order(&a.name, &b.name));
             by_model.push(own);

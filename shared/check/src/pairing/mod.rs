@@ -8,6 +8,7 @@ mod expert_stacks;
 mod fused_experts;
 mod fused_projections;
 mod gguf;
+mod graph_constants;
 mod ignored;
 mod moved_modules;
 mod prefix;
@@ -60,7 +61,7 @@ pub fn rules_of_diff() -> Vec<Rule> {
 
 /// For a conversion or a merge. A library has loaded and saved that again, which drops what it ignores.
 pub fn rules_of_proof() -> Vec<Rule> {
-    [RULES, &[unused_buffers::apply, unknown_layout::apply_to_proof]].concat()
+    [RULES, &[unused_buffers::apply, graph_constants::apply, unknown_layout::apply_to_proof]].concat()
 }
 
 /// A weight, or a part of it, in the layout in which it is compared.

@@ -39,6 +39,11 @@ pub fn apply(pairing: &mut Pairing) {
 
 fn is_copy(checkpoint: &Checkpoint, copy: &ModelPart, original: &ModelPart) -> bool {
     let (copy_name, original_name) = (copy.file_name(), original.file_name());
+    // Optimum saves each precision of `model.onnx` beside it, such as `model_int8.onnx`.
+    if let Some(stem) = original_name.strip_suffix(".onnx").filter(|_| original.is_readable()) {
+        let is_variant = copy_name.starts_with(&format!("{stem}_")) && copy_name.ends_with(".onnx");
+        return is_variant && has_like_size(checkpoint, copy, original);
+    }
     let Some(stem) = original_name.strip_suffix(".safetensors").filter(|_| original.is_readable()) else {
         return false;
     };

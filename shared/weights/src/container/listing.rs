@@ -21,6 +21,8 @@ pub struct Listing {
     pub archives: Option<Vec<Range<u64>>>,
     /// The values of its pickle that say how the files of ranks fit together, by their dotted paths.
     pub rank_record: serde_json::Map<String, serde_json::Value>,
+    /// In ONNX.
+    pub graph: Option<Arc<super::onnx::Graph>>,
 }
 
 /// A tensor, or one chunk of it, in its file. Offsets are `u64` because `usize` stops at 4 GiB in the browser.
@@ -53,6 +55,8 @@ pub struct Placement {
     pub strides: Option<Vec<u64>>,
     /// Where its elements are in what its bytes, a deflate stream, inflate to.
     pub inflated: Option<Range<u64>>,
+    /// Its elements, if its file has them in another form. It then has no bytes of its own.
+    pub decoded: Option<Arc<[u8]>>,
     pub chunk: Option<ChunkPosition>,
     pub is_big_endian: bool,
     /// Why its elements are not read.
@@ -71,7 +75,8 @@ pub struct ChunkPosition {
     pub copy: u32,
 }
 
-static PLAIN: Placement = Placement { strides: None, inflated: None, chunk: None, is_big_endian: false, refusal: None };
+static PLAIN: Placement =
+    Placement { strides: None, inflated: None, decoded: None, chunk: None, is_big_endian: false, refusal: None };
 
 impl Listing {
     /// Bytes of tensor data.

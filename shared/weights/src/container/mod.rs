@@ -12,6 +12,7 @@ mod listing;
 mod metadata;
 mod npy;
 mod npz;
+pub mod onnx;
 mod pickle;
 pub mod ranks;
 mod safetensors;
@@ -36,6 +37,7 @@ const ALL: &[&Container] = &[
     &npy::CONTAINER,
     &distributed::CONTAINER,
     &npz::CONTAINER,
+    &onnx::CONTAINER,
     &torch::CONTAINER,
 ];
 
@@ -59,6 +61,8 @@ pub enum Holds {
     ModelOrData,
     /// One array of data, such as a shard of a cache. It is named after its file.
     Data,
+    /// The constants of a graph, among which are a model's weights.
+    Graph,
     /// The state of an optimizer, whatever its tensors are called.
     OptimizerState,
 }

@@ -81,7 +81,8 @@ impl<'a> Stored<'a> {
         let placement = tensor.placement();
         let spans_other_bytes =
             placement.strides.is_some() || placement.inflated.is_some() || placement.refusal.is_some();
-        let bytes = size_of_elements(dtype, &tensor.shape).filter(|_| spans_other_bytes).unwrap_or(tensor.bytes());
+        let own_bytes = placement.decoded.as_ref().map_or(tensor.bytes(), |decoded| decoded.len() as u64);
+        let bytes = size_of_elements(dtype, &tensor.shape).filter(|_| spans_other_bytes).unwrap_or(own_bytes);
         let elements = find_elements(file, tensor, dtype);
         Self {
             name: &tensor.name,
@@ -143,9 +144,10 @@ fn find_elements(file: &ListedFile, tensor: &StoredTensor, dtype: DType) -> Resu
     }
     let in_file = file.range_of(tensor);
     let end = in_file.range().end;
-    let part = match placement.inflated.clone() {
-        Some(content) => Part::Inflated(Inflated { stream: in_file, content }.into()),
-        None => Part::Range(in_file),
+    let part = match (placement.inflated.clone(), &placement.decoded) {
+        (Some(content), _) => Part::Inflated(Inflated { stream: in_file, content }.into()),
+        (None, Some(elements)) => Part::Decoded(elements.clone()),
+        (None, None) => Part::Range(in_file),
     };
     let must_fill_its_bytes = placement.strides.is_none() && dtype.has_known_size();
     if end >= ABSURD_OFFSET || must_fill_its_bytes && size_of_elements(dtype, &tensor.shape) != Some(part.bytes()) {

@@ -4,6 +4,7 @@ use super::method::{self, Method};
 use super::ruling::{DamageKind, Flaw, Ruling};
 use crate::check::causes::Tolerance;
 use crate::check::compare::{Planner, UnitRange};
+use crate::container::Holds;
 use crate::dtype::DType;
 use crate::model::TensorRef;
 use crate::pairing::{Match, Operand};
@@ -38,20 +39,27 @@ pub struct Standard {
     pub method: Method,
     /// Its columns have factors stored beside them, which multiply its errors too.
     has_stored_factors: bool,
+    /// Its format is meant to have one scale for all values, so one outlier makes each step large.
+    may_be_coarse: bool,
 }
 
 impl Standard {
     /// The user may have `vouched` that the output was calibrated.
     pub fn new(both: &Match, vouched: bool) -> Self {
-        let unquantized =
-            || Self { tolerance: Tolerance::of(both), method: Method::Nearest, has_stored_factors: false };
+        let unquantized = || Self {
+            tolerance: Tolerance::of(both),
+            method: Method::Nearest,
+            has_stored_factors: false,
+            may_be_coarse: false,
+        };
         Self::if_quantized(both.other.tensor, vouched).unwrap_or_else(unquantized)
     }
 
     pub fn if_quantized(output: TensorRef, vouched: bool) -> Option<Self> {
         let tolerance = Tolerance::Quantized(ErrorBound::of(&output)?);
         let has_stored_factors = output.unsmoothed().is_some();
-        Some(Self { tolerance, method: Method::from_files(output, vouched), has_stored_factors })
+        let may_be_coarse = output.holds == Holds::Graph;
+        Some(Self { tolerance, method: Method::from_files(output, vouched), has_stored_factors, may_be_coarse })
     }
 
     /// Plans the comparison that [`Standard::judge`] needs.
@@ -119,7 +127,7 @@ impl Standard {
             return match self.method {
                 // The open cells would pass a scale that is far too small, if the codes were made with it.
                 _ if !bound.admits_rounded(found) && !bound.is_only_coarse(found) => Ruling::Wrong(Flaw::UselessScales),
-                _ if !bound.admits_rounded(found) && !self.has_stored_factors => {
+                _ if !bound.admits_rounded(found) && !self.has_stored_factors && !self.may_be_coarse => {
                     Ruling::Unproved(TOO_COARSE.to_owned())
                 }
                 Method::AutoRound => Ruling::Right(Proof::Close, Some("each code is within one step of its source")),

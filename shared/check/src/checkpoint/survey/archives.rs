@@ -57,7 +57,7 @@ async fn list(source: &dyn Source, file: &FileLookup) -> Option<Listed> {
     source.yield_now().await;
     let (listing, findings) = draft.finish();
     let holds = if is_optimizer_file(&file.entry.name) { Holds::OptimizerState } else { container.holds };
-    let listing = (!listing.tensors.is_empty()).then(|| Listing { holds, ..listing });
+    let listing = (!listing.tensors.is_empty() || listing.graph.is_some()).then(|| Listing { holds, ..listing });
     Some(Listed { listing, findings, cost: ranges.cost() })
 }
 

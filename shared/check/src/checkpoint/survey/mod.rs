@@ -3,6 +3,7 @@
 mod archives;
 mod copies;
 mod distributed;
+mod external;
 mod last_rank;
 mod ranks;
 
@@ -99,6 +100,7 @@ impl Survey {
         let mut survey = Self::read_headers(source, entries, scope, progress).await;
         archives::list_all(source, &mut survey).await;
         distributed::list_all(source, expected, &mut survey).await;
+        external::add_all(source, &mut survey).await;
         // One rank's safetensors file, opened by itself, is just the tensors that it holds.
         if expected.content != Content::Weights {
             survey.place_chunks();

@@ -22,6 +22,7 @@ pub struct Draft {
     pub tensors: Vec<StoredTensor>,
     pub metadata: Vec<(String, String)>,
     pub rank_record: serde_json::Map<String, serde_json::Value>,
+    pub graph: Option<super::onnx::Graph>,
     pub unusual_imports: IndexSet<String>,
     /// They do not name the file yet.
     pub findings: Vec<Finding>,
@@ -94,7 +95,10 @@ impl Draft {
         }
         let (tensors, rank_record) = (self.tensors, self.rank_record);
         let metadata = Metadata::from_texts(self.metadata);
-        (Listing { tensors, metadata, rank_record, ..Listing::default() }, self.findings)
+        (
+            Listing { tensors, metadata, rank_record, graph: self.graph.map(Into::into), ..Listing::default() },
+            self.findings,
+        )
     }
 }
 
