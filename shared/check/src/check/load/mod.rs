@@ -13,6 +13,7 @@ mod layers;
 mod lists;
 mod mismatch;
 mod names;
+mod pipeline;
 mod resuming;
 mod siblings;
 mod stacks;
@@ -43,6 +44,7 @@ pub(super) fn findings(checkpoint: &Checkpoint) -> Vec<Finding> {
     let mut findings: Vec<Finding> = readable.flat_map(|model| of_model(checkpoint, model)).collect();
     // Several precisions of one model share a config, and so its faults.
     findings.dedup();
+    findings.extend(pipeline::components(checkpoint));
     findings.extend(resuming::findings(checkpoint, &models));
     findings.extend(checkpoint.config_files.findings());
     findings.extend(super::quantization::findings(checkpoint));
@@ -79,7 +81,11 @@ fn of_model(checkpoint: &Checkpoint, model: &ModelPart) -> Vec<Finding> {
         // Such a save has no shapes to compare, and one cause should not give many findings.
         _ if has_placeholders => {}
         _ if model.is_adapter() => findings.extend(of_adapter(checkpoint, model, config)),
-        _ => findings.extend(against_config(config, &tensors)),
+        _ => {
+            // One cause should not give many findings.
+            let of_blocks = pipeline::blocks(config, weights, model.prefix);
+            findings.extend(if of_blocks.is_empty() { against_config(config, &tensors) } else { of_blocks });
+        }
     }
     match gguf_header {
         Some(header) => {
