@@ -101,6 +101,10 @@ impl<'a> ModelPart<'a> {
         split_name(&self.files[0].entry.name).0
     }
 
+    pub fn is_mlx(&self) -> bool {
+        prefixes::is_mlx(self.files[0])
+    }
+
     pub fn is_optimizer_state(&self) -> bool {
         is_optimizer_file(&self.files[0].entry.name)
     }

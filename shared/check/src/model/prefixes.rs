@@ -27,8 +27,11 @@ pub(super) fn goes_with_config(model: &Model, files: &[&FileLookup]) -> bool {
     let names = [model.name.trim_end_matches(".index.json").to_owned(), unsharded(&files[0].entry.name)];
     let is_main = |name: &str| MAIN_MODELS.contains(&name) && !name.starts_with("adapter") && !name.ends_with(".onnx");
     // MLX goes by the tensors, and its conversions keep the config of their source.
-    let is_mlx = files[0].header().is_some_and(|listing| listing.metadata.text("format") == Some("mlx"));
-    !is_mlx && names.iter().any(|name| is_main(split_name(name).1))
+    !is_mlx(files[0]) && names.iter().any(|name| is_main(split_name(name).1))
+}
+
+pub(super) fn is_mlx(file: &FileLookup) -> bool {
+    file.header().is_some_and(|listing| listing.metadata.text("format") == Some("mlx"))
 }
 
 /// What naming needs to know of a model.

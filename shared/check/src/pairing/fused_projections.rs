@@ -35,7 +35,7 @@ fn find_parts<'a>(name: &str, opposite: &HashMap<&str, TensorRef<'a>>) -> Option
 }
 
 /// Matches each of `parts` with its rows of `whole`, if their shapes add up to it.
-fn stacked_rows<'a>(whole: TensorRef<'a>, parts: &[TensorRef<'a>]) -> Option<Vec<Match<'a>>> {
+pub(super) fn stacked_rows<'a>(whole: TensorRef<'a>, parts: &[TensorRef<'a>]) -> Option<Vec<Match<'a>>> {
     let (mut matches, mut first_row) = (Vec::new(), 0);
     for &part in parts {
         let rows = first_row..first_row + part.shape.first()?;

@@ -10,11 +10,13 @@ mod fused_projections;
 mod gguf;
 mod graph_constants;
 mod ignored;
+mod mlx;
 mod moved_modules;
 mod prefix;
 mod rank_slices;
 mod renamed;
 mod same_name;
+mod single_file;
 mod spare_copies;
 mod tied;
 mod training_state;
@@ -45,9 +47,11 @@ pub const RULES: &[Rule] = &[
     rank_slices::apply,
     spare_copies::apply,
     gguf::apply,
+    single_file::apply,
     prefix::apply,
     moved_modules::apply,
     expert_stacks::apply,
+    mlx::apply,
     fused_experts::apply,
     fused_projections::apply,
     unreadable::apply,

@@ -3,11 +3,11 @@
 //! Only a conventional name makes it one. A like size, or even like tensor names, does not: a
 //! vision tower may be as large as the language model, and EMA weights share all their names.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use super::{Pair, Pairing};
+use super::{Match, Pair, Pairing};
 use crate::ids::Side;
-use crate::model::{Checkpoint, ModelPart};
+use crate::model::{Checkpoint, ModelPart, TensorRef};
 use crate::source::split_name;
 
 const COPY: &str = "only one side has this further copy of its model";
@@ -34,6 +34,29 @@ pub fn apply(pairing: &mut Pairing) {
                 tensors().for_each(|tensor| _ = pairing.add(Pair::Excluded(tensor, reason.clone())));
             }
         }
+    }
+}
+
+impl<'a> Pairing<'a> {
+    /// A variant such as `model.fp16.safetensors` that only the other side has is one more conversion of the base.
+    pub fn variants_against_source(&self) -> Vec<Pair<'a>> {
+        let is_variant = |tensor: &TensorRef, why: &str| {
+            let has_precision = |precision: &&str| tensor.file.contains(&format!(".{precision}"));
+            tensor.id.side == Side::Other && why.starts_with(COPY) && PRECISIONS.iter().any(has_precision)
+        };
+        let variant = |pair: &Pair<'a>| match pair {
+            Pair::Excluded(tensor, why) if is_variant(tensor, why) => Some(*tensor),
+            _ => None,
+        };
+        let variants: Vec<TensorRef> = self.pairs.iter().filter_map(variant).collect();
+        let matches = self.matches().filter(|_| !variants.is_empty());
+        let by_name: HashMap<&str, &Match> = matches.map(|both| (both.other.tensor.name(), both)).collect();
+        let against_source = |tensor: TensorRef<'a>| {
+            let (file, own_name) = tensor.name().split_once(':')?;
+            let of_original = by_name.get(&*format!("{}{own_name}", split_name(file).0))?;
+            Some(Pair::Matched(Match::new(of_original.base.clone(), tensor).laid_out("in a variant")))
+        };
+        variants.into_iter().filter_map(against_source).collect()
     }
 }
 

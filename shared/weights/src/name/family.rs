@@ -30,7 +30,7 @@ pub(crate) fn matches_wildcard(pattern: &str, text: &str) -> bool {
 }
 
 /// Whether `pattern` matches the leading segments of `name`. `*` stands for any characters
-/// within a segment, and `**` for any segments.
+/// within a segment, and `**` for any segments. A model's folder may count as a segment of its own.
 pub fn matches_start(pattern: &str, name: &str) -> bool {
     fn along(pattern: &[&str], name: &[&str]) -> bool {
         match pattern {
@@ -41,7 +41,11 @@ pub fn matches_start(pattern: &str, name: &str) -> bool {
             }
         }
     }
-    along(&pattern.trim_end_matches('.').split('.').collect::<Vec<_>>(), &name.split('.').collect::<Vec<_>>())
+    let with_separators = |separators: &[char]| {
+        let pattern = pattern.trim_end_matches(separators).split(separators);
+        along(&pattern.collect::<Vec<_>>(), &name.split(separators).collect::<Vec<_>>())
+    };
+    with_separators(&['.']) || name.contains('/') && with_separators(&['.', '/'])
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 //! A name is parsed once, into a [`Role`]. Only whole segments count, or whole words of a segment, and never
 //! letters within a word: `debiased` holds no bias. A name that is not known has a role that excuses nothing.
 
+pub mod diffusion;
 pub mod family;
 pub mod layouts;
 pub mod norms;

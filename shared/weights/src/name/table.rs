@@ -101,6 +101,8 @@ pub fn kind(last: [&str; 3]) -> Kind {
     let [own, module, _] = last;
     let is_token = |segment: &str| has_word(segment, &["token", "tokens"]);
     match own {
+        "weight" if last[2] == "lora" && module == "down" => Kind::LoraA,
+        "weight" if last[2] == "lora" && module == "up" => Kind::LoraB,
         "weight" if ends_in(module, &["bias"]) => Kind::Bias,
         "weight" if has_word(module, &["mask"]) && (is_token(module) || words::may_be_embedding(module)) => Kind::Bias,
         "weight" | "gamma" => Kind::Weight,

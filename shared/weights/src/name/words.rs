@@ -63,6 +63,14 @@ pub fn may_be_of_tower(name: &str) -> bool {
     has_word(name, &["patch"])
 }
 
+pub fn may_be_convolution(name: &str) -> bool {
+    has_word(name, &["conv", "convs", "convolution", "dwconv", "patch"])
+}
+
+pub fn may_be_transposed_convolution(name: &str) -> bool {
+    has_word(name, &["transpose", "convtr", "deconv", "ups"])
+}
+
 pub fn may_be_router(module: &str) -> bool {
     words(module).next_back() == Some("gate") || has_word(module, &["router"])
 }

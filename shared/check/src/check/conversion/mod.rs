@@ -23,8 +23,9 @@ pub async fn run(request: &ConversionRequest, runner: &impl Runner) -> Result<Re
     let vouched = request.calibrated;
     let mut comparer = Comparer::for_proof(&checkpoints);
     let Comparer { pairing, planner, .. } = &mut comparer;
-    let pairs: Vec<Pair> =
+    let mut pairs: Vec<Pair> =
         pairing.pairs.iter().map(|pair| against_source(pair, &pairing.pairs).unwrap_or_else(|| pair.clone())).collect();
+    pairs.extend(pairing.variants_against_source());
     let plan = |pair| PairPlan::by(pair, planner, |both, planner| Standard::new(both, vouched).plan(both, planner));
     let plans: Vec<PairPlan> = pairs.iter().map(plan).collect();
     let additions = Additions::plan(&pairs, planner);

@@ -1,5 +1,7 @@
 //! Weights that are too large or too small: for any trained model, or beside their siblings.
 
+use indexmap::IndexMap;
+
 use super::{Sample, roles};
 use crate::human;
 use crate::name::{Kind, family};
@@ -90,7 +92,15 @@ fn too_small(learned: &[(&Sample, f64)]) -> Vec<(usize, Finding)> {
 
 fn outliers(sized: Vec<(&Sample, f64)>) -> Vec<(usize, Finding)> {
     let mut outliers = Vec::new();
-    for (family, mut members) in family::by_family(sized, |(sample, _)| sample.tensor.name()) {
+    // In a `Sequential`, a norm and a convolution differ only in their number.
+    let mut siblings: IndexMap<(String, usize), Vec<(&Sample, f64)>> = IndexMap::new();
+    for (sample, size) in sized {
+        siblings
+            .entry((family::family(sample.tensor.name()), sample.tensor.shape.len()))
+            .or_default()
+            .push((sample, size));
+    }
+    for ((family, _), mut members) in siblings {
         if members.len() < FEWEST_SIBLINGS {
             continue;
         }

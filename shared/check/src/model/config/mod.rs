@@ -191,8 +191,17 @@ impl ModelConfig {
 
     /// Whether its norms multiply by one more than they store.
     pub fn has_norms_less_one(&self) -> bool {
+        self.is_of_family(&NORMS_LESS_ONE)
+    }
+
+    /// Whether MLX adds that one when it converts the model, and not when it runs it.
+    pub fn has_norms_that_mlx_completes(&self) -> bool {
+        self.is_of_family(&["qwen3next", "qwen35"])
+    }
+
+    fn is_of_family(&self, families: &[&str]) -> bool {
         let class = self.architecture.as_deref().unwrap_or_default().to_ascii_lowercase().replace('_', "");
-        !self.is_gguf && NORMS_LESS_ONE.iter().any(|family| class.contains(family))
+        !self.is_gguf && families.iter().any(|family| class.contains(family))
     }
 
     /// Whether the model comes with code of its own, which may read a setting in its own way.
