@@ -30,6 +30,8 @@ pub struct Precision {
 impl Precision {
     pub const BF16: Self = Self::new(8, -126);
     pub const F16: Self = Self::new(11, -14);
+    /// The converters of ONNX raise the smallest magnitudes to 1e-7 before they cast.
+    pub const F16_CLAMPED: Self = Self::new(11, -12);
     /// For a norm that is stored less one, and was rounded to bfloat16 while it had its one.
     pub const BF16_AROUND_ONE: Self = Self::new(7, 0);
     /// For a function such as `exp` in float32, which each library computes to within a few steps.

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 pub use self::diagnosis::Diagnosis;
 use self::diagnosis::{Diagnoser, Mismatch};
-pub use self::tolerance::{Tolerance, earlier_rounding};
+pub use self::tolerance::{Tolerance, earlier_rounding, of_working_copy};
 use super::compare::{Row, Standing};
 use crate::human;
 use crate::ids::{Side, TensorId};

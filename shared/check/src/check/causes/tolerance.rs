@@ -1,6 +1,7 @@
 //! How closely a converted weight has to follow its source.
 
 use crate::check::compare::{Planner, UnitRange};
+use crate::container::Holds;
 use crate::dtype::DType;
 use crate::model::{ModelConfig, TensorRef};
 use crate::name::Module;
@@ -27,7 +28,7 @@ impl Tolerance {
         if let Some(bound) = ErrorBound::of(&converted) {
             return Self::Quantized(bound);
         }
-        if let Some(precision) = earlier_rounding(source, converted) {
+        if let Some(precision) = earlier_rounding(source, converted).or_else(|| of_working_copy(both)) {
             return Self::Rounded(precision);
         }
         let is_widened = matches!(
@@ -42,6 +43,9 @@ impl Tolerance {
             }
             Some(precision) if arithmetic(both).any(|it| it == Arithmetic::Exponentiate) => {
                 Self::Rounded(precision.coarser(Precision::NEARLY_F32))
+            }
+            Some(_) if !holds_every_value && (converted.holds, converted.dtype) == (Holds::Graph, DType::F16) => {
+                Self::Rounded(Precision::F16_CLAMPED)
             }
             Some(precision) if !holds_every_value => Self::Rounded(precision),
             _ => Self::Exact,
@@ -105,6 +109,17 @@ pub fn earlier_rounding(source: TensorRef, output: TensorRef) -> Option<Precisio
     } else {
         is_widened.then_some(Precision::BF16)
     }
+}
+
+/// The source's precision, if that is only DeepSpeed's 16-bit copy of the master weights which the export has in full.
+pub fn of_working_copy(both: &Match) -> Option<Precision> {
+    let (source, files) = (both.base.tensor, &both.base.tensor.checkpoint.survey.files);
+    let is_copy = source.file.ends_with("_model_states.pt") && matches!(source.dtype, DType::BF16 | DType::F16);
+    let has_masters = || files.iter().any(|file| file.entry.name.ends_with("_optim_states.pt"));
+    if !is_copy || both.other.tensor.dtype != DType::F32 || has_masters() {
+        return None;
+    }
+    Precision::of_view(&both.base.view().ok()?)
 }
 
 /// What the converter does to each value, which rounds it.

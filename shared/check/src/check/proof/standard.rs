@@ -2,7 +2,7 @@
 
 use super::method::{self, Method};
 use super::ruling::{DamageKind, Flaw, Ruling};
-use crate::check::causes::Tolerance;
+use crate::check::causes::{Tolerance, of_working_copy};
 use crate::check::compare::{Planner, UnitRange};
 use crate::container::Holds;
 use crate::dtype::DType;
@@ -41,6 +41,8 @@ pub struct Standard {
     has_stored_factors: bool,
     /// Its format is meant to have one scale for all values, so one outlier makes each step large.
     may_be_coarse: bool,
+    /// The source is itself only a cast of what the output should be.
+    has_rounded_source: bool,
 }
 
 impl Standard {
@@ -51,6 +53,7 @@ impl Standard {
             method: Method::Nearest,
             has_stored_factors: false,
             may_be_coarse: false,
+            has_rounded_source: of_working_copy(both).is_some(),
         };
         Self::if_quantized(both.other.tensor, vouched).unwrap_or_else(unquantized)
     }
@@ -59,7 +62,8 @@ impl Standard {
         let tolerance = Tolerance::Quantized(ErrorBound::of(&output)?);
         let has_stored_factors = output.unsmoothed().is_some();
         let may_be_coarse = output.holds == Holds::Graph;
-        Some(Self { tolerance, method: Method::from_files(output, vouched), has_stored_factors, may_be_coarse })
+        let method = Method::from_files(output, vouched);
+        Some(Self { tolerance, method, has_stored_factors, may_be_coarse, has_rounded_source: false })
     }
 
     /// Plans the comparison that [`Standard::judge`] needs.
@@ -104,6 +108,10 @@ impl Standard {
             _ if found.difference.changed == 0 => Ruling::Right(Proof::Equal, None),
             (Some(levels), _) => self.judge_levels(found, levels),
             (None, Tolerance::Quantized(bound)) => close_within(bound, found),
+            (None, tolerance) if tolerance.admits(found) && self.has_rounded_source => Ruling::Right(
+                Proof::Close,
+                Some("it rounds to the source, which is a 16-bit copy of the master weights"),
+            ),
             (None, tolerance) if tolerance.admits(found) => Ruling::Right(Proof::Equal, None),
             (None, _) => Ruling::Wrong(Flaw::TooFar),
         }
