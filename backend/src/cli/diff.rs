@@ -85,9 +85,12 @@ pub struct CheckMerge {
     base: Location,
     #[arg(required_unless_present = "resume")]
     merged: Option<Location>,
-    /// The folder with adapter_config.json and adapter_model.safetensors
-    #[arg(long, value_name = "DIR", required_unless_present = "resume")]
+    /// The folder with adapter_config.json and adapter_model.safetensors, or the file of a kohya or Diffusers LoRA
+    #[arg(long, value_name = "PATH", required_unless_present = "resume")]
     adapter: Option<Location>,
+    /// The strength at which the adapter was fused [default: 1]
+    #[arg(long, value_name = "NUMBER", value_parser = MergeRequest::parse_strength, allow_negative_numbers = true)]
+    strength: Option<f32>,
     /// Vouch that it was quantized by a method that moves values on purpose, such as GPTQ, if its files do not say so
     #[arg(long)]
     calibrated: bool,
@@ -104,14 +107,15 @@ pub struct CheckMerge {
 impl CheckMerge {
     pub async fn run(mut self, out: &mut Output) -> Result<Status> {
         self.job.ranking = self.ranking;
-        let Self { base, merged, adapter, calibrated, places, pairing, job, .. } = self;
-        let has_more_than_id =
-            merged.is_some() || adapter.is_some() || calibrated || places.are_given() || pairing.is_given();
+        let Self { base, merged, adapter, strength, calibrated, places, pairing, job, .. } = self;
+        let has_options = strength.is_some() || calibrated || places.are_given() || pairing.is_given();
+        let has_more_than_id = merged.is_some() || adapter.is_some() || has_options;
         let first = base.to_string();
         let request = |(merged, adapter)| MergeRequest {
             base,
             merged,
             adapter,
+            strength,
             placement: places.into(),
             pairing: pairing.into(),
             calibrated,

@@ -187,6 +187,9 @@ pub struct MergeRequest {
     pub base: Location,
     pub merged: Location,
     pub adapter: Location,
+    /// What the adapter's delta was multiplied by, if not by one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strength: Option<f32>,
     /// Its root is the base's; its maps hold for both sides.
     #[serde(flatten)]
     pub placement: PathMapping,
@@ -195,6 +198,13 @@ pub struct MergeRequest {
     /// The user vouches that the output was quantized by a method that moves values on purpose.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub calibrated: bool,
+}
+
+impl MergeRequest {
+    pub fn parse_strength(text: &str) -> Result<f32, String> {
+        let strength = text.trim().parse().ok().filter(|strength: &f32| strength.is_normal());
+        strength.ok_or_else(|| format!("{text:?} is no strength; that is a number other than zero, such as 0.8"))
+    }
 }
 
 /// Which conversion to check.

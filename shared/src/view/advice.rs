@@ -11,11 +11,12 @@ pub mod label {
     pub const RENAME: &str = "Renames";
     pub const SAMPLE: &str = "Only sample the values";
     pub const CALIBRATED: &str = "It was quantized by a method such as GPTQ";
+    pub const STRENGTH: &str = "Strength of the LoRA";
     pub const ADAPTER: &str = "LoRA adapter";
 }
 
 /// Each option as messages spell it, the longer spellings first, and the field that stands for it.
-const OPTIONS: [(&str, &str); 11] = [
+const OPTIONS: [(&str, &str); 12] = [
     ("--map OLD=NEW", label::MAP),
     ("--map URL=PLACE", label::MAP),
     ("--map", label::MAP),
@@ -27,6 +28,7 @@ const OPTIONS: [(&str, &str); 11] = [
     ("--rename", label::RENAME),
     ("--calibrated", label::CALIBRATED),
     ("--adapter", label::ADAPTER),
+    ("--strength", label::STRENGTH),
 ];
 
 /// `message`, naming fields where it named options.

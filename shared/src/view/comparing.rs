@@ -15,6 +15,7 @@ pub struct Comparing {
     /// `OLD=NEW`, with commas between them.
     pub rename: String,
     pub part: String,
+    pub strength: String,
     pub is_sampled: bool,
     pub is_calibrated: bool,
 }
@@ -47,6 +48,9 @@ impl ViewState {
         let (other, options): (Location, _) = (self.other.parse()?, &self.comparing);
         let (pairing, calibrated) = (options.pairing()?, options.is_calibrated);
         let refuse = |label: &str, why: &str| Err(SourceError::other(why).about(label));
+        if self.adapter.is_empty() && !options.strength.is_empty() {
+            return refuse(label::STRENGTH, "this is only for a merge");
+        }
         if self.adapter.is_empty() && !options.is_conversion {
             if calibrated {
                 return refuse(label::CALIBRATED, "this is only for a conversion or a merge");
@@ -73,7 +77,18 @@ impl ViewState {
             }),
             adapter => {
                 let adapter = adapter.parse()?;
-                Task::CheckMerge(MergeRequest { base, merged: other, adapter, placement, pairing, calibrated })
+                let strength = Some(&options.strength).filter(|text| !text.is_empty());
+                let strength = strength.map(|text| MergeRequest::parse_strength(text)).transpose();
+                let strength = strength.map_err(|why| SourceError::other(why).about(label::STRENGTH))?;
+                Task::CheckMerge(MergeRequest {
+                    base,
+                    merged: other,
+                    adapter,
+                    strength,
+                    placement,
+                    pairing,
+                    calibrated,
+                })
             }
         })
     }
@@ -90,8 +105,9 @@ impl ViewState {
             Task::CheckConversion(ConversionRequest { pairing, calibrated, .. }) => {
                 Comparing { is_conversion: true, is_calibrated: *calibrated, ..Comparing::of_pairing(pairing) }
             }
-            Task::CheckMerge(MergeRequest { pairing, calibrated, .. }) => {
-                Comparing { is_calibrated: *calibrated, ..Comparing::of_pairing(pairing) }
+            Task::CheckMerge(MergeRequest { pairing, calibrated, strength, .. }) => {
+                let strength = strength.map(|strength| strength.to_string()).unwrap_or_default();
+                Comparing { strength, is_calibrated: *calibrated, ..Comparing::of_pairing(pairing) }
             }
             _ => return self,
         };

@@ -95,6 +95,7 @@ impl ViewState {
             ("ignore", &mut self.comparing.ignore),
             ("rename", &mut self.comparing.rename),
             ("part", &mut self.comparing.part),
+            ("strength", &mut self.comparing.strength),
             ("sample", &mut self.comparing.is_sampled),
             ("calibrated", &mut self.comparing.is_calibrated),
             ("tensor", &mut self.tensor),

@@ -51,6 +51,7 @@ async fn start(
         ignore: fields.text("ignore"),
         rename: fields.text("rename"),
         part: fields.text("part"),
+        strength: fields.text("strength"),
         is_sampled: fields.has("sample"),
         is_calibrated: fields.has("calibrated"),
     };
@@ -69,6 +70,7 @@ fn more_fields(comparing: &Comparing) -> Html {
             { field("ignore", label::IGNORE, &comparing.ignore, "mtp **.k_scale") }
             { field("rename", label::RENAME, &comparing.rename, "ffn=mlp, w1=gate_proj") }
             { field("part", "Part of a training checkpoint", &comparing.part, "ema") }
+            { field("strength", label::STRENGTH, &comparing.strength, "1") }
             { preset_tick("sample", label::SAMPLE, comparing.is_sampled) }
             { preset_tick("calibrated", label::CALIBRATED, comparing.is_calibrated) }
             <JobOptions />

@@ -1,5 +1,6 @@
 //! Opens the adapter of a merge.
 
+use super::lora_file::{DIFFUSERS_FILE, LoraFile};
 use crate::check::{check_headers, load};
 use crate::checkpoint::{Input, PathMapping, Scope};
 use crate::format::Format;
@@ -15,6 +16,8 @@ const CONFIG: &str = AdapterConfig::FILE;
 pub struct LoraAdapter {
     pub checkpoint: Checkpoint,
     pub config: AdapterConfig,
+    /// If it is one file, which then stands in for the config.
+    file: Option<LoraFile>,
 }
 
 impl LoraAdapter {
@@ -39,29 +42,46 @@ impl LoraAdapter {
         if checkpoint.weights.all.is_empty() {
             return Err(SourceError::other("it has no tensors").about(tensors));
         }
-        let config = match checkpoint.config(0).filter(|config| config.file == CONFIG) {
-            Some(config) => config.whole().settings.clone(),
+        let settings = match checkpoint.config(0).filter(|config| config.file == CONFIG) {
+            Some(config) => Some(config.whole().settings.clone()),
+            None if LoraFile::is_of_kohya(&checkpoint) => None,
             // The tensors are in a file of another name, which is not known to be an adapter's.
-            None => read_config(source, &folder.join(CONFIG)).await?,
+            None => match read_config(source, &folder.join(CONFIG)).await {
+                Err(error) if error.fault == Fault::Missing && LoraFile::is_of_diffusers(&checkpoint) => None,
+                settings => Some(settings?),
+            },
         };
-        Ok(Self { checkpoint, config: AdapterConfig::from_settings(&config) })
+        let file = match settings {
+            Some(_) => None,
+            None => Some(LoraFile::read(source, &checkpoint).await.map_err(|error| error.about(tensors))?),
+        };
+        Ok(Self { checkpoint, config: AdapterConfig::from_settings(&settings.unwrap_or_default()), file })
     }
 
-    pub(super) fn contents(&self) -> Contents<'_> {
-        Contents::from_tensors(self.checkpoint.tensors(Side::Adapter), "")
+    pub(super) fn contents<'a>(&'a self, base: &'a Checkpoint) -> Contents<'a> {
+        match &self.file {
+            Some(file) => file.contents(&self.checkpoint, base),
+            None => Contents::from_tensors(self.checkpoint.tensors(Side::Adapter), ""),
+        }
     }
 
     /// What `peek` finds. No merge by PEFT comes from an adapter that is at odds with its config.
     pub(super) fn findings(&self, contents: &Contents) -> Vec<Finding> {
+        if self.file.is_some() {
+            return Vec::new();
+        }
         let findings = load::check_adapter(contents, &self.config, CONFIG).into_iter();
         findings.map(|finding| Finding { message: format!("in the adapter, {}", finding.message), ..finding }).collect()
     }
 }
 
-/// PEFT loads the safetensors file of a `folder`, or else the PyTorch file that old versions wrote.
+/// PEFT loads the safetensors file of a `folder`, or else the PyTorch file that old versions wrote. Diffusers has its own.
 async fn tensor_file(source: &dyn Source, folder: &Location) -> Location {
-    let [safetensors, pytorch] = ["adapter_model.safetensors", "adapter_model.bin"].map(|name| folder.join(name));
-    let is_missing =
-        async |at: &Location| source.read(at, 0..1).await.is_err_and(|error| error.fault == Fault::Missing);
-    if is_missing(&safetensors).await && !is_missing(&pytorch).await { pytorch } else { safetensors }
+    let places = ["adapter_model.safetensors", "adapter_model.bin", DIFFUSERS_FILE].map(|name| folder.join(name));
+    for at in &places {
+        if !source.read(at, 0..1).await.is_err_and(|error| error.fault == Fault::Missing) {
+            return at.clone();
+        }
+    }
+    places[0].clone()
 }

@@ -112,6 +112,23 @@ pub fn of_targets(targets: &[(&str, Judgement)]) -> Vec<Finding> {
     verdict::fold_tensors(findings)
 }
 
+/// No file records the strength at which a LoRA was fused, so this tells it if all `targets` agree on another than `given`.
+pub fn of_strength(targets: &[(&str, Judgement)], given: f32) -> Option<Finding> {
+    let found = total_fit(targets).strength()?;
+    let agrees = |(_, judgement): &(&str, Judgement)| match judgement.fault {
+        Some(Fault::Strength(own)) => (own / found - 1.0).abs() <= STRENGTH_TOLERANCE,
+        // A faint delta does not show its strength.
+        Some(Fault::Misfits(_)) | None => judgement.fit.strength().is_none(),
+        Some(_) => false,
+    };
+    let strength = human::real((found * f64::from(given) * 1000.0).round() / 1000.0);
+    let message = format!(
+        "the adapter was fused at strength {strength}, and not at {given}; if that is meant, pass --strength {strength}"
+    );
+    let is_other = (found - 1.0).abs() > STRENGTH_TOLERANCE && targets.iter().all(agrees);
+    is_other.then(|| Finding::error(Code::MergeDeltaMismatch, message))
+}
+
 /// Other prefixes in the adapter are usual, and matter only if a merge skipped modules for them.
 pub fn of_renamed(renamed: &[String], targets: &[(&str, Judgement)]) -> Vec<Finding> {
     let was_skipped = targets.iter().any(|(_, judgement)| judgement.fault == Some(Fault::NotApplied));

@@ -5,6 +5,7 @@ mod coverage;
 mod heads;
 mod judgement;
 mod locate;
+mod lora_file;
 mod plan;
 mod product;
 mod quantized;
@@ -35,7 +36,8 @@ use crate::verdict::{Code, Finding, Inventory, State, Status};
 use crate::work::Runner;
 
 pub async fn run(request: &MergeRequest, runner: &impl Runner) -> Result<Report, SourceError> {
-    let adapter = LoraAdapter::read(runner.source(), &request.adapter).await?;
+    let mut adapter = LoraAdapter::read(runner.source(), &request.adapter).await?;
+    adapter.config.strength = request.strength.unwrap_or(1.0);
     let inputs = [&request.base, &request.merged].map(|at| Input::At(at.clone()));
     let mut checkpoints = CheckpointPair::open(runner, inputs.each_ref(), &request.placement, &request.pairing).await?;
     checkpoints.expect_tokenizer_of(&adapter.checkpoint);
@@ -116,7 +118,7 @@ enum Excuse {
 impl<'a> MergeCheck<'a> {
     fn new(checkpoints: &'a CheckpointPair, adapter: &'a LoraAdapter, vouched: bool) -> Self {
         let mut comparer = Comparer::for_proof(checkpoints);
-        let contents = adapter.contents();
+        let contents = adapter.contents(&checkpoints.base);
         comparer.pairing.exclude(&heads::dropped(adapter, checkpoints), heads::REASON);
         let mut targets = Targets::new(&adapter.config, &contents, checkpoints);
         vocabulary::fit(&mut targets, &comparer.pairing.pairs);
@@ -173,6 +175,7 @@ impl<'a> MergeCheck<'a> {
 
         let mut findings = self.findings.clone();
         findings.extend(judgement::of_renamed(&self.renamed, &targets));
+        findings.extend(judgement::of_strength(&targets, self.adapter.config.strength));
         findings.extend(judgement::of_targets(&targets));
         findings.extend(compare::by_family(&rows, |row| {
             row.standing == Standing::Fault && !explained.contains(&row.tensor.id)

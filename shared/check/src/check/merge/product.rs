@@ -83,7 +83,8 @@ impl Product {
             Ok(if transposes_factors { [right.apply(&transpose)?, left.apply(&transpose)?] } else { [left, right] })
         };
         let factors = (0..matrices).map(of_expert).collect::<Result<_, _>>().map_err(|error| error.to_string())?;
-        let scale = adapter.scale(adapted.name_in_adapter(), rank)?;
+        let scale =
+            adapter.strength * lora.scale.clone().unwrap_or_else(|| adapter.scale(adapted.name_in_adapter(), rank))?;
         Ok(Self { factors, scale, magnitudes, alignment })
     }
 

@@ -225,6 +225,7 @@ impl Files {
     pub fn check_merge(&self) -> Report {
         let (placement, pairing) = Default::default();
         self.run(Task::CheckMerge(MergeRequest {
+            strength: None,
             calibrated: false,
             base: at("a"),
             merged: at("b"),

@@ -50,6 +50,8 @@ pub struct AdapterConfig {
     pub selection: Selection,
     ranks: Overrides,
     alphas: Overrides,
+    /// What the user says that each delta was multiplied by when it was merged.
+    pub strength: f32,
 }
 
 impl AdapterConfig {
@@ -68,6 +70,7 @@ impl AdapterConfig {
             selection: Selection::from_settings(settings),
             ranks: Overrides::from_setting(settings, "rank_pattern"),
             alphas: Overrides::from_setting(settings, "alpha_pattern"),
+            strength: 1.0,
         }
     }
 

@@ -29,6 +29,8 @@ pub struct Lora<'a> {
     pub has_bias: bool,
     /// The role of a tensor that neither LoRA nor DoRA has.
     pub foreign: Option<&'a str>,
+    /// What its product is multiplied by, or why that is unknown, if no `adapter_config.json` tells.
+    pub scale: Option<Result<f32, String>>,
     /// All of them, whatever their role.
     pub tensors: Vec<TensorId>,
 }
@@ -86,7 +88,7 @@ impl<'a> Lora<'a> {
     }
 
     /// `role` is what follows the module's name, such as `lora_A.weight`.
-    fn add(&mut self, role: &'a str, tensor: TensorRef<'a>) {
+    pub fn add(&mut self, role: &'a str, tensor: TensorRef<'a>) {
         self.tensors.push(tensor.id);
         self.is_embedding |= role.starts_with("lora_embedding_");
         match role.split('.').next() {
