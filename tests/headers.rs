@@ -156,7 +156,7 @@ fn npy_gguf_and_pickles() {
     let gguf = std::fs::read(fixture("quant/gguf_mixed/model.gguf")).unwrap();
     assert_eq!(peek("m.gguf", &gguf).is("passed").0["tensor_count"], 8);
     peek("m-00001-of-00002.gguf", &gguf).is("failed").finds("missing-file", "m-00002-of-00002.gguf");
-    peek("m.onnx", b"\x08\x08\x12\x07pytorch").is("incomplete").finds("not-checked", "ONNX");
+    peek("m.h5", b"\x89HDF\r\n\x1a\n").is("incomplete").finds("not-checked", "never loaded");
     let (archive, end) =
         ([&b"PK\x03\x04archive/data.pkl"[..], &[7; 70_000]].concat(), [&b"PK\x05\x06"[..], &[0; 18]].concat());
     peek("pytorch_model.bin", [&archive[..], &end].concat()).is("incomplete");

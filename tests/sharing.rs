@@ -236,7 +236,7 @@ fn a_verification_covers_unlisted_weights_but_not_a_cut_config() {
     sandbox.model("cut", &[weight("w", &[2], 0)]);
     sandbox.write("cut/config.json", r#"{"hidden_size": "#);
     sandbox.model("unlisted", &[weight("w", &[2], 0)]);
-    sandbox.write("unlisted/other/model.onnx", [8, 7, 0, 0, 0, 0, 0, 0, 0]);
+    sandbox.write("unlisted/other/model.h5", [8, 7, 0, 0, 0, 0, 0, 0, 0]);
     sandbox.write("data/a.csv", "a");
     for (folder, expected) in [("cut", "incomplete"), ("unlisted", "passed"), ("data", "passed")] {
         sandbox.run(&format!("manifest {folder} -o {folder}/SHA256SUMS")).exits(0);

@@ -144,6 +144,11 @@ impl Sandbox {
         fs::read(self.path(name)).unwrap()
     }
 
+    /// Copies a file or folder of the fixtures here, under the name `to`.
+    pub fn copy(&self, from: &str, to: &str) {
+        Ran::of(self.program("cp").args(["-r", &fixture(from), to])).exits(0);
+    }
+
     pub fn link(&self, name: &str, target: &str) {
         fs::create_dir_all(Path::new(&self.path(name)).parent().unwrap()).unwrap();
         std::os::unix::fs::symlink(target, self.path(name)).unwrap();

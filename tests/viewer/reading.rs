@@ -94,3 +94,13 @@ fn text_from_files_stays_text_and_bad_input_is_explained() {
         .shows("No list of files")
         .shows("42");
 }
+
+#[test]
+fn a_run_has_a_page_whose_cells_lead_to_their_tensors() {
+    let sandbox = Sandbox::with_demo();
+    let server = sandbox.serve("run");
+    let browser = Browser::open(server.url.as_str());
+    browser.click("Check").shows("The last good one of 6 checkpoints is checkpoint-800").click("Run");
+    browser.shows("Movement by step and layer").screenshot("run");
+    browser.click_on(".map a.spot.bad").shows("checkpoint-1000/model.layers.2.mlp").shows("[48, 48]; rows");
+}

@@ -77,7 +77,7 @@ fn a_fault_under_a_known_name_fails_beside_names_that_are_not_known() {
 #[test]
 fn weights_may_be_in_a_file_that_is_not_read_wherever_that_lies() {
     let source = Files::default().with_model("a", &Transformer::dense().tensors);
-    for name in ["b/model.onnx", "b/onnx/model.onnx", "b/export/model.plan"] {
+    for name in ["b/model.tflite", "b/tflite/model.tflite", "b/export/model.plan"] {
         let report = source.clone().with(name, vec![8; 200_000]).check_conversion();
         report.verdict.is(Incomplete);
         assert_eq!(wrong(&report), [], "{name}");

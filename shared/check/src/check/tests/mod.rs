@@ -2,6 +2,7 @@
 
 mod adapters;
 mod conversion;
+mod damaged_layouts;
 mod diff;
 mod distributed;
 mod formats;

@@ -209,11 +209,9 @@ fn a_pickle_cannot_stand_for_more_than_the_limits() {
 
 #[test]
 fn one_ranks_file_is_named_as_that() {
-    for (path, framework) in
-        [("s/mp_rank_01_model_states.pt", "DeepSpeed"), ("s/mp_rank_00/model_optim_rng.pt", "Megatron")]
-    {
+    for path in ["s/mp_rank_01_model_states.pt", "s/mp_rank_00/model_optim_rng.pt"] {
         let files = Files::default().with(path, state_dict(&model(), false));
-        files.peek(path).is(Passed).finds(Note, Code::PartialCopy, &format!("one rank's part of a {framework} save"));
+        files.peek(path).is(Passed).finds(Note, Code::PartialCopy, "one rank's part of a save");
     }
 }
 
