@@ -109,3 +109,15 @@ fn steps_are_ordered_by_number_and_a_finite_blow_up_or_a_frozen_weight_is_named(
     sandbox.write("run/checkpoint-200/config.json", "{}");
     sandbox.json("scan run").finds("missing-file", "checkpoint-200/: this checkpoint has no weights");
 }
+
+#[test]
+fn a_receipt_that_has_each_rank_as_a_model_still_holds_the_files() {
+    let sandbox = with("tp-ranks");
+    // Under other names the ranks are models of their own, as they were to the release that wrote such receipts.
+    sandbox.shell("cp -r save old && cd old && mv mp_rank_00 part_00 && mv mp_rank_01 part_01").exits(0);
+    sandbox.shell("$S manifest old --tensors | sed s/part_0/mp_rank_0/g > receipt.json").exits(0);
+    sandbox.json("verify receipt.json --root save").is("passed");
+    sandbox.json("diff receipt.json save").is("passed");
+    sandbox.shell("cp save/mp_rank_00/* save/mp_rank_01").exits(0);
+    sandbox.json("diff receipt.json save").is("failed").finds("file-changed", "mp_rank_01");
+}

@@ -23,9 +23,10 @@ pub use sets::{has_usual_name, is_config, is_part_of_set, set_size, split_rank, 
 pub use sets::{holds_model, is_part_of_model};
 pub use survey::{Exclusion, FileLookup, Found, ReadModels, Scope, Sighting, Survey, is_optimizer_file};
 
+use crate::container::ranks::Layout;
 use crate::format::Format;
 use crate::manifest::{self, Claim, Manifest, Understood, UnusedClaim};
-use crate::receipt::Receipt;
+use crate::receipt::{ModelDigests, Receipt};
 use crate::source::{Listed, Located, Location, Reader, Source, SourceError, split_name};
 use crate::verdict::Finding;
 use crate::{human, limits, text};
@@ -95,7 +96,9 @@ impl Document {
 
     /// Its tensors, if it is a receipt, or why they cannot be relied on. This parses the text again.
     pub fn receipt(&self) -> Option<Result<Receipt, String>> {
-        self.manifest.receipt(&self.text)
+        // Release 0.1 took each rank's file for a model. Those tensors are not the joined model's, but the files still count.
+        let is_one_rank = |model: &ModelDigests| !model.name.contains('*') && Layout::find(&model.name).is_some();
+        Some(self.manifest.receipt(&self.text)?.map(|receipt| receipt.leaving_unread(is_one_rank)))
     }
 
     /// All that was understood of it.

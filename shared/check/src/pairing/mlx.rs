@@ -2,17 +2,19 @@
 
 use super::{Match, Pair, Pairing};
 use crate::ids::Side;
-use crate::model::{ModelConfig, TensorRef};
-use crate::name::{Module, words};
+use crate::model::{ModelConfig, ModelPart, TensorRef};
+use crate::name::{Module, Tower, words};
 use crate::tensor::{Arithmetic, Step};
 
 /// Lays out the weights that earlier rules matched as MLX has them.
 pub fn apply(pairing: &mut Pairing) {
-    let is_mlx =
-        Side::BOTH.map(|side| pairing.checkpoint(side).models().iter().map(|it| it.is_mlx()).collect::<Vec<_>>());
+    let of_mlx = |side| Vec::from_iter(pairing.checkpoint(side).models().iter().map(ModelPart::is_mlx));
+    let by_side = Side::BOTH.map(of_mlx);
+    // A receipt has no files that could tell.
+    let is_mlx = |tensor: TensorRef| by_side[tensor.id.side as usize].get(tensor.model()) == Some(&true);
     for pair in &mut pairing.pairs {
         let Pair::Matched(Match { base, other, layout, .. }) = pair else { continue };
-        let (source, export) = match [&*base, &*other].map(|it| is_mlx[it.tensor.id.side as usize][it.tensor.model()]) {
+        let (source, export) = match [base.tensor, other.tensor].map(is_mlx) {
             _ if !base.steps.is_empty() || !other.steps.is_empty() => continue,
             [false, true] => (base, other.tensor),
             [true, false] => (other, base.tensor),
@@ -48,6 +50,6 @@ fn channels_last(source: TensorRef, export: TensorRef) -> Option<Vec<Step>> {
 /// The norm within linear attention is stored whole from the start.
 fn gains_one(source: TensorRef) -> bool {
     let is_norm = source.role.is_weight_of(Module::Norm) && !source.name().contains("linear_attn.");
-    let is_of_text = !matches!(source.role.tower, crate::name::Tower::Vision | crate::name::Tower::Audio);
+    let is_of_text = !matches!(source.role.tower, Tower::Vision | Tower::Audio);
     is_norm && is_of_text && source.config().is_some_and(ModelConfig::has_norms_that_mlx_completes)
 }

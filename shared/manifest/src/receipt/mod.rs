@@ -85,6 +85,15 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// The same, but the models that are `unwanted` count only by the digests of their whole files.
+    pub fn leaving_unread(self, unwanted: impl Fn(&ModelDigests) -> bool) -> Self {
+        if !self.models.iter().any(&unwanted) {
+            return self;
+        }
+        let (dropped, kept): (Vec<_>, Vec<_>) = self.models.into_iter().partition(unwanted);
+        let files = dropped.iter().flat_map(ModelDigests::files).map(str::to_owned);
+        Self::new(kept, self.unread.into_iter().chain(files).collect())
+    }
     /// Its fields in a manifest.
     pub(crate) const FIELDS: [&str; 3] = ["fingerprint", "models", "unread"];
 

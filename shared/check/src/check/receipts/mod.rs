@@ -19,7 +19,7 @@ use crate::human;
 use crate::ids::Side;
 use crate::model::Checkpoint;
 use crate::pairing::{self, Pairing};
-use crate::receipt::Receipt;
+use crate::receipt::{ModelDigests, Receipt};
 use crate::report::{Counts, Details, DiffDetails, Report};
 use crate::request::{DiffDepth, DiffRequest};
 use crate::source::{Source, SourceError};
@@ -105,9 +105,12 @@ impl DigestSide {
         findings.extend(checkpoint.weights.findings.iter().filter(|it| it.severity == Severity::Error).cloned());
         findings.extend(checkpoint.config_files.findings());
         let file_digests = details.files.into_iter().map(|file| (file.path, file.sha256)).collect();
+        // A release that did not read some format kept only the digests of such files.
+        let has_no_digests =
+            |model: &ModelDigests| self.receipt.unread.iter().any(|it| model.files().contains(&it.as_str()));
         Ok(Self {
             name: details.source,
-            receipt: details.receipt,
+            receipt: details.receipt.leaving_unread(has_no_digests),
             file_digests: (depth == DiffDepth::Full).then_some(file_digests),
             is_whole_folder: checkpoint.expected.content == Content::Folder,
             checkpoint: Some(checkpoint),
