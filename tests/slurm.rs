@@ -350,6 +350,20 @@ fn a_task_asks_for_fitting_memory_and_the_user_hears_why_it_waits() {
 }
 
 #[test]
+fn a_task_that_is_requeued_and_held_is_not_shown_as_merely_queued() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    let sandbox = sandbox.with_faulty_disk();
+    let running = sandbox.spawn(&format!("verify {} --slurm", sandbox.summed("m", &[("slow", 1000)])));
+    sandbox.await_hung_read();
+    let task = running_task(&sandbox);
+    sandbox.shell(&format!("scontrol requeuehold State=SpecialExit {task}")).exits(0);
+    await_stage(&sandbox, "will never start as it is: SPECIAL_EXIT");
+    sandbox.open_gate();
+    sandbox.shell(&format!("scontrol release {task}")).exits(0);
+    running.wait().exits(0).says("(SPECIAL_EXIT); release or change it");
+}
+
+#[test]
 fn sbatch_gets_the_token_and_the_task_does_not() {
     let Cluster { _daemons, sandbox } = Cluster::with_node("RealMemory=4000");
     let real = sandbox.shell("command -v sbatch").stdout.trim().to_owned();

@@ -14,18 +14,27 @@ use crate::error::{Error, Result};
 const ENDED: [&str; 9] =
     ["COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE", "PREEMPTED"];
 
-/// The starts of the reasons for which a task stays pending until someone acts.
-const NEVER_STARTS: [&str; 10] = [
+/// The states in which a task is held until someone releases it.
+const HELD: [&str; 3] = ["REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"];
+
+/// Parts of the reasons for which a task stays pending until someone acts. Slurm gives some as sentences.
+const NEVER_STARTS: [&str; 16] = [
     "BadConstraints",
     "DependencyNeverSatisfied",
     "InvalidAccount",
     "InvalidQOS",
     "JobHeld",
+    "JobHoldMaxRequeue",
+    "MaxMemPerLimit",
+    "NotAllowed",
     "PartitionConfig",
     "PartitionInactive",
     "PartitionNodeLimit",
     "PartitionTimeLimit",
-    "launch failed requeued held",
+    "QOSMin",
+    "ReservationDeleted",
+    " held",
+    " not permitted",
 ];
 
 /// Every Slurm command may need this, and `task.sh` unsets it.
@@ -56,18 +65,20 @@ impl TaskStatus {
         self.state == "RUNNING"
     }
 
-    /// Why it waits, if it does and the scheduler has looked at it.
+    /// Why it waits, if it does and the scheduler has looked at it. Unless it is pending, its state says why.
     pub fn waits_for(&self) -> Option<&str> {
-        Some(self.reason.as_str()).filter(|reason| !matches!(*reason, "" | "None"))
+        match self.state.as_str() {
+            "PENDING" => Some(self.reason.as_str()).filter(|reason| !matches!(*reason, "" | "None")),
+            state => (!self.is_running() && !self.has_ended()).then_some(state),
+        }
     }
 
-    /// Whether it will wait for ever. A limit on each job is one that this job alone exceeds.
-    pub fn needs_a_person(&self) -> bool {
-        let is_lasting = |reason: &str| {
-            NEVER_STARTS.iter().any(|start| reason.starts_with(start))
-                || reason.contains("Max") && reason.contains("PerJob")
-        };
-        self.waits_for().is_some_and(is_lasting)
+    /// Why it will wait for ever, if it will. A limit on each job or node is one that this job alone exceeds.
+    pub fn stuck_for(&self) -> Option<&str> {
+        self.waits_for().filter(|reason| {
+            let is_own_limit = reason.contains("Max") && (reason.contains("PerJob") || reason.contains("PerNode"));
+            is_own_limit || HELD.contains(reason) || NEVER_STARTS.iter().any(|part| reason.contains(part))
+        })
     }
 
     pub fn has_ended(&self) -> bool {
@@ -194,11 +205,23 @@ mod tests {
 
     #[test]
     fn some_reasons_to_wait_never_pass() {
-        let needs_a_person = |reason| parse(&format!("0 PENDING 0   {reason}")).unwrap().1.needs_a_person();
-        assert!(
-            ["launch failed requeued held", "JobHeldAdmin", "QOSMaxWallDurationPerJobLimit"].map(needs_a_person)
-                == [true; 3]
-        );
-        assert!(["Priority", "None", "QOSMaxJobsPerUserLimit"].map(needs_a_person) == [false; 3]);
+        let is_stuck = |line: String| parse(&line).unwrap().1.stuck_for().is_some();
+        for reason in [
+            "launch failed requeued held",
+            "job requeued in held state",
+            "JobHeldAdmin",
+            "QOSMaxWallDurationPerJobLimit",
+            "AssocMaxMemPerNode",
+            "QOSMinGRES",
+            "AccountNotAllowed",
+            "QOSNotAllowed",
+        ] {
+            assert!(is_stuck(format!("0 PENDING 0   {reason}")), "{reason}");
+        }
+        for reason in ["Priority", "None", "QOSMaxJobsPerUserLimit", "QOSGrpCpuLimit", "BeginTime"] {
+            assert!(!is_stuck(format!("0 PENDING 0   {reason}")), "{reason}");
+        }
+        let states = ["REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD", "REQUEUED", "SUSPENDED", "RUNNING"];
+        assert_eq!(states.map(|state| is_stuck(format!("0 {state} 0  None"))), [true, true, true, false, false, false]);
     }
 }

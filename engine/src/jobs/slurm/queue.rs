@@ -1,7 +1,7 @@
 //! What the queue says of an array. It is asked seldom, and only to learn that a task will write
 //! no more results, and why.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -31,8 +31,8 @@ pub(super) struct Queue<'a> {
     asked_at: Instant,
     pause: Duration,
     failures: u32,
-    /// Whether the user has been told that a task will never start.
-    has_warned: bool,
+    /// The reasons for which the user has been told that a task will never start.
+    warned_of: HashSet<String>,
 }
 
 impl<'a> Queue<'a> {
@@ -44,7 +44,7 @@ impl<'a> Queue<'a> {
             asked_at: Instant::now(),
             pause: FIRST_PAUSE,
             failures: 0,
-            has_warned: false,
+            warned_of: HashSet::new(),
         }
     }
 
@@ -76,23 +76,23 @@ impl<'a> Queue<'a> {
 
     /// It goes on waiting, since someone may yet release the job or change its limits.
     fn warn_if_stuck(&mut self) {
-        if let Some(stuck) = self.tasks.values().find(|task| task.needs_a_person())
-            && !std::mem::replace(&mut self.has_warned, true)
-        {
-            let (id, reason) = (&self.attempt.array.id, &stuck.reason);
-            tracing::warn!(
-                "Slurm job {id} will never start as it is ({reason}); release or change it with scontrol, or cancel it \
-                 and ask for other limits"
-            );
+        for reason in self.tasks.values().filter_map(TaskStatus::stuck_for) {
+            if self.warned_of.insert(reason.to_owned()) {
+                tracing::warn!(
+                    "Slurm job {} will never start as it is ({reason}); release or change it with scontrol, or cancel \
+                     it and ask for other limits",
+                    self.attempt.array.id
+                );
+            }
         }
     }
 
     fn why_queued(&self) -> String {
-        let waiting = self.tasks.values().filter(|task| task.waits_for().is_some());
-        match waiting.max_by_key(|task| (task.needs_a_person(), &task.reason)) {
-            Some(task) if task.needs_a_person() => format!("queued, and will never start as it is: {}", task.reason),
-            Some(task) => format!("queued: {}", task.reason),
-            None => "queued".to_owned(),
+        let stuck = self.tasks.values().filter_map(TaskStatus::stuck_for).max();
+        match (stuck, self.tasks.values().filter_map(TaskStatus::waits_for).max()) {
+            (Some(reason), _) => format!("queued, and will never start as it is: {reason}"),
+            (None, Some(reason)) => format!("queued: {reason}"),
+            (None, None) => "queued".to_owned(),
         }
     }
 
