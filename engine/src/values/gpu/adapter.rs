@@ -26,7 +26,9 @@ pub fn best() -> Result<wgpu::Adapter> {
     let (cards, others): (Vec<_>, Vec<_>) = adapters.into_iter().partition(|it| it.get_info().vendor == NVIDIA);
     let bus_ids: Vec<String> = cards.iter().map(|card| card.get_info().device_pci_bus_id).collect();
     let named = std::env::var("CUDA_VISIBLE_DEVICES").ok();
-    let card = first_visible(&bus_ids, named.as_deref(), bus_ids_from_cuda).map(|position| cards[position].clone());
+    let is_in_job = crate::system::variable("SLURM_JOB_ID").is_some();
+    let card = first_visible(&bus_ids, named.as_deref(), is_in_job, bus_ids_from_cuda);
+    let card = card.map(|position| cards[position].clone());
 
     let trouble = match (&card, cards.is_empty()) {
         (None, false) => Some(HIDDEN_ADVICE),
@@ -44,8 +46,17 @@ pub fn best() -> Result<wgpu::Adapter> {
 
 /// Which of the NVIDIA cards with these `bus_ids` to use. Vulkan shows them all, also those that a scheduler
 /// has given to others. Only the CUDA driver knows which cards the value of `CUDA_VISIBLE_DEVICES` has `named`.
-fn first_visible(bus_ids: &[String], named: Option<&str>, ask_cuda: impl Fn() -> Option<Vec<String>>) -> Option<usize> {
-    let Some(named) = named.filter(|_| !bus_ids.is_empty()) else { return (!bus_ids.is_empty()).then_some(0) };
+fn first_visible(
+    bus_ids: &[String],
+    named: Option<&str>,
+    is_in_job: bool,
+    ask_cuda: impl Fn() -> Option<Vec<String>>,
+) -> Option<usize> {
+    if bus_ids.is_empty() {
+        return None;
+    }
+    // Slurm unsets the variable when it grants no GPU. Anywhere else, unset means all of them.
+    let Some(named) = named else { return (!is_in_job).then_some(0) };
     let position_of =
         |visible: &String| bus_ids.iter().position(|id| numbers(id).is_some() && numbers(id) == numbers(visible));
     match (ask_cuda(), bus_ids) {
@@ -70,10 +81,14 @@ mod tests {
     fn only_a_card_that_cuda_shows_is_used() {
         let cards = ["0000:1b:00.0", "0000:9a:00.0"].map(str::to_owned);
         let second = || Some(vec!["00000000:9A:00.0".to_owned()]);
-        assert_eq!(first_visible(&cards, None, second), Some(0));
-        assert_eq!(first_visible(&cards, Some("1"), second), Some(1));
-        assert_eq!(first_visible(&cards, Some(""), || Some(Vec::new())), None);
-        assert_eq!(first_visible(&cards, Some("1"), || None), None);
-        assert_eq!([Some("0"), Some("")].map(|named| first_visible(&cards[..1], named, || None)), [Some(0), None]);
+        assert_eq!(first_visible(&cards, None, false, second), Some(0));
+        assert_eq!(first_visible(&cards, Some("1"), false, second), Some(1));
+        assert_eq!([None, Some("1")].map(|named| first_visible(&cards, named, true, second)), [None, Some(1)]);
+        assert_eq!(first_visible(&cards, Some(""), false, || Some(Vec::new())), None);
+        assert_eq!(first_visible(&cards, Some("1"), false, || None), None);
+        assert_eq!(
+            [Some("0"), Some("")].map(|named| first_visible(&cards[..1], named, false, || None)),
+            [Some(0), None]
+        );
     }
 }
