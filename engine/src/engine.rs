@@ -96,7 +96,7 @@ impl Engine {
 
     /// The GPU that it would use, which this opens and measures.
     pub fn gpu(&self) -> Result<GpuInfo> {
-        Gpu::shared()?.describe()
+        Gpu::shared()?.describe(self.config.thread_count())
     }
 
     /// Starts hashing `files`, many at once.

@@ -15,7 +15,7 @@ use crate::error::Result;
 const IN_FLIGHT: usize = 3;
 
 /// The results of about 300 large tiles, which are then read back together.
-pub const RESULT_WORDS: u32 = 1 << 17;
+pub const RESULT_WORDS: u32 = 1 << 20;
 
 const STORAGE: BufferUsages = BufferUsages::STORAGE.union(BufferUsages::COPY_SRC).union(BufferUsages::COPY_DST);
 

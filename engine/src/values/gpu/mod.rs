@@ -20,9 +20,10 @@ use shardlens_shared::quant::{Fetcher, Window};
 use shardlens_shared::tensor::TensorView;
 use shardlens_shared::values::{Measurement, Reduction};
 
-use self::buffers::Buffers;
+use self::buffers::{Buffers, Content};
 use self::pass::Pass;
 use self::shader::Shader;
+use self::upload::Upload;
 use crate::error::{Error, Result};
 
 /// The tables of a tile grow with its height and width.
@@ -44,7 +45,7 @@ pub struct GpuInfo {
     pub name: String,
     /// A software adapter is slower than the CPU is by itself.
     pub is_hardware: bool,
-    /// How fast it takes data from pinned memory, which no decoding can outrun.
+    /// How fast the threads get data to it from their own memory, which no decoding can outrun.
     pub upload_bytes_per_second: f64,
 }
 
@@ -165,26 +166,38 @@ impl Gpu {
         Ok(values)
     }
 
-    /// Measures it for about a second.
-    pub fn describe(&self) -> Result<GpuInfo> {
-        const BYTES: u64 = 64 << 20;
-        const COPIES: u32 = 16;
-        let [pinned, on_device] =
-            [wgpu::BufferUsages::MAP_WRITE | wgpu::BufferUsages::COPY_SRC, wgpu::BufferUsages::COPY_DST]
-                .map(|usage| wgpu::BufferDescriptor { label: None, size: BYTES, usage, mapped_at_creation: false })
-                .map(|descriptor| self.device.create_buffer(&descriptor));
-        let time = || -> Result<Duration> {
-            let (started, mut encoder) = (Instant::now(), self.device.create_command_encoder(&Default::default()));
-            (0..COPIES).for_each(|_| encoder.copy_buffer_to_buffer(&pinned, 0, &on_device, 0, BYTES));
-            self.wait_for(self.submit(encoder)?)?;
-            Ok(started.elapsed())
+    /// Measures for about a second how fast as many `threads` feed it.
+    pub fn describe(&self, threads: usize) -> Result<GpuInfo> {
+        let rates: Result<Vec<f64>> = std::thread::scope(|scope| {
+            let feeders: Vec<_> = (0..threads).map(|_| scope.spawn(|| self.upload_rate())).collect();
+            feeders.into_iter().map(|feeder| feeder.join().map_err(|_| failed("the device was lost"))?).collect()
+        });
+        let upload_bytes_per_second = rates?.iter().sum();
+        Ok(GpuInfo { name: self.name.clone(), is_hardware: self.is_hardware, upload_bytes_per_second })
+    }
+
+    /// Sends bytes from this process's memory as a scan does. A copy between two buffers would not do, since a buffer
+    /// that we can write may itself lie on the card.
+    fn upload_rate(&self) -> Result<f64> {
+        let (mut buffers, tile) = (Buffers::new(self), Upload::of_bytes(vec![1; TILE_BYTES as usize].into()));
+        let mut rate_over = |time: Duration| -> Result<f64> {
+            let (started, mut bytes) = (Instant::now(), 0);
+            while bytes == 0 || started.elapsed() < time {
+                buffers.submit(self, &tile)?;
+                bytes += TILE_BYTES;
+            }
+            // This waits for the last of them.
+            buffers.take(self, Content::Results, 1)?;
+            Ok(bytes as f64 / started.elapsed().as_secs_f64())
         };
-        let seconds = (time()?.min(time()?) / COPIES).as_secs_f64();
-        Ok(GpuInfo {
-            name: self.name.clone(),
-            is_hardware: self.is_hardware,
-            upload_bytes_per_second: BYTES as f64 / seconds,
-        })
+        // The first round makes the buffers.
+        rate_over(Duration::from_millis(200))?;
+        rate_over(Duration::from_millis(800))
+    }
+
+    /// How many workgroups a tile is spread over. A large card runs some hundreds at once, and software one to a core.
+    fn workgroups_wanted(&self) -> u64 {
+        if self.is_hardware { 256 } else { 16 }
     }
 
     #[cfg(test)]

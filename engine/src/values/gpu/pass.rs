@@ -71,12 +71,12 @@ impl<'a> Pass<'a> {
 
     async fn send(&mut self, fetcher: &mut Fetcher<'_>, window: Window) -> Result<()> {
         let bands = self.observer.as_ref().map_or_else(RowBands::default, |observer| observer.bands.clone());
-        let results = self.result_words as u32;
+        let (results, workgroups) = (self.result_words as u32, self.gpu.workgroups_wanted());
         let (upload, is_observed) = match self.reader.packed_tile(fetcher, window.clone(), can_unpack).await? {
             Some(packed) => {
                 // This notes the levels of the codes, and the shader counts them.
                 self.reduction.plot.iter_mut().for_each(|plot| _ = plot.counts_codes_of(&packed.tile));
-                (Upload::of_packed(packed, purpose(self.reduction, &bands), results), false)
+                (Upload::of_packed(packed, purpose(self.reduction, &bands), results, workgroups), false)
             }
             None => {
                 let tile = self.reader.tile(fetcher, window.clone()).await?;
@@ -88,7 +88,7 @@ impl<'a> Pass<'a> {
                 {
                     window.rows.clone().for_each(|row| tile.count_codes(row, &mut plot.codes));
                 }
-                (Some(Upload::of_decoded(&tile, purpose(self.reduction, &bands), results)), true)
+                (Some(Upload::of_decoded(&tile, purpose(self.reduction, &bands), results, workgroups)), true)
             }
         };
         let Some(upload) = upload else { return self.leave_to_cpu(fetcher, window).await };
@@ -164,7 +164,8 @@ pub async fn decode(
     window: &Window,
 ) -> Result<Option<Vec<f32>>> {
     let packed = view.reader().packed_tile(fetcher, window.clone(), can_unpack).await?;
-    let Some(upload) = packed.and_then(|packed| Upload::of_packed(packed, Purpose::Values, 0)) else { return Ok(None) };
+    let upload = packed.and_then(|packed| Upload::of_packed(packed, Purpose::Values, 0, gpu.workgroups_wanted()));
+    let Some(upload) = upload else { return Ok(None) };
     buffers.submit(gpu, &upload)?;
     let values = buffers.take(gpu, Content::Operands, window.elements() as usize)?;
     let is_irregular = buffers.take(gpu, Content::Results, HEADER_WORDS)?[0] != 0;

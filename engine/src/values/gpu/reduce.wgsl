@@ -25,7 +25,6 @@ const SMALLEST_MODERATE = 91u << 23u;
 const LARGEST_MODERATE = 163u << 23u;
 
 const WORKGROUP = 256u;
-const ROWS_EACH = 64u;
 
 // The layout of `counters`: the counts of codes, the histogram, and the peak of each pixel.
 const FINE_BITS = 18u;
@@ -46,6 +45,8 @@ const SUMMARY_WORDS = 7u;
 struct Job {
     height: u32,
     width: u32,
+    // The rows that one invocation takes.
+    rows_each: u32,
     levels: u32,
     // Four if the high nibble of a byte comes first.
     flip: u32,
@@ -382,12 +383,12 @@ fn main(
 ) {
     let across = (job.width + 7u) / 8u;
     let first_column = invocation.x % across * 8u;
-    let first_row = min(invocation.x / across * ROWS_EACH, job.height);
+    let first_row = min(invocation.x / across * job.rows_each, job.height);
     let left = columns_from(first_column);
     let right = columns_from(first_column + 4u);
     // The earlier steps of an irregular tile have said so, and the CPU will do all of it.
     let is_irregular = atomicLoad(&results[job.tile + IS_IRREGULAR]) != 0u;
-    let end_row = select(min(first_row + ROWS_EACH, job.height), 0u, is_irregular);
+    let end_row = select(min(first_row + job.rows_each, job.height), 0u, is_irregular);
 
     if OUTPUT == VALUES {
         var zero_count = 0u;

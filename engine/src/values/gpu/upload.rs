@@ -10,9 +10,20 @@ use super::shader::{Output, Variant};
 /// Every device can bind a buffer at a multiple of this many bytes.
 const ALIGNMENT: u64 = 256;
 
-/// The shader's constants of the same names.
+/// The shader's constant of the same name.
 const WORKGROUP: u64 = 256;
-const ROWS_EACH: u64 = 64;
+
+/// The rows that one invocation takes. With fewer, a workgroup spends most of its time on its summary, and with more,
+/// sums in `f32` grow too coarse.
+const FEWEST_ROWS: u64 = 4;
+const MOST_ROWS: u64 = 64;
+
+/// The rows of each invocation, and the workgroups that a matrix then takes, which come as near to `wanted` as they can.
+fn spread(height: u64, width: u64, wanted: u64) -> (u64, u64) {
+    let across = width.div_ceil(8);
+    let rows_each = (across * height).div_ceil(wanted * WORKGROUP).clamp(FEWEST_ROWS, MOST_ROWS);
+    (rows_each, (across * height.div_ceil(rows_each)).div_ceil(WORKGROUP))
+}
 
 /// As the shader's `are_moderate`.
 fn is_moderate(value: f32) -> bool {
@@ -54,12 +65,20 @@ pub struct Upload {
     pub steps: Vec<Step>,
     /// Where the tile's results start.
     results: u32,
+    workgroups_wanted: u64,
 }
 
 impl Upload {
+    /// Bytes that only go up, to time that.
+    pub fn of_bytes(bytes: Bytes) -> Self {
+        let mut upload = Self::default();
+        upload.add_input(bytes);
+        upload
+    }
+
     /// `None` if the CPU can see already that the tile is irregular.
-    pub fn of_packed(packed: PackedTile, purpose: Purpose, results: u32) -> Option<Self> {
-        let mut upload = Self::new(&packed.tile, purpose, results);
+    pub fn of_packed(packed: PackedTile, purpose: Purpose, results: u32, workgroups_wanted: u64) -> Option<Self> {
+        let mut upload = Self::new(&packed.tile, purpose, results, workgroups_wanted);
         let corner = [packed.tile.window.rows.start, packed.tile.window.columns.start];
         let codes = upload.add_operands(packed, true)?;
         upload.add_last_step(codes, corner, purpose);
@@ -67,17 +86,17 @@ impl Upload {
     }
 
     /// For a tile that is gathered, or that the shader cannot unpack.
-    pub fn of_decoded(tile: &Tile, purpose: Purpose, results: u32) -> Self {
-        let mut upload = Self::new(tile, purpose, results);
+    pub fn of_decoded(tile: &Tile, purpose: Purpose, results: u32, workgroups_wanted: u64) -> Self {
+        let mut upload = Self::new(tile, purpose, results, workgroups_wanted);
         let is_plain = tile.recipe.scaling.is_none() && can_unpack(tile.recipe);
         let codes = if is_plain { Codes::of(tile, [NONE; 3]) } else { Codes::of_values(tile) };
         upload.add_last_step(codes, [tile.window.rows.start, tile.window.columns.start], purpose);
         upload
     }
 
-    fn new(tile: &Tile, purpose: Purpose, results: u32) -> Self {
+    fn new(tile: &Tile, purpose: Purpose, results: u32, workgroups_wanted: u64) -> Self {
         let operand_words = if matches!(purpose, Purpose::Values) { tile.window.elements() as u32 } else { 0 };
-        Self { results, operand_words, ..Self::default() }
+        Self { results, operand_words, workgroups_wanted, ..Self::default() }
     }
 
     /// Gives its place in words. A spare word follows it, since the shader reads words in pairs.
@@ -164,12 +183,27 @@ impl Upload {
         let (table, first_code) = (self.add_words(&codes.table), self.add_input(codes.bytes));
         let (values, [counted_row, counted_column]) =
             destination.as_ref().map_or((0, [NONE; 2]), |destination| (destination.first, destination.first_counted));
+        let (rows_each, workgroups) = spread(height, width, self.workgroups_wanted);
         // The fields of the shader's `Job`.
-        let matrix = [height as u32, width as u32, codes.levels as u32, codes.flip, codes.groups.divisor];
+        let matrix =
+            [height as u32, width as u32, rows_each as u32, codes.levels as u32, codes.flip, codes.groups.divisor];
         let of_output = [values, destination.is_some().into(), counted_row, counted_column, self.results, 0];
         let job =
             self.add_words(&[&matrix[..], &[first_code, table, rows, columns], &codes.operands, &of_output].concat());
-        let invocations = width.div_ceil(8) * height.div_ceil(ROWS_EACH);
-        self.steps.push(Step { job: job * 4, variant, workgroups: invocations.div_ceil(WORKGROUP) as u32 });
+
+        self.steps.push(Step { job: job * 4, variant, workgroups: workgroups as u32 });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_tile_is_spread_over_the_workgroups_that_are_wanted() {
+        // 4 MiB of BF16, and of four-bit codes.
+        assert_eq!([16, 256].map(|wanted| spread(512, 4096, wanted)), [(64, 16), (4, 256)]);
+        assert_eq!(spread(2048, 4096, 256), (16, 256));
+        assert_eq!(spread(3, 5, 256), (FEWEST_ROWS, 1));
     }
 }
