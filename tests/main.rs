@@ -25,6 +25,7 @@ mod quant;
 mod receipts;
 mod remote;
 mod rewrites;
+mod s3;
 mod samples;
 mod scan;
 mod server;

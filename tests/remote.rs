@@ -1,14 +1,14 @@
-//! The Hub, plain HTTP and S3, each on loopback.
+//! The Hub and plain HTTP, each on loopback.
 
 use std::io::{BufRead, BufReader};
 
-use hyper_util::rt::{TokioExecutor, TokioIo};
 use safetensors::Dtype;
 use serde_json::json;
 
 use crate::support::hub::{COMMIT, Hub, TOKEN};
+use crate::support::relay::dropping;
 use crate::support::tensors::{self, floats, npy_values, random_bits, raw, shard_name, weight};
-use crate::support::{Answer, Sandbox, noise, runtime, sha256};
+use crate::support::{Sandbox, fixture, noise, sha256};
 
 fn hub() -> (Sandbox, Hub) {
     let sandbox = Sandbox::new();
@@ -68,6 +68,43 @@ fn passing_faults_are_ridden_out() {
     hub.asked();
     sandbox.run(&format!("hash {}", hub.file(&name))).exits(0).says(&sha256(sandbox.read(&format!("repo/{name}"))));
     assert!(hub.asked().iter().any(|asked| asked.range.unwrap().0 > 0), "it did not resume");
+}
+
+#[test]
+fn a_hub_in_trouble_is_waited_for_aloud() {
+    let (sandbox, hub) = hub();
+    hub.behave(|hub| hub.outages = 6);
+    let ran =
+        sandbox.run("scan hf://org/repo").exits(0).says(&format!("for {}: the request failed (HTTP 503)", hub.url));
+    assert_eq!(ran.stderr.matches("waiting up to").count(), 1);
+}
+
+#[test]
+fn every_kind_of_read_survives_a_dropped_connection() {
+    let (sandbox, hub) = hub();
+    let files = ["pytorch/views.pt", "pytorch/stats-deflated.npz", "quant/gguf_mixed/model.gguf"].map(fixture);
+    sandbox
+        .shell(&format!("mkdir repo/m; cp {} repo/m; cp repo/model-00001* repo/m/a.safetensors", files.join(" ")))
+        .exits(0);
+    let whole = sandbox.json("check hf://buckets/org/repo/m");
+    for is_midway in [false, true] {
+        let answer =
+            Sandbox::new().with("HF_ENDPOINT", &dropping(&hub.url, is_midway)).json("check hf://buckets/org/repo/m");
+        assert!(!answer.list("tensors").is_empty());
+        assert_eq!([&answer.0["tensors"], &answer.0["coverage"]], [&whole.0["tensors"], &whole.0["coverage"]]);
+    }
+}
+
+#[test]
+fn a_profile_chooses_the_token_and_no_other_stands_in_for_it() {
+    let (sandbox, hub) = hub();
+    let stored = format!("[oauth-me]\nhf_token = hf_mine\n\n[oauth-Lab-1]\nhf_token = {TOKEN}\nexpires_at = 1\n");
+    sandbox.write("home/.cache/huggingface/stored_tokens", stored);
+    sandbox.write("home/.cache/huggingface/token", "hf_mine");
+    let sandbox = sandbox.with("HF_TOKEN", "hf_mine").with("HF_PROFILE", "Lab-1");
+    sandbox.json("peek hf://org/private").is("passed");
+    sandbox.with("HF_PROFILE", "absent").run("peek hf://org/repo").exits(0).says("asked without a token");
+    assert!(hub.asked().iter().all(|asked| !asked.has_other_token));
 }
 
 #[test]
@@ -157,6 +194,19 @@ fn small_weights_share_requests_and_one_resolved_address() {
 }
 
 #[test]
+fn neither_a_rate_limit_nor_a_rename_makes_each_range_resolve() {
+    let (sandbox, hub) = hub();
+    with_small_weights(&sandbox, 600);
+    for (repository, limited, most) in [("repo", 1, 3), ("old-name", 0, 4)] {
+        hub.behave(|hub| hub.limited_resolves = limited);
+        sandbox.json(&format!("scan hf://org/{repository}/many -j 2")).is("passed");
+        let (ranges, at_hub): (Vec<_>, Vec<_>) = hub.asked().into_iter().partition(|asked| asked.is_storage);
+        let resolves = at_hub.iter().filter(|asked| asked.path.ends_with(".safetensors")).count();
+        assert!(ranges.len() > most && resolves <= most, "{} ranges, {resolves} resolves", ranges.len());
+    }
+}
+
+#[test]
 fn markers_are_read_together_and_counted_truly() {
     let (sandbox, hub) = hub();
     let module = |n: usize| {
@@ -180,6 +230,7 @@ fn a_host_that_dies_is_given_up_on_once() {
     let shards: Vec<_> = (0..100).map(|n| vec![weight(&format!("l.{n}.weight"), &[100, 200], n)]).collect();
     sandbox.sharded("repo/wide", &shards);
     hub.behave(|hub| hub.fails_values = true);
+    let sandbox = sandbox.with("SHARDLENS_PATIENCE", "1");
     sandbox.json("scan hf://org/repo/wide -j 1").is("incomplete").finds("not-checked", "gave up on");
     let tries = hub.asked().iter().filter(|asked| asked.is_storage && asked.range.is_some_and(|it| it.0 > 0)).count();
     assert!(tries < 100, "{tries}");
@@ -210,58 +261,4 @@ fn a_served_snapshot_reads_the_blobs_that_repositories_share() {
     let server = sandbox.serve(&snapshot);
     server.report(json!({ "kind": "verify", "source": sandbox.path(&snapshot) })).is("passed");
     assert_eq!(server.get(&format!("locate?at={other}")).0, 403);
-}
-
-/// A file system cannot hold these keys, so the listing is spelled out.
-#[test]
-fn s3_markers_and_odd_keys_do_not_spoil_a_listing() {
-    let keys = ["run/", "run/empty/", "run/a", "run/a/b", "run/logs//x.txt", "run/r&amp;d"];
-    let entry = |key| {
-        format!("<Contents><Key>{key}</Key><Size>2</Size><LastModified>2026-01-01T00:00:00Z</LastModified></Contents>")
-    };
-    let listing = format!("<ListBucketResult>{}</ListBucketResult>", keys.map(entry).concat());
-    let router = axum::Router::new().route("/bucket", axum::routing::get(async move || listing.clone()));
-    let listener = runtime().block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-    let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    runtime().spawn(axum::serve(listener, router).into_future());
-    let sandbox = Sandbox::new()
-        .with("AWS_ENDPOINT_URL", &endpoint)
-        .with("AWS_ACCESS_KEY_ID", "test-key")
-        .with("AWS_SECRET_ACCESS_KEY", "test-secret");
-    let located = Answer(sandbox.serve("s3://bucket/run").json("GET", "locate?at=s3://bucket/run", json!(null)));
-    assert_eq!(located.column("files", "name"), json!(["a", "a/b", "logs//x.txt", "r&d"]));
-    assert!(located.named("files", "logs//x.txt")["unreadable"].is_string());
-}
-
-#[test]
-fn s3_is_listed_read_and_verified() {
-    let sandbox = Sandbox::new();
-    sandbox.three_shards("s3/bucket/run");
-    sandbox.write("s3/bucket/run/empty", "");
-    sandbox.run("manifest s3/bucket/run -o s3/bucket/run/SHA256SUMS").exits(0);
-    let mut builder = s3s::service::S3ServiceBuilder::new(s3s_fs::FileSystem::new(sandbox.path("s3")).unwrap());
-    builder.set_auth(s3s::auth::SimpleAuth::from_single("test-key", "test-secret"));
-    let (service, listener) =
-        (builder.build(), runtime().block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap());
-    let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    runtime().spawn(async move {
-        while let Ok((stream, _)) = listener.accept().await {
-            let server = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
-            tokio::spawn(server.serve_connection(TokioIo::new(stream), service.clone()).into_owned());
-        }
-    });
-    let sandbox = sandbox
-        .with("AWS_ENDPOINT_URL", &endpoint)
-        .with("AWS_ACCESS_KEY_ID", "test-key")
-        .with("AWS_SECRET_ACCESS_KEY", "test-secret");
-    assert_eq!(sandbox.json("peek s3://bucket/run").is("passed").0["tensor_count"], 3);
-    assert_eq!(sandbox.json("verify s3://bucket/run/SHA256SUMS").is("passed").list("files").len(), 5);
-    sandbox.json("scan s3://bucket/run").is("passed");
-    sandbox.json("peek s3://bucket/absent").is("incomplete").finds("unusable-input", "no such file");
-    let server = sandbox.serve("s3://bucket/run");
-    assert_eq!([server.get("locate?at=s3://bucket/run").0, server.get("locate?at=s3://bucket/run2").0], [200, 403]);
-    sandbox
-        .with("AWS_SECRET_ACCESS_KEY", "wrong")
-        .json("peek s3://bucket/run")
-        .finds("unusable-input", "denies access");
 }

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use etcetera::BaseStrategy;
-use object_store::aws::AmazonS3Builder;
+
 use url::Url;
 
 use crate::error::{Error, Result};
 use crate::hash::Kernel;
-use crate::source::{Access, HubSettings, NetworkSettings};
+use crate::source::{Access, HubSettings, NetworkSettings, S3Settings, token_of_profile};
 use crate::system::{self, variable};
 use crate::values::DeviceChoice;
 
@@ -68,9 +68,9 @@ impl Config {
             granted_cpus: cpu_variables.iter().find_map(|name| variable(name)?.parse().ok()),
             network: NetworkSettings {
                 timeout: seconds("SHARDLENS_TIMEOUT")?.unwrap_or(defaults.network.timeout),
+                patience: seconds("SHARDLENS_PATIENCE")?.unwrap_or(defaults.network.patience),
                 hub: hub_settings()?,
-                s3: AmazonS3Builder::from_env(),
-                may_use_instance_role: flag("SHARDLENS_S3_INSTANCE_ROLE"),
+                s3: s3_settings(),
             },
             ..defaults
         })
@@ -108,18 +108,38 @@ fn hub_settings() -> Result<HubSettings> {
     };
     let caches = || path("XDG_CACHE_HOME").unwrap_or(std::env::home_dir().unwrap_or_default().join(".cache"));
     let home = path("HF_HOME").unwrap_or_else(|| caches().join("huggingface"));
+    let token_file = path("HF_TOKEN_PATH").unwrap_or(home.join("token"));
     let stored_token = || {
-        let token = std::fs::read_to_string(path("HF_TOKEN_PATH").unwrap_or(home.join("token"))).ok()?;
+        let token = std::fs::read_to_string(&token_file).ok()?;
         Some(token.trim().to_owned()).filter(|token| !token.is_empty())
     };
-    let token = variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN")).or_else(stored_token);
+    let token = match variable("HF_PROFILE") {
+        _ if flag("HF_HUB_DISABLE_IMPLICIT_TOKEN") => Ok(None),
+        // Any other token may be another account's, so none stands in for a profile's.
+        Some(profile) => token_of_profile(&token_file.with_file_name("stored_tokens"), &profile).map(Some),
+        None => Ok(variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN")).or_else(stored_token)),
+    };
     let cache = path("HF_HUB_CACHE").or(path("HUGGINGFACE_HUB_CACHE")).unwrap_or(home.join("hub"));
     let is_offline = flag("HF_HUB_OFFLINE") || flag("TRANSFORMERS_OFFLINE");
     Ok(HubSettings {
         endpoint,
-        token: token.filter(|_| !flag("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
+        token: token.clone().unwrap_or_default(),
+        lacks_token_because: token.err(),
         offline_cache: is_offline.then_some(cache),
     })
+}
+
+/// As AWS's own clients read them. The files are opened only once a bucket is.
+fn s3_settings() -> S3Settings {
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let with_value = |name: String| Some((name.to_ascii_lowercase(), variable(&name)?));
+    let in_home = |name| Some(std::env::home_dir()?.join(".aws").join(name));
+    S3Settings {
+        variables: names.filter(|name| name.starts_with("AWS_")).filter_map(with_value).collect(),
+        config_file: path("AWS_CONFIG_FILE").or_else(|| in_home("config")),
+        credentials_file: path("AWS_SHARED_CREDENTIALS_FILE").or_else(|| in_home("credentials")),
+        may_use_instance_role: flag("SHARDLENS_S3_INSTANCE_ROLE"),
+    }
 }
 
 fn flag(name: &str) -> bool {

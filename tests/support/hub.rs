@@ -26,6 +26,7 @@ pub struct Asked {
     pub path: String,
     pub is_storage: bool,
     pub has_token: bool,
+    pub has_other_token: bool,
     pub is_head: bool,
     pub range: Option<(u64, u64)>,
 }
@@ -42,6 +43,10 @@ pub struct Behaviour {
     /// Requests for the file of this name wait until it is taken away.
     pub held: Option<&'static str>,
     pub rate_limits: u32,
+    /// The same, but only of the requests that resolve a file for all its ranges.
+    pub limited_resolves: u32,
+    /// Answers of 503.
+    pub outages: u32,
     pub expiries: u32,
     pub drops: u32,
     pub stalls: u32,
@@ -117,6 +122,7 @@ impl Hub {
             path: request.uri().path().to_owned(),
             is_storage: self.storage.ends_with(header("host").unwrap()),
             has_token: header("authorization") == Some(&format!("Bearer {TOKEN}")),
+            has_other_token: header("authorization").is_some_and(|value| !value.ends_with(TOKEN)),
             is_head: request.method() == "HEAD",
             range: range
                 .map(|(start, last)| (start.parse().unwrap(), last.parse().map_or(u64::MAX, |last: u64| last + 1))),
@@ -143,6 +149,12 @@ impl Hub {
         let is_signed = query.get("range").is_none_or(|range| range == "any" || *range == signed_for);
         match path.split('/').skip(1).collect::<Vec<_>>()[..] {
             _ if spend(&mut behaviour.rate_limits) => answer(429, &[("ratelimit", "\"api\";r=0;t=0")], ""),
+            _ if asked.is_head && spend(&mut behaviour.limited_resolves) => answer(429, &[("retry-after", "0")], ""),
+            _ if spend(&mut behaviour.outages) => answer(503, &[], ""),
+            ["api", _, _, "old-name", ..] | [_, "old-name", ..] => {
+                let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+                answer(307, &[("location", &format!("{}?{query}", asked.path.replace("/old-name/", "/repo/")))], "")
+            }
             ["api", _, _, "private", ..] if !asked.has_token => answer(401, &[], ""),
             ["api", "buckets", _, _, "tree", ..] => {
                 let mut entries = self.entries(&self.root, true);

@@ -2,6 +2,7 @@
 
 pub mod browser;
 pub mod hub;
+pub mod relay;
 pub mod server;
 pub mod tensors;
 

@@ -1,18 +1,18 @@
 //! The HTTP client. It follows redirects itself, to check each host and to send the token to the Hub alone.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 use reqwest::{Method, StatusCode, header};
-use shardlens_shared::source::{Fault, HEADERS_READ, HubPath, Request, Response, SourceError, Transport};
+use shardlens_shared::source::{Fault, HEADERS_READ, HubPath, Request, Response, SourceError, Transport, may_pass};
 use shardlens_shared::{VERSION, human};
 use url::Url;
 
 use super::hosts::{Attempt, Hosts};
 use super::redirects::Redirects;
-use super::{Access, HubSettings, root_cause};
+use super::{Access, HubSettings, NetworkSettings, root_cause};
 
 const REDIRECTS: u32 = 10;
 
@@ -23,19 +23,43 @@ struct Answer {
     redirects: u32,
 }
 
+/// Why a file has no address yet. No cause is remembered, so the next read asks again.
+enum Unresolved {
+    /// The Hub's answer, which says how long to wait.
+    NotNow(Box<Answer>),
+    /// The Hub has failed, and the read itself may fare better.
+    Unknown,
+    Failed(SourceError),
+}
+
+impl From<SourceError> for Unresolved {
+    fn from(error: SourceError) -> Self {
+        Self::Failed(error)
+    }
+}
+
 pub struct Client {
     access: Arc<Access>,
     hub: HubSettings,
     timeout: Duration,
     hosts: Hosts,
     redirects: Redirects,
+    token_warning: Once,
     /// Built on first use: loading the system's certificates costs more than a local check does.
     inner: OnceLock<Result<reqwest::Client, SourceError>>,
 }
 
 impl Client {
-    pub fn new(access: Arc<Access>, hub: HubSettings, timeout: Duration) -> Self {
-        Self { access, hub, timeout, hosts: Hosts::default(), redirects: Redirects::default(), inner: OnceLock::new() }
+    pub fn new(access: Arc<Access>, network: &NetworkSettings) -> Self {
+        Self {
+            access,
+            hub: network.hub.clone(),
+            timeout: network.timeout,
+            hosts: Hosts::new(network.patience),
+            redirects: Redirects::default(),
+            token_warning: Once::new(),
+            inner: OnceLock::new(),
+        }
     }
 
     fn inner(&self) -> Result<&reqwest::Client, SourceError> {
@@ -62,12 +86,17 @@ impl Client {
         if let Some(token) = self.hub.token.as_ref().filter(|_| with_token) {
             builder = builder.bearer_auth(token);
         }
-        let attempt = self.hosts.attempt(url.origin().ascii_serialization())?;
-        let sent = builder.send().await.map_err(|error| failure(error, self.timeout));
-        let response = sent.inspect_err(|error| attempt.note(error))?;
+        if let Some(cause) = self.hub.lacks_token_because.as_ref().filter(|_| with_token) {
+            self.token_warning.call_once(|| tracing::warn!("{cause}, so the Hub is asked without a token"));
+        }
+        let send = async |_: &Attempt| {
+            let copy = builder.try_clone().ok_or_else(|| SourceError::other("the address or token cannot be sent"))?;
+            copy.send().await.map_err(|error| failure(error, self.timeout))
+        };
+        let (response, attempt) = self.hosts.persist(&url.origin().ascii_serialization(), send).await?;
         match response.status().as_u16() {
-            status @ 502..=504 => attempt.failed(&format!("the request failed (HTTP {status})")),
-            200 | 206 if !request.head => {}
+            status if may_pass(status) => attempt.answered(),
+            200 | 206 if !request.head => attempt.answered(),
             _ => attempt.succeeded(),
         }
         Ok(Answer { response, attempt, redirects: 0 })
@@ -92,29 +121,45 @@ impl Client {
         Err(SourceError::other(format!("it redirects more than {REDIRECTS} times")))
     }
 
-    /// The address that serves any range of the Hub's `file`. That takes a request without a range.
-    async fn resolve(&self, file: &Url) -> Option<Url> {
-        let answer = self.ask(file, &Request { url: file, range: None, head: true }, true).await.ok()?;
-        next_url(&answer.response).ok()?
+    /// The address that serves any range of the Hub's `file`. That takes requests without a range: one, and one more
+    /// if the repository has been renamed. They are added to `requests`.
+    async fn resolve(&self, file: &Url, requests: &mut u32) -> Result<Url, Unresolved> {
+        let mut address = file.clone();
+        for _ in 0..REDIRECTS {
+            let answer = self.ask(&address, &Request { url: file, range: None, head: true }, true).await?;
+            if may_pass(answer.response.status().as_u16()) {
+                return Err(Unresolved::NotNow(Box::new(Answer { redirects: *requests, ..answer })));
+            }
+            *requests += 1;
+            match next_url(&answer.response)? {
+                Some(next) if self.is_at_hub(&next) => address = next,
+                Some(next) => return Ok(next),
+                None if answer.response.status() == StatusCode::INTERNAL_SERVER_ERROR => {
+                    return Err(Unresolved::Unknown);
+                }
+                None => break,
+            }
+        }
+        Ok(address)
     }
 
     /// Reads a range of a file on the Hub.
     async fn read_from_hub(&self, request: &Request<'_>) -> Result<Answer, SourceError> {
         let (file, mut earlier_requests) = (request.url, 0);
         if let Some(target) = self.redirects.target(file) {
-            let resolve = async || {
-                earlier_requests += 1;
-                self.resolve(file).await
+            let address = match target.get_or_try_init(|| self.resolve(file, &mut earlier_requests)).await {
+                Ok(address) => address.clone(),
+                Err(Unresolved::NotNow(answer)) => return Ok(*answer),
+                Err(Unresolved::Unknown) => file.clone(),
+                Err(Unresolved::Failed(error)) => return Err(error),
             };
-            if let Some(address) = target.get_or_init(resolve).await {
-                let answer = self.follow(address.clone(), request).await?;
-                if answer.response.status() != StatusCode::FORBIDDEN {
-                    return Ok(Answer { redirects: answer.redirects + earlier_requests, ..answer });
-                }
-                // The signature has expired.
-                self.redirects.forget(file, &target);
-                earlier_requests += 1 + answer.redirects;
+            let answer = self.follow(address, request).await?;
+            if answer.response.status() != StatusCode::FORBIDDEN {
+                return Ok(Answer { redirects: answer.redirects + earlier_requests, ..answer });
             }
+            // The signature has expired.
+            self.redirects.forget(file, &target);
+            earlier_requests += 1 + answer.redirects;
         }
         let answer = self.follow(file.clone(), request).await?;
         if answer.redirects > 0 {
@@ -148,15 +193,21 @@ impl Transport for Client {
         let headers = HEADERS_READ.into_iter().filter_map(|name| Some((name, header_text(&response, name)?))).collect();
         let (status, timeout) = (response.status(), self.timeout);
         let body = response.bytes_stream().map_err(move |error| failure(error, timeout)).boxed_local();
-        let body = if status.is_success() { attempt.follow(body) } else { body };
-        Ok(Response { status: status.as_u16(), headers, redirects, body })
+        let mut response = Response { status: status.as_u16(), headers, redirects, body };
+        if status.is_success() {
+            response.body = attempt.follow(response.body);
+        } else if may_pass(response.status) {
+            attempt.failed(&response.error().message, response.wait());
+        }
+        Ok(response)
     }
 
     async fn pause(&self, duration: Duration) {
-        if duration > Duration::from_secs(5) {
-            tracing::warn!("the server asks for a pause of {}", human::duration(duration.as_secs_f64()));
-        }
         tokio::time::sleep(duration).await;
+    }
+
+    fn patience(&self) -> Duration {
+        self.hosts.patience
     }
 }
 

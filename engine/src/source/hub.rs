@@ -5,17 +5,26 @@ use std::path::{Path, PathBuf};
 use shardlens_shared::source::{DEFAULT_ENDPOINT, HubPath, SourceError};
 use url::Url;
 
+use super::ini;
+
 #[derive(Clone)]
 pub struct HubSettings {
     pub endpoint: Url,
     pub token: Option<String>,
+    /// Why there is no token, if the user has asked for one.
+    pub lacks_token_because: Option<String>,
     /// The cache to read instead, if the Hub is not to be asked.
     pub offline_cache: Option<PathBuf>,
 }
 
 impl Default for HubSettings {
     fn default() -> Self {
-        Self { endpoint: DEFAULT_ENDPOINT.parse().expect("the default is a URL"), token: None, offline_cache: None }
+        Self {
+            endpoint: DEFAULT_ENDPOINT.parse().expect("the default is a URL"),
+            token: None,
+            lacks_token_because: None,
+            offline_cache: None,
+        }
     }
 }
 
@@ -27,6 +36,12 @@ impl HubSettings {
         url.origin() == self.endpoint.origin()
             || is_public && url.scheme() == "https" && url.domain().is_some_and(is_storage)
     }
+}
+
+/// The token of a `profile`, from the file of all tokens that `hf auth login` has stored.
+pub fn token_of_profile(stored_tokens: &Path, profile: &str) -> Result<String, String> {
+    let token = ini::section(stored_tokens, &format!("oauth-{profile}"))?.and_then(|mut it| it.remove("hf_token"));
+    token.ok_or_else(|| format!("HF_PROFILE is {profile:?}, which is not in {}", stored_tokens.display()))
 }
 
 /// Where `cache` has `path`.

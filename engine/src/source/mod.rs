@@ -4,6 +4,7 @@ mod access;
 mod hosts;
 mod http;
 mod hub;
+mod ini;
 mod local;
 mod redirects;
 mod s3;
@@ -15,14 +16,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::StreamExt;
-use object_store::aws::AmazonS3Builder;
+
 use shardlens_shared::api::Child;
 use shardlens_shared::checkpoint::{Found, Survey};
-use shardlens_shared::source::{Located, Location, Reading, Remote, Source, SourceError, Span};
+use shardlens_shared::source::{Located, Location, PATIENCE, Reading, Remote, Source, SourceError, Span};
 
 pub use access::{Access, Confinement};
-pub use hub::HubSettings;
+pub use hub::{HubSettings, token_of_profile};
 pub use local::{FileIdentity, open_regular};
+pub use s3::S3Settings;
 pub use worker::WorkerSource;
 
 /// Files whose versions are asked for at once. Latency, not bandwidth, bounds that.
@@ -32,20 +34,19 @@ pub const AT_ONCE: usize = 32;
 pub struct NetworkSettings {
     /// How long a connection may stay silent.
     pub timeout: Duration,
+    /// How long a host in trouble is waited for.
+    pub patience: Duration,
     pub hub: HubSettings,
-    /// The endpoint, region and credentials of every bucket.
-    pub s3: AmazonS3Builder,
-    /// Whether S3 credentials may come from the role of a cloud instance.
-    pub may_use_instance_role: bool,
+    pub s3: S3Settings,
 }
 
 impl Default for NetworkSettings {
     fn default() -> Self {
         Self {
             timeout: Duration::from_secs(20),
+            patience: PATIENCE,
             hub: HubSettings::default(),
-            s3: AmazonS3Builder::new(),
-            may_use_instance_role: false,
+            s3: S3Settings::default(),
         }
     }
 }
@@ -60,7 +61,7 @@ pub struct NativeSource {
 impl NativeSource {
     pub fn new(access: Access, network: &NetworkSettings) -> Self {
         let (access, hub) = (Arc::new(access), network.hub.clone());
-        let transport = http::Client::new(access.clone(), hub.clone(), network.timeout);
+        let transport = http::Client::new(access.clone(), network);
         let web = Remote { transport, endpoint: hub.endpoint.clone() };
         Self { access, hub, web, buckets: s3::Buckets::new(network.clone()) }
     }

@@ -10,8 +10,8 @@ use url::Url;
 /// A server runs for months, so with more files than this it starts afresh.
 const MOST_FILES: usize = 10_000;
 
-/// Where a file is, once one reader has found out for all. `None` if the Hub would not say.
-pub type Target = Arc<OnceCell<Option<Url>>>;
+/// Where a file is, once one reader has found out for all.
+pub type Target = Arc<OnceCell<Url>>;
 
 /// The files that the Hub has been seen to redirect.
 #[derive(Default)]

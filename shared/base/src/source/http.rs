@@ -7,7 +7,8 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use url::Url;
 
-use super::{Body, Fault, HubPath, Located, Location, Reading, Source, SourceError, Span, hub};
+use super::patience::Pauses;
+use super::{Body, Fault, HubPath, Located, Location, PATIENCE, Reading, Source, SourceError, Span, hub};
 
 /// The response headers that a [`Transport`] passes on.
 pub const HEADERS_READ: [&str; 10] = [
@@ -23,10 +24,14 @@ pub const HEADERS_READ: [&str; 10] = [
     "x-error-message",
 ];
 
-pub(super) const RETRIES: u32 = 4;
-
 /// The Hub's rate limit resets within five minutes; a longer wait is not worth sitting through.
 const LONGEST_WAIT: Duration = Duration::from_secs(310);
+
+/// Whether an answer with this `status` says only that the server cannot help just now. A 500 is not among them,
+/// since many a server gives that for ever for one address.
+pub fn may_pass(status: u16) -> bool {
+    matches!(status, 408 | 429 | 502..=504)
+}
 
 /// A GET, or a HEAD.
 pub struct Request<'a> {
@@ -63,7 +68,7 @@ impl Response {
     }
 
     /// How long the server asks us to wait.
-    fn wait(&self) -> Option<Duration> {
+    pub fn wait(&self) -> Option<Duration> {
         let field = |name| {
             let mut fields = self.header("ratelimit")?.split(';');
             fields.find_map(|field| field.trim().strip_prefix(name)?.parse::<u64>().ok())
@@ -72,7 +77,8 @@ impl Response {
         until_reset.or_else(|| self.header("retry-after")?.trim().parse().ok()).map(Duration::from_secs)
     }
 
-    fn error(&self) -> SourceError {
+    /// What an answer that is no success means.
+    pub fn error(&self) -> SourceError {
         let (fault, cause) = match self.status {
             404 | 410 => return SourceError::missing(),
             401 | 403 => (Fault::Denied, "access is denied; a signed URL may have expired"),
@@ -88,6 +94,11 @@ impl Response {
 pub trait Transport {
     async fn send(&self, request: &Request<'_>) -> Result<Response, SourceError>;
     async fn pause(&self, duration: Duration);
+
+    /// How long a server in trouble is waited for.
+    fn patience(&self) -> Duration {
+        PATIENCE
+    }
 }
 
 /// The source for URLs and for the Hub at `endpoint`.
@@ -99,23 +110,22 @@ pub struct Remote<T> {
 impl<T: Transport> Remote<T> {
     /// Sends `request`, again if the failure may pass. Returns the requests made, too.
     pub(super) async fn send(&self, request: &Request<'_>) -> Result<(Response, u32), SourceError> {
-        let (mut requests, mut attempt) = (0, 0);
+        let (mut requests, mut pauses) = (0, Pauses::within(self.transport.patience()));
+        let mut was_refused = false;
         loop {
             let response = self.transport.send(request).await?;
             requests += 1 + response.redirects;
-            let wait = response.wait().unwrap_or(Duration::from_millis(250 << attempt));
-            let passing = match response.status {
-                408 | 429 | 500 | 502..=504 => attempt < RETRIES && wait <= LONGEST_WAIT,
+            let is_worth_a_retry = match response.status {
                 // The signed address behind a redirect has expired; asking again gives a new one.
-                403 => response.redirects > 0 && attempt == 0,
-                _ => false,
+                403 => response.redirects > 0 && !std::mem::replace(&mut was_refused, true),
+                500 => pauses.are_few(),
+                status => may_pass(status) && response.wait().is_none_or(|wait| wait <= LONGEST_WAIT),
             };
-            if !passing {
+            let Some(pause) = pauses.next(response.wait()).filter(|_| is_worth_a_retry) else {
                 return Ok((response, requests));
-            }
+            };
             drop(response);
-            self.transport.pause(wait).await;
-            attempt += 1;
+            self.transport.pause(pause).await;
         }
     }
 

@@ -7,6 +7,7 @@ mod hub;
 mod location;
 pub mod memory;
 mod metered;
+mod patience;
 mod prefetched;
 mod reader;
 
@@ -20,11 +21,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use hashed::{Hashed, hash_source};
-pub use http::{HEADERS_READ, Remote, Request, Response, Transport};
+pub use http::{HEADERS_READ, Remote, Request, Response, Transport, may_pass};
 pub use hub::{DEFAULT_ENDPOINT, HubPath, RepoKind};
 pub use location::Location;
 pub use location::split_name;
 pub use metered::Metered;
+pub use patience::{FEWEST_RETRIES, PATIENCE, persist};
 pub use prefetched::{Prefetched, joined_ranges};
 pub use reader::{Cost, Reader, read_all, read_range};
 

@@ -9,8 +9,10 @@ use url::Url;
 
 use super::HubPath;
 use crate::digest::Digest;
-use crate::source::http::RETRIES;
-use crate::source::{Fault, Listed, Located, Location, Remote, Request, Response, SourceError, Transport, split_name};
+
+use crate::source::{
+    Fault, Listed, Located, Location, Remote, Request, Response, SourceError, Transport, persist, split_name,
+};
 use crate::{json, limits};
 
 #[derive(Deserialize)]
@@ -109,16 +111,9 @@ async fn get_json<A: DeserializeOwned, T: Transport>(
     remote: &Remote<T>,
     url: &Url,
 ) -> Result<(A, Option<Url>), SourceError> {
-    let mut attempt = 0;
-    let (body, next) = loop {
-        match get_page(remote, url).await {
-            Err(error) if error.fault == Fault::Interrupted && attempt < RETRIES => {
-                remote.transport.pause(Duration::from_millis(250 << attempt)).await;
-                attempt += 1;
-            }
-            page => break page?,
-        }
-    };
+    // This is for a page that breaks off. A Hub that is in trouble is waited for before its page begins.
+    let pause = async |duration| remote.transport.pause(duration).await;
+    let (body, next) = persist(Duration::ZERO, pause, async || get_page(remote, url).await).await?;
     let answer = json::read(&body)
         .map_err(|error| SourceError::other(format!("the Hub's answer cannot be read ({error}); check HF_ENDPOINT")))?;
     Ok((answer, next))
