@@ -12,6 +12,7 @@ mod yaml;
 
 pub use decode::decode;
 pub use json::parse_json;
+pub use room::ensure_json_fits;
 pub use table::parse_table;
 pub use unwrap::unwrap;
 pub use yaml::parse_yaml;

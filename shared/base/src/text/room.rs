@@ -13,7 +13,8 @@ const KEY_BYTES: u64 = 48;
 const TEXT_BYTES: u64 = 24;
 const OBJECT_BYTES: u64 = 200;
 
-pub(super) fn ensure_json_fits(text: &str) -> Result<(), TextError> {
+/// Fails if the JSON `text` would not be parsed.
+pub fn ensure_json_fits(text: &str) -> Result<(), TextError> {
     let (mut needed, mut bytes) = (0, text.bytes());
     while let Some(byte) = bytes.next() {
         needed += match byte {

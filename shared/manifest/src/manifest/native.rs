@@ -38,6 +38,9 @@ pub fn to_text(document: &Value, most_bytes: u64) -> Result<String, String> {
             "its manifest would take {length}, and none over {limit} is read; write one for each subfolder"
         ));
     }
+    if crate::text::ensure_json_fits(&text).is_err() {
+        return Err("its manifest would have more entries than are read; write one for each subfolder".to_owned());
+    }
     Ok(text)
 }
 
@@ -119,5 +122,11 @@ mod tests {
         let compact = to_text(&document, indented.len() as u64 - 1).unwrap();
         assert_eq!(serde_json::from_str::<Value>(&compact).unwrap(), document);
         assert!(to_text(&document, compact.len() as u64 - 1).unwrap_err().contains("subfolder"));
+    }
+
+    #[test]
+    fn no_manifest_has_more_values_than_can_be_read() {
+        let document = serde_json::json!({ "shapes": vec![[1]; 700_000] });
+        assert!(to_text(&document, 3_000_000).unwrap_err().contains("more entries"));
     }
 }
