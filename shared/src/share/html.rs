@@ -60,8 +60,11 @@ impl Section {
         Some(Self::new(self.tab, title, Table { columns: self.table.columns.clone(), rows }))
     }
 
-    fn html(&self) -> String {
-        if self.table.rows.is_empty() { String::new() } else { heading(&self.title) + &table(&self.table) }
+    fn add_to(self, page: &mut String) {
+        if !self.table.rows.is_empty() {
+            *page += &heading(&self.title);
+            add_table(page, self.table);
+        }
     }
 }
 
@@ -69,19 +72,20 @@ fn heading(title: &str) -> String {
     format!("<h2>{}</h2>\n", escape(title))
 }
 
-fn table(table: &Table) -> String {
-    let class = |n: usize| if table.columns[n].is_numeric { "number" } else { "" };
-    let mut html = "<div><table>\n<tr>".to_owned();
-    for (n, column) in table.columns.iter().enumerate() {
-        _ = write!(html, r#"<th class="{}">{}"#, class(n), escape(&column.title));
+/// A table may have a million rows, so each is written straight to the page, and then freed.
+fn add_table(page: &mut String, Table { columns, rows }: Table) {
+    let class = |n: usize| if columns[n].is_numeric { "number" } else { "" };
+    *page += "<div><table>\n<tr>";
+    for (n, column) in columns.iter().enumerate() {
+        _ = write!(page, r#"<th class="{}">{}"#, class(n), escape(&column.title));
     }
-    for row in &table.rows {
-        html += "\n<tr>";
+    for row in rows {
+        *page += "\n<tr>";
         for (n, cell) in row.iter().enumerate() {
-            _ = write!(html, r#"<td class="{} {}">{}"#, class(n), cell.tone(), escape(&cell.in_full()));
+            _ = write!(page, r#"<td class="{} {}">{}"#, class(n), cell.tone(), escape(&cell.in_full()));
         }
     }
-    html + "\n</table></div>\n"
+    *page += "\n</table></div>\n";
 }
 
 fn verdict(overall: &Overall) -> String {
@@ -110,14 +114,15 @@ fn preview(title: &str, preview: &Preview) -> String {
     let preview = picture::shrunk(preview, PIXELS_IN_FILE);
     let palette = Palette::of(&preview.picture);
     let limit = human::real(palette.limit.into());
-    format!(
+    let mut html = format!(
         "{}<img alt=\"Heatmap of the values\" src=\"{}\">\n\
-         <p>{}. From blue at -{limit} to red at {limit}; black is beyond, green NaN and magenta infinite.\n{}",
+         <p>{}. From blue at -{limit} to red at {limit}; black is beyond, green NaN and magenta infinite.\n",
         heading(&format!("{title}{}", preview.tensor)),
         picture::data_url(&preview.picture, palette),
         escape(&preview.caption()),
-        table(&preview.table()),
-    )
+    );
+    add_table(&mut html, preview.table());
+    html
 }
 
 /// A verification has none, since its rows are in the table of files.
@@ -176,7 +181,7 @@ impl Outgoing {
         let (open, others): (Vec<Section>, Vec<Section>) =
             self.sections().into_iter().partition(|section| section.tab == view.tab);
         let filtered: Vec<Section> = open.iter().filter_map(|section| section.filtered(&view)).collect();
-        page.extend(filtered.iter().chain(&open).chain(&others).map(Section::html));
+        filtered.into_iter().chain(open).chain(others).for_each(|section| section.add_to(&mut page));
         if let Some(text) = self.document() {
             let lines: Vec<String> = text.lines().map(escape).collect();
             page += &heading("Document");

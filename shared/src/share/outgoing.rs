@@ -1,14 +1,15 @@
 //! A bundle as it may leave. Only this can be packed, saved or written, so nothing leaves uncleaned.
 
+use std::io;
 use std::ops::Deref;
 
 use serde::Serialize;
 
 use super::{Bundle, LinkError, clean, link, picture};
 use crate::catalog::{Filter, Item};
-use crate::manifest;
 use crate::redact::{Choices, FreeText, Redactor};
 use crate::table::Table;
+use crate::{limits, manifest};
 
 /// The pixels that a picture keeps in a link, where each takes up to five characters.
 const PIXELS_IN_LINK: usize = 1 << 15;
@@ -23,6 +24,20 @@ pub struct Outgoing {
     /// The secrets and folders that were taken out of what leaves.
     #[serde(skip)]
     pub removed: Vec<String>,
+}
+
+/// Takes no more than a link may hold, so that a huge result is refused before all of it is written out.
+struct LinkContent(Vec<u8>);
+
+impl io::Write for LinkContent {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let room = limits::LINK_CONTENT_BYTES - self.0.len();
+        self.0.write(&bytes[..bytes.len().min(room)])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Deref for Outgoing {
@@ -57,7 +72,9 @@ impl Outgoing {
     pub fn pack(&self) -> Result<String, LinkError> {
         let previews = self.previews.iter().map(|preview| picture::shrunk(preview, PIXELS_IN_LINK).into());
         let smaller = Bundle { previews: previews.collect(), ..self.bundle.clone() };
-        link::pack(serde_json::to_string(&smaller).expect("plain data serialises").as_bytes())
+        let mut json = LinkContent(Vec::new());
+        serde_json::to_writer(&mut json, &smaller).map_err(|_| LinkError::TooLarge)?;
+        link::pack(&json.0)
     }
 
     /// The main table of its first result. Tensors are listed as its view has them.
