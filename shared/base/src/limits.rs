@@ -38,9 +38,14 @@ pub const REQUEST_BYTES: usize = 64_000_000;
 /// Bytes in a pickle, or in the directory of a zip archive.
 pub const PICKLE_BYTES: u64 = HEADER_BYTES;
 
-/// Values and references to them that a pickle holds. A tensor takes about 25, and each can cost some tens of
-/// bytes of memory.
-pub const PICKLE_VALUES: usize = 16_000_000;
+/// Bytes in the pickle that describes a distributed checkpoint. A 70B model with its optimizer takes about 0.4 MB for
+/// each rank. A browser has too little memory for as much.
+pub const PLAN_BYTES: u64 = if cfg!(target_arch = "wasm32") { 200_000_000 } else { 1_000_000_000 };
+
+/// The bytes of memory that the values of a pickle of this `length` may take. Real ones grow about four times.
+pub fn pickle_memory(length: usize) -> usize {
+    length.saturating_mul(6).clamp(256_000_000, 3_000_000_000)
+}
 
 /// About the bytes that a pickle's names and tensors may take when each is written out in full. A
 /// pickle can refer to one value many times, and so stand for far more than it holds.

@@ -4,8 +4,9 @@
 //! `torch.save` archive. The Hugging Face writer saves chunks as safetensors instead.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use futures::StreamExt;
 use indexmap::{IndexMap, IndexSet};
 
@@ -36,10 +37,17 @@ pub struct Plan {
 }
 
 pub struct Item {
-    name: String,
+    tensor: Arc<Whole>,
     pub bytes: Range<u64>,
+    /// Where the chunk is in that tensor.
+    offsets: Box<[u64]>,
+}
+
+/// What the items of all ranks share.
+struct Whole {
+    name: String,
     /// `None` for any other object than a tensor, such as the step.
-    chunk: Option<ChunkPosition>,
+    shape: Option<Vec<u64>>,
 }
 
 impl Plan {
@@ -53,19 +61,21 @@ impl Plan {
         let described: HashMap<&str, Node> =
             entries.filter_map(|[name, entry]| Some((short_name(name)?, entry))).collect();
 
-        let (mut spent, mut stored) = (0, HashSet::default());
+        let (mut spent, mut stored) = (0, HashMap::default());
+        let most_bytes = limits::pickle_memory(bytes.len());
         for [index, place] in root.attribute("storage_data").ok_or_else(unknown)?.entries() {
-            let (file, name, item) = read_entry(index, place, &described).ok_or_else(unknown)?;
-            let axes = item.chunk.as_ref().map_or(0, |chunk| chunk.offsets.len());
-            spent += file.len() + name.len() + 16 * axes + size_of::<Item>();
-            if spent > limits::PICKLE_EXPANSION {
-                return Err(Stop::expands_too_far());
+            let (file, item) = read_entry(index, place, &described, &mut stored).ok_or_else(unknown)?;
+            // Each item's own copies of its name and shape are made when its file is listed.
+            let axes = item.offsets.len() + item.tensor.shape.as_ref().map_or(0, Vec::len);
+            spent += file.len() + item.tensor.name.len() + 8 * axes + size_of::<Item>();
+            if spent > most_bytes {
+                return Err(Stop::over_limit("what its pickle stands for", most_bytes as u64));
             }
-            stored.insert(name);
             self.items_by_file.entry(file.to_owned()).or_default().push(item);
         }
+
         let has_chunks = |entry: Node| entry.attribute("chunks").is_some_and(|chunks| chunks.items().len() > 0);
-        let lost = described.iter().filter(|(name, entry)| has_chunks(**entry) && !stored.contains(**name));
+        let lost = described.iter().filter(|(name, entry)| has_chunks(**entry) && !stored.contains_key(**name));
         match lost.map(|(name, _)| *name).min() {
             Some(name) => Err(Stop::damaged(format!("it does not say where {} is stored", human::clip(name, 200)))),
             None => Ok(()),
@@ -77,23 +87,26 @@ fn short_name(node: Node<'_>) -> Option<&str> {
     node.text().filter(|name| name.len() <= limits::NAME_BYTES)
 }
 
-/// The file, the name and the item that one entry of `storage_data` describes.
+/// The file and the item that one entry of `storage_data` describes. Its tensor joins those that are `stored`.
 fn read_entry<'a>(
     index: Node<'a>,
     place: Node<'a>,
     described: &HashMap<&str, Node>,
-) -> Option<(&'a str, &'a str, Item)> {
+    stored: &mut HashMap<&'a str, Arc<Whole>>,
+) -> Option<(&'a str, Item)> {
     let (name, file) = (short_name(index.attribute("fqn")?)?, short_name(place.attribute("relative_path")?)?);
     let start = place.attribute("offset")?.unsigned()?;
     let bytes = start..start.checked_add(place.attribute("length")?.unsigned()?)?;
-    let chunk = match described.get(name)?.attribute("size") {
-        Some(size) => {
-            let (offsets, whole) = (index.attribute("offset")?.dimensions()?, Some(size.dimensions()?));
-            Some(ChunkPosition { offsets, whole, ..ChunkPosition::default() })
-        }
-        None => None,
-    };
-    Some((file, name, Item { name: name.to_owned(), bytes, chunk }))
+    if !stored.contains_key(name) {
+        let shape = match described.get(name)?.attribute("size") {
+            Some(size) => Some(size.dimensions()?),
+            None => None,
+        };
+        stored.insert(name, Arc::new(Whole { name: name.to_owned(), shape }));
+    }
+    let tensor = stored[name].clone();
+    let offsets = if tensor.shape.is_some() { index.attribute("offset")?.dimensions()? } else { Vec::new() };
+    Some((file, Item { tensor, bytes, offsets: offsets.into() }))
 }
 
 /// Lists the `items` of the file at `at`, which has `size` bytes. Only the first fault is kept.
@@ -101,11 +114,12 @@ pub async fn read_items(source: &dyn Source, at: &Location, size: u64, items: &[
     let read = async |item: &Item| {
         let (file, mut draft) = (Ranges::new(source, at, item.bytes.clone()), Draft::default());
         let outcome = read_item(&file, size, item, &mut draft).await;
-        if let Some(chunk) = &item.chunk {
-            mark_as_chunk(&mut draft, &item.name, chunk);
+        if let whole @ Some(_) = item.tensor.shape.clone() {
+            let position = ChunkPosition { offsets: item.offsets.to_vec(), whole, ..ChunkPosition::default() };
+            mark_as_chunk(&mut draft, &item.tensor.name, position);
         }
         let about_item = |Stop(fault)| {
-            let message = format!("in the item {}, {}", human::clip(&item.name, 200), fault.message);
+            let message = format!("in the item {}, {}", human::clip(&item.tensor.name, 200), fault.message);
             crate::verdict::Finding { message, ..*fault }
         };
         draft.findings.extend(outcome.map_err(about_item).err());
@@ -141,16 +155,16 @@ async fn read_item(file: &Ranges<'_>, file_size: u64, item: &Item, draft: &mut D
             false => Stop::not_read("the data is compressed, or in a form that is not read"),
         });
     }
-    torch::read_zip(&Archive::open(file, ITEM_END).await?, &item.name, draft).await
+    torch::read_zip(&Archive::open(file, ITEM_END).await?, &item.tensor.name, draft).await
 }
 
 /// Leaves in the `draft` of an item exactly one tensor, which is the chunk at `position`.
-fn mark_as_chunk(draft: &mut Draft, name: &str, position: &ChunkPosition) {
+fn mark_as_chunk(draft: &mut Draft, name: &str, position: ChunkPosition) {
     if !matches!(&draft.tensors[..], [tensor] if tensor.name == name) {
         let unknown = Described::unknown(name.to_owned(), Vec::new());
         draft.tensors = vec![unknown.refused("one of its chunks cannot be read")];
     }
-    draft.tensors[0].set_chunk(position.clone());
+    draft.tensors[0].set_chunk(position);
 }
 
 /// Whether the file called `name` is one that `.metadata` describes.

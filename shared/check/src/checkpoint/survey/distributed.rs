@@ -53,7 +53,7 @@ impl Save<'_> {
         }
         let mut plan = Plan::default();
         for name in names {
-            let added = match read_all(source, &self.at.join(name), limits::PICKLE_BYTES).await {
+            let added = match read_all(source, &self.at.join(name), limits::PLAN_BYTES).await {
                 Ok(bytes) => plan.add(&bytes),
                 Err(error) if error.fault == Fault::Missing => {
                     let message = "not found; PyTorch writes it last, so the save did not finish, or the copy left \

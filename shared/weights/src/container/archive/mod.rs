@@ -65,7 +65,7 @@ impl From<&PickleError> for Stop {
         match error {
             PickleError::Cut => Self::error(Code::Truncated, error),
             PickleError::Damaged { .. } => Self::damaged(error),
-            PickleError::UnknownOpcode(_) | PickleError::TooLong => Self::not_read(error.to_string()),
+            PickleError::UnknownOpcode(_) | PickleError::TooLong(_) => Self::not_read(error.to_string()),
         }
     }
 }

@@ -6,44 +6,15 @@
 
 mod imports;
 mod machine;
+mod store;
 #[cfg(test)]
 mod tests;
 
+use self::store::{Filling, Id, NO_STATE, Store, Value};
 use crate::human;
-
-/// A value's position in its pickle.
-type Id = u32;
 
 /// Characters of a text that is turned into JSON.
 const LONGEST_TEXT: usize = 300;
-
-#[derive(Debug, PartialEq)]
-enum Value<'a> {
-    None,
-    Bool(bool),
-    Int(i64),
-    Float(f64),
-    Text(&'a str),
-    /// Also an integer of more than 64 bits, and a string that is not UTF-8.
-    Bytes(&'a [u8]),
-    /// A tuple, list or set.
-    Sequence(Vec<Id>),
-    Dict(Vec<[Id; 2]>),
-    Import(Box<[&'a str; 2]>),
-    /// A reference to something that is kept outside the pickle.
-    Persistent(Id),
-    Call(Box<Call>),
-}
-
-/// The object that a call would return, with all that the pickle then puts in it.
-#[derive(Debug, PartialEq)]
-struct Call {
-    function: Id,
-    arguments: Id,
-    state: Option<Id>,
-    items: Vec<Id>,
-    entries: Vec<[Id; 2]>,
-}
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum PickleError {
@@ -53,13 +24,13 @@ pub enum PickleError {
     Damaged { offset: usize, cause: &'static str },
     #[error("its pickle has the opcode {0:#04x}, which is not read")]
     UnknownOpcode(u8),
-    #[error("its pickle has more than the limit of {}", human::count(crate::limits::PICKLE_VALUES, "value"))]
-    TooLong,
+    #[error("its pickle has so many values that they would take more than the limit of {} of memory", human::bytes(*.0 as u64))]
+    TooLong(usize),
 }
 
 /// All that was read of a pickle, even of one that is damaged.
 pub struct Pickle<'a> {
-    values: Vec<Value<'a>>,
+    store: Store<'a>,
     root: Result<Id, PickleError>,
     /// The bytes that were read.
     pub length: usize,
@@ -72,12 +43,12 @@ impl<'a> Pickle<'a> {
     }
 
     pub fn root(&self) -> Result<Node<'_>, &PickleError> {
-        self.root.as_ref().map(|&id| Node { values: &self.values, id })
+        self.root.as_ref().map(|&id| Node { store: &self.store, id })
     }
 
-    /// Every value, whether or not the root leads to it.
+    /// Every value but the small numbers, whether or not the root leads to it.
     pub fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
-        (0..self.values.len() as Id).map(|id| Node { values: &self.values, id })
+        self.store.ids().map(|id| Node { store: &self.store, id })
     }
 
     /// What it imports beyond the names that tensors and plain data need, each once.
@@ -90,21 +61,17 @@ impl<'a> Pickle<'a> {
 /// One value of a pickle. Each accessor gives nothing for a value of another kind.
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
-    values: &'a [Value<'a>],
+    store: &'a Store<'a>,
     id: Id,
 }
 
 impl<'a> Node<'a> {
-    fn value(self) -> &'a Value<'a> {
-        &self.values[self.id as usize]
+    fn value(self) -> Value {
+        self.store.value(self.id)
     }
 
     fn at(self, id: Id) -> Self {
         Self { id, ..self }
-    }
-
-    fn call(self) -> Option<&'a Call> {
-        if let Value::Call(call) = self.value() { Some(call) } else { None }
     }
 
     /// Equal for two references to one value.
@@ -113,22 +80,22 @@ impl<'a> Node<'a> {
     }
 
     pub fn is_true(self) -> bool {
-        *self.value() == Value::Bool(true)
+        self.value() == Value::Bool(true)
     }
 
     pub fn text(self) -> Option<&'a str> {
-        if let Value::Text(text) = self.value() { Some(text) } else { None }
+        if let Value::Text(text) = self.value() { Some(self.store.text(text)) } else { None }
     }
 
     pub fn unsigned(self) -> Option<u64> {
-        if let Value::Int(number) = self.value() { u64::try_from(*number).ok() } else { None }
+        if let Value::Int(number) = self.value() { u64::try_from(number).ok() } else { None }
     }
 
     /// The first `most` bytes of a byte string. Protocol 2 writes one as a call that encodes text.
     pub fn bytes(self, most: usize) -> Option<Vec<u8>> {
         match self.value() {
-            Value::Bytes(bytes) => Some(bytes.iter().copied().take(most).collect()),
-            Value::Text(text) => Some(text.bytes().take(most).collect()),
+            Value::Bytes(bytes) => Some(self.store.bytes(bytes).iter().copied().take(most).collect()),
+            Value::Text(text) => Some(self.store.text(text).bytes().take(most).collect()),
             _ if self.function() == Some(["_codecs", "encode"]) => {
                 Some(self.argument(0)?.text()?.chars().take(most).map(|letter| letter as u8).collect())
             }
@@ -145,31 +112,32 @@ impl<'a> Node<'a> {
     pub fn scalar(self, most: usize) -> Option<String> {
         Some(match self.value() {
             Value::None => "None".to_owned(),
-            Value::Bool(is_true) => if *is_true { "True" } else { "False" }.to_owned(),
+            Value::Bool(is_true) => if is_true { "True" } else { "False" }.to_owned(),
             Value::Int(number) => number.to_string(),
             Value::Float(number) => format!("{number:?}"),
-            Value::Text(text) => human::clip(text, most).into_owned(),
+            Value::Text(text) => human::clip(self.store.text(text), most).into_owned(),
             _ => return None,
         })
     }
 
     /// The module and the name.
     pub fn import(self) -> Option<[&'a str; 2]> {
-        if let Value::Import(name) = self.value() { Some(**name) } else { None }
+        let Value::Import(module) = self.value() else { return None };
+        Some([self.store.text(module), self.store.text(module + 1)])
     }
 
     /// What a reference to something outside the pickle says.
     pub fn persistent_id(self) -> Option<Self> {
-        if let Value::Persistent(id) = self.value() { Some(self.at(*id)) } else { None }
+        if let Value::Persistent(id) = self.value() { Some(self.at(id)) } else { None }
     }
 
     /// The import that would be called to make this object.
     pub fn function(self) -> Option<[&'a str; 2]> {
-        self.at(self.call()?.function).import()
+        if let Value::Call { function, .. } = self.value() { self.at(function).import() } else { None }
     }
 
     pub fn arguments(self) -> Option<Self> {
-        Some(self.at(self.call()?.arguments))
+        if let Value::Call { arguments, .. } = self.value() { Some(self.at(arguments)) } else { None }
     }
 
     pub fn argument(self, position: usize) -> Option<Self> {
@@ -177,7 +145,8 @@ impl<'a> Node<'a> {
     }
 
     pub fn state(self) -> Option<Self> {
-        Some(self.at(self.call()?.state?))
+        let Value::Call { state, .. } = self.value() else { return None };
+        (state != NO_STATE).then(|| self.at(state))
     }
 
     pub fn is_sequence(self) -> bool {
@@ -185,11 +154,7 @@ impl<'a> Node<'a> {
     }
 
     fn item_ids(self) -> &'a [Id] {
-        match self.value() {
-            Value::Sequence(items) => items,
-            Value::Call(call) => &call.items,
-            _ => &[],
-        }
+        self.store.members(self.id, Filling::Items)
     }
 
     pub fn items(self) -> impl ExactSizeIterator<Item = Self> {
@@ -202,11 +167,7 @@ impl<'a> Node<'a> {
 
     /// The keys and values of a dictionary, or of an object that is filled like one.
     pub fn entries(self) -> impl ExactSizeIterator<Item = [Self; 2]> {
-        let entries = match self.value() {
-            Value::Dict(entries) => &entries[..],
-            Value::Call(call) => &call.entries,
-            _ => &[],
-        };
+        let (entries, _) = self.store.members(self.id, Filling::Entries).as_chunks::<2>();
         entries.iter().map(move |entry| entry.map(|id| self.at(id)))
     }
 
@@ -231,10 +192,10 @@ impl<'a> Node<'a> {
             return dimensions.into();
         }
         match self.value() {
-            Value::Int(number) => (*number).into(),
-            Value::Text(text) => human::clip(text, LONGEST_TEXT).into(),
+            Value::Int(number) => number.into(),
+            Value::Text(text) => human::clip(self.store.text(text), LONGEST_TEXT).into(),
             Value::Sequence(_) => self.items().take(left).map(|item| item.to_json(depth, budget)).collect(),
-            Value::Dict(_) | Value::Call(_) => {
+            Value::Dict(_) | Value::Call { .. } => {
                 let entry = |[key, value]: [Self; 2]| Some((key.scalar(LONGEST_TEXT)?, value.to_json(depth, budget)));
                 self.entries().take(left).filter_map(entry).collect()
             }

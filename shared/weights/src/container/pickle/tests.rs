@@ -22,6 +22,15 @@ fn a_list_that_is_filled_later_is_full_wherever_it_is_referred_to() {
 }
 
 #[test]
+fn containers_that_grow_by_turns_keep_their_own_members() {
+    // Two lists, stored under keys out of order, get 1 and 3, and 2 and 2^31.
+    let pickle = b"]q\x07K\x01a]q\x00K\x02ah\x07K\x03a0\x8a\x05\0\0\0\x80\0a\x86.";
+    let pickle = Pickle::parse(pickle);
+    let numbers = |list: super::Node| list.items().filter_map(|item| item.unsigned()).collect::<Vec<_>>();
+    assert_eq!(pickle.root().unwrap().items().map(numbers).collect::<Vec<_>>(), [[1, 3], [2, 1 << 31]]);
+}
+
+#[test]
 fn imports_are_listed_however_they_are_written_and_even_before_damage() {
     let imports = |bytes: &[u8]| Vec::from_iter(Pickle::parse(bytes).unusual_imports());
     assert_eq!(imports(b"cmath\nsqrt\n\xff"), ["math.sqrt"]);
@@ -36,9 +45,17 @@ fn damage_is_told_from_a_cut_and_from_an_opcode_that_is_not_read() {
     let error = |bytes: &[u8]| Pickle::parse(bytes).root.unwrap_err();
     assert_eq!(error(b"\x8d\xff\xff\xff\xff\xff\xff\xff\xff"), PickleError::Cut);
     assert_eq!(error(b"\x82\x01."), PickleError::UnknownOpcode(0x82));
-    for damaged in [&b"h\x05."[..], b"N(0.", b"t.", b"NNa.", b"}(Nu."] {
+    for damaged in [&b"h\x05."[..], b"N(0.", b"t.", b"NNa.", b"}(Nu.", b"K\x01Na.", b"K\x01Nb.", b"(o."] {
         assert!(matches!(error(damaged), PickleError::Damaged { .. }), "{damaged:?}");
     }
+}
+
+/// The limit grows with a pickle, so one of this kind is read however many ranks it describes.
+#[test]
+fn the_metadata_of_a_distributed_checkpoint_takes_less_than_its_share_of_memory() {
+    let bytes = include_bytes!("../../../../../tests/fixtures/pytorch/dcp/.metadata");
+    let pickle = Pickle::parse(bytes);
+    assert!(pickle.root().is_ok() && pickle.store.footprint() < 4 * bytes.len(), "{}", pickle.store.footprint());
 }
 
 #[test]
