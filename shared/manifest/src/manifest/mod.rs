@@ -15,7 +15,7 @@ mod model;
 pub mod native;
 mod oci;
 mod parts;
-mod sigstore;
+pub mod sigstore;
 pub mod sums;
 mod tables;
 mod tfjs;
