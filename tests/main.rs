@@ -30,6 +30,7 @@ mod samples;
 mod scan;
 mod server;
 mod sharing;
+mod signatures;
 mod size;
 mod slurm;
 mod stored;

@@ -14,6 +14,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let source = Memory::from_iter([("m.pt", bytes.to_vec())]);
     let (input, placement) = (Input::At(Location::Dropped("m.pt".to_owned())), PathMapping::default());
     block_on(Checkpoint::open(&source, &input, &placement, Scope::Training, |_, _, _| ())).unwrap();
-    let request = VerifyRequest { source: input, placement, depth: Depth::Hash };
+    let request = VerifyRequest::new(input, placement, Depth::Hash);
     block_on(check::verify(&request, &InTurn(&source))).unwrap();
 });

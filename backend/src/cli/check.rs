@@ -12,6 +12,7 @@ use super::input::{self, Places};
 use super::job::{Asked, JobOptions};
 use super::manifest::PendingReceipt;
 use super::ranking::Ranking;
+use super::trust::TrustOptions;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,15 +37,20 @@ pub struct Check {
     #[command(flatten)]
     ranking: Ranking,
     #[command(flatten)]
+    trust: TrustOptions,
+    #[command(flatten)]
     job: JobOptions,
 }
 
 impl Check {
     pub async fn run(mut self, out: &mut Output) -> Result<Status> {
         self.job.ranking = self.ranking;
-        let has_more_than_id = self.places.are_given() || self.depth.is_some() || self.receipt.is_some();
+        let trusted = self.trust.read()?;
+        let has_more_than_id =
+            trusted.is_some() || self.places.are_given() || self.depth.is_some() || self.receipt.is_some();
         let depth = self.depth.unwrap_or(Depth::Values);
         let mut request = CheckRequest::new(input::read(self.source)?, self.places.into(), depth);
+        request.trusted = trusted;
         if let Some(output) = self.receipt {
             ensure!(depth != Depth::Headers, "a receipt needs the digests, so it cannot go with --depth headers");
             let (Input::At(folder), None) = (&request.source, &request.placement.root) else {

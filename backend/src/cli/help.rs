@@ -7,7 +7,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ("Check one model", &["check", "peek", "verify", "scan"]),
     ("Compare two models", &["check-conversion", "check-merge", "diff"]),
     ("Look inside", &["serve", "demo", "show", "preview", "extract"]),
-    ("Record digests", &["manifest", "fingerprint", "hash"]),
+    ("Record digests", &["manifest", "sign", "fingerprint", "hash"]),
     ("Share results", &["share", "reports", "site"]),
     ("Manage jobs and this machine", &["jobs", "cancel", "gpu", "completions"]),
 ];

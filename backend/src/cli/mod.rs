@@ -28,6 +28,7 @@ mod show;
 mod site;
 mod strict;
 mod terminal;
+mod trust;
 mod verify;
 
 use std::ffi::OsString;
@@ -79,6 +80,7 @@ enum Command {
     Verify(verify::Verify),
     Hash(hash::Hash),
     Manifest(manifest::Manifest),
+    Sign(manifest::Sign),
     Fingerprint(fingerprint::Fingerprint),
     Preview(preview::Preview),
     Extract(extract::Extract),
@@ -166,6 +168,7 @@ impl Command {
             Self::Verify(command) => command.run(out).await,
             Self::Hash(command) => command.run(out).await,
             Self::Manifest(command) => command.run(out).await,
+            Self::Sign(command) => command.run(out).await,
             Self::Preview(command) => command.run(out).await,
             Self::Fingerprint(command) => command.run(out).await,
             Self::Extract(command) => command.run(out),

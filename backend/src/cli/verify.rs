@@ -8,12 +8,14 @@ use shardlens_shared::verdict::Status;
 use super::Output;
 use super::input::{self, Places};
 use super::job::{Asked, JobOptions};
+use super::trust::TrustOptions;
 
 const EXAMPLES: &str = "\
 Examples:
   shardlens verify conversion-report.json
   shardlens verify cache_manifest.json --map /lustre/old=/mnt/new
   shardlens verify hf://org/repo --root ./local-copy
+  shardlens verify ./model --public-key publisher.pub
   shardlens verify report.json --slurm --partition cpu --time 30";
 
 /// Check files against what a manifest, the Hub or its cache claims of them
@@ -27,6 +29,8 @@ pub struct Verify {
     #[arg(long, value_parser = depth)]
     depth: Option<Depth>,
     #[command(flatten)]
+    trust: TrustOptions,
+    #[command(flatten)]
     job: JobOptions,
 }
 
@@ -37,12 +41,14 @@ fn depth(text: &str) -> Result<Depth, &'static str> {
 
 impl Verify {
     pub async fn run(self, out: &mut Output) -> Result<Status> {
-        let has_more_than_id = self.places.are_given() || self.depth.is_some();
+        let trusted = self.trust.read()?;
+        let has_more_than_id = trusted.is_some() || self.places.are_given() || self.depth.is_some();
         let source = input::read(self.source)?;
         let task = Task::Verify(VerifyRequest {
             source,
             placement: self.places.into(),
             depth: self.depth.unwrap_or_default(),
+            trusted,
         });
         self.job.run(out, Asked::from_task(task, has_more_than_id)).await
     }

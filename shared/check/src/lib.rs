@@ -16,4 +16,5 @@ pub mod watch;
 
 use shardlens_base::{VERSION, digest, format, human, ids, json, lfs, limits, source, table, text, verdict, work};
 use shardlens_manifest::{manifest, receipt};
+use shardlens_signature as signature;
 use shardlens_weights::{container, dtype, name, quant, tensor, values};

@@ -89,6 +89,9 @@ pub struct CheckRequest {
     /// For a receipt: the files of the folder that it is to list, each with its size.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub receipt_files: Vec<(String, u64)>,
+    /// The public keys and root certificates, in PEM, of which one must vouch for the source's signature.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trusted: Option<String>,
 }
 
 fn deepest() -> Depth {
@@ -97,7 +100,7 @@ fn deepest() -> Depth {
 
 impl CheckRequest {
     pub fn new(source: Input, placement: PathMapping, depth: Depth) -> Self {
-        Self { source, placement, depth, receipt_files: Vec::new() }
+        Self { source, placement, depth, receipt_files: Vec::new(), trusted: None }
     }
 }
 
@@ -109,6 +112,15 @@ pub struct VerifyRequest {
     pub placement: PathMapping,
     #[serde(default)]
     pub depth: Depth,
+    /// The public keys and root certificates, in PEM, of which one must vouch for the source's signature.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trusted: Option<String>,
+}
+
+impl VerifyRequest {
+    pub fn new(source: Input, placement: PathMapping, depth: Depth) -> Self {
+        Self { source, placement, depth, trusted: None }
+    }
 }
 
 /// What to scan.
@@ -128,11 +140,14 @@ pub struct FingerprintRequest {
     /// For a receipt: the files of the folder to hash whole in the same pass, each with its rough size.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<(String, u64)>,
+    /// Only those files are hashed, and no tensors.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_for_signing: bool,
 }
 
 impl FingerprintRequest {
     pub fn new(source: Input, placement: PathMapping) -> Self {
-        Self { source, placement, files: Vec::new() }
+        Self { source, placement, files: Vec::new(), is_for_signing: false }
     }
 }
 

@@ -183,6 +183,7 @@ fn clean_report(report: &mut Report, redactor: &mut Redactor) {
 }
 
 fn clean_verification(details: &mut VerifyDetails, redactor: &mut Redactor) {
+    details.signer.iter_mut().for_each(|signer| redactor.message(signer));
     redactor.place(&mut details.source);
     details.files.iter_mut().for_each(|file| clean_file(file, redactor));
 }

@@ -13,10 +13,11 @@ pub mod label {
     pub const CALIBRATED: &str = "It was quantized by a method such as GPTQ";
     pub const STRENGTH: &str = "Strength of the LoRA";
     pub const ADAPTER: &str = "LoRA adapter";
+    pub const KEY: &str = "Signer’s public key or root certificate";
 }
 
 /// Each option as messages spell it, the longer spellings first, and the field that stands for it.
-const OPTIONS: [(&str, &str); 12] = [
+const OPTIONS: [(&str, &str); 15] = [
     ("--map OLD=NEW", label::MAP),
     ("--map URL=PLACE", label::MAP),
     ("--map", label::MAP),
@@ -29,6 +30,9 @@ const OPTIONS: [(&str, &str); 12] = [
     ("--calibrated", label::CALIBRATED),
     ("--adapter", label::ADAPTER),
     ("--strength", label::STRENGTH),
+    ("--public-key or --trusted-roots", label::KEY),
+    ("--public-key", label::KEY),
+    ("--trusted-roots", label::KEY),
 ];
 
 /// `message`, naming fields where it named options.

@@ -1,6 +1,7 @@
-//! `shardlens manifest`.
+//! `shardlens manifest`, and the other commands that write a list of a folder's files.
 
 mod receipt;
+mod sign;
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use shardlens_engine::{Engine, HashInput, system};
 use shardlens_shared::api::Progress;
 use shardlens_shared::check;
 use shardlens_shared::checkpoint::{Document, Input, is_bookkeeping};
-use shardlens_shared::manifest::{native, sums};
+use shardlens_shared::manifest::{native, sigstore, sums};
 use shardlens_shared::share::Bundle;
 use shardlens_shared::source::{Listed, Located, Location};
 use shardlens_shared::verdict::Status;
@@ -18,6 +19,7 @@ use shardlens_shared::work::InTurn;
 use shardlens_shared::{human, limits};
 
 pub use self::receipt::PendingReceipt;
+pub use self::sign::Sign;
 use super::Output;
 use super::destination::{Guard, OutputFile};
 use super::engine::EngineOptions;
@@ -132,7 +134,8 @@ async fn list(engine: &Engine, guard: &Guard, folder: &Location) -> Result<(Loca
     };
     let is_output =
         |file: &Listed| matches!(at.join(&file.name), Location::Path(path) if guard.is_output(path.as_ref()));
-    files.retain(|file| !is_bookkeeping(&file.name) && !is_output(file));
+    // A signature covers the manifest, and so is written after it.
+    files.retain(|file| !is_bookkeeping(&file.name) && !is_output(file) && file.name != sigstore::FILE_NAME);
     Ok((at, files))
 }
 

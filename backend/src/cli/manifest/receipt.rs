@@ -14,7 +14,7 @@ use super::{ensure_same_files, list_whole};
 use crate::cli::destination::{Guard, OutputFile};
 use crate::cli::runner::{Asked, Runner};
 
-fn with_sizes(folder: &Location, files: &[Listed]) -> Vec<(String, u64)> {
+pub(super) fn with_sizes(folder: &Location, files: &[Listed]) -> Vec<(String, u64)> {
     let size = |file: &Listed| match folder.join(&file.name) {
         Location::Path(path) => std::fs::metadata(path).map_or(0, |metadata| metadata.len()),
         _ => file.size.unwrap_or(0),
@@ -22,7 +22,7 @@ fn with_sizes(folder: &Location, files: &[Listed]) -> Vec<(String, u64)> {
     files.iter().map(|file| (file.name.clone(), size(file))).collect()
 }
 
-fn doubts(report: &Report) -> impl Iterator<Item = &Finding> {
+pub(super) fn doubts(report: &Report) -> impl Iterator<Item = &Finding> {
     report.findings().iter().filter(|finding| finding.status() != Status::Passed)
 }
 

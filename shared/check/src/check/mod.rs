@@ -21,6 +21,7 @@ mod range_hashers;
 mod receipts;
 mod scan;
 mod show;
+mod signature;
 #[cfg(test)]
 mod tests;
 mod units;
@@ -61,6 +62,7 @@ pub async fn run(task: &Task, runner: &impl Runner) -> Result<Report, SourceErro
         Task::Diff(request) => diff::run(request, runner).await?,
         Task::CheckMerge(request) => merge::run(request, runner).await?,
         Task::CheckConversion(request) => conversion::run(request, runner).await?,
+        Task::Fingerprint(request) if request.is_for_signing => signature::hash_for_signing(request, runner).await?,
         Task::Fingerprint(request) => fingerprint::run(request, runner).await?,
     };
     report.verdict.add(explain_changes(&runner.changed_files().await));

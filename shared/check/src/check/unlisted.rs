@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use crate::checkpoint::{Document, ExpectedFiles, PathMapping, Survey, is_bookkeeping};
 use crate::human;
-use crate::manifest::{Family, native};
+use crate::manifest::{Family, native, sigstore};
 use crate::source::{Located, Location, Source, read_all, split_name};
 use crate::verdict::{Code, Finding};
 
@@ -33,7 +33,8 @@ pub async fn find(
         [expected.at.as_ref().map(Location::file_name).unwrap_or_default(), native::FILE_NAME.to_owned()];
     let mut unlisted = Vec::new();
     for name in files.into_iter().map(|file| file.name) {
-        if listed.contains(name.as_str()) || is_bookkeeping(&name) {
+        // A signature covers the manifest, and so comes after it.
+        if listed.contains(name.as_str()) || is_bookkeeping(&name) || name == sigstore::FILE_NAME {
             continue;
         }
         let may_be_manifest = manifest_names.iter().any(|own| own == split_name(&name).1);

@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use super::damage::{self, Damage};
 use super::files::crcs::{self, Crcs};
 use super::files::{CheckedFile, CheckedFiles, Hashes, Hashing, windows};
+use super::signature::SignatureCheck;
 use super::{HashUnit, header_progress, show, unlisted, unused};
 use crate::checkpoint::{Document, Entry, ExpectedFiles, FileLookup, PathMapping, Scope, Survey};
 use crate::digest::Digest;
@@ -19,13 +20,17 @@ use crate::work::{ChangedFiles, Runner};
 
 pub async fn run(request: &VerifyRequest, runner: &impl Runner) -> Result<Report, SourceError> {
     let VerifyRequest { placement, depth, .. } = request;
-    let (expected, unused) = ExpectedFiles::open_audited(runner.source(), &request.source, placement).await?;
+    let (mut expected, unused) = ExpectedFiles::open_audited(runner.source(), &request.source, placement).await?;
+    let signature = SignatureCheck::open(runner, &mut expected, placement, request.trusted.as_deref()).await?;
     let survey = Survey::run(runner.source(), &expected, Scope::All, header_progress(runner)).await;
-    let verification =
-        Verification { expected, unused, survey, placement: placement.clone(), depth: Depth::Hash.min(*depth) };
+    let (placement, depth) = (placement.clone(), Depth::Hash.min(*depth));
+    let mut verification = Verification { expected, unused, survey, placement, depth, signing: None };
     let units = verification.hash_units();
     let results = runner.complete(&units).await?;
     let hashes = units.into_iter().map(|unit| unit.at).zip(results).collect();
+    if let Some(signature) = signature {
+        signature.conclude(runner.source(), &mut verification).await;
+    }
     let (verdict, details) = verification.finish(hashes, &|_| true, runner).await?;
     Ok(Report::new(verdict, Details::Verify(details), runner.now()))
 }
@@ -37,6 +42,13 @@ pub(super) struct Verification {
     pub survey: Survey,
     pub placement: PathMapping,
     pub depth: Depth,
+    pub signing: Option<Signing>,
+}
+
+/// The files must be exactly those of a signature.
+pub(super) struct Signing {
+    /// `None` unless the user trusts them.
+    pub signer: Option<String>,
 }
 
 impl Verification {
@@ -65,7 +77,7 @@ impl Verification {
         needs_digest: &dyn Fn(&Entry) -> bool,
         runner: &impl Runner,
     ) -> Result<(Verdict, VerifyDetails), SourceError> {
-        let Self { expected, unused, mut survey, placement, depth } = self;
+        let Self { expected, unused, mut survey, placement, depth, signing } = self;
         let (source, reads_content) = (runner.source(), depth != Depth::Headers);
         let mut findings = survey.findings.clone();
         let mut crcs = Crcs::default();
@@ -89,7 +101,7 @@ impl Verification {
         };
         // Last, so that a file which came while the others were hashed is seen too.
         let unlisted = unlisted::find(source, &expected, &placement, &survey).await;
-        Ok(Evidence { expected, survey, unused, unlisted, depth, crcs, hashes, damage }.judge(checked))
+        Ok(Evidence { expected, survey, unused, unlisted, depth, crcs, hashes, damage, signing }.judge(checked))
     }
 }
 
@@ -117,13 +129,15 @@ struct Evidence {
     crcs: Crcs,
     hashes: Hashes,
     damage: Damage,
+    signing: Option<Signing>,
 }
 
 impl Evidence {
     fn judge(&self, mut checked: CheckedFiles) -> (Verdict, VerifyDetails) {
-        // A receipt says nothing of a new file's own CRCs, so it cannot excuse them.
+        // A receipt says nothing of a new file's own CRCs, so it cannot excuse them. Nor can it overrule a signature.
         let has_bad_crc = |file: &CheckedFile| self.crcs.get(&file.result.name).is_some_and(Option::is_some);
-        checked.files.iter_mut().filter(|file| !has_bad_crc(file)).for_each(|file| self.damage.excuse(file));
+        let is_excusable = |file: &&mut CheckedFile| !has_bad_crc(file) && self.signing.is_none();
+        checked.files.iter_mut().filter(is_excusable).for_each(|file| self.damage.excuse(file));
         let mut findings = checked.findings();
         // The search for damage opens a folder once more, and so may find the same faults in it.
         let of_damage = Vec::from_iter(self.damage.findings.iter().filter(|it| !findings.contains(it)).cloned());
@@ -177,6 +191,7 @@ impl Evidence {
             bytes_hashed: of_files.sum::<u64>() + self.damage.bytes_hashed,
             files: checked.files.into_iter().map(|file| file.result).collect(),
             damaged_tensors: self.damage.tensors.clone(),
+            signer: self.signing.as_ref().and_then(|signing| signing.signer.clone()),
         };
         (inventory.finish(depth, findings), details)
     }

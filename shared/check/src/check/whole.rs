@@ -4,6 +4,7 @@
 use super::files::Hashes;
 use super::fingerprint::{self, FingerprintCheck};
 use super::pass::{self, Wanted};
+use super::signature::SignatureCheck;
 use super::verify::Verification;
 use super::{check_headers, damage, header_progress, scan};
 use crate::checkpoint::{Content, Document, Entry, ExpectedFiles, PathMapping, Scope, Survey};
@@ -20,9 +21,10 @@ const MOST_OTHER_FILES: usize = 256;
 
 pub async fn run(request: &CheckRequest, runner: &impl Runner) -> Result<Report, SourceError> {
     let (source, depth) = (runner.source(), request.depth);
-    let (expected, unused) = ExpectedFiles::open_audited(source, &request.source, &request.placement).await?;
+    let (mut expected, unused) = ExpectedFiles::open_audited(source, &request.source, &request.placement).await?;
+    let signature = SignatureCheck::open(runner, &mut expected, &request.placement, request.trusted.as_deref()).await?;
     let listed = Checkpoint::of(source, expected, Scope::Training, header_progress(runner)).await;
-    let files = FileCheck::open(source, &listed, unused, &request.placement, depth).await;
+    let mut files = FileCheck::open(source, &listed, unused, &request.placement, depth).await;
     let mut checkpoint = match depth {
         Depth::Headers => listed,
         _ => damage::as_it_is_now(runner, listed, &request.placement).await,
@@ -46,6 +48,9 @@ pub async fn run(request: &CheckRequest, runner: &impl Runner) -> Result<Report,
     };
     let obtained = pass::complete(wanted, runner).await?;
 
+    if let Some(signature) = signature {
+        signature.conclude(source, &mut files.verification).await;
+    }
     let (mut verdict, verification) = files.finish(obtained.hashes, runner).await?;
     let (of_values, mut weights) = match scan {
         Some(scan) => Some(scan::finish(scan, obtained.scans, runner).await?),
@@ -111,7 +116,7 @@ impl FileCheck {
         // The folder may be a copy, and a report's absolute paths those of the original.
         let in_folder = PathMapping { root: placement.root.clone().or(own.at.clone()), ..placement.clone() };
         let mut reports = own.reports_inside(source).await.into_iter();
-        let main_report = if own.has_digests() { None } else { reports.next() };
+        let main_report = if own.has_digests() || own.is_signed { None } else { reports.next() };
         let (report_name, mut expected, unused, placement) = match main_report {
             Some((at, report)) => {
                 let (name, unused) = (at.file_name(), report.unused_claims());
@@ -127,7 +132,7 @@ impl FileCheck {
             expected.findings.extend(dispute);
         }
         let survey = Survey::after(source, &expected, &checkpoint.survey).await;
-        let verification = Verification { expected, unused, survey, placement, depth };
+        let verification = Verification { expected, unused, survey, placement, depth, signing: None };
         Self { verification, source_name: own.name.clone(), report_name }
     }
 

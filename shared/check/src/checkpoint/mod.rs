@@ -25,7 +25,7 @@ pub use survey::{Exclusion, FileLookup, Found, ReadModels, Scope, Sighting, Surv
 
 use crate::container::ranks::Layout;
 use crate::format::Format;
-use crate::manifest::{self, Claim, Manifest, Understood, UnusedClaim};
+use crate::manifest::{self, Claim, Manifest, Understood, UnusedClaim, sigstore};
 use crate::receipt::{ModelDigests, Receipt};
 use crate::source::{Listed, Located, Location, Reader, Source, SourceError, split_name};
 use crate::verdict::Finding;
@@ -188,7 +188,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn new(name: &str, claim: Claim, places: Vec<Location>, if_absent: IfAbsent) -> Self {
+    pub(crate) fn new(name: &str, claim: Claim, places: Vec<Location>, if_absent: IfAbsent) -> Self {
         // A tensor's entry in a safetensors header is rarely longer.
         let header_hint = claim.count.filter(|count| count.kind == manifest::CountKind::Keys);
         let header_hint = header_hint.map(|keys| keys.value.saturating_mul(170).saturating_add(4096));
@@ -217,6 +217,8 @@ pub struct ExpectedFiles {
     pub own_manifests: Vec<String>,
     /// Whether the Hub, or its cache, gave digests of a folder's files.
     pub has_hub_digests: bool,
+    /// Whether a folder has a `model.sig` at its top.
+    pub is_signed: bool,
     /// What shows before any listed file is opened.
     pub findings: Vec<Finding>,
 }
@@ -238,11 +240,15 @@ impl ExpectedFiles {
             .0)
     }
 
-    /// The same, with the claims of all lists but Shardlens's own, which a new receipt is to replace.
-    pub(crate) async fn open_without_own_manifests(source: &dyn Source, input: &Input) -> Result<Self, SourceError> {
-        Ok(Self::open_input(source, input, &PathMapping::default(), |file| !folder::is_own_manifest(&file.name))
-            .await?
-            .0)
+    /// The same, with the claims of all lists but those that a new receipt outdates: Shardlens's own, and a signature.
+    pub(crate) async fn open_for_receipt(source: &dyn Source, input: &Input) -> Result<Self, SourceError> {
+        let is_wanted = |file: &Listed| !folder::is_own_manifest(&file.name) && file.name != sigstore::FILE_NAME;
+        Ok(Self::open_input(source, input, &PathMapping::default(), is_wanted).await?.0)
+    }
+
+    /// The same, with the claims of all lists but the signature that a new one is to replace.
+    pub(crate) async fn open_for_signing(source: &dyn Source, input: &Input) -> Result<Self, SourceError> {
+        Ok(Self::open_input(source, input, &PathMapping::default(), |file| file.name != sigstore::FILE_NAME).await?.0)
     }
 
     /// Opens `input`, and also finds the unused claims of its manifest, or of the lists in its folder.
@@ -310,6 +316,7 @@ impl ExpectedFiles {
             models: Vec::new(),
             own_manifests: Vec::new(),
             has_hub_digests: false,
+            is_signed: false,
             findings: Vec::new(),
         }
     }

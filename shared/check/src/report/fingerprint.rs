@@ -27,6 +27,9 @@ impl FingerprintDetails {
             Some(fingerprint) => {
                 format!("Its {} all have the fingerprint {fingerprint}.", human::count(whole, "model"))
             }
+            None if models.is_empty() && !self.files.is_empty() => {
+                format!("{} hashed.", human::count(self.files.len(), "file"))
+            }
             None if whole == 0 => "There is no fingerprint, as no model was read whole.".to_owned(),
             None => format!("{whole} of {} have a fingerprint ({tensors}).", human::count(models.len(), "model")),
         }

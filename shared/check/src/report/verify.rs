@@ -26,6 +26,9 @@ pub struct VerifyDetails {
     /// Those that differ from a receipt's, or are lost.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub damaged_tensors: Vec<String>,
+    /// Who signed the list of files, if a trusted key or root shows that. The status says whether the files are those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signer: Option<String>,
 }
 
 impl VerifyDetails {

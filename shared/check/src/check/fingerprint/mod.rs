@@ -29,7 +29,8 @@ pub async fn run(request: &FingerprintRequest, runner: &impl Runner) -> Result<R
         verdict.add(damage::check_receipts(runner.source(), &checkpoint, &details.receipt.models).await);
     } else {
         verdict.add(vouch::check_crcs(runner, &request.source).await?);
-        verdict.add(vouch::check_claims(runner, &request.source, &details.files).await?);
+        let expected = ExpectedFiles::open_for_receipt(runner.source(), &request.source).await?;
+        verdict.add(vouch::check_claims(runner, &expected, &details.files).await?);
     }
     Ok(Report::new(verdict, Details::Fingerprint(details), runner.now()))
 }

@@ -28,13 +28,12 @@ pub async fn check_crcs(runner: &impl Runner, folder: &Input) -> Result<Vec<Find
     Ok(faults)
 }
 
-/// Holds the `files` of `folder` against the digests that the Hub, its cache and the folder's lists have for them.
+/// Holds `files` against the digests that the Hub, its cache and their folder's lists have `expected` of them.
 pub async fn check_claims(
     runner: &impl Runner,
-    folder: &Input,
+    expected: &ExpectedFiles,
     files: &[native::File],
 ) -> Result<Vec<Finding>, SourceError> {
-    let expected = ExpectedFiles::open_without_own_manifests(runner.source(), folder).await?;
     let hashed: HashMap<&str, &native::File> = files.iter().map(|file| (file.path.as_str(), file)).collect();
     let mut faults = Vec::new();
     let mut to_hash = Vec::new();

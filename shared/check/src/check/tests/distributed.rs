@@ -102,7 +102,7 @@ impl Runner for Impatient<'_> {
 fn crcs_that_are_stopped_earn_no_pass() {
     let source = beside_export(&SAVE).source();
     let input = Input::At(Location::Dropped("b".to_owned()));
-    let request = VerifyRequest { source: input, placement: Default::default(), depth: Depth::Hash };
+    let request = VerifyRequest::new(input, Default::default(), Depth::Hash);
     let runner = Impatient(&source, Cell::new(0));
     block_on(check::verify(&request, &runner)).unwrap().verdict.is(Incomplete);
     assert_eq!(runner.1.get(), 2, "one unit for each rank");

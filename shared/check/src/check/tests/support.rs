@@ -185,7 +185,7 @@ impl Files {
     }
 
     pub fn verify(&self, path: &str, depth: Depth) -> Report {
-        self.run(Task::Verify(VerifyRequest { source: Input::At(at(path)), placement: PathMapping::default(), depth }))
+        self.run(Task::Verify(VerifyRequest::new(Input::At(at(path)), PathMapping::default(), depth)))
     }
 
     /// Of the folders `a` and `b`.

@@ -3,7 +3,7 @@
 use super::{Folder, beside};
 use crate::checkpoint::place::is_absolute;
 use crate::checkpoint::{Document, IfAbsent, from_parent};
-use crate::manifest::{Claim, Role, UnusedClaim, looks_like_file, native, sums};
+use crate::manifest::{Claim, Role, UnusedClaim, looks_like_file, native, sigstore, sums};
 use crate::source::{SourceError, split_name};
 use crate::verdict::{Code, Finding};
 
@@ -11,7 +11,11 @@ use crate::verdict::{Code, Finding};
 pub fn is_list(name: &str) -> bool {
     let base = split_name(name).1.to_ascii_lowercase();
     let lists = [native::FILE_NAME, "sha256sums", "sha512sums", "sha1sums", "md5sums", "b3sums", "checklist.chk"];
-    lists.contains(&base.trim_end_matches(".txt")) || sums::summed_by(&base).is_some()
+    lists.contains(&base.trim_end_matches(".txt")) || is_signature(name) || sums::summed_by(&base).is_some()
+}
+
+fn is_signature(name: &str) -> bool {
+    split_name(name).1 == sigstore::FILE_NAME
 }
 
 pub fn is_own_manifest(name: &str) -> bool {
@@ -24,13 +28,15 @@ impl Folder {
         if own.is_some_and(|own| own.digests.is_empty()) {
             // A list cannot hold its own digest, and is not part of what it vouches for.
             self.claims.shift_remove(name);
-        } else if own.is_some_and(|own| own.size.is_some()) {
+        } else if own.is_some_and(|own| own.size.is_some()) && !is_signature(name) {
             let message = "the Hub's own digests are used in place of this list; to check it, verify the list itself";
             self.findings.push(Finding::note(Code::NextStep, message).about(name));
             return;
         }
         let unused = document.unused_claims();
-        if let Some(names) = self.without_own_folder(name, &document.manifest.files) {
+        if !is_signature(name)
+            && let Some(names) = self.without_own_folder(name, &document.manifest.files)
+        {
             document.manifest.files.iter_mut().zip(names).for_each(|(claim, name)| claim.name = Some(name));
             self.findings.push(from_parent::note(name));
         }

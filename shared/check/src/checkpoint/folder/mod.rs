@@ -21,7 +21,7 @@ use super::{Content, Document, Entry, ExpectedFiles, IfAbsent, PathMapping, hub_
 use crate::format::Format;
 use crate::format::is_apple_double;
 use crate::human;
-use crate::manifest::{Claim, Detail, Index, Manifest, UnusedClaim};
+use crate::manifest::{Claim, Detail, Index, Manifest, UnusedClaim, sigstore};
 use crate::source::{Listed, Located, Location, Source, SourceError, split_name};
 use crate::verdict::{Code, Finding};
 
@@ -45,6 +45,7 @@ pub(super) async fn open(
 ) -> Result<(ExpectedFiles, Vec<UnusedClaim>), SourceError> {
     let own_manifests = files.iter().map(|file| &file.name).filter(|name| is_own_manifest(name)).cloned().collect();
     files.retain(is_wanted);
+    let is_signed = files.iter().any(|file| file.name == sigstore::FILE_NAME);
     let (root, copy) = match &mapping.root {
         None => (at.clone(), None),
         Some(root) => match source.locate(root).await.map_err(|error| error.about(root))? {
@@ -73,6 +74,7 @@ pub(super) async fn open(
     }
     expected.entries.sort_by(|a, b| human::natural_order(&a.name, &b.name));
     expected.own_manifests = own_manifests;
+    expected.is_signed = is_signed;
     expected.has_hub_digests = has_hub_digests;
     expected.findings = folder.findings;
     sets::group(&mut expected, indexes, has_weights_name);

@@ -1,0 +1,62 @@
+//! The files of a signed folder that its signature does not list. Any of them may change what loads.
+
+use foldhash::HashMap;
+use indexmap::IndexSet;
+
+use crate::check::verify::Verification;
+use crate::checkpoint::{FileLookup, is_bookkeeping};
+use crate::human;
+use crate::manifest::Family;
+use crate::signature::{Statement, is_always_left_out};
+use crate::source::{Located, Location, Source};
+use crate::verdict::{Code, Finding};
+
+/// Fails each file that was added to `folder`, and takes those that the signer left out from the verification.
+pub async fn judge(
+    source: &dyn Source,
+    folder: &Location,
+    statement: &Statement,
+    is_asked_for: bool,
+    verification: &mut Verification,
+) {
+    let Verification { expected, survey, .. } = verification;
+    let Ok(Located::Folder { at, files }) = source.locate(folder).await else {
+        let message = "files that were added since the signing cannot be seen, as the folder cannot be listed";
+        let doubt =
+            if is_asked_for { Finding::not_checked(message) } else { Finding::note(Code::UnlistedFile, message) };
+        return expected.findings.push(doubt);
+    };
+    let mut unsigned: IndexSet<String> = files.into_iter().map(|file| file.name).collect();
+    for signed in statement.files.iter().flatten() {
+        unsigned.swap_remove(&signed.name);
+    }
+    // A download leaves its bookkeeping, and an opened bundle may have any name.
+    let is_bundle = expected.document().is_some_and(|document| document.manifest.family == Family::Sigstore);
+    let own_place = expected.at.as_ref().filter(|_| is_bundle);
+    unsigned.retain(|name| !is_bookkeeping(name) && own_place != Some(&at.join(name)));
+    unsigned.sort();
+    let (left_out, added): (Vec<String>, Vec<String>) =
+        unsigned.into_iter().partition(|name| statement.leaves_out(name));
+
+    // Weights stay in scope, so that they cannot pass on the strength of a signature that leaves them out.
+    let needs_no_digest = |file: &FileLookup| {
+        file.entry.model.is_none() && file.entry.claim.digests.is_empty() && statement.leaves_out(&file.entry.name)
+    };
+    survey.files.retain(|file| !needs_no_digest(file));
+    let by_choice = Vec::from_iter(left_out.into_iter().filter(|name| !is_always_left_out(name)));
+    if !by_choice.is_empty() {
+        let (count, names) = (human::count(by_choice.len(), "file"), human::short_list(&by_choice));
+        let note = Finding::note(Code::NotChecked, format!("the signer left {count} out of the signature: {names}"));
+        expected.findings.push(Finding { files: by_choice, ..note });
+    }
+
+    let fault = || Finding::error(Code::UnlistedFile, "the signature does not list it; remove it, or sign again");
+    let mut by_name: HashMap<String, &mut FileLookup> =
+        survey.files.iter_mut().map(|file| (file.entry.name.clone(), file)).collect();
+    for name in added {
+        match by_name.get_mut(&name) {
+            Some(file) => file.sighting = Err(fault()),
+            None => survey.findings.push(fault().about(&name)),
+        }
+    }
+}
