@@ -10,6 +10,7 @@ mod in_browser;
 mod reading;
 mod receipts;
 mod sharing;
+mod signatures;
 mod usability;
 mod verdict;
 

@@ -10,7 +10,7 @@ use shardlens_shared::checkpoint::{Document, ExpectedFiles, Input, PathMapping, 
 use shardlens_shared::format::Format;
 use shardlens_shared::manifest::{Family, Manifest};
 use shardlens_shared::share::Bundle;
-use shardlens_shared::source::{Location, SourceError};
+use shardlens_shared::source::{Location, SourceError, read_all};
 use shardlens_shared::view::{Dropped, PastedText, SourceTab, ViewState, place_among_dropped, short_name};
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::spawn_local;
@@ -29,6 +29,9 @@ const PASTED: &str = "pasted text";
 /// Larger text is kept in the page, as packing it would take long and not fit anyway.
 const WORTH_PACKING: usize = 8_000_000;
 
+/// A larger file is not looked into for keys.
+const MOST_KEY_BYTES: u64 = 1_000_000;
+
 /// The source on the page, which dropped files may be meant for.
 type OnPage = PtrRc<RefCell<Option<PtrRc<ExpectedFiles>>>>;
 
@@ -37,6 +40,8 @@ type OnPage = PtrRc<RefCell<Option<PtrRc<ExpectedFiles>>>>;
 enum Notice {
     Opening,
     Refused(SourceError),
+    /// It was a key, which now waits in the form of the check.
+    HasKey,
     /// The files were checked against the open manifest, though they brought their own.
     HasOwnManifest {
         name: String,
@@ -51,6 +56,8 @@ type Posted = Option<(Notice, ViewState)>;
 struct IntakeState {
     on_page: OnPage,
     notice: UseStateHandle<Posted>,
+    /// A key in PEM, and the page that it was given for.
+    key: UseStateHandle<(String, ViewState)>,
 }
 
 #[hook]
@@ -68,6 +75,25 @@ pub fn use_on_page(files: Option<PtrRc<ExpectedFiles>>) {
         // The next page may have announced itself already.
         move || _ = on_page.borrow_mut().take_if(|files| Some(&*files) == own.as_ref())
     });
+}
+
+/// The key that was typed, pasted or dropped on this page, and a way to change it.
+#[hook]
+pub fn use_key() -> (String, Callback<String>) {
+    let (key, here) = (use_intake().key, page_of(&use_router().view));
+    let text = if key.1 == here { key.0.clone() } else { String::new() };
+    (text, Callback::from(move |text| key.set((text, here.clone()))))
+}
+
+/// Only the worker has the code to read keys, so the page goes by their first line.
+fn is_pem(text: &str) -> bool {
+    text.trim_start().starts_with("-----BEGIN ") && !text.contains("-----BEGIN PGP")
+}
+
+/// A private key must not even reach the server, which records what it is asked.
+pub fn refuse_private_key(text: &str) -> Result<(), SourceError> {
+    let refusal = || SourceError::other("this is a private key; give its public key, and keep this one to yourself");
+    if text.contains("PRIVATE KEY") { Err(refusal()) } else { Ok(()) }
 }
 
 #[derive(Clone)]
@@ -118,7 +144,9 @@ impl Opener {
     }
 
     pub fn text(&self, text: String) {
-        if !text.trim().is_empty() {
+        if is_pem(&text) {
+            self.open(async move |opener| opener.take_key(text));
+        } else if !text.trim().is_empty() {
             self.open(async move |opener| Ok((opener.view_of_text(&text).await?, None)));
         }
     }
@@ -127,6 +155,15 @@ impl Opener {
         if !files.is_empty() {
             self.open(async move |opener| opener.view_of_files(files).await);
         }
+    }
+
+    fn take_key(&self, key: String) -> Result<Destination, SourceError> {
+        refuse_private_key(&key)?;
+        if self.state.on_page.borrow().is_none() {
+            return Err(SourceError::other("this is a key; first open the signed folder that it is for"));
+        }
+        self.state.key.set((key, page_of(&self.router.view)));
+        Ok((ViewState { tab: SourceTab::Overview, ..self.router.first_page() }, Some(Notice::HasKey)))
     }
 
     async fn view_of_text(&self, text: &str) -> Result<ViewState, SourceError> {
@@ -179,6 +216,12 @@ impl Opener {
     async fn view_of_files(&self, files: Files) -> Result<Destination, SourceError> {
         let kept = self.keep(files);
         let paths: Vec<&str> = kept.iter().map(String::as_str).collect();
+        if let [path] = paths[..]
+            && let Ok(bytes) = read_all(&*self.env.browser, &dropped_at(path), MOST_KEY_BYTES).await
+            && let Some(key) = String::from_utf8(bytes).ok().filter(|text| is_pem(text))
+        {
+            return self.take_key(key);
+        }
         let on_page = self.state.on_page.borrow().clone();
         let by_itself = Dropped::of(&paths, &[]);
         match by_itself {
@@ -308,7 +351,8 @@ pub struct IntakeProps {
 #[component]
 pub fn Intake(IntakeProps { children }: &IntakeProps) -> Html {
     let on_page: OnPage = (*use_memo((), |()| PtrRc::new(RefCell::default()))).clone();
-    let (state, is_over) = (IntakeState { on_page, notice: use_state(|| None) }, use_state_eq(|| false));
+    let state = IntakeState { on_page, notice: use_state(|| None), key: use_state(Default::default) };
+    let is_over = use_state_eq(|| false);
     // The listeners last as long as the page, and each event needs the page as it is then.
     let latest = use_mut_ref(|| None);
     latest.replace(Some(Opener { env: use_env(), router: use_router(), store: use_store(), state: state.clone() }));
@@ -346,6 +390,9 @@ pub fn IntakeNotice() -> Html {
     let content = match notice {
         Notice::Opening => return html! { <Loading what="Opening" /> },
         Notice::Refused(error) => html! { <Failure {error} /> },
+        Notice::HasKey => html! {
+            <p class="card padded" role="status">{ "The key is in the form below. Press Check to test the signature." }</p>
+        },
         Notice::HasOwnManifest { name, alone } => html! {
             <p class="card padded" role="status">
                 { text(&format!("These files are checked against the open manifest, and not their own {name}. ")) }

@@ -1,15 +1,17 @@
 //! The form of the main check. The server does the work if it can reach the files, and else the browser.
 
-use shardlens_shared::api::{Depth, Kind};
+use shardlens_shared::api::{CheckRequest, Depth, Kind, Task};
 use shardlens_shared::checkpoint::PathMapping;
 use shardlens_shared::human;
+use shardlens_shared::manifest::Family;
 use shardlens_shared::source::{Location, SourceError};
 use shardlens_shared::verdict::Status;
 use shardlens_shared::view::{ViewState, label, paths_moved_by};
+use web_sys::HtmlTextAreaElement;
 use yew::prelude::*;
 
 use crate::env::{Env, ServerStatus, use_env};
-use crate::pages::intake::Chooser;
+use crate::pages::intake::{Chooser, refuse_private_key, use_key};
 use crate::parts::{
     Fields, JobOptions, PathField, StartForm, TokenForm, action, field, job_request, options, text, tick,
 };
@@ -42,7 +44,10 @@ async fn start(fields: Fields, earlier: &Open, env: &Env, router: &Router, store
     }
     let depth = [("headers", Depth::Headers), ("hash", Depth::Hash)].into_iter().find(|(name, _)| fields.has(name));
     let depth = depth.map_or(Depth::Values, |(_, depth)| depth);
-    let request = job_request(open.check(depth), &fields)?;
+    refuse_private_key(&fields.text("key"))?;
+    let check =
+        CheckRequest { trusted: fields.get("key"), ..CheckRequest::new(open.pinned(), placement.clone(), depth) };
+    let request = job_request(Task::Check(check), &fields)?;
 
     let entry = store.entry(&earlier.input, &placement, &router.link());
     let run = entry.run(Kind::Check);
@@ -76,6 +81,16 @@ fn mapping_notes(results: &Results, view: &ViewState) -> Html {
     html! { if !maps.is_empty() { <ul class="mappings" aria-label={label::MAP}>{ for maps.iter().map(note) }</ul> } }
 }
 
+fn key_field(key: String, on_key: &Callback<String>) -> Html {
+    let oninput = on_key.reform(|event: InputEvent| event.target_unchecked_into::<HtmlTextAreaElement>().value());
+    html! {
+        <label class="field">
+            <span>{ label::KEY }</span>
+            <textarea name="key" rows="4" spellcheck="false" value={key} {oninput} placeholder="Paste or drop it, in PEM" />
+        </label>
+    }
+}
+
 #[derive(PartialEq, Properties)]
 pub struct CheckProps {
     pub results: Results,
@@ -84,6 +99,7 @@ pub struct CheckProps {
 #[component]
 pub fn Check(CheckProps { results }: &CheckProps) -> Html {
     let (env, router, store) = (use_env(), use_router(), use_store());
+    let (key, on_key) = use_key();
     let Some(open) = results.open.clone() else { return Html::default() };
     let are_dropped = matches!(open.placement.root.as_ref().or(open.files.at.as_ref()), Some(Location::Dropped(_)));
     let choosers = html! {
@@ -99,6 +115,9 @@ pub fn Check(CheckProps { results }: &CheckProps) -> Html {
         };
     }
     let has_no_place = open.files.at.is_none() && open.placement.root.is_none();
+    // The field is for signed sources, and for a key that was dropped on any other, which must then fail.
+    let is_bundle = results.manifest().is_some_and(|manifest| manifest.family == Family::Sigstore);
+    let above = html! { if open.files.is_signed || is_bundle || !key.is_empty() { { key_field(key, &on_key) } } };
     let ViewState { root, map, .. } = &*router.view;
     let fields = html! {
         <>
@@ -116,7 +135,7 @@ pub fn Check(CheckProps { results }: &CheckProps) -> Html {
     html! {
         <>
             if env.server.needs_token() && !are_dropped { <TokenForm /> }
-            <StartForm label="Check" {action} is_running={results.entry.run(Kind::Check).is_running()}>
+            <StartForm label="Check" {action} {above} is_running={results.entry.run(Kind::Check).is_running()}>
                 { choosers }
                 { options(has_no_place && env.session().is_some(), fields) }
             </StartForm>
