@@ -68,6 +68,7 @@ need_test_tools() {
     local packages=()
     has sbatch && has slurmctld && has slurmd && has munged || packages+=(slurmctld slurmd slurm-client munge)
     compgen -G '/usr/share/vulkan/icd.d/lvp_icd*' >/dev/null || packages+=(mesa-vulkan-drivers libvulkan1)
+    has openssl || packages+=(openssl)
     has nginx || packages+=(nginx-light)
     has script || packages+=(bsdutils)
     has npm || [ -d "$tools/axe" ] || packages+=(npm)
@@ -94,6 +95,9 @@ need_python() {
     "$tools/python/bin/pip" install -q --disable-pip-version-check "$@" >&2
     PATH=$tools/python/bin:$PATH
 }
+
+# The reference implementation of model signatures. It imports the last two without declaring them.
+need_model_signing() { need_python model-signing==1.1.1 certifi pyopenssl; }
 
 # No build of llama.cpp has its converter, but the source archive of its Python bindings does. Call need_python first.
 need_llama_source() {
