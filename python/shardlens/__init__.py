@@ -9,7 +9,7 @@ A source is a path, an http(s) URL, `hf://org/repo` or `s3://bucket/prefix`.
 """
 
 from . import _native
-from ._commands import check, check_conversion, check_merge, diff, fingerprint, manifest, peek, scan, verify
+from ._commands import check, check_conversion, check_merge, diff, fingerprint, manifest, peek, scan, sign, verify
 from ._engine import Fields, InputError, ShardlensError
 from ._model import Model, UnknownWeight, Weight, read
 from ._model import open as open
@@ -39,5 +39,6 @@ __all__ = [
     "peek",
     "read",
     "scan",
+    "sign",
     "verify",
 ]

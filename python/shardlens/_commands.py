@@ -19,6 +19,8 @@ def check(
     root: StrPath | None = None,
     depth: Literal["headers", "hash", "values"] = "values",
     receipt: StrPath | None = None,
+    public_key: StrPath | None = None,
+    trusted_roots: StrPath | None = None,
     progress: Progress = True,
     **options: Option,
 ) -> Result:
@@ -26,6 +28,7 @@ def check(
 
     With `receipt`, it also writes the digests of a folder's files and tensors there, unless the check fails.
     """
+    options.update(public_key=public_key, trusted_roots=trusted_roots)
     return run_check("check", [source], {"root": root, "depth": depth, "receipt": receipt, **options}, progress)
 
 
@@ -39,10 +42,16 @@ def verify(
     *,
     root: StrPath | None = None,
     depth: Literal["headers", "hash"] = "hash",
+    public_key: StrPath | None = None,
+    trusted_roots: StrPath | None = None,
     progress: Progress = True,
     **options: Option,
 ) -> Result:
-    """Checks files against what a manifest, a receipt, the Hub or its cache claims of them."""
+    """Checks files against what a manifest, a receipt, the Hub or its cache claims of them.
+
+    With `public_key` or `trusted_roots`, here and in `check`, the folder's `model.sig` must come from that signer.
+    """
+    options.update(public_key=public_key, trusted_roots=trusted_roots)
     return run_check("verify", [source], {"root": root, "depth": depth, **options}, progress)
 
 
@@ -105,3 +114,8 @@ def manifest(
 ) -> Result:
     """Hashes a folder, and writes its manifest to `output`. With `tensors`, that is a receipt."""
     return run_check("manifest", [folder], {"output": output, "tensors": tensors, **options}, progress)
+
+
+def sign(folder: StrPath, private_key: StrPath, *, progress: Progress = True, **options: Option) -> Result:
+    """Hashes a folder, and writes its OpenSSF model signature, `model.sig`."""
+    return run_check("sign", [folder], {"private_key": private_key, **options}, progress)
