@@ -17,6 +17,7 @@ mod jobs;
 mod kernels;
 mod links;
 mod manifests;
+mod manual;
 mod model_pages;
 mod onnx;
 mod outputs;

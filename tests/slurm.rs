@@ -5,6 +5,8 @@ use std::process::Stdio;
 use rustix::process::Signal;
 use serde_json::json;
 
+use crate::manual::examples;
+use crate::signatures::make_key;
 use crate::support::browser::Browser;
 use crate::support::server::Server;
 use crate::support::{Ran, Running, Sandbox, binary, eventually, free_port};
@@ -115,6 +117,16 @@ fn arrays_verify_scan_and_diff_as_one_machine_does() {
     assert_eq!(server.get("session").0, 200);
     sandbox.shell("scancel --signal=TERM $(squeue -h -o %i)").exits(0);
     server.process.wait().says(&format!("ssh -N -L {0}:127.0.0.1:{0} -J", server.url.port().unwrap()));
+}
+
+#[test]
+fn the_guide_works_and_an_array_signs_as_one_machine_does() {
+    let Cluster { _daemons, sandbox } = Cluster::start();
+    examples::follow(&sandbox, &examples::cluster_guide());
+
+    make_key(&sandbox, "key", "P-256");
+    sandbox.run("sign merge/base --private-key key.pem --slurm --tasks 2").exits(0);
+    sandbox.json("verify merge/base --public-key key.pub").is("passed");
 }
 
 #[test]
