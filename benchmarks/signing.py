@@ -31,6 +31,7 @@ with scratch() as folder:
     for name, lines in jobs.items():
         own, peer = race(*lines)
         ratio = f"{peer.seconds / own.seconds:.2f} x"
-        row(name, f"{own.seconds:.2f} s", f"{peer.seconds:.2f} s", ratio, f"{own.megabytes:.0f} MB", f"{peer.megabytes:.0f} MB")
+        times = [f"{timing.seconds:.2f} s" for timing in (own, peer)]
+        row(name, *times, ratio, f"{own.megabytes:.0f} MB", f"{peer.megabytes:.0f} MB")
     [start] = race("model_signing --version")
     print(f"\nOf the package's time, {start.seconds:.2f} s is its start.")

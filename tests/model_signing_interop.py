@@ -103,7 +103,9 @@ def test_other_ways_of_hashing_are_verified_or_named() -> None:
         expect(status, "verify", "model", "--public-key", "key.pub", saying=cause)
 
 
-def certify(subject: str, key: ec.EllipticCurvePrivateKey, issuer: str, by: ec.EllipticCurvePrivateKey, days: int) -> None:
+def certify(
+    subject: str, key: ec.EllipticCurvePrivateKey, issuer: str, by: ec.EllipticCurvePrivateKey, days: int
+) -> None:
     """Writes SUBJECT.crt, which is valid from a week ago until `days` from now."""
     now, is_authority = datetime.now(timezone.utc), subject != "Ada"
     names = [x509.Name.from_rfc4514_string(f"CN={name}") for name in (issuer, subject)]

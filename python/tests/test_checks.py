@@ -148,8 +148,8 @@ def test_the_manual_ends_a_conversion_with_a_proof_and_gates_on_it(checkout, is_
 
 
 def test_a_signed_folder_names_its_signer():
-    subprocess.run("openssl ecparam -name prime256v1 -genkey -out key.pem".split(), check=True)
-    subprocess.run("openssl pkey -in key.pem -pubout -out key.pub".split(), check=True)
+    subprocess.run(["openssl", "ecparam", "-name", "prime256v1", "-genkey", "-out", "key.pem"], check=True)
+    subprocess.run(["openssl", "pkey", "-in", "key.pem", "-pubout", "-out", "key.pub"], check=True)
     signer = shardlens.sign("merge/base", "key.pem").signer
     assert shardlens.verify("merge/base", public_key="key.pub").signer == signer
     Path("merge/base/modeling.py").touch()
