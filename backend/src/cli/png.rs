@@ -6,7 +6,7 @@ use embedded_graphics::mono_font::MonoTextStyle;
 use embedded_graphics::mono_font::iso_8859_1::FONT_7X13;
 use embedded_graphics::pixelcolor::Rgb888;
 use embedded_graphics::prelude::*;
-use embedded_graphics::primitives::{Circle, PrimitiveStyle, Rectangle};
+use embedded_graphics::primitives::{Circle, PrimitiveStyle};
 use embedded_graphics::text::{Alignment, Text};
 use shardlens_shared::human;
 use shardlens_shared::values::paint::{self, Colour, Palette};
@@ -25,8 +25,16 @@ struct Canvas(Vec<Colour>);
 impl Canvas {
     const WIDTH: i32 = INNER + 2 * MARGIN;
 
+    /// What lies above it or to its sides is left out.
     fn fill(&mut self, at: Point, [width, height]: [i32; 2], colour: Colour) {
-        let Ok(()) = self.fill_solid(&Rectangle::new(at, Size::new(width as u32, height as u32)), rgb(colour));
+        let [left, right] = [at.x, at.x + width].map(|x| x.clamp(0, Self::WIDTH));
+        for y in at.y.max(0)..at.y + height {
+            let needed = ((y + MARGIN) * Self::WIDTH) as usize;
+            if self.0.len() < needed {
+                self.0.resize(needed, [255; 3]);
+            }
+            self.0[(y * Self::WIDTH) as usize..][left as usize..right as usize].fill(colour);
+        }
     }
 
     fn write(&mut self, text: &str, at: Point, alignment: Alignment) {
@@ -41,8 +49,10 @@ impl Canvas {
             (Palette::of(picture), [picture.width, picture.height()].map(|size| size as i32));
         let zoom = [(room[0] / width).max(1), (room[1] / height).clamp(1, 48)];
         let corner = |row: usize, column: usize| at + Point::new(column as i32 * zoom[0], row as i32 * zoom[1]);
-        for (n, &value) in picture.values.iter().enumerate() {
-            self.fill(corner(n / picture.width, n % picture.width), zoom, palette.colour(value));
+        for (row, values) in picture.values.chunks(picture.width).enumerate() {
+            for (column, &value) in values.iter().enumerate() {
+                self.fill(corner(row, column), zoom, palette.colour(value));
+            }
         }
         for ([row, column], colour) in palette.marks(picture) {
             let ring = Circle::with_center(corner(row, column) + Point::new(zoom[0] / 2, zoom[1] / 2), 15);
@@ -90,14 +100,8 @@ impl DrawTarget for Canvas {
     type Error = Infallible;
 
     fn draw_iter<I: IntoIterator<Item = Pixel<Rgb888>>>(&mut self, pixels: I) -> Result<(), Infallible> {
-        for Pixel(Point { x, y }, colour) in
-            pixels.into_iter().filter(|Pixel(at, _)| (0..Self::WIDTH).contains(&at.x) && at.y >= 0)
-        {
-            let needed = ((y + MARGIN) * Self::WIDTH) as usize;
-            if self.0.len() < needed {
-                self.0.resize(needed, [255; 3]);
-            }
-            self.0[(y * Self::WIDTH + x) as usize] = [colour.r(), colour.g(), colour.b()];
+        for Pixel(at, colour) in pixels {
+            self.fill(at, [1, 1], [colour.r(), colour.g(), colour.b()]);
         }
         Ok(())
     }

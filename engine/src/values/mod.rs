@@ -80,7 +80,7 @@ pub async fn preview(
     let mut scale_map = None;
     if let Some(scales) = target.scales() {
         let region = Region { view: &scales.view, minus: None, window: &scales.window };
-        scale_map = Some(workers.reduce(None, region, &|| scales.reduction(), fetcher).await?);
+        scale_map = Some(workers.reduce(None, region, &|| scales.picture_reduction(), fetcher).await?);
     }
     let preview = target.finish(fetcher, values, scale_map, &device).await?;
     source.ensure_unchanged()?;

@@ -12,6 +12,11 @@ use crate::error::{Error, Result};
 use crate::runtime;
 use crate::source::{NativeSource, WorkerSource};
 
+/// Neighbouring tiles often share their pixels and their reads, so a thread takes a run of them. It should still get
+/// so many runs that all threads end together.
+const LONGEST_RUN: u64 = 16;
+const FEWEST_RUNS: u64 = 32;
+
 /// A window of one weight, or of the difference of two.
 #[derive(Clone, Copy)]
 pub struct Region<'a> {
@@ -42,9 +47,12 @@ impl TileWorkers<'_> {
         // No more threads are started than there are tiles.
         let first_tiles: Vec<Window> = tiles.by_ref().take(self.threads).collect();
         let threads = first_tiles.len();
+        let tile_count = first_tiles.first().map_or(0, |tile| window.elements() / tile.elements().max(1));
+        let run_length = (tile_count / (FEWEST_RUNS * threads.max(1) as u64)).clamp(1, LONGEST_RUN) as usize;
         let tiles = Mutex::new(first_tiles.into_iter().chain(tiles));
         let reduce_share = async |fetcher: &mut Fetcher<'_>| -> Result<Reduction> {
-            let share = std::iter::from_fn(|| tiles.lock().expect("no holder panics").next());
+            let next_run = || Vec::from_iter(tiles.lock().expect("no holder panics").by_ref().take(run_length));
+            let share = std::iter::repeat_with(next_run).take_while(|run| !run.is_empty()).flatten();
             let mut reduction = new_reduction();
             match gpu {
                 Some(gpu) => gpu.reduce(fetcher, view, share, &mut reduction, None).await?,
@@ -66,13 +74,16 @@ impl TileWorkers<'_> {
         };
         std::thread::scope(|scope| {
             let workers: Vec<_> = (0..threads).map(|_| scope.spawn(|| runtime::block_on(work()))).collect();
-            let mut whole = new_reduction();
+            let mut whole: Option<Reduction> = None;
             for worker in workers {
                 let (share, cost) = worker.join().map_err(|_| Error::Internal("a thread failed".to_owned()))??;
                 fetcher.cost += cost;
-                whole.merge(share);
+                match &mut whole {
+                    Some(whole) => whole.merge(share),
+                    None => whole = Some(share),
+                }
             }
-            Ok(whole)
+            Ok(whole.unwrap_or_else(new_reduction))
         })
     }
 }

@@ -53,7 +53,7 @@ impl Levels {
         Self(match bits {
             _ if is_negated => Kind::Negated(Negated),
             4 if is_mirrored => Kind::Mirrored(Mirrored::new(low)),
-            ..=4 => Kind::Sixteen(Sixteen::new(low, high)),
+            ..=4 => Kind::Sixteen(Sixteen::new(&std::array::from_fn(|code| table[code]))),
             _ => Kind::Listed(Box::new(*table)),
         })
     }
@@ -167,27 +167,32 @@ impl Level for Mirrored {
     }
 }
 
+/// Any sixteen levels. Only the low four bits of a code count.
 #[derive(Clone, Copy)]
-pub(crate) struct Sixteen {
-    low: [f32; 8],
-    high: [f32; 8],
-    /// The first byte of each level, then the second, and so on.
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-    pub bytes: [[u8; 16]; 4],
-}
+pub(crate) struct Sixteen([f32; 16]);
 
 impl Sixteen {
-    fn new(low: [f32; 8], high: [f32; 8]) -> Self {
-        let byte_of_each =
-            |byte: usize| std::array::from_fn(|code| [low, high][code / 8][code % 8].to_le_bytes()[byte]);
-        Self { low, high, bytes: std::array::from_fn(byte_of_each) }
+    #[inline(always)]
+    pub fn new(levels: &[f32; 16]) -> Self {
+        Self(*levels)
+    }
+
+    /// The first byte of each level, then the second, and so on.
+    #[cfg(target_arch = "x86_64")]
+    pub fn bytes(&self) -> [[u8; 16]; 4] {
+        std::array::from_fn(|byte| self.0.map(|level| level.to_le_bytes()[byte]))
     }
 }
 
 impl Level for Sixteen {
     #[inline(always)]
     fn of<S: Simd>(self, codes: u32x16<S>) -> f32x16<S> {
-        codes.cast_signed().simd_gt(7).select(look_up(self.high, codes), look_up(self.low, codes))
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx512) = codes.simd.level().as_avx512() {
+            return permute_sixteen(avx512, self.0, codes.into()).simd_into(codes.simd);
+        }
+        let (low, high) = f32x16::simd_from(codes.simd, self.0).split();
+        (codes & 8).simd_eq(0).select(look_up(low.into(), codes), look_up(high.into(), codes))
     }
 }
 
@@ -232,5 +237,15 @@ fearless_simd::kernel!(
         let (table, indices) = (f32x8::simd_from(avx2, table), fearless_simd::u32x8::simd_from(avx2, indices));
         let permuted = std::arch::x86_64::_mm256_permutevar8x32_ps(table.into(), indices.into());
         f32x8::simd_from(avx2, permuted).into()
+    }
+);
+
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    /// The same across a vector of AVX-512.
+    #[inline(always)]
+    fn permute_sixteen(avx512: Avx512, table: [f32; 16], indices: [u32; 16]) -> [f32; 16] {
+        let (table, indices) = (f32x16::simd_from(avx512, table), u32x16::simd_from(avx512, indices));
+        f32x16::simd_from(avx512, std::arch::x86_64::_mm512_permutexvar_ps(indices.into(), table.into())).into()
     }
 );

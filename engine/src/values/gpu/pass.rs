@@ -86,7 +86,7 @@ impl<'a> Pass<'a> {
                     && plot.counts_codes_of(&tile)
                     && tile.recipe.scaling.is_some()
                 {
-                    window.rows.clone().for_each(|row| tile.count_codes(row, &mut plot.codes));
+                    tile.count_codes(&mut plot.codes);
                 }
                 (Some(Upload::of_decoded(&tile, purpose(self.reduction, &bands), results, workgroups)), true)
             }

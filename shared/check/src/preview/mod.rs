@@ -71,6 +71,11 @@ impl PreviewTarget {
         Reduction::with_plot(&self.window, self.pixels)
     }
 
+    /// The same for the picture alone, which is all that a scale map shows.
+    pub fn picture_reduction(&self) -> Reduction {
+        Reduction::with_picture(&self.window, self.pixels)
+    }
+
     /// Reduces all of its window, on this thread.
     pub async fn reduce(&self, fetcher: &mut Fetcher<'_>) -> Result<Reduction, SourceError> {
         let views: Vec<&TensorView> = [&self.view].into_iter().chain(&self.minus).collect();

@@ -17,7 +17,7 @@ pub fn unpack(packing: &Packing, meaning: &Levels, bytes: &[u8], levels: &mut [f
             Some(of_small_floats(avx2, *float, bytes.get(cells.first..)?, levels))
         }
         (packing::Kind::Strips { nibbles: Some(nibbles), .. }, levels::Kind::Sixteen(sixteen)) => {
-            Some(of_nibbles(avx2, nibbles, &sixteen.bytes, bytes, levels))
+            Some(of_nibbles(avx2, nibbles, &sixteen.bytes(), bytes, levels))
         }
         _ => None,
     }

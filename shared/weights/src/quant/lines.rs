@@ -4,7 +4,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
-use shardlens_kernels::{self as kernels, Packing, ScaledRow};
+use shardlens_kernels::{self as kernels, Packing, ScaledNibbles, ScaledRow};
 
 use super::{Axis, Field, Groups, Order, Tile, Window};
 
@@ -125,6 +125,32 @@ impl Tile<'_> {
             run_length: length.min(part.width()) as usize,
             operands: self.operands_from(first_group),
         })
+    }
+
+    /// All its codes, if they are nibbles that lie end to end in whole rows, with only a scale for each run.
+    pub(crate) fn scaled_nibbles(&self) -> Option<ScaledNibbles<'_>> {
+        let (layout, window, operands) = (&self.recipe.layout, &self.window, self.operands_from(0));
+        let run = match *self.groups()? {
+            Groups::Tiles { height: 1, width: run, .. } | Groups::Flat(run) => run,
+            _ => return None,
+        };
+        let has_whole_runs = window.width() == self.recipe.size[1] && window.width().is_multiple_of(run);
+        let is_dense = layout.bits == 4 && layout.is_linear() && layout.rows == Axis::every(4 * window.width());
+        let has_only_scales = operands.zeros.is_empty() && operands.biases.is_empty() && !operands.is_inverse;
+        if !(has_whole_runs && is_dense && has_only_scales) {
+            return None;
+        }
+        let bytes = &self.bytes[self.row_address(window.rows.start) as usize / 8..];
+        ScaledNibbles::new(self.table.first_chunk()?, layout.high_nibble_first, bytes, run as usize, operands.scales)
+    }
+
+    /// The bytes of each stored line, if it is plain.
+    pub(crate) fn plain_lines(&self) -> Option<impl Iterator<Item = &[u8]> + Clone> {
+        let (window, [_, across]) = (self.window.oriented(self.order()), self.axes());
+        let length = (window.width() * self.recipe.plain_width()?) as usize;
+        let first = self.repeat_address(&self.line(window.rows.start), window.columns.start) as usize / 8;
+        let pitch = (across.stride / 8) as usize;
+        Some((0..window.height() as usize).map(move |line| &self.bytes[first + line * pitch..][..length]))
     }
 
     /// How far into a run of neighbours with one scale a value lies, and that run's length. `None` if there are no runs.

@@ -220,6 +220,15 @@ impl Recipe {
         Window::whole(self.size)
     }
 
+    /// The bytes in a code, if it is plain: it has no scales, and whole bytes that follow one another along its lines.
+    pub(crate) fn plain_width(&self) -> Option<u64> {
+        let (Layout { rows, columns, .. }, bits) = (&self.layout, u64::from(self.layout.bits));
+        let (along, across) = if self.layout.order() == Order::ByRows { (columns, rows) } else { (rows, columns) };
+        let is_in_lines =
+            *along == Axis::every(bits) && across.pattern.is_empty() && across.stride.is_multiple_of(bits);
+        (self.scaling.is_none() && bits.is_multiple_of(8) && is_in_lines).then_some(bits / 8)
+    }
+
     /// Whether some of its values would be rounded by `f32`.
     pub fn exceeds_f32(&self) -> bool {
         self.scaling.is_none() && self.layout.bits >= 32 && self.levels != Codebook::F32

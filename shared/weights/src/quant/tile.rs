@@ -9,7 +9,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::lines::Decoder;
-use super::{Field, Groups, Order, Recipe, Window};
+use super::{Codebook, Field, Groups, Order, Recipe, Window};
 
 /// One value for each group that a tile touches. Those that a format lacks are empty.
 #[derive(Default)]
@@ -195,23 +195,26 @@ impl<'a> Tile<'a> {
         self.codes(row).flat_map(|code| code.to_le_bytes().into_iter().take(width)).collect()
     }
 
-    /// For codes of up to eight bits.
-    pub fn count_codes(&self, row: u64, counts: &mut [u64]) {
-        let (layout, address, width) =
-            (&self.recipe.layout, self.row_address(row) as usize, self.window.width() as usize);
-        let bits = usize::from(layout.bits);
-        if !(layout.is_linear() && matches!(bits, 4 | 8) && address % 8 == 0 && width * bits % 8 == 0) {
-            return self.codes(row).for_each(|code| counts[code as usize] += 1);
-        }
-        let mut bytes = [0u32; 256];
-        self.bytes[address / 8..][..width * bits / 8].iter().for_each(|&byte| bytes[usize::from(byte)] += 1);
-        for (byte, &count) in bytes.iter().enumerate() {
-            if bits == 8 {
-                counts[byte] += u64::from(count);
-            } else {
-                counts[byte & 15] += u64::from(count);
-                counts[byte >> 4] += u64::from(count);
+    /// Adds how often each code occurs to `counts`. For codes of up to eight bits.
+    pub fn count_codes(&self, counts: &mut [u64]) {
+        /// Neighbours are counted apart, or equal codes would wait for one another.
+        const WAYS: usize = 4;
+        let recipe = Recipe::new(self.recipe.size, 0, self.recipe.layout.clone(), Codebook::Unsigned(0));
+        let (window, table) = (self.window.clone(), recipe.levels.table(recipe.layout.bits));
+        let bare = Tile::new(&recipe, window, self.bytes.clone(), self.first_bit / 8, &table, Operands::default());
+        let (mut codes, mut apart) = (Vec::new(), [[0u32; 256]; WAYS]);
+        // In a sum with 2^23, a small whole number is the last bits.
+        let index = |code: f32| usize::from((code + 8_388_608.0).to_bits() as u8);
+        for batch in self.window.short_batches(self.order()) {
+            bare.decode_in(self.order(), &batch, &mut codes);
+            let (groups, rest) = codes.as_chunks::<WAYS>();
+            for group in groups {
+                apart.iter_mut().zip(group).for_each(|(own, &code)| own[index(code)] += 1);
             }
+            rest.iter().for_each(|&code| apart[0][index(code)] += 1);
+        }
+        for own in apart {
+            counts.iter_mut().zip(own).for_each(|(count, more)| *count += u64::from(more));
         }
     }
 

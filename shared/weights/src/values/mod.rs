@@ -8,6 +8,7 @@ mod difference;
 mod fit;
 mod levels;
 pub mod paint;
+mod plotter;
 mod preview;
 mod reduction;
 mod rounding;

@@ -1,5 +1,6 @@
 //! Boils a window down to its statistics and, for a preview, a picture and a histogram.
 
+use super::plotter::Plotter;
 use super::{Stats, each_batch};
 use crate::quant::{Fetcher, Order, Tile, Window};
 use crate::source::SourceError;
@@ -19,6 +20,7 @@ pub struct Plot {
     /// For each pixel, the bits of the value furthest from zero, with the sign moved to the end.
     /// That ranks NaN above infinity above all else, so no such value is averaged away.
     pub peaks: Vec<u32>,
+    /// Empty if only the picture is wanted. Codes and statistics are then not gathered either.
     pub fine: Vec<u64>,
     /// How often each code occurs, for codes of up to eight bits.
     pub codes: Vec<u64>,
@@ -34,10 +36,10 @@ pub struct Reduction {
 
 impl Plot {
     /// With at most `pixels` down and across.
-    fn new(window: &Window, pixels: [u64; 2]) -> Self {
+    fn new(window: &Window, pixels: [u64; 2], bins: usize) -> Self {
         let step = [window.height().div_ceil(pixels[0]).max(1), window.width().div_ceil(pixels[1]).max(1)];
         let (height, width) = (window.height().div_ceil(step[0]) as usize, window.width().div_ceil(step[1]) as usize);
-        let (peaks, fine) = (vec![0; height * width], vec![0; 1 << FINE_BITS]);
+        let (peaks, fine) = (vec![0; height * width], vec![0; bins]);
         Self { window: window.clone(), step, width, peaks, fine, codes: vec![0; 256], levels: Vec::new() }
     }
 
@@ -50,16 +52,8 @@ impl Plot {
         ((column - self.window.columns.start) / self.step[1]) as usize
     }
 
-    fn add_row(&mut self, row: u64, first_column: u64, values: &[f32]) {
-        values.iter().for_each(|value| self.fine[(value.to_bits() >> (32 - FINE_BITS)) as usize] += 1);
-        let step = self.step[1];
-        let (head, rest) = values
-            .split_at((step - (first_column - self.window.columns.start) % step).min(values.len() as u64) as usize);
-        let runs = [head].into_iter().chain(rest.chunks(step.min(u32::MAX.into()) as usize));
-        let first = self.row_pixel(row) + self.column_pixel(first_column);
-        for (peak, run) in self.peaks[first..].iter_mut().zip(runs) {
-            *peak = run.iter().fold(*peak, |peak, value| peak.max(value.to_bits().rotate_left(1)));
-        }
+    pub(super) fn is_only_picture(&self) -> bool {
+        self.fine.is_empty()
     }
 
     /// Notes the levels of a tile's codes, and tells whether those are to be counted.
@@ -73,11 +67,9 @@ impl Plot {
 
     fn merge(&mut self, other: Self) {
         self.peaks.iter_mut().zip(other.peaks).for_each(|(own, other)| *own = other.max(*own));
-        self.fine
-            .iter_mut()
-            .zip(other.fine)
-            .chain(self.codes.iter_mut().zip(other.codes))
-            .for_each(|(own, other)| *own += other);
+        let counts = self.fine.iter_mut().zip(other.fine).chain(self.codes.iter_mut().zip(other.codes));
+        // Most bins are empty, and their memory is better left untouched.
+        counts.filter(|&(_, other)| other > 0).for_each(|(own, other)| *own += other);
         if self.levels.is_empty() {
             self.levels = other.levels;
         }
@@ -93,19 +85,18 @@ pub fn subtract(values: &mut [f32], base: &[f32]) {
 
 impl Reduction {
     pub fn with_plot(window: &Window, pixels: [u64; 2]) -> Self {
-        Self { stats: Stats::default(), plot: Some(Plot::new(window, pixels)) }
+        Self { stats: Stats::default(), plot: Some(Plot::new(window, pixels, 1 << FINE_BITS)) }
+    }
+
+    /// For the picture alone, which only the CPU draws.
+    pub fn with_picture(window: &Window, pixels: [u64; 2]) -> Self {
+        Self { stats: Stats::default(), plot: Some(Plot::new(window, pixels, 0)) }
     }
 
     pub fn add_tile(&mut self, tile: &Tile) {
-        let Some(plot) = &mut self.plot else { return self.stats.add_tile(tile) };
-        if plot.counts_codes_of(tile) {
-            tile.window.rows.clone().for_each(|row| tile.count_codes(row, &mut plot.codes));
-        }
-        let mut values = Vec::new();
-        for batch in tile.window.short_batches(Order::ByRows) {
-            tile.decode_in(Order::ByRows, &batch, &mut values);
-            self.add(tile, &batch, &values);
-        }
+        let mut sink = self.sink();
+        sink.add_tile(tile);
+        sink.finish();
     }
 
     /// Adds the `tiles` of `view`, less those of `minus` if there is one. Equal values give zero, NaN included.
@@ -116,27 +107,25 @@ impl Reduction {
         minus: Option<&TensorView>,
         tiles: impl Iterator<Item = Window>,
     ) -> Result<(), SourceError> {
-        let mut reader = view.reader();
-        let mut minus = minus.map(TensorView::reader);
+        let (mut reader, mut minus, mut sink) = (view.reader(), minus.map(TensorView::reader), self.sink());
         for window in tiles {
             let tile = reader.tile(fetcher, window.clone()).await?;
             match &mut minus {
-                None => self.add_tile(&tile),
+                None => sink.add_tile(&tile),
                 Some(minus) => each_batch(&minus.tile(fetcher, window).await?, &tile, |batch, before, values| {
                     subtract(values, before);
-                    self.add(&tile, batch, values);
+                    sink.add_values(&tile, batch, values);
                 }),
             }
         }
+        sink.finish();
         Ok(())
     }
 
-    fn add(&mut self, tile: &Tile, batch: &Window, values: &[f32]) {
-        self.stats.add_batch(tile, batch, Order::ByRows, values);
-        if let Some(plot) = &mut self.plot {
-            for (row, values) in batch.rows.clone().zip(values.chunks(batch.width() as usize)) {
-                plot.add_row(row, batch.columns.start, values);
-            }
+    fn sink(&mut self) -> Sink<'_> {
+        match &mut self.plot {
+            Some(plot) => Sink::Plot(Plotter::new(&mut self.stats, plot).into()),
+            None => Sink::Stats(&mut self.stats),
         }
     }
 
@@ -144,6 +133,35 @@ impl Reduction {
         self.stats.merge(&other.stats);
         if let (Some(own), Some(other)) = (&mut self.plot, other.plot) {
             own.merge(other);
+        }
+    }
+}
+
+/// Where the values of a [`Reduction`] go.
+enum Sink<'a> {
+    Stats(&'a mut Stats),
+    Plot(Box<Plotter<'a>>),
+}
+
+impl Sink<'_> {
+    fn add_tile(&mut self, tile: &Tile) {
+        match self {
+            Self::Stats(stats) => stats.add_tile(tile),
+            Self::Plot(plotter) => plotter.add_tile(tile),
+        }
+    }
+
+    /// Adds the `values` of a short `batch` of `tile`, row by row.
+    fn add_values(&mut self, tile: &Tile, batch: &Window, values: &[f32]) {
+        match self {
+            Self::Stats(stats) => stats.add_batch(tile, batch, Order::ByRows, values),
+            Self::Plot(plotter) => plotter.add_values(tile, batch, Order::ByRows, values),
+        }
+    }
+
+    fn finish(self) {
+        if let Self::Plot(plotter) = self {
+            plotter.finish();
         }
     }
 }

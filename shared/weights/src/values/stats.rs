@@ -98,9 +98,15 @@ impl Stats {
         }
     }
 
+    /// Of one finite `value` that occurs `count` times.
+    pub(super) fn of_repeated(value: f64, count: u64) -> Self {
+        let zeros = if value == 0.0 { count } else { 0 };
+        Self { finite: count, min: value, max: value, mean: value, zeros, ..Self::default() }
+    }
+
     pub(super) fn add_one(&mut self, value: f64, position: impl FnOnce() -> [u64; 2]) {
         self.merge(&if value.is_finite() {
-            Self { finite: 1, min: value, max: value, mean: value, zeros: (value == 0.0).into(), ..Self::default() }
+            Self::of_repeated(value, 1)
         } else {
             let first_bad = Some(position());
             Self { nan: value.is_nan().into(), inf: value.is_infinite().into(), first_bad, ..Self::default() }
