@@ -110,6 +110,11 @@ pub(crate) fn vectors<S: Simd>(simd: S, values: &[f32]) -> impl Iterator<Item = 
     )
 }
 
+#[inline(always)]
+pub(crate) fn lane_total<S: Simd>(lanes: S::f32s) -> f64 {
+    lanes.as_slice().iter().copied().map(f64::from).sum()
+}
+
 /// [`Gaps`], lane by lane. Those vectors leave enough registers for more work in the same loop.
 pub(crate) struct GapSums<S: Simd> {
     equal: S::i32s,
@@ -145,7 +150,7 @@ impl<S: Simd> GapSums<S> {
     /// After `count` pairs.
     #[inline(always)]
     pub fn finish(self, count: usize) -> Gaps {
-        let total = |lanes: S::f32s| lanes.as_slice().iter().copied().map(f64::from).sum();
+        let total = lane_total::<S>;
         Gaps {
             changed: count as u32 - self.equal.reduce_sum() as u32,
             largest: self.largest.reduce_max(),

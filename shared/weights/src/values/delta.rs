@@ -1,11 +1,14 @@
-//! What an adapter should have added to a weight, computed row by row for one window.
+//! What an adapter should have added to a weight, for one window.
+
+use std::cell::OnceCell;
 
 use serde::{Deserialize, Serialize};
 use shardlens_kernels::with_vectors;
 
-use super::fit::{Fit, Gain, Precision, Rounding, count_miscast, judge};
+use super::factors::Factors;
+use super::fit::{Fit, Gain, Judge, Precision, Rounding, count_miscast};
 use super::trace::DeltaTrace;
-use super::{Comparison, Difference, each_batch};
+use super::{Comparison, Difference, FEWEST_FOR_KERNELS, each_batch};
 use crate::quant::{Fetcher, Tile, Window};
 use crate::source::SourceError;
 use crate::tensor::TensorView;
@@ -23,28 +26,12 @@ pub struct ExpectedDelta {
     pub rounding: Option<Rounding>,
 }
 
-/// The parts of the two factors that one window needs.
-#[derive(Default, PartialEq)]
-struct Factors {
-    window: Window,
-    rank: usize,
-    left: Vec<f32>,
-    right: Vec<f32>,
-}
-
-/// Part of one row of `B·A`, and the same of `|B|·|A|`.
-#[derive(Default)]
-pub(super) struct RowProduct {
-    pub rank: usize,
-    pub sums: Vec<f32>,
-    pub sizes: Vec<f32>,
-}
-
 /// An [`ExpectedDelta`] with its factors read for one window.
 pub(super) struct Fitting<'a> {
     delta: &'a ExpectedDelta,
-    /// As they are saved, and then as they are if a library rounds them to the model's dtype on loading.
-    factors: Vec<Factors>,
+    saved: Factors,
+    /// As they are if a library rounds them to the model's dtype on loading, where that changes them.
+    rounded: OnceCell<Option<Factors>>,
     /// For DoRA: each row's exact gain, and then those that coarser arithmetic gives.
     gains: Vec<Vec<Gain>>,
 }
@@ -73,22 +60,18 @@ impl ExpectedDelta {
             Some(magnitudes) => self.read_gains(fetcher, base, magnitudes, &saved).await?,
             None => Vec::new(),
         };
-        let rounded = self.rounding.map(|rounding| saved.rounded(rounding.stored)).filter(|rounded| *rounded != saved);
-        Ok(Fitting { delta: self, factors: [saved].into_iter().chain(rounded).collect(), gains })
+        Ok(Fitting { delta: self, saved, rounded: OnceCell::new(), gains })
     }
 
     async fn read_factors(&self, fetcher: &mut Fetcher<'_>, window: &Window) -> Result<Factors, SourceError> {
         let Some([left, right]) = &self.factors else {
-            return Ok(Factors { window: window.clone(), ..Factors::default() });
+            return Ok(Factors::new(window.clone(), 0, Vec::new(), Vec::new()));
         };
         let ranks = left.whole().columns;
         let rows = window.rows.start - self.first_row..window.rows.end - self.first_row;
-        Ok(Factors {
-            window: window.clone(),
-            rank: ranks.end as usize,
-            left: left.read(fetcher, &Window { rows, columns: ranks.clone() }).await?,
-            right: right.read(fetcher, &Window { rows: ranks, columns: window.columns.clone() }).await?,
-        })
+        let left = left.read(fetcher, &Window { rows, columns: ranks.clone() }).await?;
+        let right = right.read(fetcher, &Window { rows: ranks.clone(), columns: window.columns.clone() }).await?;
+        Ok(Factors::new(window.clone(), ranks.end as usize, left, right))
     }
 
     async fn read_gains(
@@ -101,14 +84,14 @@ impl ExpectedDelta {
         let window = &factors.window;
         // For each row, the sums of the squares of `base + delta` and of the delta.
         let mut squares = vec![[0f64; 2]; window.height() as usize];
-        let (mut reader, mut before, mut product) = (base.reader(), Vec::new(), RowProduct::default());
+        let (mut reader, mut before) = (base.reader(), Vec::new());
         for tile in base.tiles(window) {
             let tile = reader.tile(fetcher, tile).await?;
             for row in tile.window.rows.clone() {
                 tile.decode(row..row + 1, &mut before);
-                factors.multiply(row, &tile.window, &mut product);
+                let sums = factors.product(row, &tile.window.columns);
                 let [of_sum, of_delta] = &mut squares[(row - window.rows.start) as usize];
-                for (&base, &sum) in before.iter().zip(&product.sums) {
+                for (&base, &sum) in before.iter().zip(&*sums) {
                     *of_sum += f64::from(base + self.scale * sum).powi(2);
                     *of_delta += f64::from(self.scale * sum).powi(2);
                 }
@@ -130,53 +113,77 @@ impl Fitting<'_> {
             return add_cast(rounding, base, merged, comparison);
         }
         comparison.add_tiles(base, merged);
-        let (mut before, mut after, mut product) = (Vec::new(), Vec::new(), RowProduct::default());
+        let (mut before, mut after) = (Vec::new(), Vec::new());
         for row in base.window.rows.clone() {
             base.decode(row..row + 1, &mut before);
             merged.decode(row..row + 1, &mut after);
-            // No file records how a merge was computed, so a row may fit any one of the ways.
-            let mut best = Fit { misfits: u64::MAX, ..Fit::default() };
-            'ways: for factors in &self.factors {
-                factors.multiply(row, &base.window, &mut product);
-                for &gain in self.gains_of(row) {
-                    let fit = judge(self.delta.scale, rounding, gain, &product, [&before, &after]);
-                    best = std::cmp::min_by_key(best, fit, |fit| fit.misfits);
-                    if best.misfits == 0 {
-                        break 'ways;
-                    }
-                }
-            }
-            comparison.fit.get_or_insert_default().merge(&best);
+            comparison.fit.get_or_insert_default().merge(&self.fit_row(rounding, row, &base.window, [&before, &after]));
         }
+    }
+
+    /// No file records how a merge was computed, so a `row` of a `tile` may fit any one of the ways.
+    fn fit_row(&self, rounding: Rounding, row: u64, tile: &Window, [before, after]: [&[f32]; 2]) -> Fit {
+        let rounded =
+            std::iter::once_with(|| self.rounded.get_or_init(|| self.saved.rounded(rounding.stored))).flatten();
+        let is_large = tile.elements() >= FEWEST_FOR_KERNELS;
+        let mut best = Fit { misfits: u64::MAX, ..Fit::default() };
+        for factors in [&self.saved].into_iter().chain(rounded) {
+            let sums = factors.product(row, &tile.columns);
+            for &gain in self.gains_of(row) {
+                let judge = Judge { scale: self.delta.scale, rank: factors.rank, rounding, gain };
+                let fit_with = |sizes: &[f32]| match is_large {
+                    true => judge.fit([before, after, &sums, sizes]),
+                    false => judge.fit_plainly([before, after, &sums, sizes]),
+                };
+                // `|B·A|` is at most `|B|·|A|`, and nearly always leaves enough room. That saves a second product.
+                let mut fit = fit_with(&sums);
+                if fit.misfits > 0 {
+                    fit = fit_with(&factors.sizes().product(row, &tile.columns));
+                }
+                if fit.misfits == 0 {
+                    return fit;
+                }
+                best = std::cmp::min_by_key(best, fit, |fit| fit.misfits);
+            }
+        }
+        best
     }
 
     /// A quantized weight is compared with what it should be, and not with the base.
     fn add_quantized(&self, base: &Tile, merged: &Tile, comparison: &mut Comparison) {
         let mut wanted = Vec::new();
         each_batch(base, merged, |batch, before, after| {
-            self.add_delta(batch, before, &mut wanted);
+            self.add_delta(&base.window, batch, before, &mut wanted);
             comparison.add_values(base, &wanted, after);
             comparison.trace.get_or_insert_default().merge(&DeltaTrace::of(before, &wanted, after));
         });
     }
 
-    /// Puts the `base` values of a `batch`, plus their delta, in `merged`. Returns how far off a library's delta may be,
-    /// if it rounded the factors, their product and its multiple to bfloat16.
-    pub fn add_delta(&self, batch: &Window, base: &[f32], merged: &mut Vec<f32>) -> f32 {
-        let (scale, mut product, mut error) = (self.delta.scale, RowProduct::default(), 0f32);
+    /// Puts the `base` values of a `batch` of a `tile`, plus their delta, in `merged`.
+    pub fn add_delta(&self, tile: &Window, batch: &Window, base: &[f32], merged: &mut Vec<f32>) {
+        let (scale, skipped) = (self.delta.scale, (batch.columns.start - tile.columns.start) as usize);
         merged.clear();
         for (row, base) in batch.rows.clone().zip(base.chunks(batch.width() as usize)) {
-            self.factors[0].multiply(row, batch, &mut product);
-            let gain = self.gains_of(row)[0].factor;
-            merged.extend(base.iter().zip(&product.sums).map(|(base, sum)| gain * (base + scale * sum)));
-            let roundings = product.sums.iter().zip(&product.sizes).map(|(sum, size)| 4.0 * sum.abs() + 2.0 * size);
-            error = error.max((gain * scale).abs() * Precision::BF16.unit * roundings.fold(0.0, f32::max));
+            let (sums, gain) = (self.saved.product(row, &tile.columns), self.gains_of(row)[0].factor);
+            merged.extend(base.iter().zip(&sums[skipped..]).map(|(base, sum)| gain * (base + scale * sum)));
         }
-        error
+    }
+
+    /// How far off a library's delta may be in a `batch` of a `tile`, if it rounded the factors, their product and
+    /// its multiple to bfloat16.
+    pub fn delta_error(&self, tile: &Window, batch: &Window) -> f32 {
+        let skipped = (batch.columns.start - tile.columns.start) as usize;
+        let of_row = |row: u64| {
+            let [sums, sizes] = [&self.saved, self.saved.sizes()].map(|factors| factors.product(row, &tile.columns));
+            let in_batch = sums[skipped..].iter().zip(&sizes[skipped..]).take(batch.width() as usize);
+            let roundings = in_batch.map(|(sum, size)| 4.0 * sum.abs() + 2.0 * size).fold(0.0, f32::max);
+            (self.gains_of(row)[0].factor * self.delta.scale).abs() * Precision::BF16.unit * roundings
+        };
+        batch.rows.clone().map(of_row).fold(0.0, f32::max)
     }
 
     fn gains_of(&self, row: u64) -> &[Gain] {
-        let position = (row - self.factors[0].window.rows.start) as usize;
+        let position = (row - self.saved.window.rows.start) as usize;
         self.gains.get(position).map_or(&[Gain::NONE], Vec::as_slice)
     }
 }
@@ -199,59 +206,4 @@ fn add_cast(rounding: Rounding, base: &Tile, cast: &Tile, comparison: &mut Compa
         comparison.fit.get_or_insert_default().misfits += misfits;
         comparison.merge(&of_batch);
     });
-}
-
-impl Factors {
-    fn rounded(&self, precision: Precision) -> Self {
-        let [left, right] =
-            [&self.left, &self.right].map(|values| values.iter().map(|&value| precision.round(value)).collect());
-        Self { window: self.window.clone(), rank: self.rank, left, right }
-    }
-
-    /// Puts the product for one `row` of `tile` in `product`.
-    fn multiply(&self, row: u64, tile: &Window, product: &mut RowProduct) {
-        product.rank = self.rank;
-        product.sums.resize(tile.width() as usize, 0.0);
-        product.sizes.resize(tile.width() as usize, 0.0);
-        let left = &self.left[(row - self.window.rows.start) as usize * self.rank..][..self.rank];
-        let right = self.right.get((tile.columns.start - self.window.columns.start) as usize..).unwrap_or_default();
-        with_vectors(
-            #[inline(always)]
-            || multiply(left, right, self.window.width() as usize, &mut product.sums, &mut product.sizes),
-        );
-    }
-}
-
-/// Columns whose sums stay in registers while the rank is run through.
-const STRIP: usize = 32;
-
-/// One row of `B·A` into `sums`, and of `|B|·|A|` into `sizes`.
-#[inline(always)]
-fn multiply(left: &[f32], right: &[f32], stride: usize, sums: &mut [f32], sizes: &mut [f32]) {
-    #[inline(always)]
-    fn strips<const N: usize>(
-        left: &[f32],
-        right: &[f32],
-        stride: usize,
-        start: usize,
-        sums: &mut [f32],
-        sizes: &mut [f32],
-    ) {
-        for (strip, (sums, sizes)) in
-            sums[start..].as_chunks_mut::<N>().0.iter_mut().zip(sizes[start..].as_chunks_mut::<N>().0).enumerate()
-        {
-            let (mut sum, mut size) = ([0.0; N], [0.0; N]);
-            for (k, factor) in left.iter().enumerate() {
-                let others = &right[k * stride + start + strip * N..][..N];
-                for n in 0..N {
-                    let product = factor * others[n];
-                    sum[n] += product;
-                    size[n] += product.abs();
-                }
-            }
-            (*sums, *sizes) = (sum, size);
-        }
-    }
-    strips::<STRIP>(left, right, stride, 0, sums, sizes);
-    strips::<1>(left, right, stride, sums.len() / STRIP * STRIP, sums, sizes);
 }

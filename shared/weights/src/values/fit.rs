@@ -11,10 +11,9 @@
 //! DoRA then scales each row by a [`Gain`], which scales all but the first of those terms too.
 
 use serde::{Deserialize, Serialize};
-use shardlens_kernels::Grid;
+use shardlens_kernels::{Grid, MergeBound, MergeSums, fit_merge};
 
-use super::bounded;
-use super::delta::RowProduct;
+use super::{are_trusted, bounded};
 use crate::quant::{Codebook, Recipe, power_of_two};
 use crate::tensor::TensorView;
 
@@ -163,7 +162,7 @@ impl Gain {
     }
 }
 
-/// How many of the values `after` a cast are not those `before` it, rounded. This is what [`judge`]
+/// How many of the values `after` a cast are not those `before` it, rounded. This is what a [`Judge`]
 /// finds where nothing is added, at the speed that a whole checkpoint needs.
 #[inline(always)]
 pub(super) fn count_miscast(rounding: Rounding, before: &[f32], after: &[f32]) -> u64 {
@@ -179,43 +178,113 @@ pub(super) fn count_miscast(rounding: Rounding, before: &[f32], after: &[f32]) -
     misfits.into()
 }
 
-/// How part of a row fits, given its values `before` and `after` the merge.
-pub(super) fn judge(
-    scale: f32,
-    rounding: Rounding,
-    gain: Gain,
-    product: &RowProduct,
-    [before, after]: [&[f32]; 2],
-) -> Fit {
-    let Rounding { stored, arithmetic, base_is_rounded } = rounding;
-    let summing = (product.rank + 4) as f32 * f32::EPSILON;
-    let mut fit = Fit::default();
-    for (((&base, &merged), &sum), &size) in before.iter().zip(after).zip(&product.sums).zip(&product.sizes) {
-        let added = scale * sum;
-        let expected = if gain == Gain::NONE { added } else { gain.factor * (base + added) - base };
-        let seen = merged - base;
-        if !(expected + seen).is_finite() {
-            let wanted = base + expected;
-            // A NaN that the adapter brings in is a fault, even if it was merged faithfully.
-            fit.misfits +=
-                u64::from(!expected.is_finite() || wanted != merged && !(wanted.is_nan() && merged.is_nan()));
-            continue;
-        }
-        let last_rounding = stored.half_step(merged.abs().max((base + expected).abs()));
-        let first_rounding = if base_is_rounded { stored.half_step(base) } else { 0.0 };
-        let sum_rounding = if gain.sum_is_rounded { stored.half_step(base + added) } else { 0.0 };
-        let of_delta =
-            if product.rank > 0 { 3.0 * arithmetic.unit * added.abs().max(arithmetic.smallest_normal) } else { 0.0 };
-        let of_sum = first_rounding + sum_rounding + of_delta + summing * (base.abs() + scale.abs() * size);
-        let bound = last_rounding + gain.factor.abs() * of_sum + gain.error * (base + expected).abs();
-        fit.misfits += u64::from((seen - expected).abs() > bound);
-        let (expected, seen) = (f64::from(expected), f64::from(seen));
-        fit.expected += expected * expected;
-        let is_clear = f64::from(u8::from(expected.abs() >= 8.0 * f64::from(stored.half_step(base))));
-        fit.clear += is_clear * expected * expected;
-        fit.along += is_clear * expected * seen;
-        fit.seen += is_clear * seen * seen;
-        fit.lost += expected * expected * f64::from(u8::from(expected.abs() < f64::from(stored.half_step(base))));
+/// One way in which a row may have been merged.
+#[derive(Clone, Copy)]
+pub(super) struct Judge {
+    pub scale: f32,
+    pub rank: usize,
+    pub rounding: Rounding,
+    pub gain: Gain,
+}
+
+impl Judge {
+    /// The relative error of the `f32` sums.
+    fn summing(self) -> f32 {
+        (self.rank + 4) as f32 * f32::EPSILON
     }
-    fit
+
+    /// What [`Judge::fit_plainly`] gives, but for the rounding of its sums.
+    pub fn fit(self, rows: [&[f32]; 4]) -> Fit {
+        /// Values that the kernel takes at once, and the multiple that it needs.
+        const PIECE: usize = 4096;
+        const VECTOR: usize = 16;
+        let (bound, whole) = (self.for_kernel(), rows[0].len() / VECTOR * VECTOR);
+        let mut fit = self.fit_plainly(rows.map(|row| &row[whole..]));
+        for start in (0..whole).step_by(PIECE) {
+            let piece = rows.map(|row| &row[start..whole.min(start + PIECE)]);
+            let trusted = fit_merge(&bound, piece).filter(|sums| are_trusted(sums.expected, piece[0].len() as u64));
+            fit.merge(&match trusted {
+                Some(MergeSums { misfits, expected, clear, along, seen, lost }) => {
+                    Fit { misfits: misfits.into(), expected, clear, along, seen, lost }
+                }
+                None => self.fit_plainly(piece),
+            });
+        }
+        fit
+    }
+
+    fn for_kernel(self) -> MergeBound {
+        let Self { scale, rank, rounding: Rounding { stored, arithmetic, base_is_rounded }, gain } = self;
+        MergeBound {
+            scale,
+            gain: (gain != Gain::NONE).then_some([gain.factor, gain.error]),
+            stored: [stored.unit, stored.smallest_normal],
+            delta: [if rank > 0 { 3.0 * arithmetic.unit } else { 0.0 }, arithmetic.smallest_normal],
+            first_rounding: base_is_rounded.into(),
+            sum_rounding: gain.sum_is_rounded.into(),
+            summing: self.summing(),
+        }
+    }
+
+    /// How part of a row fits, given its values `before` and `after` the merge, and those of `B·A` and of `|B|·|A|`.
+    pub fn fit_plainly(self, [before, after, sums, sizes]: [&[f32]; 4]) -> Fit {
+        let Self { scale, rank, rounding: Rounding { stored, arithmetic, base_is_rounded }, gain } = self;
+        let (summing, mut fit) = (self.summing(), Fit::default());
+        for (((&base, &merged), &sum), &size) in before.iter().zip(after).zip(sums).zip(sizes) {
+            let added = scale * sum;
+            let expected = if gain == Gain::NONE { added } else { gain.factor * (base + added) - base };
+            let seen = merged - base;
+            if !(expected + seen).is_finite() {
+                let wanted = base + expected;
+                // A NaN that the adapter brings in is a fault, even if it was merged faithfully.
+                fit.misfits +=
+                    u64::from(!expected.is_finite() || wanted != merged && !(wanted.is_nan() && merged.is_nan()));
+                continue;
+            }
+            let last_rounding = stored.half_step(merged.abs().max((base + expected).abs()));
+            let first_rounding = if base_is_rounded { stored.half_step(base) } else { 0.0 };
+            let sum_rounding = if gain.sum_is_rounded { stored.half_step(base + added) } else { 0.0 };
+            let of_delta =
+                if rank > 0 { 3.0 * arithmetic.unit * added.abs().max(arithmetic.smallest_normal) } else { 0.0 };
+            let of_sum = first_rounding + sum_rounding + of_delta + summing * (base.abs() + scale.abs() * size.abs());
+            let bound = last_rounding + gain.factor.abs() * of_sum + gain.error * (base + expected).abs();
+            fit.misfits += u64::from((seen - expected).abs() > bound);
+            let (expected, seen) = (f64::from(expected), f64::from(seen));
+            fit.expected += expected * expected;
+            let is_clear = f64::from(u8::from(expected.abs() >= 8.0 * f64::from(stored.half_step(base))));
+            fit.clear += is_clear * expected * expected;
+            fit.along += is_clear * expected * seen;
+            fit.seen += is_clear * seen * seen;
+            fit.lost += expected * expected * f64::from(u8::from(expected.abs() < f64::from(stored.half_step(base))));
+        }
+        fit
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_kernel_finds_the_misfits_and_sums_that_the_plain_judge_does() {
+        let wave = |speed: f32, size: f32| Vec::from_iter((0..5003).map(|n| (n as f32 * speed).sin().powi(3) * size));
+        let (before, sums, sizes, errors) = (wave(1.1, 0.05), wave(0.7, 0.002), wave(0.3, 0.02), wave(2.3, 1.0));
+        let gains = [Gain::NONE, Gain { factor: -1.01, error: 1e-4, sum_is_rounded: true }];
+        for (stored, base_is_rounded) in [(Precision::BF16, false), (Precision::F16, true), (Precision::F32, false)] {
+            for (gain, first) in gains.into_iter().flat_map(|gain| [(gain, 0.0), (gain, f32::NAN)]) {
+                // The errors lie on both sides of the bound.
+                let merged =
+                    |n: usize| gain.factor * (before[n] + 2.0 * sums[n]) + errors[n] * (0.2 * stored.unit + 1e-6);
+                let after: Vec<f32> = [first].into_iter().chain((1..before.len()).map(merged)).collect();
+                let rounding = Rounding { stored, arithmetic: stored, base_is_rounded };
+                let (judge, rows) = (Judge { scale: 2.0, rank: 16, rounding, gain }, [&*before, &after, &sums, &sizes]);
+                let (quick, plain) = (judge.fit(rows), judge.fit_plainly(rows));
+                assert!((100..4900).contains(&plain.misfits), "{plain:?}");
+                assert_eq!(quick.misfits, plain.misfits);
+                let sums_of = |fit: Fit| [fit.expected, fit.clear, fit.along, fit.seen, fit.lost];
+                let is_near = |(quick, plain): (f64, f64)| (quick - plain).abs() <= 1e-5 * plain.abs();
+                assert!(sums_of(quick).into_iter().zip(sums_of(plain)).all(is_near), "{quick:?} {plain:?}");
+            }
+        }
+    }
 }

@@ -5,6 +5,7 @@ mod bands;
 mod bytes;
 mod delta;
 mod difference;
+mod factors;
 mod fit;
 mod levels;
 pub mod paint;

@@ -39,7 +39,8 @@ impl<'a> Wanted<'a> {
         self.error = match &self.delta {
             Some(delta) => {
                 base.decode_in(Order::ByRows, batch, &mut self.without_delta);
-                delta.add_delta(batch, &self.without_delta, &mut self.values)
+                delta.add_delta(&base.window, batch, &self.without_delta, &mut self.values);
+                delta.delta_error(&base.window, batch)
             }
             None => {
                 base.decode_in(Order::ByRows, batch, &mut self.values);
