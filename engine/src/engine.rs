@@ -79,7 +79,7 @@ impl Engine {
         self.block_on(self.source.is_unchanged(&checkpoint.survey))
     }
 
-    /// Decodes a window of a weight, and hands `take` its values row by row, a few million at a time.
+    /// Decodes a window of a weight, and hands `take` its values row by row, up to a few million at a time.
     pub fn read<E: From<Error>>(
         &self,
         view: &TensorView,
@@ -87,6 +87,17 @@ impl Engine {
         take: impl FnMut(&[f32]) -> Result<(), E>,
     ) -> Result<(), E> {
         self.block_on(values::read(&self.source, view, window, self.config.device, take))
+    }
+
+    /// The same for plain elements of `width` bytes each, which are handed over as they are stored.
+    pub fn read_stored<E: From<Error>>(
+        &self,
+        view: &TensorView,
+        window: &Window,
+        width: u64,
+        take: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.block_on(values::read_stored(&self.source, view, window, width, take))
     }
 
     /// The picture, histogram and statistics of a window of a weight.

@@ -83,3 +83,8 @@ pub fn write_private_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::
     };
     write().map_err(|cause| Error::state(path, "written", cause))
 }
+
+/// Makes `file` as long as it will be, which spares the file system that work at each write. Not all can.
+pub fn reserve(file: &std::fs::File, bytes: u64) {
+    _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, bytes);
+}

@@ -10,7 +10,7 @@ use shardlens_shared::api::Progress;
 use shardlens_shared::container::npy_header;
 use shardlens_shared::human;
 use shardlens_shared::preview::{Address, PreviewRequest, PreviewTarget};
-use shardlens_shared::quant::Fetcher;
+
 use shardlens_shared::source::Location;
 use shardlens_shared::verdict::Status;
 use shardlens_shared::view::parse_range;
@@ -20,9 +20,6 @@ use super::destination::{Destination, Guard, OutputFile};
 use super::engine::EngineOptions;
 use super::input::{self, Places};
 use super::progress::Meter;
-
-/// Of a tensor that is copied as it is stored, this many elements are read at a time.
-const ELEMENTS_AT_ONCE: u64 = 1 << 20;
 
 /// A weight, or a part of it.
 #[derive(clap::Args)]
@@ -99,29 +96,23 @@ impl Extract {
 
 /// As float32, unless that would round the values.
 pub fn write_array(engine: &Engine, target: &PreviewTarget, shape: &[u64], mut file: Destination) -> Result<()> {
-    let Some(wide) = target.wide_type() else { return write_float32(engine, target, shape, file) };
-    file.append(&npy_header(wide.numpy_name(), shape))?;
-    write_as_stored(engine, target, wide.bytes(), file)
-}
+    let PreviewTarget { view, window, .. } = target;
+    let (dtype, width) = target.wide_type().map_or(("<f4", 4), |wide| (wide.numpy_name(), wide.bytes()));
+    let mut progress =
+        Progress { bytes: width.saturating_mul(window.elements()), ..Progress::new("decoding", "weight", 1) };
+    file.begin(&npy_header(dtype, shape), progress.bytes)?;
 
-fn write_float32(engine: &Engine, target: &PreviewTarget, shape: &[u64], mut file: Destination) -> Result<()> {
-    file.append(&npy_header("<f4", shape))?;
-    let mut progress = Progress { bytes: 4 * target.window.elements(), ..Progress::new("decoding", "weight", 1) };
     let (mut meter, started) = (Meter::new(), Instant::now());
-    engine.read(&target.view, &target.window, |values| {
-        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+    let mut append = |bytes: &[u8]| {
         progress.bytes_done += bytes.len() as u64;
         progress.seconds = started.elapsed().as_secs_f64();
         meter.show(&progress);
-        file.append(&bytes)
-    })?;
-    file.write(&[])
-}
-
-fn write_as_stored(engine: &Engine, target: &PreviewTarget, width: u64, mut file: Destination) -> Result<()> {
-    let fetcher = &mut Fetcher::new(engine.source());
-    for window in target.window.in_reading_order(ELEMENTS_AT_ONCE) {
-        file.append(&engine.block_on(target.view.stored_bytes(fetcher, &window, width))?)?;
+        file.append(bytes)
+    };
+    const { assert!(cfg!(target_endian = "little"), "floats are written as they lie in memory") };
+    match target.wide_type() {
+        Some(_) => engine.read_stored(view, window, width, append)?,
+        None => engine.read(view, window, |values| append(bytemuck::cast_slice(values)))?,
     }
     file.write(&[])
 }

@@ -23,8 +23,8 @@ pub use workers::{Region, TileWorkers};
 use crate::error::{Error, Result};
 use crate::source::{NativeSource, WorkerSource};
 
-/// Values that [`read`] hands over at once.
-const PIECE: u64 = 1 << 22;
+/// Values that a GPU hands back at once.
+const GPU_PIECE: u64 = 1 << 22;
 
 /// Does one unit of a scan on `device`.
 pub async fn measure(device: &Device, unit: &ScanUnit, source: &dyn Source, advance: Advance<'_>) -> Result<Measured> {
@@ -98,13 +98,33 @@ pub async fn read<E: From<Error>>(
     let source = WorkerSource::new(source);
     let fetcher = &mut Fetcher::new(&source);
     // Reading values back from a GPU costs more than decoding them here, so only a user can choose that.
-    let gpu = if choice == DeviceChoice::Gpu { Some(Gpu::shared()?) } else { None };
-    for piece in window.in_reading_order(PIECE) {
-        let values = match &gpu {
-            Some(gpu) => gpu.read(fetcher, view, &piece).await?,
-            None => view.read(fetcher, &piece).await.map_err(Error::from)?,
-        };
-        take(&values)?;
+    if choice == DeviceChoice::Gpu {
+        let gpu = Gpu::shared()?;
+        for piece in window.in_reading_order(GPU_PIECE) {
+            take(&gpu.read(fetcher, view, &piece).await?)?;
+        }
+    } else {
+        let mut values = Vec::new();
+        for piece in view.pieces_in_order(window) {
+            view.read_into(fetcher, &piece, &mut values).await.map_err(Error::from)?;
+            take(&values)?;
+        }
+    }
+    source.ensure_unchanged().map_err(|error| Error::from(error).into())
+}
+
+/// Hands `take` the elements of `window` as they are stored, row by row. They are plain, and `width` bytes long.
+pub async fn read_stored<E: From<Error>>(
+    source: &NativeSource,
+    view: &TensorView,
+    window: &Window,
+    width: u64,
+    mut take: impl FnMut(&[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    let source = WorkerSource::new(source);
+    let fetcher = &mut Fetcher::new(&source);
+    for piece in view.pieces_in_order(window) {
+        take(&view.stored_bytes(fetcher, &piece, width).await.map_err(Error::from)?)?;
     }
     source.ensure_unchanged().map_err(|error| Error::from(error).into())
 }

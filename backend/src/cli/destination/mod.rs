@@ -11,7 +11,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use shardlens_engine::system::io_error;
+use shardlens_engine::system::{io_error, reserve};
 use tempfile::NamedTempFile;
 
 pub use self::guard::{Guard, OutputFile, write_set};
@@ -76,6 +76,15 @@ impl Destination {
             }
         };
         written.map_err(io_error).with_context(|| cannot_write(&self.path))
+    }
+
+    /// Appends the first `bytes`, after which exactly `more` must follow.
+    pub fn begin(&mut self, bytes: &[u8], more: u64) -> Result<()> {
+        self.append(bytes)?;
+        if let Sink::Draft(Some(draft)) = &self.sink {
+            reserve(draft.as_file(), more.saturating_add(bytes.len() as u64));
+        }
+        Ok(())
     }
 
     /// Appends the last `bytes`, and puts the file in place.

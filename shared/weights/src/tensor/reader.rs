@@ -3,7 +3,7 @@
 use super::chunk::Chunk;
 use super::gather::{Gathered, Gathering};
 use super::{Content, TensorView, files_of};
-use crate::quant::{self, Fetcher, PackedTile, Recipe, Tile, Window};
+use crate::quant::{self, Fetcher, Order, PackedTile, Recipe, Tile, Window};
 use crate::source::SourceError;
 
 /// Gathering keeps a table entry for each row and column of a tile, so neither may be too many.
@@ -15,6 +15,11 @@ const SQUARE_SIDE: u64 = 2048;
 
 /// Where a transposed view must be read row by row, each window crosses the whole stored matrix. So they are large.
 const TRANSPOSED_BYTES: u64 = 64 << 20;
+
+/// So many values stay in the processor's cache between being decoded and being used. A request, or a tile of stored
+/// columns, needs more.
+const CACHED_VALUES: u64 = 1 << 17;
+const VALUES_AT_ONCE: u64 = 1 << 22;
 
 /// Gives the tiles of one view.
 pub struct ViewReader<'a> {
@@ -46,15 +51,42 @@ impl TensorView {
         self.whole().in_reading_order(bytes / width)
     }
 
+    /// Cuts `window` into pieces whose values follow one another as its own do. Each suits [`TensorView::read_into`].
+    pub fn pieces_in_order(&self, window: &Window) -> impl Iterator<Item = Window> + use<> {
+        let is_in_rows = self.recipe().is_some_and(|recipe| recipe.layout.order() == Order::ByRows);
+        window.in_reading_order(match is_in_rows && self.files().iter().all(|at| at.is_local()) {
+            true => CACHED_VALUES,
+            false if self.is_transposed() => TRANSPOSED_BYTES / 4,
+            false => VALUES_AT_ONCE,
+        })
+    }
+
     /// The values of a `window` that fits in memory, row by row.
     pub async fn read(&self, fetcher: &mut Fetcher<'_>, window: &Window) -> Result<Vec<f32>, SourceError> {
-        let (mut values, mut decoded) = (vec![0.0; window.elements() as usize], Vec::new());
-        let mut reader = self.reader();
-        for tile in self.tiles_of(window, window.elements()) {
-            reader.tile(fetcher, tile.clone()).await?.decode(tile.rows.clone(), &mut decoded);
-            window.paste(&mut values, &tile, &decoded);
-        }
+        let mut values = Vec::new();
+        self.read_into(fetcher, window, &mut values).await?;
         Ok(values)
+    }
+
+    /// The same in place of `values`, whose memory it reuses.
+    pub async fn read_into(
+        &self,
+        fetcher: &mut Fetcher<'_>,
+        window: &Window,
+        values: &mut Vec<f32>,
+    ) -> Result<(), SourceError> {
+        values.resize(window.elements() as usize, 0.0);
+        let (mut reader, mut decoded) = (self.reader(), Vec::new());
+        for part in self.tiles_of(window, window.elements()) {
+            let tile = reader.tile(fetcher, part.clone()).await?;
+            if part == *window {
+                tile.decode(part.rows, values);
+            } else {
+                tile.decode(part.rows.clone(), &mut decoded);
+                window.paste(values, &part, &decoded);
+            }
+        }
+        Ok(())
     }
 
     fn is_transposed(&self) -> bool {
