@@ -33,7 +33,7 @@ pub use peaks::{count_halves, raise_half_keys, raise_keys};
 pub use product::{Matrix, multiply};
 pub use scale::{Operands, scale};
 pub use sums::{Gaps, Moments, gaps, moments};
-pub use transpose::transpose;
+pub use transpose::{Lines, transpose};
 pub use unpack::unpack;
 pub use words::{Runs, WholeLevels, WordSums, Words};
 

@@ -67,7 +67,7 @@ impl<'a> Fetcher<'a> {
         }
     }
 
-    async fn read_file(&mut self, at: &Location, range: Range<u64>) -> Result<Bytes, SourceError> {
+    pub(super) async fn read_file(&mut self, at: &Location, range: Range<u64>) -> Result<Bytes, SourceError> {
         let bytes = self.source.read(at, range).await.map_err(|error| error.about(at.file_name()))?;
         self.cost += Cost { requests: 1, bytes: bytes.len() as u64, of_bytes: 0 };
         Ok(bytes)

@@ -4,7 +4,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
-use shardlens_kernels::{self as kernels, Packing, ScaledNibbles, ScaledRow};
+use shardlens_kernels::{self as kernels, Lines, Packing, ScaledNibbles, ScaledRow};
 
 use super::{Axis, Field, Groups, Order, Tile, Window};
 
@@ -48,7 +48,7 @@ impl Line<'_> {
 /// Lines that are each `length` long, turned the other way.
 pub(super) fn transposed(lines: &[f32], length: usize) -> Vec<f32> {
     let mut turned = vec![0.0; lines.len()];
-    kernels::transpose(lines, length, &mut turned, lines.len() / length);
+    kernels::transpose(Lines::dense(lines, length), &mut turned, lines.len() / length);
     turned
 }
 
@@ -75,7 +75,7 @@ impl Tile<'_> {
             for strip in window.cut(window.height(), TURNED_AT_ONCE) {
                 self.decode_as_stored(&strip, &mut columns);
                 let first = (strip.columns.start - window.columns.start) as usize;
-                kernels::transpose(&columns, window.height() as usize, &mut turned[first..], width);
+                kernels::transpose(Lines::dense(&columns, window.height() as usize), &mut turned[first..], width);
             }
             turned
         });
@@ -291,6 +291,10 @@ impl Tile<'_> {
         let n = (column - self.window.columns.start) as usize;
         if let Some(Groups::Tiles { height: 1, .. } | Groups::Indexed(_)) = self.groups() {
             return kernels::scale(values, 1, self.operands_from(self.group(rows.start, n)));
+        }
+        let first = self.group(rows.start, n);
+        if self.group(rows.end - 1, n) == first {
+            return kernels::scale(values, values.len(), self.operands_from(first));
         }
         for (value, row) in values.iter_mut().zip(rows) {
             *value = self.apply(*value, self.group(row, n));

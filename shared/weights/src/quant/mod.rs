@@ -9,6 +9,7 @@ mod config;
 mod fetch;
 mod formats;
 mod graph;
+mod gaps;
 mod group;
 mod inflate;
 mod lines;

@@ -229,6 +229,11 @@ impl Recipe {
         (self.scaling.is_none() && bits.is_multiple_of(8) && is_in_lines).then_some(bits / 8)
     }
 
+    /// Whether it is a plain matrix that is stored column by column.
+    pub(crate) fn is_plainly_transposed(&self) -> bool {
+        self.layout.order() == Order::ByColumns && self.plain_width().is_some()
+    }
+
     /// Whether some of its values would be rounded by `f32`.
     pub fn exceeds_f32(&self) -> bool {
         self.scaling.is_none() && self.layout.bits >= 32 && self.levels != Codebook::F32

@@ -64,7 +64,7 @@ impl<'a> Tile<'a> {
     /// Values that were gathered into `bytes`, row by row. The recipe's rows are as long as the window's.
     pub(crate) fn of_gathered(recipe: &'a Recipe, window: Window, bytes: Bytes) -> Self {
         let first_byte = recipe.layout.cover(&window).start;
-        Self::new(recipe, window, bytes, first_byte, &[], Operands::default())
+        Self::new(recipe, window, bytes, first_byte, &recipe.levels.table(recipe.layout.bits), Operands::default())
     }
 
     /// The bit in `bytes` from which the [`Tile::fields`] of `row` count.

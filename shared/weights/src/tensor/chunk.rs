@@ -139,6 +139,15 @@ impl Chunk {
         Self::new(encoding, [0, 0], (0..shape.len()).map(|axis| (shape[axis], step(axis))))
     }
 
+    /// The same elements in the `encoding` of the transpose of its matrix.
+    pub fn transposed(mut self, encoding: Encoding) -> Self {
+        let runs = self.axes.iter_mut().flat_map(|axis| &mut axis.0);
+        runs.flat_map(|run| [&mut run.first, &mut run.step])
+            .chain([&mut self.origin])
+            .for_each(|offset| offset.reverse());
+        Self { encoding: encoding.into(), ..self }
+    }
+
     /// The same chunk in a larger view, in which its first element has the index `offsets`.
     pub fn moved(mut self, offsets: &[u64]) -> Self {
         for (axis, offset) in self.axes.iter_mut().zip(offsets) {

@@ -1,10 +1,11 @@
 //! The ways in which a stored matrix can hold its values.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::blocks::BlockMatrix;
 use super::rotated::RotatedMatrix;
-use crate::quant::{Fetcher, LONGEST_READ, Part, Recipe, StoredMatrix, Tile, Window};
+use crate::quant::{Fetcher, LONGEST_READ, Part, Recipe, StoredMatrix, Window};
 use crate::source::SourceError;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,13 +63,18 @@ impl Encoding {
 
     /// The same as codes, for values that `f32` would round.
     pub async fn codes(&self, fetcher: &mut Fetcher<'_>, window: &Window) -> Result<Vec<u64>, SourceError> {
-        let tile = self.tile(fetcher, window).await?;
+        let tile = self.matrix()?.tile(fetcher, window.clone()).await?;
         Ok(window.rows.clone().flat_map(|row| tile.codes(row)).collect())
     }
 
-    pub async fn tile(&self, fetcher: &mut Fetcher<'_>, window: &Window) -> Result<Tile<'_>, SourceError> {
+    /// The same as bytes, for a plain matrix in rows, with how far apart those start.
+    pub async fn rows(&self, fetcher: &mut Fetcher<'_>, window: &Window) -> Result<(Bytes, u64), SourceError> {
+        self.matrix()?.rows(fetcher, window).await
+    }
+
+    fn matrix(&self) -> Result<&StoredMatrix, SourceError> {
         match self {
-            Self::Recipe(matrix) => matrix.tile(fetcher, window.clone()).await,
+            Self::Recipe(matrix) => Ok(matrix),
             Self::Blocks(_) | Self::Rotated(_) => Err(SourceError::other("its values have no codes of their own")),
         }
     }

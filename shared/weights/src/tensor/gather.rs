@@ -5,12 +5,12 @@ use bytes::Bytes;
 use super::TensorView;
 use super::chunk::Chunk;
 use super::pieces::{Piece, pieces};
-use crate::quant::{Axis, Codebook, Fetcher, Layout, Recipe, Window};
+use crate::quant::{Codebook, Fetcher, Layout, Order, Recipe, Window};
 use crate::source::SourceError;
 
 /// What is copied from a view's chunks.
 pub enum Gathering {
-    /// Plain floats of one dtype, which are copied as they are stored.
+    /// Plain numbers of one dtype, which are copied as they are stored.
     Bytes { levels: Codebook, bits: u8 },
     /// Codes of one dtype, whose values `f32` would round.
     Codes { levels: Codebook, bits: u8 },
@@ -25,27 +25,31 @@ pub struct Gathered {
     pub levels: Codebook,
 }
 
-/// The recipe of `chunk`, if its values are its codes, which are whole bytes in rows.
-fn plain_floats(chunk: &Chunk) -> Option<&Recipe> {
-    let recipe @ Recipe { layout, .. } = chunk.encoding.recipe()?;
-    let bits = u64::from(layout.bits);
-    let is_in_rows = layout.columns == Axis::every(bits) && layout.rows.pattern.is_empty();
-    let is_aligned = layout.rows.stride.is_multiple_of(bits);
-    let is_float = matches!(recipe.levels, Codebook::BF16 | Codebook::F16 | Codebook::F32);
-    (is_in_rows && is_aligned && is_float && recipe.scaling.is_none() && chunk.arithmetic.is_empty()).then_some(recipe)
+/// Whether its values are its codes, which are whole bytes and mean zero if those are zero, as padding is.
+pub fn is_copied_as_bytes(recipe: &Recipe) -> bool {
+    let has_other_zero = matches!(recipe.levels, Codebook::E8M0 | Codebook::Listed(_) | Codebook::Stored(_))
+        || matches!(recipe.levels, Codebook::Unsigned(offset) if offset != 0);
+    matches!(recipe.plain_width(), Some(1 | 2 | 4 | 8)) && !has_other_zero
+}
+
+/// The recipe of `chunk`, if its elements can be copied as they are stored.
+fn plain_numbers(chunk: &Chunk) -> Option<&Recipe> {
+    let is_plain = |recipe: &&Recipe| is_copied_as_bytes(recipe) && recipe.layout.order() == Order::ByRows;
+    chunk.encoding.recipe().filter(is_plain).filter(|_| chunk.arithmetic.is_empty())
 }
 
 impl Gathering {
     pub fn of(view: &TensorView, chunks: &[Chunk]) -> Self {
-        if let Some(wide) = view.recipes().into_iter().find(|recipe| recipe.exceeds_f32()) {
-            return Self::Codes { levels: wide.levels.clone(), bits: view.bits_per_value() };
+        let is_like = |first: &Recipe, chunk| {
+            plain_numbers(chunk).is_some_and(|own| own.levels == first.levels && own.layout.bits == first.layout.bits)
+        };
+        let common = chunks.first().and_then(plain_numbers).filter(|first| chunks.iter().all(|it| is_like(first, it)));
+        if let Some(common) = common {
+            return Self::Bytes { levels: common.levels.clone(), bits: common.layout.bits };
         }
-        let is_like = |first: &Recipe, chunk| plain_floats(chunk).is_some_and(|own| own.levels == first.levels);
-        match chunks.first().and_then(plain_floats) {
-            Some(first) if chunks.iter().all(|chunk| is_like(first, chunk)) => {
-                Self::Bytes { levels: first.levels.clone(), bits: first.layout.bits }
-            }
-            _ => Self::Values,
+        match view.recipes().into_iter().find(|recipe| recipe.exceeds_f32()) {
+            Some(wide) => Self::Codes { levels: wide.levels.clone(), bits: view.bits_per_value() },
+            None => Self::Values,
         }
     }
 
@@ -66,9 +70,8 @@ impl Gathering {
         Ok(match (self, &pieces[..]) {
             // Most windows of a tensor in chunks lie within one of them, and need no copy at all.
             (Self::Bytes { levels, bits }, [only]) if only.is_all_of(window) => {
-                let tile = only.chunk.encoding.tile(fetcher, &only.stored).await?;
-                let layout = Layout::in_rows(*bits, tile.recipe.layout.rows.stride);
-                Gathered { bytes: tile.bytes, layout, levels: levels.clone() }
+                let (bytes, pitch) = only.chunk.encoding.rows(fetcher, &only.stored).await?;
+                Gathered { bytes, layout: Layout::in_rows(*bits, 8 * pitch), levels: levels.clone() }
             }
             (Self::Bytes { levels, bits }, _) => {
                 dense(stored_bytes(fetcher, &pieces, window, u64::from(bits / 8)).await?, levels, *bits)
@@ -103,12 +106,14 @@ async fn bytes<const N: usize>(
     fetcher: &mut Fetcher<'_>,
     pieces: &[Piece<'_>],
     window: &Window,
-) -> Result<Vec<u8>, SourceError> {
+) -> Result<Vec<u8>, SourceError>
+where
+    [u8; N]: bytemuck::Pod,
+{
     let mut gathered = vec![[0; N]; window.elements() as usize];
     for piece in pieces {
-        let tile = piece.chunk.encoding.tile(fetcher, &piece.stored).await?;
-        let pitch = tile.recipe.layout.rows.stride / 8 / N as u64;
-        piece.land(tile.bytes.as_chunks().0, pitch, &mut gathered, window.width() as usize);
+        let (bytes, pitch) = piece.chunk.encoding.rows(fetcher, &piece.stored).await?;
+        piece.land(bytes.as_chunks().0, pitch / N as u64, &mut gathered, window.width() as usize);
     }
     Ok(gathered.into_flattened())
 }

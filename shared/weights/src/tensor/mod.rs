@@ -34,8 +34,11 @@ use self::chunk::Chunk;
 use self::encoding::Encoding;
 use crate::dtype::{DType, element_count};
 use crate::human;
-use crate::quant::{self, ByteRange, Codebook, Fetcher, Part, Recipe, StoredMatrix, Window, matrix};
+use crate::quant::{self, ByteRange, Codebook, Fetcher, Layout, Part, Recipe, StoredMatrix, Window, matrix};
 use crate::source::{Location, SourceError};
+
+/// What is put in order at once of transposed codes or scales.
+const READ_AHEAD_BYTES: u64 = 16 << 20;
 
 /// Why some stored data is no tensor of the shape that was asked for.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -105,9 +108,24 @@ impl TensorView {
         if !shape.contains(&0) && last.is_none_or(|last| last >= length) {
             return Err(ViewError(format!("it reaches past the {} of its storage", human::count(length, "element"))));
         }
-        let steps = strides.iter().map(|&stride| [0, stride]);
-        let chunk = Chunk::new(Encoding::Recipe(storage), [0, offset], shape.iter().copied().zip(steps));
-        Ok(Self::new(shape, Content::Gathered(vec![chunk])))
+        let Some(pitch) = pitch_of_transposed(offset, shape, strides) else {
+            let axes = shape.iter().copied().zip(strides.iter().map(|&stride| [0, stride]));
+            return Ok(Self::new(
+                shape,
+                Content::Gathered(vec![Chunk::new(Encoding::Recipe(storage), [0, offset], axes)]),
+            ));
+        };
+        // Seen as a matrix, the storage can be read line by line.
+        let (levels, bits) = (storage.recipe.levels.clone(), storage.recipe.layout.bits);
+        let in_rows = |size| Recipe::new(size, 0, Layout::in_rows(bits, pitch * u64::from(bits)), levels.clone());
+        if let (&[height, width], [1, _], 0) = (shape, strides, offset) {
+            let recipe = in_rows([width, height]).transposed().into();
+            return Self::stored(shape.into(), StoredMatrix { recipe, ..storage });
+        }
+        let matrix = StoredMatrix { recipe: in_rows([length.div_ceil(pitch), pitch]).into(), ..storage };
+        let place = |elements: u64| [elements / pitch, elements % pitch];
+        let axes = shape.iter().copied().zip(strides.iter().copied().map(place));
+        Ok(Self::new(shape, Content::Gathered(vec![Chunk::new(Encoding::Recipe(matrix), place(offset), axes)])))
     }
 
     /// The tensor that is made of `parts`, each with the index of its first element. They must
@@ -265,7 +283,7 @@ impl TensorView {
         gather::stored_bytes(fetcher, &gather::pieces_of(&chunks, self.shape(), window), window, width).await
     }
 
-    /// The same for a `range`, which is not empty, of the bytes of all its elements.
+    /// The same for a `range`, which is not empty, of the bytes of all its elements. More may follow them.
     pub(crate) async fn stored_range(
         &self,
         fetcher: &mut Fetcher<'_>,
@@ -274,17 +292,36 @@ impl TensorView {
     ) -> Result<Bytes, SourceError> {
         let row_length = self.whole().width();
         let [first, last] = [range.start / width, (range.end - 1) / width];
-        let rows = first / row_length..last / row_length + 1;
+        let mut rows = first / row_length..last / row_length + 1;
+        // Any rows of a transposed tensor cross all of its storage, so those that come next are brought along.
+        let ahead = if self.is_transposed() { READ_AHEAD_BYTES / (row_length * width) } else { 0 };
+        rows.end = rows.end.max(self.whole().height().min(rows.start + ahead));
         let columns =
             if rows.end - rows.start == 1 { first % row_length..last % row_length + 1 } else { 0..row_length };
         let start = (rows.start * row_length + columns.start) * width;
         let bytes = self.stored_bytes(fetcher, &Window { rows, columns }, width).await?;
-        Ok(Bytes::from(bytes).slice((range.start - start) as usize..(range.end - start) as usize))
+        Ok(Bytes::from(bytes).slice((range.start - start) as usize..))
+    }
+
+    /// The same values in tiles that go row by row, if it is a plain matrix that is stored by columns.
+    pub fn in_rows(&self) -> Self {
+        match self.recipe().is_some_and(Recipe::is_plainly_transposed) {
+            true => Self::new(self.0.shape.clone(), Content::Gathered(self.chunks())),
+            false => self.clone(),
+        }
     }
 
     fn chunks(&self) -> Vec<Chunk> {
         match &self.0.content {
-            Content::Stored(stored) => vec![Chunk::of_whole(Encoding::Recipe(stored.clone()), self.shape())],
+            Content::Stored(stored) => {
+                let chunk = Chunk::of_whole(Encoding::Recipe(stored.clone()), self.shape());
+                if !stored.recipe.is_plainly_transposed() {
+                    return vec![chunk];
+                }
+                // Elements are copied from rows, so those are what its stored columns become.
+                let recipe = Recipe::clone(&stored.recipe).transposed().into();
+                vec![chunk.transposed(Encoding::Recipe(StoredMatrix { recipe, ..stored.clone() }))]
+            }
             Content::Gathered(chunks) => chunks.clone(),
         }
     }
@@ -295,6 +332,15 @@ pub fn files_of<'a>(views: impl IntoIterator<Item = &'a TensorView>) -> Vec<&'a 
     let ranges = views.into_iter().flat_map(TensorView::byte_ranges);
     let files: indexmap::IndexSet<&Location> = ranges.map(|range| &*range.at).collect();
     files.into_iter().collect()
+}
+
+/// If a tensor's neighbours in storage are along another axis than its last: the stride of its last, provided that
+/// all other axes step by whole multiples of that, or together stay within one.
+fn pitch_of_transposed(offset: u64, shape: &[u64], strides: &[u64]) -> Option<u64> {
+    let axes = || shape.iter().copied().zip(strides.iter().copied()).filter(|&(size, _)| size > 1);
+    let pitch = *strides.last().filter(|&&pitch| pitch > 1 && shape.last() > Some(&1) && !shape.contains(&0))?;
+    let reach = axes().map(|(size, stride)| (size - 1) * (stride % pitch)).sum::<u64>() + offset % pitch;
+    (reach < pitch && axes().any(|(_, stride)| stride == 1)).then_some(pitch)
 }
 
 /// Parts that lie inside the shape, do not overlap and have as many elements as it, fill it.

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use bytemuck::Pod;
+use shardlens_kernels::{Lines, transpose};
+
 use super::chunk::{AxisMap, Chunk, Offset, add, row_axes};
 use crate::quant::Window;
 
@@ -134,14 +137,34 @@ impl Piece<'_> {
 
     /// Copies the values of its stored window, whose rows start `pitch` apart in `stored`, into a
     /// `window` that is `width` wide.
-    pub fn land<T: Copy>(&self, stored: &[T], pitch: u64, window: &mut [T], width: usize) {
+    pub fn land<T: Pod>(&self, stored: &[T], pitch: u64, window: &mut [T], width: usize) {
         let with_distances = |lines: &[Line]| -> Vec<(Line, usize)> {
             let [least, _] = bounds(lines);
             let distance = |offset: Offset| (offset[0] - least[0]) * pitch + offset[1] - least[1];
             lines.iter().map(|&line| (line, distance(line.offset) as usize)).collect()
         };
-        let rows = with_distances(&self.rows);
-        for columns in with_distances(&self.columns).chunks(COLUMNS_AT_ONCE) {
+        let (rows, columns) = (with_distances(&self.rows), with_distances(&self.columns));
+        // Whether two neighbours in the window lie this far apart in storage.
+        let follows = |by: usize| {
+            move |(a, from): &(Line, usize), (b, to): &(Line, usize)| {
+                (a.count, b.count) == (1, 1) && a.position + 1 == b.position && from + by == *to
+            }
+        };
+        let is_transposed = columns.len() > 1 && columns.chunk_by(follows(pitch as usize)).count() == 1;
+        if is_transposed {
+            for run in rows.chunk_by(follows(1)) {
+                let ((row, down), (column, across)) = (run[0], columns[0]);
+                let lines = Lines {
+                    values: &stored[down + across..],
+                    count: columns.len(),
+                    length: run.len(),
+                    pitch: pitch as usize,
+                };
+                transpose(lines, &mut window[row.position * width + column.position..], width);
+            }
+            return;
+        }
+        for columns in columns.chunks(COLUMNS_AT_ONCE) {
             for &(row, row_distance) in &rows {
                 let (source, target) = (&stored[row_distance..], &mut window[row.position * width..][..width]);
                 for &(Line { position, count, .. }, distance) in columns {

@@ -1,7 +1,7 @@
 //! Reads a view tile by tile.
 
 use super::chunk::Chunk;
-use super::gather::{Gathered, Gathering};
+use super::gather::{Gathered, Gathering, is_copied_as_bytes};
 use super::{Content, TensorView, files_of};
 use crate::quant::{self, Fetcher, Order, PackedTile, Recipe, Tile, Window};
 use crate::source::SourceError;
@@ -89,9 +89,12 @@ impl TensorView {
         Ok(())
     }
 
-    fn is_transposed(&self) -> bool {
+    pub(super) fn is_transposed(&self) -> bool {
         let is_scattered = |chunk: &Chunk| chunk.axes.last().is_some_and(|columns| columns.is_scattered());
-        matches!(&self.0.content, Content::Gathered(chunks) if chunks.iter().any(is_scattered))
+        match &self.0.content {
+            Content::Stored(stored) => stored.recipe.is_plainly_transposed(),
+            Content::Gathered(chunks) => chunks.iter().any(is_scattered),
+        }
     }
 }
 
@@ -99,17 +102,25 @@ impl TensorView {
 pub fn common_tiles(views: &[&TensorView], window: &Window) -> impl Iterator<Item = Window> + Send + use<> {
     let stored: Vec<&Recipe> = views.iter().filter_map(|view| view.recipe()).collect();
     let usual = quant::tile_elements(files_of(views.iter().copied()), &stored);
-    let is_transposed = views.iter().any(|view| view.is_transposed());
-    cut(views, window, if is_transposed { SQUARE_SIDE * SQUARE_SIDE } else { usual })
+    cut(views, window, if are_read_in_squares(views) { SQUARE_SIDE * SQUARE_SIDE } else { usual })
+}
+
+/// Whether one of `views` is transposed, and tiles cannot simply follow the stored columns of all.
+fn are_read_in_squares(views: &[&TensorView]) -> bool {
+    let is_by_columns = |view: &&TensorView| view.recipe().is_some_and(|it| it.layout.order() == Order::ByColumns);
+    views.iter().any(|view| view.is_transposed()) && !views.iter().all(is_by_columns)
 }
 
 fn cut(views: &[&TensorView], window: &Window, elements: u64) -> impl Iterator<Item = Window> + Send + use<> {
     let stored: Vec<&Recipe> = views.iter().filter_map(|view| view.recipe()).collect();
-    let mut largest = Window::whole([window.height(), window.width()]);
-    if stored.len() < views.len() {
-        let widest = if views.iter().any(|view| view.is_transposed()) { SQUARE_SIDE } else { LONGEST_SIDE };
-        largest = Window::whole([window.height().min(LONGEST_SIDE), window.width().min(widest)]);
-    }
+    let [tallest, widest] = match are_read_in_squares(views) {
+        // Quantized rows are read whole however few of their columns are wanted.
+        true if stored.iter().any(|recipe| recipe.plain_width().is_none()) => [LONGEST_SIDE, 4 * SQUARE_SIDE],
+        true => [LONGEST_SIDE, SQUARE_SIDE],
+        false if stored.len() < views.len() => [LONGEST_SIDE; 2],
+        false => [u64::MAX; 2],
+    };
+    let largest = Window::whole([window.height().min(tallest), window.width().min(widest)]);
     let tile = quant::tiles(&stored, &largest, elements).next().unwrap_or_default();
     window.cut(tile.height(), tile.width())
 }
@@ -129,10 +140,13 @@ impl<'a> ViewReader<'a> {
         }
     }
 
-    /// One of the view's tiles. It holds stored codes where the view is stored as it is seen, and
-    /// gathered values otherwise.
+    /// One of the view's tiles. It holds stored codes where the view is stored as it is seen and they lie close
+    /// together, and gathered values otherwise.
     pub async fn tile(&mut self, fetcher: &mut Fetcher<'_>, window: Window) -> Result<Tile<'_>, SourceError> {
         let chunks = match &self.view.0.content {
+            Content::Stored(stored) if stored.has_gaps(&window) && is_copied_as_bytes(&stored.recipe) => {
+                &self.view.chunks()
+            }
             Content::Stored(stored) => return stored.tile(fetcher, window).await,
             Content::Gathered(chunks) => chunks,
         };

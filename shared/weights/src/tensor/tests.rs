@@ -7,6 +7,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::quant::{Groups, Inflated, Scaling};
 use crate::source::memory::Memory;
+use crate::source::{Located, Reading, Source, Span};
 
 #[derive(Clone, Debug)]
 struct Dense {
@@ -75,13 +76,16 @@ fn in_c_order(files: &mut Memory, dense: &Dense) -> TensorView {
     TensorView::stored(dense.shape[..].into(), store_floats(files, &dense.values, matrix(&dense.shape))).unwrap()
 }
 
-/// Stored with its first axis fastest, after three other values.
+/// Stored with its first axis fastest, and for some shapes after three other values.
 fn in_fortran_order(files: &mut Memory, dense: &Dense) -> TensorView {
     let reversed: Vec<u64> = dense.shape.iter().rev().copied().collect();
     let value = |index: Vec<u64>| dense.at(&index.into_iter().rev().collect::<Vec<_>>());
-    let values: Vec<f32> = [-1.0; 3].into_iter().chain(indices(&reversed).into_iter().map(value)).collect();
+    let skipped = dense.shape[0] % 2 * 3;
+    let values: Vec<f32> =
+        vec![-1.0; skipped as usize].into_iter().chain(indices(&reversed).into_iter().map(value)).collect();
     let strides: Vec<u64> = (0..dense.shape.len()).map(|axis| dense.shape[..axis].iter().product()).collect();
-    TensorView::strided(store_floats(files, &values, [1, values.len() as u64]), 3, &dense.shape, &strides).unwrap()
+    TensorView::strided(store_floats(files, &values, [1, values.len() as u64]), skipped, &dense.shape, &strides)
+        .unwrap()
 }
 
 /// Cut in two along `axis`, with each half in a file and an order of its own.
@@ -187,6 +191,47 @@ fn a_window_of_a_huge_transposed_tensor_is_read_in_bounded_pieces() {
     let pieces = pieces::pieces(&chunks[0], view.shape(), &tile);
     assert_eq!(pieces.iter().map(|piece| piece.stored.elements()).sum::<u64>(), tile.elements());
     assert!(pieces.iter().all(|piece| piece.stored.height() * size[1] * 2 <= 32 << 20));
+}
+
+/// A file on this machine, in which each pair of bytes holds its own position, modulo a prime.
+struct Counting;
+
+const PRIME: u64 = 65_521;
+
+#[async_trait::async_trait(?Send)]
+impl Source for Counting {
+    async fn locate(&self, at: &Location) -> Result<Located, SourceError> {
+        Ok(Located::file(at))
+    }
+
+    async fn open(&self, _: &Location, _: Span) -> Result<Reading, SourceError> {
+        Err(SourceError::other("it is only read in ranges"))
+    }
+
+    async fn pause(&self, _: std::time::Duration) {}
+
+    async fn read(&self, _: &Location, range: Range<u64>) -> Result<Bytes, SourceError> {
+        Ok(Vec::from_iter((range.start / 2..range.end / 2).map(|n| ((n % PRIME) as u16).to_le_bytes())).concat().into())
+    }
+}
+
+#[test]
+fn a_local_transposed_tensor_is_read_once_in_bands_of_rows_and_in_tiles() {
+    for (shape, strides) in [(&[1500, 600][..], &[1, 1500][..]), (&[2, 1500, 600], &[900_000, 1, 1500])] {
+        let length = shape.iter().product::<u64>();
+        let range = ByteRange { at: Arc::new(Location::Path("file".to_owned())), offset: 0, bytes: 2 * length };
+        let storage = StoredMatrix::plain([1, length], range.into(), Codebook::Unsigned(0), 16);
+        let view = TensorView::strided(storage, 0, shape, strides).unwrap();
+        let value = |[row, column]: [u64; 2]| ((row / 1500 * 900_000 + row % 1500 + column * 1500) % PRIME) as f32;
+        for windows in [Vec::from_iter(view.whole().cut(500, 600)), view.tiles(&view.whole()).collect()] {
+            let mut fetcher = Fetcher::new(&Counting);
+            for window in windows {
+                let expected = (0..window.elements() as usize).map(|n| value(window.position(window.rows.start, n)));
+                assert!(expected.eq(block_on(view.read(&mut fetcher, &window)).unwrap()), "{shape:?} in {window}");
+            }
+            assert!(fetcher.cost.bytes <= 2 * length + 4096, "{shape:?} took {} bytes", fetcher.cost.bytes);
+        }
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use shardlens_kernels::with_vectors;
 use super::factors::Factors;
 use super::fit::{Fit, Gain, Judge, Precision, Rounding, count_miscast};
 use super::trace::DeltaTrace;
-use super::{Comparison, Difference, FEWEST_FOR_KERNELS, each_batch};
+use super::{Comparison, Difference, FEWEST_FOR_KERNELS, each_batch, each_batch_of_pairs};
 use crate::quant::{Fetcher, Tile, Window};
 use crate::source::SourceError;
 use crate::tensor::TensorView;
@@ -190,7 +190,7 @@ impl Fitting<'_> {
 
 /// Adds two tiles of a weight that was only cast to another dtype.
 fn add_cast(rounding: Rounding, base: &Tile, cast: &Tile, comparison: &mut Comparison) {
-    each_batch(base, cast, |_, before, after| {
+    each_batch_of_pairs(base, cast, |before, after| {
         let mut of_batch = Comparison::default();
         of_batch.add_values(base, before, after);
         let Difference { largest, non_finite, .. } = of_batch.difference;

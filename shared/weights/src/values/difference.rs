@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use shardlens_kernels::{self as kernels, Gaps};
 
 use super::trace::DeltaTrace;
-use super::{FEWEST_FOR_KERNELS, Fit, LANES, LevelFindings, are_trusted, bounded, each_batch};
+use super::{FEWEST_FOR_KERNELS, Fit, LANES, LevelFindings, are_trusted, bounded, each_batch_of_pairs};
 use crate::quant::{Codebook, Recipe, Tile};
 
 /// Fewer values than this may lose most of their size by chance. That cannot happen to values that are only rounded.
@@ -123,7 +123,7 @@ impl Comparison {
         if base.recipe.exceeds_f32() || other.recipe.exceeds_f32() {
             base.window.batches().for_each(|rows| self.add_exactly(base, other, rows));
         } else {
-            each_batch(base, other, |_, before, after| self.add_values(base, before, after));
+            each_batch_of_pairs(base, other, |before, after| self.add_values(base, before, after));
         }
     }
 

@@ -60,11 +60,22 @@ pub fn unit_windows(views: &[&TensorView], window: &Window) -> Vec<Window> {
 const FEWEST_FOR_KERNELS: u64 = 1 << 15;
 
 /// Decodes two tiles of one window a little at a time, and hands over each batch with its values in both.
-fn each_batch(base: &Tile, other: &Tile, mut take: impl FnMut(&Window, &[f32], &mut [f32])) {
+fn each_batch(base: &Tile, other: &Tile, take: impl FnMut(&Window, &[f32], &mut [f32])) {
+    each_batch_in(Order::ByRows, base, other, take);
+}
+
+/// The same where only the pairs matter, and not their places. Two transposed matrices are then taken as they are stored.
+fn each_batch_of_pairs(base: &Tile, other: &Tile, mut take: impl FnMut(&[f32], &[f32])) {
+    let are_transposed = base.recipe.is_plainly_transposed() && other.recipe.is_plainly_transposed();
+    let order = if are_transposed { Order::ByColumns } else { Order::ByRows };
+    each_batch_in(order, base, other, |_, before, after| take(before, after));
+}
+
+fn each_batch_in(order: Order, base: &Tile, other: &Tile, mut take: impl FnMut(&Window, &[f32], &mut [f32])) {
     let (mut before, mut after) = (Vec::new(), Vec::new());
-    for batch in base.window.short_batches(Order::ByRows) {
-        base.decode_in(Order::ByRows, &batch, &mut before);
-        other.decode_in(Order::ByRows, &batch, &mut after);
+    for batch in base.window.short_batches(order) {
+        base.decode_in(order, &batch, &mut before);
+        other.decode_in(order, &batch, &mut after);
         take(&batch, &before, &mut after);
     }
 }

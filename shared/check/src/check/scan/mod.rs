@@ -207,6 +207,7 @@ impl<'a> ScanCheck<'a> {
 
     /// Each unit gets whole samples, and few enough that their hashes take little room.
     fn add_samples(&mut self, view: &TensorView, search: SampleSearch) -> Range<usize> {
+        let view = &view.in_rows();
         const MOST_SAMPLES: u64 = 1 << 18;
         let (first, whole) = (self.units.len(), view.whole());
         let samples = (UNIT_ELEMENTS / (search.rows_each * whole.width())).clamp(1, MOST_SAMPLES);
