@@ -4,7 +4,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use shardlens_shared::check::{FileDigests, FileUnit, HashUnit, PassResults, PassUnit, TensorUnit};
+use shardlens_shared::check::{FileUnit, HashUnit, PassResults, PassUnit, TensorUnit};
 use shardlens_shared::digest::Algorithm;
 use shardlens_shared::source::{Hashed, Location};
 use shardlens_shared::values::{Measured, ScanUnit};
@@ -79,24 +79,15 @@ fn hash_files_with_tensors(
     source: &Arc<NativeSource>,
     units: Vec<FileUnit>,
     config: &Config,
-) -> ResultReceiver<FileDigests> {
-    let threads = config.thread_count();
-    // The pieces of a remote file are too small to be worth a thread.
-    let has_spare_cores = 2 * units.len() <= threads && units.iter().flat_map(Unit::files).all(Location::is_local);
-    start_reading(source, units, threads, async move |unit: &FileUnit, source, advance| {
-        if has_spare_cores {
-            Ok(unit.run_with(source, advance, side_by_side).await?)
-        } else {
-            Ok(unit.run(source, advance).await?)
+) -> ResultReceiver<PassResults> {
+    // A pass reads a local file up to its size, which a request need not have right.
+    let with_size = |mut unit: PassUnit| {
+        if let Location::Path(path) = &unit.at {
+            unit.size = std::fs::metadata(path).map_or(unit.size, |metadata| metadata.len());
         }
-    })
-}
-
-fn side_by_side(here: &mut dyn FnMut(), beside: &mut (dyn FnMut() + Send)) {
-    std::thread::scope(|scope| {
-        scope.spawn(beside);
-        here();
-    });
+        unit
+    };
+    hash_and_scan(source, units.into_iter().map(PassUnit::from).map(with_size).collect(), config)
 }
 
 fn hash_and_scan(source: &Arc<NativeSource>, units: Vec<PassUnit>, config: &Config) -> ResultReceiver<PassResults> {

@@ -35,7 +35,7 @@ use std::collections::BTreeMap;
 pub(crate) use compare::CheckpointPair;
 pub use files::crcs::CrcUnit;
 pub use fingerprint::vouch::check_crcs;
-pub use fingerprint::{FileDigests, FileUnit, TensorUnit};
+pub use fingerprint::{FileUnit, TensorUnit};
 pub use headers::explain_absence;
 pub use pass::{PassResults, PassUnit, Swept};
 pub(crate) use peek::check_headers;

@@ -4,7 +4,7 @@ mod plan;
 mod units;
 pub(super) mod vouch;
 
-pub use self::units::{FileDigests, FileUnit, TensorUnit};
+pub use self::units::{FileUnit, TensorUnit};
 
 use self::plan::{DigestResults, Origin, Plan};
 use super::headers::CheckedHeaders;
@@ -157,9 +157,9 @@ impl<'a> FingerprintCheck<'a> {
     fn whole_files(&self, results: &DigestResults) -> (Vec<native::File>, Vec<Finding>) {
         let (mut files, mut doubts) = (Vec::new(), Vec::new());
         for (position, name) in self.file_names.iter().enumerate() {
-            match results.files.get(position) {
-                Some(Ok(FileDigests { size, whole, .. })) => {
-                    files.push(native::File { path: name.clone(), size: *size, sha256: whole.clone() });
+            match results.files.get(position).map(|result| result.as_ref()?.file_digest()) {
+                Some(Ok((size, whole))) => {
+                    files.push(native::File { path: name.clone(), size, sha256: whole.to_owned() });
                 }
                 Some(Err(why)) => doubts.push(Finding::not_checked(why).about(name)),
                 None => doubts.push(Finding::not_checked("it was not hashed").about(name)),

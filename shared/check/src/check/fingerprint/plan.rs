@@ -80,7 +80,7 @@ impl Plan {
                 let (digests, wanted) = (results.files.get(*unit).ok_or(NOT_HASHED)?.as_ref()?, bytes.range());
                 let ranges = &self.file_units[*unit].tensors;
                 let position = ranges.partition_point(|range| (range.start, range.end) < (wanted.start, wanted.end));
-                Ok(digests.tensors.get(position).ok_or(NOT_HASHED)?.clone())
+                Ok(digests.tensor_digests().get(position).ok_or(NOT_HASHED)?.clone())
             }
         }
     }

@@ -5,18 +5,15 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::check::range_hashers::RangeHashers;
+use crate::check::{PassResults, PassUnit};
 use crate::digest::Algorithm;
 use crate::model::Elements;
 use crate::quant::{ByteRange, Fetcher};
-use crate::source::{Hashed, Location, Reader, Source, SourceError};
+use crate::source::{Hashed, Location, Source, SourceError};
 use crate::work::{Advance, Unit};
 
 /// Of a tensor, this much is in memory at a time.
 const PIECE_BYTES: u64 = 8 << 20;
-
-/// Does two pieces of work, in turn or side by side, and returns when both are done.
-type Join = fn(&mut dyn FnMut(), &mut (dyn FnMut() + Send));
 
 fn go_on(advance: Advance, bytes: usize) -> Result<(), SourceError> {
     if advance(bytes as u64) { Ok(()) } else { Err(SourceError::cancelled()) }
@@ -92,22 +89,14 @@ impl Unit for TensorUnit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileUnit {
     pub(in crate::check) at: Location,
-    /// Zero if unknown. It serves for scheduling and progress only.
+    /// Zero if unknown.
     pub(in crate::check) size: u64,
     /// By their starts. They overlap where tensors share a storage.
     pub(in crate::check) tensors: Vec<Range<u64>>,
 }
 
-/// The result of a [`FileUnit`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FileDigests {
-    pub(in crate::check) size: u64,
-    pub(in crate::check) whole: String,
-    pub(in crate::check) tensors: Vec<String>,
-}
-
 impl Unit for FileUnit {
-    type Output = FileDigests;
+    type Output = PassResults;
 
     const KIND: &str = "file-digests";
     const STAGE: &str = "hashing";
@@ -121,30 +110,7 @@ impl Unit for FileUnit {
         self.size
     }
 
-    async fn run(&self, source: &dyn Source, advance: Advance<'_>) -> Result<FileDigests, SourceError> {
-        let in_turn: Join = |first, second| {
-            first();
-            second();
-        };
-        self.run_with(source, advance, in_turn).await
-    }
-}
-
-impl FileUnit {
-    /// Each byte goes into two digests, that of the file and that of its tensor. `join` may compute them on two cores.
-    pub async fn run_with(
-        &self,
-        source: &dyn Source,
-        advance: Advance<'_>,
-        join: Join,
-    ) -> Result<FileDigests, SourceError> {
-        let mut reader = Reader::new(source, &self.at);
-        let (mut whole, mut tensors) = (Sha256::new(), RangeHashers::new(&self.tensors));
-        while let Some(piece) = reader.next(None).await? {
-            join(&mut || whole.update(&piece), &mut || tensors.update(&piece));
-            go_on(advance, piece.len())?;
-        }
-        let tensors = tensors.finish().ok_or_else(SourceError::ends_early)?;
-        Ok(FileDigests { size: reader.position(), whole: hex::encode(whole.finalize()), tensors })
+    async fn run(&self, source: &dyn Source, advance: Advance<'_>) -> Result<PassResults, SourceError> {
+        PassUnit::from(self.clone()).run(source, advance).await
     }
 }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 pub use self::unit::{PassResults, PassUnit, Swept};
 use super::files::Hashes;
-use super::{FileDigests, FileUnit, HashUnit};
+use super::{FileUnit, HashUnit};
 use crate::digest::Algorithm;
 use crate::source::{Location, SourceError};
 use crate::values::ScanUnit;
@@ -83,15 +83,10 @@ pub(super) async fn complete(wanted: Wanted, runner: &impl Runner) -> Result<Obt
     Ok(Obtained {
         hashes: wanted.hashes.iter().map(hashed).collect(),
         scans: origins.into_iter().map(measured).collect(),
-        receipt_files: wanted.receipt_files.iter().map(|unit| file_digests(of_file(&unit.at)?)).collect(),
+        receipt_files: wanted.receipt_files.iter().map(|unit| Ok(of_file(&unit.at)?.without_scans())).collect(),
     })
 }
 
 fn pass_of<'a>(passes: &'a mut IndexMap<Location, PassUnit>, at: &Location, size: u64) -> &'a mut PassUnit {
     passes.entry(at.clone()).or_insert_with(|| PassUnit::new(at.clone(), size))
-}
-
-fn file_digests(PassResults { hashed, swept }: &PassResults) -> Result<FileDigests, String> {
-    let whole = hashed.sha256().map_err(|error| error.message)?.to_owned();
-    Ok(FileDigests { size: hashed.size, whole, tensors: swept.tensors.clone() })
 }

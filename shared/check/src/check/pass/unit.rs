@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::sweep::Sweep;
+use crate::check::FileUnit;
 use crate::digest::{Algorithm, Digests, Hasher};
 use crate::source::{Hashed, Location, Source, SourceError};
 use crate::values::ScanUnit;
@@ -43,6 +44,30 @@ pub struct PassResults {
 impl Swept {
     pub fn with_digests(self, digests: Digests) -> PassResults {
         PassResults { hashed: Hashed::new(self.size, digests), swept: self }
+    }
+}
+
+impl PassResults {
+    /// The size of the file, and its SHA-256.
+    pub(in crate::check) fn file_digest(&self) -> Result<(u64, &str), String> {
+        Ok((self.hashed.size, self.hashed.sha256().map_err(|error| error.message)?))
+    }
+
+    /// In the order of the unit's ranges.
+    pub(in crate::check) fn tensor_digests(&self) -> &[String] {
+        &self.swept.tensors
+    }
+
+    pub(super) fn without_scans(&self) -> Self {
+        let swept = Swept { size: self.swept.size, tensors: self.swept.tensors.clone(), scans: Vec::new() };
+        Self { hashed: self.hashed.clone(), swept }
+    }
+}
+
+/// The digests for a receipt are a pass that scans nothing.
+impl From<FileUnit> for PassUnit {
+    fn from(FileUnit { at, size, tensors }: FileUnit) -> Self {
+        Self { at, size, algorithms: vec![Algorithm::Sha256], tensors, scans: Vec::new() }
     }
 }
 
