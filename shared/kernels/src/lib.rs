@@ -32,10 +32,10 @@ pub use packing::{Field, Packing};
 pub use peaks::{count_halves, raise_half_keys, raise_keys};
 pub use product::{Matrix, multiply};
 pub use scale::{Operands, scale};
-pub use sums::{Gaps, Moments, gaps, moments};
+pub use sums::{Gaps, MOST_VALUES, Moments, gaps, moments};
 pub use transpose::{Lines, transpose};
 pub use unpack::unpack;
-pub use words::{Runs, WholeLevels, WordSums, Words};
+pub use words::{Runs, WholeLevels, WordSums, Words, pick_nibbles, transpose_nibbles};
 
 /// The values in a vector.
 const LANES: usize = 16;
@@ -82,4 +82,13 @@ pub fn has_vectors() -> bool {
 #[inline(always)]
 pub fn with_vectors<T>(mut work: impl FnMut() -> T) -> T {
     dispatch!(_simd => work()).unwrap_or_else(work)
+}
+
+/// Room in `buffer` for `count` items, from the start of a cache line. A vector that crosses two takes twice as long.
+/// With the same `count`, it gives the same items again.
+pub fn aligned<T: Copy + Default>(buffer: &mut Vec<T>, count: usize) -> &mut [T] {
+    const LINE: usize = 64;
+    buffer.resize(buffer.len().max(count + LINE), T::default());
+    let skipped = buffer.as_ptr().addr().wrapping_neg() % LINE / size_of::<T>();
+    &mut buffer[skipped..][..count]
 }

@@ -3,10 +3,13 @@
 //! These kernels use each vector of values as soon as it is decoded, and never store it.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, u32x8, u32x16};
+use fearless_simd::{f32x16, u8x64, u32x16, u64x8};
 
 use crate::levels::{Level, Sixteen};
-use crate::{LANES, dispatch};
+use crate::sums::{MOST_VALUES, MomentSums};
+use crate::{LANES, Moments, dispatch};
+
+const LANE_NUMBERS: [u32; LANES] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
 
 /// The codes of one vector.
 type Group = [u8; LANES / 2];
@@ -31,7 +34,8 @@ impl<'a> ScaledNibbles<'a> {
     ) -> Option<Self> {
         let groups_in_run = run_length / LANES;
         let groups = bytes.as_chunks().0.get(..scales.len() * groups_in_run)?;
-        let fits = crate::has_vectors() && groups_in_run > 0 && run_length.is_multiple_of(LANES);
+        let fits =
+            crate::has_vectors() && (1..=GROUPS_AT_ONCE).contains(&groups_in_run) && run_length.is_multiple_of(LANES);
         fits.then_some(Self { levels, high_first, groups, groups_in_run, scales })
     }
 
@@ -39,6 +43,16 @@ impl<'a> ScaledNibbles<'a> {
     pub fn pieces(self, length: usize) -> impl Iterator<Item = Self> {
         let pieces = self.groups.chunks(length / LANES).zip(self.scales.chunks(length / LANES / self.groups_in_run));
         pieces.map(move |(groups, scales)| Self { groups, scales, ..self })
+    }
+
+    /// Cuts them into pieces that [`ScaledNibbles::moments`] takes.
+    pub fn short_pieces(self) -> impl Iterator<Item = Self> {
+        let run_length = self.groups_in_run * LANES;
+        self.pieces(MOST_VALUES / run_length * run_length)
+    }
+
+    pub fn count(self) -> usize {
+        self.groups.len() * LANES
     }
 
     /// Whether any code would have a finite value under any of the scales.
@@ -50,6 +64,18 @@ impl<'a> ScaledNibbles<'a> {
             ))
         };
         (largest(self.levels) * largest(self.scales)).is_finite()
+    }
+
+    /// What [`crate::moments`] gives for their values.
+    pub fn moments(self) -> Option<Moments> {
+        if self.count() > MOST_VALUES {
+            return None;
+        }
+        dispatch!(simd => {
+            let (decoder, mut sums) = (Decoder::new(simd, self), MomentSums::new(simd));
+            with_scales(self, self.groups.iter(), #[inline(always)] |group, scale| sums.add(decoder.values(group, scale)));
+            sums.finish()
+        })
     }
 
     /// What [`crate::raise_keys`] does with their values.
@@ -82,35 +108,32 @@ fn with_scales<T>(nibbles: ScaledNibbles, mut items: impl Iterator<Item = T>, mu
 
 struct Decoder<S: Simd> {
     levels: Sixteen,
-    /// Where each lane's code lies in its half of a group.
+    /// The byte of a group that each lane takes, and where in that its code lies.
+    bytes: u8x64<S>,
     shifts: u32x16<S>,
 }
 
 impl<S: Simd> Decoder<S> {
     #[inline(always)]
     fn new(simd: S, nibbles: ScaledNibbles) -> Self {
-        let shifts = u32x16::simd_from(simd, [0, 4, 8, 12, 16, 20, 24, 28, 0, 4, 8, 12, 16, 20, 24, 28]);
-        Self { levels: Sixteen::new(nibbles.levels), shifts: shifts ^ if nibbles.high_first { 4 } else { 0 } }
+        let lanes = u32x16::simd_from(simd, LANE_NUMBERS);
+        let shifts = (lanes & 1 ^ u32::from(nibbles.high_first)) << 2;
+        Self { levels: Sixteen::new(nibbles.levels), bytes: (lanes >> 1).to_bytes(), shifts }
     }
 
     #[inline(always)]
     fn values(&self, group: &Group, scale: f32) -> f32x16<S> {
-        let (simd, [low, high]) = (self.shifts.simd, halves(group));
-        let words = u32x8::splat(simd, low).combine(u32x8::splat(simd, high));
-        self.levels.of(words >> self.shifts) * scale
+        let everywhere = u64x8::splat(self.bytes.simd, u64::from_le_bytes(*group)).to_bytes();
+        let bytes: u32x16<S> = everywhere.swizzle_dyn_within_blocks(self.bytes).bitcast();
+        self.levels.of(bytes >> self.shifts) * scale
     }
-}
-
-#[inline(always)]
-fn halves(&[a, b, c, d, e, f, g, h]: &Group) -> [u32; 2] {
-    [u32::from_le_bytes([a, b, c, d]), u32::from_le_bytes([e, f, g, h])]
 }
 
 /// A scale is known by the last five bits of its exponent and the first four of its fraction. That keeps apart the
 /// scales of eight bits, even once they are multiplied by the scale of their tensor.
 const SLOTS: usize = 512;
 
-/// Groups that are sorted into their two planes at once.
+/// Groups that are sorted into their two planes at once. No run is longer.
 const GROUPS_AT_ONCE: usize = 256;
 
 /// How often each code has occurred with each scale. That tells all but the places of the values, in one step for
@@ -137,16 +160,13 @@ impl NibbleTally {
     /// The caller drains it before a count can overflow.
     pub fn add(&mut self, nibbles: ScaledNibbles) {
         let mut planes = [[0; 2]; GROUPS_AT_ONCE];
-        let length = (GROUPS_AT_ONCE / nibbles.groups_in_run).max(1) * nibbles.groups_in_run * LANES;
-        for piece in nibbles.pieces(length) {
-            for groups in piece.groups.chunks(GROUPS_AT_ONCE) {
-                dispatch!(simd => {
-                    for (planes, group) in planes.iter_mut().zip(groups) {
-                        *planes = planes_of(group);
-                    }
-                    self.add_planes(simd, piece, &planes[..groups.len()]);
-                });
-            }
+        for piece in nibbles.pieces(GROUPS_AT_ONCE / nibbles.groups_in_run * nibbles.groups_in_run * LANES) {
+            dispatch!(simd => {
+                for (planes, group) in planes.iter_mut().zip(piece.groups) {
+                    *planes = planes_of(group);
+                }
+                self.add_planes(simd, piece, &planes[..piece.groups.len()]);
+            });
         }
     }
 
@@ -154,7 +174,7 @@ impl NibbleTally {
     #[inline(always)]
     fn add_planes<S: Simd>(&mut self, simd: S, nibbles: ScaledNibbles, planes: &[[u32; 2]]) {
         const LOW_OF_PAIRS: u32 = 0x5555_5555;
-        let codes = u32x16::simd_from(simd, [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
+        let codes = u32x16::simd_from(simd, LANE_NUMBERS);
         let (not_low, not_high) = (!((codes & 3) * LOW_OF_PAIRS), !((codes >> 2) * LOW_OF_PAIRS));
         with_scales(
             nibbles,

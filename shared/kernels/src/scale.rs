@@ -1,12 +1,9 @@
 //! Turns levels into values: `(level - zero) * scale + bias`.
 
-use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
+use fearless_simd::{f32x8, f32x16};
 
-use crate::dispatch;
-
-/// Eight lanes, since the shortest runs that formats have are that long.
-const WIDTH: usize = 8;
+use crate::{LANES, dispatch};
 
 /// One of each for every run of values. Those that a format lacks are empty.
 #[derive(Clone, Copy)]
@@ -80,15 +77,17 @@ fn whole_runs<S: Simd, const HAS_ZERO: bool, const HAS_BIAS: bool>(
     length: usize,
     operands: Operands,
 ) -> usize {
-    let vectors = values.as_chunks_mut().0;
     match length {
-        1 => one_each::<S, HAS_ZERO, HAS_BIAS>(simd, vectors, operands),
-        8 => runs_of::<S, HAS_ZERO, HAS_BIAS>(simd, vectors, 1, operands),
-        16 => runs_of::<S, HAS_ZERO, HAS_BIAS>(simd, vectors, 2, operands),
-        32 => runs_of::<S, HAS_ZERO, HAS_BIAS>(simd, vectors, 4, operands),
-        64 => runs_of::<S, HAS_ZERO, HAS_BIAS>(simd, vectors, 8, operands),
-        128 => runs_of::<S, HAS_ZERO, HAS_BIAS>(simd, vectors, 16, operands),
-        _ if length.is_multiple_of(WIDTH) => runs_of::<S, HAS_ZERO, HAS_BIAS>(simd, vectors, length / WIDTH, operands),
+        1 => one_each::<S, HAS_ZERO, HAS_BIAS>(simd, values.as_chunks_mut().0, operands),
+        8 => runs_of::<S, f32x8<S>, HAS_ZERO, HAS_BIAS>(simd, values, 8, operands),
+        16 => runs_of::<S, f32x16<S>, HAS_ZERO, HAS_BIAS>(simd, values, 16, operands),
+        32 => runs_of::<S, f32x16<S>, HAS_ZERO, HAS_BIAS>(simd, values, 32, operands),
+        64 => runs_of::<S, f32x16<S>, HAS_ZERO, HAS_BIAS>(simd, values, 64, operands),
+        128 => runs_of::<S, f32x16<S>, HAS_ZERO, HAS_BIAS>(simd, values, 128, operands),
+        _ if length.is_multiple_of(LANES) => {
+            runs_of::<S, f32x16<S>, HAS_ZERO, HAS_BIAS>(simd, values, length, operands)
+        }
+        _ if length.is_multiple_of(8) => runs_of::<S, f32x8<S>, HAS_ZERO, HAS_BIAS>(simd, values, length, operands),
         _ => 0,
     }
 }
@@ -105,20 +104,18 @@ fn first<const HAS_ZERO: bool, const HAS_BIAS: bool>(operands: Operands<'_>, cou
 }
 
 #[inline(always)]
-fn runs_of<S: Simd, const HAS_ZERO: bool, const HAS_BIAS: bool>(
+fn runs_of<S: Simd, V: SimdFloat<S, Element = f32>, const HAS_ZERO: bool, const HAS_BIAS: bool>(
     simd: S,
-    vectors: &mut [[f32; WIDTH]],
-    vectors_in_run: usize,
+    values: &mut [f32],
+    length: usize,
     operands: Operands,
 ) -> usize {
-    let count = vectors.len() / vectors_in_run;
+    let count = values.len() / length;
     let [zeros, scales, biases] = first::<HAS_ZERO, HAS_BIAS>(operands, count);
-    for (run, ((&zero, &scale), &bias)) in
-        vectors.chunks_exact_mut(vectors_in_run).zip(zeros.iter().zip(scales).zip(biases))
-    {
-        let operands = [f32x8::splat(simd, zero), f32x8::splat(simd, scale), f32x8::splat(simd, bias)];
-        for vector in run {
-            apply::<S, HAS_ZERO, HAS_BIAS>(vector, operands);
+    for (run, ((&zero, &scale), &bias)) in values.chunks_exact_mut(length).zip(zeros.iter().zip(scales).zip(biases)) {
+        let operands = [V::splat(simd, zero), V::splat(simd, scale), V::splat(simd, bias)];
+        for vector in run.chunks_exact_mut(V::LEN) {
+            apply::<S, V, HAS_ZERO, HAS_BIAS>(simd, vector, operands);
         }
     }
     count
@@ -128,25 +125,27 @@ fn runs_of<S: Simd, const HAS_ZERO: bool, const HAS_BIAS: bool>(
 #[inline(always)]
 fn one_each<S: Simd, const HAS_ZERO: bool, const HAS_BIAS: bool>(
     simd: S,
-    vectors: &mut [[f32; WIDTH]],
+    vectors: &mut [[f32; LANES]],
     operands: Operands,
 ) -> usize {
-    let count = vectors.len() * WIDTH;
+    let count = vectors.len() * LANES;
     let [zeros, scales, biases] = first::<HAS_ZERO, HAS_BIAS>(operands, count);
     let operands = zeros.as_chunks().0.iter().zip(scales.as_chunks().0).zip(biases.as_chunks().0);
     for (vector, ((&zero, &scale), &bias)) in vectors.iter_mut().zip(operands) {
-        let operands = [f32x8::load_array(simd, zero), f32x8::load_array(simd, scale), f32x8::load_array(simd, bias)];
-        apply::<S, HAS_ZERO, HAS_BIAS>(vector, operands);
+        let operands =
+            [f32x16::load_array(simd, zero), f32x16::load_array(simd, scale), f32x16::load_array(simd, bias)];
+        apply::<S, _, HAS_ZERO, HAS_BIAS>(simd, vector, operands);
     }
     count
 }
 
 #[inline(always)]
-fn apply<S: Simd, const HAS_ZERO: bool, const HAS_BIAS: bool>(
-    vector: &mut [f32; WIDTH],
-    [zero, scale, bias]: [f32x8<S>; 3],
+fn apply<S: Simd, V: SimdFloat<S, Element = f32>, const HAS_ZERO: bool, const HAS_BIAS: bool>(
+    simd: S,
+    vector: &mut [f32],
+    [zero, scale, bias]: [V; 3],
 ) {
-    let level = f32x8::load_array_ref(scale.simd, vector);
+    let level = V::from_slice(simd, vector);
     let scaled = if HAS_ZERO { level - zero } else { level } * scale;
-    if HAS_BIAS { scaled + bias } else { scaled }.store_array(vector);
+    if HAS_BIAS { scaled + bias } else { scaled }.store_slice(vector);
 }

@@ -9,7 +9,7 @@ use fearless_simd::{f32x16, i32x16};
 use crate::{LANES, dispatch};
 
 /// With more values, the rounding of the sums would show.
-pub(crate) const MOST_VALUES: usize = 8192;
+pub const MOST_VALUES: usize = 8192;
 
 /// So many squares of bytes still add up exactly in `f32`.
 const EXACT_SQUARES: usize = 256;
@@ -65,27 +65,52 @@ fn whole_vectors(values: &[f32]) -> Option<(&[[f32; LANES]], &[f32])> {
 
 /// The lanes are added in one order on every machine.
 #[inline(always)]
-fn total<S: Simd>(lanes: f32x16<S>) -> f64 {
+pub(crate) fn total<S: Simd>(lanes: f32x16<S>) -> f64 {
     let (low, high) = lanes.split();
     let (low, high) = (low + high).split();
     let [a, b, c, d] = (low + high).to_array();
     (f64::from(a) + f64::from(b)) + (f64::from(c) + f64::from(d))
 }
 
-fn sum_moments((vectors, rest): (&[[f32; LANES]], &[f32])) -> Option<Moments> {
-    let mut moments = dispatch!(simd => {
-        let first = f32x16::load_array_ref(simd, &vectors[0]);
-        let (mut min, mut max, mut zeros) = (first, first, i32x16::splat(simd, 0));
-        let (mut sum, mut squares) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 0.0));
-        for vector in vectors {
-            let values = f32x16::load_array_ref(simd, vector);
-            (min, max) = (min.min(values), max.max(values));
-            (sum, squares) = (sum + values, squares + values * values);
-            // A comparison gives -1 where it holds.
-            zeros -= values.simd_eq(0.0).to_vector();
-        }
+/// [`Moments`], lane by lane.
+pub(crate) struct MomentSums<S: Simd> {
+    min: f32x16<S>,
+    max: f32x16<S>,
+    sum: f32x16<S>,
+    squares: f32x16<S>,
+    zeros: i32x16<S>,
+}
+
+impl<S: Simd> MomentSums<S> {
+    #[inline(always)]
+    pub fn new(simd: S) -> Self {
+        let (zero, infinity) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, f32::INFINITY));
+        Self { min: infinity, max: -infinity, sum: zero, squares: zero, zeros: i32x16::splat(simd, 0) }
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, values: f32x16<S>) {
+        (self.min, self.max) = (self.min.min(values), self.max.max(values));
+        (self.sum, self.squares) = (self.sum + values, self.squares + values * values);
+        // A comparison gives -1 where it holds.
+        self.zeros -= values.simd_eq(0.0).to_vector();
+    }
+
+    #[inline(always)]
+    pub fn finish(self) -> Moments {
+        let Self { min, max, sum, squares, zeros } = self;
         let zeros = zeros.reduce_sum() as u32;
         Moments { min: min.reduce_min(), max: max.reduce_max(), sum: total(sum), squares: total(squares), zeros }
+    }
+}
+
+fn sum_moments((vectors, rest): (&[[f32; LANES]], &[f32])) -> Option<Moments> {
+    let mut moments = dispatch!(simd => {
+        let mut sums = MomentSums::new(simd);
+        for vector in vectors {
+            sums.add(f32x16::load_array_ref(simd, vector));
+        }
+        sums.finish()
     })?;
     for &value in rest {
         (moments.min, moments.max) = (moments.min.min(value), moments.max.max(value));

@@ -14,7 +14,11 @@ pub fn unpack(packing: &Packing, meaning: &Levels, bytes: &[u8], levels: &mut [f
     let avx2 = Level::new().as_avx2()?;
     match (&packing.0, &meaning.0) {
         (packing::Kind::Cells(cells), levels::Kind::SmallFloat(float)) if cells.are_dense(float.bits) => {
-            Some(of_small_floats(avx2, *float, bytes.get(cells.first..)?, levels))
+            let bytes = bytes.get(cells.first..)?;
+            Some(match Level::new().as_avx512() {
+                Some(avx512) => super::avx512::of_small_floats(avx512, *float, bytes, levels),
+                None => of_small_floats(avx2, *float, bytes, levels),
+            })
         }
         (packing::Kind::Strips { nibbles: Some(nibbles), .. }, levels::Kind::Sixteen(sixteen)) => {
             Some(of_nibbles(avx2, nibbles, &sixteen.bytes(), bytes, levels))

@@ -1,6 +1,7 @@
 //! The sums themselves. Portable vectors have no instruction that multiplies bytes and adds neighbours.
 
 use std::arch::x86_64::*;
+use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, f32x8, i8x16, i32x8, u8x32, u32x4, u32x8, u64x4};
@@ -11,13 +12,16 @@ pub fn is_present() -> bool {
     Level::new().as_avx2().is_some()
 }
 
-pub fn add(runs: &Runs, words: Words, sums: &mut WordSums) {
+/// Leaves out the steps before `first_step`.
+pub fn add(runs: &Runs, words: Words, first_step: usize, sums: &mut WordSums) {
     let avx2 = Level::new().as_avx2().expect("whole levels are made only on a machine with AVX2");
+    let steps = first_step..words.vectors.len() / words.vectors_in_step;
     match (runs.has_offsets, words.vectors_in_step) {
-        (false, 1) => add_words::<false, true>(avx2, runs, words, sums),
-        (false, _) => add_words::<false, false>(avx2, runs, words, sums),
-        (true, 1) => add_words::<true, true>(avx2, runs, words, sums),
-        (true, _) => add_words::<true, false>(avx2, runs, words, sums),
+        _ if steps.is_empty() => {}
+        (false, 1) => add_words::<false, true>(avx2, runs, words, steps, sums),
+        (false, _) => add_words::<false, false>(avx2, runs, words, steps, sums),
+        (true, 1) => add_words::<true, true>(avx2, runs, words, steps, sums),
+        (true, _) => add_words::<true, false>(avx2, runs, words, steps, sums),
     }
 }
 
@@ -58,6 +62,7 @@ fearless_simd::kernel!(
         avx2: Avx2,
         runs: &Runs,
         words: Words<'_>,
+        steps: Range<usize>,
         sums: &mut WordSums,
     ) {
         let table = _mm256_broadcastsi128_si256(i8x16::simd_from(avx2, runs.levels.table).into());
@@ -79,7 +84,7 @@ fearless_simd::kernel!(
         let codes_in_byte = _mm256_set1_epi8((2 * vectors_in_step) as i8);
 
         let (mut sum, mut squares, mut zeros) = (zero, zero, none);
-        for step in 0..vectors.len() / vectors_in_step {
+        for step in steps {
             let scale = as_floats(for_lanes(&runs.scales, step));
             let centre = if HAS_OFFSETS { for_lanes(&runs.centres, step) } else { none };
             let mut whole = WholeSums { levels: none, squares: none, at_centre: none };

@@ -1,6 +1,6 @@
 //! Sums over four-bit codes whose levels are whole numbers, without decoding them one by one.
 //!
-//! The eight codes in a 32-bit word share their operands. So their levels are summed as bytes, 64 to an
+//! The eight codes in a 32-bit word share their operands. So their levels are summed as bytes, a vector to an
 //! instruction, and only those sums are scaled. This finds no extremes, but [`Runs::prepare`] bounds them, and
 //! after the first few batches of a weight that nearly always shows that there are no new ones.
 
@@ -8,11 +8,15 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod gather;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x8, i32x8};
+use fearless_simd::{f32x16, i32x16};
 
-use crate::{Operands, dispatch};
+pub use self::gather::{pick_nibbles, transpose_nibbles};
+use crate::{LANES, Operands, dispatch};
 
 /// The words in a vector.
 const WIDTH: usize = 8;
@@ -113,7 +117,7 @@ impl Runs {
             return None;
         }
         for list in [&mut self.scales, &mut self.centres, &mut self.rests] {
-            list.resize(count.next_multiple_of(WIDTH) + WIDTH, 0);
+            list.resize(count.next_multiple_of(LANES) + LANES, 0);
         }
         match self.has_offsets {
             true => dispatch!(simd => self.fill::<_, true>(simd, operands, count)),
@@ -125,21 +129,21 @@ impl Runs {
     fn fill<S: Simd, const HAS_OFFSETS: bool>(&mut self, simd: S, operands: Operands, count: usize) -> [f32; 2] {
         let WholeLevels { unit, lowest, highest, .. } = self.levels;
         let [low, high] = [lowest, highest].map(|level| f32::from(level) * unit);
-        let (mut least, mut greatest) = (f32x8::splat(simd, f32::INFINITY), f32x8::splat(simd, f32::NEG_INFINITY));
+        let (mut least, mut greatest) = (f32x16::splat(simd, f32::INFINITY), f32x16::splat(simd, f32::NEG_INFINITY));
         let [scales, zeros, biases] =
             [operands.scales, operands.zeros, operands.biases].map(|all| all.get(..count).unwrap_or_default());
-        for first in (0..count).step_by(WIDTH) {
-            let (scale, lanes) = (vector_at(simd, scales, first), first..first + WIDTH);
+        for first in (0..count).step_by(LANES) {
+            let (scale, lanes) = (vector_at(simd, scales, first), first..first + LANES);
             (scale * unit).to_bits().store_slice(&mut self.scales[lanes.clone()]);
             let (mut at_low, mut at_high) = (scale * low, scale * high);
             if HAS_OFFSETS {
                 let (zero, bias) = (vector_at(simd, zeros, first), vector_at(simd, biases, first));
                 (at_low, at_high) = ((low - zero) * scale + bias, (high - zero) * scale + bias);
                 // Clamping whole numbers also settles the NaN that a scale of zero gives here.
-                let nearest: i32x8<S> = ((zero - bias / scale) * (1.0 / unit)).round_ties_even().to_int();
+                let nearest: i32x16<S> = ((zero - bias / scale) * (1.0 / unit)).round_ties_even().to_int();
                 let centre = nearest.max(i32::from(lowest)).min(i32::from(highest));
                 ((centre.cast_unsigned() & 0xff) * 0x0101_0101).store_slice(&mut self.centres[lanes.clone()]);
-                let rest = (centre.to_float::<f32x8<S>>() * unit - zero) * scale + bias;
+                let rest = (centre.to_float::<f32x16<S>>() * unit - zero) * scale + bias;
                 rest.to_bits().store_slice(&mut self.rests[lanes]);
             }
             (least, greatest) = (least.min(at_low.min(at_high)), greatest.max(at_low.max(at_high)));
@@ -149,17 +153,21 @@ impl Runs {
 
     /// Adds `words`, which are of the runs that were prepared last, to `sums`.
     pub fn add(&self, words: Words, sums: &mut WordSums) {
-        avx2::add(self, words, sums);
+        #[cfg(target_arch = "x86_64")]
+        let done = avx512::add(self, words, sums);
+        #[cfg(not(target_arch = "x86_64"))]
+        let done = 0;
+        avx2::add(self, words, done, sums);
     }
 }
 
 /// Past their end, the last of `operands` is repeated. Those that a format lacks are zero.
 #[inline(always)]
-fn vector_at<S: Simd>(simd: S, operands: &[f32], first: usize) -> f32x8<S> {
-    match operands.get(first..first + WIDTH) {
-        Some(whole) => f32x8::from_slice(simd, whole),
-        None if operands.is_empty() => f32x8::splat(simd, 0.0),
-        None => f32x8::simd_from(simd, std::array::from_fn(|lane| operands[(first + lane).min(operands.len() - 1)])),
+fn vector_at<S: Simd>(simd: S, operands: &[f32], first: usize) -> f32x16<S> {
+    match operands.get(first..first + LANES) {
+        Some(whole) => f32x16::from_slice(simd, whole),
+        None if operands.is_empty() => f32x16::splat(simd, 0.0),
+        None => f32x16::simd_from(simd, std::array::from_fn(|lane| operands[(first + lane).min(operands.len() - 1)])),
     }
 }
 
@@ -169,7 +177,37 @@ mod avx2 {
         false
     }
 
-    pub fn add(_: &super::Runs, _: super::Words, _: &mut super::WordSums) {
+    pub fn add(_: &super::Runs, _: super::Words, _: usize, _: &mut super::WordSums) {
         unreachable!("whole levels are made only on a machine with AVX2");
+    }
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+
+    /// A machine with AVX-512 would otherwise leave AVX2 untested. With these numbers, all sums are exact.
+    #[test]
+    fn each_kernel_gives_the_sums_of_the_decoded_values() {
+        let table = std::array::from_fn(|code| code as f32);
+        let Some(levels) = WholeLevels::new(&table) else { return };
+        let bytes: Vec<u8> = (0..7 * 64).map(|n: u32| (n * n % 251) as u8).collect();
+        let numbers = |modulus: usize| Vec::from_iter((0..112).map(|n| (n * 3 % modulus) as f32 - 1.0));
+        let (scales, zeros) = (numbers(4), numbers(11));
+        for (run_words, zeros) in [1, 2, 4, 8, 16].into_iter().flat_map(|words| [(words, &[][..]), (words, &zeros)]) {
+            let (operands, mut runs) =
+                (Operands { scales: &scales, zeros, biases: &[], is_inverse: false }, Runs::new(levels));
+            runs.prepare(operands, 112 / run_words).unwrap();
+            let codes = bytes.iter().flat_map(|byte| [byte & 15, byte >> 4]).enumerate();
+            let values: Vec<f64> =
+                codes.map(|(n, code)| operands.apply(code.into(), n / 8 / run_words).into()).collect();
+            let (mut widest, mut narrow) = (WordSums::default(), WordSums::default());
+            runs.add(Words::in_runs(&bytes, run_words), &mut widest);
+            avx2::add(&runs, Words::in_runs(&bytes, run_words), 0, &mut narrow);
+            for WordSums { sum, squares, zeros } in [widest, narrow] {
+                assert_eq!([sum, squares], [values.iter().sum(), values.iter().map(|it| it * it).sum::<f64>()]);
+                assert_eq!(zeros as usize, values.iter().filter(|&&value| value == 0.0).count());
+            }
+        }
     }
 }

@@ -52,6 +52,12 @@ pub(super) fn transposed(lines: &[f32], length: usize) -> Vec<f32> {
     turned
 }
 
+/// `values`, with room for those of `part`.
+fn resized<'a>(values: &'a mut Vec<f32>, part: &Window) -> &'a mut [f32] {
+    values.resize(part.elements() as usize, 0.0);
+    values
+}
+
 impl Tile<'_> {
     /// Puts the values of a `part` of its window in `values`. Its own order is the faster one.
     pub(crate) fn decode_in(&self, order: Order, part: &Window, values: &mut Vec<f32>) {
@@ -61,10 +67,10 @@ impl Tile<'_> {
         match (self.order(), order) {
             (Order::ByColumns, Order::ByRows) => self.copy_turned(part, values),
             (Order::ByRows, Order::ByColumns) => {
-                self.decode_as_stored(part, values);
+                self.decode_as_stored(part, resized(values, part));
                 *values = transposed(values, part.width() as usize);
             }
-            _ => self.decode_as_stored(part, values),
+            _ => self.decode_as_stored(part, resized(values, part)),
         }
     }
 
@@ -73,7 +79,7 @@ impl Tile<'_> {
         let turned = self.decoder.turned.get_or_init(|| {
             let (mut turned, mut columns) = (vec![0.0; window.elements() as usize], Vec::new());
             for strip in window.cut(window.height(), TURNED_AT_ONCE) {
-                self.decode_as_stored(&strip, &mut columns);
+                self.decode_as_stored(&strip, resized(&mut columns, &strip));
                 let first = (strip.columns.start - window.columns.start) as usize;
                 kernels::transpose(Lines::dense(&columns, window.height() as usize), &mut turned[first..], width);
             }
@@ -101,7 +107,7 @@ impl Tile<'_> {
             self.decode_in(Order::ByRows, part, values);
             return levels.clone_from(values);
         }
-        self.unpack_lines(part, levels);
+        self.unpack_lines(part, resized(levels, part));
         values.clone_from(levels);
         let (all, width) = (self.operands_from(0), part.width() as usize);
         let only_scales = kernels::Operands { zeros: &[], biases: &[], ..all };
@@ -118,7 +124,8 @@ impl Tile<'_> {
         if phase > 0 && phase + part.width() > length {
             return None;
         }
-        self.unpack_lines(&Window { rows: row..row + 1, columns: part.columns.clone() }, levels);
+        let of_row = Window { rows: row..row + 1, columns: part.columns.clone() };
+        self.unpack_lines(&of_row, resized(levels, &of_row));
         let first_group = self.group(row, (part.columns.start - self.window.columns.start) as usize);
         Some(ScaledRow {
             levels,
@@ -127,17 +134,20 @@ impl Tile<'_> {
         })
     }
 
+    /// The length of its runs of values with one scale, if it is whole rows of those, so that their operands follow on.
+    pub(super) fn run_through_rows(&self) -> Option<u64> {
+        let (&Groups::Tiles { height: 1, width: run, .. } | &Groups::Flat(run)) = self.groups()? else { return None };
+        let width = self.window.width();
+        (self.is_in_rows() && width == self.recipe.size[1] && width.is_multiple_of(run)).then_some(run)
+    }
+
     /// All its codes, if they are nibbles that lie end to end in whole rows, with only a scale for each run.
     pub(crate) fn scaled_nibbles(&self) -> Option<ScaledNibbles<'_>> {
         let (layout, window, operands) = (&self.recipe.layout, &self.window, self.operands_from(0));
-        let run = match *self.groups()? {
-            Groups::Tiles { height: 1, width: run, .. } | Groups::Flat(run) => run,
-            _ => return None,
-        };
-        let has_whole_runs = window.width() == self.recipe.size[1] && window.width().is_multiple_of(run);
+        let run = self.run_through_rows()?;
         let is_dense = layout.bits == 4 && layout.is_linear() && layout.rows == Axis::every(4 * window.width());
         let has_only_scales = operands.zeros.is_empty() && operands.biases.is_empty() && !operands.is_inverse;
-        if !(has_whole_runs && is_dense && has_only_scales) {
+        if !(is_dense && has_only_scales) {
             return None;
         }
         let bytes = &self.bytes[self.row_address(window.rows.start) as usize / 8..];
@@ -162,10 +172,17 @@ impl Tile<'_> {
         }
     }
 
-    fn decode_as_stored(&self, part: &Window, values: &mut Vec<f32>) {
+    /// Fills `values` with those of a `part` of its window that is not empty, in the order in which they are stored.
+    pub(crate) fn decode_as_stored(&self, part: &Window, values: &mut [f32]) {
         self.unpack_lines(part, values);
         if self.recipe.scaling.is_none() {
             return;
+        }
+        if self.operands.scales.len() == 1 {
+            return kernels::scale(values, values.len(), self.operands_from(0));
+        }
+        if let Some(run) = self.run_through_rows().filter(|_| part.columns == self.window.columns) {
+            return kernels::scale(values, run as usize, self.operands_from(self.group(part.rows.start, 0)));
         }
         let Window { rows: lines, columns: span } = part.oriented(self.order());
         for (line, values) in lines.zip(values.chunks_exact_mut((span.end - span.start) as usize)) {
@@ -177,10 +194,9 @@ impl Tile<'_> {
     }
 
     /// Puts the levels of a `part` of its window in `values`, in the order in which they are stored.
-    fn unpack_lines(&self, part: &Window, values: &mut Vec<f32>) {
+    fn unpack_lines(&self, part: &Window, values: &mut [f32]) {
         let Window { rows: lines, columns: span } = part.oriented(self.order());
         let length = (span.end - span.start) as usize;
-        values.resize(part.elements() as usize, 0.0);
         if self.lines_follow_on(length as u64) {
             self.unpack(&self.line(lines.start), span.start, values);
         } else {

@@ -3,6 +3,8 @@
 //! The offset was taken from a whole 32-bit word at once, so a zero point below it borrowed from
 //! the next one in its word. Adding the offset back has to carry in the same way.
 
+use shardlens_kernels::with_vectors;
+
 use super::lines::transposed;
 use super::{Codebook, Fetcher, Order, Part, Recipe, Window};
 use crate::source::SourceError;
@@ -24,7 +26,11 @@ impl Fetcher<'_> {
         let (skipped, height) = (window.rows.start as usize % per_word, window.height() as usize);
         let of_whole_words = Window { rows: window.rows.start - skipped as u64..window.rows.end, ..window };
         let mut zeros = self.values_in(Order::ByColumns, parts, recipe, of_whole_words).await?;
-        if zeros.iter().fold(false, |carries, &zero| carries | (zero >= limit)) {
+        let has_carry = with_vectors(
+            #[inline(always)]
+            || zeros.iter().fold(0, |carries, &zero| carries | u32::from(zero >= limit)) > 0,
+        );
+        if has_carry {
             let words = zeros.chunks_mut(skipped + height).flat_map(|column| column.chunks_mut(per_word));
             words.for_each(|word| carry(word, limit));
         }

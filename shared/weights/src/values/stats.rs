@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use shardlens_kernels::{self as kernels, Moments, WordSums};
+use shardlens_kernels::{self as kernels, MOST_VALUES, Moments, WordSums};
 
 use super::{FEWEST_FOR_KERNELS, LANES, are_trusted, bounded};
 use crate::quant::{Order, Tile, Window, WordSink};
@@ -57,13 +57,14 @@ impl Stats {
     /// Adds the `values` of a short `batch` of `tile`, which come in `order`.
     pub(super) fn add_batch(&mut self, tile: &Tile, batch: &Window, order: Order, values: &[f32]) {
         let is_large = tile.window.elements() >= FEWEST_FOR_KERNELS;
-        let of_moments = |Moments { min, max, sum, squares, zeros }| {
-            Self::of_rounded_sums(values.len() as u64, [min, max], [sum, squares], zeros.into())
-        };
-        match is_large.then(|| kernels::moments(values)).flatten().and_then(of_moments) {
+        match is_large.then(|| Self::of_moments(kernels::moments(values)?, values.len() as u64)).flatten() {
             Some(stats) => self.merge(&stats),
             None => self.add_precisely(values, |n| batch.position_in(order, n)),
         }
+    }
+
+    fn of_moments(Moments { min, max, sum, squares, zeros }: Moments, count: u64) -> Option<Self> {
+        Self::of_rounded_sums(count, [min, max], [sum, squares], zeros.into())
     }
 
     /// From the sum of `count` values and that of their squares, which were gathered in `f32`. `None` if
@@ -122,8 +123,9 @@ impl Stats {
             }
             return;
         }
-        let mut sink = TileSink { stats: self, values: Vec::new() };
-        if tile.window.elements() < FEWEST_FOR_KERNELS || tile.sum_words(&mut sink).is_none() {
+        let (mut sink, is_large) =
+            (TileSink { stats: self, values: Vec::new() }, tile.window.elements() >= FEWEST_FOR_KERNELS);
+        if !is_large || tile.sum_words(&mut sink).or_else(|| sink.add_nibbles(tile)).is_none() {
             sink.add_decoded(tile, &tile.window);
         }
     }
@@ -133,6 +135,23 @@ impl Stats {
 struct TileSink<'a> {
     stats: &'a mut Stats,
     values: Vec<f32>,
+}
+
+impl TileSink<'_> {
+    /// Sums four-bit codes as it decodes them. `None`, with none added, unless they lie as that kernel needs.
+    fn add_nibbles(&mut self, tile: &Tile) -> Option<()> {
+        let (nibbles, width) = (tile.scaled_nibbles()?, tile.window.width());
+        let height = (MOST_VALUES as u64 / width).max(1);
+        for (rows, nibbles) in tile.window.cut(height, width).zip(nibbles.pieces((height * width) as usize)) {
+            let mut of_rows = Stats::default();
+            let is_summed = nibbles.short_pieces().all(|piece| {
+                let stats = piece.moments().and_then(|moments| Stats::of_moments(moments, piece.count() as u64));
+                stats.inspect(|stats| of_rows.merge(stats)).is_some()
+            });
+            if is_summed { self.stats.merge(&of_rows) } else { self.add_decoded(tile, &rows) }
+        }
+        Some(())
+    }
 }
 
 impl WordSink for TileSink<'_> {
@@ -149,8 +168,9 @@ impl WordSink for TileSink<'_> {
 
     fn add_decoded(&mut self, tile: &Tile, part: &Window) {
         for batch in part.short_batches(tile.order()) {
-            tile.decode_in(tile.order(), &batch, &mut self.values);
-            self.stats.add_batch(tile, &batch, tile.order(), &self.values);
+            let values = kernels::aligned(&mut self.values, batch.elements() as usize);
+            tile.decode_as_stored(&batch, values);
+            self.stats.add_batch(tile, &batch, tile.order(), values);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Words from codes that are stored along their columns. Eight columns of one group give a word for each row.
 
-use shardlens_kernels::{Operands, Runs, WordSums, Words, with_vectors};
+use shardlens_kernels::{Operands, Runs, WordSums, Words, aligned, pick_nibbles, transpose_nibbles};
 
 use super::{BATCH, WordSink};
 use crate::quant::{Axis, Groups, Tile, Window};
@@ -56,61 +56,20 @@ impl Stored {
             (&tile.bytes[bit as usize / 32 * 4..].as_chunks().0[..stored_words], bit as u32 % 32)
         });
         let is_one_word = lines.iter().all(|(line, _)| std::ptr::eq(*line, lines[0].0));
-        with_vectors(
-            #[inline(always)]
-            || match self {
-                Self::Columns if is_one_word => {
-                    words.iter_mut().zip(lines[0].0).for_each(|(word, stored)| *word = *stored)
-                }
-                Self::Columns => pick_nibbles(lines, words),
-                Self::Rows(_) => transpose_nibbles(lines.map(|(line, _)| line), words),
-            },
-        );
-    }
-}
-
-/// Takes the words in one place of all `lines` as a square of nibbles, and turns it. The `n`th eighth of `words`
-/// then has the `n`th nibbles.
-#[inline(always)]
-fn transpose_nibbles(lines: [&[[u8; 4]]; 8], words: &mut [[u8; 4]]) {
-    /// Neighbouring places, which the compiler turns side by side.
-    type Places = [u32; 8];
-    let length = lines[0].len();
-    for first in (0..length).step_by(8) {
-        let load = |line: &[[u8; 4]]| std::array::from_fn(|place| u32::from_le_bytes(line[first..first + 8][place]));
-        let mut square: [Places; 8] = std::array::from_fn(|line| load(lines[line]));
-        for (apart, mask) in [(4, 0x0000_ffff), (2, 0x00ff_00ff), (1, 0x0f0f_0f0f)] {
-            for upper in (0..8).filter(|line| line & apart == 0) {
-                let swapped: Places =
-                    std::array::from_fn(|n| (square[upper][n] >> (4 * apart) ^ square[upper + apart][n]) & mask);
-                square[upper] = std::array::from_fn(|n| square[upper][n] ^ swapped[n] << (4 * apart));
-                square[upper + apart] = std::array::from_fn(|n| square[upper + apart][n] ^ swapped[n]);
-            }
+        match self {
+            Self::Columns if is_one_word => words.copy_from_slice(lines[0].0),
+            Self::Columns => pick_nibbles(lines, words),
+            Self::Rows(_) => transpose_nibbles(lines.map(|(line, _)| line), words),
         }
-        for (nibble, turned) in square.into_iter().enumerate() {
-            words[nibble * length + first..][..8].copy_from_slice(&turned.map(u32::to_le_bytes));
-        }
-    }
-}
-
-/// Each word gets one nibble from the word in its place in each of `lines`, which starts at the given bit.
-#[inline(always)]
-fn pick_nibbles(lines: [(&[[u8; 4]], u32); 8], words: &mut [[u8; 4]]) {
-    let lines = lines.map(|(line, shift)| (&line[..words.len()], shift));
-    for (position, word) in words.iter_mut().enumerate() {
-        let mut picked = 0;
-        for (place, (line, shift)) in lines.iter().enumerate() {
-            picked |= (u32::from_le_bytes(line[position]) >> shift & 15) << (4 * place);
-        }
-        *word = picked.to_le_bytes();
     }
 }
 
 pub fn sum(tile: &Tile, mut runs: Runs, sink: &mut impl WordSink) -> Option<()> {
     let has_scale_per_row = matches!(tile.groups()?, Groups::Tiles { height: 1, .. } | Groups::Indexed(_));
     let (stored, window) = (Stored::of(tile).filter(|_| has_scale_per_row)?, &tile.window);
-    let height = window.height() as usize;
-    let groups: Vec<usize> = (0..window.width() as usize).map(|n| tile.group(window.rows.start, n)).collect();
+    let (height, first_group) = (window.height() as usize, tile.row_group(window.rows.start));
+    let groups: Vec<usize> =
+        (0..window.width() as usize).map(|n| (first_group + tile.column_group(n)) as usize).collect();
     let mut by_group: Vec<usize> = (0..groups.len()).collect();
     by_group.sort_by_key(|&n| groups[n]);
 
@@ -121,7 +80,7 @@ pub fn sum(tile: &Tile, mut runs: Runs, sink: &mut impl WordSink) -> Option<()> 
         for batch in eights.chunks((BATCH as usize / 8 / height).clamp(1, runs.most_vectors_in_step())) {
             let is_summed = bounds.is_some_and(|bounds| sink.covers(bounds)) && {
                 let mut sums = WordSums::default();
-                gathered.resize(batch.len() * height, [0; 4]);
+                let gathered = aligned(&mut gathered, batch.len() * height);
                 batch
                     .iter()
                     .zip(gathered.chunks_mut(height))

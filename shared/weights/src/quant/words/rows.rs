@@ -1,9 +1,9 @@
 //! Words from codes that are stored along their rows, with a scale for each run of them.
 
-use shardlens_kernels::{Runs, WordSums, Words};
+use shardlens_kernels::{Runs, WordSums, Words, aligned, with_vectors};
 
 use super::{BATCH, WordSink};
-use crate::quant::{Axis, Groups, Tile};
+use crate::quant::{Axis, Tile};
 
 /// Codes are moved this many at a time, which then take 16 bytes.
 const PIECE: u64 = 32;
@@ -14,6 +14,8 @@ enum Pieces {
     InPlace,
     /// Each fills the 16 bytes from one of these on.
     Apart(Vec<usize>),
+    /// Four in a row fill the 64 bytes from one of these on.
+    InFours(Vec<usize>),
     /// Two fill the 32 bytes from one of these on: the first their low nibbles, and the second their high ones.
     Interleaved(Vec<usize>),
 }
@@ -52,7 +54,10 @@ impl Blocks {
             let low = spaced(first, PIECE, 8)?;
             byte_of(low).filter(|_| first + PIECE < codes && spaced(first + PIECE, PIECE, 8) == Some(low + 4))
         };
-        let pieces = match (0..codes).step_by(PIECE as usize).map(apart).collect() {
+        let pieces = match (0..codes).step_by(PIECE as usize).map(apart).collect::<Option<Vec<usize>>>() {
+            Some(starts) if starts.len() % 4 == 0 && starts.is_sorted_by(|start, next| start + 16 == *next) => {
+                Pieces::InFours(starts.into_iter().step_by(4).collect())
+            }
             Some(starts) => Pieces::Apart(starts),
             None => {
                 Pieces::Interleaved((0..codes).step_by(2 * PIECE as usize).map(interleaved).collect::<Option<_>>()?)
@@ -64,30 +69,35 @@ impl Blocks {
     /// The words of the `count` codes that `stored` starts with.
     fn words<'a>(&self, stored: &'a [u8], count: u64, gathered: &'a mut Vec<u8>) -> &'a [u8] {
         match &self.pieces {
-            Pieces::InPlace => return &stored[..count as usize / 2],
+            Pieces::InPlace => &stored[..count as usize / 2],
             Pieces::Apart(starts) => self.gather::<16>(stored, count, starts, gathered, |piece| piece),
+            Pieces::InFours(starts) => self.gather::<64>(stored, count, starts, gathered, |piece| piece),
             Pieces::Interleaved(starts) => self.gather(stored, count, starts, gathered, part_nibbles),
         }
-        gathered
     }
 
-    /// Fills `gathered` with what `arrange` makes of the `N` bytes at each of `starts`, in every block.
-    fn gather<const N: usize>(
+    /// What `arrange` makes of the `N` bytes at each of `starts`, in every block. It is put in `gathered`.
+    fn gather<'a, const N: usize>(
         &self,
         stored: &[u8],
         count: u64,
         starts: &[usize],
-        gathered: &mut Vec<u8>,
+        gathered: &'a mut Vec<u8>,
         arrange: impl Fn([u8; N]) -> [u8; N],
-    ) {
-        gathered.resize(count as usize / 2, 0);
-        let targets = gathered.as_chunks_mut().0;
-        for (position, &start) in starts.iter().enumerate() {
-            for block in 0..targets.len() / starts.len() {
-                let bytes = stored[block * self.bytes + start..].first_chunk().expect("the block holds its codes");
-                targets[block * starts.len() + position] = arrange(*bytes);
-            }
-        }
+    ) -> &'a [u8] {
+        let words = aligned(gathered, count as usize / 2);
+        with_vectors(
+            #[inline(always)]
+            || {
+                for (position, &start) in starts.iter().enumerate() {
+                    let targets = words.as_chunks_mut().0[position..].iter_mut().step_by(starts.len());
+                    for (target, bytes) in targets.zip(stored[start..].chunks(self.bytes)) {
+                        *target = arrange(*bytes.first_chunk().expect("the block holds its codes"));
+                    }
+                }
+            },
+        );
+        words
     }
 }
 
@@ -104,14 +114,11 @@ fn part_nibbles(bytes: [u8; 32]) -> [u8; 32] {
 
 pub fn sum(tile: &Tile, mut runs: Runs, sink: &mut impl WordSink) -> Option<()> {
     let (layout, window, width) = (&tile.recipe.layout, &tile.window, tile.window.width());
-    let run = match *tile.groups()? {
-        Groups::Tiles { height: 1, width: run, .. } | Groups::Flat(run) => run,
-        _ => return None,
-    };
+    let run = tile.run_through_rows()?;
     let blocks = Blocks::of(&layout.columns, run).filter(|_| run % 8 == 0 && runs.may_have(run as usize / 8))?;
-    let has_whole_rows = width == tile.recipe.size[1] && width % run == 0 && width % blocks.codes == 0;
+
     let rows_follow_on = layout.rows.pattern.is_empty() && layout.rows.stride == layout.columns.start(width);
-    if !has_whole_rows || !rows_follow_on || width % 64 != 0 || width > BATCH {
+    if width % blocks.codes != 0 || !rows_follow_on || width % 64 != 0 || width > BATCH {
         return None;
     }
 

@@ -4,6 +4,8 @@
 
 use std::ops::Range;
 
+use shardlens_kernels::aligned;
+
 use crate::quant::{Order, Window};
 use crate::values::Plot;
 
@@ -31,9 +33,8 @@ impl<K: Copy + Default + Ord> Peaks<K> {
             let (shown, [height, _], _) = oriented(plot, order);
             let first = line - (line - shown.rows.start) % height;
             (self.order, self.lines, self.span) = (order, first..first + height, span.clone());
-            self.keys.resize((span.end - span.start) as usize, K::default());
         }
-        &mut self.keys
+        aligned(&mut self.keys, (span.end - span.start) as usize)
     }
 
     /// Raises the pixels of `plot` by all that it holds, and forgets that.
@@ -45,7 +46,8 @@ impl<K: Copy + Default + Ord> Peaks<K> {
         let (line, place) = (self.lines.start - shown.rows.start, self.span.start - shown.columns.start);
         let first = (line / height) as usize * down + (place / width) as usize * along;
         // The span may begin inside a pixel.
-        let (head, rest) = self.keys.split_at((width - place % width).min(self.keys.len() as u64) as usize);
+        let keys = aligned(&mut self.keys, (self.span.end - self.span.start) as usize);
+        let (head, rest) = keys.split_at((width - place % width).min(keys.len() as u64) as usize);
         let runs = [head].into_iter().chain(rest.chunks(width.min(u32::MAX.into()) as usize));
         for (n, run) in runs.enumerate() {
             let peak = &mut plot.peaks[first + n * along];
