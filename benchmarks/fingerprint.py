@@ -5,6 +5,7 @@ from common import BINARY, MIB, heading, race, row, scratch
 
 with scratch() as root:
     path = weights.write_about(root / "model", weights.bf16(4096, 4096), 2048 * MIB)
+    (path.parent / "README.md").write_text("A model has small files too.\n")
     lines = {
         "openssl dgst -sha256": f"openssl dgst -sha256 {path}",
         "fingerprint": f"{BINARY} fingerprint {path}",
