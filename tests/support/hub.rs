@@ -216,7 +216,9 @@ impl Hub {
     }
 
     fn content(&self, name: &str, asked: &Asked, behaviour: &mut Behaviour) -> Response {
-        let Ok(mut file) = std::fs::File::open(self.root.join(name)) else {
+        // A folder can be opened too, but its answer would then break off as if the server were down.
+        let is_file = |file: &std::fs::File| file.metadata().is_ok_and(|metadata| metadata.is_file());
+        let Some(mut file) = std::fs::File::open(self.root.join(name)).ok().filter(is_file) else {
             return answer(404, &[("x-error-code", "EntryNotFound")], "");
         };
         if asked.is_head && behaviour.hides_headers {
