@@ -87,6 +87,30 @@ fn the_strength_of_a_kohya_lora_is_found_in_a_base_of_the_other_layout() {
 }
 
 #[test]
+fn a_lora_on_q_k_and_v_is_found_in_the_fused_weight_of_openclip() {
+    let sandbox = Sandbox::new();
+    let name = "conditioner.embedders.1.model.transformer.resblocks.0.attn.in_proj_weight";
+    let (base, up, down) = (values(3 * 256, 1), values(3 * 16, 2), values(3 * 16, 3));
+    let factors = |(n, part): (usize, &str)| {
+        let module = format!("lora_te2_text_model_encoder_layers_0_self_attn_{part}_proj");
+        let factor =
+            |role, shape: [usize; 2], all: &[f32]| floats(&format!("{module}.{role}"), &shape, &all[16 * n..][..16]);
+        [factor("lora_up.weight", [16, 1], &up), factor("lora_down.weight", [1, 16], &down)]
+    };
+    let lora: Vec<Tensor> = ["q", "k", "v"].into_iter().enumerate().flat_map(factors).collect();
+    sandbox.write("base.safetensors", file(&[floats(name, &[48, 16], &base)]));
+    sandbox.write("lora.safetensors", file(&lora));
+    let check = |merged_rows: usize| {
+        let delta = |n: usize| if n / 16 < merged_rows { up[n / 16] * down[n / 256 * 16 + n % 16] } else { 0.0 };
+        let fused: Vec<f32> = (0..768).map(|n| base[n] + delta(n)).collect();
+        sandbox.write("fused.safetensors", file(&[floats(name, &[48, 16], &fused)]));
+        sandbox.json("check-merge base.safetensors fused.safetensors --adapter lora.safetensors")
+    };
+    check(48).is("passed");
+    check(32).is("failed");
+}
+
+#[test]
 fn mlx_has_channels_last_and_the_one_in_its_norms() {
     let sandbox = Sandbox::new();
     let (kernel, norm) = (values(16, 1), values(8, 2));

@@ -133,6 +133,9 @@ impl<'a> Base<'a> {
         module: &str,
         lora: &'a Lora<'a>,
     ) -> Option<Adapted<'a>> {
+        if !lora.fused.is_empty() {
+            return self.by_name.get(module).map(|weight| Adapted::whole(module, lora, weight.name(), &weight.shape));
+        }
         let module = Lora::module(module);
         let is_targeted =
             |candidate: &Adapted| adapter.targets_parameter(&candidate.key) && candidate.orientation().is_some();

@@ -1,5 +1,7 @@
 //! A LoRA for a diffusion model, which is one file with no `adapter_config.json`: kohya's, or that of Diffusers.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
@@ -80,10 +82,22 @@ impl LoraFile {
         }
         let modules = BaseModules::new(base);
         let mut contents = Contents::default();
+        let mut parts_by_weight: IndexMap<&str, BTreeMap<Form, Lora>> = IndexMap::new();
         for (module, mut lora) in loras {
             lora.scale = lora.a.and_then(|a| a.shape.first().copied()).map(|rank| self.scale(module, rank));
-            let in_base = modules.find(module).filter(|name| !contents.loras.contains_key(name));
-            contents.loras.insert(in_base.unwrap_or(module), lora);
+            match modules.find(module).filter(|(weight, _)| !contents.loras.contains_key(path::module(weight))) {
+                Some((weight, Form::Whole)) => _ = contents.loras.insert(path::module(weight), lora),
+                Some((weight, form @ Form::Rows(_)))
+                    if !parts_by_weight.get(weight).is_some_and(|it| it.contains_key(&form)) =>
+                {
+                    parts_by_weight.entry(weight).or_default().insert(form, lora);
+                }
+                _ => _ = contents.loras.insert(module, lora),
+            }
+        }
+        for (weight, parts) in parts_by_weight {
+            let tensors = parts.values().flat_map(|part| part.tensors.clone()).collect();
+            contents.loras.insert(weight, Lora { tensors, fused: parts.into_values().collect(), ..Lora::default() });
         }
         contents
     }
@@ -114,7 +128,7 @@ fn split_role(name: &str) -> (&str, &str) {
     known.unwrap_or((path::parent(own), path::last_segment(own)))
 }
 
-/// The modules of a base, under the names of both layouts. A LoRA may have been trained on either.
+/// The weights of a base, by their modules' names in both layouts. A LoRA may have been trained on either.
 struct BaseModules<'a> {
     by_key: HashMap<Key, &'a str>,
     depths: Depths,
@@ -122,22 +136,24 @@ struct BaseModules<'a> {
 
 impl<'a> BaseModules<'a> {
     fn new(base: &'a Checkpoint) -> Self {
-        let module = |tensor: TensorRef<'a>| tensor.name().strip_suffix(".weight");
-        let modules: Vec<(Key, &str)> =
-            base.tensors(Side::Base).filter_map(module).map(|it| (Key::new(it), it)).collect();
-        let depths = Depths::of(modules.iter().map(|(key, _)| key));
-        let moved = modules.iter().filter_map(|(key, module)| Some((in_single_file(key, depths)?, *module)));
-        let moved: Vec<(Key, &str)> = moved.collect();
-        Self { by_key: moved.into_iter().chain(modules).collect(), depths }
+        // OpenCLIP's attention has its fused weight as `in_proj_weight`.
+        let with_key = |tensor: TensorRef<'a>| {
+            let module = tensor.name().strip_suffix("weight")?.strip_suffix(['.', '_'])?;
+            Some((Key::new(module), tensor.name()))
+        };
+        let own: Vec<(Key, &str)> = base.tensors(Side::Base).filter_map(with_key).collect();
+        let depths = Depths::of(own.iter().map(|(key, _)| key));
+        let moved = |(key, weight): &(Key, &'a str)| {
+            Some((key.in_single_file(depths).filter(|place| place.form == Form::Whole)?.key, *weight))
+        };
+        let in_single_file: Vec<(Key, &str)> = own.iter().filter_map(moved).collect();
+        Self { by_key: in_single_file.into_iter().chain(own).collect(), depths }
     }
 
-    fn find(&self, module: &str) -> Option<&'a str> {
+    /// The weight that holds `module`, and how.
+    fn find(&self, module: &str) -> Option<(&'a str, Form)> {
         let key = Key::new(module);
-        self.by_key.get(&key).or_else(|| self.by_key.get(&in_single_file(&key, self.depths)?)).copied()
+        let moved = || key.in_single_file(self.depths).and_then(|it| Some((*self.by_key.get(&it.key)?, it.form)));
+        self.by_key.get(&key).map(|weight| (*weight, Form::Whole)).or_else(moved)
     }
-}
-
-/// `None` also for a module that a single file fuses with others.
-fn in_single_file(key: &Key, depths: Depths) -> Option<Key> {
-    key.in_single_file(depths).filter(|place| place.form == Form::Whole).map(|place| place.key)
 }

@@ -45,6 +45,9 @@ impl Product {
     /// The error says why it cannot be computed. `usual` is that of [`usual_orientation`].
     pub fn new(adapted: &Adapted, adapter: &AdapterConfig, usual: Option<Orientation>) -> Result<Self, String> {
         let lora = adapted.lora;
+        if !lora.fused.is_empty() {
+            return Self::of_fused(adapted, adapter);
+        }
         if let Some(variant) = adapter.variant().or(lora.foreign.map(str::to_owned)) {
             return Err(format!("the adapter uses {variant}, which is not computed"));
         }
@@ -86,6 +89,25 @@ impl Product {
         let scale =
             adapter.strength * lora.scale.clone().unwrap_or_else(|| adapter.scale(adapted.name_in_adapter(), rank))?;
         Ok(Self { factors, scale, magnitudes, alignment })
+    }
+
+    /// The parts of a fused weight are as the matrices of a stack, if each has factors, and all have one size and scale.
+    fn of_fused(whole: &Adapted, adapter: &AdapterConfig) -> Result<Self, String> {
+        let unlike = || "the base fuses this weight, and the adapter does not treat its parts alike".to_owned();
+        let (parts, count) = (&whole.lora.fused, whole.lora.fused.len() as u64);
+        let &[rows, columns] = &whole.shape[..] else { return Err(unlike()) };
+        let of_part = |lora| {
+            let (key, shape) = (whole.key.clone(), vec![rows / count, columns]);
+            let part = Adapted { key, key_in_adapter: None, lora, shape, holders: Vec::new() };
+            part.orientation().ok_or_else(unlike)?;
+            Self::new(&part, adapter, Some(Orientation::Straight))
+        };
+        let products: Vec<Self> = parts.iter().map(of_part).collect::<Result<_, _>>()?;
+        if !rows.is_multiple_of(count) || products.iter().any(|product| product.scale != products[0].scale) {
+            return Err(unlike());
+        }
+        let factors = products.iter().flat_map(|product| product.factors.clone()).collect();
+        Ok(Self { factors, ..products[0].clone() })
     }
 
     /// The part of it that falls on `holder`.

@@ -31,6 +31,8 @@ pub struct Lora<'a> {
     pub foreign: Option<&'a str>,
     /// What its product is multiplied by, or why that is unknown, if no `adapter_config.json` tells.
     pub scale: Option<Result<f32, String>>,
+    /// Where the base fuses the rows of several modules in one weight: their tensors, in that order, and none of its own.
+    pub fused: Vec<Self>,
     /// All of them, whatever their role.
     pub tensors: Vec<TensorId>,
 }
