@@ -121,3 +121,25 @@ fn a_receipt_that_has_each_rank_as_a_model_still_holds_the_files() {
     sandbox.shell("cp save/mp_rank_00/* save/mp_rank_01").exits(0);
     sandbox.json("diff receipt.json save").is("failed").finds("file-changed", "mp_rank_01");
 }
+
+#[test]
+fn the_save_that_latest_names_is_the_one_compared() {
+    let (sandbox, export) = (with("zero3"), fixture("layouts/zero3-fp32"));
+    sandbox.copy("layouts/zero2/global_step3", "save/global_step2");
+    sandbox.json(&format!("check-conversion save {export}")).is("passed").finds("not-checked", "`latest` names");
+    sandbox.write("save/latest", "global_step9\n");
+    sandbox.json("peek save").is("failed").finds("missing-file", "global_step9");
+}
+
+#[test]
+fn one_rank_in_place_of_another_fails() {
+    for (layout, copy) in [
+        ("zero3", "cd global_step3 && cp bf16*rank_0_* bf16*rank_1_*"),
+        ("tp-dtensor", "cp *0.pt *1.pt"),
+        ("tp-ranks", "cp mp_rank_00/* mp_rank_01"),
+    ] {
+        let sandbox = with(layout);
+        sandbox.shell(&format!("cd save && {copy}")).exits(0);
+        sandbox.json("peek save").is("failed");
+    }
+}

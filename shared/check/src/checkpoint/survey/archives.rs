@@ -28,7 +28,7 @@ pub async fn list_all(source: &dyn Source, survey: &mut Survey) {
             let is_in_scope = match models.exclusion(name) {
                 None => true,
                 Some(Exclusion::OptimizerState) => survey.scope == Scope::Training,
-                Some(Exclusion::Copy | Exclusion::TrainerState) => false,
+                Some(Exclusion::Copy | Exclusion::TrainerState | Exclusion::EarlierSave) => false,
             };
             ReadModels::is_main_pytorch(name) == wants_main_models && is_in_scope
         };

@@ -14,11 +14,13 @@ pub enum Exclusion {
     TrainerState,
     /// The part of a trainer's state that a check of one source reads all the same.
     OptimizerState,
+    EarlierSave,
 }
 
 impl Exclusion {
     pub fn reason(self) -> &'static str {
         match self {
+            Self::EarlierSave => "not the save that `latest` names",
             Self::Copy => "by convention, a copy for another framework of a model that is read",
             Self::TrainerState | Self::OptimizerState => "by convention, a trainer's state and no part of the model",
         }
@@ -60,6 +62,7 @@ pub struct ReadModels {
     safetensors: Vec<String>,
     /// Under the names that they would have as safetensors.
     pytorch: Vec<String>,
+    earlier_saves: Vec<String>,
 }
 
 impl ReadModels {
@@ -69,7 +72,7 @@ impl ReadModels {
         names.dedup();
         let pytorch = names.iter().filter_map(|name| as_safetensors(name)).collect();
         names.retain(|name| name.ends_with(".safetensors"));
-        Self { safetensors: names, pytorch }
+        Self { safetensors: names, pytorch, earlier_saves: survey.earlier_saves.clone() }
     }
 
     pub fn is_main_pytorch(name: &str) -> bool {
@@ -77,6 +80,9 @@ impl ReadModels {
     }
 
     pub fn exclusion(&self, name: &str) -> Option<Exclusion> {
+        if self.earlier_saves.iter().any(|folder| name.starts_with(folder)) {
+            return Some(Exclusion::EarlierSave);
+        }
         let beside_pytorch = || exclusion(name, &self.pytorch).filter(|_| !Self::is_main_pytorch(name));
         exclusion(name, &self.safetensors).or_else(beside_pytorch)
     }

@@ -86,6 +86,8 @@ pub struct Survey {
     /// About pickles and ranks. Each names its file, except the warning that a rank may be missing.
     pub findings: Vec<Finding>,
     scope: Scope,
+    /// The folders of the saves that a later one has superseded.
+    earlier_saves: Vec<String>,
 }
 
 impl Survey {
@@ -98,6 +100,7 @@ impl Survey {
     ) -> Self {
         let entries = expected.entries.iter().filter(|entry| scope == Scope::All || entry.model.is_some()).collect();
         let mut survey = Self::read_headers(source, entries, scope, progress).await;
+        ranks::follow_latest(source, expected, &mut survey).await;
         archives::list_all(source, &mut survey).await;
         distributed::list_all(source, expected, &mut survey).await;
         external::add_all(source, &mut survey).await;
@@ -122,7 +125,7 @@ impl Survey {
             Some(found) => Some(FileLookup { entry: entry.clone(), sighting: Ok(found.clone()) }),
             None => others.next(),
         };
-        Self { files: expected.entries.iter().filter_map(lookup).collect(), findings: Vec::new(), scope: Scope::All }
+        Self { files: expected.entries.iter().filter_map(lookup).collect(), scope: Scope::All, ..Self::default() }
     }
 
     async fn read_headers(
@@ -149,7 +152,7 @@ impl Survey {
                 source.yield_now().await;
             }
         }
-        Self { files: lookups.into_iter().flatten().collect(), findings: Vec::new(), scope }
+        Self { files: lookups.into_iter().flatten().collect(), scope, ..Self::default() }
     }
 
     fn place_chunks(&mut self) {

@@ -1,12 +1,36 @@
 //! Joins the files that the ranks of a training run have saved, and finds what they tell about those ranks.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Scope, last_rank};
 use crate::checkpoint::{Content, ExpectedFiles, FileLookup, Survey};
 use crate::container::ranks::{Layout, RankFile, Save, is_optimizer_state};
-use crate::source::Source;
+use crate::source::{Source, read_all, split_name};
 use crate::verdict::{Code, Finding};
+
+/// DeepSpeed keeps each save in the folder of a tag, and names the one to load in a file called `latest`.
+pub async fn follow_latest(source: &dyn Source, expected: &ExpectedFiles, survey: &mut Survey) {
+    const LONGEST_TAG: u64 = 1024;
+    for entry in expected.entries.iter().filter(|entry| split_name(&entry.name).1 == "latest") {
+        let Some(at) = entry.places.first() else { continue };
+        let Ok(text) = read_all(source, at, LONGEST_TAG).await else { continue };
+        let (above, tag) = (split_name(&entry.name).0, String::from_utf8_lossy(&text).trim().to_owned());
+        let tag_of =
+            |name: &str| Some(name.strip_prefix(above)?.split_once('/').filter(|it| is_of_zero(it.1))?.0.to_owned());
+        let tags: BTreeSet<String> = survey.files.iter().filter_map(|file| tag_of(&file.entry.name)).collect();
+        if !tags.contains(&tag) && !tags.is_empty() {
+            let message = format!("it names the save {tag:?}, which is not here, so DeepSpeed cannot resume");
+            survey.findings.push(Finding::error(Code::MissingFile, message).about(&entry.name));
+        } else if survey.scope == Scope::Models {
+            survey.earlier_saves.extend(tags.iter().filter(|own| **own != tag).map(|own| format!("{above}{own}/")));
+        }
+    }
+}
+
+fn is_of_zero(file: &str) -> bool {
+    file.ends_with("_states.pt") && !file.contains('/')
+}
 
 /// Makes one model of each save whose layout is known.
 pub async fn join_all(source: &dyn Source, expected: &ExpectedFiles, survey: &mut Survey) {

@@ -2,6 +2,8 @@
 //!
 //! A DTensor states its whole shape, and how it is placed along each axis of a mesh of ranks.
 
+use arcstr::ArcStr;
+use foldhash::HashMap;
 use futures::FutureExt;
 
 use super::{Layout, Save, number_between};
@@ -33,12 +35,17 @@ fn join(save: &mut Save) {
         }
         return;
     }
-    // What is no DTensor is whole on every rank.
-    for (copy, position) in (0..).zip(positions) {
-        let tensors = position.map_or(&mut [][..], |position| &mut save.files[position].listing.tensors);
-        for tensor in tensors.iter_mut().filter(|tensor| tensor.placement().chunk.is_none()) {
+    // Ranks hold copies of a chunk along a replicated axis of its mesh, and along any axis that its mesh lacks.
+    let mut copies: HashMap<(ArcStr, Vec<u64>), u32> = HashMap::default();
+    for position in positions.into_iter().flatten() {
+        for tensor in &mut save.files[position].listing.tensors {
+            // What is no DTensor is whole on every rank.
             let (offsets, whole) = (vec![0; tensor.shape.len()], Some(tensor.shape.to_vec()));
-            tensor.set_chunk(ChunkPosition { offsets, whole, copy, is_flat: false });
+            let chunk =
+                tensor.placement().chunk.clone().unwrap_or(ChunkPosition { offsets, whole, ..Default::default() });
+            let seen = copies.entry((tensor.name.clone(), chunk.offsets.clone())).or_default();
+            tensor.set_chunk(ChunkPosition { copy: *seen, ..chunk });
+            *seen += u32::from(!tensor.shape.contains(&0));
         }
     }
 }
@@ -55,13 +62,13 @@ pub fn position(spec: Node, whole: Vec<u64>, local: &[u64]) -> Option<ChunkPosit
     // FSDP marks so a cut that it makes within those of tensor parallelism.
     mesh_axes.sort_by_key(|(placement, _)| matches!(placement.function(), Some([_, "_StridedShard"])));
 
-    let (mut offsets, mut shape, mut copy) = (vec![0; whole.len()], whole.clone(), 0u64);
+    let (mut offsets, mut shape) = (vec![0; whole.len()], whole.clone());
     for (placement, (ranks, coordinate)) in mesh_axes {
         if coordinate >= ranks {
             return None;
         }
         match placement.function()? {
-            [_, "Replicate"] => copy = copy.checked_mul(ranks)?.checked_add(coordinate)?,
+            [_, "Replicate"] => {}
             [_, "Shard" | "_StridedShard"] => {
                 let axis = usize::try_from(placement.attribute("dim")?.unsigned()?).ok()?;
                 // As `torch.chunk` cuts: equal pieces, of which the last are short or empty.
@@ -74,7 +81,7 @@ pub fn position(spec: Node, whole: Vec<u64>, local: &[u64]) -> Option<ChunkPosit
         }
     }
     let fits = shape == local || shape.contains(&0) && local.contains(&0);
-    fits.then_some(ChunkPosition { offsets, whole: Some(whole), copy: copy.try_into().ok()?, is_flat: false })
+    fits.then_some(ChunkPosition { offsets, whole: Some(whole), ..ChunkPosition::default() })
 }
 
 /// PyTorch has kept this in three ways: as a tensor of ranks, as a layout, and as a layout for each axis.

@@ -39,6 +39,8 @@ impl RankFile {
 }
 
 impl Save<'_> {
+    /// Enough to tell two ranks' values apart.
+    pub(super) const SAMPLE_BYTES: u64 = 4096;
     /// The position of the file called `name`, which is lost if it is not there.
     pub(super) fn need(&mut self, name: String) -> Option<usize> {
         let position = self.files.iter().position(|file| file.name == name);

@@ -3,9 +3,10 @@
 //! No file says how they were cut. A weight is joined only where its role, its shape and a sample of its values all
 //! agree on that. Any other stays in its slices.
 
+use std::collections::BTreeSet;
 use std::mem::take;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use futures::FutureExt;
 use futures::future::join_all;
 
@@ -21,8 +22,6 @@ pub const LAYOUT: Layout = Layout {
     record_keys: &["iteration", "args.tensor_model_parallel_size"],
     join: |save| join(save).boxed_local(),
 };
-
-const SAMPLE_BYTES: u64 = 4096;
 
 /// A file's rank, between the rest of its name.
 fn split_rank(name: &str) -> Option<(&str, u64, &str)> {
@@ -68,6 +67,7 @@ async fn join(save: &mut Save<'_>) {
     }
 
     let cuts = find_cuts(save, &ranks).await;
+    save.findings.extend(faults(save, &ranks, &cuts));
     let mut reached: HashMap<&str, u64> = HashMap::default();
     let mut has_slices = false;
     for (rank, &position) in ranks.iter().enumerate() {
@@ -93,10 +93,39 @@ async fn join(save: &mut Save<'_>) {
     }
     if has_slices {
         save.note_slices("for some tensors nothing proves how they are cut");
-    } else if cuts.values().all(|cut| *cut == Cut::None) {
-        let message = "every rank has the same values, so one rank's slices may have been saved for all";
-        save.findings.push(Finding::warning(Code::DuplicateTensor, message).about(&save.files[0].name));
     }
+}
+
+/// A projection that a rank lacks, or of which all ranks have the same slice.
+fn faults(save: &Save, ranks: &[usize], cuts: &HashMap<String, Cut>) -> Vec<Finding> {
+    let is_projection = |name: &&str| {
+        let role = Role::from_name(name);
+        role.kind == Kind::Weight
+            && role.module.is_known_part()
+            && role.module != Module::Router
+            && !role.is_routed_expert()
+    };
+    let projections_of = |position: usize| -> BTreeSet<&str> {
+        save.files[position].listing.tensors.iter().map(|tensor| tensor.name.as_str()).filter(is_projection).collect()
+    };
+    let all: BTreeSet<&str> = ranks.iter().flat_map(|&position| projections_of(position)).collect();
+    let mut findings = Vec::new();
+    for &position in ranks {
+        if let Some(lost) = all.difference(&projections_of(position)).next() {
+            let message = format!("it lacks its slice of {lost}, which another rank has");
+            findings.push(Finding::error(Code::RanksDiffer, message).about(&save.files[position].name));
+        }
+    }
+    // Attention may be left whole on purpose, but then it is in every layer.
+    let is_whole = |name: &str| cuts.get(name) == Some(&Cut::None);
+    let cut_modules: HashSet<Module> =
+        all.iter().filter(|it| !is_whole(it)).map(|it| Role::from_name(it).module).collect();
+    let is_odd = |name: &&str| cut_modules.is_empty() || cut_modules.contains(&Role::from_name(name).module);
+    if let Some(repeated) = all.iter().copied().filter(|name| is_whole(name)).find(is_odd) {
+        let message = format!("every rank has the same values for {repeated}, so one rank's slice was saved for all");
+        findings.push(Finding::error(Code::DuplicateTensor, message).about(&save.files[0].name));
+    }
+    findings
 }
 
 /// The position of each rank's file. Unless a count is stated, the highest rank is taken for the last.
@@ -138,7 +167,7 @@ async fn find_cuts(save: &Save<'_>, ranks: &[usize]) -> HashMap<String, Cut> {
 
     let mut cuts = HashMap::default();
     for (name, slices) in &by_name {
-        let samples = join_all(slices.iter().map(|&(at, tensor)| save.sample(at, tensor, SAMPLE_BYTES))).await;
+        let samples = join_all(slices.iter().map(|&(at, tensor)| save.sample(at, tensor, Save::SAMPLE_BYTES))).await;
         let equal_neighbours = samples.windows(2).filter(|pair| pair[0] == pair[1]).count();
         let seen = match equal_neighbours {
             _ if samples.contains(&None) => Slices::Mixed,

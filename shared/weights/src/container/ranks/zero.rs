@@ -83,6 +83,7 @@ async fn join(save: &mut Save<'_>) {
         return save.keep_apart("it is also cut by tensor or pipeline parallelism");
     };
     check_steps(save, &ranks).await;
+    check_ranks_differ(save, &ranks).await;
     let Some(&first) = ranks.models.iter().flatten().next() else {
         return save.keep_apart("without a model file, nothing names the values");
     };
@@ -163,6 +164,27 @@ async fn check_steps(save: &mut Save<'_>, ranks: &Ranks) {
     }
     save.expect_one_step(of_models);
     save.expect_one_step(of_optimizers);
+}
+
+/// Nothing in an optimizer file says which rank's it is, so one that was copied over another shows only in its values.
+async fn check_ranks_differ(save: &mut Save<'_>, ranks: &Ranks) {
+    let sample = async |&position: &usize| {
+        let own = [GROUP_VECTORS, PIECE_VECTORS].into_iter().flat_map(|list| vectors(&save.files[position], list));
+        let sample = save.sample(position, own.max_by_key(|vector| vector.bytes())?, Save::SAMPLE_BYTES).await?;
+        // Runs of zeros or ones are alike by nature.
+        let distinct: HashSet<&[u8]> = sample.chunks(4).collect();
+        (distinct.len() * 16 > sample.len()).then(|| (sample.clone(), position))
+    };
+    let samples = futures::future::join_all(ranks.optimizers.iter().flatten().map(sample)).await;
+    let mut first_with = HashMap::default();
+    for (sample, position) in samples.into_iter().flatten() {
+        let first = *first_with.entry(sample).or_insert(position);
+        if first != position {
+            let message =
+                format!("it has the master weights of {}; one was copied over the other", save.files[first].name);
+            save.findings.push(Finding::error(Code::DuplicateTensor, message).about(&save.files[position].name));
+        }
+    }
 }
 
 /// An optimizer file states no step, but Adam counts its own: in a tensor, or in a plain number.
