@@ -143,3 +143,27 @@ fn one_rank_in_place_of_another_fails() {
         sandbox.json("peek save").is("failed");
     }
 }
+
+#[test]
+fn a_slow_blow_up_a_ruined_loss_and_a_model_that_was_not_saved_again_are_named() {
+    let scan = |growth: f32, losses: [f64; 3]| {
+        let sandbox = Sandbox::new();
+        for step in 1..10 {
+            let grown: Vec<f32> = values(1024, 2).iter().map(|value| value / 100.0 * growth.powi(step)).collect();
+            sandbox.model(&format!("run/checkpoint-{step}"), &[floats("up_proj.weight", &[32, 32], &grown)]);
+        }
+        let history = Vec::from_iter((7..).zip(losses).map(|(step, loss)| json!({ "step": step, "loss": loss })));
+        sandbox.write(
+            "run/checkpoint-9/trainer_state.json",
+            json!({ "global_step": 9, "log_history": history }).to_string(),
+        );
+        sandbox.json("scan run")
+    };
+    assert_eq!(scan(1.1, [4.0, 3.0, 9.0]).is("passed").0["findings"], json!([]));
+    assert_eq!(scan(2.0, [4.0, 3.0, 2.0]).is("failed").0["run"]["first_failed"], "checkpoint-7");
+    assert_eq!(
+        scan(1.1, [4.0, 90.0, 150.0]).finds("implausible-values", "diverged").0["run"]["last_good"],
+        "checkpoint-8"
+    );
+    scan(1.0, [4.0, 3.0, 2.0]).is("passed").finds("tensor-unchanged", "nor any other weight");
+}

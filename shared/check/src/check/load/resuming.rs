@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::checkpoint::{Content, holds_model};
 use crate::dtype::element_count;
 use crate::human;
-use crate::model::training::{TRAINER_STATE, step_in};
+use crate::model::training::{TRAINER_STATE, TrainerState, step_in};
 use crate::model::{Checkpoint, ModelPart};
 use crate::name::path;
 use crate::quant::Weight;
@@ -15,6 +15,10 @@ use crate::verdict::{Code, Finding, Severity};
 /// Each has the shape of its parameter, in Adam and in SGD.
 const FIRST_MOMENTS: [&str; 2] = ["exp_avg", "momentum_buffer"];
 
+/// A run has diverged if its loss is this many times its first, and over what guessing among a million tokens gives.
+const LOSS_GROWTH: f64 = 5.0;
+const RUINOUS_LOSS: f64 = 14.0;
+
 pub fn findings(checkpoint: &Checkpoint, models: &[ModelPart]) -> Vec<Finding> {
     let mut findings = Vec::new();
     for optimizer in models.iter().filter(|model| model.is_optimizer_state() && model.is_whole()) {
@@ -23,20 +27,63 @@ pub fn findings(checkpoint: &Checkpoint, models: &[ModelPart]) -> Vec<Finding> {
         if !beside.is_empty() && beside.iter().all(|model| model.is_whole()) {
             findings.extend(moments_against_weights(checkpoint, optimizer, &beside));
         }
+        findings.extend(unlike_moments(&checkpoint.weights.all[optimizer.weights.clone()]));
     }
     findings.extend(trainer_states(checkpoint));
+    findings.extend(checkpoint.trainer_states.iter().filter_map(diverged_loss));
+    findings.extend(unfinished_saves(checkpoint));
+    findings
+}
+
+/// People delete the state of old checkpoints, so it is missed only in one that is later than another with it.
+fn unfinished_saves(checkpoint: &Checkpoint) -> Vec<Finding> {
+    let (mut findings, mut seen) = (Vec::new(), Vec::new());
     for saved in checkpoint.expected.saved_steps() {
-        if !checkpoint
-            .survey
-            .files
-            .iter()
-            .any(|file| file.entry.name.starts_with(&saved.start) && holds_model(&file.entry.name))
-        {
+        let entries = checkpoint.expected.entries.iter();
+        let names: Vec<&str> =
+            entries.map(|entry| &*entry.name).filter(|name| name.starts_with(&saved.start)).collect();
+        if !names.iter().any(|name| holds_model(name)) {
             let message = "this checkpoint has no weights; its save did not finish";
             findings.push(Finding::error(Code::MissingFile, message).about(&saved.start));
+            continue;
+        }
+        for file in ["optimizer.pt", "scheduler.pt"] {
+            let name = format!("{}{file}", saved.start);
+            if names.contains(&&*name) {
+                seen.push(file);
+            } else if seen.contains(&file) {
+                let message = "not found, though an earlier checkpoint has it; resuming from here would start it anew";
+                findings.push(Finding::warning(Code::MissingFile, message).about(&name));
+            }
         }
     }
     findings
+}
+
+/// Weights can be ruined without growing much, which only the loss shows.
+fn diverged_loss(state: &TrainerState) -> Option<Finding> {
+    let (&(step, last), earlier) = state.losses.split_last()?;
+    let name = format!("{}{TRAINER_STATE}", state.folder);
+    let Some(last) = last else {
+        return Some(Finding::warning(Code::NonFinite, format!("the loss at step {step} is not finite")).about(&name));
+    };
+    let first = earlier.first()?.1?;
+    let is_ruinous = |loss: Option<f64>| loss.is_none_or(|loss| loss > RUINOUS_LOSS.max(LOSS_GROWTH * first));
+    let (last_text, first_text) = (human::real(last), human::real(first));
+    let message = format!("the loss has risen from {first_text} to {last_text} at step {step}; the run has diverged");
+    // One high value may be a spike.
+    let severity = if is_ruinous(earlier.last()?.1) { Severity::Error } else { Severity::Warning };
+    is_ruinous(Some(last)).then(|| Finding::new(Code::ImplausibleValues, severity, message).about(&name))
+}
+
+/// The two moments of one parameter have one shape.
+fn unlike_moments(state: &[Weight]) -> Option<Finding> {
+    let shapes: HashMap<&str, &[u64]> = state.iter().map(|weight| (&*weight.name, &*weight.shape)).collect();
+    let first_of =
+        |second: &Weight| shapes.get(second.name.strip_suffix("_sq")?).filter(|&&shape| *shape != *second.shape);
+    let (second, first) = state.iter().find_map(|second| Some((second, first_of(second)?)))?;
+    let message = format!("it is {}, but its first moment is {}", human::shape(&second.shape), human::shape(first));
+    Some(second.blame(Finding::error(Code::OptimizerMismatch, message)))
 }
 
 /// An optimizer numbers its parameters and does not name them, so all that shows is whether the shapes are the model's.

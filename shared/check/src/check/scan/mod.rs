@@ -135,6 +135,7 @@ pub(super) async fn finish(
     let stats = |position: usize| Some(measured[position].as_ref().ok()?.values);
     among_weights.extend(untrained::faults(runner.source(), checkpoint, stats).await);
     check.of_loading.extend(optimizer::stale_steps(checkpoint, stats));
+    check.of_loading.extend(optimizer::empty_states(checkpoint, stats));
     let steps = checkpoint.expected.saved_steps();
     let trends = trends::find(checkpoint, &steps, stats, runner).await?;
     among_weights.extend(trends.findings);

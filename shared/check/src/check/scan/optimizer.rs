@@ -17,7 +17,19 @@ pub(super) fn negative_moment(weight: &Weight, stats: &Stats) -> Option<Finding>
     (is_of_squares && stats.finite > 0 && stats.min < 0.0).then(|| Finding::error(Code::ImplausibleValues, message()))
 }
 
-/// Each optimizer against the Trainer's state beside it. `stats` gives those of the weight at a position.
+/// The optimizers whose second moments are all zero. `stats` gives those of the weight at a position.
+pub(super) fn empty_states(checkpoint: &Checkpoint, stats: impl Fn(usize) -> Option<Stats>) -> Vec<Finding> {
+    let judge = |optimizer: &ModelPart| {
+        let is_second = |position: &usize| checkpoint.weights.all[*position].name.ends_with("exp_avg_sq");
+        let largest =
+            optimizer.weights.clone().filter(is_second).filter_map(&stats).map(|it| it.max).reduce(f64::max)?;
+        let message = "all its second moments are zero, so it has seen no gradient or was not gathered before the save";
+        (largest == 0.0).then(|| Finding::warning(Code::AllZero, message).about(&optimizer.files[0].entry.name))
+    };
+    checkpoint.models().iter().filter(|model| model.is_optimizer_state()).filter_map(judge).collect()
+}
+
+/// Each optimizer against the Trainer's state beside it.
 pub(super) fn stale_steps(checkpoint: &Checkpoint, stats: impl Fn(usize) -> Option<Stats>) -> Vec<Finding> {
     let judge = |optimizer: &ModelPart| {
         let state = checkpoint.trainer_states.iter().find(|state| state.folder == optimizer.folder())?;

@@ -24,6 +24,9 @@ const SAMPLED_VALUES: u64 = 1 << 14;
 const BLOW_UP: f64 = 10.0;
 const CHECKPOINTS_BEFORE: usize = 3;
 
+/// The same against the first checkpoint, for a growth that is slow.
+const SLOW_BLOW_UP: f64 = 50.0;
+
 /// One weight in one checkpoint.
 #[derive(Clone, Copy)]
 struct Point<'a> {
@@ -69,6 +72,7 @@ pub(super) async fn find(
     let relative_change = |units| results.total(units).ok()?.difference.relative_error().filter(|it| it.is_finite());
     let moved = samples.iter().filter_map(|(position, units)| Some((*position, relative_change(units)?))).collect();
     let mut findings = blow_ups(&histories);
+    findings.extend(stale_models(&histories));
     for ([first, last], units) in &suspects {
         if results.total(units).is_ok_and(|found| found.difference.changed == 0) {
             findings.push((last.tensor.id.index, never_changed(first, last)));
@@ -115,6 +119,23 @@ fn maybe_unchanged<'a>(histories: &IndexMap<&str, Vec<Point<'a>>>) -> Vec<[Point
     histories.iter().filter_map(ends).collect()
 }
 
+/// The checkpoints in which no weight's statistics differ from those in the one before.
+fn stale_models(histories: &IndexMap<&str, Vec<Point>>) -> Vec<(usize, Finding)> {
+    let mut by_step: IndexMap<u64, Option<&[Point; 2]>> = IndexMap::new();
+    for pair @ [before, after] in histories.values().flat_map(|points| points.array_windows()) {
+        let example = by_step.entry(after.step).or_insert(Some(pair));
+        *example = example.filter(|_| before.stats == after.stats);
+    }
+    let finding = |[before, after]: &[Point; 2]| {
+        let message = format!(
+            "neither this nor any other weight has changed since step {}; the model was not trained, or not saved again",
+            before.step
+        );
+        (after.tensor.id.index, Finding::warning(Code::TensorUnchanged, message))
+    };
+    by_step.into_values().flatten().map(finding).collect()
+}
+
 fn never_changed(first: &Point, last: &Point) -> Finding {
     // In 16 bits, the updates of a norm near one are often too small to show.
     let severity = if last.tensor.shape.len() > 1 { Severity::Warning } else { Severity::Note };
@@ -140,10 +161,11 @@ fn blow_ups(histories: &IndexMap<&str, Vec<Point>>) -> Vec<(usize, Finding)> {
         let mut sound: Vec<(u64, f64)> = Vec::new();
         for point in points {
             let size = root_mean_square(&point.stats).unwrap_or(0.0);
-            let least = sound.iter().rev().take(CHECKPOINTS_BEFORE).min_by(|a, b| a.1.total_cmp(&b.1));
             let floor = if point.tensor.shape.len() > 1 { usual } else { 1.0 };
-            match least {
-                Some(&(step, earlier)) if size > BLOW_UP * earlier.max(floor) => {
+            let outgrows = |factor: f64, earlier: &(u64, f64)| size > factor * earlier.1.max(floor);
+            let recent = sound.iter().rev().take(CHECKPOINTS_BEFORE).find(|earlier| outgrows(BLOW_UP, earlier));
+            match recent.or(sound.first().filter(|first| outgrows(SLOW_BLOW_UP, first))) {
+                Some(&(step, earlier)) => {
                     let (size, earlier) = (human::real(size), human::real(earlier));
                     let message = format!(
                         "its root mean square is {size}, and was {earlier} at step {step}; the run has blown up, so \
@@ -151,7 +173,7 @@ fn blow_ups(histories: &IndexMap<&str, Vec<Point>>) -> Vec<(usize, Finding)> {
                     );
                     findings.push((point.tensor.id.index, Finding::error(Code::ImplausibleValues, message)));
                 }
-                _ => sound.push((point.step, size)),
+                None => sound.push((point.step, size)),
             }
         }
     }
