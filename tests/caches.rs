@@ -81,3 +81,13 @@ fn samples_are_read_without_a_name_and_peek_counts_them() {
     sandbox.run("preview cache").exits(2).says("it has 4 tensors, so name one");
     sandbox.run("peek cache").exits(0).says("data cache").says("4, of 100 rows each").says("F32 [3, 8]");
 }
+
+#[test]
+fn one_row_throughout_a_shard_of_another_kind_and_a_gap_are_found() {
+    scan(|shards| shards.fill(values(ROW, 1).repeat(ROWS))).is("failed").finds("duplicate-tensor", "as row 0");
+    let sandbox = write(&shards());
+    sandbox.shell("rm cache/mu.shard2of4.npy").exits(0);
+    sandbox.json("scan cache").finds("missing-file", "no shard 2");
+    sandbox.write("cache/mu.shard2of4.npy", [npy_header("<f2", &[1, 3, 8]), vec![0x30; 2 * ROW]].concat());
+    sandbox.json("scan cache").is("failed").finds("layout-mismatch", "its rows are F16 [3, 8]");
+}

@@ -28,8 +28,20 @@ pub struct DataCache<'a> {
     pub name: String,
     /// In the order of their numbers.
     pub shards: Vec<TensorRef<'a>>,
-    /// Whether the names or a manifest say that these are shards. A bare number could also be that of a layer.
-    pub is_declared: bool,
+    /// One for each of those.
+    pub numbers: Vec<u64>,
+    pub numbering: Numbering,
+}
+
+/// What the number in an array's name is known to count.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Numbering {
+    /// It could also be that of a layer.
+    Bare,
+    /// It has many digits, so it counts shards or single samples.
+    Padded,
+    /// A word in the name, or a manifest, says that it counts shards.
+    Shards,
 }
 
 impl DataCache<'_> {
@@ -43,7 +55,7 @@ impl DataCache<'_> {
 
     /// Whether it is more than an array on its own, which could be anything.
     pub fn is_sharded(&self) -> bool {
-        self.is_declared || self.shards.len() > 1
+        self.numbering > Numbering::Bare || self.shards.len() > 1
     }
 }
 
@@ -53,20 +65,22 @@ impl Checkpoint {
         let is_array = |tensor: &TensorRef| {
             tensor.holds == Holds::Data && tensor.role.kind != Kind::Weight && !tensor.shape.is_empty()
         };
-        let mut caches: IndexMap<_, (bool, Vec<(u64, TensorRef)>)> = IndexMap::new();
+        let mut caches: IndexMap<_, (Numbering, Vec<(u64, TensorRef)>)> = IndexMap::new();
         for tensor in self.tensors(Side::Base).filter(is_array) {
             let weight = tensor.weight();
-            let (name, number, is_declared) = match ShardNumber::in_name(&weight.file) {
-                Some(found) => (found.pattern, found.number, found.is_declared || has_manifest),
-                None => (weight.file.to_string(), 0, false),
+            let (name, number, numbering) = match ShardNumber::in_path(&weight.file) {
+                Some(found) if has_manifest => (found.pattern, found.number, Numbering::Shards),
+                Some(found) => (found.pattern, found.number, found.numbering),
+                None => (weight.file.to_string(), 0, Numbering::Bare),
             };
             let key = (name, weight.format.as_str(), &weight.shape[1..]);
-            caches.entry(key).or_insert((is_declared, Vec::new())).1.push((number, tensor));
+            caches.entry(key).or_insert((numbering, Vec::new())).1.push((number, tensor));
         }
         let mut all = Vec::new();
-        for ((name, ..), (is_declared, mut shards)) in caches {
+        for ((name, ..), (numbering, mut shards)) in caches {
             shards.sort_by_key(|(number, _)| *number);
-            all.push(DataCache { name, shards: shards.into_iter().map(|(_, shard)| shard).collect(), is_declared });
+            let (numbers, shards) = shards.into_iter().unzip();
+            all.push(DataCache { name, shards, numbers, numbering });
         }
         all
     }
@@ -76,30 +90,33 @@ impl Checkpoint {
 struct ShardNumber {
     pattern: String,
     number: u64,
-    is_declared: bool,
+    numbering: Numbering,
 }
 
 impl ShardNumber {
-    /// The first number that the file's name calls a shard's, or else a bare one that ends its stem.
-    fn in_name(path: &str) -> Option<Self> {
-        let (folder, file) = split_name(path);
+    /// A number in the file's name, or else one that its folder's name calls a shard's.
+    fn in_path(path: &str) -> Option<Self> {
+        let file = split_name(path).0.len();
+        let folder = split_name(path[..file].trim_end_matches('/')).0.len();
+        Self::after(path, file).or_else(|| Self::after(path, folder).filter(|it| it.numbering == Numbering::Shards))
+    }
+
+    /// From `start` on, the first number that is called a shard's, or else a bare one that ends the stem.
+    fn after(path: &str, mut start: usize) -> Option<Self> {
         let mut bare = None;
-        let mut start = 0;
-        for run in file.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
-            let (before, digits, after) = (&file[..start], &file[start..][..run.len()], &file[start + run.len()..]);
+        for run in path.as_bytes()[start..].chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+            let (before, digits, after) = (&path[..start], &path[start..][..run.len()], &path[start + run.len()..]);
             start += run.len();
             let Ok(number) = digits.parse() else { continue };
             let word = last_word(before);
-            let is_counted_of = after.trim_start_matches(['-', '_']).starts_with("of");
-            let is_named = SHARD_WORDS.contains(&word.as_str()) || is_counted_of;
-            let is_declared = is_named || digits.len() >= PADDED_DIGITS;
-            let found = Self { pattern: format!("{folder}{before}*{after}"), number, is_declared };
-            if is_named {
-                return Some(found);
+            let found = |numbering| Some(Self { pattern: format!("{before}*{after}"), number, numbering });
+            if SHARD_WORDS.contains(&word.as_str()) || after.trim_start_matches(['-', '_']).starts_with("of") {
+                return found(Numbering::Shards);
             }
-            let stands_alone = before.is_empty() || before.ends_with(['-', '_', '.']) || is_declared;
+            let is_padded = digits.len() >= PADDED_DIGITS;
+            let stands_alone = before.is_empty() || before.ends_with(['-', '_', '.', '/']) || is_padded;
             if stands_alone && after.starts_with('.') && !OTHER_WORDS.contains(&word.as_str()) {
-                bare = Some(found);
+                bare = found(if is_padded { Numbering::Padded } else { Numbering::Bare });
             }
         }
         bare
@@ -113,15 +130,17 @@ fn last_word(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use super::Numbering::{Bare, Padded, Shards};
     use super::ShardNumber;
 
     #[test]
     fn only_the_number_of_a_shard_may_differ_within_a_cache() {
-        let found = |name| ShardNumber::in_name(name).map(|it| (it.pattern, it.number, it.is_declared));
-        assert_eq!(found("d2/mu_s2.shard3of8.u16.npy"), Some(("d2/mu_s2.shard*of8.u16.npy".into(), 3, true)));
-        assert_eq!(found("layer_4-00002-of-00009.npy"), Some(("layer_4-*-of-00009.npy".into(), 2, true)));
-        assert_eq!(found("größe00017.npy"), Some(("größe*.npy".into(), 17, true)));
-        assert_eq!(found("hidden_3.f16.npy"), Some(("hidden_*.f16.npy".into(), 3, false)));
+        let found = |name| ShardNumber::in_path(name).map(|it| (it.pattern, it.number, it.numbering));
+        assert_eq!(found("d2/mu_s2.shard3of8.u16.npy"), Some(("d2/mu_s2.shard*of8.u16.npy".into(), 3, Shards)));
+        assert_eq!(found("layer_4-00002-of-00009.npy"), Some(("layer_4-*-of-00009.npy".into(), 2, Shards)));
+        assert_eq!(found("shard_2/mu.npy"), Some(("shard_*/mu.npy".into(), 2, Shards)));
+        assert_eq!(found("größe00017.npy"), Some(("größe*.npy".into(), 17, Padded)));
+        assert_eq!(found("hidden_3.f16.npy"), Some(("hidden_*.f16.npy".into(), 3, Bare)));
         for name in ["layer_12.npy", "conv1.npy", "step_035000.npy", "x.u16.npy", "labels.npy"] {
             assert_eq!(found(name), None, "{name}");
         }

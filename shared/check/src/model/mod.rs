@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use config::config_files;
 pub use config::{ConfigFiles, ModelConfig, Tie};
-pub use data_cache::DataCache;
+pub use data_cache::{DataCache, Numbering};
 pub(crate) use stored::Elements;
 pub use tensor::TensorRef;
 pub(crate) use unread::UnreadFile;

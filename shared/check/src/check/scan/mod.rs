@@ -231,6 +231,7 @@ impl<'a> ScanCheck<'a> {
             Some(caches::Shard { tensor, stats: measured.values, runs })
         };
         let mut findings = caches::assumed_dtypes(&self.caches);
+        findings.extend(caches::odd_shards(&self.caches));
         for cache in &self.caches {
             findings.extend(caches::faults(cache, &Vec::from_iter(cache.shards.iter().filter_map(shard))));
         }

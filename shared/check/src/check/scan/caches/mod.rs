@@ -6,10 +6,12 @@ mod zero_rows;
 use std::collections::HashMap;
 use std::ops::Range;
 
+use indexmap::IndexMap;
+
 use super::roles;
 use crate::dtype::{DType, element_count};
 use crate::human;
-use crate::model::{DataCache, TensorRef};
+use crate::model::{DataCache, Numbering, TensorRef};
 use crate::values::{SampleRun, SampleSearch, Stats, rows_of_sample};
 use crate::verdict::{Code, Finding, Severity};
 
@@ -83,10 +85,11 @@ pub(super) fn faults(cache: &DataCache, shards: &[Shard]) -> Vec<(usize, Finding
         let message = "all its values are zero, so this shard was never filled; write it again";
         findings.push((shard.tensor.id.index, Finding::error(Code::AllZero, message)));
     }
-    findings.extend(zero_rows::faults(shards, gravest));
+    findings.extend(zero_rows::faults(shards, gravest, cache.numbering));
     findings.extend(repeated_rows::faults(shards, gravest, thinning(cache)));
     if !is_integer {
-        findings.extend(far_in_scale(shards, if cache.is_declared { Severity::Error } else { Severity::Warning }));
+        let severity = if cache.numbering > Numbering::Bare { Severity::Error } else { Severity::Warning };
+        findings.extend(far_in_scale(shards, severity));
     }
     findings
 }
@@ -94,17 +97,48 @@ pub(super) fn faults(cache: &DataCache, shards: &[Shard]) -> Vec<(usize, Finding
 fn far_in_scale(shards: &[Shard], severity: Severity) -> Vec<(usize, Finding)> {
     let mut sized: Vec<(&Shard, f64)> = shards.iter().filter_map(|shard| Some((shard, shard.size()?))).collect();
     sized.sort_by(|(_, a), (_, b)| a.total_cmp(b));
-    let Some(&(_, median)) = sized.get(sized.len().saturating_sub(1) / 2) else { return Vec::new() };
+    let Some(&(usual, median)) = sized.get(sized.len().saturating_sub(1) / 2) else { return Vec::new() };
     let finding = |&(shard, size): &(&Shard, f64)| {
         let message = format!(
-            "its root mean square is {}, and that of its sibling shards {}; it was made by another model, with other \
+            "its root mean square is {}, and that of {} is {}; one was made by another model, with other \
              normalization or in another dtype, so write it again",
             human::real(size),
+            usual.tensor.file,
             human::real(median),
         );
         (shard.tensor.id.index, Finding::new(Code::ImplausibleValues, severity, message))
     };
     sized.iter().filter(|(_, size)| !(1.0 / FAR..=FAR).contains(&(size / median))).map(finding).collect()
+}
+
+/// Among arrays whose names say that they are shards of one cache: gaps in their numbers, and those of another kind.
+pub(super) fn odd_shards(caches: &[DataCache]) -> Vec<(usize, Finding)> {
+    let mut by_name: IndexMap<&str, Vec<&DataCache>> = IndexMap::new();
+    for cache in caches.iter().filter(|cache| cache.numbering == Numbering::Shards) {
+        by_name.entry(&cache.name).or_default().push(cache);
+    }
+    let mut findings = Vec::new();
+    for mut kinds in by_name.into_values() {
+        kinds.sort_by_key(|kind| std::cmp::Reverse(kind.shards.len()));
+        let usual = kinds[0].shards[0];
+        let describe = |shard: &TensorRef| format!("{} {}", shard.format, human::shape(&shard.shape[1..]));
+        for odd in kinds[1..].iter().flat_map(|kind| &kind.shards) {
+            // Each shard may be padded to its own longest sample.
+            let severity = if odd.format == usual.format { Severity::Warning } else { Severity::Error };
+            let message =
+                format!("its rows are {}, and those of {} are {}", describe(odd), usual.file, describe(&usual));
+            findings.push((odd.id.index, Finding::new(Code::LayoutMismatch, severity, message)));
+        }
+        let mut numbers: Vec<u64> = kinds.iter().flat_map(|kind| kind.numbers.iter().copied()).collect();
+        numbers.sort_unstable();
+        // Numbers that never follow one another count rows or steps.
+        let counts_shards = numbers.array_windows().any(|[before, after]| after - before == 1);
+        if let Some([before, _]) = numbers.array_windows().find(|[before, after]| counts_shards && after - before > 1) {
+            let message = format!("its cache has no shard {}, though it has later ones", before + 1);
+            findings.push((usual.id.index, Finding::warning(Code::MissingFile, message)));
+        }
+    }
+    findings
 }
 
 /// NumPy has no bfloat16, so scripts save its bits as 16-bit integers, among which no NaN shows.

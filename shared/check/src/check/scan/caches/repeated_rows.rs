@@ -6,6 +6,7 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 
 use super::{Shard, length, span};
+use crate::check::scan::roles;
 use crate::human;
 use crate::verdict::{Code, Finding, Severity};
 
@@ -45,9 +46,18 @@ impl Repeat {
 pub(super) fn faults(shards: &[Shard], gravest: Severity, thinning: u32) -> Vec<(usize, Finding)> {
     // Sparse rows, such as one-hot labels, are equal by chance.
     let is_dense = |shard: &Shard| shard.stats.zeros < shard.stats.count() / 10 * 9;
-    if !shards.iter().any(|shard| is_dense(shard) && has_distinct_rows(shard, thinning)) {
+    let dense = || shards.iter().filter(|shard| is_dense(shard));
+    let runs = || shards.iter().flat_map(|shard| &shard.runs);
+    let gravest = if dense().any(|shard| has_distinct_rows(shard, thinning)) {
+        gravest
+    } else if dense().all(|shard| roles::is_integer(&shard.tensor)) {
         return Vec::new();
-    }
+    } else if runs().all(|run| Some(run.hash) == runs().next().map(|first| first.hash)) {
+        gravest
+    } else {
+        // A few distinct rows may be those of classes, or of a job that went round in a loop.
+        Severity::Warning
+    };
     let mut first_with_hash = HashMap::default();
     let mut findings = Vec::new();
     for (position, shard) in shards.iter().enumerate() {

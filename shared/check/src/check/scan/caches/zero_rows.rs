@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Shard, length, span};
 use crate::human;
+use crate::model::Numbering;
 use crate::verdict::{Code, Finding, Severity};
 
 /// Fewer rows in a run may be samples that were empty, or could not be decoded.
@@ -15,7 +16,7 @@ const MOST_CHANCE: f64 = 1e-3;
 /// The last shard may be filled up to the size of the others, by up to this share of it.
 const MOST_PADDING: f64 = 0.1;
 
-pub(super) fn faults(shards: &[Shard], gravest: Severity) -> Vec<(usize, Finding)> {
+pub(super) fn faults(shards: &[Shard], gravest: Severity, numbering: Numbering) -> Vec<(usize, Finding)> {
     let filled: Vec<(&Shard, Vec<Range<u64>>)> =
         shards.iter().filter(|shard| !shard.is_zero()).map(|shard| (shard, zero_runs(shard))).collect();
     let all_rows: u64 = filled.iter().map(|(shard, _)| shard.rows()).sum();
@@ -27,6 +28,11 @@ pub(super) fn faults(shards: &[Shard], gravest: Severity) -> Vec<(usize, Finding
         length(run) >= SHORTEST_RUN && all_rows as f64 * chance_of_zero.powf(length(run) as f64) < MOST_CHANCE
     };
 
+    // A file for each sample has a row for each token, and most are padded.
+    let with_tail =
+        filled.iter().filter(|(shard, runs)| runs.last().is_some_and(|run| run.end == shard.rows())).count();
+    let are_padded = numbering < Numbering::Shards && with_tail > 1 && with_tail * 2 > filled.len();
+
     let mut findings = Vec::new();
     for (shard, runs) in filled.iter().filter(|(_, runs)| !runs.is_empty()) {
         let long: Vec<&Range<u64>> = runs.iter().filter(is_no_accident).collect();
@@ -36,6 +42,7 @@ pub(super) fn faults(shards: &[Shard], gravest: Severity) -> Vec<(usize, Finding
         };
         let (severity, advice) = match long[..] {
             [] => (Severity::Note, "those may be empty samples"),
+            [run] if are_padded && run.end == shard.rows() => continue,
             [run] if is_padding(run) => (Severity::Warning, "unless that is padding, they were never written"),
             _ => (gravest, "they were never written, so write it again"),
         };
