@@ -15,7 +15,7 @@ const NOT_IN_FOLDER: &str = "single files keep this schedule, buffer or average,
 const NOT_IN_FILE: &str = "a single file of this kind does not hold this component";
 
 /// What a single file has beside its components.
-const EXTRAS: [&str; 10] = [
+const EXTRAS: [&str; 11] = [
     "betas",
     "alphas_",
     "sqrt_",
@@ -26,6 +26,7 @@ const EXTRAS: [&str; 10] = [
     "denoiser.sigmas",
     "v_pred",
     "ztsnr",
+    "loss.",
 ];
 
 pub fn apply(pairing: &mut Pairing) {
@@ -95,19 +96,19 @@ fn exclude_the_rest<'a>(
     of_folder: &[(Key, TensorRef<'a>)],
     of_file: &[(Key, TensorRef<'a>)],
 ) {
+    // A UNet, a transformer or a VAE is often published alone.
+    let paired = of_file.iter().filter(|(_, tensor)| !pairing.is_unpaired(*tensor));
+    let components: HashSet<Component> = paired.map(|(key, _)| key.component).collect();
     for &(_, tensor) in of_file {
         let is_buffer = matches!(path::last_segment(tensor.name()), "position_ids" | "logit_scale");
-        if is_buffer || EXTRAS.iter().any(|start| tensor.name().starts_with(start)) {
+        let name = tensor.name().trim_start_matches("state_dict.");
+        if is_buffer || EXTRAS.iter().any(|start| name.starts_with(start)) {
             pairing.add(Pair::Excluded(tensor, NOT_IN_FOLDER.to_owned()));
         }
     }
-    // Flux's transformer and a VAE are published alone, and then have no prefix before their names.
-    let has_no_prefix =
-        |(key, tensor): &(Key, TensorRef)| key.is_of_single_file() && key.name.len() == tensor.name().len();
-    let is_alone = of_file.iter().any(has_no_prefix);
-    let components: HashSet<Component> = of_file.iter().map(|(key, _)| key.component).collect();
     for (key, tensor) in of_folder {
-        if tensor.name().starts_with("safety_checker/") || is_alone && !components.contains(&key.component) {
+        if tensor.name().starts_with("safety_checker/") || components.len() == 1 && !components.contains(&key.component)
+        {
             pairing.add(Pair::Excluded(*tensor, NOT_IN_FILE.to_owned()));
         }
     }

@@ -67,6 +67,8 @@ pub struct Depths {
 impl Key {
     /// `name` is that of a tensor or a module, with the folder of its model if it has one.
     pub fn new(name: &str) -> Self {
+        // A `.ckpt` file has everything under this key.
+        let name = name.strip_prefix("state_dict.").unwrap_or(name);
         let flat = name.replace(['.', '/'], "_");
         let after = |prefix: &&str| flat.strip_prefix(*prefix)?.strip_prefix('_');
         let prefixed = PREFIXES.iter().find_map(|(component, all)| Some((*component, all.iter().find_map(after)?)));

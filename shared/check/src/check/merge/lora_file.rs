@@ -11,7 +11,7 @@ use crate::model::adapter::{AdapterConfig, Contents, Lora};
 use crate::model::{Checkpoint, TensorRef};
 use crate::name::diffusion::{Depths, Form, Key};
 use crate::name::path;
-use crate::quant::Fetcher;
+use crate::quant::{Fetcher, Weight};
 use crate::source::{Source, SourceError};
 
 /// What Diffusers calls such a file.
@@ -47,7 +47,8 @@ impl LoraFile {
     }
 
     pub fn is_of_diffusers(checkpoint: &Checkpoint) -> bool {
-        checkpoint.weights.all.iter().all(|weight| DIFFUSERS_COMPONENTS.contains(&component(&weight.name).0))
+        let has_component = |weight: &Weight| DIFFUSERS_COMPONENTS.contains(&component(&weight.name).0);
+        metadata(checkpoint).is_some() || checkpoint.weights.all.iter().all(has_component)
     }
 
     pub async fn read(source: &dyn Source, checkpoint: &Checkpoint) -> Result<Self, SourceError> {
@@ -59,12 +60,13 @@ impl LoraFile {
                 alphas.insert(module.to_owned(), view.read(fetcher, &view.whole()).await?[0]);
             }
         }
-        let stated = checkpoint.survey.files.iter().find_map(|file| file.header()?.metadata.text(METADATA));
+
         let unreadable = |error| SourceError::other(format!("its {METADATA} cannot be read: {error}"));
-        let stated = stated.map(crate::text::parse_json).transpose().map_err(unreadable)?;
+        let stated = metadata(checkpoint).map(crate::text::parse_json).transpose().map_err(unreadable)?;
         let mut settings: HashMap<&str, Map<String, Value>> = HashMap::default();
         for (key, value) in stated.iter().flat_map(Value::as_object).flatten() {
-            let (component, key) = component(key);
+            // One model that saves its own adapter names no component.
+            let (component, key) = key.split_once('.').unwrap_or(("", key));
             settings.entry(component).or_default().insert(key.to_owned(), value.clone());
         }
         let config =
@@ -104,7 +106,7 @@ impl LoraFile {
 
     /// Without an alpha, the scale is one.
     fn scale(&self, module: &str, rank: u64) -> Result<f32, String> {
-        let (component, own_name) = component(module);
+        let (component, own_name) = if self.configs.contains_key("") { ("", module) } else { component(module) };
         match (self.alphas.get(module), self.configs.get(component)) {
             (Some(alpha), _) => Ok(alpha / rank as f32),
             (None, Some(config)) => match config.variant() {
@@ -114,6 +116,10 @@ impl LoraFile {
             (None, None) => Ok(1.0),
         }
     }
+}
+
+fn metadata(checkpoint: &Checkpoint) -> Option<&str> {
+    checkpoint.survey.files.iter().find_map(|file| file.header()?.metadata.text(METADATA))
 }
 
 /// The first segment of `name`, and the rest.
