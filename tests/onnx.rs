@@ -43,3 +43,12 @@ fn external_data_must_be_whole_and_within_the_folder() {
     sandbox.shell("LC_ALL=C sed -i 's#model.onnx_data#../el.onnx_data#g' external/model.onnx").exits(0);
     sandbox.json("peek external/model.onnx").is("failed").finds("invalid-header", "within the model's folder");
 }
+
+#[test]
+fn weights_that_no_name_leads_to_are_paired_by_their_values() {
+    let sandbox = sandbox();
+    let mut source = load(&sandbox.path("source/model.safetensors"));
+    source.iter_mut().for_each(|tensor| tensor.name = tensor.name.replace("self.query.weight", "wq"));
+    sandbox.model("renamed", &source);
+    sandbox.json("check-conversion renamed model_int8.onnx").is("passed").finds("renamed", "2 weights of the graph");
+}

@@ -10,7 +10,7 @@ use super::{Part, Recipe};
 use crate::container::{Holds, column_major_strides};
 use crate::dtype::{DType, element_count};
 use crate::name::Role;
-use crate::tensor::{Stored, TensorView, Unread};
+use crate::tensor::{Step, Stored, TensorView, Unread};
 use crate::verdict::Finding;
 
 /// A logical tensor. Its texts, its shape and its recipe are shared, so a clone costs little.
@@ -101,6 +101,17 @@ impl Weight {
             stored: Default::default(),
             activation_scales: Default::default(),
             values: Err(Unread::OnlyDigest.into()),
+        }
+    }
+
+    /// Takes the `name` of the weight that it was made from, and if it `is_transposed`, that one's order.
+    pub fn adopt(&mut self, name: &str, is_transposed: bool) {
+        (self.name, self.role) = (name.into(), Role::from_name(name));
+        if is_transposed
+            && let Some(turned) = self.values().ok().and_then(|view| view.apply(&Step::Transpose(0, 1)).ok())
+        {
+            self.shape = turned.shape().into();
+            self.values = Ok(turned);
         }
     }
 

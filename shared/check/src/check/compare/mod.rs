@@ -1,6 +1,7 @@
 //! What `diff`, `check-conversion` and `check-merge` share: two checkpoints, their comparisons, and a row for each weight.
 
 mod activation_scales;
+mod by_values;
 mod computed;
 mod configs;
 mod families;
@@ -77,9 +78,10 @@ impl CheckpointPair {
         if [&base, &other].into_iter().any(has_own_tokenizer) {
             futures::join!(base.read_tokenizers(source), other.read_tokenizers(source));
         }
+        let of_naming = by_values::name_graph_weights(source, &base, &mut other, options).await;
         let sides = [&base, &other];
         let mut findings = other_files::compare(source, sides).await;
-        findings.extend(self_comparison(sides));
+        findings.extend(self_comparison(sides).into_iter().chain(of_naming));
         Ok(Self { base, other, options: options.clone(), findings, may_have_gained_tokens: false })
     }
 

@@ -12,6 +12,9 @@ use crate::name::path::is_number;
 /// Each takes a weight as its second input.
 const PRODUCTS: [&str; 5] = ["MatMul", "MatMulInteger", "MatMulNBits", "DynamicQuantizeMatMul", "Gemm"];
 
+/// Each takes a weight as its fourth input, and then its scales and zero points.
+const QUANTIZED_PRODUCTS: [&str; 2] = ["QLinearMatMul", "QGemm"];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct GraphWeight {
     pub name: String,
@@ -95,7 +98,11 @@ impl<'a> Index<'a> {
     /// The node that multiplies by `value`, perhaps after decoding it.
     fn product_with(&self, value: &str) -> Option<&'a Node> {
         let decoded = self.taker(value, 0, &["DequantizeLinear", "Cast"]).map_or(value, |node| &node.output);
-        self.taker(value, 1, &PRODUCTS).or_else(|| self.taker(decoded, 1, &PRODUCTS))
+        self.taker(value, 1, &PRODUCTS).or(self.taker(decoded, 1, &PRODUCTS)).or(self.taker(
+            value,
+            3,
+            &QUANTIZED_PRODUCTS,
+        ))
     }
 
     /// Where nodes are only numbered, the bias that is added to the `product` may still have its name.
@@ -122,7 +129,8 @@ impl<'a> Index<'a> {
         }
         // The dynamic quantizer of ONNX Runtime applies the scales to the product, so only names tie them to the codes.
         let stem = value.strip_suffix("_quantized")?;
-        let spread = Spread::Axis { axis: if product.is_some() { -1 } else { 0 }, length: None };
+        let has_outputs_last = product.is_some_and(|node| node.integer("transB") != Some(1));
+        let spread = Spread::Axis { axis: if has_outputs_last { -1 } else { 0 }, length: None };
         let [scales, zeros] = ["scale", "zero_point"].map(|part| stored(Some(&format!("{stem}_{part}"))));
         Some(Quantization { scales: scales?, zeros, spread })
     }
