@@ -6,7 +6,7 @@ use safetensors::Dtype;
 use serde_json::json;
 
 use crate::support::hub::{COMMIT, Hub, TOKEN};
-use crate::support::relay::dropping;
+use crate::support::relay::{dropping, relay};
 use crate::support::tensors::{self, floats, npy_values, random_bits, raw, shard_name, weight};
 use crate::support::{Sandbox, fixture, noise, sha256};
 
@@ -93,6 +93,15 @@ fn every_kind_of_read_survives_a_dropped_connection() {
         assert!(!answer.list("tensors").is_empty());
         assert_eq!([&answer.0["tensors"], &answer.0["coverage"]], [&whole.0["tensors"], &whole.0["coverage"]]);
     }
+}
+
+#[test]
+fn one_address_that_is_always_dropped_is_not_waited_for() {
+    let (sandbox, hub) = hub();
+    sandbox.summed("repo", &[("a", 100), ("b", 100)]);
+    let server = relay(&hub.storage, |head, answer| if head.contains("/files/b ") { Vec::new() } else { answer });
+    let answer = sandbox.json(&format!("verify {server}/files/SHA256SUMS")).finds("not-checked", "connection broke");
+    assert_eq!(answer.column("files", "status"), json!(["passed", "not-checked"]));
 }
 
 #[test]

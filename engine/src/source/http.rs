@@ -1,14 +1,18 @@
 //! The HTTP client. It follows redirects itself, to check each host and to send the token to the Hub alone.
 
-use std::sync::{Arc, Once, OnceLock};
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 use reqwest::{Method, StatusCode, header};
-use shardlens_shared::source::{Fault, HEADERS_READ, HubPath, Request, Response, SourceError, Transport, may_pass};
+use shardlens_shared::source::{
+    FEWEST_RETRIES, Fault, HEADERS_READ, HubPath, Request, Response, SourceError, Transport, may_pass,
+};
 use shardlens_shared::{VERSION, human};
-use url::Url;
+use url::{Origin, Url};
 
 use super::hosts::{Attempt, Hosts};
 use super::redirects::Redirects;
@@ -44,6 +48,8 @@ pub struct Client {
     timeout: Duration,
     hosts: Hosts,
     redirects: Redirects,
+    /// The first address that each host has answered, by which its health can be told.
+    answered: Mutex<HashMap<Origin, Url>>,
     token_warning: Once,
     /// Built on first use: loading the system's certificates costs more than a local check does.
     inner: OnceLock<Result<reqwest::Client, SourceError>>,
@@ -57,6 +63,7 @@ impl Client {
             timeout: network.timeout,
             hosts: Hosts::new(network.patience),
             redirects: Redirects::default(),
+            answered: Mutex::default(),
             token_warning: Once::new(),
             inner: OnceLock::new(),
         }
@@ -89,17 +96,50 @@ impl Client {
         if let Some(cause) = self.hub.lacks_token_because.as_ref().filter(|_| with_token) {
             self.token_warning.call_once(|| tracing::warn!("{cause}, so the Hub is asked without a token"));
         }
-        let send = async |_: &Attempt| {
-            let copy = builder.try_clone().ok_or_else(|| SourceError::other("the address or token cannot be sent"))?;
-            copy.send().await.map_err(|error| failure(error, self.timeout))
-        };
-        let (response, attempt) = self.hosts.persist(&url.origin().ascii_serialization(), send).await?;
+        let (response, attempt) = self.send_patiently(url, builder).await?;
         match response.status().as_u16() {
             status if may_pass(status) => attempt.answered(),
             200 | 206 if !request.head => attempt.answered(),
             _ => attempt.succeeded(),
         }
         Ok(Answer { response, attempt, redirects: 0 })
+    }
+
+    fn answered(&self) -> MutexGuard<'_, HashMap<Origin, Url>> {
+        self.answered.lock().expect("no holder panics")
+    }
+
+    /// Waits out a host that gives no answer, but not a sound host that drops this one address.
+    async fn send_patiently(
+        &self,
+        url: &Url,
+        builder: reqwest::RequestBuilder,
+    ) -> Result<(reqwest::Response, Attempt), SourceError> {
+        let drops = Cell::new(0);
+        let send = async |attempt: &Attempt| {
+            let copy = builder.try_clone().ok_or_else(|| SourceError::other("the address or token cannot be sent"))?;
+            let error = match copy.send().await {
+                Ok(response) => return Ok(response),
+                Err(error) => error,
+            };
+            let was_dropped = !error.is_connect() && !error.is_timeout();
+            let error = failure(error, self.timeout);
+            if was_dropped && drops.replace(drops.get() + 1) >= FEWEST_RETRIES && self.host_answers_elsewhere(url).await
+            {
+                attempt.succeeded();
+                return Err(SourceError::other(error.message));
+            }
+            Err(error)
+        };
+        let (response, attempt) = self.hosts.persist(&url.origin().ascii_serialization(), send).await?;
+        self.answered().entry(url.origin()).or_insert_with(|| url.clone());
+        Ok((response, attempt))
+    }
+
+    async fn host_answers_elsewhere(&self, url: &Url) -> bool {
+        let other = self.answered().get(&url.origin()).filter(|other| *other != url).cloned();
+        let (Some(other), Ok(client)) = (other, self.inner()) else { return false };
+        client.head(other).send().await.is_ok_and(|response| !may_pass(response.status().as_u16()))
     }
 
     fn is_at_hub(&self, url: &Url) -> bool {
