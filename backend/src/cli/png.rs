@@ -19,13 +19,13 @@ const INK: Colour = [30, 34, 42];
 const BAR: Colour = [96, 112, 140];
 
 /// Grows downwards as it is drawn on.
-#[derive(Default)]
 struct Canvas(Vec<Colour>);
 
 impl Canvas {
     const WIDTH: i32 = INNER + 2 * MARGIN;
 
     /// What lies above it or to its sides is left out.
+    #[inline]
     fn fill(&mut self, at: Point, [width, height]: [i32; 2], colour: Colour) {
         let [left, right] = [at.x, at.x + width].map(|x| x.clamp(0, Self::WIDTH));
         for y in at.y.max(0)..at.y + height {
@@ -116,7 +116,7 @@ pub fn is_preview(start: &[u8]) -> bool {
 }
 
 pub fn encode(preview: &Preview) -> Result<Vec<u8>, png::EncodingError> {
-    let mut canvas = Canvas::default();
+    let mut canvas = Canvas(Vec::with_capacity((Canvas::WIDTH * INNER) as usize));
     let at = |x, y| Point::new(MARGIN + x, y);
     canvas.write(&preview.tensor, at(0, 28), Alignment::Left);
     canvas.write(&preview.caption(), at(0, 46), Alignment::Left);
@@ -138,7 +138,7 @@ pub fn encode(preview: &Preview) -> Result<Vec<u8>, png::EncodingError> {
     let mut file = Vec::new();
     let mut encoder = png::Encoder::new(&mut file, Canvas::WIDTH as u32, canvas.0.len() as u32 / Canvas::WIDTH as u32);
     encoder.set_color(png::ColorType::Rgb);
-    encoder.set_compression(png::Compression::Fast);
+    encoder.set_compression(png::Compression::Fastest);
     encoder.write_header()?.write_image_data(canvas.0.as_flattened())?;
     Ok(file)
 }

@@ -32,7 +32,7 @@ pub use packing::{Field, Packing};
 pub use peaks::{count_halves, raise_half_keys, raise_keys};
 pub use product::{Matrix, multiply};
 pub use scale::{Operands, scale};
-pub use sums::{Gaps, MOST_VALUES, Moments, gaps, moments};
+pub use sums::{Gaps, MOST_VALUES, Moments, gaps, moments, moments_of_bf16, moments_of_scaled};
 pub use transpose::{Lines, transpose};
 pub use unpack::unpack;
 pub use words::{Runs, WholeLevels, WordSums, Words, pick_nibbles, transpose_nibbles};

@@ -4,7 +4,7 @@
 //! vanishes, or a sum cancels. The caller can tell that from the sums, and then does them in `f64`.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, i32x16};
+use fearless_simd::{f32x16, i32x16, u8x64, u32x16};
 
 use crate::{LANES, dispatch};
 
@@ -51,7 +51,52 @@ pub fn moments(values: &[f32]) -> Option<Moments> {
     sum_moments(whole_vectors(values)?)
 }
 
-/// The same for two lists of one length.
+/// The same for bfloat16 `codes`, which are not stored as values first. `None` unless they fill whole vectors.
+pub fn moments_of_bf16(codes: &[u8]) -> Option<Moments> {
+    let (vectors, []) = codes.as_chunks() else { return None };
+    if codes.len() > 2 * MOST_VALUES {
+        return None;
+    }
+    dispatch!(simd => {
+        let mut sums = MomentSums::new(simd);
+        for vector in vectors {
+            let pairs: u32x16<_> = u8x64::load_array_ref(simd, vector).bitcast();
+            sums.add_two((pairs << 16).bitcast(), (pairs & 0xffff_0000).bitcast());
+        }
+        sums.finish()
+    })
+}
+
+/// The same for `levels` times one of `scales` for each run of this `length`. `None` unless the runs are single vectors
+/// or pairs of them, and the levels are whole pairs.
+pub fn moments_of_scaled(levels: &[f32], length: usize, scales: &[f32]) -> Option<Moments> {
+    let (pairs, []) = levels.as_chunks::<{ 2 * LANES }>() else { return None };
+    let scales = scales.get(..levels.len().div_ceil(length))?;
+    if levels.len() > MOST_VALUES || length != LANES && !length.is_multiple_of(2 * LANES) {
+        return None;
+    }
+    dispatch!(simd => {
+        let mut sums = MomentSums::new(simd);
+        if length == LANES {
+            for (pair, &scales) in pairs.iter().zip(scales.as_chunks().0) {
+                sums.add_scaled(pair, scales);
+            }
+        } else if length == 2 * LANES {
+            for (pair, &scale) in pairs.iter().zip(scales) {
+                sums.add_scaled(pair, [scale; 2]);
+            }
+        } else {
+            for (run, &scale) in pairs.chunks(length / (2 * LANES)).zip(scales) {
+                for pair in run {
+                    sums.add_scaled(pair, [scale; 2]);
+                }
+            }
+        }
+        sums.finish()
+    })
+}
+
+/// What a comparison gathers of two lists of one length.
 #[inline]
 pub fn gaps(base: &[f32], other: &[f32]) -> Option<Gaps> {
     sum_gaps(whole_vectors(base)?, whole_vectors(other)?)
@@ -92,8 +137,27 @@ impl<S: Simd> MomentSums<S> {
     pub fn add(&mut self, values: f32x16<S>) {
         (self.min, self.max) = (self.min.min(values), self.max.max(values));
         (self.sum, self.squares) = (self.sum + values, self.squares + values * values);
-        // A comparison gives -1 where it holds.
-        self.zeros -= values.simd_eq(0.0).to_vector();
+        self.count_zeros(values);
+    }
+
+    /// Two vectors are combined first, so that each sum waits for its last step half as often.
+    #[inline(always)]
+    pub fn add_two(&mut self, a: f32x16<S>, b: f32x16<S>) {
+        (self.min, self.max) = (self.min.min(a.min(b)), self.max.max(a.max(b)));
+        (self.sum, self.squares) = (self.sum + (a + b), self.squares + a.mul_add(a, b * b));
+        self.count_zeros(a);
+        self.count_zeros(b);
+    }
+
+    #[inline(always)]
+    fn add_scaled(&mut self, levels: &[f32; 2 * LANES], [first, second]: [f32; 2]) {
+        let (simd, (a, b)) = (self.sum.simd, levels.split_at(LANES));
+        self.add_two(f32x16::from_slice(simd, a) * first, f32x16::from_slice(simd, b) * second);
+    }
+
+    #[inline(always)]
+    fn count_zeros(&mut self, values: f32x16<S>) {
+        self.zeros = (values.to_bits() & 0x7fff_ffff).simd_eq(0).select(self.zeros + 1, self.zeros);
     }
 
     #[inline(always)]
@@ -107,7 +171,11 @@ impl<S: Simd> MomentSums<S> {
 fn sum_moments((vectors, rest): (&[[f32; LANES]], &[f32])) -> Option<Moments> {
     let mut moments = dispatch!(simd => {
         let mut sums = MomentSums::new(simd);
-        for vector in vectors {
+        let (pairs, last) = vectors.as_chunks();
+        for [a, b] in pairs {
+            sums.add_two(f32x16::load_array_ref(simd, a), f32x16::load_array_ref(simd, b));
+        }
+        for vector in last {
             sums.add(f32x16::load_array_ref(simd, vector));
         }
         sums.finish()

@@ -141,17 +141,24 @@ impl Tile<'_> {
         (self.is_in_rows() && width == self.recipe.size[1] && width.is_multiple_of(run)).then_some(run)
     }
 
+    /// The length of the runs that a `part` of its window is made of, row by row, and their scales. `None` unless
+    /// those follow on, and are all its operands.
+    pub(crate) fn scaled_runs(&self, part: &Window) -> Option<(usize, &[f32])> {
+        let (row, column) = (part.rows.start, part.columns.start);
+        let (0, length) = self.place_in_run(row, column).filter(|_| self.is_in_rows())? else { return None };
+        let follow_on = part.height() == 1 || self.run_through_rows().is_some() && part.columns == self.window.columns;
+        let operands = self.operands_from(self.group(row, (column - self.window.columns.start) as usize));
+        let has_only_scales = operands.zeros.is_empty() && operands.biases.is_empty() && !operands.is_inverse;
+        (follow_on && has_only_scales).then_some((length.min(part.elements()) as usize, operands.scales))
+    }
+
     /// All its codes, if they are nibbles that lie end to end in whole rows, with only a scale for each run.
     pub(crate) fn scaled_nibbles(&self) -> Option<ScaledNibbles<'_>> {
-        let (layout, window, operands) = (&self.recipe.layout, &self.window, self.operands_from(0));
-        let run = self.run_through_rows()?;
+        let (layout, window) = (&self.recipe.layout, &self.window);
         let is_dense = layout.bits == 4 && layout.is_linear() && layout.rows == Axis::every(4 * window.width());
-        let has_only_scales = operands.zeros.is_empty() && operands.biases.is_empty() && !operands.is_inverse;
-        if !(is_dense && has_only_scales) {
-            return None;
-        }
+        let (run, scales) = self.scaled_runs(window).filter(|_| is_dense && self.run_through_rows().is_some())?;
         let bytes = &self.bytes[self.row_address(window.rows.start) as usize / 8..];
-        ScaledNibbles::new(self.table.first_chunk()?, layout.high_nibble_first, bytes, run as usize, operands.scales)
+        ScaledNibbles::new(self.table.first_chunk()?, layout.high_nibble_first, bytes, run, scales)
     }
 
     /// The bytes of each stored line, if it is plain.
@@ -194,7 +201,7 @@ impl Tile<'_> {
     }
 
     /// Puts the levels of a `part` of its window in `values`, in the order in which they are stored.
-    fn unpack_lines(&self, part: &Window, values: &mut [f32]) {
+    pub(crate) fn unpack_lines(&self, part: &Window, values: &mut [f32]) {
         let Window { rows: lines, columns: span } = part.oriented(self.order());
         let length = (span.end - span.start) as usize;
         if self.lines_follow_on(length as u64) {

@@ -1,6 +1,6 @@
 //! How large tiles are, and how a window is cut into them so that each byte is read once.
 
-use super::{Axis, Groups, Layout, Order, Recipe, Scaling, Window};
+use super::{Axis, Layout, Order, Recipe, Window};
 use crate::source::Location;
 
 /// The codes in a tile. A local read should stay in the processor's cache, and a remote one should be
@@ -15,10 +15,7 @@ pub(crate) fn tile_elements<'a>(files: impl IntoIterator<Item = &'a Location>, r
     // Columns are decoded one at a time, so a tile must be tall for that to pay.
     let has_columns =
         recipes.iter().any(|recipe| recipe.layout.order() == Order::ByColumns && recipe.scaling.is_some());
-    // With indexed groups, a tile takes the scales of all groups however few columns it has, so it is wider too.
-    let is_indexed = |scaling: &Scaling| matches!(scaling.groups, Groups::Indexed(_));
-    let has_index = has_columns && recipes.iter().any(|recipe| recipe.scaling.as_deref().is_some_and(is_indexed));
-    let bytes = if is_local { LOCAL_BYTES << u8::from(has_columns) << u8::from(has_index) } else { REMOTE_BYTES };
+    let bytes = if is_local { LOCAL_BYTES << u8::from(has_columns) } else { REMOTE_BYTES };
     bytes * 8 / u64::from(bits.next_power_of_two())
 }
 
@@ -39,5 +36,5 @@ pub fn tiles(recipes: &[&Recipe], window: &Window, elements: u64) -> impl Iterat
 /// The height of a tile of stored columns with scales, which are always read whole. A small tile is a square, whose
 /// scales fit in the cache. A large one is sent somewhere, and so takes all of what is read for it.
 fn tallest(elements: u64) -> u64 {
-    if elements <= 1 << 21 { elements.isqrt().min(1024) } else { elements / 256 }
+    if elements <= 1 << 20 { elements.isqrt() } else { elements / 256 }
 }

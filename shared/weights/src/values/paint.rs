@@ -24,14 +24,16 @@ pub struct Palette {
 impl Palette {
     /// Fits the bulk of the picture, so that one outlier stands out without washing out the rest.
     pub fn of(picture: &Picture) -> Self {
-        let mut sizes: Vec<f32> =
-            picture.values.iter().map(|value| value.abs()).filter(|size| size.is_finite() && *size > 0.0).collect();
-        let Some(largest) = sizes.iter().copied().reduce(f32::max) else { return Self { limit: 1.0 } };
+        // Sizes rank as their bits do, and those are quicker to compare.
+        let mut sizes: Vec<u32> = picture.values.iter().map(|value| value.abs().to_bits()).collect();
+        sizes.retain(|size| (1..f32::INFINITY.to_bits()).contains(size));
+        let Some(largest) = sizes.iter().copied().max().map(f32::from_bits) else { return Self { limit: 1.0 } };
         let most = (sizes.len() - 1) * 99 / 100;
-        let bulk = *sizes.select_nth_unstable_by(most, f32::total_cmp).1;
+        let bulk = f32::from_bits(*sizes.select_nth_unstable(most).1);
         Self { limit: if largest > 6.0 * bulk { 3.0 * bulk } else { largest } }
     }
 
+    #[inline]
     pub fn colour(self, value: f32) -> Colour {
         match value {
             _ if value.is_nan() => NAN,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use shardlens_kernels::{self as kernels, MOST_VALUES, Moments, WordSums};
 
 use super::{FEWEST_FOR_KERNELS, LANES, are_trusted, bounded};
-use crate::quant::{Order, Tile, Window, WordSink};
+use crate::quant::{Codebook, Order, Tile, Window, WordSink};
 
 /// Extremes and moments are those of the finite values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -125,7 +125,9 @@ impl Stats {
         }
         let (mut sink, is_large) =
             (TileSink { stats: self, values: Vec::new() }, tile.window.elements() >= FEWEST_FOR_KERNELS);
-        if !is_large || tile.sum_words(&mut sink).or_else(|| sink.add_nibbles(tile)).is_none() {
+        if !is_large
+            || tile.sum_words(&mut sink).or_else(|| sink.add_nibbles(tile)).or_else(|| sink.add_bf16(tile)).is_none()
+        {
             sink.add_decoded(tile, &tile.window);
         }
     }
@@ -138,6 +140,30 @@ struct TileSink<'a> {
 }
 
 impl TileSink<'_> {
+    /// Sums bfloat16 straight from its codes. `None`, with none added, unless all of those sums can be trusted.
+    fn add_bf16(&mut self, tile: &Tile) -> Option<()> {
+        let mut of_tile = Stats::default();
+        /// Shorter lines are better decoded together.
+        const SHORTEST_LINE: u64 = 1024;
+        let has_long_lines = tile.window.oriented(tile.order()).width() >= SHORTEST_LINE;
+        for line in tile.plain_lines().filter(|_| tile.recipe.levels == Codebook::BF16 && has_long_lines)? {
+            for codes in line.chunks(2 * MOST_VALUES) {
+                of_tile.merge(&Stats::of_moments(kernels::moments_of_bf16(codes)?, codes.len() as u64 / 2)?);
+            }
+        }
+        self.stats.merge(&of_tile);
+        Some(())
+    }
+
+    /// Scales the levels of a short `batch` as it sums them. `None`, with none added, where that cannot be done.
+    fn add_scaled(&mut self, tile: &Tile, batch: &Window) -> Option<()> {
+        let (length, scales) = tile.scaled_runs(batch).filter(|_| tile.window.elements() >= FEWEST_FOR_KERNELS)?;
+        let levels = kernels::aligned(&mut self.values, batch.elements() as usize);
+        tile.unpack_lines(batch, levels);
+        self.stats.merge(&Stats::of_moments(kernels::moments_of_scaled(levels, length, scales)?, batch.elements())?);
+        Some(())
+    }
+
     /// Sums four-bit codes as it decodes them. `None`, with none added, unless they lie as that kernel needs.
     fn add_nibbles(&mut self, tile: &Tile) -> Option<()> {
         let (nibbles, width) = (tile.scaled_nibbles()?, tile.window.width());
@@ -167,7 +193,13 @@ impl WordSink for TileSink<'_> {
     }
 
     fn add_decoded(&mut self, tile: &Tile, part: &Window) {
+        let mut may_fuse = true;
         for batch in part.short_batches(tile.order()) {
+            // What stops one batch mostly stops the next too.
+            may_fuse = may_fuse && self.add_scaled(tile, &batch).is_some();
+            if may_fuse {
+                continue;
+            }
             let values = kernels::aligned(&mut self.values, batch.elements() as usize);
             tile.decode_as_stored(&batch, values);
             self.stats.add_batch(tile, &batch, tile.order(), values);
