@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use shardlens_shared::quant::ByteRange;
 use shardlens_shared::source::memory::Memory;
-use shardlens_shared::values::RowBands;
 
 use super::*;
 

@@ -35,7 +35,7 @@ pub use scale::{Operands, scale};
 pub use sums::{Gaps, MOST_VALUES, Moments, gaps, moments, moments_of_bf16, moments_of_scaled};
 pub use transpose::{Lines, transpose};
 pub use unpack::unpack;
-pub use words::{Runs, WholeLevels, WordSums, Words, pick_nibbles, transpose_nibbles};
+pub use words::{Runs, WholeLevels, WordSums, Words, transpose_nibbles};
 
 /// The values in a vector.
 const LANES: usize = 16;

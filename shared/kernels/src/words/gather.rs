@@ -62,22 +62,3 @@ fn turn<S: Simd, V: Vector<S>>(simd: S, lines: [&[Word]; 8], words: &mut [Word])
         }
     }
 }
-
-/// Each word gets one nibble from the word in its place in each of `lines`, which starts at the given bit.
-/// There is a multiple of sixteen words.
-pub fn pick_nibbles(lines: [(&[Word], u32); 8], words: &mut [Word]) {
-    let done = dispatch!(simd => {
-        let mut shifts = [u32x16::splat(simd, 0); 8];
-        for (shifts, (_, shift)) in shifts.iter_mut().zip(lines) {
-            *shifts = u32x16::splat(simd, shift);
-        }
-        for first in (0..words.len()).step_by(LANES) {
-            let mut picked = u32x16::splat(simd, 0);
-            for ((line, _), shift) in lines.iter().zip(shifts) {
-                picked = picked << 4 | <u32x16<_> as Vector<_>>::load(simd, &line[first..]) >> shift & 15;
-            }
-            Vector::store(picked, &mut words[first..]);
-        }
-    });
-    done.expect("whole levels are made only on a machine with vectors");
-}

@@ -15,7 +15,7 @@ mod gather;
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16};
 
-pub use self::gather::{pick_nibbles, transpose_nibbles};
+pub use self::gather::transpose_nibbles;
 use crate::{LANES, Operands, dispatch};
 
 /// The words in a vector.

@@ -1,6 +1,6 @@
 //! Words from codes that are stored along their columns. Eight columns of one group give a word for each row.
 
-use shardlens_kernels::{Operands, Runs, WordSums, Words, aligned, pick_nibbles, transpose_nibbles};
+use shardlens_kernels::{Operands, Runs, WordSums, Words, aligned, transpose_nibbles};
 
 use super::{BATCH, WordSink};
 use crate::quant::{Axis, Groups, Tile, Window};
@@ -24,7 +24,8 @@ impl Stored {
             return None;
         }
         if layout.rows == Axis::every(32) {
-            return Some(Self::Columns);
+            let is_one_word = layout.columns.period() == 8 && layout.columns.pattern.iter().all(|field| field.at < 32);
+            return is_one_word.then_some(Self::Columns);
         }
         let row_of = |nibble: usize| layout.rows.pattern.iter().position(|field| field.at as usize == 4 * nibble);
         let rows: Vec<usize> = (0..8).map(row_of).collect::<Option<_>>()?;
@@ -44,24 +45,50 @@ impl Stored {
         Operands { scales, zeros, biases, ..operands }
     }
 
-    /// Fills `words` with one for each row, of the eight `columns` of the tile's window.
-    fn gather(&self, tile: &Tile, columns: &[usize; 8], words: &mut [[u8; 4]]) {
-        let (layout, height) = (&tile.recipe.layout, tile.window.height() as usize);
-        let stored_words = if matches!(self, Self::Columns) { height } else { height / 8 };
-        let first_row = layout.rows.start(tile.window.rows.start);
-        let lines = columns.map(|n| {
-            let column = tile.window.columns.start + n as u64;
-            let bit = first_row + layout.columns.start(column) + u64::from(layout.columns.field(column, 4).at);
-            let bit = bit - tile.first_bit;
-            (&tile.bytes[bit as usize / 32 * 4..].as_chunks().0[..stored_words], bit as u32 % 32)
-        });
-        let is_one_word = lines.iter().all(|(line, _)| std::ptr::eq(*line, lines[0].0));
+    /// Fills `words` with one for each row, of the eight `columns` of the tile's window. `parted` is kept for the tile.
+    fn gather(&self, tile: &Tile, columns: &[usize; 8], parted: &mut Vec<Word>, words: &mut [Word]) {
+        let (height, first) = (tile.window.height() as usize, tile.window.columns.start);
+        let columns = columns.map(|n| first + n as u64);
         match self {
-            Self::Columns if is_one_word => words.copy_from_slice(lines[0].0),
-            Self::Columns => pick_nibbles(lines, words),
-            Self::Rows(_) => transpose_nibbles(lines.map(|(line, _)| line), words),
+            Self::Rows(_) => transpose_nibbles(columns.map(|column| stored_line(tile, column, height / 8)), words),
+            Self::Columns if columns.iter().all(|column| column / 8 == columns[0] / 8) => {
+                words.copy_from_slice(stored_line(tile, columns[0], height));
+            }
+            Self::Columns => {
+                let parted = part_columns(tile, parted);
+                let line_of = |column: u64| {
+                    let nibble = tile.recipe.layout.columns.field(column, 4).at as usize / 4;
+                    &parted[((column / 8 - first / 8) as usize * 8 + nibble) * (height / 8)..][..height / 8]
+                };
+                transpose_nibbles(columns.map(line_of), words);
+            }
         }
     }
+}
+
+type Word = [u8; 4];
+
+/// The `count` stored words that hold the rows of `tile` in one `column`.
+fn stored_line<'a>(tile: &'a Tile, column: u64, count: usize) -> &'a [Word] {
+    let layout = &tile.recipe.layout;
+    let start = layout.rows.start(tile.window.rows.start) + layout.columns.start(column);
+    let bit = start + u64::from(layout.columns.field(column, 4).at) - tile.first_bit;
+    &tile.bytes[bit as usize / 32 * 4..].as_chunks().0[..count]
+}
+
+/// Gives each column words of its own, so that columns from anywhere can be joined without reading their neighbours.
+/// Nibble `n` of such a word is from the `n`th eighth of the rows. It fills `buffer` only if that is empty.
+fn part_columns<'a>(tile: &Tile, buffer: &'a mut Vec<Word>) -> &'a [Word] {
+    let (Window { columns, .. }, height) = (&tile.window, tile.window.height() as usize);
+    let (lines, is_new) = (columns.start / 8..columns.end.div_ceil(8), buffer.is_empty());
+    let parted = aligned(buffer, (lines.end - lines.start) as usize * height);
+    if is_new {
+        for (line, words) in lines.zip(parted.chunks_mut(height)) {
+            let stored = stored_line(tile, 8 * line, height);
+            transpose_nibbles(std::array::from_fn(|eighth| &stored[eighth * height / 8..][..height / 8]), words);
+        }
+    }
+    parted
 }
 
 pub fn sum(tile: &Tile, mut runs: Runs, sink: &mut impl WordSink) -> Option<()> {
@@ -73,7 +100,7 @@ pub fn sum(tile: &Tile, mut runs: Runs, sink: &mut impl WordSink) -> Option<()> 
     let mut by_group: Vec<usize> = (0..groups.len()).collect();
     by_group.sort_by_key(|&n| groups[n]);
 
-    let (mut gathered, mut copies) = (Vec::new(), Default::default());
+    let (mut gathered, mut parted, mut copies) = (Vec::new(), Vec::new(), Default::default());
     for columns in by_group.chunk_by(|&a, &b| groups[a] == groups[b]) {
         let operands = stored.reorder(tile.operands_from(groups[columns[0]]), height, &mut copies);
         let (bounds, (eights, rest)) = (runs.prepare(operands, height), columns.as_chunks());
@@ -84,7 +111,7 @@ pub fn sum(tile: &Tile, mut runs: Runs, sink: &mut impl WordSink) -> Option<()> 
                 batch
                     .iter()
                     .zip(gathered.chunks_mut(height))
-                    .for_each(|(eight, line)| stored.gather(tile, eight, line));
+                    .for_each(|(eight, line)| stored.gather(tile, eight, &mut parted, line));
                 runs.add(Words::in_lines(gathered.as_flattened(), batch.len()), &mut sums);
                 sink.add_sums(sums, (8 * batch.len() * height) as u64)
             };
