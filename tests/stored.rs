@@ -65,8 +65,16 @@ fn checks_of_format_version_3_open_whole() {
 }
 
 #[test]
+fn every_kind_of_job_of_format_version_3_opens_whole() {
+    let sandbox = with_state("v3/every-kind");
+    let kinds = ["check", "fingerprint", "check-conversion", "check-merge", "diff", "scan", "verify"];
+    assert_eq!(sandbox.json("jobs").column("jobs", "kind"), json!(kinds));
+    assert_jobs_open_whole(&sandbox, &sandbox.serve("."));
+}
+
+#[test]
 fn jobs_of_every_format_version_resume_to_their_verdict() {
-    for state in ["v1/state", "v2/state", "v2/more-state", "v3/state"] {
+    for state in ["v1/state", "v2/state", "v2/more-state", "v3/state", "v3/every-kind"] {
         let sandbox = with_state(state);
         for job in sandbox.json("jobs").list("jobs") {
             let [kind, id, status] = ["kind", "id", "status"].map(|field| job[field].as_str().unwrap());
