@@ -307,5 +307,7 @@ fn npy_shards_hold_bfloat16_where_their_manifest_says_so() {
         json!(["BF16", { "start": 24, "end": 32 }])
     );
     assert_eq!(sandbox.json(&format!("preview cache {name}.npy")).0["format"], "BF16");
-    assert_eq!(sandbox.json(&format!("preview cache/{name}.npy {name}")).0["format"], "U16");
+    assert_eq!(sandbox.json(&format!("preview cache/{name}.npy {name}")).0["format"], "BF16");
+    sandbox.shell(&format!("mkdir alone && cp cache/{name}.npy alone")).exits(0);
+    assert_eq!(sandbox.json(&format!("preview alone/{name}.npy")).0["format"], "U16");
 }
