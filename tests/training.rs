@@ -91,6 +91,14 @@ fn a_run_names_its_last_good_checkpoint_and_where_trouble_began() {
 }
 
 #[test]
+fn a_receipt_in_one_checkpoint_asks_for_none_in_the_others() {
+    let sandbox = Sandbox::with_demo();
+    sandbox.json("manifest run/checkpoint-200 --output run/checkpoint-200/shardlens-manifest.json");
+    let check = sandbox.json("check run").finds("no-digests", "some checkpoints' weights");
+    assert_eq!(check.0["run"]["last_good"], "checkpoint-800");
+}
+
+#[test]
 fn steps_are_ordered_by_number_and_a_finite_blow_up_or_a_frozen_weight_is_named() {
     let sandbox = Sandbox::new();
     for (step, growth) in [(9, 0.02), (10, 0.021), (100, 3.0)] {

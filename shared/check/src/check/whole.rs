@@ -1,6 +1,8 @@
 //! `check`: all that can be checked of one source. It is `verify` and `scan`, with one reading of the files and one
 //! verdict.
 
+use foldhash::HashSet;
+
 use super::files::Hashes;
 use super::fingerprint::{self, FingerprintCheck};
 use super::pass::{self, Wanted};
@@ -138,12 +140,17 @@ impl FileCheck {
 
     async fn finish(self, hashes: Hashes, runner: &impl Runner) -> Result<(Verdict, VerifyDetails), SourceError> {
         let Self { verification, source_name, report_name } = self;
-        let entries = &verification.expected.entries;
-        let has_weights = entries.iter().any(|entry| entry.model.is_some());
-        let has_digests = entries.iter().any(|entry| entry.model.is_some() && !entry.claim.digests.is_empty());
+        // Each checkpoint of a run is saved alone, so a list in one says nothing of the others.
+        let steps = verification.expected.saved_steps();
+        let step_of = |entry: &Entry| steps.iter().position(|step| entry.name.starts_with(&step.start));
+        let weights = || verification.expected.entries.iter().filter(|entry| entry.model.is_some());
+        let with_digests: HashSet<_> = weights().filter(|it| !it.claim.digests.is_empty()).map(step_of).collect();
+        let is_beside_digests = |entry: &Entry| with_digests.contains(&step_of(entry));
+
+        let has_weights = weights().next().is_some();
         // Weights have checks of their own. But those that a list left out would pass on the strength of the others.
-        let needs_digest = |entry: &Entry| !has_weights || has_digests && entry.model.is_some();
-        let lacks_digests = has_weights && !has_digests && verification.depth != Depth::Headers;
+        let needs_digest = |entry: &Entry| !has_weights || entry.model.is_some() && is_beside_digests(entry);
+        let lacks_digests = !weights().all(is_beside_digests) && verification.depth != Depth::Headers;
 
         let (mut verdict, mut details) = verification.finish(hashes, &needs_digest, runner).await?;
         if let Some(name) = report_name {
@@ -151,7 +158,8 @@ impl FileCheck {
             (details.source, details.manifest_id) = (source_name, None);
         }
         if lacks_digests {
-            let message = "no digest of its weights is listed, so nothing shows that they are the ones meant";
+            let which = if with_digests.is_empty() { "its weights" } else { "some checkpoints' weights" };
+            let message = format!("no digest of {which} is listed, so nothing shows that they are the ones meant");
             verdict.add([Finding::note(Code::NoDigests, message)]);
         }
         Ok((verdict, details))
