@@ -90,6 +90,11 @@ fn a_signed_receipt_names_the_damaged_tensor_but_excuses_no_other_sharding() {
     assert_eq!(sandbox.json(VERIFY).is("failed").0["damaged_tensors"], json!(["model.layers.1.weight"]));
     sandbox.run("sign m --private-key key.pem").exits(2).says(&shard_name(1, 2)).says("it was not signed");
 
+    // A receipt that was written after the damage is not believed.
+    sandbox.shell("cp -r m copy && $S manifest copy --tensors -o copy/shardlens-manifest.json").exits(0);
+    let rewritten = sandbox.json("verify copy").is("failed");
+    assert!(!rewritten.0["findings"].to_string().contains("intact"), "{rewritten:?}");
+
     sandbox.shell("rm m/model*.safetensors*").exits(0);
     sandbox.model("m", &layers());
     sandbox.json(VERIFY).is("failed").finds("missing-file", "");

@@ -43,7 +43,10 @@ pub(super) async fn search(
     mapping: &PathMapping,
     files: &[CheckedFile],
 ) -> Result<Damage, SourceError> {
-    if !files.iter().any(|file| file.result.status == Outcome::Failed) {
+    let failed = || files.iter().filter(|file| file.result.status == Outcome::Failed);
+    // A receipt that a signature contradicts says nothing of the tensors.
+    let is_receipt_wrong = failed().any(|file| file.result.name == native::FILE_NAME);
+    if failed().next().is_none() || is_receipt_wrong {
         return Ok(Damage::default());
     }
     let Some((receipt, home)) = receipt_of(runner.source(), expected).await else { return Ok(Damage::default()) };
