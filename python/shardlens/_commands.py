@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
+from . import _engine
 from ._results import Result, run_check
 
 if TYPE_CHECKING:
@@ -118,4 +119,4 @@ def manifest(
 
 def sign(folder: StrPath, private_key: StrPath, *, progress: Progress = True, **options: Option) -> Result:
     """Hashes a folder, and writes its OpenSSF model signature, `model.sig`."""
-    return run_check("sign", [folder], {"private_key": private_key, **options}, progress)
+    return Result(_engine.run("sign", [folder], {"private_key": private_key, **options}, progress))

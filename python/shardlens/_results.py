@@ -56,7 +56,7 @@ class Result(Fields):
     status: Literal["passed", "failed", "incomplete"]
     findings: list[Finding]
 
-    def __init__(self, fields: dict[str, Any], bundle: bytes) -> None:
+    def __init__(self, fields: dict[str, Any], bundle: bytes | None = None) -> None:
         super().__init__(fields)
         self._bundle = bundle
 
@@ -101,6 +101,8 @@ class Result(Fields):
             return exported.read_text(encoding="utf-8")
 
     def _share(self, folder: Path, options: Mapping[str, Option]) -> dict[str, Any]:
+        if self._bundle is None:
+            raise ShardlensError("this result has no report to share")
         bundle = folder / "bundle.json"
         bundle.write_bytes(self._bundle)
         return _engine.run("share", [bundle], options, progress=False)
