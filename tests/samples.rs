@@ -89,7 +89,10 @@ fn all_manifests_survive_sharing() {
     let public = expected.as_object().unwrap().keys().map(|name| format!("manifests/{name}"));
     let samples = ["conversion-report", "cache-manifest", "merge-report"].map(|name| format!("samples/{name}.txt"));
     for path in public.chain(samples) {
-        crate::free_text::assert_survives_sharing(&Sandbox::new(), &shared(&path), "--root . --depth headers");
+        // The received copy must lie outside the root, where a signature would take it for an added file.
+        let sandbox = Sandbox::new();
+        sandbox.shell("mkdir empty").exits(0);
+        crate::free_text::assert_survives_sharing(&sandbox, &shared(&path), "--root empty --depth headers");
     }
 }
 
