@@ -54,10 +54,17 @@ def load(folder: Path) -> None:
 
 
 def kills() -> None:
-    report = {"name": "large", "manifest": "x" * 2_000_000}
+    # Only a manifest that is understood is saved. The first save is undisturbed, and shows what whole means.
+    sums = "".join(f"{number:064x}  shard-{number}.bin\n" for number in range(1, 25_000))
+    report = {"name": "SHA256SUMS", "manifest": sums}
+    with serving() as (url, _):
+        Client(url).ask("reports", report)
+        [first] = json.loads(Client(url).ask("reports"))
+        expected = Client(url).ask(f"saved/{first['id']}")
+    assert len(expected) > 1_000_000
     for _ in range(KILLS):
         with serving() as (url, pid):
-            threading.Timer(random.uniform(0.05, 0.2), os.kill, [pid, signal.SIGKILL]).start()
+            threading.Timer(random.uniform(0.1, 0.5), os.kill, [pid, signal.SIGKILL]).start()
             try:
                 while True:
                     Client(url).ask("reports", report)
@@ -65,7 +72,7 @@ def kills() -> None:
                 pass
     with serving() as (url, _):
         listed = json.loads(Client(url).ask("reports"))
-        whole = sum(json.loads(Client(url).ask(f"saved/{saved['id']}")) == report for saved in listed)
+        whole = sum(Client(url).ask(f"saved/{saved['id']}") == expected for saved in listed)
     heading("kills while saving", "reports listed", "of those, whole")
     row(KILLS, len(listed), whole)
 
